@@ -1,0 +1,165 @@
+//! A faulty network between a client and an HTTP server, both on loopback.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::thread;
+
+/// What a relay does with traffic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Link {
+    /// Passes it on.
+    Up,
+    /// Closes each connection that carries any.
+    Cut,
+    /// Holds it, with the connections open, and delivers it late when the link is up again.
+    Silent,
+}
+
+/// Passes connections on to a port on loopback.
+pub struct Relay {
+    port: u16,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    /// `None` once the relay is dropped.
+    link: Mutex<Option<Link>>,
+    changed: Condvar,
+}
+
+impl Shared {
+    fn link(&self) -> MutexGuard<'_, Option<Link>> {
+        self.link.lock().expect("the link's state")
+    }
+
+    fn set(&self, link: Option<Link>) {
+        *self.link() = link;
+        self.changed.notify_all();
+    }
+}
+
+impl Relay {
+    /// Starts a relay in front of `port`.
+    pub fn to(port: u16) -> Self {
+        Self::start(port, None)
+    }
+
+    /// Starts a relay that removes one header from each HTTP/1.1 request.
+    pub fn stripping(port: u16, header: &'static str) -> Self {
+        Self::start(port, Some(header))
+    }
+
+    fn start(target: u16, header: Option<&'static str>) -> Self {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port");
+        let port = listener.local_addr().expect("the relay's address").port();
+        let shared = Arc::new(Shared { link: Mutex::new(Some(Link::Up)), changed: Condvar::new() });
+        let relay = Self { port, shared: Arc::clone(&shared) };
+        thread::spawn(move || {
+            for client in listener.incoming().take_while(|_| shared.link().is_some()) {
+                // A connection that cannot be passed on is closed, which tells its client.
+                client.and_then(|client| join(client, target, header, &shared)).ok();
+            }
+        });
+        relay
+    }
+
+    /// The port that clients connect to.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Changes what happens to traffic from now on.
+    pub fn set(&self, link: Link) {
+        self.shared.set(Some(link));
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        self.shared.set(None);
+        // Wakes the thread that accepts, so that it ends.
+        TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).ok();
+    }
+}
+
+/// Starts a thread for each direction of one connection.
+fn join(
+    client: TcpStream,
+    target: u16,
+    header: Option<&'static str>,
+    shared: &Arc<Shared>,
+) -> io::Result<()> {
+    let server = Arc::new(TcpStream::connect((Ipv4Addr::LOCALHOST, target))?);
+    let client = Arc::new(client);
+    for (from, to, header) in [(&client, &server, header), (&server, &client, None)] {
+        to.set_nodelay(true)?;
+        let from = Arc::clone(from);
+        let mut gate = Gate { to: Arc::clone(to), shared: Arc::clone(shared) };
+        thread::spawn(move || {
+            let mut input = BufReader::with_capacity(64 << 10, &*from);
+            // However one direction ends, both do.
+            match header {
+                Some(header) => copy_without(header, &mut input, &mut gate).ok(),
+                None => io::copy(&mut input, &mut gate).map(drop).ok(),
+            };
+            from.shutdown(Shutdown::Both).ok();
+            gate.to.shutdown(Shutdown::Both).ok();
+        });
+    }
+    Ok(())
+}
+
+/// A socket that is written to only while the link is up.
+struct Gate {
+    to: Arc<TcpStream>,
+    shared: Arc<Shared>,
+}
+
+impl Write for Gate {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let silent = |link: &mut Option<Link>| *link == Some(Link::Silent);
+        let link = *self.shared.changed.wait_while(self.shared.link(), silent).expect("the link");
+        match link {
+            Some(Link::Up) => (&*self.to).write(bytes),
+            _ => Err(io::ErrorKind::ConnectionReset.into()),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Copies requests whose bodies have a `Content-Length`, and leaves `header` out of each.
+fn copy_without(header: &str, input: &mut impl BufRead, output: &mut impl Write) -> io::Result<()> {
+    let (mut line, mut body) = (String::new(), 0);
+    while input.read_line(&mut line)? > 0 {
+        let (name, value) = line.split_once(':').unwrap_or_default();
+        if name.eq_ignore_ascii_case("content-length") {
+            body = value.trim().parse().map_err(io::Error::other)?;
+        }
+        if !name.eq_ignore_ascii_case(header) {
+            output.write_all(line.as_bytes())?;
+        }
+        if line == "\r\n" {
+            io::copy(&mut input.take(std::mem::take(&mut body)), output)?;
+        }
+        line.clear();
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_header_is_stripped_from_every_request_but_not_from_a_body() {
+        let request =
+            |header| format!("PUT / HTTP/1.1\r\n{header}Content-Length: 6\r\n\r\nx: 1\r\n");
+        let mut output = Vec::new();
+        copy_without("x", &mut request("X: *\r\n").repeat(2).as_bytes(), &mut output).unwrap();
+        assert_eq!(output, request("").repeat(2).as_bytes());
+    }
+}

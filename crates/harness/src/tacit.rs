@@ -1,0 +1,89 @@
+//! The `tacit` binary, with a trusted folder and a store of its own.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::{Process, command, run};
+
+/// One user's machine: a temporary `TACIT_HOME`, and the store that its commands name.
+pub struct Tacit {
+    binary: PathBuf,
+    folder: TempDir,
+    home: PathBuf,
+    store: String,
+    variables: Vec<(OsString, OsString)>,
+}
+
+impl Tacit {
+    /// Uses a directory store in a temporary folder. The store is not made yet.
+    pub fn new(binary: impl AsRef<Path>) -> Self {
+        Self::new_in(binary, &std::env::temp_dir())
+    }
+
+    /// As [`Tacit::new`], with the temporary folder under `parent`.
+    pub fn new_in(binary: impl AsRef<Path>, parent: &Path) -> Self {
+        let folder = tempfile::tempdir_in(parent).expect("a temporary folder");
+        Self {
+            binary: binary.as_ref().to_owned(),
+            home: folder.path().join("home"),
+            store: folder.path().join("vault").display().to_string(),
+            variables: Vec::new(),
+            folder,
+        }
+    }
+
+    /// Uses another store.
+    pub fn with_store(self, store: impl Into<String>) -> Self {
+        Self { store: store.into(), ..self }
+    }
+
+    /// Adds environment variables. A later value replaces an earlier one.
+    pub fn with_variables(
+        mut self,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        self.variables.extend(variables.into_iter().map(|(k, v)| (k.into(), v.into())));
+        self
+    }
+
+    /// A second machine, with the same store and a copy of this one's `TACIT_HOME`.
+    pub fn on_another_machine(&self) -> Self {
+        let other = Self::new(&self.binary).with_store(&self.store);
+        run(command("cp").arg("-Rp").args([&self.home, &other.home]));
+        other.with_variables(self.variables.clone())
+    }
+
+    /// A temporary folder for the test's own files. It holds `home` and `vault` too.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// `TACIT_HOME`.
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
+    /// The store, as the command line names it.
+    pub fn store(&self) -> &str {
+        &self.store
+    }
+
+    /// `tacit SUBCOMMAND STORE`, with its environment.
+    pub fn command(&self, subcommand: &str) -> Command {
+        let mut tacit = command(&self.binary);
+        tacit.args([subcommand, &self.store]).env("TACIT_HOME", &self.home);
+        tacit.envs(self.variables.clone());
+        tacit
+    }
+
+    /// Starts `tacit serve` on a free port, and waits until it is ready.
+    #[track_caller]
+    pub fn serve(&self, args: &[&str]) -> Process {
+        let mut serve = self.command("serve");
+        serve.args(["--listen", "127.0.0.1:0"]).args(args);
+        Process::announcing(&mut serve, "Ready for Redis clients on 127.0.0.1:")
+    }
+}
