@@ -98,7 +98,8 @@ fn read_reply(input: &mut impl BufRead) -> io::Result<Vec<u8>> {
         // A null has the length -1, and nothing follows it.
         match (kind, String::from_utf8_lossy(text).parse::<u64>()) {
             (b'$' | b'=' | b'!', Ok(len)) => {
-                if input.take(len + 2).read_to_end(&mut reply)? as u64 != len + 2 {
+                let read = input.take(len + 2).read_to_end(&mut reply)?;
+                if read as u64 != len + 2 {
                     return Err(ErrorKind::UnexpectedEof.into());
                 }
             }
