@@ -1,0 +1,55 @@
+//! What a server takes of the disk and of memory, at the most.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+
+/// The time between two samples of a folder's size.
+const INTERVAL: Duration = Duration::from_millis(100);
+
+/// Samples the size of a folder in the background.
+pub struct PeakSize {
+    running: Sender<()>,
+    sampler: JoinHandle<u64>,
+}
+
+impl PeakSize {
+    pub fn watch(folder: PathBuf) -> Self {
+        let (running, stopped) = mpsc::channel();
+        let sampler = thread::spawn(move || {
+            let mut peak = 0;
+            while stopped.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                peak = peak.max(size(&folder));
+            }
+            peak
+        });
+        Self { running, sampler }
+    }
+
+    /// The largest sample, in bytes.
+    pub fn finish(self) -> Result<u64> {
+        drop(self.running);
+        self.sampler.join().map_err(|_| anyhow!("the sampler failed"))
+    }
+}
+
+/// The bytes in all files under a folder. A file that is deleted meanwhile counts as none.
+fn size(folder: &Path) -> u64 {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let sizes = entries.filter_map(|entry| {
+        let metadata = entry.metadata().ok()?;
+        Some(if metadata.is_dir() { size(&entry.path()) } else { metadata.len() })
+    });
+    sizes.sum()
+}
+
+/// The most bytes that a running process has had resident.
+pub fn peak_resident(process: u32) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status"))?;
+    let field = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+    Ok(field.context("the process has no VmHWM")?.trim().parse::<u64>()? * 1024)
+}

@@ -1,0 +1,85 @@
+//! The loads that redis-benchmark drives, and the keys that they expect.
+
+use anyhow::{Context, Result, ensure};
+use tacit_harness::{Client, redis_tool, run};
+
+use crate::FULL_KEYS;
+
+/// The length of every value.
+pub const VALUE_BYTES: usize = 160;
+
+/// One way to drive a server.
+pub struct Load {
+    pub name: &'static str,
+    /// Tacit's rate must be at least the peer's divided by this.
+    pub divisor: u32,
+    connections: u64,
+    pipeline: u64,
+    /// The requests in one measurement at full size.
+    requests: u64,
+}
+
+/// The loads that have targets, fastest first.
+pub const LOADS: [Load; 3] = [
+    Load {
+        name: "50 connections, pipeline 64",
+        divisor: 4,
+        connections: 50,
+        pipeline: 64,
+        requests: 384_000,
+    },
+    Load {
+        name: "50 connections, no pipeline",
+        divisor: 4,
+        connections: 50,
+        pipeline: 1,
+        requests: 80_000,
+    },
+    Load { name: "1 connection", divisor: 10, connections: 1, pipeline: 1, requests: 6_000 },
+];
+
+impl Load {
+    /// Runs redis-benchmark's `test`, which fails on any error reply, and returns its rate.
+    pub fn rate(&self, port: u16, test: &str, keys: u64) -> Result<f64> {
+        let requests = self.requests * keys / FULL_KEYS;
+        let mut benchmark = redis_tool("redis-benchmark", port);
+        benchmark.args(["--csv", "-t", test]);
+        for (option, value) in [
+            ("-c", self.connections),
+            ("-P", self.pipeline),
+            ("-n", requests.next_multiple_of(self.connections * self.pipeline)),
+            ("-r", keys),
+            ("-d", VALUE_BYTES as u64),
+        ] {
+            benchmark.args([option, &value.to_string()]);
+        }
+        let report = run(&mut benchmark);
+        let rate = report.lines().last().and_then(|row| row.split(',').nth(1));
+        let rate = rate.and_then(|cell| cell.trim_matches('"').parse().ok());
+        rate.with_context(|| format!("redis-benchmark printed no rate: {report}"))
+    }
+}
+
+/// Sets every key that `redis-benchmark -r keys` can name.
+pub fn fill(port: u16, keys: u64) -> Result<()> {
+    const CONNECTIONS: usize = 8;
+    const PIPELINE: usize = 500;
+    let value = "v".repeat(VALUE_BYTES);
+    let set = |number| Client::encode(&["SET", &format!("key:{number:012}"), &value]);
+    let mut clients = [(); CONNECTIONS].map(|()| Client::connect(port));
+    let mut numbers = 0..keys;
+    while !numbers.is_empty() {
+        let sent = clients.each_mut().map(|client| {
+            let commands: Vec<_> = numbers.by_ref().take(PIPELINE).map(set).collect();
+            client.send_raw(&commands.concat());
+            commands.len()
+        });
+        for (client, count) in clients.iter_mut().zip(sent) {
+            for _ in 0..count {
+                let reply = client.read()?;
+                ensure!(reply == b"+OK\r\n", "a SET got {}", reply.escape_ascii());
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! Measures Tacit against Redis with `appendfsync always`, both driven by redis-benchmark.
+//!
+//! `cargo run --release -p tacit-bench` prints Markdown tables, and its progress on standard
+//! error. It needs Linux, `redis-server`, `redis-benchmark` and 3 GB of disk.
+
+mod footprint;
+mod load;
+mod report;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, value_parser};
+use tacit_harness::{Client, Tacit, redis_server_in, run};
+
+use footprint::PeakSize;
+use load::LOADS;
+use report::{Rates, Report};
+
+/// The size that the targets are set for. A smaller run scales everything down in proportion.
+const FULL_KEYS: u64 = 2_000_000;
+const FULL_CAPACITY: u64 = 384 << 20;
+const BLOCK_BYTES: u64 = 192;
+/// The peer at its best: it never stops to rewrite its file.
+const PEER: [&str; 6] =
+    ["--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", "0"];
+
+/// Measures Tacit against Redis with `appendfsync always`, and prints Markdown tables.
+#[derive(Parser)]
+struct Options {
+    /// The binary to measure [default: a fresh release build]
+    #[arg(long, value_name = "PATH")]
+    tacit: Option<PathBuf>,
+    /// Where both servers keep their data, on a real disk [default: Cargo's target folder]
+    #[arg(long, value_name = "PATH")]
+    folder: Option<PathBuf>,
+    /// The number of keys. The capacity and the number of requests go with it
+    #[arg(long, default_value_t = FULL_KEYS, value_parser = value_parser!(u64).range(10_000..=100_000_000))]
+    keys: u64,
+    /// How often each rate is measured. The median counts
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..100))]
+    rounds: u32,
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let program = std::env::current_exe()?;
+    let target = program.ancestors().nth(2).context("cannot find Cargo's target folder")?;
+    let binary = options.tacit.map_or_else(|| build(target), Ok)?;
+    let folder = options.folder.as_deref().unwrap_or(target);
+    ensure!(folder.is_dir(), "{} is not a folder", folder.display());
+    print!("{}", measure(&binary, folder, options.keys, options.rounds)?);
+    Ok(())
+}
+
+/// Brings the release binary up to date, and returns its path.
+fn build(target: &Path) -> Result<PathBuf> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--release", "--package", "tacit", "--target-dir"]).arg(target);
+    let status =
+        cargo.current_dir(env!("CARGO_MANIFEST_DIR")).status().context("cannot run cargo")?;
+    ensure!(status.success(), "the release build failed");
+    Ok(target.join("release/tacit"))
+}
+
+fn measure(binary: &Path, folder: &Path, keys: u64, rounds: u32) -> Result<Report> {
+    let capacity = FULL_CAPACITY / BLOCK_BYTES * keys / FULL_KEYS * BLOCK_BYTES;
+    let tacit = Tacit::new_in(binary, folder);
+    let mut init = tacit.command("init");
+    run(init.args(["--capacity", &capacity.to_string(), "--block-size", &BLOCK_BYTES.to_string()]));
+    let stored = PeakSize::watch(tacit.store().into());
+    let server = tacit.serve(&[]);
+    let peer = redis_server_in(folder, &PEER);
+
+    eprintln!("Loading {keys} keys into Redis");
+    load::fill(peer.port(), keys)?;
+    eprintln!("Loading {keys} keys into Tacit");
+    load::fill(server.port(), keys)?;
+    eprintln!("Running until every bucket is written");
+    let mut client = Client::connect(server.port());
+    write_every_bucket(&mut client, server.port(), keys)?;
+
+    let before = client.info();
+    let mut rates: [Rates; LOADS.len()] = Default::default();
+    for round in 1..=rounds {
+        for (load, rates) in LOADS.iter().zip(&mut rates) {
+            let rate = |port, test| load.rate(port, test, keys);
+            let peer = rate(peer.port(), "set")?;
+            let (get, set) = (rate(server.port(), "get")?, rate(server.port(), "set")?);
+            eprintln!(
+                "Round {round}, {}: Redis SET {peer:.0}, GET {get:.0}, SET {set:.0}",
+                load.name
+            );
+            rates.add(peer, get, set);
+        }
+    }
+    let after = client.info();
+
+    // Any new key would mean that the GETs asked for other names than were loaded.
+    let count = client.call(&["DBSIZE"]);
+    ensure!(count == format!(":{keys}\r\n").as_bytes(), "DBSIZE is {}", count.escape_ascii());
+    let resident = footprint::peak_resident(server.id())?;
+    server.stop();
+    Ok(Report { keys, capacity, rates, before, after, stored: stored.finish()?, resident })
+}
+
+/// A bucket that was never written costs no read, so rates count only once there is none.
+fn write_every_bucket(client: &mut Client, port: u16, keys: u64) -> Result<()> {
+    const MOST_RUNS: usize = 100;
+    for _ in 0..MOST_RUNS {
+        if client.info().number("tacit_unwritten_buckets") == 0 {
+            return Ok(());
+        }
+        LOADS[0].rate(port, "set", keys)?;
+    }
+    anyhow::bail!("some buckets are still unwritten")
+}

@@ -1,0 +1,32 @@
+//! End-to-end tests: the `tacit` binary with real clients and real stores, all on loopback.
+//!
+//! `.ci/e2e` installs the tools that they need, and runs them.
+
+/// Makes two tests of each scenario: one on a directory, and one on MinIO.
+macro_rules! on_each_store {
+    ($($scenario:ident),+ $(,)?) => {$(
+        mod $scenario {
+            #[test]
+            fn directory() {
+                super::$scenario($crate::site::Site::directory());
+            }
+
+            #[test]
+            fn minio() {
+                super::$scenario($crate::site::Site::minio());
+            }
+        }
+    )+};
+}
+
+mod azurite;
+mod clients;
+mod conformance;
+mod crash;
+mod full_disk;
+mod import;
+mod ledger;
+mod minio;
+mod outage;
+mod refusals;
+mod site;
