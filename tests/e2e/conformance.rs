@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use tacit_store::CloudStore;
+use tacit_store::{CloudStore, Retrying};
 
 use crate::site::Variables;
 use crate::{azurite, minio};
 
 fn check(scheme: &str, bucket: &str, variables: &Variables) {
-    let connect = || CloudStore::connect(scheme, bucket, "some/prefix", variables.clone());
-    let checked = tacit_store::conformance::check(&|| Arc::new(connect().expect("a client")));
+    let checked = tacit_store::conformance::check(&|| {
+        let store = CloudStore::connect(scheme, bucket, "some/prefix", variables.clone());
+        // MinIO hangs up after it refuses a put, which can fail the connection's next request.
+        Arc::new(Retrying(Arc::new(store.expect("a client"))))
+    });
     assert_eq!(checked, Ok(()));
 }
 

@@ -1,8 +1,9 @@
 //! MinIO, a real S3 server.
 
 use std::path::Path;
+use std::process::Command;
 
-use tacit_harness::{Process, command, eventually};
+use tacit_harness::{Process, command, eventually, run};
 
 use crate::site::Variables;
 
@@ -26,11 +27,7 @@ pub fn start_in(folder: &Path) -> Process {
         ]);
         minio
     });
-    let mut create = command("curl");
-    create.args(["--disable", "--fail", "--max-time", "60", "--request", "PUT"]);
-    create.args(["--aws-sigv4", &format!("aws:amz:{REGION}:s3")]);
-    create.args(["--user", &format!("{USER}:{PASSWORD}")]);
-    create.arg(format!("http://127.0.0.1:{}/{BUCKET}", server.port()));
+    let mut create = put(server.port(), BUCKET);
     eventually("MinIO to make a bucket", || {
         Process::spawn(&mut create).wait().success().then_some(())
     });
@@ -41,6 +38,28 @@ pub fn start_in(folder: &Path) -> Process {
 pub fn start() -> Process {
     let folder = tempfile::tempdir().expect("a temporary folder");
     start_in(folder.path()).owning(folder)
+}
+
+/// Lets unsigned requests use the bucket.
+pub fn allow_unsigned(port: u16) {
+    let resources = [format!("arn:aws:s3:::{BUCKET}"), format!("arn:aws:s3:::{BUCKET}/*")];
+    let policy = serde_json::json!({
+        "Version": "2012-10-17",
+        "Statement": [{"Effect": "Allow", "Principal": "*", "Action": "s3:*", "Resource": resources}],
+    });
+    let mut put = put(port, &format!("{BUCKET}?policy="));
+    put.args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]);
+    run(put.args(["--json", &policy.to_string()]));
+}
+
+/// A signed request, for what `object_store` has no call for.
+fn put(port: u16, path: &str) -> Command {
+    let mut curl = command("curl");
+    curl.args(["--disable", "--fail-with-body", "--max-time", "60", "--request", "PUT"]);
+    curl.args(["--aws-sigv4", &format!("aws:amz:{REGION}:s3")]);
+    curl.args(["--user", &format!("{USER}:{PASSWORD}")]);
+    curl.arg(format!("http://127.0.0.1:{port}/{path}"));
+    curl
 }
 
 /// The settings that reach a server at `port`, which may be a relay's.

@@ -24,7 +24,10 @@ fn serve(tacit: &Tacit) -> Command {
 #[test]
 fn a_store_that_ignores_put_if_absent() {
     const CAUSE: &str = "does not enforce put-if-absent";
-    let (site, _relay) = Site::minio_behind(|port| Relay::stripping(port, "If-None-Match"));
+    let (mut site, _relay) = Site::minio_behind(|port| Relay::stripping(port, "If-None-Match"));
+    // A signature covers the header, so MinIO would notice that it is gone.
+    minio::allow_unsigned(site.server_port());
+    site.tacit = site.tacit.with_variables([("AWS_SKIP_SIGNATURE", "true")]);
     assert_refused(site.tacit.command("init").args(SMALL), CAUSE);
 
     // A store that was made over a sound link is probed again whenever it is opened.
