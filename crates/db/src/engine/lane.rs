@@ -1,0 +1,84 @@
+//! A client's submitted transactions, on their way through the engine.
+
+use super::carry::Carry;
+use crate::records::Txn;
+use crate::{Error, Result};
+
+/// Transactions from one client that run in order, and share an epoch as far as it has room.
+pub trait Pipeline: Send {
+    /// How many there are: at least one.
+    fn transactions(&self) -> usize;
+
+    /// Runs transaction `index`, on the engine's thread and more than once: see [`Txn`].
+    ///
+    /// An error discards its writes.
+    fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()>;
+
+    /// Receives the results of the first one or more transactions. The rest had no effect.
+    ///
+    /// `Ok` means that the transaction's last run is durable.
+    fn settle(self: Box<Self>, results: Vec<Result<()>>);
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SessionId(pub u64);
+
+/// What becomes of a transaction's writes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// They are applied.
+    Apply,
+    /// They join the session's bulk load.
+    Load,
+    /// It has none, and publishes the session's bulk load.
+    Publish,
+}
+
+pub struct Lane {
+    pub session: SessionId,
+    pub mode: Mode,
+    /// What the first transaction brings from earlier epochs.
+    pub carry: Option<Box<Carry>>,
+    /// An epoch passed it over, so it goes first in the next.
+    pub urgent: bool,
+    /// Its first transaction is known to need several epochs.
+    pub long: bool,
+    /// `None` once it is settled.
+    pipeline: Option<Box<dyn Pipeline>>,
+}
+
+impl Lane {
+    pub fn new(session: SessionId, mode: Mode, pipeline: Box<dyn Pipeline>) -> Self {
+        Self { session, mode, carry: None, urgent: false, long: false, pipeline: Some(pipeline) }
+    }
+
+    pub fn transactions(&self) -> usize {
+        self.pipeline.as_ref().map_or(0, |pipeline| pipeline.transactions())
+    }
+
+    pub fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()> {
+        self.pipeline.as_mut().ok_or_else(Error::closed)?.run(index, txn)
+    }
+
+    pub fn settle(mut self, results: Vec<Result<()>>) {
+        if let Some(pipeline) = self.pipeline.take() {
+            pipeline.settle(results);
+        }
+    }
+
+    /// Fails every transaction.
+    pub fn refuse(self, error: &Error) {
+        let results = vec![Err(error.clone()); self.transactions()];
+        self.settle(results);
+    }
+}
+
+/// However the engine ends, no client is left waiting.
+impl Drop for Lane {
+    fn drop(&mut self) {
+        if let Some(pipeline) = self.pipeline.take() {
+            let results = vec![Err(Error::closed()); pipeline.transactions()];
+            pipeline.settle(results);
+        }
+    }
+}

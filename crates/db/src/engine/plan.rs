@@ -1,0 +1,125 @@
+//! What a transaction costs, and which blocks its accesses fetch.
+
+use smallvec::SmallVec;
+use tacit_oram::BlockId;
+
+use crate::Set;
+use crate::records::{Effects, Extent, Key, Shape, Space, Stage, Touch, Write, key_cost};
+
+/// The accesses of one epoch. `None` is padding.
+#[derive(Default)]
+pub struct Plan {
+    pub accesses: Vec<Option<BlockId>>,
+    fetched: Set<BlockId>,
+}
+
+/// One transaction's part of a plan.
+#[derive(Default)]
+pub struct Share {
+    pub accesses: usize,
+    /// How many of its accesses fetch no block, and so leave a commit slot for a blind write.
+    pub spare: usize,
+    /// For each small value that it writes, the block that was fetched to take it.
+    pub hints: SmallVec<[Option<BlockId>; 1]>,
+}
+
+impl Plan {
+    /// Adds an access. A block that is fetched already makes it padding.
+    pub fn access(&mut self, share: &mut Share, block: Option<BlockId>) {
+        let block = block.filter(|&block| self.fetched.insert(block));
+        self.accesses.push(block);
+        share.accesses += 1;
+        share.spare += usize::from(block.is_none());
+    }
+
+    /// Pads a share until it has `accesses`.
+    pub fn pad(&mut self, share: &mut Share, accesses: usize) {
+        while share.accesses < accesses {
+            self.access(share, None);
+        }
+    }
+
+    /// Adds the access that makes room for a record of `bytes`, in place of `old` if it can.
+    pub fn make_room(
+        &mut self,
+        share: &mut Share,
+        space: &mut Space,
+        bytes: u32,
+        old: Option<Extent>,
+    ) {
+        let in_place = old.filter(|&old| {
+            matches!(space.shape_of(old), Shape::Shared(had) if space.free_bytes(old.block) + had >= bytes)
+        });
+        let block = in_place.map(|old| old.block).or_else(|| space.best_fit(bytes));
+        block.inspect(|&block| space.set_aside(block));
+        share.hints.push(block);
+        self.access(share, block);
+    }
+
+    /// Adds the accesses of a transaction that runs whole in this epoch, `cost` of them in all.
+    pub fn add(
+        &mut self,
+        effects: &Effects,
+        stage: Option<&Stage>,
+        cost: usize,
+        space: &mut Space,
+    ) -> Share {
+        let mut share = Share::default();
+        for (key, touch) in &effects.touches {
+            let need = Need::of(key, touch, stage, space);
+            let old = touch.old.map(|old| old.extent);
+            for block in need.read.into_iter().flat_map(|extent| space.blocks(extent)) {
+                self.access(&mut share, Some(block));
+            }
+            match need.write {
+                Some(Shape::Shared(bytes)) => self.make_room(&mut share, space, bytes, old),
+                // A delete spends its access on wiping the value from its block.
+                Some(Shape::Empty) if need.read.is_none() => {
+                    let shared = old.filter(|&old| matches!(space.shape_of(old), Shape::Shared(_)));
+                    self.access(&mut share, shared.map(|old| old.block));
+                }
+                _ => {}
+            }
+        }
+        assert!(share.accesses <= cost, "a transaction's cost covers its needs");
+        self.pad(&mut share, cost);
+        share
+    }
+}
+
+/// What a touch still needs from the forest.
+pub struct Need {
+    pub read: Option<Extent>,
+    /// The room for its write. One that changes only the directory is [`Shape::Empty`].
+    pub write: Option<Shape>,
+}
+
+impl Need {
+    pub fn of(key: &Key, touch: &Touch, stage: Option<&Stage>, space: &Space) -> Self {
+        let read = touch.old.filter(|_| touch.read && touch.value.is_none()).map(|old| old.extent);
+        let write = match &touch.write {
+            Some(write) if stage.is_some_and(|stage| stage.holds(key, write)) => None,
+            Some(Write::Value { value, .. }) => Some(value.len()),
+            Some(_) => Some(0),
+            None => touch.expected.filter(|_| read.is_some()),
+        };
+        Self { read, write: write.map(|len| space.shape(len)) }
+    }
+}
+
+/// The accesses that a run of a transaction costs.
+///
+/// Until it has `paid`, that is at least one for each key, whatever it found there.
+pub fn cost(effects: &Effects, stage: Option<&Stage>, paid: bool, space: &Space) -> usize {
+    let of_touch = |(key, touch): (&Key, &Touch)| {
+        let Need { read, write } = Need::of(key, touch, stage, space);
+        if paid && read.is_none() && write.is_none() {
+            return 0;
+        }
+        let read = read.map_or(0, |extent| space.shape_of(extent).cost());
+        let write = write.filter(|&shape| shape != Shape::Empty).map_or(0, Shape::cost);
+        key_cost(key) - 1 + (read + write).max(1)
+    };
+    let least = if paid { 1 } else { effects.charged.max(1) };
+    effects.touches.iter().map(of_touch).sum::<usize>().max(least)
+}

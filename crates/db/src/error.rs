@@ -1,0 +1,69 @@
+//! The errors of the database.
+
+use std::sync::Arc;
+
+/// Why a call or a transaction failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Inside a transaction: a value has not been fetched yet. Pass this up, and the transaction
+    /// runs again once it has.
+    #[error("the transaction is waiting for a value")]
+    Pending,
+    /// The blocks or the key directory have no room for the write.
+    #[error("the store is full, and nothing was changed. Delete keys, or move to a larger store")]
+    Full,
+    /// A key is longer than [`MAX_KEY_BYTES`](crate::MAX_KEY_BYTES).
+    #[error("the key is longer than the limit of 4 KiB")]
+    KeyTooLong,
+    /// A value is longer than [`MAX_VALUE_BYTES`](crate::MAX_VALUE_BYTES).
+    #[error("the value is longer than the limit of 64 MiB")]
+    ValueTooLong,
+    /// A transaction is over [`MAX_TRANSACTION_BYTES`](crate::MAX_TRANSACTION_BYTES).
+    #[error("the transaction reads and writes more than the limit of 512 MiB")]
+    TransactionTooLarge,
+    /// The transaction had no effect, and is safe to retry.
+    #[error("nothing was changed, because {0}")]
+    Unavailable(Arc<str>),
+    /// The transaction's commit was sent to the store, which did not confirm it.
+    #[error("the command may or may not have been applied, because {0}")]
+    Unknown(Arc<str>),
+    /// The settings for a new store cannot work.
+    #[error("{0}")]
+    Settings(String),
+    /// The store, its key or its pin cannot be used.
+    #[error(transparent)]
+    Log(#[from] tacit_log::Error),
+    /// The engine stopped to protect the data.
+    #[error("{0}")]
+    Halted(String),
+}
+
+/// The result of a call or a transaction.
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub(crate) fn closed() -> Self {
+        Self::Unavailable("the database is closed".into())
+    }
+
+    /// Whether trying again is pointless.
+    pub(crate) fn is_fatal(&self) -> bool {
+        matches!(self, Self::Halted(_) | Self::Log(tacit_log::Error::Fenced))
+    }
+}
+
+impl From<tacit_store::Error> for Error {
+    fn from(error: tacit_store::Error) -> Self {
+        Self::Log(error.into())
+    }
+}
+
+impl From<tacit_oram::Error> for Error {
+    fn from(error: tacit_oram::Error) -> Self {
+        match error {
+            tacit_oram::Error::Log(error) => Self::Log(error),
+            tacit_oram::Error::BoundHit(_) => Self::Halted(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Everything that touches the store, the clock, threads or the operating system's randomness.
+
+mod driver;
+mod recover;
+mod snapshot;
+
+use std::sync::LazyLock;
+use std::time::{Instant, SystemTime};
+
+use rand::SeedableRng;
+use rand_chacha::ChaCha20Rng;
+use tacit_log::Appender;
+
+pub use driver::{Driver, Message};
+pub use recover::{Identity, read_state, take_over};
+pub use snapshot::Snapshot;
+
+use crate::engine::{Clock, Job, Outcome};
+use crate::{Error, Result};
+
+#[expect(clippy::disallowed_methods, reason = "this is where the engine's time comes from")]
+pub fn clock() -> Clock {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let unix = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    Clock { unix: unix.as_millis() as u64, steady: START.elapsed().as_millis() as u64 }
+}
+
+#[expect(clippy::disallowed_methods, reason = "this is where the engine's randomness comes from")]
+pub fn system_rng() -> Result<ChaCha20Rng> {
+    let mut seed = [0; 32];
+    aws_lc_rs::rand::fill(&mut seed)
+        .map_err(|_| Error::Halted("the system gives no randomness".into()))?;
+    Ok(ChaCha20Rng::from_seed(seed))
+}
+
+/// Does one job, once.
+pub fn run(job: &Job, log: &Appender, clock: Clock) -> Result<Outcome> {
+    let store = &*log.store;
+    Ok(match job {
+        Job::Append(record) => Outcome::Appended(log.append(record)?),
+        Job::Read(reads) => Outcome::Read(reads.open(store.read_ranges(reads.ranges())?)?),
+        Job::Evict(eviction) => {
+            let (evicted, buckets) = eviction.run(store.get_all(&eviction.sources())?)?;
+            buckets.into_iter().try_for_each(|(name, object)| store.create_once(&name, object))?;
+            Outcome::Evicted(evicted)
+        }
+        Job::SealPiece(snapshot) => Outcome::PieceSealed(snapshot.seal()),
+        Job::WritePiece(piece) => {
+            store.create_once(&piece.name, piece.object.clone())?;
+            Outcome::PieceWritten(piece.note)
+        }
+        Job::Collect(collection) => Outcome::Collected(collection.run(store, clock.unix)?),
+    })
+}

@@ -1,0 +1,136 @@
+//! Recovery: rebuilding the state from the store and the key, and taking the log over.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rand_chacha::ChaCha20Rng;
+use tacit_log::{
+    Appender, BUCKETS, Error, Garbage, Keys, Kind, ObjectId, PIECES, Pin, Replay, Salt,
+};
+use tacit_store::Store;
+
+use crate::Result;
+use crate::engine::{Clock, Engine, State, Tenure};
+use crate::settings::Layout;
+
+/// How often to start again when a live writer collects what is being read.
+const READ_TRIES: usize = 4;
+/// How often to race a live writer for the next record.
+const FENCE_TRIES: usize = 100;
+
+/// What must be known of a store before its log can be read.
+#[derive(Clone)]
+pub struct Identity {
+    pub keys: Arc<Keys>,
+    pub layout: Layout,
+    pub pin: Option<Pin>,
+}
+
+fn list_objects(store: &dyn Store) -> tacit_log::Result<Vec<(String, ObjectId)>> {
+    let names = store.list(BUCKETS)?.into_iter().chain(store.list(PIECES)?);
+    Ok(names.filter_map(|name| ObjectId::parse(&name).map(|id| (name, id))).collect())
+}
+
+fn catch_up(replay: &mut Replay<'_>, state: &mut State) -> tacit_log::Result<()> {
+    while let Some((mark, entry)) = replay.read()? {
+        state.apply(mark, entry)?;
+    }
+    Ok(())
+}
+
+/// Reads the checkpoint and the log to its end, and checks that no history is missing.
+///
+/// `progress` is called between the steps. The state is not yet finished.
+pub fn read_state<'a>(
+    store: &'a dyn Store,
+    identity: &Identity,
+    mut progress: impl FnMut() -> tacit_log::Result<()>,
+) -> tacit_log::Result<(State, Replay<'a>)> {
+    let objects = list_objects(store)?;
+    let (mut replay, floor) = Replay::start(store, Arc::clone(&identity.keys))?;
+    let mut state = State::new(identity.layout.clone(), Arc::clone(&identity.keys), &floor)?;
+    for (piece, name) in state.pieces.names().collect::<Vec<_>>() {
+        let mut object = store.get(&name)?;
+        state.load_piece(
+            piece,
+            identity.keys.open(Kind::Piece, name.as_bytes(), &mut object, &name)?,
+        )?;
+        progress()?;
+    }
+    while let Some((mark, entry)) = replay.read()? {
+        state.apply(mark, entry)?;
+        progress()?;
+    }
+    identity.pin.iter().try_for_each(|pin| replay.chain().check(pin))?;
+    // Even with no pin, an object from after the end of the log shows that records are lost.
+    // Going on would delete it as an orphan.
+    let end = replay.chain().tail().number;
+    match objects.into_iter().find(|(_, id)| id.snapshot > end) {
+        Some((name, _)) => {
+            Err(Error::Damaged(format!("the log ends at record {end}, before {name} was written")))
+        }
+        None => Ok((state, replay)),
+    }
+}
+
+/// Reads the log and adds a fence to it.
+fn fence(
+    log: &Appender,
+    identity: &Identity,
+    rng: &mut ChaCha20Rng,
+) -> tacit_log::Result<(State, Tenure)> {
+    let store = &*log.store;
+    let (mut state, mut replay) = read_state(store, identity, || Ok(()))?;
+    for _ in 0..FENCE_TRIES {
+        let mut chain = replay.chain().clone();
+        let fence = chain.seal_fence(Salt::fresh(rng));
+        let durable = match log.append(&fence) {
+            Err(Error::Fenced) => {
+                catch_up(&mut replay, &mut state)?;
+                continue;
+            }
+            durable => durable?,
+        };
+        state.finish()?;
+        let number = fence.mark().number;
+        let mut missing: BTreeSet<String> = state.objects().collect();
+        let orphans = list_objects(store)?
+            .into_iter()
+            .filter(|(name, id)| !missing.remove(name) && id.fence < number)
+            .map(|(name, id)| Garbage { name, life: id.snapshot..number })
+            .collect();
+        if let Some(name) = missing.first() {
+            return Err(Error::Damaged(format!("{name} is missing")));
+        }
+        return Ok((
+            state,
+            Tenure { chain, fence, durable, packer: replay.into_packer(), orphans },
+        ));
+    }
+    Err(Error::Contended)
+}
+
+/// Becomes the store's writer, and commits the intent that the last one left open.
+pub fn take_over(
+    log: &Appender,
+    identity: &Identity,
+    mut rng: ChaCha20Rng,
+    patience_ms: u64,
+    clock: impl Fn() -> Clock,
+) -> Result<Engine> {
+    for _ in 0..READ_TRIES {
+        let floor = Replay::floor_number(&*log.store)?;
+        let (state, tenure) = match fence(log, identity, &mut rng) {
+            Err(Error::Damaged(_)) if Replay::floor_number(&*log.store)? != floor => continue,
+            fenced => fenced?,
+        };
+        let mut engine = Engine::new(state, tenure, rng, patience_ms);
+        while !engine.is_idle()
+            && let Some(job) = engine.foreground(clock())
+        {
+            engine.complete(super::run(&job, log, clock())?, clock());
+        }
+        return engine.ended().cloned().unwrap_or(Ok(())).map(|()| engine);
+    }
+    Err(Error::Contended.into())
+}

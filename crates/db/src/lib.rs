@@ -1,0 +1,62 @@
+//! A transactional key-value store that hides from its storage which records are used.
+//!
+//! A [`Vault`] names a store and the trusted folder with its key. Opening it gives a [`Db`], which
+//! any number of threads may share. Every result is durable when it is returned.
+//!
+//! ```
+//! use tacit_db::{Home, Location, Settings, Vault};
+//!
+//! # fn main() -> tacit_db::Result<()> {
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let folder = folder.path();
+//! let store = Location::Directory(folder.join("vault"));
+//! let vault = Vault::new(store, Home::at(folder.join("keys")))?;
+//! vault.create_if_new(&Settings::default())?;
+//! let db = vault.open()?;
+//!
+//! db.set(b"chart:17", "no known allergies")?;
+//! let moved = db.transact(|txn| txn.rename(b"chart:17", b"archive:17"))?;
+//! assert!(moved);
+//! assert_eq!(db.get(b"archive:17")?.unwrap(), "no known allergies");
+//! db.close()
+//! # }
+//! ```
+//!
+//! `records` and `engine` are state machines that do no I/O. `io` owns the threads, the clock and
+//! the store.
+
+mod db;
+mod engine;
+mod error;
+mod io;
+mod load;
+mod records;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod vault;
+
+pub use bytes::Bytes;
+pub use tacit_log::Home;
+pub use tacit_store::{Location, Traffic};
+
+pub use db::{Db, Session};
+pub use engine::{Pipeline, Stats};
+pub use error::{Error, Result};
+pub use io::Snapshot;
+pub use load::{Load, Record};
+pub use records::{Meta, Txn, Watch};
+pub use settings::Settings;
+pub use vault::{Info, Vault};
+
+/// The longest key.
+pub const MAX_KEY_BYTES: usize = 4096;
+/// The longest value.
+pub const MAX_VALUE_BYTES: usize = 64 << 20;
+/// The most bytes of values that one transaction may read and write.
+pub const MAX_TRANSACTION_BYTES: usize = 512 << 20;
+
+/// A map that iterates in the same order on every run, for keys that no client chooses.
+type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;
+/// A set of the same kind.
+type Set<K> = std::collections::HashSet<K, foldhash::fast::FixedState>;

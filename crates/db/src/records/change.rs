@@ -1,0 +1,75 @@
+//! Changes to the directory, as commits and checkpoints hold them.
+
+use bytes::Buf;
+use tacit_oram::BlockId;
+
+use super::item::{ITEM_OVERHEAD, Item};
+use super::key::KEY_UNIT;
+
+/// What a key's entry takes of the directory's budget, beyond the key.
+pub const PUT_OVERHEAD: usize = 1 + ITEM_OVERHEAD;
+/// The same for a staged entry.
+pub const STAGE_OVERHEAD: usize = PUT_OVERHEAD + 4;
+/// The bytes of a link.
+pub const LINK_CHANGE: usize = 9;
+/// The bytes of a clear and a publish together.
+pub const CLOSING_CHANGES: usize = 6;
+/// A commit's room for changes for each access: enough to end a chain and stage its key.
+pub const ALLOWANCE: usize = KEY_UNIT + STAGE_OVERHEAD + LINK_CHANGE;
+/// Every record has room for one expiry besides.
+pub const EXPIRE_CHANGE: usize = 9;
+
+/// Names a write set that is staged over several epochs. Unique within one writer's tenure.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StageId(pub u32);
+
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    /// Sets or deletes a key.
+    Put(Item<'a>),
+    /// Adds a put to a stage, where nothing sees it yet.
+    Stage(StageId, Item<'a>),
+    /// Applies a stage's puts.
+    Publish(StageId),
+    /// Deletes every key.
+    Clear,
+    /// Deletes the keys that expire by this time.
+    Expire(u64),
+    /// The second block follows the first in a chain.
+    Link(BlockId, BlockId),
+}
+
+impl<'a> Change<'a> {
+    pub fn write(self, out: &mut Vec<u8>) {
+        let mut put = |code: u8, first: &[u8], second: &[u8]| {
+            out.push(code);
+            out.extend_from_slice(first);
+            out.extend_from_slice(second);
+        };
+        match self {
+            Self::Put(item) => put(1, item.bytes(), &[]),
+            Self::Stage(stage, item) => put(2, &stage.0.to_le_bytes(), item.bytes()),
+            Self::Publish(stage) => put(3, &stage.0.to_le_bytes(), &[]),
+            Self::Clear => put(4, &[], &[]),
+            Self::Expire(now) => put(5, &now.to_le_bytes(), &[]),
+            Self::Link(from, to) => put(6, &from.0.to_le_bytes(), &to.0.to_le_bytes()),
+        }
+    }
+
+    /// Takes one change off the front of `bytes`.
+    pub fn read(bytes: &mut &'a [u8]) -> Option<Self> {
+        let number = |bytes: &mut &[u8]| bytes.try_get_u32_le().ok();
+        let item = |bytes: &mut &'a [u8]| {
+            Item::parse(bytes).inspect(|item| bytes.advance(item.bytes().len()))
+        };
+        Some(match bytes.try_get_u8().ok()? {
+            1 => Self::Put(item(bytes)?),
+            2 => Self::Stage(StageId(number(bytes)?), item(bytes)?),
+            3 => Self::Publish(StageId(number(bytes)?)),
+            4 => Self::Clear,
+            5 => Self::Expire(bytes.try_get_u64_le().ok()?),
+            6 => Self::Link(BlockId(number(bytes)?), BlockId(number(bytes)?)),
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,198 @@
+//! The ordered directory of keys, with its public byte budget.
+//!
+//! A keyed hash assigns each key to one checkpoint piece, for its staged entries too. So each piece
+//! is a directory of its own, which recovery brings up to date from the moment it was saved.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use siphasher::sip::SipHasher13;
+use tacit_log::Keys;
+
+use super::change::{Change, PUT_OVERHEAD, STAGE_OVERHEAD, StageId};
+use super::item::Item;
+use super::key::Entry;
+use super::pages::{Page, Pages};
+use crate::settings::Layout;
+
+/// The most pieces in a checkpoint. Saving one takes a pass over the whole directory.
+pub const MAX_PIECES: usize = 64;
+
+/// What the directory holds, or what a write set would add to it.
+#[derive(Clone)]
+pub struct Tally {
+    pub keys: i64,
+    pub expiring: i64,
+    /// The live entries' share of the budget.
+    pub bytes: i64,
+    /// What each piece holds, live and staged.
+    pieces: [i64; MAX_PIECES],
+}
+
+impl Default for Tally {
+    fn default() -> Self {
+        Self { keys: 0, expiring: 0, bytes: 0, pieces: [0; MAX_PIECES] }
+    }
+}
+
+impl Tally {
+    /// Counts a live key in, or with a `sign` of -1 out.
+    pub fn live(&mut self, key: &[u8], piece: u8, sign: i64) {
+        let bytes = sign * (key.len() + PUT_OVERHEAD) as i64;
+        self.keys += sign;
+        self.bytes += bytes;
+        self.pieces[usize::from(piece)] += bytes;
+    }
+
+    /// The same for a staged one.
+    pub fn staged(&mut self, key: &[u8], piece: u8, sign: i64) {
+        self.pieces[usize::from(piece)] += sign * (key.len() + STAGE_OVERHEAD) as i64;
+    }
+
+    fn item(&mut self, item: Item<'_>, sign: i64) {
+        self.live(item.key(), item.piece(), sign);
+        self.expiring += sign * i64::from(item.deadline() != u64::MAX);
+    }
+}
+
+/// The directory at one moment, which another thread can save a piece of.
+pub struct Frozen(Vec<(Option<StageId>, Vec<Arc<Page>>)>);
+
+impl Frozen {
+    /// Writes the changes that rebuild one piece.
+    pub fn write(&self, piece: u8, out: &mut Vec<u8>) {
+        for (stage, pages) in &self.0 {
+            for item in
+                pages.iter().flat_map(|page| page.items()).filter(|item| item.piece() == piece)
+            {
+                stage.map_or(Change::Put(item), |stage| Change::Stage(stage, item)).write(out);
+            }
+        }
+    }
+}
+
+pub struct Directory {
+    live: Pages,
+    stages: BTreeMap<StageId, Pages>,
+    tally: Tally,
+    hasher: SipHasher13,
+    pieces: u8,
+    budget: i64,
+    piece_room: i64,
+}
+
+impl Directory {
+    pub fn new(layout: &Layout, keys: &Keys) -> Self {
+        let mut key = [0; 16];
+        key.copy_from_slice(&keys.derive("pieces", &[])[..16]);
+        Self {
+            live: Pages::default(),
+            stages: BTreeMap::new(),
+            tally: Tally::default(),
+            hasher: SipHasher13::new_with_key(&key),
+            pieces: layout.pieces,
+            budget: layout.directory_budget as i64,
+            piece_room: layout.piece_room as i64,
+        }
+    }
+
+    pub fn piece_of(&self, key: &[u8]) -> u8 {
+        (self.hasher.hash(key) % u64::from(self.pieces)) as u8
+    }
+
+    pub fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    /// Whether there is room for `growth`.
+    pub fn admits(&self, growth: &Tally) -> bool {
+        let mut pieces = self.tally.pieces.iter().zip(&growth.pieces).take(self.pieces.into());
+        self.tally.bytes + growth.bytes <= self.budget
+            && pieces.all(|(held, more)| held + more <= self.piece_room)
+    }
+
+    pub fn get(&self, key: &[u8]) -> Option<Entry> {
+        self.live.get(key)?.entry()
+    }
+
+    /// The live keys after `after`, in order.
+    pub fn iter<'a>(&'a self, after: Option<&'a [u8]>) -> impl Iterator<Item = (&'a [u8], Entry)> {
+        self.live.iter(after).filter_map(|item| Some((item.key(), item.entry()?)))
+    }
+
+    /// What deleting every key would do to the tally.
+    pub fn cleared(&self) -> Tally {
+        let mut growth = Tally::default();
+        self.live.iter(None).for_each(|item| growth.item(item, -1));
+        growth
+    }
+
+    pub fn staged(&self, stage: StageId) -> impl Iterator<Item = Item<'_>> {
+        self.stages.get(&stage).into_iter().flat_map(|pages| pages.iter(None))
+    }
+
+    pub fn staged_item(&self, stage: StageId, key: &[u8]) -> Option<Item<'_>> {
+        self.stages.get(&stage)?.get(key)
+    }
+
+    pub fn freeze(&self) -> Frozen {
+        let stages = self.stages.iter().map(|(&stage, pages)| (Some(stage), pages.snapshot()));
+        Frozen(stages.chain([(None, self.live.snapshot())]).collect())
+    }
+
+    /// Applies a change to the pieces that `applies` picks.
+    pub fn apply(&mut self, change: Change<'_>, applies: impl Fn(u8) -> bool) {
+        let Self { live, stages, tally, .. } = self;
+        match change {
+            Change::Put(item) if applies(item.piece()) => put(live, tally, item),
+            Change::Stage(stage, item) if applies(item.piece()) => {
+                tally.staged(item.key(), item.piece(), 1);
+                let replaced = |old: Item<'_>| tally.staged(old.key(), old.piece(), -1);
+                stages.entry(stage).or_default().set(item.key(), Some(item), replaced);
+            }
+            Change::Publish(stage) => self.end_stage(stage, true, applies),
+            Change::Clear => self.remove(None, |item| applies(item.piece())),
+            Change::Expire(now) => self.remove(Some(now), |item| applies(item.piece())),
+            Change::Put(_) | Change::Stage(..) | Change::Link(..) => {}
+        }
+    }
+
+    /// Removes the live keys that `doomed` picks, among all or among those expired by a time.
+    pub fn remove(&mut self, expired_by: Option<u64>, mut doomed: impl FnMut(Item<'_>) -> bool) {
+        self.live.remove_where(expired_by, |item| {
+            let doomed = doomed(item);
+            self.tally.item(item, -i64::from(doomed));
+            doomed
+        });
+    }
+
+    /// Publishes or drops a stage, in the pieces that `applies` picks.
+    pub fn end_stage(&mut self, stage: StageId, publish: bool, applies: impl Fn(u8) -> bool) {
+        let Some(pages) = self.stages.get_mut(&stage) else { return };
+        pages.remove_where(None, |item| {
+            if applies(item.piece()) {
+                self.tally.staged(item.key(), item.piece(), -1);
+                if publish {
+                    put(&mut self.live, &mut self.tally, item);
+                }
+            }
+            applies(item.piece())
+        });
+        if pages.iter(None).next().is_none() {
+            self.stages.remove(&stage);
+        }
+    }
+
+    /// Drops every stage, as a new writer's fence does.
+    pub fn drop_stages(&mut self, applies: impl Fn(u8) -> bool) {
+        for stage in self.stages.keys().copied().collect::<Vec<_>>() {
+            self.end_stage(stage, false, &applies);
+        }
+    }
+}
+
+fn put(live: &mut Pages, tally: &mut Tally, item: Item<'_>) {
+    let new = item.entry().map(|_| item);
+    live.set(item.key(), new, |old| tally.item(old, -1));
+    tally.item(item, new.is_some().into());
+}

@@ -1,0 +1,73 @@
+//! A key with its entry, packed as memory, the log and checkpoints all hold it.
+
+use bytes::Buf;
+use tacit_oram::BlockId;
+
+use super::key::{Entry, Extent};
+
+const EXPIRES: u8 = 1;
+const DELETED: u8 = 2;
+/// Key length, piece, flags, value length, block and tag.
+const FIXED_BYTES: usize = 13;
+/// The most that an item adds to its key.
+pub const ITEM_OVERHEAD: usize = FIXED_BYTES + 8;
+
+/// One packed item.
+#[derive(Clone, Copy)]
+pub struct Item<'a>(&'a [u8]);
+
+impl<'a> Item<'a> {
+    /// Packs an item into `out`. No entry means that the key is deleted.
+    pub fn pack(out: &'a mut Vec<u8>, key: &[u8], piece: u8, entry: Option<Entry>) -> Self {
+        let Entry { extent, expiry } =
+            entry.unwrap_or(Entry { extent: Extent::EMPTY, expiry: None });
+        let flags = (u8::from(expiry.is_some()) * EXPIRES) | (u8::from(entry.is_none()) * DELETED);
+        out.clear();
+        out.extend_from_slice(&(key.len() as u16).to_le_bytes());
+        out.extend_from_slice(&[piece, flags]);
+        out.extend_from_slice(key);
+        out.extend_from_slice(&extent.len.to_le_bytes());
+        out.extend_from_slice(&extent.block.0.to_le_bytes());
+        out.push(extent.tag);
+        out.extend(expiry.into_iter().flat_map(u64::to_le_bytes));
+        Self(out)
+    }
+
+    /// The item that `bytes` start with.
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let &[low, high, _, flags] = bytes.first_chunk()?;
+        let key = usize::from(u16::from_le_bytes([low, high]));
+        bytes.get(..FIXED_BYTES + key + 8 * usize::from(flags & EXPIRES)).map(Self)
+    }
+
+    /// The item at the start of bytes that are known to hold one.
+    pub fn at(bytes: &'a [u8]) -> Self {
+        Self::parse(bytes).expect("a page holds whole items")
+    }
+
+    pub fn bytes(self) -> &'a [u8] {
+        self.0
+    }
+
+    pub fn key(self) -> &'a [u8] {
+        &self.0[4..4 + usize::from(u16::from_le_bytes([self.0[0], self.0[1]]))]
+    }
+
+    /// The checkpoint piece that holds the key.
+    pub fn piece(self) -> u8 {
+        self.0[2]
+    }
+
+    pub fn entry(self) -> Option<Entry> {
+        let (flags, mut rest) = (self.0[3], &self.0[4 + self.key().len()..]);
+        let (len, block, tag) = (rest.get_u32_le(), BlockId(rest.get_u32_le()), rest.get_u8());
+        let entry =
+            Entry { extent: Extent { len, block, tag }, expiry: rest.try_get_u64_le().ok() };
+        (flags & DELETED == 0).then_some(entry)
+    }
+
+    /// When the item expires, or `u64::MAX`.
+    pub fn deadline(self) -> u64 {
+        self.entry().and_then(|entry| entry.expiry).unwrap_or(u64::MAX)
+    }
+}

@@ -1,0 +1,160 @@
+//! Records on top of blocks: the key directory, free space, versions and transactions. No I/O.
+
+mod change;
+mod directory;
+mod hand;
+mod install;
+mod item;
+mod key;
+mod pages;
+mod shared;
+mod space;
+mod stage;
+mod txn;
+mod versions;
+
+use bytes::Bytes;
+use tacit_log::Keys;
+use tacit_oram::{Batch, BlockId};
+
+pub use change::{ALLOWANCE, EXPIRE_CHANGE, StageId};
+pub use directory::{Frozen, MAX_PIECES};
+pub use hand::{Hand, Setback};
+pub use key::{Extent, KEY_UNIT, Key, key_cost};
+pub use space::{LINK_BYTES, Shape, Space};
+pub use stage::{Put, Stage};
+pub use txn::{Effects, Meta, Touch, Txn, Write};
+pub use versions::{Held, Watch};
+
+use crate::settings::Layout;
+use change::Change;
+use directory::Directory;
+use item::Item;
+use key::Entry;
+use versions::Versions;
+
+/// All that the proxy knows about records.
+pub struct Records {
+    pub directory: Directory,
+    pub space: Space,
+    pub versions: Versions,
+    /// The changes that the next log record must hold.
+    changes: Vec<u8>,
+    scratch: Vec<u8>,
+}
+
+impl Records {
+    pub fn new(layout: &Layout, keys: &Keys) -> Self {
+        Self {
+            directory: Directory::new(layout, keys),
+            space: Space::new(layout.geometry.blocks, layout.geometry.block_size),
+            versions: Versions::default(),
+            changes: Vec::new(),
+            scratch: Vec::new(),
+        }
+    }
+
+    /// Applies a change to the pieces that `applies` picks.
+    fn apply(&mut self, change: Change<'_>, applies: impl Fn(u8) -> bool) {
+        match change {
+            Change::Link(from, to) => self.space.link(from, to),
+            change => self.directory.apply(change, applies),
+        }
+    }
+
+    /// Applies a change, and keeps it for the log.
+    fn record(&mut self, change: Change<'_>) {
+        change.write(&mut self.changes);
+        self.apply(change, |_| true);
+    }
+
+    /// Sets or deletes a key, for all to see or in a stage.
+    fn record_put(&mut self, stage: Option<StageId>, key: &[u8], entry: Option<Entry>) {
+        let mut scratch = std::mem::take(&mut self.scratch);
+        let item = Item::pack(&mut scratch, key, self.directory.piece_of(key), entry);
+        self.record(stage.map_or(Change::Put(item), |stage| Change::Stage(stage, item)));
+        self.scratch = scratch;
+    }
+
+    /// Repeats changes from the log or a checkpoint. They end where the padding starts.
+    pub fn replay(
+        &mut self,
+        mut changes: &[u8],
+        applies: impl Fn(u8) -> bool,
+    ) -> tacit_log::Result<()> {
+        while changes.first().is_some_and(|&code| code != 0) {
+            let change = Change::read(&mut changes);
+            self.apply(
+                change.ok_or_else(|| tacit_log::Error::malformed("the directory"))?,
+                &applies,
+            );
+        }
+        Ok(())
+    }
+
+    /// Ends recovery: drops what was staged, and works out which space is taken.
+    pub fn finish_recovery(&mut self) {
+        self.directory.drop_stages(|_| true);
+        self.directory.iter(None).for_each(|(_, entry)| self.space.mark(entry.extent, true));
+    }
+
+    /// Deletes the keys that have expired. This costs no access, and at most one change.
+    pub fn expire(&mut self, now: u64) {
+        let mut any = false;
+        self.directory.remove(Some(now), |item| {
+            self.space.mark(item.entry().map_or(Extent::EMPTY, |entry| entry.extent), false);
+            self.versions.replaced(item.key(), None);
+            any = true;
+            true
+        });
+        if any {
+            Change::Expire(now).write(&mut self.changes);
+        }
+    }
+
+    /// The changes for a record that commits this many accesses, padded to its allowance.
+    pub fn take_changes(&mut self, accesses: usize) -> Vec<u8> {
+        let len = accesses * ALLOWANCE + EXPIRE_CHANGE;
+        assert!(self.changes.len() <= len, "a commit's changes must fit its allowance");
+        self.changes.resize(len, 0);
+        std::mem::take(&mut self.changes)
+    }
+
+    /// Wipes the dead records from the blocks in hand, and returns the blocks that hold nothing.
+    pub fn tidy(&mut self, batch: &mut Batch) -> Vec<BlockId> {
+        let space = &mut self.space;
+        space.put_back();
+        let mut unused = std::mem::take(&mut space.freed);
+        for (block, bytes) in batch.iter_mut() {
+            if space.is_shared(block) {
+                shared::retain(bytes, |tag| space.has_tag(block, tag));
+            } else if space.is_empty(block) {
+                bytes.fill(0);
+                unused.push(block);
+            }
+        }
+        unused.retain(|&block| space.is_empty(block));
+        unused
+    }
+
+    /// Adds to `value` what one of its blocks holds of it.
+    pub fn gather(&self, extent: Extent, block: &[u8], value: &mut Vec<u8>) {
+        let rest = extent.len as usize - value.len();
+        value.reserve_exact(rest);
+        value.extend_from_slice(match self.space.shape_of(extent) {
+            Shape::Shared(_) => shared::find(block, extent.tag)
+                .filter(|found| found.len() == rest)
+                .expect("a sealed block holds the records that the directory names"),
+            _ => &block[..rest.min(block.len())],
+        });
+    }
+
+    /// A value, if all its blocks are in hand.
+    fn read(&self, extent: Extent, batch: &Batch) -> Option<Bytes> {
+        let mut value = Vec::new();
+        for block in self.space.blocks(extent) {
+            self.gather(extent, batch.get(block)?, &mut value);
+        }
+        Some(value.into())
+    }
+}

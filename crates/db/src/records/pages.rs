@@ -1,0 +1,224 @@
+//! An ordered map of items, packed into small pages that a snapshot shares until they change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::item::Item;
+use super::key::Key;
+
+/// A page is split once it is larger than this.
+const PAGE_BYTES: usize = 2048;
+/// Pages grow in steps of this size, not by doubling, to keep memory tight.
+const GROWTH: usize = 192;
+
+/// Items in key order.
+#[derive(Clone)]
+pub struct Page {
+    bytes: Vec<u8>,
+    starts: Vec<u16>,
+    /// No item expires before this.
+    deadline: u64,
+}
+
+impl Page {
+    fn new<'a>(items: impl Iterator<Item = Item<'a>>) -> Self {
+        let mut page = Self { bytes: Vec::new(), starts: Vec::new(), deadline: u64::MAX };
+        for item in items {
+            page.starts.push(page.bytes.len() as u16);
+            page.bytes.extend_from_slice(item.bytes());
+            page.deadline = page.deadline.min(item.deadline());
+        }
+        page.bytes.shrink_to_fit();
+        page.starts.shrink_to_fit();
+        page
+    }
+
+    fn item(&self, start: u16) -> Item<'_> {
+        Item::at(&self.bytes[start.into()..])
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = Item<'_>> {
+        self.starts.iter().map(|&start| self.item(start))
+    }
+
+    fn search(&self, key: &[u8]) -> Result<usize, usize> {
+        self.starts.binary_search_by(|&start| self.item(start).key().cmp(key))
+    }
+
+    /// Replaces the items at `indices`, of which there is at most one, with `item`.
+    fn splice(&mut self, indices: Range<usize>, item: Option<Item<'_>>) {
+        let edge =
+            |index| self.starts.get(index).map_or(self.bytes.len(), |&start| usize::from(start));
+        let (old, new) =
+            (edge(indices.start)..edge(indices.end), item.map_or(&[][..], Item::bytes));
+        if old.len() == new.len() {
+            return self.bytes[old].copy_from_slice(new);
+        }
+        let (end, len) = (self.bytes.len(), self.bytes.len() + new.len() - old.len());
+        if len > self.bytes.capacity() {
+            self.bytes.reserve_exact(len + GROWTH - end);
+        }
+        self.bytes.resize(len.max(end), 0);
+        self.bytes.copy_within(old.end..end, old.start + new.len());
+        self.bytes[old.start..][..new.len()].copy_from_slice(new);
+        self.bytes.truncate(len);
+        if len < self.bytes.capacity() / 2 {
+            self.bytes.shrink_to(len + GROWTH);
+        }
+        let shift = (new.len() as u16).wrapping_sub(old.len() as u16);
+        self.starts[indices.end..].iter_mut().for_each(|start| *start = start.wrapping_add(shift));
+        self.starts.splice(indices, item.map(|_| old.start as u16));
+    }
+}
+
+/// An ordered map of items.
+#[derive(Default)]
+pub struct Pages {
+    /// Each page under a key that is at most its first. The first page's is empty.
+    pages: BTreeMap<Key, Arc<Page>>,
+    /// The pages that have an item with an expiry, by deadline.
+    deadlines: BTreeSet<(u64, Key)>,
+}
+
+impl Pages {
+    fn page(&self, key: &[u8]) -> Option<(&Key, &Arc<Page>)> {
+        self.pages.range::<[u8], _>((Unbounded, Included(key))).next_back()
+    }
+
+    pub fn get(&self, key: &[u8]) -> Option<Item<'_>> {
+        let (_, page) = self.page(key)?;
+        page.search(key).ok().map(|index| page.item(page.starts[index]))
+    }
+
+    /// The items after `after`, or all of them, in order.
+    pub fn iter<'a>(&'a self, after: Option<&'a [u8]>) -> impl Iterator<Item = Item<'a>> {
+        let first = after.and_then(|key| self.page(key)).map_or(&[][..], |(name, _)| name);
+        let pages = self.pages.range::<[u8], _>((Included(first), Unbounded));
+        let items = pages.flat_map(|(_, page)| page.items());
+        items.skip_while(move |item| after.is_some_and(|key| item.key() <= key))
+    }
+
+    /// The pages as they are now.
+    pub fn snapshot(&self) -> Vec<Arc<Page>> {
+        self.pages.values().cloned().collect()
+    }
+
+    /// Sets or removes the item for `key`, and shows `replaced` the one that was there.
+    pub fn set(&mut self, key: &[u8], item: Option<Item<'_>>, replaced: impl FnOnce(Item<'_>)) {
+        let mut pages = self.pages.range_mut::<[u8], _>((Unbounded, Included(key)));
+        let Some((name, page)) = pages.next_back() else {
+            return self.put_page(Key::default(), Page::new(item.into_iter()));
+        };
+        let indices = match page.search(key) {
+            Ok(index) => {
+                replaced(page.item(page.starts[index]));
+                index..index + 1
+            }
+            Err(index) => index..index,
+        };
+        let (page, at_end) = (Arc::make_mut(page), indices.start);
+        page.splice(indices, item);
+        let deadline = item.map_or(u64::MAX, Item::deadline);
+        if deadline < page.deadline {
+            self.deadlines.remove(&(page.deadline, name.clone()));
+            self.deadlines.insert((deadline, name.clone()));
+            page.deadline = deadline;
+        }
+        let count = page.starts.len();
+        if count == 0 {
+            let name = name.clone();
+            self.put_page(name, Page::new(std::iter::empty()));
+        } else if page.bytes.len() > PAGE_BYTES && count > 1 {
+            // Keys that come in order leave full pages behind them.
+            let half =
+                page.starts.partition_point(|&start| usize::from(start) < page.bytes.len() / 2);
+            let cut = if at_end == count - 1 { at_end } else { half.clamp(1, count - 1) };
+            let (low, high) =
+                (Page::new(page.items().take(cut)), Page::new(page.items().skip(cut)));
+            let (name, middle) = (name.clone(), Key::new(high.item(0).key()));
+            self.put_page(name, low);
+            self.put_page(middle, high);
+        }
+    }
+
+    /// Replaces the page called `name`. An empty page is dropped, unless it is the first.
+    fn put_page(&mut self, name: Key, page: Page) {
+        if let Some(old) = self.pages.remove(&name) {
+            self.deadlines.remove(&(old.deadline, name.clone()));
+        }
+        if page.deadline != u64::MAX {
+            self.deadlines.insert((page.deadline, name.clone()));
+        }
+        if !page.starts.is_empty() || name.is_empty() {
+            self.pages.insert(name, Arc::new(page));
+        }
+    }
+
+    /// Removes the items that `doomed` picks.
+    ///
+    /// With `expired_by`, it is shown only those that expire by then.
+    pub fn remove_where(
+        &mut self,
+        expired_by: Option<u64>,
+        mut doomed: impl FnMut(Item<'_>) -> bool,
+    ) {
+        let names: Vec<Key> = match expired_by {
+            None => self.pages.keys().cloned().collect(),
+            Some(now) => {
+                let due = self
+                    .deadlines
+                    .range((Unbounded, Excluded((now.saturating_add(1), Key::default()))));
+                due.map(|(_, name)| name.clone()).collect()
+            }
+        };
+        for name in names {
+            let due = |item: Item<'_>| expired_by.is_none_or(|now| item.deadline() <= now);
+            let page =
+                Page::new(self.pages[&name].items().filter(|&item| !(due(item) && doomed(item))));
+            self.put_page(name, page);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::super::key::{Entry, Extent};
+    use super::*;
+
+    #[test]
+    fn pages_agree_with_a_plain_map() {
+        let mut rng = rand_chacha::ChaCha20Rng::seed_from_u64(1);
+        let (mut pages, mut model) = (Pages::default(), BTreeMap::<Vec<u8>, u64>::new());
+        let mut scratch = Vec::new();
+        for step in 0..30_000u64 {
+            let number: usize = rng.random_range(0..1500u16).into();
+            let key =
+                number.to_string().repeat([1, 1, 1, 9, 1000][number % 5] * usize::from(number > 0));
+            let key = key.as_bytes();
+            let mut old = None;
+            if rng.random_bool(if step < 20_000 { 0.7 } else { 0.1 }) {
+                let expiry = rng.random_bool(0.3).then(|| step + rng.random_range(0..3000));
+                let item =
+                    Item::pack(&mut scratch, key, 0, Some(Entry { extent: Extent::EMPTY, expiry }));
+                pages.set(key, Some(item), |item| old = Some(item.deadline()));
+                assert_eq!(old, model.insert(key.to_vec(), expiry.unwrap_or(u64::MAX)));
+            } else {
+                pages.set(key, None, |item| old = Some(item.deadline()));
+                assert_eq!(old, model.remove(key));
+            }
+            assert_eq!(pages.get(key).map(Item::deadline), model.get(key).copied());
+            if step % 200 == 0 {
+                pages.remove_where(Some(step), |_| true);
+                model.retain(|_, expiry| *expiry > step);
+                assert!(pages.iter(None).map(Item::key).eq(model.keys()));
+                assert!(
+                    pages.iter(Some(key)).map(Item::key).eq(model.keys().filter(|k| &k[..] > key))
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Write sets that are stored over several epochs, and then published by one commit.
+
+use std::collections::HashMap;
+
+use tacit_oram::BlockId;
+
+use super::change::{Change, StageId};
+use super::directory::Tally;
+use super::key::{Entry, Extent, Key};
+use super::{Effects, Hand, Records, Setback, Shape, Write};
+
+/// Writes that are in the store, where nothing sees them yet.
+pub struct Stage {
+    pub id: StageId,
+    /// A transaction's writes, to compare with those of its next run. A bulk load keeps none.
+    writes: Option<HashMap<Key, Write>>,
+}
+
+impl Stage {
+    pub fn for_transaction(id: StageId) -> Self {
+        Self { id, writes: Some(HashMap::new()) }
+    }
+
+    pub fn for_load(id: StageId) -> Self {
+        Self { id, writes: None }
+    }
+
+    fn write(&self, key: &[u8]) -> Option<&Write> {
+        self.writes.as_ref()?.get(key)
+    }
+
+    pub fn has_key(&self, key: &[u8]) -> bool {
+        self.write(key).is_some()
+    }
+
+    /// Whether exactly this write is staged.
+    pub fn holds(&self, key: &[u8], write: &Write) -> bool {
+        match (self.write(key), write) {
+            // Spares the comparison of a large value with itself.
+            (Some(Write::Value { value: a, expiry: x }), Write::Value { value: b, expiry: y }) => {
+                x == y && (std::ptr::eq(&a[..], &b[..]) || a == b)
+            }
+            (staged, write) => staged == Some(write),
+        }
+    }
+
+    /// Whether `effects` writes every key that is staged.
+    pub fn is_within(&self, effects: &Effects) -> bool {
+        let written =
+            |key: &Key| effects.touches.get(key).is_some_and(|touch| touch.write.is_some());
+        self.writes.iter().flat_map(HashMap::keys).all(written)
+    }
+}
+
+/// A write on its way into a stage.
+pub struct Put {
+    pub key: Key,
+    pub write: Write,
+    /// The blocks of a long value that are written so far.
+    pub chain: Vec<BlockId>,
+}
+
+impl Records {
+    /// The space that a stage took for a key's value.
+    pub(super) fn owned_by(&self, stage: &Stage, key: &[u8]) -> Option<Extent> {
+        let entry = self.directory.staged_item(stage.id, key)?.entry()?;
+        (!matches!(stage.write(key), Some(Write::Stored { .. }))).then_some(entry.extent)
+    }
+
+    /// Writes the next `blocks` of a long value.
+    pub fn stage_blocks(
+        &mut self,
+        put: &mut Put,
+        blocks: usize,
+        hand: &mut Hand,
+    ) -> Result<(), Setback> {
+        let Write::Value { value, .. } = &put.write else { return Ok(()) };
+        let first = put.chain.len();
+        let claimed = (0..blocks)
+            .try_for_each(|_| hand.claim_block(&mut self.space).map(|block| put.chain.push(block)));
+        hand.write_chain(self, &put.chain, first, value);
+        claimed
+    }
+
+    /// Adds a put to the stage. A long value's blocks must all be written.
+    pub fn stage_put(
+        &mut self,
+        stage: &mut Stage,
+        put: &mut Put,
+        hand: &mut Hand,
+        hint: Option<BlockId>,
+    ) -> Result<(), Setback> {
+        let mut growth = Tally::default();
+        let is_new = self.directory.staged_item(stage.id, &put.key).is_none();
+        growth.staged(&put.key, self.directory.piece_of(&put.key), is_new.into());
+        if !self.directory.admits(&growth) {
+            return Err(Setback::Full);
+        }
+        let entry = match &put.write {
+            Write::Delete => None,
+            Write::Stored { entry, .. } => Some(*entry),
+            Write::Value { value, expiry } => {
+                let extent = match self.space.shape(value.len()) {
+                    Shape::Empty => Extent::EMPTY,
+                    Shape::Shared(_) => {
+                        let claim =
+                            hand.claim_record(&mut self.space, value.len(), [hint, None])?;
+                        let extent = claim.extent;
+                        hand.write_records(&self.space, &[(claim, value)]);
+                        extent
+                    }
+                    Shape::Chain(_) => {
+                        Extent { len: value.len() as u32, block: put.chain[0], tag: 0 }
+                    }
+                };
+                Some(Entry { extent, expiry: *expiry })
+            }
+        };
+        put.chain.clear();
+        if let Some(earlier) = self.owned_by(stage, &put.key) {
+            self.space.mark(earlier, false);
+        }
+        self.record_put(Some(stage.id), &put.key, entry);
+        if let Some(writes) = &mut stage.writes {
+            writes.insert(put.key.clone(), put.write.clone());
+        }
+        Ok(())
+    }
+
+    /// Frees all that a stage took. The log need not say so: it will never be published.
+    pub fn abandon(&mut self, stage: &Stage) {
+        let staged = self.directory.staged(stage.id);
+        let owned: Vec<Extent> =
+            staged.filter_map(|item| self.owned_by(stage, item.key())).collect();
+        owned.into_iter().for_each(|extent| self.space.mark(extent, false));
+        self.directory.end_stage(stage.id, false, |_| true);
+    }
+
+    /// Publishes a bulk load.
+    pub fn publish(&mut self, stage: &Stage) -> Result<(), Setback> {
+        let mut growth = Tally::default();
+        for item in self.directory.staged(stage.id) {
+            let added = i64::from(item.entry().is_some())
+                - i64::from(self.directory.get(item.key()).is_some());
+            growth.live(item.key(), item.piece(), added);
+            growth.staged(item.key(), item.piece(), -1);
+        }
+        if !self.directory.admits(&growth) {
+            return Err(Setback::Full);
+        }
+        for item in self.directory.staged(stage.id) {
+            self.space.mark(
+                self.directory.get(item.key()).map_or(Extent::EMPTY, |old| old.extent),
+                false,
+            );
+            self.versions.replaced(item.key(), None);
+        }
+        self.record(Change::Publish(stage.id));
+        Ok(())
+    }
+}

@@ -1,0 +1,110 @@
+//! The versions of the records that some transaction still depends on.
+//!
+//! A record has a version only while a watch or an unfinished transaction holds it, so the rest
+//! cost no memory. What is cached follows from the workload alone, never from the forest.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::key::Key;
+
+/// A record's current version.
+#[derive(Default)]
+pub struct Version {
+    /// Counts the changes since someone began to hold it.
+    pub number: u64,
+    /// The value, where it is known and someone wants it.
+    pub value: Option<Bytes>,
+}
+
+pub type Held = Arc<Mutex<Version>>;
+
+/// Versions by key, each for as long as it is held.
+#[derive(Default)]
+pub struct Table {
+    versions: HashMap<Key, Weak<Mutex<Version>>>,
+    prune_at: usize,
+}
+
+impl Table {
+    pub fn hold(&mut self, key: &Key) -> Held {
+        if self.versions.len() >= self.prune_at {
+            self.prune();
+        }
+        self.get(key).unwrap_or_else(|| {
+            let held = Held::default();
+            self.versions.insert(key.clone(), Arc::downgrade(&held));
+            held
+        })
+    }
+
+    pub fn prune(&mut self) {
+        self.versions.retain(|_, version| version.strong_count() > 0);
+        self.versions.shrink_to(2 * self.versions.len());
+        self.prune_at = 2 * self.versions.len() + 64;
+    }
+
+    pub fn get(&self, key: &[u8]) -> Option<Held> {
+        self.versions.get(key)?.upgrade()
+    }
+
+    fn bump(&self, key: &[u8], value: Option<&Bytes>) {
+        if let Some(held) = self.get(key) {
+            let mut version = held.lock();
+            *version = Version { number: version.number + 1, value: value.cloned() };
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Versions {
+    /// Counts every change to a watched key.
+    watched: Table,
+    /// The values that unfinished transactions have read, kept current by every writer.
+    pub values: Table,
+}
+
+impl Versions {
+    /// A key's expiry changed.
+    pub fn touched(&self, key: &[u8]) {
+        self.watched.bump(key, None);
+    }
+
+    /// A key's value changed, to `value` if that is known.
+    pub fn replaced(&self, key: &[u8], value: Option<&Bytes>) {
+        self.touched(key);
+        self.values.bump(key, value);
+    }
+
+    pub fn watch(&mut self, key: &Key, watch: &Watch) {
+        let held = self.watched.hold(key);
+        let number = held.lock().number;
+        watch.0.lock().seen.entry(key.clone()).or_insert((held, number));
+    }
+}
+
+#[derive(Default)]
+struct Watched {
+    seen: HashMap<Key, (Held, u64)>,
+    spoiled: bool,
+}
+
+/// The versions of some keys as a client saw them. Drop it to stop watching.
+#[derive(Clone, Default)]
+pub struct Watch(Arc<Mutex<Watched>>);
+
+impl Watch {
+    /// Whether any watched key has changed or expired since it was added.
+    pub fn is_broken(&self) -> bool {
+        let watched = self.0.lock();
+        watched.spoiled || watched.seen.values().any(|(held, seen)| held.lock().number != *seen)
+    }
+
+    /// Makes the watch count as broken, for when a key could not be added to it.
+    pub fn spoil(&self) {
+        self.0.lock().spoiled = true;
+    }
+}

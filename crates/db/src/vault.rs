@@ -1,0 +1,183 @@
+//! Making, finding and opening a store.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rand::RngExt;
+use tacit_log::header::{self, Header};
+use tacit_log::{Appender, Home, Keys, MasterKey, Salt, StoreId, decode, encode};
+use tacit_store::{Location, Meter, Observed, Retrying, Store};
+
+use crate::io::{self, Driver, Identity, Snapshot};
+use crate::settings::Layout;
+use crate::{Db, Error, Result, Settings};
+
+/// How long a transaction waits for a store that makes no progress. Redis clients resend after 5 s.
+const PATIENCE_MS: u64 = 3_500;
+const LONG_PATIENCE_MS: u64 = 120_000;
+
+/// A store's settings and shape.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Info {
+    /// The store's random id.
+    pub id: String,
+    /// The file with its key. Without that file the data is lost.
+    pub key_path: PathBuf,
+    /// Whether this machine had a pin. Without one it cannot rule out a rollback.
+    pub pinned: bool,
+    /// The bytes of blocks.
+    pub capacity: u64,
+    /// The bytes in a block.
+    pub block_size: u32,
+    /// The memory that the geometry was chosen for.
+    pub memory: u64,
+    /// The byte budget of the key directory.
+    pub directory_budget: u64,
+    /// The trees in the forest.
+    pub trees: u32,
+    /// The children of each inner bucket.
+    pub arity: u32,
+    /// The levels of a tree, and so the range reads in an access.
+    pub levels: u32,
+    /// The accesses from one eviction to the next.
+    pub accesses_per_eviction: u32,
+    /// The number of buckets.
+    pub buckets: u64,
+    /// The bytes that they take in the store, once all are written.
+    pub bucket_bytes: u64,
+}
+
+/// The place of a store, and the trusted folder with its key and pin.
+///
+/// Every method blocks.
+pub struct Vault {
+    location: Location,
+    /// The one spelling of the location that the trusted folder remembers.
+    place: String,
+    home: Home,
+    store: Arc<dyn Store>,
+}
+
+impl Vault {
+    /// Names a store, which need not exist yet.
+    pub fn new(location: Location, home: Home) -> Result<Self> {
+        if location.contains(home.path()) {
+            return Err(Error::Settings(format!(
+                "the folder for keys, {}, is inside the store, where the provider could read \
+                 them. Choose another store or another TACIT_HOME",
+                home.path().display()
+            )));
+        }
+        let store = Arc::new(Retrying(location.connect()?));
+        Ok(Self { place: location.canonical(), location, home, store })
+    }
+
+    /// Makes a new store and its key. Fails if there is a store already.
+    pub fn init(&self, settings: &Settings) -> Result<Info> {
+        let (layout, name) = (Layout::new(settings)?, self.location.to_string());
+        if header::read(&*self.store)?.is_some() {
+            return Err(tacit_log::Error::AlreadyStore(name).into());
+        }
+        self.location.prepare()?;
+        header::check_empty(&*self.store, &name)?;
+        let mut rng = io::system_rng()?;
+        header::probe(&*self.store, Salt::fresh(&mut rng))?;
+        // The key is durable before anything that needs it.
+        let (id, key) = (StoreId(rng.random()), MasterKey::generate(&mut rng));
+        self.home.add_store(id, &key)?;
+        header::write(&*self.store, &Keys::new(id, &key), &encode(&layout), &name)?;
+        self.home.remember(&self.place, id)?;
+        Ok(self.info(id, &layout, true))
+    }
+
+    /// Makes a store unless there is one, and returns whether it did.
+    ///
+    /// Fails where this machine has seen a store that is now gone: a volume that is not mounted
+    /// must not pass for an empty database.
+    pub fn create_if_new(&self, settings: &Settings) -> Result<bool> {
+        match self.header() {
+            Err(Error::Log(tacit_log::Error::NoStore(_))) => self.init(settings).map(|_| true),
+            found => found.map(|_| false),
+        }
+    }
+
+    /// Becomes the store's one writer, and recovers from any crash.
+    pub fn open(&self) -> Result<Db> {
+        self.open_with(PATIENCE_MS)
+    }
+
+    /// The same, but transactions wait two minutes for a store that is not answering, not 3.5 s.
+    pub fn open_patiently(&self) -> Result<Db> {
+        self.open_with(LONG_PATIENCE_MS)
+    }
+
+    fn open_with(&self, patience_ms: u64) -> Result<Db> {
+        let (keys, layout) = self.unlock()?;
+        let lock = self.home.lock(keys.id())?;
+        let (identity, info) = self.identify(keys, layout)?;
+        let mut rng = io::system_rng()?;
+        header::probe(&*self.store, Salt::fresh(&mut rng))?;
+
+        let meter = Arc::new(Meter::default());
+        let log = Appender {
+            store: Arc::new(Observed::new(Arc::clone(&self.store), meter.clone())),
+            pinner: Arc::new(self.home.pin(identity.keys.id())),
+        };
+        let engine = io::take_over(&log, &identity, rng, patience_ms, io::clock)?;
+        // One worker for each eviction, one for the checkpoint and one for collection.
+        let workers = identity.layout.geometry.evictors as usize + 2;
+        Ok(Db::new(Driver::start(engine, log, meter, workers, lock)?, info))
+    }
+
+    /// Reads the store's last committed epoch. A server may be running meanwhile.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let (keys, layout) = self.unlock()?;
+        let (identity, info) = self.identify(keys, layout)?;
+        Snapshot::take(Arc::clone(&self.store), &identity, info, self.home.path().to_owned())
+    }
+
+    /// The store's header, and whether this machine has seen it here before.
+    fn header(&self) -> Result<(Header, bool)> {
+        let header = header::read(&*self.store)?;
+        let known = self.home.recognise(&self.place, header.as_ref().map(|header| header.id))?;
+        Ok((header.ok_or_else(|| tacit_log::Error::NoStore(self.location.to_string()))?, known))
+    }
+
+    fn unlock(&self) -> Result<(Keys, Layout)> {
+        let (header, known) = self.header()?;
+        let id = header.id;
+        let keys = Keys::new(id, &self.home.key(id)?);
+        let settings =
+            header.open(&keys).ok_or_else(|| tacit_log::Error::WrongKey(self.home.key_path(id)))?;
+        if !known {
+            self.home.remember(&self.place, id)?;
+        }
+        Ok((keys, decode(&settings, "the header")?))
+    }
+
+    fn identify(&self, keys: Keys, layout: Layout) -> Result<(Identity, Info)> {
+        let pin = self.home.pin(keys.id()).load()?;
+        let info = self.info(keys.id(), &layout, pin.is_some());
+        Ok((Identity { keys: Arc::new(keys), layout, pin }, info))
+    }
+
+    fn info(&self, id: StoreId, layout: &Layout, pinned: bool) -> Info {
+        let geometry = &layout.geometry;
+        Info {
+            id: id.to_string(),
+            key_path: self.home.key_path(id),
+            pinned,
+            capacity: u64::from(geometry.blocks) * u64::from(geometry.block_size),
+            block_size: geometry.block_size,
+            memory: layout.memory,
+            directory_budget: layout.directory_budget,
+            trees: geometry.trees.len() as u32,
+            arity: geometry.trees[0].arity,
+            levels: geometry.trees[0].levels.len() as u32,
+            accesses_per_eviction: geometry.period,
+            buckets: geometry.trees.iter().map(|tree| tree.nodes() as u64).sum(),
+            bucket_bytes: geometry.stored_bytes(),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! What can go wrong with a store, its key or its pin.
+
+use std::path::{Path, PathBuf};
+
+/// Why a store cannot be opened or written.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A request to the store failed.
+    #[error(transparent)]
+    Store(tacit_store::Error),
+    /// Something in the store is missing or is not what was written.
+    #[error(
+        "the store is damaged or was tampered with: {0}. No wrong data was served. Put the \
+         store's objects back as they were"
+    )]
+    Damaged(String),
+    /// The store shows an older or different history than this machine has seen.
+    #[error(
+        "the store was rolled back or forked: this machine saw record {pinned} of its log, and \
+         the store {found}. Put the current store back. To accept the loss instead, see \
+         \"Rollback\" in docs/security.md"
+    )]
+    RolledBack {
+        /// The last record that this machine saw.
+        pinned: u64,
+        /// What the store shows.
+        found: String,
+    },
+    /// Another writer has taken the log over.
+    #[error("another server has taken this store over, and has all that was acknowledged here")]
+    Fenced,
+    /// Another writer kept moving the log while this one tried to catch up.
+    #[error("another server is writing to this store. Stop it, or try again")]
+    Contended,
+    /// A process on this machine holds the store.
+    #[error(
+        "another tacit process on this machine is already serving this store. Stop it first, or \
+         send it the commands with a Redis client"
+    )]
+    Locked,
+    /// There is no store at the location.
+    #[error(
+        "there is no store at {0}. Check the name, or make one with `tacit init` or `--create`"
+    )]
+    NoStore(String),
+    /// A store exists where one was to be made.
+    #[error("there is already a store at {0}. It was left as it is")]
+    AlreadyStore(String),
+    /// The location holds files under a store's names, but no header.
+    #[error(
+        "{location} holds {name} but no store header, so it is a damaged store or something \
+         else. It was left as it is. Put the object `store` back, or choose an empty place"
+    )]
+    NotEmpty {
+        /// The place.
+        location: String,
+        /// One thing that it holds.
+        name: String,
+    },
+    /// The store that this machine knew at the location is gone.
+    #[error(
+        "{location} held store {id}, which is now missing. Check that the storage is mounted and \
+         intact. To start anew there, run `tacit init`"
+    )]
+    Vanished {
+        /// The place.
+        location: String,
+        /// The store that was there.
+        id: String,
+    },
+    /// The location holds another store than this machine knew there.
+    #[error(
+        "{location} held store {id}, but now holds a different store. If you replaced it \
+         yourself, delete {} and try again", memory.display()
+    )]
+    Replaced {
+        /// The place.
+        location: String,
+        /// The store that was there.
+        id: String,
+        /// The file that remembers this.
+        memory: PathBuf,
+    },
+    /// This machine has no key for the store.
+    #[error(
+        "the key to this store is missing: there is no {}. Copy it from the machine that made \
+         the store, or set TACIT_HOME to the folder that has it", .0.display()
+    )]
+    NoKey(PathBuf),
+    /// The key does not open the store's header.
+    #[error(
+        "the key in {} does not open this store: it is the wrong key, or the store's header was \
+         tampered with. Nothing was changed", .0.display()
+    )]
+    WrongKey(PathBuf),
+    /// The store was written in a format that this build does not know.
+    #[error(
+        "the store has format version {0}, which this build cannot read: it is damaged, or needs \
+         a newer Tacit"
+    )]
+    Format(u16),
+    /// The trusted folder cannot be used.
+    #[error("{0}")]
+    Home(String),
+}
+
+/// The result of work on a store's log.
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    /// `what` passed its seal, but does not have the layout that it should.
+    pub fn malformed(what: &str) -> Self {
+        Self::Damaged(format!("{what} is malformed"))
+    }
+
+    /// `what` is not what was sealed.
+    pub fn forged(what: &str) -> Self {
+        Self::Damaged(format!("{what} fails authentication"))
+    }
+
+    /// A file in the trusted folder cannot be used.
+    pub fn local(action: &str, path: &Path, error: &std::io::Error) -> Self {
+        Self::Home(format!("cannot {action} {}: {error}", path.display()))
+    }
+}
+
+impl From<tacit_store::Error> for Error {
+    fn from(error: tacit_store::Error) -> Self {
+        match error {
+            tacit_store::Error::NotFound(name) => Self::Damaged(format!("{name} is missing")),
+            tacit_store::Error::Damaged(what) => Self::Damaged(what),
+            error => Self::Store(error),
+        }
+    }
+}

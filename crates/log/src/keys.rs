@@ -1,0 +1,228 @@
+//! Sealing: AES-256-GCM under a key of each object's own.
+
+use std::fmt;
+
+use aws_lc_rs::{aead, hkdf};
+use borsh::{BorshDeserialize, BorshSerialize};
+use rand::{CryptoRng, RngExt};
+use zeroize::Zeroizing;
+
+use crate::{Error, Result};
+
+pub(crate) const MAGIC: &[u8; 3] = b"TCT";
+pub(crate) const FORMAT_VERSION: u16 = 1;
+const KEY_GENERATION: u16 = 0;
+
+/// The length of the clear start of every object: magic, kind, version, key generation and salt.
+pub const PREFIX_BYTES: usize = 24;
+/// What a seal adds to a slot.
+pub const TAG_BYTES: usize = 16;
+
+/// A store's random, public name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StoreId(pub [u8; 16]);
+
+impl fmt::Display for StoreId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+/// The secret that every other key derives from.
+pub struct MasterKey(pub(crate) Zeroizing<[u8; 32]>);
+
+impl MasterKey {
+    /// Draws a new key.
+    pub fn generate(rng: &mut impl CryptoRng) -> Self {
+        let mut key = Zeroizing::new([0; 32]);
+        rng.fill_bytes(&mut *key);
+        Self(key)
+    }
+}
+
+/// The random, public value that gives one object its own key. Never seal two contents under one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Salt(pub [u8; 16]);
+
+impl Salt {
+    /// Draws a fresh salt.
+    pub fn fresh(rng: &mut impl CryptoRng) -> Self {
+        Self(rng.random())
+    }
+
+    pub(crate) fn of(object: &[u8]) -> Option<Self> {
+        object.first_chunk::<PREFIX_BYTES>()?.last_chunk().copied().map(Self)
+    }
+}
+
+/// What an object is. An object of one kind never opens as another.
+#[derive(Clone, Copy, Debug)]
+#[repr(u8)]
+pub enum Kind {
+    /// The store's header.
+    Header = b'H',
+    /// A record of the log.
+    Record = b'R',
+    /// A floor.
+    Floor = b'F',
+    /// A run of small records.
+    Pack = b'K',
+    /// A bucket.
+    Bucket = b'B',
+    /// A piece of a checkpoint.
+    Piece = b'P',
+}
+
+impl Kind {
+    pub(crate) fn prefix(self, salt: Salt) -> [u8; PREFIX_BYTES] {
+        let mut prefix = [0; PREFIX_BYTES];
+        prefix[..3].copy_from_slice(MAGIC);
+        prefix[3] = self as u8;
+        prefix[4..6].copy_from_slice(&FORMAT_VERSION.to_le_bytes());
+        prefix[6..8].copy_from_slice(&KEY_GENERATION.to_le_bytes());
+        prefix[8..].copy_from_slice(&salt.0);
+        prefix
+    }
+}
+
+/// The keys of one store.
+pub struct Keys {
+    id: StoreId,
+    root: hkdf::Prk,
+}
+
+impl Keys {
+    /// Derives a store's keys from its master key.
+    pub fn new(id: StoreId, master: &MasterKey) -> Self {
+        Self { id, root: hkdf::Salt::new(hkdf::HKDF_SHA256, &id.0).extract(&*master.0) }
+    }
+
+    /// The store that these keys belong to.
+    pub fn id(&self) -> StoreId {
+        self.id
+    }
+
+    /// A secret for one `purpose`, which depends on nothing else but the master key and `salt`.
+    pub fn derive(&self, purpose: &str, salt: &[u8]) -> Zeroizing<[u8; 32]> {
+        let mut secret = Zeroizing::new([0; 32]);
+        self.root
+            .expand(&[purpose.as_bytes(), &[0], salt], hkdf::HKDF_SHA256)
+            .and_then(|output| output.fill(&mut *secret))
+            .expect("HKDF-SHA-256 yields 32 bytes");
+        secret
+    }
+
+    /// The key of the object with this salt.
+    pub fn object(&self, kind: Kind, salt: Salt) -> ObjectKey {
+        let prefix = kind.prefix(salt);
+        let key = aead::UnboundKey::new(&aead::AES_256_GCM, &*self.derive("seal", &prefix));
+        ObjectKey { prefix, key: aead::LessSafeKey::new(key.expect("AES-256 takes 32 bytes")) }
+    }
+
+    /// Seals what `write` appends to a buffer as one object, bound to `context`.
+    pub fn seal(
+        &self,
+        kind: Kind,
+        salt: Salt,
+        context: &[u8],
+        write: impl FnOnce(&mut Vec<u8>),
+    ) -> Vec<u8> {
+        let key = self.object(kind, salt);
+        let mut object = key.prefix.to_vec();
+        write(&mut object);
+        object.extend_from_slice(&[0; TAG_BYTES]);
+        key.seal(0, context, &mut object[PREFIX_BYTES..]);
+        object
+    }
+
+    /// Opens in place what [`Keys::seal`] made. `what` names the object in an error.
+    pub fn open<'a>(
+        &self,
+        kind: Kind,
+        context: &[u8],
+        object: &'a mut [u8],
+        what: &str,
+    ) -> Result<&'a [u8]> {
+        let opened = Salt::of(object).and_then(|salt| {
+            let key = self.object(kind, salt);
+            key.open(0, context, key.body(object)?)
+        });
+        opened.ok_or_else(|| Error::forged(what))
+    }
+}
+
+/// Seals and opens the slots of one object. A slot's number is its nonce.
+pub struct ObjectKey {
+    prefix: [u8; PREFIX_BYTES],
+    key: aead::LessSafeKey,
+}
+
+fn nonce(slot: u32) -> aead::Nonce {
+    let mut nonce = [0; aead::NONCE_LEN];
+    nonce[..4].copy_from_slice(&slot.to_le_bytes());
+    aead::Nonce::assume_unique_for_key(nonce)
+}
+
+impl ObjectKey {
+    /// The bytes that the object starts with.
+    pub fn prefix(&self) -> &[u8; PREFIX_BYTES] {
+        &self.prefix
+    }
+
+    /// What follows the prefix, if `object` starts with the right one.
+    pub fn body<'a>(&self, object: &'a mut [u8]) -> Option<&'a mut [u8]> {
+        let (prefix, body) = object.split_first_chunk_mut()?;
+        (*prefix == self.prefix).then_some(body)
+    }
+
+    /// Seals `bytes` in place. Their last [`TAG_BYTES`] are room for the tag.
+    pub fn seal(&self, slot: u32, context: &[u8], bytes: &mut [u8]) {
+        let (text, room) = bytes.split_at_mut(bytes.len() - TAG_BYTES);
+        let tag = self.key.seal_in_place_separate_tag(nonce(slot), aead::Aad::from(context), text);
+        room.copy_from_slice(tag.expect("an object is shorter than GCM's limit").as_ref());
+    }
+
+    /// Opens `bytes` in place, or returns `None` if they are not what was sealed in this slot.
+    pub fn open<'a>(&self, slot: u32, context: &[u8], bytes: &'a mut [u8]) -> Option<&'a [u8]> {
+        let opened = self.key.open_in_place(nonce(slot), aead::Aad::from(context), bytes);
+        opened.ok().map(|text| &*text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn keys(id: u8, key: u8) -> Keys {
+        Keys::new(StoreId([id; 16]), &MasterKey(Zeroizing::new([key; 32])))
+    }
+
+    #[test]
+    fn an_object_opens_only_whole_and_in_its_own_place() {
+        let sealed =
+            keys(1, 1).seal(Kind::Floor, Salt([3; 16]), b"here", |out| out.extend(b"text"));
+        let open = |keys: Keys, kind, context: &[u8], mut object: Vec<u8>| {
+            keys.open(kind, context, &mut object, "it").map(<[u8]>::to_vec).ok()
+        };
+        assert_eq!(open(keys(1, 1), Kind::Floor, b"here", sealed.clone()).unwrap(), b"text");
+        assert_eq!(open(keys(2, 1), Kind::Floor, b"here", sealed.clone()), None);
+        assert_eq!(open(keys(1, 2), Kind::Floor, b"here", sealed.clone()), None);
+        assert_eq!(open(keys(1, 1), Kind::Piece, b"here", sealed.clone()), None);
+        assert_eq!(open(keys(1, 1), Kind::Floor, b"there", sealed.clone()), None);
+        for at in 0..sealed.len() {
+            let mut flipped = sealed.clone();
+            flipped[at] ^= 1;
+            assert_eq!(open(keys(1, 1), Kind::Floor, b"here", flipped), None);
+            assert_eq!(open(keys(1, 1), Kind::Floor, b"here", sealed[..at].to_vec()), None);
+        }
+    }
+
+    #[test]
+    fn a_slot_opens_only_under_its_own_number() {
+        let key = keys(1, 1).object(Kind::Bucket, Salt([3; 16]));
+        let mut slot = [7; 40];
+        key.seal(5, b"", &mut slot);
+        assert_eq!(key.open(6, b"", &mut slot.clone()), None);
+        assert_eq!(key.open(5, b"", &mut slot), Some(&[7; 24][..]));
+    }
+}

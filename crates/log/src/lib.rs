@@ -1,0 +1,47 @@
+//! Keys, sealing, and the chained log that is the store's one source of truth.
+//!
+//! [`Keys`] and [`Chain`] do no I/O. [`Replay`] reads a log, [`Appender`] adds to it, and a
+//! [`Collection`] deletes what the log has retired. [`Home`] is the trusted local folder.
+
+mod append;
+mod chain;
+mod collect;
+mod error;
+mod floor;
+pub mod header;
+mod hold;
+mod home;
+mod keys;
+mod object;
+mod pack;
+mod pin;
+mod replay;
+
+pub use append::{Appender, Durable};
+pub use chain::{Chain, Entry, Mark, SealedRecord};
+pub use collect::{Collection, Garbage};
+pub use error::{Error, Result};
+pub use floor::Floor;
+pub use hold::Hold;
+pub use home::{Home, WriterLock};
+pub use keys::{Keys, Kind, MasterKey, ObjectKey, PREFIX_BYTES, Salt, StoreId, TAG_BYTES};
+pub use object::{BUCKETS, ObjectId, PIECES};
+pub use pack::{Pack, Packer};
+pub use pin::{Pin, PinFile, Pinner};
+pub use replay::Replay;
+
+/// Encodes a value in the layout that `docs/format.md` describes.
+pub fn encode(value: &impl borsh::BorshSerialize) -> Vec<u8> {
+    borsh::to_vec(value).expect("writing to memory cannot fail")
+}
+
+/// Decodes the whole of `bytes`, which `what` names in an error.
+pub fn decode<T: borsh::BorshDeserialize>(bytes: &[u8], what: &str) -> Result<T> {
+    borsh::from_slice(bytes).map_err(|_| Error::malformed(what))
+}
+
+/// Reads the hexadecimal fields of a name of the form `folder/a-b-c`.
+fn name_fields<const N: usize>(name: &str) -> Option<[u128; N]> {
+    let fields = name.split_once('/')?.1.split('-').map(|f| u128::from_str_radix(f, 16).ok());
+    fields.collect::<Option<Vec<_>>>()?.try_into().ok()
+}

@@ -1,0 +1,111 @@
+//! Packs: copies of runs of small records, so that recovery needs few requests.
+//!
+//! The records themselves stay until the floor passes them, since a gap above the floor would let
+//! a slow writer put a fence there. The chain authenticates a pack's contents.
+
+use bytes::Bytes;
+use tacit_store::Store;
+
+use crate::{Error, Kind, PREFIX_BYTES, Result, Salt, SealedRecord, decode, encode, name_fields};
+
+const FOLDER: &str = "pack";
+/// A run ends at this many records or bytes.
+const RUN_RECORDS: usize = 1024;
+const RUN_BYTES: usize = 2 << 20;
+/// A run with fewer records is of large ones, which are cheap to fetch as they are.
+const WORTH_PACKING: usize = 32;
+
+/// The first and last record in a pack.
+#[derive(Clone, Copy)]
+pub(crate) struct PackName {
+    pub first: u64,
+    pub last: u64,
+}
+
+impl PackName {
+    pub fn name(self) -> String {
+        format!("{FOLDER}/{:016x}-{:016x}", self.first, self.last)
+    }
+}
+
+/// The packs in a store, by first record.
+pub(crate) fn list(store: &dyn Store) -> Result<Vec<PackName>> {
+    let parse = |name: &String| {
+        let [first, last] = name_fields(name)?;
+        Some(PackName { first: first.try_into().ok()?, last: last.try_into().ok()? })
+    };
+    Ok(store.list(FOLDER)?.iter().filter_map(parse).collect())
+}
+
+fn prefix() -> [u8; PREFIX_BYTES] {
+    Kind::Pack.prefix(Salt([0; 16]))
+}
+
+pub(crate) fn unpack(name: PackName, object: &[u8]) -> Result<Vec<Bytes>> {
+    let malformed = || Error::malformed(&name.name());
+    let body = object.strip_prefix(&prefix()).ok_or_else(malformed)?;
+    let records: Vec<Vec<u8>> = decode(body, &name.name())?;
+    if name.first.checked_add(records.len() as u64) != name.last.checked_add(1) {
+        return Err(malformed());
+    }
+    Ok(records.into_iter().map(Bytes::from).collect())
+}
+
+/// A run of durable records that is ready to be written as one object.
+pub struct Pack {
+    name: PackName,
+    records: Vec<Bytes>,
+}
+
+impl Pack {
+    pub(crate) fn write(&self, store: &dyn Store) -> Result<()> {
+        let records: Vec<&[u8]> = self.records.iter().map(AsRef::as_ref).collect();
+        let object = [&prefix()[..], &encode(&records)].concat();
+        Ok(store.create_once(&self.name.name(), object.into())?)
+    }
+}
+
+/// Cuts the log into runs, by the count and size of its records alone.
+#[derive(Default)]
+pub struct Packer {
+    enabled: bool,
+    run: Vec<Bytes>,
+    bytes: usize,
+    ready: Vec<Pack>,
+}
+
+impl Packer {
+    pub(crate) fn new(store: &dyn Store) -> Self {
+        Self { enabled: store.has_object_per_record(), ..Self::default() }
+    }
+
+    /// Adds the next record, once it is durable.
+    pub fn push(&mut self, record: &SealedRecord) {
+        self.add(record.mark().number, record.bytes.clone());
+    }
+
+    pub(crate) fn add(&mut self, number: u64, record: Bytes) {
+        if !self.enabled {
+            return;
+        }
+        self.bytes += record.len();
+        self.run.push(record);
+        if self.run.len() >= RUN_RECORDS || self.bytes >= RUN_BYTES {
+            let records = self.restart();
+            if records.len() >= WORTH_PACKING {
+                let name = PackName { first: number + 1 - records.len() as u64, last: number };
+                self.ready.push(Pack { name, records });
+            }
+        }
+    }
+
+    pub(crate) fn restart(&mut self) -> Vec<Bytes> {
+        self.bytes = 0;
+        std::mem::take(&mut self.run)
+    }
+
+    /// The packs that are ready.
+    pub fn take(&mut self) -> Vec<Pack> {
+        std::mem::take(&mut self.ready)
+    }
+}

@@ -1,0 +1,114 @@
+//! Reading a log from its highest floor to its end.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tacit_store::Store;
+
+use crate::floor::{self, FloorName};
+use crate::pack::{self, PackName};
+use crate::{Chain, Entry, Error, Floor, Keys, Mark, Packer, Result};
+
+/// Packs fetched at once.
+const PARALLEL_PACKS: usize = 16;
+
+/// A reader that follows the chain, and verifies each record.
+pub struct Replay<'a> {
+    store: &'a dyn Store,
+    chain: Chain,
+    floor: Mark,
+    packs: Vec<PackName>,
+    fetched: VecDeque<Bytes>,
+    /// Whether `fetched` came from packs.
+    packed: bool,
+    packer: Packer,
+}
+
+impl<'a> Replay<'a> {
+    /// The number of the record that the store's highest floor is at, or 0.
+    ///
+    /// If this changes while a replay fails, a live writer collected under it: start again.
+    pub fn floor_number(store: &dyn Store) -> Result<u64> {
+        Ok(floor::list(store)?.last().map_or(0, |floor| floor.at))
+    }
+
+    /// Starts at the highest floor, and returns that too.
+    pub fn start(store: &'a dyn Store, keys: Arc<Keys>) -> Result<(Self, Floor)> {
+        let read = |name: FloorName| Floor::read(store, &keys, name);
+        let floor = floor::list(store)?.pop().map(read).transpose()?.unwrap_or_default();
+        let fences = floor.fences.iter().filter(|fence| fence.number <= floor.start.number);
+        let replay = Self {
+            store,
+            chain: Chain::new(keys, floor.start, fences.copied().collect()),
+            floor: floor.at,
+            packs: pack::list(store)?,
+            fetched: VecDeque::new(),
+            packed: false,
+            packer: Packer::new(store),
+        };
+        Ok((replay, floor))
+    }
+
+    /// The chain as far as it has been read.
+    pub fn chain(&self) -> &Chain {
+        &self.chain
+    }
+
+    /// Reads the next record, or returns `None` at the end of the log.
+    pub fn read(&mut self) -> Result<Option<(Mark, Entry)>> {
+        let number = self.chain.tail().number + 1;
+        if self.fetched.is_empty() {
+            self.fetch(number)?;
+        }
+        let Some(record) = self.fetched.pop_front() else {
+            // A record that is absent may have been collected, and not be the end at all.
+            if number <= Self::floor_number(self.store)?.max(self.floor.number) {
+                return Err(Error::Damaged(format!("record {number} of the log is missing")));
+            }
+            return Ok(None);
+        };
+        let entry = self.chain.open(&record)?;
+        if number == self.floor.number && self.chain.tail() != self.floor {
+            return Err(Error::Damaged("the floor belongs to another history".to_owned()));
+        }
+        if self.packed {
+            self.packer.restart();
+        } else {
+            self.packer.add(number, record);
+        }
+        Ok(Some((self.chain.tail(), entry)))
+    }
+
+    fn fetch(&mut self, from: u64) -> Result<()> {
+        self.packs.retain(|pack| pack.last >= from);
+        let mut next = from;
+        let mut run = Vec::new();
+        for &pack in &self.packs {
+            if pack.first > next || run.len() == PARALLEL_PACKS {
+                break;
+            }
+            if pack.last >= next {
+                run.push((pack, (next - pack.first) as usize));
+                next = pack.last.saturating_add(1);
+            }
+        }
+        self.packed = !run.is_empty();
+        if !self.packed {
+            let unpacked =
+                self.packs.first().map_or(usize::MAX, |pack| (pack.first - from) as usize);
+            self.fetched = self.store.records(from, unpacked)?.into();
+            return Ok(());
+        }
+        let names: Vec<String> = run.iter().map(|(pack, _)| pack.name()).collect();
+        for ((pack, seen), object) in run.into_iter().zip(self.store.get_all(&names)?) {
+            self.fetched.extend(pack::unpack(pack, &object)?.into_iter().skip(seen));
+        }
+        Ok(())
+    }
+
+    /// The packer, holding the records that no pack has yet.
+    pub fn into_packer(self) -> Packer {
+        self.packer
+    }
+}

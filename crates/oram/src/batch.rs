@@ -1,0 +1,65 @@
+//! The blocks that one epoch has in hand.
+
+use crate::{BlockId, Map};
+
+/// The blocks that an epoch read or writes blind. Its commit writes them all back.
+#[derive(Default)]
+pub struct Batch {
+    pub(crate) slots: usize,
+    block_size: usize,
+    blocks: Vec<BlockId>,
+    indices: Map<BlockId, usize>,
+    data: Vec<u8>,
+}
+
+impl Batch {
+    pub(crate) fn new(slots: usize, block_size: usize) -> Self {
+        let mut batch = Self { slots, block_size, ..Self::default() };
+        batch.indices.reserve(slots);
+        batch.data.reserve(slots * block_size);
+        batch
+    }
+
+    /// The blocks in hand, in the order that they came.
+    pub fn blocks(&self) -> &[BlockId] {
+        &self.blocks
+    }
+
+    /// A block's contents, if it is in hand.
+    pub fn get(&self, block: BlockId) -> Option<&[u8]> {
+        let at = self.indices.get(&block)? * self.block_size;
+        Some(&self.data[at..at + self.block_size])
+    }
+
+    /// A block's contents to change, if it is in hand.
+    pub fn get_mut(&mut self, block: BlockId) -> Option<&mut [u8]> {
+        let at = self.indices.get(&block)? * self.block_size;
+        Some(&mut self.data[at..at + self.block_size])
+    }
+
+    /// Every block in hand, with its contents.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (BlockId, &mut [u8])> {
+        self.blocks.iter().copied().zip(self.data.chunks_exact_mut(self.block_size))
+    }
+
+    /// Takes a block in hand as zeros, for a blind write in the slot of a padding access.
+    ///
+    /// # Panics
+    /// If the block is in hand already, or no slot is spare.
+    pub fn add(&mut self, block: BlockId) -> &mut [u8] {
+        assert!(self.blocks.len() < self.slots, "a commit has one slot for each access");
+        assert!(self.indices.insert(block, self.blocks.len()).is_none(), "a block is in hand once");
+        self.blocks.push(block);
+        let at = self.data.len();
+        self.data.resize(at + self.block_size, 0);
+        &mut self.data[at..]
+    }
+
+    /// Takes back the blind writes that were added since there were `len` blocks in hand.
+    pub fn truncate(&mut self, len: usize) {
+        for block in self.blocks.drain(len..) {
+            self.indices.remove(&block);
+        }
+        self.data.truncate(len * self.block_size);
+    }
+}

@@ -1,0 +1,62 @@
+//! The forest: Ring ORAM as many wide, shallow trees whose buckets are immutable objects.
+//!
+//! Nothing here does I/O, reads a clock or owns a generator. An epoch is [`Forest::plan`],
+//! [`Forest::reads`] once the intent is durable, [`Forest::fetch`] and [`Forest::commit`]. An
+//! eviction is [`Forest::start_eviction`], [`Eviction::run`] on any thread, and
+//! [`Forest::finish_eviction`]. Each step returns what the log must hold to repeat it.
+//!
+//! No call reveals a label, or whether a block is in the stash.
+
+mod access;
+mod batch;
+mod bucket;
+mod derive;
+mod eviction;
+mod forest;
+mod geometry;
+mod position;
+mod recovery;
+#[cfg(test)]
+mod tests;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+pub use access::{Commit, Intent, Opened, Reads};
+pub use batch::Batch;
+pub use bucket::BucketFile;
+pub use derive::Demand;
+pub use eviction::{Evicted, Eviction, EvictionNote};
+pub use forest::Forest;
+pub use geometry::{Geometry, Level, Tree};
+pub use recovery::{Found, Head};
+
+/// A block's secret address: its index among all the blocks.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]
+pub struct BlockId(pub u32);
+
+impl BlockId {
+    /// Stands for no block, in a dummy slot or a padding access.
+    const NONE: Self = Self(u32::MAX);
+
+    /// The block's index.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Why the forest cannot go on.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// What the store returned is not what was written.
+    #[error(transparent)]
+    Log(#[from] tacit_log::Error),
+    /// A bucket ran out of slots, which has a chance below 2^-80.
+    #[error("a bucket ran out of {0} slots. No data is lost: export it to a new store")]
+    BoundHit(&'static str),
+}
+
+/// The result of work on the forest.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A map that iterates in the same order on every run.
+type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

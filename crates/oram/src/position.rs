@@ -1,0 +1,80 @@
+//! The position map: each block's label, and where on its path it is.
+
+use std::ops::Range;
+
+use rand::CryptoRng;
+
+use crate::BlockId;
+
+/// A block's secret, uniform label, which names its path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Label(pub u64);
+
+impl Label {
+    pub fn fresh(rng: &mut impl CryptoRng) -> Self {
+        Self(rng.next_u64())
+    }
+
+    /// Which of `slices` equal slices of all labels this one is in.
+    pub fn slice(self, slices: u32) -> u32 {
+        ((u128::from(self.0) * u128::from(slices)) >> 64) as u32
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// The block has never been written, or was discarded. It reads as zeros.
+    Nowhere,
+    Stash,
+    Bucket {
+        level: u8,
+        slot: u16,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Position {
+    pub label: Label,
+    pub place: Place,
+}
+
+/// The bytes of one position, in memory and in a checkpoint: label, slot, and a code for the place.
+pub(crate) const POSITION_BYTES: usize = 11;
+
+pub(crate) struct Positions(Vec<[u8; POSITION_BYTES]>);
+
+impl Positions {
+    pub fn new(blocks: u32) -> Self {
+        Self(vec![[0; POSITION_BYTES]; blocks as usize])
+    }
+
+    pub fn get(&self, block: BlockId) -> Position {
+        let [label @ .., low, high, code] = self.0[block.index()];
+        let place = match code {
+            0 => Place::Nowhere,
+            1 => Place::Stash,
+            _ => Place::Bucket { level: code - 2, slot: u16::from_le_bytes([low, high]) },
+        };
+        Position { label: Label(u64::from_le_bytes(label)), place }
+    }
+
+    pub fn set(&mut self, block: BlockId, position: Position) {
+        let (code, slot) = match position.place {
+            Place::Nowhere => (0, 0),
+            Place::Stash => (1, 0),
+            Place::Bucket { level, slot } => (level + 2, slot),
+        };
+        let bytes = &mut self.0[block.index()];
+        bytes[..8].copy_from_slice(&position.label.0.to_le_bytes());
+        bytes[8..10].copy_from_slice(&slot.to_le_bytes());
+        bytes[10] = code;
+    }
+
+    pub fn bytes(&self, blocks: Range<usize>) -> &[u8] {
+        self.0[blocks].as_flattened()
+    }
+
+    pub fn bytes_mut(&mut self, blocks: Range<usize>) -> &mut [u8] {
+        self.0[blocks].as_flattened_mut()
+    }
+}

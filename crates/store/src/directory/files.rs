@@ -1,0 +1,118 @@
+//! Durable, exclusive creation of files under one root.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Result};
+
+/// The folder where a file is written before it gets its name.
+const PARTIAL: &str = "partial";
+/// How the names in that folder start.
+const PARTIAL_PREFIX: &str = "tacit-";
+
+#[derive(Clone)]
+pub struct Files {
+    root: PathBuf,
+}
+
+impl Files {
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.to_owned() }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    pub fn error(&self, action: &str, name: &str, error: &io::Error) -> Error {
+        let message = || format!("cannot {action} {}: {error}", self.path(name).display());
+        match error.kind() {
+            ErrorKind::NotFound if self.root.is_dir() || action == "read" => {
+                Error::NotFound(name.to_owned())
+            }
+            ErrorKind::PermissionDenied
+            | ErrorKind::ReadOnlyFilesystem
+            | ErrorKind::NotADirectory
+            | ErrorKind::StorageFull => Error::Refused(message()),
+            _ => Error::Failed(message()),
+        }
+    }
+
+    pub fn make_root(&self) -> Result<()> {
+        let make = || {
+            let root = std::path::absolute(&self.root)?;
+            let missing = root.ancestors().take_while(|folder| !folder.exists()).count();
+            fs::create_dir_all(&root)?;
+            root.ancestors().skip(1).take(missing).try_for_each(sync)
+        };
+        make().map_err(|error| self.error("create", "", &error))
+    }
+
+    fn make_folder(&self, folder: &Path) -> io::Result<()> {
+        match fs::create_dir(folder) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            made => made.and_then(|()| sync(&self.root)),
+        }
+    }
+
+    /// Creates a file whole and durably, unless its name is taken, and returns it open for writing.
+    pub fn create(&self, name: &str, parts: &[&[u8]]) -> Result<File> {
+        let path = self.path(name);
+        let folder = path.parent().unwrap_or(&self.root);
+        let create = || {
+            self.make_folder(&self.path(PARTIAL))?;
+            self.make_folder(folder)?;
+            let mut file =
+                tempfile::Builder::new().prefix(PARTIAL_PREFIX).tempfile_in(self.path(PARTIAL))?;
+            parts.iter().try_for_each(|part| file.write_all(part))?;
+            file.as_file().sync_data()?;
+            let named = file.persist_noclobber(&path);
+            // A name that is taken may be from an earlier try that failed before this sync.
+            sync(folder)?;
+            Ok(named?)
+        };
+        create().map_err(|error: io::Error| match error.kind() {
+            ErrorKind::AlreadyExists => Error::Exists(name.to_owned()),
+            // A new writer cleared the partial file away, or the volume is gone.
+            ErrorKind::NotFound => {
+                Error::Failed(format!("cannot write {}: {error}", path.display()))
+            }
+            _ => self.error("write", name, &error),
+        })
+    }
+
+    pub fn remove(&self, name: &str) -> Result<()> {
+        match fs::remove_file(self.path(name)) {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                Err(self.error("delete", name, &error))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Removes the files that a crashed writer left half written.
+    pub fn clear_partial(&self) -> Result<()> {
+        let ours = format!("{PARTIAL}/{PARTIAL_PREFIX}");
+        let names = self.list(PARTIAL)?;
+        names.iter().filter(|name| name.starts_with(&ours)).try_for_each(|name| self.remove(name))
+    }
+
+    pub fn list(&self, folder: &str) -> Result<Vec<String>> {
+        let names = fs::read_dir(self.path(folder)).and_then(|entries| {
+            entries
+                .map(|entry| Ok(format!("{folder}/{}", entry?.file_name().to_string_lossy())))
+                .collect::<io::Result<Vec<_>>>()
+        });
+        let mut names = match names {
+            Err(error) if error.kind() == ErrorKind::NotFound && self.root.is_dir() => Vec::new(),
+            names => names.map_err(|error| self.error("list", folder, &error))?,
+        };
+        names.sort_unstable();
+        Ok(names)
+    }
+}
+
+fn sync(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
+}

@@ -1,0 +1,116 @@
+//! A store in a directory: a file for each object, and segment files for the log.
+
+mod files;
+mod frame;
+mod segments;
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use crate::{Ranges, Result, Store};
+use files::Files;
+use segments::Segments;
+
+/// Files kept open for range reads. The usual limit for a process is 1,024.
+const OPEN_FILES: usize = 512;
+
+/// A store in a directory.
+pub struct DirectoryStore {
+    files: Files,
+    log: Segments,
+    open: Mutex<HashMap<Arc<str>, Arc<File>>>,
+}
+
+impl DirectoryStore {
+    /// Uses the directory at `root`.
+    pub fn new(root: &Path) -> Self {
+        let files = Files::new(root);
+        Self { log: Segments::new(files.clone()), files, open: Mutex::default() }
+    }
+
+    /// Makes the directory. No other call does, so a volume that is not mounted stays an error.
+    pub fn prepare(&self) -> Result<()> {
+        self.files.make_root()
+    }
+
+    fn open(&self, name: &Arc<str>) -> Result<Arc<File>> {
+        if let Some(file) = self.open.lock().get(name) {
+            return Ok(Arc::clone(file));
+        }
+        let file = File::open(self.files.path(name));
+        let file = Arc::new(file.map_err(|error| self.files.error("open", name, &error))?);
+        let mut open = self.open.lock();
+        if open.len() >= OPEN_FILES {
+            open.extract_if(|_, _| true).next();
+        }
+        open.insert(Arc::clone(name), Arc::clone(&file));
+        Ok(file)
+    }
+}
+
+impl Store for DirectoryStore {
+    fn get(&self, name: &str) -> Result<Vec<u8>> {
+        fs::read(self.files.path(name)).map_err(|error| self.files.error("read", name, &error))
+    }
+
+    fn read_ranges(&self, batch: &[Ranges]) -> Result<Vec<u8>> {
+        let mut joined = vec![0; batch.iter().map(Ranges::bytes).sum()];
+        let mut at = 0;
+        for ranges in batch {
+            let file = self.open(&ranges.name)?;
+            for &offset in &ranges.offsets {
+                file.read_exact_at(&mut joined[at..at + ranges.len], offset).map_err(|error| {
+                    self.open.lock().remove(&ranges.name);
+                    match error.kind() {
+                        ErrorKind::UnexpectedEof => ranges.cut_short(),
+                        _ => self.files.error("read", &ranges.name, &error),
+                    }
+                })?;
+                at += ranges.len;
+            }
+        }
+        Ok(joined)
+    }
+
+    fn create(&self, name: &str, bytes: Bytes) -> Result<()> {
+        self.files.create(name, &[&bytes]).map(drop)
+    }
+
+    fn delete(&self, names: &[String]) -> Result<()> {
+        for name in names {
+            // Closing a large deleted file is slow, so it must not happen under the lock.
+            let open = self.open.lock().remove(name.as_str());
+            drop(open);
+            self.files.remove(name)?;
+        }
+        Ok(())
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<String>> {
+        self.files.list(folder)
+    }
+
+    fn append(&self, number: u64, record: Bytes) -> Result<()> {
+        self.log.append(number, &record)
+    }
+
+    fn records(&self, from: u64, limit: usize) -> Result<Vec<Bytes>> {
+        self.log.records(from, limit)
+    }
+
+    fn trim(&self, numbers: Range<u64>, keep: &[u64]) -> Result<()> {
+        self.log.trim(numbers.end, keep)
+    }
+
+    fn has_object_per_record(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,162 @@
+//! Untrusted storage behind one trait.
+//!
+//! A [`Store`] holds immutable named objects and one numbered log. It is given only sealed bytes,
+//! and nothing that it returns is believed until a higher layer has opened the seal.
+
+mod cloud;
+pub mod conformance;
+mod directory;
+mod location;
+mod memory;
+mod observed;
+mod retry;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+pub use cloud::CloudStore;
+pub use directory::DirectoryStore;
+pub use location::Location;
+pub use memory::MemoryStore;
+pub use observed::{Meter, Observed, Observer, Request, Traffic};
+pub use retry::Retrying;
+
+/// Why a store could not do what was asked.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// No object or record has this name.
+    #[error("{0} is missing from the store")]
+    NotFound(String),
+    /// The name is taken, possibly by an earlier try of the same request.
+    #[error("{0} already exists in the store")]
+    Exists(String),
+    /// The store answered with something that cannot be right.
+    #[error("the store is damaged: {0}")]
+    Damaged(String),
+    /// The store, or the way that it is named or configured, rules the request out.
+    #[error("{0}")]
+    Refused(String),
+    /// The request failed and may work later. A write may have taken effect all the same.
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// The result of a request to a store.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Equal-sized byte ranges of one object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ranges {
+    /// The object's name.
+    pub name: Arc<str>,
+    /// The length of each range.
+    pub len: usize,
+    /// Where each range starts.
+    pub offsets: Vec<u64>,
+}
+
+impl Ranges {
+    /// The total length of the ranges.
+    pub fn bytes(&self) -> usize {
+        self.len * self.offsets.len()
+    }
+
+    fn cut_short(&self) -> Error {
+        Error::Damaged(format!("{} is shorter than it was written", self.name))
+    }
+}
+
+/// Storage that is trusted with nothing but keeping bytes.
+///
+/// Names are `folder/file` or `file`. Every call blocks, and a write that returns `Ok` is durable.
+/// [`conformance::check`] tests an implementation against this contract.
+pub trait Store: Send + Sync {
+    /// Reads a whole object.
+    fn get(&self, name: &str) -> Result<Vec<u8>>;
+
+    /// Reads whole objects, side by side where that is faster.
+    fn get_all(&self, names: &[String]) -> Result<Vec<Vec<u8>>> {
+        names.iter().map(|name| self.get(name)).collect()
+    }
+
+    /// Reads exactly the given ranges, and returns them joined in order.
+    fn read_ranges(&self, batch: &[Ranges]) -> Result<Vec<u8>>;
+
+    /// Creates an object, whole or not at all. Fails with [`Error::Exists`] if the name is taken.
+    fn create(&self, name: &str, bytes: Bytes) -> Result<()>;
+
+    /// Deletes objects. One that is already gone is no error.
+    fn delete(&self, names: &[String]) -> Result<()>;
+
+    /// Returns the full names of a folder's objects, sorted.
+    fn list(&self, folder: &str) -> Result<Vec<String>>;
+
+    /// Adds record `number` to the log, or fails with [`Error::Exists`] if it has one.
+    ///
+    /// Records are numbered from 1 with no gaps. Of several writers that race for one number,
+    /// exactly one gets it, and a writer that pauses never blocks the others.
+    fn append(&self, number: u64, record: Bytes) -> Result<()>;
+
+    /// Returns at most `limit` consecutive records that start at `from`.
+    ///
+    /// None means that the log ends before `from`, or that `from` was trimmed. Where the store can
+    /// tell that later records exist without this one, it fails with [`Error::NotFound`].
+    fn records(&self, from: u64, limit: usize) -> Result<Vec<Bytes>>;
+
+    /// Lets the store drop the records in `numbers`, except those in the sorted list `keep`.
+    fn trim(&self, numbers: Range<u64>, keep: &[u64]) -> Result<()>;
+
+    /// Whether each record costs a request to read, so that small ones are worth packing.
+    fn has_object_per_record(&self) -> bool;
+}
+
+impl dyn Store + '_ {
+    /// Creates an object, and accepts one that an earlier try of the same request left.
+    pub fn create_once(&self, name: &str, bytes: Bytes) -> Result<()> {
+        match self.create(name, bytes.clone()) {
+            Err(Error::Exists(_)) => match self.get(name) {
+                Ok(found) if found == bytes => Ok(()),
+                Ok(_) => Err(Error::Exists(name.to_owned())),
+                // S3 reports a conflict for a race that nobody has won yet.
+                Err(Error::NotFound(_)) => self.create(name, bytes),
+                Err(error) => Err(error),
+            },
+            result => result,
+        }
+    }
+
+    /// Checks that the store refuses to overwrite an object, which fencing depends on.
+    ///
+    /// `name` must be unused. It is deleted afterwards.
+    pub fn probe(&self, name: &str) -> Result<()> {
+        const FIRST: &[u8] = b"first";
+        self.create_once(name, Bytes::from_static(FIRST))?;
+        let enforced = match self.create(name, Bytes::from_static(b"second")) {
+            Ok(()) => false,
+            Err(Error::Exists(_)) => self.get(name)? == FIRST,
+            Err(error) => return Err(error),
+        };
+        self.delete(&[name.to_owned()])?;
+        if enforced {
+            return Ok(());
+        }
+        Err(Error::Refused(
+            "the store does not enforce put-if-absent (If-None-Match: *): it let an object be \
+             overwritten, so two servers could destroy each other's data. Use a store that \
+             supports conditional writes"
+                .to_owned(),
+        ))
+    }
+}
+
+/// The name of a record in a store that makes an object of each.
+fn record_name(number: u64) -> String {
+    format!("log/{number:016x}")
+}
+
+/// The names of the records that a trim removes from a store that makes an object of each.
+fn trimmed_names(numbers: Range<u64>, keep: &[u64]) -> Vec<String> {
+    numbers.filter(|number| keep.binary_search(number).is_err()).map(record_name).collect()
+}

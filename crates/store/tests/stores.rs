@@ -1,0 +1,132 @@
+//! The conformance suite on every store that needs no server, and what is particular to each.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytes::Bytes;
+use tacit_store::*;
+
+#[test]
+fn memory_conforms() {
+    let store = Arc::new(MemoryStore::default());
+    conformance::check(&|| store.clone()).unwrap();
+}
+
+#[test]
+fn directory_conforms() {
+    let root = tempfile::tempdir().unwrap();
+    conformance::check(&|| Arc::new(DirectoryStore::new(root.path()))).unwrap();
+}
+
+#[test]
+fn cloud_adapter_conforms_through_the_wrappers() {
+    let objects = Arc::new(object_store::memory::InMemory::new());
+    let meter = Arc::new(Meter::default());
+    conformance::check(&|| {
+        let cloud = Arc::new(CloudStore::new(objects.clone()).unwrap());
+        Arc::new(Retrying(Arc::new(Observed::new(cloud, meter.clone()))))
+    })
+    .unwrap();
+    assert_eq!(meter.traffic().range_reads, 4);
+}
+
+#[test]
+fn cloud_reports_a_hole_in_the_log() {
+    let store = CloudStore::new(Arc::new(object_store::memory::InMemory::new())).unwrap();
+    (1..=3).for_each(|number| store.append(number, Bytes::from("r")).unwrap());
+    store.trim(2..3, &[]).unwrap();
+    assert!(matches!(store.records(2, 10), Err(Error::NotFound(_))));
+}
+
+/// Makes a store overwrite, as some S3 look-alikes do, by deleting a name just before it is made.
+struct Overwrites(Arc<MemoryStore>);
+
+impl Observer for Overwrites {
+    fn before(&self, request: &Request<'_>) -> Result<()> {
+        match request {
+            Request::Create(name, _) => self.0.delete(&[name.to_string()]),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[test]
+fn probe_refuses_a_store_that_overwrites() {
+    let memory = Arc::new(MemoryStore::default());
+    let store: &dyn Store = &Observed::new(memory.clone(), Arc::new(Overwrites(memory.clone())));
+    assert!(store.probe("probe/x").unwrap_err().to_string().contains("put-if-absent"));
+    assert!(memory.list("probe").unwrap().is_empty());
+}
+
+struct LosesFirstAnswer(AtomicUsize);
+
+impl Observer for LosesFirstAnswer {
+    fn after(&self, _: &Request<'_>, _: usize) -> Result<()> {
+        match self.0.fetch_add(1, Ordering::Relaxed) {
+            0 => Err(Error::Failed("timed out".into())),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[test]
+fn a_write_whose_answer_is_lost_still_succeeds() {
+    let flaky =
+        Observed::new(Arc::new(MemoryStore::default()), Arc::new(LosesFirstAnswer(0.into())));
+    let store: &dyn Store = &Retrying(Arc::new(flaky));
+    store.create_once("a/b", Bytes::from("x")).unwrap();
+    assert_eq!(store.get("a/b").unwrap(), b"x");
+}
+
+/// A log of five 100-byte records, and the file that holds the last four.
+fn five_records(root: &Path) -> PathBuf {
+    let store = DirectoryStore::new(root);
+    (1..=5).for_each(|n| store.append(n, vec![n as u8; 100].into()).expect("append"));
+    root.join("log/0000000000000001")
+}
+
+fn flip(path: &Path, at: usize) {
+    let mut bytes = fs::read(path).expect("read");
+    bytes[at] ^= 1;
+    fs::write(path, bytes).expect("write");
+}
+
+#[test]
+fn a_torn_last_record_ends_the_log_and_can_be_replaced() {
+    let root = tempfile::tempdir().unwrap();
+    flip(&five_records(root.path()), 3 * 116 + 50);
+    let store = DirectoryStore::new(root.path());
+    assert_eq!(store.records(2, 10).unwrap().len(), 3);
+    store.append(5, Bytes::from("new")).unwrap();
+    assert_eq!(store.records(5, 10).unwrap(), [Bytes::from("new")]);
+}
+
+#[test]
+fn a_broken_record_before_the_last_is_damage_and_not_the_end() {
+    for at in [116, 116 + 9, 116 + 50] {
+        let root = tempfile::tempdir().unwrap();
+        flip(&five_records(root.path()), at);
+        let store = DirectoryStore::new(root.path());
+        assert!(matches!(store.records(2, 10), Err(Error::Damaged(_))));
+        assert!(matches!(store.append(3, Bytes::from("new")), Err(Error::Damaged(_))));
+    }
+}
+
+#[test]
+fn a_directory_that_goes_away_is_not_made_again_and_works_when_it_returns() {
+    let parent = tempfile::tempdir().unwrap();
+    let (root, away) = (parent.path().join("vault"), parent.path().join("away"));
+    let store = DirectoryStore::new(&root);
+    store.prepare().unwrap();
+    (1..=3).for_each(|number| store.append(number, Bytes::from("old")).unwrap());
+    fs::rename(&root, &away).unwrap();
+    assert!(matches!(store.append(4, Bytes::from("new")), Err(Error::Failed(_))));
+    assert!(matches!(store.create("a/b", Bytes::new()), Err(Error::Failed(_))));
+    assert!(matches!(store.list("a"), Err(Error::Failed(_))));
+    fs::rename(&away, &root).unwrap();
+    store.append(4, Bytes::from("new")).unwrap();
+    assert_eq!(store.records(3, 10).unwrap(), [Bytes::from("old")]);
+    assert_eq!(store.records(4, 10).unwrap(), [Bytes::from("new")]);
+}
