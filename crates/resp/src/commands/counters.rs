@@ -1,0 +1,45 @@
+//! The INCR and DECR family.
+
+use bytes::Bytes;
+
+use super::Context;
+use super::strings::update;
+use crate::number::{Float, INTEGER_BYTES, integer};
+use crate::reply::{Failure, Outcome, Reply};
+
+/// Room for a sum of everyday size: an integer, a point and 17 places.
+const FLOAT_ROOM: usize = INTEGER_BYTES + 18;
+
+pub fn incr(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    add(cx, &args[1], 1)
+}
+
+pub fn decr(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    add(cx, &args[1], -1)
+}
+
+pub fn incrby(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    add(cx, &args[1], integer(&args[2])?)
+}
+
+pub fn decrby(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    let amount = integer(&args[2])?.checked_neg();
+    add(cx, &args[1], amount.ok_or(Failure::new("ERR decrement would overflow"))?)
+}
+
+fn add(cx: &mut Context, key: &[u8], amount: i64) -> Outcome {
+    let old = cx.txn.get_for_update(key, INTEGER_BYTES)?;
+    let sum = integer(old.as_deref().unwrap_or(b"0"))?
+        .checked_add(amount)
+        .ok_or(Failure::new("ERR increment or decrement would overflow"))?;
+    update(cx.txn, key, Bytes::copy_from_slice(itoa::Buffer::new().format(sum).as_bytes()))?;
+    Ok(Reply::Integer(sum))
+}
+
+pub fn incrbyfloat(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    let amount = Float::parse(&args[2])?;
+    let old = cx.txn.get_for_update(&args[1], FLOAT_ROOM)?;
+    let sum = Bytes::from(Float::parse(old.as_deref().unwrap_or(b"0"))?.sum_text(amount)?);
+    update(cx.txn, &args[1], sum.clone())?;
+    Ok(Reply::Bulk(sum))
+}

@@ -1,0 +1,129 @@
+//! The EXPIRE, TTL and PERSIST family.
+
+use bytes::Bytes;
+
+use super::{Context, is};
+use crate::number::integer;
+use crate::reply::{Failure, Outcome, Reply};
+
+/// How a command counts time: in which unit, and from now or from 1970.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Scale {
+    unit_ms: u16,
+    from_now: bool,
+}
+
+impl Scale {
+    pub const SECONDS: Scale = Scale { unit_ms: 1000, from_now: true };
+    pub const MILLISECONDS: Scale = Scale { unit_ms: 1, from_now: true };
+    const UNIX_SECONDS: Scale = Scale { unit_ms: 1000, from_now: false };
+    const UNIX_MILLISECONDS: Scale = Scale { unit_ms: 1, from_now: false };
+
+    /// The scale that an option of SET or GETEX names.
+    pub fn of_option(word: &[u8]) -> Option<Scale> {
+        let options = [
+            ("ex", Scale::SECONDS),
+            ("px", Scale::MILLISECONDS),
+            ("exat", Scale::UNIX_SECONDS),
+            ("pxat", Scale::UNIX_MILLISECONDS),
+        ];
+        options.into_iter().find(|(name, _)| is(word, name)).map(|(_, scale)| scale)
+    }
+
+    /// As `deadline`, for the commands that refuse an amount below one.
+    pub fn positive_deadline(self, cx: &Context, amount: &[u8]) -> Outcome<u64> {
+        match integer(amount)? {
+            amount @ 1.. => self.deadline(cx, amount),
+            _ => Err(invalid_time(cx)),
+        }
+    }
+
+    /// The Unix millisecond that `amount` means, or zero for one before 1970.
+    fn deadline(self, cx: &Context, amount: i64) -> Outcome<u64> {
+        let deadline = amount
+            .checked_mul(self.unit_ms.into())
+            .and_then(|ms| ms.checked_add_unsigned(self.origin(cx)))
+            .ok_or_else(|| invalid_time(cx))?;
+        Ok(u64::try_from(deadline).unwrap_or(0))
+    }
+
+    fn origin(self, cx: &Context) -> u64 {
+        if self.from_now { cx.txn.now() } else { 0 }
+    }
+}
+
+fn invalid_time(cx: &Context) -> Failure {
+    Failure::Command(format!("ERR invalid expire time in '{}' command", cx.name).into())
+}
+
+pub fn expire(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    change(cx, args, Scale::SECONDS)
+}
+
+pub fn pexpire(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    change(cx, args, Scale::MILLISECONDS)
+}
+
+pub fn expireat(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    change(cx, args, Scale::UNIX_SECONDS)
+}
+
+pub fn pexpireat(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    change(cx, args, Scale::UNIX_MILLISECONDS)
+}
+
+fn change(cx: &mut Context, args: &[Bytes], scale: Scale) -> Outcome {
+    let [nx, xx, gt, lt] = conditions(&args[3..])?;
+    let deadline = scale.deadline(cx, integer(&args[2])?)?;
+    let Some(meta) = cx.txn.meta(&args[1])? else { return Ok(false.into()) };
+    let refused = match meta.expiry {
+        None => xx || gt,
+        Some(current) => nx || (gt && deadline <= current) || (lt && deadline >= current),
+    };
+    Ok((!refused && cx.txn.set_expiry(&args[1], Some(deadline))?).into())
+}
+
+/// Which of NX, XX, GT and LT are given.
+fn conditions(words: &[Bytes]) -> Outcome<[bool; 4]> {
+    let mut given = [false; 4];
+    for word in words {
+        let index = ["nx", "xx", "gt", "lt"].iter().position(|name| is(word, name));
+        given[index.ok_or_else(|| Failure::quoting("ERR Unsupported option ", word, ""))?] = true;
+    }
+    let [nx, xx, gt, lt] = given;
+    if nx && (xx || gt || lt) {
+        Err(Failure::new("ERR NX and XX, GT or LT options at the same time are not compatible"))
+    } else if gt && lt {
+        Err(Failure::new("ERR GT and LT options at the same time are not compatible"))
+    } else {
+        Ok(given)
+    }
+}
+
+pub fn ttl(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    report(cx, &args[1], Scale::SECONDS)
+}
+
+pub fn pttl(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    report(cx, &args[1], Scale::MILLISECONDS)
+}
+
+pub fn expiretime(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    report(cx, &args[1], Scale::UNIX_SECONDS)
+}
+
+pub fn pexpiretime(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    report(cx, &args[1], Scale::UNIX_MILLISECONDS)
+}
+
+fn report(cx: &mut Context, key: &[u8], scale: Scale) -> Outcome {
+    let Some(meta) = cx.txn.meta(key)? else { return Ok(Reply::Integer(-2)) };
+    let Some(expiry) = meta.expiry else { return Ok(Reply::Integer(-1)) };
+    let unit = u64::from(scale.unit_ms);
+    Ok(Reply::count(expiry.saturating_sub(scale.origin(cx)).saturating_add(unit / 2) / unit))
+}
+
+pub fn persist(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    let expires = cx.txn.meta(&args[1])?.is_some_and(|meta| meta.expiry.is_some());
+    Ok((expires && cx.txn.set_expiry(&args[1], None)?).into())
+}

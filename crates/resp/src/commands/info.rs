@@ -1,0 +1,113 @@
+//! INFO and CONFIG GET. Neither costs an access.
+
+use std::sync::atomic::Ordering;
+
+use bytes::Bytes;
+use tacit_db::MAX_VALUE_BYTES;
+
+use super::{REDIS_VERSION, is};
+use crate::clients::Client;
+use crate::glob::Glob;
+use crate::reply::{Outcome, Reply};
+use crate::server::Shared;
+
+type Fields = Vec<(&'static str, String)>;
+
+macro_rules! fields {
+    ($($name:literal: $value:expr),* $(,)?) => { vec![$(($name, $value.to_string())),*] };
+}
+
+pub fn info(client: &mut Client, args: &[Bytes]) -> Outcome {
+    let asked = |name: &str| args[1..].iter().any(|word| is(word, name));
+    let all = args.len() == 1 || asked("all") || asked("default") || asked("everything");
+    let mut texts = Vec::new();
+    for (title, fields) in sections(&client.server) {
+        if all || asked(title) {
+            let lines = fields.iter().map(|(name, value)| format!("{name}:{value}\r\n"));
+            texts.push(format!("# {title}\r\n{}", lines.collect::<String>()));
+        }
+    }
+    Ok(Reply::Text(texts.join("\r\n")))
+}
+
+#[rustfmt::skip]
+fn sections(server: &Shared) -> [(&'static str, Fields); 9] {
+    let (store, stats) = (server.db.info(), server.db.stats());
+    let uptime = server.started.elapsed().as_secs();
+    let keyspace = format!("keys={},expires={},avg_ttl=0", stats.keys, stats.expiring_keys);
+    [
+        ("Server", fields! {
+            "redis_version": REDIS_VERSION,
+            "tacit_version": env!("CARGO_PKG_VERSION"),
+            "redis_mode": "standalone",
+            "os": std::env::consts::OS,
+            "arch_bits": usize::BITS,
+            "process_id": std::process::id(),
+            "tcp_port": server.address.port(),
+            "uptime_in_seconds": uptime,
+            "uptime_in_days": uptime / 86_400,
+        }),
+        ("Clients", fields! {
+            "connected_clients": server.clients.profiles.lock().len(),
+            "blocked_clients": 0,
+        }),
+        ("Memory", fields! {
+            "used_memory": stats.used_bytes,
+            "maxmemory": store.capacity,
+            "maxmemory_policy": "noeviction",
+        }),
+        ("Persistence", fields! { "loading": 0, "aof_enabled": 1 }),
+        ("Stats", fields! {
+            "total_connections_received": server.clients.accepted.load(Ordering::Relaxed),
+            "total_commands_processed": server.requests.load(Ordering::Relaxed),
+        }),
+        ("Replication", fields! { "role": "master", "connected_slaves": 0 }),
+        ("Cluster", fields! { "cluster_enabled": 0 }),
+        ("Tacit", fields! {
+            "tacit_pace": "on-demand",
+            "tacit_outage": u8::from(stats.outage),
+            "tacit_accesses": stats.accesses,
+            "tacit_evictions": stats.evictions,
+            "tacit_unwritten_buckets": stats.unwritten_buckets,
+            "tacit_log_records": stats.log_records,
+            "tacit_slots_moved": stats.slots_moved,
+            "tacit_range_reads": stats.traffic.range_reads,
+            "tacit_bytes_read": stats.traffic.bytes_read,
+            "tacit_bytes_written": stats.traffic.bytes_written,
+            "tacit_capacity": store.capacity,
+            "tacit_used_bytes": stats.used_bytes,
+            "tacit_directory_bytes": stats.directory_bytes,
+            "tacit_directory_budget": store.directory_budget,
+        }),
+        ("Keyspace", if stats.keys == 0 { Vec::new() } else { fields! { "db0": keyspace } }),
+    ]
+}
+
+/// Answers with the Redis settings that come closest to how Tacit behaves.
+pub fn config_get(client: &mut Client, args: &[Bytes]) -> Outcome {
+    let server = &client.server;
+    let mut settings: Fields = fields! {
+        "appendfsync": "always",
+        "appendonly": "yes",
+        "bind": server.address.ip(),
+        "cluster-enabled": "no",
+        "databases": 1,
+        "maxmemory": server.db.info().capacity,
+        "maxmemory-policy": "noeviction",
+        "notify-keyspace-events": "",
+        "port": server.address.port(),
+        "proto-max-bulk-len": MAX_VALUE_BYTES,
+        "save": "",
+        "timeout": 0,
+    };
+    let mut found = Vec::new();
+    for pattern in &args[2..] {
+        let glob = Glob::new(&pattern.to_ascii_lowercase());
+        for (name, value) in settings.extract_if(.., |(name, _)| glob.matches(name.as_bytes())) {
+            // Redis repeats an exact name in the client's own letter case.
+            let name = if is(pattern, name) { pattern.clone() } else { name.into() };
+            found.push((Reply::Bulk(name), Reply::bulk(value)));
+        }
+    }
+    Ok(Reply::Map(found))
+}

@@ -1,0 +1,26 @@
+//! Serves a Tacit database to Redis clients, over RESP2 and RESP3.
+//!
+//! A request passes through these modules in order:
+//!
+//! 1. `parser` cuts it from the bytes that have arrived.
+//! 2. `plan` looks it up in the table in `commands`, and gives its reply a place in line.
+//! 3. `job` runs it as a transaction on the engine's thread, if it touches data.
+//! 4. `outbox` encodes its reply.
+//!
+//! `connection` drives these for one socket, and `server` accepts the sockets.
+
+mod clients;
+mod commands;
+mod connection;
+mod cursors;
+mod glob;
+mod inline;
+mod job;
+mod number;
+mod outbox;
+mod parser;
+mod plan;
+mod reply;
+mod server;
+
+pub use server::Server;

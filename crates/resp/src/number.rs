@@ -1,0 +1,124 @@
+//! Numbers as Redis reads and prints them.
+
+use rustc_apfloat::ieee::X87DoubleExtended;
+use rustc_apfloat::{Float as _, Round, Status};
+
+use crate::reply::{Failure, Outcome};
+
+/// The longest text of a 64-bit integer.
+pub(crate) const INTEGER_BYTES: usize = 20;
+/// The longest text that Redis takes for a float.
+const FLOAT_BYTES: usize = 5119;
+/// The decimal places that Redis prints.
+const PLACES: usize = 17;
+
+/// Parses the one canonical spelling of an integer: no plus sign, space, leading zero or `-0`.
+pub(crate) fn parse_integer(text: &[u8]) -> Option<i64> {
+    match text {
+        [b'0'] => Some(0),
+        [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] if text.len() <= INTEGER_BYTES => {
+            str::from_utf8(text).ok()?.parse().ok()
+        }
+        _ => None,
+    }
+}
+
+/// An integer argument or value.
+pub(crate) fn integer(text: &[u8]) -> Outcome<i64> {
+    parse_integer(text).ok_or(Failure::new("ERR value is not an integer or out of range"))
+}
+
+/// The 80-bit `long double` in which Redis adds on x86-64, so that the last digits agree too.
+#[derive(Clone, Copy)]
+pub(crate) struct Float(X87DoubleExtended);
+
+impl Float {
+    pub fn parse(text: &[u8]) -> Outcome<Float> {
+        parse_float(text).map(Float).ok_or(Failure::new("ERR value is not a valid float"))
+    }
+
+    /// The sum, rounded to 17 places and printed without an exponent or trailing zeros.
+    pub fn sum_text(self, other: Float) -> Outcome<String> {
+        let sum = (self.0 + other.0).value;
+        if !sum.is_finite() {
+            return Err(Failure::new("ERR increment would produce NaN or Infinity"));
+        }
+        let bits = sum.to_bits();
+        let significand = bits & u128::from(u64::MAX);
+        let fraction_bits = 16383 + 63 - ((bits >> 64) as i32 & 0x7fff);
+        if fraction_bits <= 0 {
+            // A whole number. With this much room the library prints every digit.
+            return Ok(format!("{sum:FLOAT_BYTES$.FLOAT_BYTES$}"));
+        }
+        let unit = 10u128.pow(PLACES as u32);
+        // The product is below 2^121, so any longer shift gives zero as well.
+        let scaled = shift_to_nearest_even(significand * unit, fraction_bits.min(127));
+        let sign = if sum.is_negative() && scaled != 0 { "-" } else { "" };
+        let text = format!("{sign}{}.{:0PLACES$}", scaled / unit, scaled % unit);
+        Ok(text.trim_end_matches('0').trim_end_matches('.').to_owned())
+    }
+}
+
+fn parse_float(text: &[u8]) -> Option<X87DoubleExtended> {
+    if text.len() > FLOAT_BYTES {
+        return None;
+    }
+    let text = str::from_utf8(text).ok()?;
+    // The standard library's grammar is C's for decimals; the float library's is looser.
+    let rough: f64 = text.parse().ok()?;
+    if !text.contains(|c: char| c.is_ascii_digit()) {
+        return rough.is_infinite().then_some(X87DoubleExtended::INFINITY);
+    }
+    let parsed = X87DoubleExtended::from_str_r(text, Round::NearestTiesToEven).ok()?;
+    let vanished = parsed.value.is_zero() && parsed.status != Status::OK;
+    (parsed.value.is_finite() && !vanished).then_some(parsed.value)
+}
+
+fn shift_to_nearest_even(number: u128, bits: i32) -> u128 {
+    let odd = (number >> bits) & 1;
+    (number + (1 << (bits - 1)) - 1 + odd) >> bits
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sum(a: &str, b: &str) -> Option<String> {
+        Float::parse(a.as_bytes()).ok()?.sum_text(Float::parse(b.as_bytes()).ok()?).ok()
+    }
+
+    #[test]
+    fn integers_have_one_spelling() {
+        for number in [0, 7, -7, i64::MAX, i64::MIN] {
+            assert_eq!(parse_integer(number.to_string().as_bytes()), Some(number));
+        }
+        for text in ["", "-", "-0", "+1", "01", " 1", "1 ", "1.0", "9223372036854775808"] {
+            assert_eq!(parse_integer(text.as_bytes()), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn sums_print_as_in_redis() {
+        for (a, b, expected) in [
+            ("0.1", "0.2", "0.3"),
+            ("10.50", "0.1", "10.6"),
+            ("5.0e3", "2.0E2", "5200"),
+            ("1", "-1", "0"),
+            ("-1e-30", "0", "0"),
+            ("-.5", "+0.", "-0.5"),
+            ("1e20", "0", "100000000000000000000"),
+            ("-1e30", "0", "-1000000000000000000024696061952"),
+        ] {
+            assert_eq!(sum(a, b).as_deref(), Some(expected), "{a} + {b}");
+        }
+    }
+
+    #[test]
+    fn bad_floats_are_refused() {
+        let huge = "1e99999999999999999999";
+        for text in ["", " 1", "1 ", "1e", ".", "nan", "inf", "1e5000", "1e-5000", huge] {
+            assert_eq!(sum(text, "0"), None, "{text}");
+        }
+        assert_eq!(sum("1e4932", "1e4932"), None);
+    }
+}

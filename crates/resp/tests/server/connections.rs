@@ -1,0 +1,118 @@
+//! How connections start, stall and end.
+
+use std::io::{ErrorKind, Read, Write};
+use std::net::{Shutdown, TcpStream};
+
+use tacit_harness::{Client, eventually};
+use tacit_resp::Server;
+
+use crate::{Fixture, MIB, read, run};
+
+/// Sends `request`, closes the sending side, and returns all that comes back.
+fn exchange(server: &Fixture, request: &[u8]) -> String {
+    let mut stream = TcpStream::connect(("127.0.0.1", server.port)).expect("a connection");
+    stream.write_all(request).expect("the server to read everything");
+    stream.shutdown(Shutdown::Write).expect("an open connection");
+    let mut replies = String::new();
+    stream.read_to_string(&mut replies).expect("a clean end");
+    replies
+}
+
+#[test]
+fn bind_takes_only_a_free_loopback_port() {
+    let refusal = |address: &str| Server::bind(address).unwrap_err().to_string();
+    assert!(refusal("0.0.0.0:0").contains("only a loopback address"));
+    assert!(refusal("6379").contains("such as 127.0.0.1:6379"));
+    let first = Server::bind("127.0.0.1:0").unwrap();
+    let taken = first.local_addr().unwrap();
+    assert!(refusal(&taken.to_string()).contains(&format!("port {} is already", taken.port())));
+}
+
+#[test]
+fn commands_before_the_end_of_input_are_answered() {
+    let server = Fixture::start();
+    assert_eq!(exchange(&server, b"SET a 1\r\n\r\nGET a\r\nDEL a"), "+OK\r\n$1\r\n1\r\n");
+    assert_eq!(exchange(&server, b"MULTI\r\nDEL a\r\n"), "+OK\r\n+QUEUED\r\n");
+    assert_eq!(exchange(&server, b"GET a\r\n"), "$1\r\n1\r\n");
+}
+
+#[test]
+fn a_client_that_gave_up_has_its_waiting_commands_dropped() {
+    let server = Fixture::start();
+    let (entered, is_entered) = std::sync::mpsc::channel();
+    let (release, is_released) = std::sync::mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        // Holds the engine's thread until `release` is dropped.
+        scope.spawn(|| {
+            server.db.transact(move |_| {
+                let _ = (entered.send(()), is_released.recv());
+                Ok(())
+            })
+        });
+        is_entered.recv().unwrap();
+        let (mut client, observer) = (server.connect(), &mut server.connect());
+        client.send(&["INCR", "n"]);
+        eventually("the client to have waited", || {
+            let list = run(observer, "CLIENT LIST ID 1");
+            let idle = list.split(' ').find_map(|field| field.strip_prefix("idle=")).unwrap();
+            (list.contains("cmd=incr") && idle.parse::<u64>().unwrap() >= 3).then_some(())
+        });
+        drop(client);
+        eventually("it to go", || (run(observer, "CLIENT LIST ID 1") == "$0").then_some(()));
+        drop(release);
+    });
+    assert_eq!(run(&mut server.connect(), "GET n"), "$-1");
+}
+
+#[test]
+fn a_protocol_error_can_be_read_by_a_client_that_goes_on_sending() {
+    let server = Fixture::start();
+    let request = [&b"SET a 1\r\n*1\r\n$x\r\n"[..], &vec![b'x'; 32 * MIB]].concat();
+    assert_eq!(exchange(&server, &request), "+OK\r\n-ERR Protocol error: invalid bulk length\r\n");
+}
+
+#[test]
+fn an_http_request_runs_nothing() {
+    let server = Fixture::start();
+    assert_eq!(exchange(&server, b"POST / HTTP/1.1\r\n\r\nSET a 1\r\n"), "");
+    exchange(&server, b"PUT / HTTP/1.1\r\nHost: localhost\r\n\r\nSET a 1\r\n");
+    assert_eq!(run(&mut server.connect(), "DBSIZE"), ":0");
+}
+
+#[test]
+fn a_client_may_send_a_huge_pipeline_before_it_reads() {
+    let server = Fixture::start();
+    let client = &mut server.connect();
+    let echo = Client::encode(&[&b"ECHO"[..], &vec![b'x'; MIB]]);
+    // Twice the replies at which commands stop running.
+    for _ in 0..128 {
+        client.send_raw(&echo);
+        client.send(&["INCR", "n"]);
+    }
+    for n in 1..=128 {
+        assert_eq!(client.read().unwrap().len(), "$1048576\r\n\r\n".len() + MIB);
+        assert_eq!(read(client), format!(":{n}"));
+    }
+}
+
+#[test]
+fn a_pipeline_longer_than_an_epoch_keeps_its_order() {
+    let server = Fixture::start();
+    let client = &mut server.connect();
+    client.send_raw("INCR n\r\nPING\r\n".repeat(5000).as_bytes());
+    for n in 1..=5000 {
+        assert_eq!([read(client), read(client)], [format!(":{n}"), "+PONG".into()]);
+    }
+}
+
+#[test]
+fn a_shutdown_delivers_the_reply_in_flight() {
+    let mut server = Fixture::start();
+    let mut client = server.connect();
+    // PONG shows that the server has taken the pipeline.
+    client.send_raw(b"PING\r\nSET a 1\r\n");
+    assert_eq!(read(&mut client), "+PONG");
+    server.stop();
+    assert_eq!(read(&mut client), "+OK");
+    assert_eq!(client.read().unwrap_err().kind(), ErrorKind::UnexpectedEof);
+}

@@ -1,0 +1,75 @@
+//! The server in this process, on a small store in a temporary folder.
+
+mod accesses;
+mod commands;
+mod connections;
+mod limits;
+
+use std::thread::{self, JoinHandle};
+
+use tacit_db::{Db, Home, Settings, Vault};
+use tacit_harness::Client;
+use tacit_resp::Server;
+use tempfile::TempDir;
+use tokio::sync::oneshot;
+
+const MIB: usize = 1 << 20;
+
+struct Fixture {
+    port: u16,
+    db: Db,
+    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+    _folder: TempDir,
+}
+
+impl Fixture {
+    fn start() -> Fixture {
+        Fixture::with(Settings { capacity: 8 << 20, ..Settings::default() })
+    }
+
+    fn with(settings: Settings) -> Fixture {
+        let folder = TempDir::new().expect("a folder");
+        let location = folder.path().join("store").to_string_lossy().parse().expect("a location");
+        let vault = Vault::new(location, Home::at(folder.path().join("home"))).expect("a vault");
+        vault.init(&settings).expect("a new store");
+        let db = vault.open_patiently().expect("an open store");
+        let server = Server::bind("127.0.0.1:0").expect("a port");
+        let port = server.local_addr().expect("an address").port();
+        let (stop, stopped) = oneshot::channel();
+        let serving = server.run(db.clone(), async { stopped.await.expect("a signal") });
+        let thread = thread::spawn(|| {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.expect("a runtime").block_on(serving).expect("a clean stop");
+        });
+        Fixture { port, db, running: Some((stop, thread)), _folder: folder }
+    }
+
+    fn connect(&self) -> Client {
+        Client::connect(self.port)
+    }
+
+    fn stop(&mut self) {
+        if let Some((stop, thread)) = self.running.take() {
+            stop.send(()).expect("a running server");
+            thread.join().expect("no panic");
+        }
+    }
+}
+
+impl Drop for Fixture {
+    fn drop(&mut self) {
+        self.stop();
+        self.db.close().expect("a clean close");
+    }
+}
+
+/// The next reply, with a space for each CRLF inside it.
+fn read(client: &mut Client) -> String {
+    String::from_utf8_lossy(&client.read().expect("a reply")).trim_end().replace("\r\n", " ")
+}
+
+/// Sends inline commands, separated by `; `, in one write, and returns their replies likewise.
+fn run(client: &mut Client, commands: &str) -> String {
+    client.send_raw(format!("{}\r\n", commands.replace("; ", "\r\n")).as_bytes());
+    commands.split("; ").map(|_| read(client)).collect::<Vec<_>>().join("; ")
+}

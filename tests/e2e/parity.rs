@@ -1,0 +1,294 @@
+//! The same commands get the same replies from Tacit and from a real redis-server.
+
+use std::io::ErrorKind;
+
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use tacit_harness::{Client, Process, Tacit, redis_server};
+
+/// Inline commands, separated by `;` or a line break. See `agree` for the leading marks.
+const SCRIPT: &str = r#"
+PING; ping a; PING a b; ECHO "a\x00\r\n\xff"; ECHO 'it\'s'; ECHO a"b c"; ECHO ""
+SELECT 0; SELECT 1; SELECT -1; SELECT x; SELECT 99999999999
+nosuch; NoSuch a "b\r\nc" "d\x00e"; client|id; "" a
+^HELLO; HELLO 1; HELLO 4; HELLO x; HELLO 3 nosuch; HELLO 3 AUTH a; HELLO 3 AUTH nobody x
+HELLO 3 SETNAME "a b"; GET none; CLIENT GETNAME; CLIENT SETNAME me; CLIENT GETNAME
+CLIENT SETNAME "a\nb"; CLIENT SETNAME ""; CLIENT GETNAME; ^CLIENT ID; CLIENT nosuch; CLIENT ID 1
+CLIENT LIST x; CLIENT LIST TYPE x; CLIENT LIST TYPE pubsub; CLIENT LIST ID x; CLIENT LIST ID 9999
+^CLIENT LIST; ^CLIENT INFO; ^CLIENT HELP; ^INFO; INFO nosuch; INFO cluster; INFO keyspace
+CONFIG GET save; CONFIG GET DataBases; CONFIG GET databas* databases; CONFIG GET nosuch; CONFIG x
+^COMMAND COUNT; COMMAND x; COMMAND INFO nosuch; COMMAND DOCS nosuch; ^COMMAND DOCS get
+COMMAND GETKEYS MSET a 1 b 2; COMMAND GETKEYS rename a b; COMMAND GETKEYS nosuch a
+COMMAND GETKEYS ECHO a; COMMAND GETKEYS GET a b; COMMAND GETKEYS GET; COMMAND GETKEYS
+COMMAND LIST x; COMMAND LIST FILTERBY x y; COMMAND LIST FILTERBY MODULE x
+%COMMAND LIST FILTERBY PATTERN INCR*; %COMMAND LIST FILTERBY ACLCAT transaction
+
+GET a; SET a 1; GET a; SET a 2 NX; SET a 2 XX; SET b 2 XX; SET b 2 nx get; SET b 3 NX GET
+SET c 1 XX GET; SET a 3 GET GET; SET a 1 NX XX; SET a 1 x; SET a 1 EX; SET a 1 EX x; SET a 1 EX 0
+SET a 1 PX -1; SET a 1 EX 1 PX 1; SET a 1 EX 1 KEEPTTL; SET a 1 KEEPTTL EX 1; SET a 1 PERSIST
+SET a 1 EX 9223372036854775807; SET a 1 PX 9223372036854775807; SET a 1 EXAT 9223372036854776
+SET a 1 EX 5 EX 1000; ~TTL a; SET a 2 KEEPTTL; ~TTL a; INCR a; APPEND a 1; ~TTL a; SET a 3; TTL a
+SET a 1 PX 900000; ~PTTL a; SET a 1 PXAT 9223372036854775807; PEXPIRETIME a; SET a 1 EXAT 1; GET a
+SETEX a 1000 x; ~TTL a; PSETEX a 900000 y; ~TTL a; SETEX a 0 x; PSETEX a -1 x; SETEX a x x
+GETSET a z; TTL a; GETSET new 1; SETNX a 1; SETNX newer 1; GETDEL newer; GETDEL newer
+GETEX a; GETEX a EX 1000; ~TTL a; GETEX a PX 900000; ~TTL a; GETEX a PERSIST; TTL a; GETEX a EX 0
+GETEX a NX; GETEX a GET; GETEX a KEEPTTL; GETEX a PERSIST EX 1; GETEX none EX 0; GETEX none x
+GETEX a PXAT 1; EXISTS a; SET "" ""; GET ""; STRLEN ""; SET "\x00\xff" "\r\n"; GET "\x00\xff"
+MSET a 1 b 2 a 3; MSET a 1 b; MGET a none b a; MSETNX x 1 a 2; MSETNX x 1 y 2 x 3; MSETNX p 1 q
+SET n 9223372036854775806; INCR n; INCR n; DECRBY n -1; DECRBY n -9223372036854775808
+SET n -9223372036854775807; DECR n; DECR n; INCRBY n +1; INCRBY n 01; SET n " 1"; INCR n
+INCRBYFLOAT f 0.1; INCRBYFLOAT f 0.2; INCRBYFLOAT f -0.3; SET f 10.50; INCRBYFLOAT f 0.1
+SET f 5.0e3; INCRBYFLOAT f 2.0E2; INCRBYFLOAT f x; INCRBYFLOAT f inf; INCRBYFLOAT f nan
+INCRBYFLOAT f ""; INCRBYFLOAT f " 1"; INCRBYFLOAT f 1e; INCRBYFLOAT f 1e5000; INCRBYFLOAT n 1
+INCRBYFLOAT g 1e20; INCRBYFLOAT h -1e-30; INCRBYFLOAT h +.5; INCRBYFLOAT h 1.
+APPEND e ""; EXISTS e; APPEND e hello; GETRANGE e 0 -1; GETRANGE e -100 -200; GETRANGE e 0 -100
+GETRANGE e 9 99; GETRANGE e -9223372036854775808 9223372036854775807; GETRANGE e x 1
+SETRANGE s 5 ""; EXISTS s; SETRANGE s 3 ab; GET s; SETRANGE s 1 x; SETRANGE s -1 x; SETRANGE s x x
+SETRANGE s 536870912 x; SETRANGE s 536870912 ""; SETRANGE s 9223372036854775807 x; GET s
+
+TYPE s; TYPE none; EXISTS s s none; RENAME none x; RENAME s s; RENAMENX s s; RENAMENX s e
+RENAMENX none x; EXPIRE s 1000; RENAME s e; ~TTL e; RENAMENX e s; DEL s s none; UNLINK x y
+EXPIRE none 1; EXPIRE a x; EXPIRE a x y; EXPIRE a 1 NX XX; EXPIRE a 1 GT LT; EXPIRE a 1 NX GT
+EXPIRE a 9223372036854775807; EXPIRE a -9223372036854775807; PEXPIRE a 9223372036854775807
+EXPIREAT a 9223372036854776; EXPIRE a 1000 XX; EXPIRE a 1000 GT; EXPIRE a 1000 lt; EXPIRE a 500 NX
+PEXPIRE a 2000000 GT XX; ~TTL a; PEXPIREAT a 99999999999500; EXPIRETIME a; PERSIST a; PERSIST a
+EXPIRETIME a; PEXPIRETIME none; PTTL a; PTTL none; EXPIRE a 0; PEXPIREAT b -5; MGET a b
+DBSIZE; %KEYS *; %KEYS **; KEYS ""; %KEYS [f-h]; %KEYS [^f-h]; %SCAN 0 COUNT 999
+%SCAN 0 MATCH n* COUNT 999 TYPE STRING; SCAN 0 TYPE hash COUNT 999; SCAN x; SCAN 0 COUNT 0
+SCAN 0 COUNT x; SCAN 0 MATCH; SCAN 0 x y; SCAN 18446744073709551616
+FLUSHDB x; FLUSHALL SYNC x; FLUSHDB ASYNC; DBSIZE; SCAN 0; SET a 1; FLUSHALL sync; GET a
+
+EXEC; DISCARD; MULTI; EXEC; MULTI; MULTI; WATCH a; PING; UNWATCH; EXEC; EXEC x
+MULTI; SET a x; INCR a; ECHO b; APPEND a y; MSET a 1 b; KEYS *; DBSIZE; GET a; EXEC
+MULTI; SET a 1; DISCARD; MULTI; SET a 2; GET; SET a 3; EXEC; MULTI; nosuch; EXEC
+MULTI; SET a 4; EXEC x; EXEC; GET a
+WATCH a; MULTI; GET a; EXEC; WATCH a b; SET b 1; MULTI; CLIENT SETNAME no; EXEC; CLIENT GETNAME
+WATCH a; SET a 1; UNWATCH; MULTI; GET a; EXEC; WATCH a; SET a 1; MULTI; UNWATCH; EXEC
+WATCH a; SET a 1; MULTI; DISCARD; MULTI; EXEC; WATCH none; DEL none; FLUSHDB; MULTI; EXEC
+SET a 1; WATCH a; FLUSHDB; MULTI; EXEC; WATCH a; SET a 1; DEL a; MULTI; EXEC
+SET a 1; WATCH a; GETEX a PERSIST; PERSIST a; SETNX a 2; RENAME a a; MULTI; EXEC
+WATCH a; EXPIRE a 1000; MULTI; EXEC; WATCH z; RENAME a z; MULTI; EXEC
+^HELLO 3 AUTH default x SETNAME me; GET none; CLIENT GETNAME; ^HELLO 2; GET none
+MULTI; GET none; ^HELLO 3; GET none; ^EXEC; GET none; MULTI; RESET; EXEC; GET none; CLIENT GETNAME
+"#;
+
+/// Commands for random sequences. `K`, `V`, `N`, `F` and `T` are drawn from the lists in `draw`,
+/// and `S`, `G` and `E` stand for a few options of SET, GETEX and EXPIRE.
+const TEMPLATES: &str = "GET K; SET K V; SET K V S; SET K V S S; SET K N; MGET K K K; MSET K V K V
+    MSETNX K V K V; SETNX K V; GETSET K V; GETDEL K; GETEX K G; APPEND K V; STRLEN K; INCR K; DECR K
+    GETRANGE K N N; SETRANGE K N V; INCRBY K N; DECRBY K N; INCRBYFLOAT float F; DEL K K; UNLINK K
+    EXISTS K K; TYPE K; RENAME K K; RENAMENX K K; DBSIZE; EXPIREAT K T E; PEXPIREAT K T000 E E
+    EXPIRE K -1 E; EXPIRETIME K; PEXPIRETIME K; PERSIST K; MULTI; EXEC; EXEC; WATCH K K; PING";
+
+fn draw(word: &str, random: &mut ChaCha8Rng) -> String {
+    let (long_key, long_value) = ("k".repeat(200), "v".repeat(3000));
+    let choices: &[&str] = match word {
+        "K" => &["a", "b", "c", "d", r#""""#, r#""\x00\xff""#, &long_key],
+        "V" => &[r#""""#, "x", "7", "-12", r#""a\r\nb""#, "9223372036854775807", &long_value],
+        "N" => &["0", "1", "2", "5", "-1", "-3", "-100", "1500", "x"],
+        "F" => &["0.5", "-1.25", "3", "1e3", "x"],
+        "T" => &["1", "8000000000", "8000000001", "9000000000"],
+        "T000" => return draw("T", random) + "000",
+        "S" => &["NX", "XX", "GET", "KEEPTTL", "EXAT 8000000000", "PXAT 8000000000500", "EX 0"],
+        "G" => &["", "PERSIST", "EXAT 1", "PXAT 9000000000499", "PX x"],
+        "E" => &["", "", "NX", "XX", "GT", "LT"],
+        _ => &[word],
+    };
+    choices.choose(random).expect("a choice").to_string()
+}
+
+fn commands(script: &str) -> Vec<&str> {
+    script.split([';', '\n']).map(str::trim).filter(|command| !command.is_empty()).collect()
+}
+
+/// Both servers, started empty.
+struct Pair {
+    servers: [Process; 2],
+    _store: Tacit,
+}
+
+impl Pair {
+    fn start() -> Pair {
+        let store = Tacit::new(env!("CARGO_BIN_EXE_tacit"));
+        tacit_harness::run(store.command("init").args(["--capacity", "16MiB"]));
+        let redis = redis_server(&["--databases", "1", "--save", ""]);
+        Pair { servers: [redis, store.serve(&[])], _store: store }
+    }
+
+    fn connect(&self, protocol: &str) -> [Client; 2] {
+        self.servers.each_ref().map(|server| {
+            let mut client = Client::connect(server.port());
+            client.call(&["HELLO", protocol]);
+            assert_eq!(client.call(&["FLUSHALL"]), b"+OK\r\n");
+            client
+        })
+    }
+}
+
+/// Sends `commands` to both servers in pipelines of `depth`, and compares the replies.
+fn compare(clients: &mut [Client; 2], commands: &[impl AsRef<str>], depth: usize) {
+    let mut differences = Vec::new();
+    for pipeline in commands.chunks(depth) {
+        let lines = pipeline.iter().map(|line| line.as_ref().trim_start_matches(['^', '%', '~']));
+        let request: String = lines.flat_map(|line| [line, "\r\n"]).collect();
+        clients.iter_mut().for_each(|client| client.send_raw(request.as_bytes()));
+        for command in pipeline.iter().map(AsRef::as_ref) {
+            let [redis, tacit] = clients.each_mut().map(|client| read(client).expect("a reply"));
+            if !agree(command, &redis, &tacit) {
+                differences
+                    .push(format!("{command:.200}\n redis {redis:.300}\n tacit {tacit:.300}"));
+            }
+        }
+    }
+    assert!(differences.is_empty(), "{}", differences[..differences.len().min(20)].join("\n"));
+}
+
+fn read(client: &mut Client) -> std::io::Result<String> {
+    Ok(client.read()?.escape_ascii().to_string())
+}
+
+/// Whether two replies are equal, or as near as the command's mark asks.
+fn agree(command: &str, redis: &str, tacit: &str) -> bool {
+    let replies = [redis, tacit];
+    match command.as_bytes()[0] {
+        // Each server describes itself, so only the type is the same.
+        b'^' => redis[..1] == tacit[..1],
+        // The order is not defined.
+        b'%' => {
+            let mut lines = replies.map(|reply| reply.split(r"\r\n").collect::<Vec<_>>());
+            lines.iter_mut().for_each(|lines| lines.sort_unstable());
+            lines[0] == lines[1]
+        }
+        // The time left of a long expiry, read at two moments.
+        b'~' => match replies.map(|reply| reply[1..reply.len() - 4].parse::<u64>()) {
+            [Ok(redis), Ok(tacit)] => redis.abs_diff(tacit) < redis / 10,
+            _ => false,
+        },
+        _ => redis == tacit,
+    }
+}
+
+#[test]
+fn every_command_option_and_error() {
+    let pair = Pair::start();
+    for (protocol, depth) in [("2", 1), ("3", 1), ("2", 1000), ("3", 1000)] {
+        compare(&mut pair.connect(protocol), &commands(SCRIPT), depth);
+    }
+}
+
+#[test]
+fn random_sequences() {
+    let (pair, templates) = (Pair::start(), commands(TEMPLATES));
+    for seed in 0..12 {
+        println!("seed {seed}");
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let mut sequence = Vec::new();
+        for _ in 0..1500 {
+            let words = templates.choose(&mut random).unwrap().split(' ');
+            sequence.push(words.map(|word| draw(word, &mut random)).collect::<Vec<_>>().join(" "));
+        }
+        let protocol = ["2", "3"][seed as usize % 2];
+        compare(&mut pair.connect(protocol), &sequence, [1, 7, 500][seed as usize % 3]);
+    }
+}
+
+#[test]
+fn random_patterns() {
+    let mut random = ChaCha8Rng::seed_from_u64(1);
+    let mut word = |letters: &[u8], longest| -> String {
+        let len = random.random_range(0..=longest);
+        (0..len).map(|_| format!(r"\x{:02x}", letters.choose(&mut random).unwrap())).collect()
+    };
+    let mut sequence: Vec<_> =
+        (0..80).map(|_| format!(r#"SET "{}" 1"#, word(br"aabbc-]^\*", 3))).collect();
+    sequence.extend((0..3000).map(|_| format!(r#"%KEYS "{}""#, word(br"abc**?[[]]^-\", 7))));
+    compare(&mut Pair::start().connect("2"), &sequence, 100);
+}
+
+/// Elsewhere Redis has a `long double` of another width.
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn random_floats() {
+    let mut random = ChaCha8Rng::seed_from_u64(2);
+    let mut sequence = Vec::new();
+    for index in 0..4000 {
+        let reach = [2, 6, 25, 4900][index % 4];
+        let digits = random.random_range(-99_999..99_999);
+        let exponent = random.random_range(-reach..reach);
+        sequence.push(format!("INCRBYFLOAT {}:{} {digits}e{exponent}", index / 20, index % 4));
+    }
+    compare(&mut Pair::start().connect("2"), &sequence, 100);
+}
+
+#[test]
+fn the_table_has_the_arities_flags_and_key_positions_of_redis() {
+    let pair = Pair::start();
+    let mut clients = pair.connect("3");
+    let list = read_after(&mut clients[1], &["COMMAND", "LIST"]);
+    let names: Vec<&str> = list.split(r"\r\n").skip(2).step_by(2).collect();
+    assert!(names.len() > 60);
+    for name in names.into_iter().filter(|&name| name != "client|setinfo") {
+        let [redis, tacit] = clients.each_mut().map(|client| {
+            let info = read_after(client, &["COMMAND", "INFO", name]);
+            // The second set is the ACL categories.
+            info.split('~').take(2).collect::<String>()
+        });
+        assert_eq!(tacit, redis);
+    }
+}
+
+fn read_after(client: &mut Client, command: &[&str]) -> String {
+    client.send(command);
+    read(client).expect("a reply")
+}
+
+#[test]
+fn every_arity_error() {
+    let pair = Pair::start();
+    let mut clients = pair.connect("2");
+    let list = read_after(&mut clients[1], &["COMMAND", "LIST"]);
+    let mut sequence = Vec::new();
+    for name in list.split(r"\r\n").skip(2).step_by(2).filter(|&name| name != "client|setinfo") {
+        let info = read_after(&mut clients[0], &["COMMAND", "INFO", name]);
+        let arity: i64 = info.split(r"\r\n").nth(4).unwrap()[1..].parse().unwrap();
+        let own_words = name.split('|').count() as i64;
+        let too_few = Some(arity.abs() - 1).filter(|&words| words >= own_words);
+        for words in too_few.into_iter().chain((arity > 0).then_some(arity + 1)) {
+            sequence.push(name.replace('|', " ") + &" x".repeat((words - own_words) as usize));
+        }
+    }
+    sequence.push(format!("{} {}", "n".repeat(200), "argument ".repeat(30)));
+    compare(&mut clients, &sequence, 10);
+}
+
+#[test]
+fn what_closes_a_connection() {
+    let pair = Pair::start();
+    for request in [
+        "QUIT\r\nPING\r\n",
+        "MULTI\r\nQUIT\r\n",
+        "\r\n*0\r\n*-1\r\nPING\n*x\r\n",
+        "*1\r\n+PING\r\n",
+        "*1\r\n$-1\r\n",
+        "*1\r\n$x\r\n",
+        "*9999999999\r\n",
+        "GET \"a\r\n",
+        "GET 'a'b\r\n",
+        "POST / HTTP/1.1\r\nPING\r\n",
+        "Host: localhost\r\nPING\r\n",
+    ] {
+        let [redis, tacit] = pair.connect("2").map(|mut client| {
+            client.send_raw(request.as_bytes());
+            let mut replies = String::new();
+            loop {
+                match read(&mut client) {
+                    Ok(reply) => replies += &reply,
+                    Err(error) if error.kind() == ErrorKind::UnexpectedEof => return replies,
+                    Err(error) => panic!("{request:?}: {error}"),
+                }
+            }
+        });
+        assert_eq!(tacit, redis, "{request:?}");
+    }
+}
