@@ -1,0 +1,27 @@
+//! `tacit init`.
+
+use anyhow::Result;
+
+use crate::options::{Sizes, Store};
+use crate::terminal::{self, size};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    store: Store,
+    #[command(flatten)]
+    sizes: Sizes,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let info = args.store.vault()?.init(&args.sizes.settings())?;
+    terminal::say(format_args!(
+        "Made a store at {}: {} in blocks of {}. Its buckets will take {}.",
+        args.store.location,
+        size(info.capacity),
+        size(info.block_size.into()),
+        size(info.bucket_bytes),
+    ));
+    terminal::say_where_the_key_is(&info);
+    Ok(())
+}

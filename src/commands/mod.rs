@@ -1,0 +1,7 @@
+//! One module for each command, with its `Args` and its `run`.
+
+pub mod export;
+pub mod import;
+pub mod info;
+pub mod init;
+pub mod serve;

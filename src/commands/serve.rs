@@ -1,0 +1,127 @@
+//! `tacit serve`.
+
+use std::io;
+
+use anyhow::{Context, Result};
+use tacit_db::{Db, Info};
+use tacit_resp::Server;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::spawn_blocking;
+
+use crate::options::{Create, Store};
+use crate::terminal::{self, say, size};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    store: Store,
+    /// Where to listen. It must be a loopback address; port 0 picks a free port.
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:6379")]
+    listen: String,
+    /// When epochs run, which decides what the store learns.
+    #[arg(long, value_enum, default_value_t)]
+    pace: Pace,
+    #[command(flatten)]
+    create: Create,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Pace {
+    /// An epoch runs when there is work.
+    #[default]
+    OnDemand,
+}
+
+impl Pace {
+    fn disclosure(self) -> &'static str {
+        match self {
+            Self::OnDemand => {
+                "The store never learns keys, values or which record is used. It can still learn how\n\
+                 many accesses there are and when, the rough size of a large value, its own geometry,\n\
+                 and when this server starts or crashes."
+            }
+        }
+    }
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    args.create.check()?;
+    // The port comes first, so that a server that cannot listen neither makes nor fences a store.
+    let server = Server::bind(&args.listen)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut stop = runtime.block_on(async { Stop::listen() }).context("cannot handle signals")?;
+
+    let vault = args.store.vault()?;
+    let created = args.create.apply(&vault)?;
+    // Recovery can be slow, and is safe to abandon at any point.
+    let opening = runtime.spawn_blocking(move || vault.open());
+    let opened = runtime.block_on(async {
+        tokio::select! {
+            opened = opening => Some(opened),
+            () = stop.requested() => None,
+        }
+    });
+    let Some(opened) = opened else {
+        runtime.shutdown_background();
+        return Ok(());
+    };
+    let db = opened??;
+
+    announce(args, db.info(), created);
+    say(format_args!("Ready for Redis clients on {}", server.local_addr()?));
+    let served = runtime.block_on(serve(server, db.clone(), stop));
+    let closed = db.close();
+    db.wait().and(closed).context("the server stopped")?;
+    served.context("the server stopped")?;
+    tracing::info!("stopped; every acknowledged write is in the store");
+    Ok(())
+}
+
+/// Serves until a signal comes or the engine stops by itself.
+async fn serve(server: Server, db: Db, mut stop: Stop) -> io::Result<()> {
+    let engine = db.clone();
+    let engine_stopped = spawn_blocking(move || engine.wait());
+    let shutdown = async {
+        tokio::select! {
+            () = stop.requested() => {}
+            _ = engine_stopped => {}
+        }
+    };
+    server.run(db, shutdown).await
+}
+
+fn announce(args: &Args, info: &Info, created: bool) {
+    say(format_args!(
+        "{} the store at {}: {} in blocks of {}.",
+        if created { "Made" } else { "Opened" },
+        args.store.location,
+        size(info.capacity),
+        size(info.block_size.into()),
+    ));
+    terminal::say_where_the_key_is(info);
+    say(args.pace.disclosure());
+    if !created {
+        args.create.warn_of_other_sizes(info);
+    }
+    terminal::warn_if_unpinned(info);
+}
+
+/// SIGTERM and SIGINT, which are remembered from the moment that this is made.
+struct Stop {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Stop {
+    fn listen() -> io::Result<Self> {
+        let terminate = signal(SignalKind::terminate())?;
+        Ok(Self { terminate, interrupt: signal(SignalKind::interrupt())? })
+    }
+
+    async fn requested(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The `tacit` command.
+
+mod commands;
+mod input;
+mod options;
+mod portable;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::{export, import, info, init, serve};
+
+/// A database that hides from its storage which records are used.
+#[derive(Parser)]
+#[command(name = "tacit", version, after_help = HOME_HELP)]
+enum Command {
+    /// Make a new store and its key.
+    Init(init::Args),
+    /// Serve a store to Redis clients.
+    Serve(serve::Args),
+    /// Show a store's settings and how full it is.
+    Info(info::Args),
+    /// Load a CSV, TSV or JSON Lines file: all of it, or none.
+    Import(import::Args),
+    /// Write every record as JSON Lines, which import reads back.
+    Export(export::Args),
+}
+
+const HOME_HELP: &str =
+    "Keys and pins are kept under TACIT_HOME, by default `tacit` in the platform's data directory.";
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    terminal::start_logging();
+    raise_open_file_limit();
+    let outcome = match command {
+        Command::Init(args) => init::run(&args),
+        Command::Serve(args) => serve::run(&args),
+        Command::Info(args) => info::run(&args),
+        Command::Import(args) => import::run(&args),
+        Command::Export(args) => export::run(&args),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<terminal::ReaderLeft>() => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::say(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Clients and a directory store's buckets each take a descriptor, and the usual limit is 1,024.
+fn raise_open_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    /// What macOS grants where it reports no maximum.
+    const WHEN_UNLIMITED: u64 = 10_240;
+
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(WHEN_UNLIMITED);
+    if current.is_some_and(|current| current < wanted)
+        && let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum })
+    {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+}

@@ -1,0 +1,141 @@
+//! Arguments that several commands share.
+
+use anyhow::{Result, ensure};
+use bytesize::ByteSize;
+use tacit_db::{Home, Info, Location, Settings, Vault};
+
+use crate::terminal;
+
+/// The store that a command works on.
+#[derive(clap::Args)]
+pub struct Store {
+    /// A directory, s3://bucket/prefix, gs://bucket/prefix or az://container/prefix.
+    #[arg(value_name = "STORE")]
+    pub location: Location,
+}
+
+impl Store {
+    /// The store together with this machine's trusted folder.
+    pub fn vault(&self) -> Result<Vault> {
+        Ok(Vault::new(self.location.clone(), Home::from_env()?)?)
+    }
+}
+
+/// The sizes that are fixed when a store is made.
+#[derive(clap::Args, Default, PartialEq)]
+#[command(next_help_heading = "Sizes of a new store")]
+pub struct Sizes {
+    /// Room for values, in bytes of blocks [default: 1GiB].
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    capacity: Option<u64>,
+    /// What one access moves: a multiple of 64, from 128 bytes to 1MiB [default: 1024].
+    #[arg(long, value_name = "SIZE", value_parser = parse_block_size)]
+    block_size: Option<u32>,
+    /// Memory for the stash, eviction buffers and queues [default: 256MiB].
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory: Option<u64>,
+    /// Room for keys, which are held in memory [default: derived from the capacity].
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    directory_size: Option<u64>,
+}
+
+impl Sizes {
+    /// These sizes, and the defaults for the rest.
+    pub fn settings(&self) -> Settings {
+        let usual = Settings::default();
+        Settings {
+            capacity: self.capacity.unwrap_or(usual.capacity),
+            block_size: self.block_size.unwrap_or(usual.block_size),
+            memory: self.memory.unwrap_or(usual.memory),
+            directory: self.directory_size,
+        }
+    }
+}
+
+/// The request to make the store if there is none.
+#[derive(clap::Args)]
+pub struct Create {
+    /// Make the store if it is new. A store that exists is never replaced.
+    #[arg(long)]
+    create: bool,
+    #[command(flatten)]
+    sizes: Sizes,
+}
+
+impl Create {
+    /// Refuses sizes that nothing would use.
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            self.create || self.sizes == Sizes::default(),
+            "--capacity, --block-size, --memory and --directory-size describe a new store. Add \
+             --create, or leave them out"
+        );
+        Ok(())
+    }
+
+    /// Makes the store if that was asked for and it is new, and returns whether it did.
+    pub fn apply(&self, vault: &Vault) -> Result<bool> {
+        Ok(self.create && vault.create_if_new(&self.sizes.settings())?)
+    }
+
+    /// Names each size that was given, but that a store made earlier does not have.
+    pub fn warn_of_other_sizes(&self, info: &Info) {
+        let Sizes { capacity, block_size, memory, directory_size } = self.sizes;
+        let block = u64::from(info.block_size);
+        // A capacity is rounded to whole blocks.
+        let capacity = capacity.filter(|given| given.abs_diff(info.capacity) >= block);
+        for (flag, given, actual) in [
+            ("--capacity", capacity, info.capacity),
+            ("--block-size", block_size.map(u64::from), block),
+            ("--memory", memory, info.memory),
+            ("--directory-size", directory_size, info.directory_budget),
+        ] {
+            if given.is_some_and(|given| given != actual) {
+                terminal::warn(format_args!(
+                    "{flag} is ignored: the store already exists, and keeps its {}",
+                    terminal::size(actual)
+                ));
+            }
+        }
+    }
+}
+
+/// Reads `1024`, `384MiB`, `1.5 GB` or `512M`. A bare letter counts in powers of two, as for `dd`.
+fn parse_size(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let rest = if text.ends_with(['k', 'm', 'g', 't', 'p']) { "ib" } else { "" };
+    match format!("{text}{rest}").parse() {
+        Ok(ByteSize(u64::MAX)) => Err("it is too large".into()),
+        Ok(ByteSize(bytes)) => Ok(bytes),
+        Err(_) => Err("write a size such as 1024, 512M, 384MiB or 1GiB".into()),
+    }
+}
+
+fn parse_block_size(text: &str) -> Result<u32, String> {
+    parse_size(text)?.try_into().map_err(|_| "a block is at most 1MiB".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_read_as_people_type_them() {
+        for (text, bytes) in [
+            ("1024", 1024),
+            ("192B", 192),
+            ("4k", 4096),
+            ("512M", 512 << 20),
+            ("384MiB", 384 << 20),
+            (" 1 gib ", 1 << 30),
+            ("1.5Gi", 3 << 29),
+            ("2GB", 2_000_000_000),
+        ] {
+            assert_eq!(parse_size(text), Ok(bytes), "{text}");
+        }
+        for text in ["", "M", "-1", "1,5G", "lots", "1 parsec", "99999999999T"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+        assert!(parse_block_size("4GiB").is_err());
+    }
+}

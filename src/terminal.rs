@@ -1,0 +1,81 @@
+//! What the commands tell the user. Standard output carries results only.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+
+use bytesize::ByteSize;
+use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use tacit_db::Info;
+
+/// Sends the log to standard error.
+pub fn start_logging() {
+    let no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal() && !no_colour)
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+}
+
+/// Writes a line to standard error. Unlike `eprintln!`, it survives a closed pipe.
+pub fn say(line: impl Display) {
+    io::stderr().write_all(format!("{line}\n").as_bytes()).ok();
+}
+
+/// Points out something that does not stop the command.
+pub fn warn(line: impl Display) {
+    say(format_args!("warning: {line}"));
+}
+
+/// Says where the key is, and why that matters.
+pub fn say_where_the_key_is(info: &Info) {
+    say(format_args!("The key is in {}", info.key_path.display()));
+    say("Keep a copy away from the store: losing the key loses the data.");
+}
+
+/// Tells the user if the store was opened on trust.
+pub fn warn_if_unpinned(info: &Info) {
+    if !info.pinned {
+        warn(
+            "this machine had no pin for the store, so it cannot rule out a rollback: the store \
+             may be showing an older state",
+        );
+    }
+}
+
+/// The reader of the output closed it, as `head` does. That is no failure.
+#[derive(Debug)]
+pub struct ReaderLeft;
+
+impl Display for ReaderLeft {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the output was closed")
+    }
+}
+
+/// Explains a failure to write a command's results.
+pub fn output_error(error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        ErrorKind::BrokenPipe => anyhow::Error::msg(ReaderLeft),
+        _ => anyhow::Error::new(error).context("cannot write the output"),
+    }
+}
+
+/// A progress bar on standard error, drawn only on a terminal and gone once it is dropped.
+pub fn progress(action: &'static str, total: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}%, {eta} left")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = ProgressBar::new(total).with_style(style);
+    bar.with_message(action).with_finish(ProgressFinish::AndClear)
+}
+
+/// A number of bytes, such as `384.0 MiB`.
+pub fn size(bytes: u64) -> impl Display {
+    ByteSize(bytes).display().iec()
+}
+
+/// A number of things, such as `1 record` or `2,000 records`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
+}
