@@ -35,7 +35,7 @@ fn a_real_csv_file_comes_back(site: Site) {
     assert!(rows.len() > 4_000);
 
     run(site.tacit.command("init").args(SIZE));
-    run(site.tacit.command("import").args([REGISTER, "--key-column", KEY_COLUMN]));
+    run(site.tacit.command("import").args([REGISTER, "--keep-case", "--key-column", KEY_COLUMN]));
 
     let server = site.tacit.serve(&[]);
     let mut client = Client::connect(server.port());

@@ -28,5 +28,6 @@ mod import;
 mod ledger;
 mod minio;
 mod outage;
+mod parity;
 mod refusals;
 mod site;
