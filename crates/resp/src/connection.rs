@@ -8,6 +8,7 @@ use bytes::{Buf, BytesMut};
 use tacit_db::Session;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::net::tcp::ReadHalf;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, timeout};
 
@@ -119,6 +120,7 @@ impl Connection {
                 read = reader.read_buf(&mut self.input.bytes), if can_read => {
                     if read? > 0 {
                         self.input.exhausted = false;
+                        self.input.top_up(&reader)?;
                     } else if self.flight.as_ref().is_some_and(|f| f.since.elapsed() > PATIENCE) {
                         return Err(io::ErrorKind::TimedOut.into());
                     } else {
@@ -185,16 +187,35 @@ impl Connection {
         if input.ended || (!input.exhausted && input.bytes.len() >= limit) {
             return false;
         }
-        let len = input.bytes.len();
-        if input.grown && len == 0 {
-            (input.bytes, input.grown) = (BytesMut::new(), false);
-        }
-        if input.bytes.capacity() - len < READ_BYTES / 8 {
-            // Doubling keeps the copying linear for a long argument.
-            input.bytes.reserve(len.max(READ_BYTES));
-            input.grown |= len > READ_BYTES;
-        }
+        input.make_room();
         true
+    }
+}
+
+impl Input {
+    fn make_room(&mut self) {
+        let len = self.bytes.len();
+        if self.grown && len == 0 {
+            (self.bytes, self.grown) = (BytesMut::new(), false);
+        }
+        if self.bytes.capacity() - len < READ_BYTES / 8 {
+            // Doubling keeps the copying linear for a long argument.
+            self.bytes.reserve(len.max(READ_BYTES));
+            self.grown |= len > READ_BYTES;
+        }
+    }
+
+    /// Takes what a full buffer left in the socket, so that its size does not split a pipeline.
+    fn top_up(&mut self, reader: &ReadHalf<'_>) -> io::Result<()> {
+        while self.bytes.len() == self.bytes.capacity() && self.bytes.len() < READ_AHEAD_BYTES {
+            self.make_room();
+            if let Err(error) = reader.try_read_buf(&mut self.bytes)
+                && error.kind() != io::ErrorKind::WouldBlock
+            {
+                return Err(error);
+            }
+        }
+        Ok(())
     }
 }
 

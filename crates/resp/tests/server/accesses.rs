@@ -96,6 +96,18 @@ fn local_commands_never_reach_the_engine() {
 }
 
 #[test]
+fn the_end_of_the_read_buffer_does_not_split_a_pipeline() {
+    let server = Fixture::start();
+    let client = &mut server.connect();
+    let commands = vec![format!("SET a {}", "v".repeat(900)); 10].join("; ");
+    // INFO waits for the GET, and then counts all that shares its epoch.
+    for round in 1..=20 {
+        let replies = run(client, &format!("GET a; INFO tacit; {commands}"));
+        assert!(replies.contains(&format!("tacit_accesses:{} ", 11 * round)), "round {round}");
+    }
+}
+
+#[test]
 fn a_pipeline_shares_an_epoch_across_local_commands() {
     let server = Fixture::start();
     let client = &mut server.connect();
