@@ -3,10 +3,10 @@
 use anyhow::{Context, Result, ensure};
 use tacit_harness::{Client, redis_tool, run};
 
-use crate::FULL_KEYS;
-
 /// The length of every value.
 pub const VALUE_BYTES: usize = 160;
+/// Bounds a measurement whose pilot was too quick for the tool to time.
+const MOST_PER_SECOND: u64 = 1_000_000;
 
 /// One way to drive a server.
 pub struct Load {
@@ -15,8 +15,8 @@ pub struct Load {
     pub divisor: u32,
     connections: u64,
     pipeline: u64,
-    /// The requests in one measurement at full size.
-    requests: u64,
+    /// The requests in the short run that warms a server up and sizes a measurement.
+    pilot: u64,
 }
 
 /// The loads that have targets, fastest first.
@@ -26,22 +26,29 @@ pub const LOADS: [Load; 3] = [
         divisor: 4,
         connections: 50,
         pipeline: 64,
-        requests: 384_000,
+        pilot: 19_200,
     },
     Load {
         name: "50 connections, no pipeline",
         divisor: 4,
         connections: 50,
         pipeline: 1,
-        requests: 80_000,
+        pilot: 1_000,
     },
-    Load { name: "1 connection", divisor: 10, connections: 1, pipeline: 1, requests: 6_000 },
+    Load { name: "1 connection", divisor: 10, connections: 1, pipeline: 1, pilot: 50 },
 ];
 
 impl Load {
-    /// Runs redis-benchmark's `test`, which fails on any error reply, and returns its rate.
-    pub fn rate(&self, port: u16, test: &str, keys: u64) -> Result<f64> {
-        let requests = self.requests * keys / FULL_KEYS;
+    /// The rate of redis-benchmark's `test` over about `seconds`.
+    ///
+    /// The tool takes only a count, and the time that a sync takes differs tenfold between disks.
+    pub fn rate(&self, port: u16, test: &str, keys: u64, seconds: u64) -> Result<f64> {
+        let guess = self.drive(port, test, keys, self.pilot)?;
+        self.drive(port, test, keys, (guess as u64).clamp(1, MOST_PER_SECOND) * seconds)
+    }
+
+    /// Runs redis-benchmark, which fails on any error reply.
+    fn drive(&self, port: u16, test: &str, keys: u64, requests: u64) -> Result<f64> {
         let mut benchmark = redis_tool("redis-benchmark", port);
         benchmark.args(["--csv", "-t", test]);
         for (option, value) in [

@@ -1,7 +1,7 @@
 //! Measures Tacit against Redis with `appendfsync always`, both driven by redis-benchmark.
 //!
 //! `cargo run --release -p tacit-bench` prints Markdown tables, and its progress on standard
-//! error. It needs Linux, `redis-server`, `redis-benchmark` and 3 GB of disk.
+//! error. It needs Linux, `redis-server`, `redis-benchmark` and 4 GB of disk.
 
 mod footprint;
 mod load;
@@ -18,7 +18,7 @@ use footprint::PeakSize;
 use load::LOADS;
 use report::{Rates, Report};
 
-/// The size that the targets are set for. A smaller run scales everything down in proportion.
+/// The size that the targets are set for. Other runs keep the ratio of capacity to keys.
 const FULL_KEYS: u64 = 2_000_000;
 const FULL_CAPACITY: u64 = 384 << 20;
 const BLOCK_BYTES: u64 = 192;
@@ -35,22 +35,25 @@ struct Options {
     /// Where both servers keep their data, on a real disk [default: Cargo's target folder]
     #[arg(long, value_name = "PATH")]
     folder: Option<PathBuf>,
-    /// The number of keys. The capacity and the number of requests go with it
+    /// The number of keys. The capacity goes with it
     #[arg(long, default_value_t = FULL_KEYS, value_parser = value_parser!(u64).range(10_000..=100_000_000))]
     keys: u64,
     /// How often each rate is measured. The median counts
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..100))]
     rounds: u32,
+    /// About how long each measurement runs
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u64).range(1..=600))]
+    seconds: u64,
 }
 
 fn main() -> Result<()> {
     let options = Options::parse();
     let program = std::env::current_exe()?;
     let target = program.ancestors().nth(2).context("cannot find Cargo's target folder")?;
-    let binary = options.tacit.map_or_else(|| build(target), Ok)?;
+    let binary = options.tacit.clone().map_or_else(|| build(target), Ok)?;
     let folder = options.folder.as_deref().unwrap_or(target);
     ensure!(folder.is_dir(), "{} is not a folder", folder.display());
-    print!("{}", measure(&binary, folder, options.keys, options.rounds)?);
+    print!("{}", measure(&binary, folder, &options)?);
     Ok(())
 }
 
@@ -64,7 +67,8 @@ fn build(target: &Path) -> Result<PathBuf> {
     Ok(target.join("release/tacit"))
 }
 
-fn measure(binary: &Path, folder: &Path, keys: u64, rounds: u32) -> Result<Report> {
+fn measure(binary: &Path, folder: &Path, options: &Options) -> Result<Report> {
+    let Options { keys, rounds, seconds, .. } = *options;
     let capacity = FULL_CAPACITY / BLOCK_BYTES * keys / FULL_KEYS * BLOCK_BYTES;
     let tacit = Tacit::new_in(binary, folder);
     let mut init = tacit.command("init");
@@ -85,7 +89,7 @@ fn measure(binary: &Path, folder: &Path, keys: u64, rounds: u32) -> Result<Repor
     let mut rates: [Rates; LOADS.len()] = Default::default();
     for round in 1..=rounds {
         for (load, rates) in LOADS.iter().zip(&mut rates) {
-            let rate = |port, test| load.rate(port, test, keys);
+            let rate = |port, test| load.rate(port, test, keys, seconds);
             let peer = rate(peer.port(), "set")?;
             let (get, set) = (rate(server.port(), "get")?, rate(server.port(), "set")?);
             eprintln!(
@@ -112,7 +116,7 @@ fn write_every_bucket(client: &mut Client, port: u16, keys: u64) -> Result<()> {
         if client.info().number("tacit_unwritten_buckets") == 0 {
             return Ok(());
         }
-        LOADS[0].rate(port, "set", keys)?;
+        LOADS[0].rate(port, "set", keys, 1)?;
     }
     anyhow::bail!("some buckets are still unwritten")
 }
