@@ -105,7 +105,9 @@ impl<'a> Object<'a> {
             if error.is_eof() {
                 anyhow!("the JSON object is cut short. Each must be whole, and on one line")
             } else {
-                anyhow!("invalid JSON at column {}: {}", error.column(), cause(&error))
+                let column = error.column();
+                let rest = &text[text.floor_char_boundary(column.saturating_sub(1))..];
+                anyhow!("invalid JSON at column {column}: {}, at {}", cause(&error), excerpt(rest))
             }
         })?;
         let mut seen = HashSet::new();

@@ -104,16 +104,17 @@ impl Table {
         } else {
             return Ok(());
         };
+        let advice = if cells < named {
+            let start = excerpt(&row.cells[0]);
+            format!("It starts with {start}. Add the missing cells, or delete it if it is no row")
+        } else {
+            "Put quotes around a cell that holds the separator, or name the column".into()
+        };
         bail!(
-            "line {line} has {}, but the header on line {} names {}. {}",
+            "line {line} has {}, but the header on line {} names {}. {advice}",
             count(cells as u64, "cell"),
             self.header.line,
             count(named as u64, "column"),
-            if cells < named {
-                "Add the missing separators, or delete the line if it is not a row"
-            } else {
-                "Put quotes around a cell that holds the separator, or name the column"
-            },
         )
     }
 

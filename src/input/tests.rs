@@ -141,6 +141,7 @@ fn a_bad_table_is_refused_by_line() {
         (",,\n", "the file has no header"),
         ("id,a\n1,x\n2\n", "line 3 has 1 cell, but the header on line 1 names 2 columns"),
         ("id,a\r1,\"x\ry\"\r\r2,x,y\r", "line 5 has 3 cells"),
+        ("```csv\nid,a\n1,x\n```\n", r#"It starts with "```""#),
         ("id,a,\n1,x,y\n", "line 2 has 3 cells"),
         ("id,a,b\n1,x,\n2,x,y,\n", "line 3 has 4 cells"),
         ("id,a,b\n1,x,y,\n2,x,\n", "line 2 has 4 cells"),
@@ -199,6 +200,7 @@ fn a_bad_json_row_is_refused_by_line() {
     for (row, expected) in [
         (r#"{"id":2,}"#, "invalid JSON at column 9: trailing comma"),
         (r#"{"id":2}{"id":3}"#, "invalid JSON at column 9: trailing characters"),
+        (r#"{"é":NaN}"#, r#"invalid JSON at column 7: expected value, at "NaN}""#),
         (r#"{"id":2,"#, "the JSON object is cut short"),
         (r#"[{"id":2}]"#, "this is a JSON array"),
         ("// note", r#""// note" is not a JSON object"#),
