@@ -54,8 +54,8 @@ fn wrong_credentials() {
 fn a_missing_bucket() {
     let mut site = Site::minio();
     site.tacit = site.tacit.with_store("s3://absent/vault");
-    assert_refused(site.tacit.command("init").args(SMALL), "does not exist");
-    assert_refused(serve(&site.tacit).arg("--create"), "does not exist");
+    assert_refused(site.tacit.command("init").args(SMALL), "bucket or container does not exist");
+    assert_refused(serve(&site.tacit).arg("--create"), "bucket or container does not exist");
     assert_refused(&mut serve(&site.tacit), "s3://absent/vault");
 }
 

@@ -23,6 +23,9 @@ pub struct Eviction {
     targets: Vec<ObjectId>,
 }
 
+/// A bucket to create: its name and its bytes.
+pub type NewBucket = (Arc<str>, Bytes);
+
 struct Written {
     bucket: Bucket,
     blocks: Vec<(BlockId, Label, u16)>,
@@ -54,7 +57,7 @@ impl Eviction {
     }
 
     /// Turns the old buckets into the new ones, with each block as deep as it can go.
-    pub fn run(&self, mut sources: Vec<Vec<u8>>) -> Result<(Evicted, Vec<(Arc<str>, Bytes)>)> {
+    pub fn run(&self, mut sources: Vec<Vec<u8>>) -> Result<(Evicted, Vec<NewBucket>)> {
         assert_eq!(sources.len(), self.sources.len(), "an eviction needs all its buckets");
         let (tree, leaf) = self.geometry.eviction_path(self.number);
         let shape = &self.geometry.trees[tree];

@@ -25,7 +25,7 @@ pub use access::{Commit, Intent, Opened, Reads};
 pub use batch::Batch;
 pub use bucket::BucketFile;
 pub use derive::Demand;
-pub use eviction::{Evicted, Eviction, EvictionNote};
+pub use eviction::{Evicted, Eviction, EvictionNote, NewBucket};
 pub use forest::Forest;
 pub use geometry::{Geometry, Level, Tree};
 pub use recovery::{Found, Head};

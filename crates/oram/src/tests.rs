@@ -1,1 +1,232 @@
-//! Tests of the forest alone.
+//! The forest's rules that only a view of its secrets can test.
+
+use std::sync::Arc;
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha20Rng;
+use tacit_log::{Appender, Durable, Keys, MasterKey, Pin, Replay, Salt, StoreId};
+use tacit_store::{MemoryStore, Store};
+
+use crate::derive::tail_bound;
+use crate::position::{Label, Place};
+use crate::*;
+
+struct Bench {
+    forest: Forest,
+    store: Arc<MemoryStore>,
+    durable: Durable,
+    rng: ChaCha20Rng,
+}
+
+impl Bench {
+    fn new(geometry: Geometry) -> Self {
+        let mut rng = ChaCha20Rng::seed_from_u64(1);
+        let keys = Arc::new(Keys::new(StoreId([0; 16]), &MasterKey::generate(&mut rng)));
+        let store = Arc::<MemoryStore>::default();
+        let fence = Replay::start(&*store, keys.clone())
+            .unwrap()
+            .0
+            .chain()
+            .clone()
+            .seal_fence(Salt([0; 16]));
+        let log = Appender {
+            store: store.clone(),
+            pinner: Arc::new(parking_lot::Mutex::new(Pin::default())),
+        };
+        Self {
+            forest: Forest::new(geometry, keys),
+            durable: log.append(&fence).unwrap(),
+            store,
+            rng,
+        }
+    }
+
+    /// A forest in which block `n` holds `n`, and every bucket is written.
+    fn filled() -> Self {
+        let mut bench = Self::new(geometry(1024, 128, 1 << 30));
+        for block in (0..1024).cycle().take(3000) {
+            bench.access(block, Some(block as u8));
+            bench.evict_all();
+        }
+        assert_eq!(bench.forest.unwritten_buckets(), 0);
+        bench
+    }
+
+    fn plan(&mut self, blocks: &[Option<BlockId>]) -> (Intent, Reads, Vec<u8>) {
+        let intent = self.forest.plan(blocks, &mut self.rng).unwrap();
+        let reads = self.forest.reads(&intent, &self.durable);
+        let bytes = self.store.read_ranges(reads.ranges()).unwrap();
+        (intent, reads, bytes)
+    }
+
+    /// Returns the block's first byte, and the leaf that was read.
+    fn access(&mut self, block: u32, write: Option<u8>) -> (u8, (u32, u32)) {
+        let (intent, reads, bytes) = self.plan(&[Some(BlockId(block))]);
+        let mut batch = self.forest.fetch(&intent, &reads.open(bytes).unwrap()).unwrap();
+        let data = batch.get_mut(BlockId(block)).unwrap();
+        let old = data[0];
+        data[0] = write.unwrap_or(old);
+        self.forest.commit(batch, &mut self.rng);
+        (old, (intent.accesses[0].tree, intent.accesses[0].leaf))
+    }
+
+    fn start(&mut self) -> Option<Eviction> {
+        self.forest.start_eviction(&self.durable, 1, &mut self.rng)
+    }
+
+    fn finish(&mut self, eviction: &Eviction) -> Result<()> {
+        let (evicted, objects) = eviction.run(self.store.get_all(&eviction.sources()).unwrap())?;
+        objects.into_iter().for_each(|(name, object)| self.store.create(&name, object).unwrap());
+        self.forest.finish_eviction(evicted, 0);
+        Ok(())
+    }
+
+    fn evict_all(&mut self) {
+        while let Some(eviction) = self.start() {
+            self.finish(&eviction).unwrap();
+        }
+    }
+
+    fn path_of(&self, block: u32) -> (u32, u32) {
+        let label = self.forest.positions.get(BlockId(block)).label;
+        let tree = self.forest.geometry.tree_of(label);
+        (tree as u32, self.forest.geometry.trees[tree].leaf(label))
+    }
+}
+
+fn geometry(blocks: u32, block_size: u32, memory: u64) -> Geometry {
+    Demand { blocks, block_size, memory }.derive().unwrap()
+}
+
+#[test]
+fn a_stashed_block_has_its_own_path_read_and_gets_a_fresh_label() {
+    let mut bench = Bench::filled();
+    let mut stash_hits = 0;
+    for _ in 0..200 {
+        let (before, path) = (bench.forest.positions.get(BlockId(5)), bench.path_of(5));
+        stash_hits += u32::from(before.place == Place::Stash);
+        assert_eq!(bench.access(5, None), (5, path));
+        assert!(bench.forest.positions.get(BlockId(5)).label != before.label);
+        bench.evict_all();
+    }
+    assert!(stash_hits > 100);
+}
+
+#[test]
+fn a_duplicate_reads_a_random_path_and_its_slot_can_carry_a_blind_write() {
+    let mut bench = Bench::filled();
+    let (accesses, label) = (bench.forest.accesses(), bench.forest.positions.get(BlockId(9)).label);
+    let (intent, reads, bytes) = bench.plan(&[Some(BlockId(5)); 40]);
+    let own =
+        intent.accesses.iter().filter(|access| (access.tree, access.leaf) == bench.path_of(5));
+    assert!(own.count() < 12);
+    let mut batch = bench.forest.fetch(&intent, &reads.open(bytes).unwrap()).unwrap();
+    batch.add(BlockId(9))[0] = 77;
+    let commit = bench.forest.commit(batch, &mut bench.rng);
+    assert_eq!(commit.0.len(), 40 * bench.forest.geometry.entry_bytes());
+    assert!(bench.forest.positions.get(BlockId(9)).label != label);
+    assert_eq!((bench.forest.accesses(), bench.access(9, None).0), (accesses + 40, 77));
+}
+
+#[test]
+fn a_flipped_bit_in_any_slot_fails_the_batch_or_the_eviction_alike() {
+    let mut bench = Bench::filled();
+    let (_, reads, bytes) = bench.plan(&[Some(BlockId(1)), None, Some(BlockId(2))]);
+    let slot_bytes = bench.forest.geometry.slot_bytes();
+    for at in (20..bytes.len()).step_by(slot_bytes) {
+        let mut flipped = bytes.clone();
+        flipped[at] ^= 1;
+        assert!(matches!(reads.open(flipped), Err(tacit_log::Error::Damaged(_))));
+    }
+    let bucket = bench.forest.buckets().next().unwrap();
+    let object = bench.store.get(&bucket.name).unwrap();
+    for at in (4..object.len()).step_by(slot_bytes) {
+        let mut flipped = object.clone();
+        flipped[at] ^= 1;
+        assert!(bucket.open(&mut flipped).is_err());
+    }
+}
+
+#[test]
+fn writes_during_the_latest_possible_evictions_are_kept() {
+    let mut bench = Bench::filled();
+    let mut model: Vec<u8> = (0..1024).map(|block| block as u8).collect();
+    let mut running = std::collections::VecDeque::new();
+    for _ in 0..20_000 {
+        running.extend(std::iter::from_fn(|| bench.start()));
+        assert!(running.len() <= bench.forest.geometry.trees.len());
+        if bench.forest.room() == 0 {
+            bench.finish(&running.pop_front().unwrap()).unwrap();
+        }
+        let (block, value) = (bench.rng.random_range(0..1024), bench.rng.random());
+        assert_eq!(
+            bench.access(block, Some(value)).0,
+            std::mem::replace(&mut model[block as usize], value)
+        );
+    }
+}
+
+#[test]
+fn a_bound_that_is_hit_is_an_error_and_loses_nothing() {
+    let mut geometry = geometry(1024, 128, 1 << 30);
+    geometry.trees.iter_mut().flat_map(|tree| &mut tree.levels).for_each(|level| level.real = 1);
+    let mut bench = Bench::new(geometry);
+    (0..200).for_each(|block| _ = bench.access(block, Some(block as u8)));
+    let eviction = bench.start().unwrap();
+    assert_eq!(bench.finish(&eviction), Err(Error::BoundHit("real")));
+    assert_eq!(bench.access(7, None).0, 7);
+}
+
+#[test]
+fn evictions_go_in_reverse_lexicographic_order_and_labels_cover_the_trees() {
+    let tree = Tree {
+        part: 0,
+        parts: 1,
+        store: 0,
+        arity: 3,
+        levels: vec![Level { real: 1, dummy: 1 }; 3],
+    };
+    assert_eq!(
+        (0..10).map(|turn| tree.eviction_leaf(turn)).collect::<Vec<_>>(),
+        [0, 3, 6, 1, 4, 7, 2, 5, 8, 0]
+    );
+    // The table of trees allows one that is split in two.
+    let split = |(part, parts)| Tree { part, parts, ..tree.clone() };
+    let geometry = Geometry {
+        trees: [(0, 2), (2, 4), (3, 4)].map(split).into(),
+        ..geometry(1024, 128, 1 << 30)
+    };
+    assert_eq!(
+        [0, (1 << 63) - 1, 1 << 63, 3 << 62, u64::MAX].map(|label| geometry.tree_of(Label(label))),
+        [0, 0, 1, 2, 2]
+    );
+}
+
+#[test]
+fn tail_bounds_hold_against_the_exact_poisson_tail() {
+    for mean in [0.5, 16.0, 2189.0, 6026.0f64] {
+        let log2_tail = |bound: u64| {
+            let ln_first = -mean + (1..=bound + 1).map(|k| (mean / k as f64).ln()).sum::<f64>();
+            let rest = (bound + 2..bound + 5000)
+                .scan(1.0, |term, k| Some(*term * mean / k as f64).inspect(|next| *term = *next));
+            (ln_first + (1.0 + rest.sum::<f64>()).ln()) / std::f64::consts::LN_2
+        };
+        assert!((-92.0..-80.0).contains(&log2_tail(tail_bound(mean))), "{mean}");
+    }
+}
+
+#[test]
+fn geometry_meets_the_budgets_and_adds_levels_to_fit_memory() {
+    let usual = geometry(1 << 21, 192, 256 << 20);
+    let path: usize = usual.trees[0].levels.iter().map(|level| level.slots()).sum();
+    assert_eq!(usual.trees[0].levels.len(), 2);
+    assert!(2 * path / usual.period as usize + 2 < 25);
+    assert!(usual.stored_bytes() < 21 * (192 << 21) / 10);
+
+    let large = geometry(1 << 26, 1024, 256 << 20);
+    assert!(large.trees[0].levels.len() > 2);
+    assert!(large.trees.len() as u64 * u64::from(large.period) / 2 * 1024 < 256 << 20);
+    let needed =
+        Demand { blocks: 1024, block_size: 1 << 20, memory: 1 << 20 }.derive().unwrap_err();
+    assert!(Demand { blocks: 1024, block_size: 1 << 20, memory: needed }.derive().is_ok());
+}

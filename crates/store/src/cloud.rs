@@ -151,16 +151,19 @@ fn describe(error: &object_store::Error) -> String {
 
 fn translate(name: &str, error: &object_store::Error) -> Error {
     use object_store::Error as Cloud;
+    let text = describe(error);
     match error {
+        // Only the provider's own code tells a missing bucket from a missing object.
+        _ if text.contains("NoSuchBucket") || text.contains("ContainerNotFound") => {
+            Error::Refused("the bucket or container does not exist. Create it first".to_owned())
+        }
         Cloud::NotFound { .. } => Error::NotFound(name.to_owned()),
         Cloud::AlreadyExists { .. } | Cloud::Precondition { .. } => Error::Exists(name.to_owned()),
         Cloud::PermissionDenied { .. } | Cloud::Unauthenticated { .. } => {
-            Error::Refused(format!("the store refused the credentials: {}", describe(error)))
+            Error::Refused(format!("the store refused the credentials: {text}"))
         }
-        Cloud::NotImplemented { .. } | Cloud::NotSupported { .. } => {
-            Error::Refused(describe(error))
-        }
-        _ => Error::Failed(describe(error)),
+        Cloud::NotImplemented { .. } | Cloud::NotSupported { .. } => Error::Refused(text),
+        _ => Error::Failed(text),
     }
 }
 
@@ -204,13 +207,8 @@ impl Store for CloudStore {
         let name = name.to_owned();
         self.run(|objects| async move {
             let path = Path::from(name.as_str());
-            match objects.put_opts(&path, bytes.into(), PutMode::Create.into()).await {
-                Ok(_) => Ok(()),
-                Err(object_store::Error::NotFound { .. }) => {
-                    Err(Error::Refused("the bucket or container does not exist".to_owned()))
-                }
-                Err(error) => Err(translate(&name, &error)),
-            }
+            let put = objects.put_opts(&path, bytes.into(), PutMode::Create.into()).await;
+            put.map(drop).map_err(|error| translate(&name, &error))
         })
     }
 

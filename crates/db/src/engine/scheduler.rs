@@ -302,6 +302,13 @@ impl Scheduler {
                 lane.urgent = true;
                 let carry = lane.carry.get_or_insert_with(|| Box::new(Carry::new(self.now)));
                 carry.keep_values(&self.effects, &mut self.records);
+                // With no empty block, its values may fit the holes one by one and not together.
+                if carry.setbacks > 2
+                    && !self.effects.stalled
+                    && self.records.space.empty_blocks() == 0
+                {
+                    return Some(Err(Error::Full));
+                }
                 check_setbacks(carry).err().map(Err)
             }
         }

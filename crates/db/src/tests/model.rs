@@ -1,0 +1,218 @@
+//! The engine gives the answers of a plain map.
+
+use std::sync::{Arc, mpsc};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use rand::RngExt;
+
+use super::sim::{Disk, Sim, rng};
+use super::workload::{Answer, Model, Op, Script, get, key, set};
+use crate::engine::{Lane, Mode, SessionId};
+use crate::{Error, Pipeline, Result, Txn};
+
+fn check_all(sim: &mut Sim, model: &Model) {
+    assert!(sim.one(Op::Dump).unwrap() == model.dump(sim.clock.unix), "the records differ");
+}
+
+fn check_nothing_leaks(sim: &mut Sim) {
+    sim.one(Op::Clear).unwrap();
+    let stats = sim.stats();
+    assert_eq!(
+        (stats.keys, stats.expiring_keys, stats.used_bytes, stats.directory_bytes),
+        (0, 0, 0, 0)
+    );
+}
+
+/// Runs random pipelines with restarts, and returns how many transactions found the store full.
+fn pipelines(seed: u64, disk: &Disk, largest: u32) -> usize {
+    let (mut rng, mut model, mut sim, mut full) =
+        (rng(seed), Model::default(), Sim::open(disk, seed), 0);
+    for round in 0..150 {
+        let now = sim.clock.unix + rng.random_range(0..3);
+        sim.clock.unix = now;
+        sim.eagerness = [0.05, 0.5, 0.95][round / 10 % 3];
+        let scripts: Vec<Script> = (0..rng.random_range(1..40))
+            .map(|_| Script::random(&mut rng, 150, now, largest))
+            .collect();
+        for (script, result) in scripts.iter().zip(sim.run(&scripts)) {
+            if result == Err(Error::Full) {
+                full += 1;
+            } else {
+                assert!(
+                    result == model.run(script, now),
+                    "seed {seed}, round {round}: {:?}",
+                    result.err()
+                );
+            }
+        }
+        if round % 15 == 14 {
+            sim = Sim::open(disk, rng.random());
+            sim.clock.unix = now;
+            check_all(&mut sim, &model);
+        }
+    }
+    assert!(sim.stats().evictions > 50 && !disk.names("piece").is_empty());
+    check_nothing_leaks(&mut sim);
+    full
+}
+
+#[test]
+fn pipelines_agree_with_a_plain_map_across_restarts() {
+    for seed in 0..4 {
+        assert_eq!(pipelines(seed, &Disk::new(8192, 128 << 10).with_pieces(5, 150), 20_000), 0);
+    }
+}
+
+#[test]
+fn a_store_that_keeps_filling_up_refuses_whole_and_stays_right() {
+    for seed in 10..16 {
+        assert!(pipelines(seed, &Disk::new(96, 16 << 10).with_pieces(3, 100), 3000) > 20);
+    }
+}
+
+/// A transaction that notes when it ran for real, which for the last run is its place in the order.
+struct Stamped {
+    script: Script,
+    answer: Answer,
+    runs: Arc<Mutex<u64>>,
+    stamp: u64,
+    done: mpsc::Sender<(u64, Script, Result<Answer>)>,
+}
+
+impl Pipeline for Stamped {
+    fn transactions(&self) -> usize {
+        1
+    }
+
+    fn run(&mut self, _: usize, txn: &mut Txn<'_>) -> Result<()> {
+        *self.runs.lock() += 1;
+        self.stamp = *self.runs.lock();
+        self.script.run(txn).map(|answer| self.answer = answer)
+    }
+
+    fn settle(self: Box<Self>, mut results: Vec<Result<()>>) {
+        let Self { stamp, script, answer, done, .. } = *self;
+        done.send((stamp, script, results.remove(0).map(|()| answer))).unwrap();
+    }
+}
+
+#[test]
+fn concurrent_long_and_short_transactions_are_serializable() {
+    for seed in 20..26 {
+        let disk = Disk::new(8192, 128 << 10).with_pieces(4, 200);
+        let (mut rng, mut sim, runs) = (rng(seed), Sim::open(&disk, seed), Arc::default());
+        let (done, history) = mpsc::channel();
+        for session in 0..1200 {
+            let mut script = Script::random(&mut rng, 25, 1000, 25_000);
+            script.0.extend(rng.random_bool(0.03).then(|| set(rng.random_range(2..25), 20_000)));
+            let stamped = Stamped {
+                script,
+                answer: Answer::new(),
+                runs: Arc::clone(&runs),
+                stamp: 0,
+                done: done.clone(),
+            };
+            sim.engine.submit(Lane::new(SessionId(session), Mode::Apply, Box::new(stamped)));
+            (0..rng.random_range(0..4)).for_each(|_| _ = sim.step());
+            if rng.random_bool(0.2) {
+                sim.engine.cancel(SessionId(session.saturating_sub(rng.random_range(0..20))));
+            }
+        }
+        sim.drain();
+        let mut history: Vec<_> = history.try_iter().collect();
+        assert_eq!(history.len(), 1200);
+        history.retain(|(.., result)| !matches!(result, Err(Error::Unavailable(why)) if why.contains("gave up")));
+        history.sort_by_key(|(stamp, ..)| *stamp);
+        let mut model = Model::default();
+        for (stamp, script, result) in history {
+            assert!(
+                result == model.run(&script, 1000),
+                "seed {seed}, run {stamp}: {:?}",
+                result.err()
+            );
+        }
+        check_all(&mut sim, &model);
+        check_all(&mut Sim::open(&disk.copy(), 1), &model);
+        check_nothing_leaks(&mut sim);
+    }
+}
+
+#[test]
+fn small_records_share_blocks_and_a_full_store_reads_overwrites_and_deletes() {
+    let mut sim = Sim::open(&Disk::new(64, 64 << 10), 1);
+    let scripts: Vec<Script> = (0..300).map(|number| set(number, 28).into()).collect();
+    let results = sim.run(&scripts);
+    // Four records of 28 + 4 bytes fill a block.
+    assert!(
+        results[..256].iter().all(Result::is_ok)
+            && results[256..].iter().all(|r| *r == Err(Error::Full))
+    );
+    assert_eq!(sim.one(get(7)), Ok(vec![Some(vec![7; 28].into())]));
+    assert_eq!(sim.cost(set(7, 28)), 1);
+    assert_eq!(sim.one(Script(vec![Op::Delete(key(1)), set(999, 100)])), Err(Error::Full));
+    assert_eq!(sim.one(get(1)), Ok(vec![Some(vec![1; 28].into())]));
+    sim.one(Script((0..200).map(|number| Op::Delete(key(number))).collect())).unwrap();
+    let again: Vec<Script> = (1000..1200).map(|number| set(number, 28).into()).collect();
+    assert!(sim.run(&again).iter().all(Result::is_ok));
+}
+
+#[test]
+fn a_full_directory_still_deletes_many_keys_at_once() {
+    let mut sim = Sim::open(&Disk::new(64, 16 << 10), 1);
+    let stored = (1000..).take_while(|&number| sim.one(set(number, 0)).is_ok()).count();
+    assert_eq!(stored, (16 << 10) / (22 + 7));
+    sim.one(Script((1000..1400).map(|number| Op::Delete(key(number))).collect())).unwrap();
+    assert_eq!(sim.stats().keys, stored as u64 - 400);
+}
+
+#[test]
+fn expired_records_give_their_room_back_and_start_no_epoch() {
+    let mut sim = Sim::open(&Disk::new(16, 16 << 10), 1);
+    sim.one(Op::Set(key(1), vec![1; 2048].into(), Some(2000))).unwrap();
+    assert_eq!(sim.one(set(2, 10)), Err(Error::Full));
+    sim.drain();
+    let requests = sim.tap.trace.lock().len();
+    sim.clock.unix = 2000;
+    sim.time_out();
+    sim.drain();
+    assert_eq!(sim.tap.trace.lock().len(), requests);
+    sim.one(set(2, 2048)).unwrap();
+    // The expiry is in the log, so a clock that goes back cannot bring the record back.
+    assert_eq!(Sim::open(&sim.disk, 2).one(get(1)), Ok(vec![None]));
+}
+
+#[test]
+fn a_long_transaction_leaves_room_for_short_ones() {
+    let mut sim = Sim::open(&Disk::new(8192, 64 << 10), 1);
+    let long = sim.submit_as(1, Mode::Apply, vec![set(1, 500_000).into()]);
+    for _ in 0..5 {
+        assert_eq!(sim.one(get(1)), Ok(vec![None]));
+    }
+    assert_eq!(sim.wait(&long), [Ok(vec![])]);
+    assert_eq!(sim.one(get(1)), Ok(vec![Some(Bytes::from(vec![1; 500_000]))]));
+}
+
+#[test]
+fn a_bulk_load_appears_whole_or_not_at_all() {
+    let disk = Disk::new(1024, 64 << 10).with_pieces(3, 100);
+    let mut sim = Sim::open(&disk, 1);
+    sim.one(set(5, 300)).unwrap();
+    let load = |sim: &mut Sim, mode, numbers: std::ops::Range<u32>| {
+        let ticket =
+            sim.submit_as(9, mode, vec![Script(numbers.map(|number| set(number, 40)).collect())]);
+        sim.wait(&ticket).remove(0).unwrap();
+    };
+    load(&mut sim, Mode::Load, 0..600);
+    sim.engine.cancel(SessionId(9));
+    assert_eq!(sim.stats().used_bytes, 3 * 128);
+    load(&mut sim, Mode::Load, 0..500);
+    load(&mut sim, Mode::Load, 400..900);
+    assert_eq!(sim.stats().keys, 1);
+    assert_eq!(Sim::open(&disk.copy(), 2).stats().used_bytes, 3 * 128);
+    load(&mut sim, Mode::Publish, 0..0);
+    for sim in [&mut Sim::open(&disk.copy(), 3), &mut sim] {
+        assert_eq!((sim.stats().keys, sim.stats().used_bytes), (900, 900 * 44));
+        assert_eq!(sim.one(get(5)), Ok(vec![Some(vec![5; 40].into())]));
+    }
+}

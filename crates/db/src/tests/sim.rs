@@ -1,0 +1,255 @@
+//! A deterministic driver for the engine.
+
+use std::ops::Range;
+use std::sync::{Arc, mpsc};
+
+use parking_lot::Mutex;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha20Rng;
+use tacit_log::{Appender, Keys, MasterKey, Pin, StoreId};
+use tacit_store::{MemoryStore, Observed, Observer, Ranges, Request};
+
+use super::workload::{Answer, Script};
+use crate::engine::{Clock, Engine, Job, Lane, Mode, SessionId};
+use crate::io::{self, Identity};
+use crate::settings::Layout;
+use crate::{Pipeline, Result, Settings, Stats, Traffic, Txn};
+
+pub const PATIENCE_MS: u64 = 3500;
+
+pub fn rng(seed: u64) -> ChaCha20Rng {
+    ChaCha20Rng::seed_from_u64(seed)
+}
+
+/// What survives a crash: the store and the pin.
+#[derive(Clone)]
+pub struct Disk {
+    pub store: Arc<MemoryStore>,
+    pub pin: Arc<Mutex<Pin>>,
+    pub layout: Layout,
+}
+
+impl Disk {
+    /// A new store of `blocks` blocks of 128 bytes.
+    pub fn new(blocks: u64, directory: u64) -> Self {
+        let settings = Settings {
+            capacity: blocks * 128,
+            block_size: 128,
+            directory: Some(directory),
+            ..Settings::default()
+        };
+        Self { store: Arc::default(), pin: Arc::default(), layout: Layout::new(&settings).unwrap() }
+    }
+
+    /// The same, with a checkpoint of `pieces` pieces and one written every `period` accesses.
+    pub fn with_pieces(mut self, pieces: u8, period: u64) -> Self {
+        (self.layout.pieces, self.layout.piece_period) = (pieces, period);
+        self
+    }
+
+    pub fn copy(&self) -> Self {
+        Self {
+            store: Arc::new((*self.store).clone()),
+            pin: Arc::new(Mutex::new(*self.pin.lock())),
+            layout: self.layout.clone(),
+        }
+    }
+
+    pub fn identity(&self) -> Identity {
+        let keys = Keys::new(StoreId([1; 16]), &MasterKey::generate(&mut rng(0)));
+        Identity { keys: Arc::new(keys), layout: self.layout.clone(), pin: Some(*self.pin.lock()) }
+    }
+
+    pub fn names(&self, folder: &str) -> Vec<String> {
+        tacit_store::Store::list(&*self.store, folder).unwrap()
+    }
+}
+
+/// A request as the store saw it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Seen {
+    Get(Vec<String>),
+    Ranges(Vec<Ranges>),
+    Create(String, usize),
+    Delete(Vec<String>),
+    List(String),
+    Append(u64, usize),
+    Records(u64),
+    Trim(Range<u64>),
+}
+
+pub type Hook = Box<dyn FnMut(&Request<'_>) -> tacit_store::Result<()> + Send>;
+
+/// Records the requests, and lets a test act before and after each.
+#[derive(Default)]
+pub struct Tap {
+    pub trace: Mutex<Vec<Seen>>,
+    pub before: Mutex<Option<Hook>>,
+    pub after: Mutex<Option<Hook>>,
+}
+
+impl Observer for Tap {
+    fn before(&self, request: &Request<'_>) -> tacit_store::Result<()> {
+        self.trace.lock().push(match request.clone() {
+            Request::Get(names) => Seen::Get(names.to_vec()),
+            Request::Ranges(batch) => Seen::Ranges(batch.to_vec()),
+            Request::Create(name, len) => Seen::Create(name.into(), len),
+            Request::Delete(names) => Seen::Delete(names.to_vec()),
+            Request::List(folder) => Seen::List(folder.into()),
+            Request::Append(number, len) => Seen::Append(number, len),
+            Request::Records(from) => Seen::Records(from),
+            Request::Trim(numbers) => Seen::Trim(numbers),
+        });
+        self.before.lock().as_mut().map_or(Ok(()), |hook| hook(request))
+    }
+
+    fn after(&self, request: &Request<'_>, _: usize) -> tacit_store::Result<()> {
+        self.after.lock().as_mut().map_or(Ok(()), |hook| hook(request))
+    }
+}
+
+struct Scripts {
+    scripts: Vec<Script>,
+    answers: Vec<Answer>,
+    done: mpsc::Sender<Vec<Result<Answer>>>,
+}
+
+impl Pipeline for Scripts {
+    fn transactions(&self) -> usize {
+        self.scripts.len()
+    }
+
+    fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()> {
+        self.answers[index] = self.scripts[index].run(txn)?;
+        Ok(())
+    }
+
+    fn settle(self: Box<Self>, results: Vec<Result<()>>) {
+        let answers =
+            results.into_iter().zip(self.answers).map(|(result, answer)| result.map(|()| answer));
+        self.done.send(answers.collect()).ok();
+    }
+}
+
+pub type Ticket = mpsc::Receiver<Vec<Result<Answer>>>;
+
+pub struct Sim {
+    pub disk: Disk,
+    pub tap: Arc<Tap>,
+    pub engine: Engine,
+    pub clock: Clock,
+    log: Appender,
+    foreground: Option<Job>,
+    background: Vec<Job>,
+    /// Decides which job runs next. It is apart from the engine's generator, so that two runs
+    /// with different secrets can have the same delays.
+    delays: ChaCha20Rng,
+    /// The chance that a background job runs when a foreground one could.
+    pub eagerness: f64,
+}
+
+impl Sim {
+    pub fn open(disk: &Disk, seed: u64) -> Self {
+        Self::open_tapped(disk, seed, Arc::default()).unwrap()
+    }
+
+    pub fn open_tapped(disk: &Disk, seed: u64, tap: Arc<Tap>) -> Result<Self> {
+        let store = Arc::new(Observed::new(disk.store.clone(), tap.clone()));
+        let log = Appender { store, pinner: disk.pin.clone() };
+        let clock = Clock { unix: 1000, steady: 0 };
+        let engine = io::take_over(&log, &disk.identity(), rng(seed), PATIENCE_MS, || clock)?;
+        Ok(Self {
+            disk: disk.clone(),
+            tap,
+            engine,
+            clock,
+            log,
+            foreground: None,
+            background: Vec::new(),
+            delays: rng(7),
+            eagerness: 0.6,
+        })
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.engine.stats(Traffic::default())
+    }
+
+    pub fn submit_as(&mut self, session: u64, mode: Mode, scripts: Vec<Script>) -> Ticket {
+        let (done, ticket) = mpsc::channel();
+        let pipeline = Scripts { answers: vec![Answer::new(); scripts.len()], scripts, done };
+        self.engine.submit(Lane::new(SessionId(session), mode, Box::new(pipeline)));
+        ticket
+    }
+
+    pub fn submit(&mut self, scripts: Vec<Script>) -> Ticket {
+        self.submit_as(0, Mode::Apply, scripts)
+    }
+
+    /// Runs one job once, and returns whether there was one.
+    pub fn step(&mut self) -> bool {
+        self.background.extend(std::iter::from_fn(|| self.engine.background()));
+        self.foreground = self.foreground.take().or_else(|| self.engine.foreground(self.clock));
+        let in_background = !self.background.is_empty()
+            && (self.foreground.is_none() || self.delays.random_bool(self.eagerness));
+        let job = match in_background {
+            true => Some(
+                self.background
+                    .remove(self.delays.random_range(0..self.background.len() as u32) as usize),
+            ),
+            false => self.foreground.take(),
+        };
+        let Some(job) = job else { return false };
+        match io::run(&job, &self.log, self.clock) {
+            Ok(outcome) => self.engine.complete(outcome, self.clock),
+            Err(error) if error.is_fatal() => self.engine.failed(error),
+            Err(error) => {
+                self.engine.failed(error);
+                if in_background { self.background.push(job) } else { self.foreground = Some(job) }
+            }
+        }
+        true
+    }
+
+    /// Runs until nothing is left to do.
+    pub fn drain(&mut self) {
+        assert!((0..1_000_000).any(|_| !self.step()), "the engine never comes to rest");
+    }
+
+    pub fn wait(&mut self, ticket: &Ticket) -> Vec<Result<Answer>> {
+        for _ in 0..1_000_000 {
+            if let Ok(results) = ticket.try_recv() {
+                return results;
+            }
+            assert!(self.step(), "a client waits, and the engine has nothing to do");
+        }
+        panic!("a client waits for ever");
+    }
+
+    /// Runs a pipeline to its end.
+    pub fn run(&mut self, scripts: &[Script]) -> Vec<Result<Answer>> {
+        let mut results = Vec::new();
+        while results.len() < scripts.len() {
+            let ticket = self.submit(scripts[results.len()..].to_vec());
+            results.extend(self.wait(&ticket));
+        }
+        results
+    }
+
+    pub fn one(&mut self, script: impl Into<Script>) -> Result<Answer> {
+        self.run(&[script.into()]).remove(0)
+    }
+
+    /// The accesses that a transaction costs.
+    pub fn cost(&mut self, script: impl Into<Script>) -> u64 {
+        let before = self.stats().accesses;
+        self.one(script).unwrap();
+        self.stats().accesses - before
+    }
+
+    /// Lets the clients' patience run out.
+    pub fn time_out(&mut self) {
+        self.clock.steady += PATIENCE_MS;
+        self.engine.tick(self.clock);
+    }
+}

@@ -1,0 +1,120 @@
+//! The public API, with its real threads, on a directory.
+
+use tacit_db::*;
+
+fn vault(folder: &tempfile::TempDir, capacity: u64, block_size: u32) -> Vault {
+    let store = Location::Directory(folder.path().join("vault"));
+    let vault = Vault::new(store, Home::at(folder.path().join("home"))).expect("vault");
+    vault.init(&Settings { capacity, block_size, ..Settings::default() }).expect("init");
+    vault
+}
+
+fn number(value: Option<Bytes>) -> u8 {
+    value.map_or(0, |bytes| bytes[0])
+}
+
+#[test]
+fn threads_lose_no_update() {
+    let folder = tempfile::tempdir().unwrap();
+    let vault = vault(&folder, 1 << 20, 256);
+    let db = vault.open().unwrap();
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| {
+                for _ in 0..30 {
+                    db.transact(|txn| {
+                        let next = number(txn.get(b"count")?) + 1;
+                        txn.set(b"count", vec![next; 3 * usize::from(next)].into(), None)
+                    })
+                    .unwrap();
+                }
+            });
+        }
+    });
+    drop(db);
+    assert_eq!(number(vault.open().unwrap().get(b"count").unwrap()), 240);
+}
+
+#[test]
+fn the_largest_key_and_value_round_trip_and_larger_are_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let vault = vault(&folder, 72 << 20, 4096);
+    let db = vault.open().unwrap();
+    let key = [0xff; MAX_KEY_BYTES];
+    let value: Bytes = (0..MAX_VALUE_BYTES as u32 / 4).flat_map(u32::to_le_bytes).collect();
+    db.set(&key, value.clone()).unwrap();
+    assert_eq!(db.set(&[0; MAX_KEY_BYTES + 1], ""), Err(Error::KeyTooLong));
+    assert_eq!(db.set(b"k", vec![0; MAX_VALUE_BYTES + 1]), Err(Error::ValueTooLong));
+    assert_eq!(db.set(b"k", value.clone()), Err(Error::Full));
+    let nine = value.clone();
+    let too_much =
+        db.transact(move |txn| (0..9).try_for_each(|key| txn.set(&[key], nine.clone(), None)));
+    assert_eq!(too_much, Err(Error::TransactionTooLarge));
+    db.close().unwrap();
+    assert!(matches!(db.get(b"k"), Err(Error::Unavailable(_))));
+    assert!(vault.open().unwrap().get(&key).unwrap() == Some(value));
+}
+
+#[test]
+fn a_panic_in_a_transaction_reaches_its_caller_and_changes_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let db = vault(&folder, 1 << 20, 256).open().unwrap();
+    let caller = db.clone();
+    let panicked = std::thread::spawn(move || {
+        caller.transact::<()>(|txn| {
+            txn.set(b"k", "v".into(), None)?;
+            panic!("in the caller's code")
+        })
+    });
+    assert!(panicked.join().is_err());
+    assert_eq!(db.get(b"k"), Ok(None));
+}
+
+#[test]
+fn a_snapshot_is_one_epoch_while_the_writer_goes_on() {
+    let folder = tempfile::tempdir().unwrap();
+    let vault = vault(&folder, 256 << 10, 256);
+    let db = vault.open().unwrap();
+    let record = |key: u8, round: u8| Record {
+        key: vec![key].into(),
+        value: vec![round; 2 * usize::from(key)].into(),
+        expiry: None,
+    };
+    let fill = |round| {
+        let mut load = db.load();
+        (0..=255).for_each(|key| load.add(record(key, round)).unwrap());
+        load.commit().unwrap();
+    };
+    (0..5).for_each(fill);
+    let snapshot = vault.snapshot().unwrap();
+    (5..20).for_each(fill);
+    let mut records = Vec::new();
+    let visit = |record| {
+        records.push(record);
+        Ok::<(), Error>(())
+    };
+    snapshot.export(|_, _| (), visit).unwrap();
+    assert!(records == (0..=255).map(|key| record(key, 4)).collect::<Vec<_>>());
+    assert_eq!(number(db.get(&[9]).unwrap()), 19);
+}
+
+#[test]
+fn settings_that_cannot_work_are_refused_with_the_cause() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = folder.path().join("vault");
+    let vault =
+        Vault::new(Location::Directory(store.clone()), Home::at(folder.path().join("home")))
+            .unwrap();
+    let usual = Settings::default;
+    for (settings, cause) in [
+        (Settings { block_size: 200, ..usual() }, "multiple of 64"),
+        (Settings { block_size: 0, ..usual() }, "multiple of 64"),
+        (Settings { capacity: 100, ..usual() }, "capacity"),
+        (Settings { capacity: u64::MAX, ..usual() }, "capacity"),
+        (Settings { memory: 1000, ..usual() }, "MiB of memory"),
+        (Settings { directory: Some(u64::MAX), ..usual() }, "directory"),
+    ] {
+        assert!(vault.init(&settings).unwrap_err().to_string().contains(cause), "{settings:?}");
+    }
+    assert!(!store.exists());
+}
