@@ -12,6 +12,13 @@ use clap::Parser;
 
 use crate::commands::{export, import, info, init, serve};
 
+/// It reuses the large buffers of evictions, and backs the tables with huge pages.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// With the usual second, a busy server spends a tenth of its time taking memory back from the system.
+const KEEP_FREED_MEMORY_MS: std::ffi::c_long = 10_000;
+
 /// A database that hides from its storage which records are used.
 #[derive(Parser)]
 #[command(name = "tacit", version, after_help = HOME_HELP)]
@@ -33,6 +40,7 @@ const HOME_HELP: &str =
 
 fn main() -> ExitCode {
     let command = Command::parse();
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, KEEP_FREED_MEMORY_MS);
     terminal::start_logging();
     raise_open_file_limit();
     let outcome = match command {

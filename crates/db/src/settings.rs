@@ -15,7 +15,7 @@ const DIRECTORY_BYTES: Range<u64> = 16 << 10..(64 << 30) + 1;
 /// The size that a checkpoint's pieces aim for.
 const PIECE_BYTES: u64 = 8 * MIB;
 /// A checkpoint is written slowly enough to move at most this many slots' bytes per access.
-const CHECKPOINT_SLOTS: u64 = 3;
+const CHECKPOINT_SLOTS: u64 = 2;
 
 /// The choices for a new store. They are fixed for its life.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -93,10 +93,15 @@ impl Forest {
         let mut seen: Map<BlockId, ()> = Map::default();
         seen.reserve(blocks.len());
         let mut intent = Intent::default();
-        for block in blocks {
-            let block = block.filter(|&block| seen.insert(block, ()).is_none());
+        let blocks: Vec<_> = blocks
+            .iter()
+            .map(|block| block.filter(|&block| seen.insert(block, ()).is_none()))
+            .collect();
+        // In a loop of their own, these reads of memory overlap.
+        let known: Vec<_> =
+            blocks.iter().map(|block| block.map(|block| self.positions.get(block))).collect();
+        for (block, known) in blocks.iter().zip(known) {
             let random = Position { label: Label::fresh(rng), place: Place::Nowhere };
-            let known = block.map(|block| self.positions.get(block));
             // A stashed block has its own path read too: which blocks are still in the stash
             // depends on their labels, so skipping those paths would skew the rest.
             let position = known.filter(|known| known.place != Place::Nowhere).unwrap_or(random);

@@ -176,9 +176,11 @@ impl Forest {
         let (mut levels, mut retired) = (Vec::new(), Vec::new());
         for (level, Written { mut bucket, blocks }) in evicted.levels.into_iter().enumerate() {
             let mut moved = vec![BlockId::NONE; shape.levels[level].slots()];
-            for (block, label, slot) in blocks {
+            // In a loop of their own, these reads of memory overlap.
+            let now: Vec<Position> =
+                blocks.iter().map(|&(block, ..)| self.positions.get(block)).collect();
+            for ((block, label, slot), now) in blocks.into_iter().zip(now) {
                 // Any change since the snapshot gave the block a new label.
-                let now = self.positions.get(block);
                 if now.label != label || now.place == Place::Nowhere {
                     continue;
                 }

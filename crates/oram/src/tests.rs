@@ -119,7 +119,8 @@ fn a_duplicate_reads_a_random_path_and_its_slot_can_carry_a_blind_write() {
     let (intent, reads, bytes) = bench.plan(&[Some(BlockId(5)); 40]);
     let own =
         intent.accesses.iter().filter(|access| (access.tree, access.leaf) == bench.path_of(5));
-    assert!(own.count() < 12);
+    assert!(own.count() < 30);
+    assert_eq!(intent.accesses.iter().filter(|access| access.block == BlockId::NONE).count(), 39);
     let mut batch = bench.forest.fetch(&intent, &reads.open(bytes).unwrap()).unwrap();
     batch.add(BlockId(9))[0] = 77;
     let commit = bench.forest.commit(batch, &mut bench.rng);

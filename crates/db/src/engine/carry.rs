@@ -8,10 +8,14 @@ use std::collections::VecDeque;
 
 use tacit_oram::BlockId;
 
+use super::compaction::Compaction;
 use super::plan::{Need, Plan, Share};
 use crate::records::{
     Effects, Extent, Hand, Held, Key, Put, Records, Setback, Shape, Space, Stage, Write, key_cost,
 };
+
+/// How often a transaction may compact the store before it counts as full.
+const MAX_COMPACTIONS: u32 = 4;
 
 /// A value on its way into the version cache.
 struct Fetch {
@@ -40,6 +44,8 @@ pub struct Carry {
     held: Vec<Held>,
     fetches: VecDeque<Fetch>,
     puts: VecDeque<Put>,
+    compaction: Compaction,
+    compactions: u32,
     /// The accesses that it must still make, whether it needs them or not.
     owed: usize,
     /// What this epoch does: for the first few fetches, and for the first few puts.
@@ -49,13 +55,33 @@ pub struct Carry {
 
 impl Carry {
     pub fn new(now: u64) -> Self {
-        let (held, fetches, puts, steps) = Default::default();
-        Self { now, setbacks: 0, stage: None, held, fetches, puts, owed: 0, fetching: 0, steps }
+        let (held, fetches, puts, steps, compaction) = Default::default();
+        Self {
+            now,
+            setbacks: 0,
+            stage: None,
+            held,
+            fetches,
+            puts,
+            compaction,
+            compactions: 0,
+            owed: 0,
+            fetching: 0,
+            steps,
+        }
     }
 
     /// Whether there is work to do before the code runs again.
     pub fn is_busy(&self) -> bool {
-        self.owed > 0 || !self.fetches.is_empty() || !self.puts.is_empty()
+        self.owed > 0
+            || !self.fetches.is_empty()
+            || !self.puts.is_empty()
+            || !self.compaction.is_done()
+    }
+
+    /// Whether its last run only started a compaction, so that its writes are yet to be taken on.
+    pub fn is_making_room(&self) -> bool {
+        !self.compaction.is_none()
     }
 
     /// Keeps the values that a run read, and counts the run as a setback if none is new.
@@ -74,6 +100,15 @@ impl Carry {
         self.setbacks += u32::from(self.held.len() <= known);
     }
 
+    /// Starts to make room for the long values of a run that found none. Returns whether it can.
+    pub fn compact(&mut self, effects: &Effects, records: &Records) -> bool {
+        self.compactions += 1;
+        let worthwhile =
+            (self.compactions <= MAX_COMPACTIONS).then(|| Compaction::for_writes(effects, records));
+        self.compaction = worthwhile.flatten().unwrap_or_default();
+        !self.compaction.is_done()
+    }
+
     /// Takes on the work of a dry run that is too large for one epoch.
     pub fn take_on(
         &mut self,
@@ -82,7 +117,7 @@ impl Carry {
         records: &mut Records,
     ) -> Result<(), Setback> {
         self.keep_values(effects, records);
-        self.owed = cost;
+        (self.owed, self.compaction) = (cost, Compaction::default());
         let mut chained = 0;
         for (key, touch) in &effects.touches {
             let need = Need::of(key, touch, self.stage.as_ref(), &records.space);
@@ -110,13 +145,18 @@ impl Carry {
                 _ => {}
             }
         }
-        if chained > records.space.empty_blocks() { Err(Setback::Full) } else { Ok(()) }
+        if chained <= records.space.empty_blocks() {
+            return Ok(());
+        }
+        (self.owed, self.puts) = Default::default();
+        if self.compact(effects, records) { Ok(()) } else { Err(Setback::Full) }
     }
 
     /// Plans up to `quota` accesses, which must be enough for the longest key.
     pub fn plan(&mut self, plan: &mut Plan, records: &mut Records, quota: usize) -> Share {
         let mut share = Share::default();
         self.plan_fetches(plan, &mut share, records, quota);
+        self.compaction.plan(plan, &mut share, records, quota);
         self.plan_puts(plan, &mut share, &mut records.space, quota);
         plan.pad(&mut share, quota.min(self.owed).max(1));
         self.owed = self.owed.saturating_sub(share.accesses);
@@ -205,6 +245,7 @@ impl Carry {
 
     /// Stages what the epoch has room for.
     pub fn stage(&mut self, records: &mut Records, hand: &mut Hand) -> Result<(), Setback> {
+        self.compaction.execute(records, hand);
         let Some(stage) = &mut self.stage else { return Ok(()) };
         for step in self.steps.drain(..) {
             let Some(put) = self.puts.front_mut() else { break };

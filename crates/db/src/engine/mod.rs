@@ -7,6 +7,7 @@
 
 mod carry;
 mod checkpoint;
+mod compaction;
 mod job;
 mod lane;
 mod plan;

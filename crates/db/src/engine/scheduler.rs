@@ -3,6 +3,7 @@
 use tacit_oram::{Batch, BlockId};
 
 use super::carry::Carry;
+use super::compaction::Compaction;
 use super::lane::{Lane, Mode, SessionId};
 use super::plan::{self, Plan, Share};
 use crate::records::{Effects, Hand, KEY_UNIT, Records, Setback, Stage, StageId, Txn};
@@ -296,7 +297,13 @@ impl Scheduler {
                 lane.carry.iter_mut().filter(|_| index == 0).for_each(|carry| carry.stage = None);
                 Some(Ok(()))
             }
-            Err(Setback::Full) => Some(Err(Error::Full)),
+            Err(Setback::Full) if index > 0 => Compaction::for_writes(&self.effects, &self.records)
+                .is_none()
+                .then_some(Err(Error::Full)),
+            Err(Setback::Full) => {
+                let carry = lane.carry.get_or_insert_with(|| Box::new(Carry::new(self.now)));
+                (!carry.compact(&self.effects, &self.records)).then_some(Err(Error::Full))
+            }
             Err(Setback::Replan) if index > 0 => None,
             Err(Setback::Replan) => {
                 lane.urgent = true;
@@ -331,7 +338,7 @@ impl Scheduler {
         if carry.stage(&mut self.records, hand) == Err(Setback::Full) {
             return Some(Err(Error::Full));
         }
-        if lane.mode != Mode::Load || carry.is_busy() {
+        if lane.mode != Mode::Load || carry.is_busy() || carry.is_making_room() {
             return None;
         }
         self.loads.extend(carry.stage.take().map(|stage| (lane.session, stage)));

@@ -21,6 +21,7 @@ use crate::{Error, Result, Stats};
 const TICK: Duration = Duration::from_millis(100);
 /// The pause before a failed job runs again.
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
+const WORKER_NICENESS: i32 = 10;
 
 pub enum Message {
     Submit(Lane),
@@ -224,6 +225,10 @@ impl Shared {
     }
 
     fn work(&self, queue: &Receiver<Job>) {
+        // Clients wait for the engine's thread and not for this one. Only Linux sets this by thread.
+        if cfg!(target_os = "linux") {
+            rustix::process::nice(WORKER_NICENESS).ok();
+        }
         for outcome in queue.iter().filter_map(|job| self.persist(&job)) {
             self.send(Message::Done(outcome));
         }

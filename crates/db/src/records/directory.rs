@@ -62,9 +62,7 @@ impl Frozen {
     /// Writes the changes that rebuild one piece.
     pub fn write(&self, piece: u8, out: &mut Vec<u8>) {
         for (stage, pages) in &self.0 {
-            for item in
-                pages.iter().flat_map(|page| page.items()).filter(|item| item.piece() == piece)
-            {
+            for item in pages.iter().flat_map(|page| page.items_of(piece)) {
                 stage.map_or(Change::Put(item), |stage| Change::Stage(stage, item)).write(out);
             }
         }

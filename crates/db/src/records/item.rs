@@ -45,6 +45,11 @@ impl<'a> Item<'a> {
         Self::parse(bytes).expect("a page holds whole items")
     }
 
+    /// Bytes that are known to be exactly one item.
+    pub fn whole(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
     pub fn bytes(self) -> &'a [u8] {
         self.0
     }

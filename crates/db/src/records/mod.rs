@@ -137,6 +137,20 @@ impl Records {
         unused
     }
 
+    /// Moves a small record to block `target`, if both are in hand and it still fits.
+    pub fn relocate(&mut self, key: &[u8], target: BlockId, hand: &mut Hand) {
+        let Some(entry) = self.directory.get(key) else { return };
+        if matches!(self.space.shape_of(entry.extent), Shape::Shared(bytes) if self.space.room(target) >= bytes)
+            && let Some(value) = self.read(entry.extent, &hand.batch)
+            && let Ok(claim) = hand.claim_record(&mut self.space, value.len(), [Some(target), None])
+        {
+            let extent = claim.extent;
+            hand.write_records(&self.space, &[(claim, &value)]);
+            self.space.mark(entry.extent, false);
+            self.record_put(None, key, Some(Entry { extent, ..entry }));
+        }
+    }
+
     /// Adds to `value` what one of its blocks holds of it.
     pub fn gather(&self, extent: Extent, block: &[u8], value: &mut Vec<u8>) {
         let rest = extent.len as usize - value.len();

@@ -1,6 +1,7 @@
 //! An ordered map of items, packed into small pages that a snapshot shares until they change.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,46 +14,76 @@ const PAGE_BYTES: usize = 2048;
 /// Pages grow in steps of this size, not by doubling, to keep memory tight.
 const GROWTH: usize = 192;
 
+/// Where an item starts in its page, and enough about it that most need not be looked at.
+#[derive(Clone, Copy)]
+struct Tab {
+    start: u16,
+    hash: u8,
+    piece: u8,
+}
+
+impl Tab {
+    fn new(start: usize, item: Item<'_>) -> Self {
+        Self { start: start as u16, hash: hash(item.key()), piece: item.piece() }
+    }
+}
+
+fn hash(key: &[u8]) -> u8 {
+    foldhash::quality::FixedState::default().hash_one(key) as u8
+}
+
 /// Items in key order.
 #[derive(Clone)]
 pub struct Page {
     bytes: Vec<u8>,
-    starts: Vec<u16>,
+    tabs: Vec<Tab>,
     /// No item expires before this.
     deadline: u64,
 }
 
 impl Page {
     fn new<'a>(items: impl Iterator<Item = Item<'a>>) -> Self {
-        let mut page = Self { bytes: Vec::new(), starts: Vec::new(), deadline: u64::MAX };
+        let mut page = Self { bytes: Vec::new(), tabs: Vec::new(), deadline: u64::MAX };
         for item in items {
-            page.starts.push(page.bytes.len() as u16);
+            page.tabs.push(Tab::new(page.bytes.len(), item));
             page.bytes.extend_from_slice(item.bytes());
             page.deadline = page.deadline.min(item.deadline());
         }
         page.bytes.shrink_to_fit();
-        page.starts.shrink_to_fit();
+        page.tabs.shrink_to_fit();
         page
     }
 
-    fn item(&self, start: u16) -> Item<'_> {
-        Item::at(&self.bytes[start.into()..])
+    fn item(&self, tab: &Tab) -> Item<'_> {
+        Item::at(&self.bytes[tab.start.into()..])
     }
 
-    pub fn items(&self) -> impl Iterator<Item = Item<'_>> {
-        self.starts.iter().map(|&start| self.item(start))
+    /// Where item `index` starts, or the last one ends.
+    fn edge(&self, index: usize) -> usize {
+        self.tabs.get(index).map_or(self.bytes.len(), |tab| tab.start.into())
     }
 
-    fn search(&self, key: &[u8]) -> Result<usize, usize> {
-        self.starts.binary_search_by(|&start| self.item(start).key().cmp(key))
+    fn items(&self) -> impl Iterator<Item = Item<'_>> {
+        self.tabs.iter().map(|tab| self.item(tab))
+    }
+
+    /// The items of one checkpoint piece.
+    pub fn items_of(&self, piece: u8) -> impl Iterator<Item = Item<'_>> {
+        // Taking each length from the tabs lets the processor fetch many items at once.
+        let indices = (0..self.tabs.len()).filter(move |&index| self.tabs[index].piece == piece);
+        indices.map(|index| Item::whole(&self.bytes[self.edge(index)..self.edge(index + 1)]))
+    }
+
+    /// The index of a key. This waits for memory once or twice, and a binary search six times.
+    fn find(&self, key: &[u8]) -> Option<usize> {
+        let hash = hash(key);
+        self.tabs.iter().position(|tab| tab.hash == hash && self.item(tab).key() == key)
     }
 
     /// Replaces the items at `indices`, of which there is at most one, with `item`.
     fn splice(&mut self, indices: Range<usize>, item: Option<Item<'_>>) {
-        let edge =
-            |index| self.starts.get(index).map_or(self.bytes.len(), |&start| usize::from(start));
         let (old, new) =
-            (edge(indices.start)..edge(indices.end), item.map_or(&[][..], Item::bytes));
+            (self.edge(indices.start)..self.edge(indices.end), item.map_or(&[][..], Item::bytes));
         if old.len() == new.len() {
             return self.bytes[old].copy_from_slice(new);
         }
@@ -68,8 +99,10 @@ impl Page {
             self.bytes.shrink_to(len + GROWTH);
         }
         let shift = (new.len() as u16).wrapping_sub(old.len() as u16);
-        self.starts[indices.end..].iter_mut().for_each(|start| *start = start.wrapping_add(shift));
-        self.starts.splice(indices, item.map(|_| old.start as u16));
+        self.tabs[indices.end..]
+            .iter_mut()
+            .for_each(|tab| tab.start = tab.start.wrapping_add(shift));
+        self.tabs.splice(indices, item.map(|item| Tab::new(old.start, item)));
     }
 }
 
@@ -89,7 +122,7 @@ impl Pages {
 
     pub fn get(&self, key: &[u8]) -> Option<Item<'_>> {
         let (_, page) = self.page(key)?;
-        page.search(key).ok().map(|index| page.item(page.starts[index]))
+        page.find(key).map(|index| page.item(&page.tabs[index]))
     }
 
     /// The items after `after`, or all of them, in order.
@@ -111,12 +144,15 @@ impl Pages {
         let Some((name, page)) = pages.next_back() else {
             return self.put_page(Key::default(), Page::new(item.into_iter()));
         };
-        let indices = match page.search(key) {
-            Ok(index) => {
-                replaced(page.item(page.starts[index]));
+        let indices = match page.find(key) {
+            Some(index) => {
+                replaced(page.item(&page.tabs[index]));
                 index..index + 1
             }
-            Err(index) => index..index,
+            None => {
+                let index = page.tabs.partition_point(|tab| page.item(tab).key() < key);
+                index..index
+            }
         };
         let (page, at_end) = (Arc::make_mut(page), indices.start);
         page.splice(indices, item);
@@ -126,18 +162,18 @@ impl Pages {
             self.deadlines.insert((deadline, name.clone()));
             page.deadline = deadline;
         }
-        let count = page.starts.len();
+        let count = page.tabs.len();
         if count == 0 {
             let name = name.clone();
             self.put_page(name, Page::new(std::iter::empty()));
         } else if page.bytes.len() > PAGE_BYTES && count > 1 {
             // Keys that come in order leave full pages behind them.
             let half =
-                page.starts.partition_point(|&start| usize::from(start) < page.bytes.len() / 2);
+                page.tabs.partition_point(|tab| usize::from(tab.start) < page.bytes.len() / 2);
             let cut = if at_end == count - 1 { at_end } else { half.clamp(1, count - 1) };
             let (low, high) =
                 (Page::new(page.items().take(cut)), Page::new(page.items().skip(cut)));
-            let (name, middle) = (name.clone(), Key::new(high.item(0).key()));
+            let (name, middle) = (name.clone(), Key::new(high.item(&high.tabs[0]).key()));
             self.put_page(name, low);
             self.put_page(middle, high);
         }
@@ -151,7 +187,7 @@ impl Pages {
         if page.deadline != u64::MAX {
             self.deadlines.insert((page.deadline, name.clone()));
         }
-        if !page.starts.is_empty() || name.is_empty() {
+        if !page.tabs.is_empty() || name.is_empty() {
             self.pages.insert(name, Arc::new(page));
         }
     }

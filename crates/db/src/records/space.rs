@@ -160,6 +160,14 @@ impl Space {
         self.by_room.range(bytes..self.block_size).next()?.1.min().map(BlockId)
     }
 
+    /// Up to `count` of the emptiest blocks in use, as far as the others have room for their records.
+    pub fn sparsest(&self, count: usize) -> Vec<BlockId> {
+        let partial = || self.by_room.range(..self.block_size);
+        let holes: u64 = partial().map(|(&room, blocks)| u64::from(room) * blocks.len()).sum();
+        let count = count.min((holes / u64::from(self.block_size)) as usize);
+        partial().rev().flat_map(|(_, blocks)| blocks).map(BlockId).take(count).collect()
+    }
+
     /// Keeps a block from being offered until [`Space::put_back`].
     pub fn set_aside(&mut self, block: BlockId) {
         self.update(block, |space| space.used[block.index()] |= SET_ASIDE);

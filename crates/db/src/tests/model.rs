@@ -158,6 +158,29 @@ fn small_records_share_blocks_and_a_full_store_reads_overwrites_and_deletes() {
 }
 
 #[test]
+fn long_values_reuse_the_holes_that_small_records_leave() {
+    for (mode, blocks) in [(Mode::Apply, 20), (Mode::Apply, 450), (Mode::Load, 450)] {
+        let disk = Disk::new(1024, 256 << 10);
+        let (mut sim, mut model) = (Sim::open(&disk, 1), Model::default());
+        let halve = (0..4096).step_by(2).map(|number| Op::Delete(key(number)));
+        let scripts: Vec<Script> =
+            (0..4096).map(|number| set(number, 28)).chain(halve).map(Script::from).collect();
+        assert!(sim.run(&scripts).iter().all(Result::is_ok));
+        model
+            .run(&Script(scripts.into_iter().flat_map(|script| script.0).collect()), 1000)
+            .unwrap();
+
+        assert_eq!(sim.one(set(9999, 513 * 128)), Err(Error::Full));
+        let long = Script::from(set(9999, blocks * 128));
+        let ticket = sim.submit_as(9, mode, vec![long.clone()]);
+        assert_eq!(sim.wait(&ticket), [model.run(&long, 1000)]);
+        let ticket = sim.submit_as(9, Mode::Publish, vec![Script(vec![])]);
+        sim.wait(&ticket);
+        check_all(&mut Sim::open(&disk, 2), &model);
+    }
+}
+
+#[test]
 fn a_full_directory_still_deletes_many_keys_at_once() {
     let mut sim = Sim::open(&Disk::new(64, 16 << 10), 1);
     let stored = (1000..).take_while(|&number| sim.one(set(number, 0)).is_ok()).count();

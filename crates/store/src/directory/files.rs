@@ -10,6 +10,8 @@ use crate::{Error, Result};
 const PARTIAL: &str = "partial";
 /// How the names in that folder start.
 const PARTIAL_PREFIX: &str = "tacit-";
+/// A large file is synced in steps, so that a sync of the log never queues behind all of it.
+const SYNC_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
 pub struct Files {
@@ -65,7 +67,12 @@ impl Files {
             self.make_folder(folder)?;
             let mut file =
                 tempfile::Builder::new().prefix(PARTIAL_PREFIX).tempfile_in(self.path(PARTIAL))?;
-            parts.iter().try_for_each(|part| file.write_all(part))?;
+            for chunk in parts.iter().flat_map(|part| part.chunks(SYNC_BYTES)) {
+                file.write_all(chunk)?;
+                if chunk.len() == SYNC_BYTES {
+                    file.as_file().sync_data()?;
+                }
+            }
             file.as_file().sync_data()?;
             let named = file.persist_noclobber(&path);
             // A name that is taken may be from an earlier try that failed before this sync.

@@ -9,6 +9,7 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::panic::resume_unwind;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -21,24 +22,41 @@ use segments::Segments;
 
 /// Files kept open for range reads. The usual limit for a process is 1,024.
 const OPEN_FILES: usize = 512;
+/// The range reads that make another thread worth starting.
+const READS_PER_THREAD: usize = 512;
 
 /// A store in a directory.
 pub struct DirectoryStore {
     files: Files,
     log: Segments,
     open: Mutex<HashMap<Arc<str>, Arc<File>>>,
+    /// The most threads that share a batch of range reads.
+    readers: usize,
 }
 
 impl DirectoryStore {
     /// Uses the directory at `root`.
     pub fn new(root: &Path) -> Self {
         let files = Files::new(root);
-        Self { log: Segments::new(files.clone()), files, open: Mutex::default() }
+        let readers = std::thread::available_parallelism().map_or(1, usize::from);
+        Self { log: Segments::new(files.clone()), files, open: Mutex::default(), readers }
     }
 
     /// Makes the directory. No other call does, so a volume that is not mounted stays an error.
     pub fn prepare(&self) -> Result<()> {
         self.files.make_root()
+    }
+
+    fn read(&self, ranges: &Ranges, into: &mut [u8]) -> Result<()> {
+        let file = self.open(&ranges.name)?;
+        let mut reads = ranges.offsets.iter().zip(into.chunks_mut(ranges.len.max(1)));
+        reads.try_for_each(|(&offset, into)| file.read_exact_at(into, offset)).map_err(|error| {
+            self.open.lock().remove(&ranges.name);
+            match error.kind() {
+                ErrorKind::UnexpectedEof => ranges.cut_short(),
+                _ => self.files.error("read", &ranges.name, &error),
+            }
+        })
     }
 
     fn open(&self, name: &Arc<str>) -> Result<Arc<File>> {
@@ -63,20 +81,26 @@ impl Store for DirectoryStore {
 
     fn read_ranges(&self, batch: &[Ranges]) -> Result<Vec<u8>> {
         let mut joined = vec![0; batch.iter().map(Ranges::bytes).sum()];
-        let mut at = 0;
-        for ranges in batch {
-            let file = self.open(&ranges.name)?;
-            for &offset in &ranges.offsets {
-                file.read_exact_at(&mut joined[at..at + ranges.len], offset).map_err(|error| {
-                    self.open.lock().remove(&ranges.name);
-                    match error.kind() {
-                        ErrorKind::UnexpectedEof => ranges.cut_short(),
-                        _ => self.files.error("read", &ranges.name, &error),
-                    }
-                })?;
-                at += ranges.len;
-            }
-        }
+        let mut rest = &mut joined[..];
+        let work = Mutex::new(batch.iter().map(|ranges| {
+            let (into, after) = std::mem::take(&mut rest).split_at_mut(ranges.bytes());
+            rest = after;
+            (ranges, into)
+        }));
+        let next = || work.lock().next();
+        let read =
+            || std::iter::from_fn(next).try_for_each(|(ranges, into)| self.read(ranges, into));
+        let count: usize = batch.iter().map(|ranges| ranges.offsets.len()).sum();
+        std::thread::scope(|scope| {
+            // A thread that cannot start leaves its share to the others.
+            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, read).ok();
+            let helpers: Vec<_> =
+                (1..self.readers.min(count / READS_PER_THREAD)).filter_map(spawn).collect();
+            let results = helpers
+                .into_iter()
+                .map(|helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            results.fold(read(), Result::and)
+        })?;
         Ok(joined)
     }
 
