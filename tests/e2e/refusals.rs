@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use tacit_harness::{Client, Link, Process, Relay, Tacit, run};
+use tacit_harness::{Client, Link, Process, Relay, Rewrite, Tacit, run};
 
 use crate::minio;
 use crate::site::{SMALL, Site};
@@ -24,7 +24,8 @@ fn serve(tacit: &Tacit) -> Command {
 #[test]
 fn a_store_that_ignores_put_if_absent() {
     const CAUSE: &str = "does not enforce put-if-absent";
-    let (mut site, _relay) = Site::minio_behind(|port| Relay::stripping(port, "If-None-Match"));
+    let strip = Rewrite { name: "If-None-Match", line: "" };
+    let (mut site, _relay) = Site::minio_behind(|port| Relay::rewriting(port, strip));
     // A signature covers the header, so MinIO would notice that it is gone.
     minio::allow_unsigned(site.server_port());
     site.tacit = site.tacit.with_variables([("AWS_SKIP_SIGNATURE", "true")]);

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 pub use client::{Client, Info};
 pub use process::{Process, command, run};
 pub use redis::{redis_server, redis_server_in, redis_tool};
-pub use relay::{Link, Relay};
+pub use relay::{Link, Relay, Rewrite};
 pub use rustix::process::Signal;
 pub use tacit::Tacit;
 

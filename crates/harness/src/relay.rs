@@ -16,6 +16,15 @@ pub enum Link {
     Silent,
 }
 
+/// A change to one header of a request.
+#[derive(Clone, Copy)]
+pub struct Rewrite {
+    /// The header's name.
+    pub name: &'static str,
+    /// The line that takes its place, with its CRLF, or nothing.
+    pub line: &'static str,
+}
+
 /// Passes connections on to a port on loopback.
 pub struct Relay {
     port: u16,
@@ -45,12 +54,12 @@ impl Relay {
         Self::start(port, None)
     }
 
-    /// Starts a relay that removes one header from each HTTP/1.1 request.
-    pub fn stripping(port: u16, header: &'static str) -> Self {
-        Self::start(port, Some(header))
+    /// Starts a relay that changes one header of each HTTP/1.1 request.
+    pub fn rewriting(port: u16, rewrite: Rewrite) -> Self {
+        Self::start(port, Some(rewrite))
     }
 
-    fn start(target: u16, header: Option<&'static str>) -> Self {
+    fn start(target: u16, header: Option<Rewrite>) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port");
         let port = listener.local_addr().expect("the relay's address").port();
         let shared = Arc::new(Shared { link: Mutex::new(Some(Link::Up)), changed: Condvar::new() });
@@ -87,7 +96,7 @@ impl Drop for Relay {
 fn join(
     client: TcpStream,
     target: u16,
-    header: Option<&'static str>,
+    header: Option<Rewrite>,
     shared: &Arc<Shared>,
 ) -> io::Result<()> {
     let server = Arc::new(TcpStream::connect((Ipv4Addr::LOCALHOST, target))?);
@@ -100,7 +109,7 @@ fn join(
             let mut input = BufReader::with_capacity(64 << 10, &*from);
             // However one direction ends, both do.
             match header {
-                Some(header) => copy_without(header, &mut input, &mut gate).ok(),
+                Some(header) => copy_rewriting(header, &mut input, &mut gate).ok(),
                 None => io::copy(&mut input, &mut gate).map(drop).ok(),
             };
             from.shutdown(Shutdown::Both).ok();
@@ -131,17 +140,20 @@ impl Write for Gate {
     }
 }
 
-/// Copies requests whose bodies have a `Content-Length`, and leaves `header` out of each.
-fn copy_without(header: &str, input: &mut impl BufRead, output: &mut impl Write) -> io::Result<()> {
+/// Copies requests whose bodies have a `Content-Length`, and changes one header of each.
+fn copy_rewriting(
+    header: Rewrite,
+    input: &mut impl BufRead,
+    output: &mut impl Write,
+) -> io::Result<()> {
     let (mut line, mut body) = (String::new(), 0);
     while input.read_line(&mut line)? > 0 {
         let (name, value) = line.split_once(':').unwrap_or_default();
         if name.eq_ignore_ascii_case("content-length") {
             body = value.trim().parse().map_err(io::Error::other)?;
         }
-        if !name.eq_ignore_ascii_case(header) {
-            output.write_all(line.as_bytes())?;
-        }
+        let rewritten = if name.eq_ignore_ascii_case(header.name) { header.line } else { &line };
+        output.write_all(rewritten.as_bytes())?;
         if line == "\r\n" {
             io::copy(&mut input.take(std::mem::take(&mut body)), output)?;
         }
@@ -159,7 +171,12 @@ mod tests {
         let request =
             |header| format!("PUT / HTTP/1.1\r\n{header}Content-Length: 6\r\n\r\nx: 1\r\n");
         let mut output = Vec::new();
-        copy_without("x", &mut request("X: *\r\n").repeat(2).as_bytes(), &mut output).unwrap();
+        copy_rewriting(
+            Rewrite { name: "x", line: "" },
+            &mut request("X: *\r\n").repeat(2).as_bytes(),
+            &mut output,
+        )
+        .unwrap();
         assert_eq!(output, request("").repeat(2).as_bytes());
     }
 }

@@ -5,7 +5,8 @@
 //! eviction is [`Forest::start_eviction`], [`Eviction::run`] on any thread, and
 //! [`Forest::finish_eviction`]. Each step returns what the log must hold to repeat it.
 //!
-//! No call reveals a label, or whether a block is in the stash.
+//! None of those steps shows its caller a label, or whether a block is in the stash. Only a
+//! checkpoint's opaque bytes and [`Forest::find`], which is for offline readers, hold either.
 
 mod access;
 mod batch;
