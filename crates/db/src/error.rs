@@ -11,7 +11,9 @@ pub enum Error {
     #[error("the transaction is waiting for a value")]
     Pending,
     /// The blocks or the key directory have no room for the write.
-    #[error("the store is full, and nothing was changed. Delete keys, or move to a larger store")]
+    #[error(
+        "the store is full, and nothing was changed. Delete keys, in small batches, or move to a larger store"
+    )]
     Full,
     /// A key is longer than [`MAX_KEY_BYTES`](crate::MAX_KEY_BYTES).
     #[error("the key is longer than the limit of 4 KiB")]

@@ -48,6 +48,27 @@ pub struct Info {
     pub bucket_bytes: u64,
 }
 
+impl Info {
+    pub(crate) fn new(home: &Home, id: StoreId, layout: &Layout, pinned: bool) -> Self {
+        let geometry = &layout.geometry;
+        Self {
+            id: id.to_string(),
+            key_path: home.key_path(id),
+            pinned,
+            capacity: u64::from(geometry.blocks) * u64::from(geometry.block_size),
+            block_size: geometry.block_size,
+            memory: layout.memory,
+            directory_budget: layout.directory_budget,
+            trees: geometry.trees.len() as u32,
+            arity: geometry.trees[0].arity,
+            levels: geometry.trees[0].levels.len() as u32,
+            accesses_per_eviction: geometry.period,
+            buckets: geometry.trees.iter().map(|tree| tree.nodes() as u64).sum(),
+            bucket_bytes: geometry.stored_bytes(),
+        }
+    }
+}
+
 /// The place of a store, and the trusted folder with its key and pin.
 ///
 /// Every method blocks.
@@ -88,7 +109,7 @@ impl Vault {
         self.home.add_store(id, &key)?;
         header::write(&*self.store, &Keys::new(id, &key), &encode(&layout), &name)?;
         self.home.remember(&self.place, id)?;
-        Ok(self.info(id, &layout, true))
+        Ok(Info::new(&self.home, id, &layout, true))
     }
 
     /// Makes a store unless there is one, and returns whether it did.
@@ -158,26 +179,7 @@ impl Vault {
 
     fn identify(&self, keys: Keys, layout: Layout) -> Result<(Identity, Info)> {
         let pin = self.home.pin(keys.id()).load()?;
-        let info = self.info(keys.id(), &layout, pin.is_some());
+        let info = Info::new(&self.home, keys.id(), &layout, pin.is_some());
         Ok((Identity { keys: Arc::new(keys), layout, pin }, info))
-    }
-
-    fn info(&self, id: StoreId, layout: &Layout, pinned: bool) -> Info {
-        let geometry = &layout.geometry;
-        Info {
-            id: id.to_string(),
-            key_path: self.home.key_path(id),
-            pinned,
-            capacity: u64::from(geometry.blocks) * u64::from(geometry.block_size),
-            block_size: geometry.block_size,
-            memory: layout.memory,
-            directory_budget: layout.directory_budget,
-            trees: geometry.trees.len() as u32,
-            arity: geometry.trees[0].arity,
-            levels: geometry.trees[0].levels.len() as u32,
-            accesses_per_eviction: geometry.period,
-            buckets: geometry.trees.iter().map(|tree| tree.nodes() as u64).sum(),
-            bucket_bytes: geometry.stored_bytes(),
-        }
     }
 }

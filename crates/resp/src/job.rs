@@ -121,6 +121,11 @@ impl Pipeline for Batch {
         self.jobs.len()
     }
 
+    fn likely_key(&self, index: usize) -> Option<&[u8]> {
+        let Job::Single(call) = &self.jobs[index] else { return None };
+        call.spec.keys.of(&call.request).next().map(|key| &key[..])
+    }
+
     fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()> {
         let job = &self.jobs[index];
         self.replies[index] = job.run(txn, &self.server).inspect_err(|error| {

@@ -108,6 +108,9 @@ pub trait Store: Send + Sync {
     /// Lets the store drop the records in `numbers`, except those in the sorted list `keep`.
     fn trim(&self, numbers: Range<u64>, keep: &[u64]) -> Result<()>;
 
+    /// Forgets whatever it has cached, because an answer was wrong and may have been repaired.
+    fn refresh(&self) {}
+
     /// Whether each record costs a request to read, so that small ones are worth packing.
     fn has_object_per_record(&self) -> bool;
 }

@@ -109,6 +109,10 @@ impl Store for Observed {
         self.observe(Request::Trim(numbers.clone()), |store| store.trim(numbers, keep), |()| 0)
     }
 
+    fn refresh(&self) {
+        self.store.refresh();
+    }
+
     fn has_object_per_record(&self) -> bool {
         self.store.has_object_per_record()
     }

@@ -65,6 +65,10 @@ impl Store for Retrying {
         self.retry(|store| store.trim(numbers.clone(), keep))
     }
 
+    fn refresh(&self) {
+        self.0.refresh();
+    }
+
     fn has_object_per_record(&self) -> bool {
         self.0.has_object_per_record()
     }

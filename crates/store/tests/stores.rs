@@ -130,3 +130,30 @@ fn a_directory_that_goes_away_is_not_made_again_and_works_when_it_returns() {
     assert_eq!(store.records(3, 10).unwrap(), [Bytes::from("old")]);
     assert_eq!(store.records(4, 10).unwrap(), [Bytes::from("new")]);
 }
+
+#[test]
+fn a_takeover_never_builds_on_a_record_that_a_rival_voided() {
+    let root = tempfile::tempdir().unwrap();
+    let segment = five_records(root.path());
+    let late = DirectoryStore::new(root.path());
+    assert_eq!(late.records(2, 10).unwrap().len(), 4);
+    // The rival read the segment before record 5 was in it, and put its fence there.
+    flip(&segment, 3 * 116 + 50);
+    DirectoryStore::new(root.path()).append(5, Bytes::from("fence")).unwrap();
+    flip(&segment, 3 * 116 + 50);
+    assert!(matches!(late.append(6, Bytes::from("fence")), Err(Error::Failed(_))));
+    assert!(late.records(6, 1).unwrap().is_empty());
+}
+
+#[test]
+fn a_file_that_was_put_back_is_read_after_a_refresh() {
+    let root = tempfile::tempdir().unwrap();
+    let store = Retrying(Arc::new(DirectoryStore::new(root.path())));
+    store.create("a/b", Bytes::from("bad")).unwrap();
+    let batch = [Ranges { name: "a/b".into(), len: 3, offsets: vec![0] }];
+    assert_eq!(store.read_ranges(&batch).unwrap(), b"bad");
+    fs::write(root.path().join("copy"), "new").unwrap();
+    fs::rename(root.path().join("copy"), root.path().join("a/b")).unwrap();
+    store.refresh();
+    assert_eq!(store.read_ranges(&batch).unwrap(), b"new");
+}

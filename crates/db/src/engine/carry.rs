@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use tacit_oram::BlockId;
 
 use super::compaction::Compaction;
-use super::plan::{Need, Plan, Share};
+use super::plan::{Need, Paid, Plan, Share};
 use crate::records::{
     Effects, Extent, Hand, Held, Key, Put, Records, Setback, Shape, Space, Stage, Write, key_cost,
 };
@@ -40,6 +40,7 @@ pub struct Carry {
     pub now: u64,
     /// Its runs that fetched no new value.
     pub setbacks: u32,
+    pub paid: Paid,
     pub stage: Option<Stage>,
     held: Vec<Held>,
     fetches: VecDeque<Fetch>,
@@ -59,6 +60,7 @@ impl Carry {
         Self {
             now,
             setbacks: 0,
+            paid: Paid::Nothing,
             stage: None,
             held,
             fetches,
@@ -93,7 +95,9 @@ impl Carry {
             .filter(|(_, touch)| touch.read)
             .map(|(key, touch)| {
                 let held = records.versions.values.hold(key);
-                held.lock().value.clone_from(&touch.value);
+                if touch.value.is_some() {
+                    held.lock().value.clone_from(&touch.value);
+                }
                 held
             })
             .collect();
@@ -110,6 +114,9 @@ impl Carry {
     }
 
     /// Takes on the work of a dry run that is too large for one epoch.
+    ///
+    /// One that asks for any value has a round of reads, and then every one has a round of writes.
+    /// Each round pays for every key, so the accesses are the same whatever was found.
     pub fn take_on(
         &mut self,
         effects: &Effects,
@@ -118,6 +125,7 @@ impl Carry {
     ) -> Result<(), Setback> {
         self.keep_values(effects, records);
         (self.owed, self.compaction) = (cost, Compaction::default());
+        let reading = effects.stalled || effects.reads && self.paid == Paid::Nothing;
         let mut chained = 0;
         for (key, touch) in &effects.touches {
             let need = Need::of(key, touch, self.stage.as_ref(), &records.space);
@@ -131,20 +139,17 @@ impl Carry {
                     planned: Vec::new(),
                 });
             }
-            match (need.write, &touch.write) {
-                // A run that stalled may write something else once it has its values.
-                (Some(shape), _) if effects.stalled => self.owed -= shape.cost().min(self.owed - 1),
-                (Some(shape), Some(write)) => {
-                    chained += if let Shape::Chain(blocks) = shape { blocks as u64 } else { 0 };
-                    self.puts.push_back(Put {
-                        key: key.clone(),
-                        write: write.clone(),
-                        chain: Vec::new(),
-                    });
-                }
-                _ => {}
+            if reading {
+                // What it writes may change once it has its values, so a long value waits.
+                self.owed -= need.write.map_or(0, |shape| shape.cost() - 1);
+            } else if need.write.is_some() || self.paid != Paid::Everything {
+                chained += need.write.map_or(0, Shape::chained) as u64;
+                let write = need.write.and(touch.write.clone());
+                self.puts.push_back(Put { key: key.clone(), write, chain: Vec::new() });
             }
         }
+        self.paid =
+            if reading && self.paid != Paid::Everything { Paid::Reads } else { Paid::Everything };
         if chained <= records.space.empty_blocks() {
             return Ok(());
         }
@@ -200,10 +205,10 @@ impl Carry {
         self.steps.clear();
         for put in &self.puts {
             let shape = match &put.write {
-                Write::Value { value, .. } => space.shape(value.len()),
+                Some(Write::Value { value, .. }) => space.shape(value.len()),
                 _ => Shape::Empty,
             };
-            let left = if let Shape::Chain(blocks) = shape { blocks - put.chain.len() } else { 0 };
+            let left = shape.chained() - put.chain.len();
             // A chain's last block pays toward its key, as in a transaction that runs whole.
             let cost = left.max(1) + key_cost(&put.key) - 1;
             let (start, room) = (share.accesses, quota - share.accesses);

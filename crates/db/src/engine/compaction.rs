@@ -20,8 +20,7 @@ impl Compaction {
     /// The moves that would make room for a write set's long values, if there are such.
     pub fn for_writes(effects: &Effects, records: &Records) -> Option<Self> {
         let space = &records.space;
-        let chained =
-            |len: usize| if let Shape::Chain(blocks) = space.shape(len) { blocks } else { 0 };
+        let chained = |len: usize| space.shape(len).chained();
         let needed = effects.writes().map(|(.., write)| match write {
             Write::Value { value, .. } => chained(value.len()),
             _ => 0,

@@ -9,6 +9,11 @@ pub trait Pipeline: Send {
     /// How many there are: at least one.
     fn transactions(&self) -> usize;
 
+    /// A key that transaction `index` will use, if one is known. It only speeds up the lookup.
+    fn likely_key(&self, _index: usize) -> Option<&[u8]> {
+        None
+    }
+
     /// Runs transaction `index`, on the engine's thread and more than once: see [`Txn`].
     ///
     /// An error discards its writes.
@@ -54,6 +59,13 @@ impl Lane {
 
     pub fn transactions(&self) -> usize {
         self.pipeline.as_ref().map_or(0, |pipeline| pipeline.transactions())
+    }
+
+    /// The likely keys of up to `count` transactions, from number `first` on.
+    pub fn likely_keys(&self, first: usize, count: usize) -> impl Iterator<Item = &[u8]> {
+        (first..self.transactions())
+            .take(count)
+            .filter_map(|index| self.pipeline.as_ref()?.likely_key(index))
     }
 
     pub fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()> {

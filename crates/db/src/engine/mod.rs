@@ -310,8 +310,8 @@ impl Engine {
 
     fn made_progress(&mut self) {
         self.waiting_since = None;
+        self.trouble = None;
         if self.outage.take().is_some() {
-            self.trouble = None;
             tracing::info!("the store is answering again");
         }
     }
@@ -336,12 +336,14 @@ impl Engine {
         let cause = match &self.trouble {
             Some(error @ Error::Log(tacit_log::Error::Damaged(_))) => error.to_string(),
             Some(error) => format!("the store is failing: {error}"),
-            None => "the store is not answering".to_owned(),
+            None => "the store is not answering, or is too slow to keep up".to_owned(),
         };
         if self.outage.is_none() {
             tracing::error!("refusing commands, because {cause}");
         }
-        self.fail_all(cause.into());
+        // A long transaction waits for an eviction that is only slow, or it could never finish.
+        let only_slow = self.is_idle() && self.trouble.is_none();
+        self.fail(cause.into(), |lane| !(only_slow && lane.long));
         if self.stopping {
             self.ended = Some(Ok(()));
         }
@@ -349,15 +351,15 @@ impl Engine {
 
     /// Stops for good.
     pub fn halt(&mut self, error: Error) {
-        self.fail_all(error.to_string().into());
+        self.fail(error.to_string().into(), |_| true);
         self.ended.get_or_insert(Err(error));
     }
 
-    fn fail_all(&mut self, cause: Arc<str>) {
+    fn fail(&mut self, cause: Arc<str>, doomed: impl Fn(&Lane) -> bool) {
         for Reply { lane, results } in self.replies.drain(..) {
             lane.settle(vec![Err(Error::Unknown(Arc::clone(&cause))); results.len()]);
         }
-        self.scheduler.refuse(&Error::Unavailable(Arc::clone(&cause)), true, |_| true);
+        self.scheduler.refuse(&Error::Unavailable(Arc::clone(&cause)), true, doomed);
         self.outage = Some(cause);
     }
 }

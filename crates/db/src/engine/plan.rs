@@ -107,19 +107,27 @@ impl Need {
     }
 }
 
+/// What a transaction has paid for in earlier epochs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Paid {
+    Nothing,
+    /// A read of each key. A write of each is still to pay, whether it makes one or not.
+    Reads,
+    /// Each key's share. It pays only for what it still needs.
+    Everything,
+}
+
 /// The accesses that a run of a transaction costs.
-///
-/// Until it has `paid`, that is at least one for each key, whatever it found there.
-pub fn cost(effects: &Effects, stage: Option<&Stage>, paid: bool, space: &Space) -> usize {
+pub fn cost(effects: &Effects, stage: Option<&Stage>, paid: Paid, space: &Space) -> usize {
     let of_touch = |(key, touch): (&Key, &Touch)| {
         let Need { read, write } = Need::of(key, touch, stage, space);
-        if paid && read.is_none() && write.is_none() {
+        if paid == Paid::Everything && read.is_none() && write.is_none() {
             return 0;
         }
         let read = read.map_or(0, |extent| space.shape_of(extent).cost());
         let write = write.filter(|&shape| shape != Shape::Empty).map_or(0, Shape::cost);
         key_cost(key) - 1 + (read + write).max(1)
     };
-    let least = if paid { 1 } else { effects.charged.max(1) };
+    let least = if paid == Paid::Nothing { effects.charged.max(1) } else { 1 };
     effects.touches.iter().map(of_touch).sum::<usize>().max(least)
 }

@@ -5,7 +5,7 @@ use tacit_oram::{Batch, BlockId};
 use super::carry::Carry;
 use super::compaction::Compaction;
 use super::lane::{Lane, Mode, SessionId};
-use super::plan::{self, Plan, Share};
+use super::plan::{self, Paid, Plan, Share};
 use crate::records::{Effects, Hand, KEY_UNIT, Records, Setback, Stage, StageId, Txn};
 use crate::{Error, MAX_KEY_BYTES, MAX_TRANSACTION_BYTES, Map, Result};
 
@@ -15,6 +15,8 @@ pub const MIN_SHARE: usize = MAX_KEY_BYTES / KEY_UNIT;
 const LONG_TRANSACTIONS: usize = 4;
 /// How often a transaction may have to start again before its client is told.
 const MAX_SETBACKS: u32 = 32;
+/// How many of a pipeline's keys are looked up together.
+const LOOK_AHEAD: usize = 32;
 
 /// What an epoch does for one lane.
 enum Work {
@@ -66,9 +68,9 @@ impl Scheduler {
     }
 
     /// Fails the lanes that `doomed` picks and that have not run.
-    pub fn refuse(&mut self, error: &Error, running_too: bool, doomed: impl Fn(SessionId) -> bool) {
-        let running = self.running.extract_if(.., |turn| running_too && doomed(turn.lane.session));
-        let waiting = self.waiting.extract_if(.., |lane| doomed(lane.session));
+    pub fn refuse(&mut self, error: &Error, running_too: bool, doomed: impl Fn(&Lane) -> bool) {
+        let running = self.running.extract_if(.., |turn| running_too && doomed(&turn.lane));
+        let waiting = self.waiting.extract_if(.., |lane| doomed(lane));
         for mut lane in running.map(|turn| turn.lane).chain(waiting) {
             lane.carry.iter_mut().for_each(|carry| carry.abandon(&mut self.records));
             lane.refuse(error);
@@ -77,8 +79,8 @@ impl Scheduler {
 
     /// Drops all that a session has under way.
     pub fn cancel(&mut self, session: SessionId) {
-        self.refuse(&Error::Unavailable("the client gave up".into()), true, |other| {
-            other == session
+        self.refuse(&Error::Unavailable("the client gave up".into()), true, |lane| {
+            lane.session == session
         });
         if let Some(stage) = self.loads.remove(&session) {
             self.records.abandon(&stage);
@@ -152,7 +154,11 @@ impl Scheduler {
     /// the first one's dry run.
     fn plan_whole(&mut self, lane: &mut Lane, plan: &mut Plan, quota: Quota) -> Vec<Share> {
         let (mut shares, mut spent) = (Vec::new(), 0);
-        for index in 0..lane.transactions() {
+        // A stage's blocks are not in hand, so nothing may read them in the epoch that publishes it.
+        for index in 0..if lane.long { 1 } else { lane.transactions() } {
+            if index % LOOK_AHEAD == 0 && index + 1 < lane.transactions() {
+                self.records.directory.warm(lane.likely_keys(index, LOOK_AHEAD));
+            }
             // Only its effects count: the run that commits gives the result.
             self.run(lane, index, None).ok();
             if index == 0
@@ -179,7 +185,8 @@ impl Scheduler {
     }
 
     fn cost(&self, lane: &Lane, index: usize) -> usize {
-        let paid = index == 0 && lane.carry.is_some();
+        let paid =
+            lane.carry.as_ref().filter(|_| index == 0).map_or(Paid::Nothing, |carry| carry.paid);
         plan::cost(&self.effects, stage_of(lane, index), paid, &self.records.space)
     }
 
@@ -213,7 +220,7 @@ impl Scheduler {
             records: &self.records,
             effects: &mut self.effects,
             batch,
-            scans: batch.is_some() || since.is_some(),
+            is_first_run: batch.is_none() && since.is_none(),
             now: since.unwrap_or(self.now),
         };
         let mut result = lane.run(index, &mut txn);
@@ -234,6 +241,8 @@ impl Scheduler {
         for carry in turns.iter_mut().filter_map(|turn| turn.lane.carry.as_mut()) {
             carry.gather(&self.records, &hand);
         }
+        // Publishing goes last, as the others were planned on the blocks that it replaces.
+        turns.sort_by_key(|turn| turn.lane.long || turn.lane.mode == Mode::Publish);
         let mut replies = Vec::with_capacity(turns.len());
         for Turn { mut lane, work } in turns {
             let results = match work {
@@ -309,6 +318,7 @@ impl Scheduler {
                 lane.urgent = true;
                 let carry = lane.carry.get_or_insert_with(|| Box::new(Carry::new(self.now)));
                 carry.keep_values(&self.effects, &mut self.records);
+                carry.paid = Paid::Everything;
                 // With no empty block, its values may fit the holes one by one and not together.
                 if carry.setbacks > 2
                     && !self.effects.stalled

@@ -38,7 +38,10 @@ pub fn run(job: &Job, log: &Appender, clock: Clock) -> Result<Outcome> {
     let store = &*log.store;
     Ok(match job {
         Job::Append(record) => Outcome::Appended(log.append(record)?),
-        Job::Read(reads) => Outcome::Read(reads.open(store.read_ranges(reads.ranges())?)?),
+        Job::Read(reads) => {
+            let answer = store.read_ranges(reads.ranges())?;
+            Outcome::Read(reads.open(answer).inspect_err(|_| store.refresh())?)
+        }
         Job::Evict(eviction) => {
             let (evicted, buckets) = eviction.run(store.get_all(&eviction.sources())?)?;
             buckets.into_iter().try_for_each(|(name, object)| store.create_once(&name, object))?;

@@ -113,6 +113,11 @@ impl Directory {
         self.live.get(key)?.entry()
     }
 
+    /// Makes the lookups of these keys faster.
+    pub fn warm<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
+        self.live.warm(keys);
+    }
+
     /// The live keys after `after`, in order.
     pub fn iter<'a>(&'a self, after: Option<&'a [u8]>) -> impl Iterator<Item = (&'a [u8], Entry)> {
         self.live.iter(after).filter_map(|item| Some((item.key(), item.entry()?)))

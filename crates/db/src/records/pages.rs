@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
+use std::hint::black_box;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use super::key::Key;
 const PAGE_BYTES: usize = 2048;
 /// Pages grow in steps of this size, not by doubling, to keep memory tight.
 const GROWTH: usize = 192;
+const CACHE_LINE: usize = 64;
 
 /// Where an item starts in its page, and enough about it that most need not be looked at.
 #[derive(Clone, Copy)]
@@ -123,6 +125,22 @@ impl Pages {
     pub fn get(&self, key: &[u8]) -> Option<Item<'_>> {
         let (_, page) = self.page(key)?;
         page.find(key).map(|index| page.item(&page.tabs[index]))
+    }
+
+    /// Brings the keys' items into the processor's cache.
+    ///
+    /// A lookup waits for memory three times in a row. Taking each step for many keys at once lets
+    /// those waits overlap.
+    pub fn warm<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
+        let pages: Vec<(&Page, u8)> =
+            keys.filter_map(|key| Some((&**self.page(key)?.1, hash(key)))).collect();
+        let tabs: Vec<&[Tab]> = pages.iter().map(|(page, _)| &page.tabs[..]).collect();
+        let lines = tabs.iter().flat_map(|tabs| tabs.iter().step_by(CACHE_LINE / size_of::<Tab>()));
+        black_box(lines.fold(0, |seen, tab| seen ^ tab.hash));
+        let found = pages.iter().filter_map(|&(page, hash)| {
+            page.bytes.get(usize::from(page.tabs.iter().find(|tab| tab.hash == hash)?.start))
+        });
+        black_box(found.collect::<Vec<_>>().into_iter().fold(0, |seen, byte| seen ^ byte));
     }
 
     /// The items after `after`, or all of them, in order.

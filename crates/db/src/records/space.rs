@@ -33,6 +33,11 @@ impl Shape {
         }
     }
 
+    /// The blocks that it has to itself.
+    pub fn chained(self) -> usize {
+        if let Self::Chain(blocks) = self { blocks } else { 0 }
+    }
+
     /// The accesses that reading or writing it costs, which show its size only roughly.
     pub fn cost(self) -> usize {
         self.blocks().next_power_of_two()

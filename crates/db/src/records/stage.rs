@@ -55,7 +55,8 @@ impl Stage {
 /// A write on its way into a stage.
 pub struct Put {
     pub key: Key,
-    pub write: Write,
+    /// `None` for a key that is not written, and takes the same accesses as if it were.
+    pub write: Option<Write>,
     /// The blocks of a long value that are written so far.
     pub chain: Vec<BlockId>,
 }
@@ -74,7 +75,7 @@ impl Records {
         blocks: usize,
         hand: &mut Hand,
     ) -> Result<(), Setback> {
-        let Write::Value { value, .. } = &put.write else { return Ok(()) };
+        let Some(Write::Value { value, .. }) = &put.write else { return Ok(()) };
         let first = put.chain.len();
         let claimed = (0..blocks)
             .try_for_each(|_| hand.claim_block(&mut self.space).map(|block| put.chain.push(block)));
@@ -90,13 +91,14 @@ impl Records {
         hand: &mut Hand,
         hint: Option<BlockId>,
     ) -> Result<(), Setback> {
+        let Some(write) = &put.write else { return Ok(()) };
         let mut growth = Tally::default();
         let is_new = self.directory.staged_item(stage.id, &put.key).is_none();
         growth.staged(&put.key, self.directory.piece_of(&put.key), is_new.into());
         if !self.directory.admits(&growth) {
             return Err(Setback::Full);
         }
-        let entry = match &put.write {
+        let entry = match write {
             Write::Delete => None,
             Write::Stored { entry, .. } => Some(*entry),
             Write::Value { value, expiry } => {
@@ -122,7 +124,7 @@ impl Records {
         }
         self.record_put(Some(stage.id), &put.key, entry);
         if let Some(writes) = &mut stage.writes {
-            writes.insert(put.key.clone(), put.write.clone());
+            writes.insert(put.key.clone(), write.clone());
         }
         Ok(())
     }

@@ -46,6 +46,8 @@ pub struct Effects {
     pub watches: Vec<(Key, Watch)>,
     /// The accesses that it costs at least, whatever it finds.
     pub charged: usize,
+    /// Whether it asked for a value, found or not.
+    pub reads: bool,
     /// Whether something that it needed was not at hand.
     pub stalled: bool,
     /// The bytes of values that it reads and writes.
@@ -95,8 +97,8 @@ pub struct Txn<'a> {
     pub(crate) effects: &'a mut Effects,
     /// The blocks in hand. `None` in a dry run.
     pub(crate) batch: Option<&'a Batch>,
-    /// Whether to do the work of a scan, which a first dry run skips.
-    pub(crate) scans: bool,
+    /// A first dry run skips the work of a scan, and counts on no value that another has cached.
+    pub(crate) is_first_run: bool,
     pub(crate) now: u64,
 }
 
@@ -177,6 +179,7 @@ impl Txn<'_> {
     /// A record's value.
     pub fn get(&mut self, key: &[u8]) -> Result<Option<Bytes>> {
         let index = self.touch(key)?;
+        self.effects.reads = true;
         let (from, extent) = match self.current(index) {
             Write::Delete => return Ok(None),
             Write::Value { value, .. } => return Ok(Some(value)),
@@ -186,7 +189,16 @@ impl Txn<'_> {
             self.count_bytes(extent.len as usize)?;
             self.charge_value(extent.len as usize);
             let (key, touch) = self.effects.touches.get_index_mut(from).expect("a touch stays");
-            let cached = || self.records.versions.values.get(key)?.lock().value.clone();
+            let cached = || {
+                self.records
+                    .versions
+                    .values
+                    .get(key)
+                    .filter(|_| !self.is_first_run)?
+                    .lock()
+                    .value
+                    .clone()
+            };
             touch.read = true;
             touch.value = (extent.len == 0)
                 .then(Bytes::new)
@@ -276,7 +288,7 @@ impl Txn<'_> {
         after: Option<&[u8]>,
         mut visit: impl FnMut(&[u8]) -> bool,
     ) -> Result<()> {
-        if !self.scans {
+        if self.is_first_run {
             self.effects.stalled = true;
             return Err(Error::Pending);
         }

@@ -81,6 +81,22 @@ fn an_outage_is_retryable_until_the_commit_is_sent_and_unknown_after() {
 }
 
 #[test]
+fn a_long_transaction_outlasts_slow_evictions() {
+    let mut sim = Sim::open(&Disk::new(4096, 16 << 10), 1);
+    sim.eagerness = 0.0;
+    let ticket = sim.submit(vec![set(1, 400_000).into()]);
+    let mut waits = 0;
+    while sim.step() {
+        if sim.is_held_back() {
+            waits += 1;
+            sim.time_out();
+        }
+    }
+    assert!(waits > 5);
+    assert_eq!(ticket.try_recv().unwrap(), [Ok(vec![])]);
+}
+
+#[test]
 fn reads_and_replies_wait_for_the_pin() {
     let disk = small_disk();
     let mut sim = Sim::open(&disk, 1);

@@ -9,6 +9,8 @@ use tacit_store::{Ranges, Request};
 
 use super::sim::{Disk, Seen, Sim, Tap, rng};
 use super::workload::{Op, Script, get, key, set};
+use crate::engine::Mode;
+use crate::{Error, Home, Info, Snapshot};
 
 const KEYS: u32 = 600;
 
@@ -227,4 +229,80 @@ fn a_deleted_value_leaves_the_forest() {
     sim.one(Script(vec![Op::Delete(key(9001)), Op::Delete(key(9003))])).unwrap();
     churn(&mut sim);
     assert_eq!(count(&disk), 0);
+}
+
+#[test]
+fn a_transaction_that_is_spread_over_epochs_looks_the_same_hit_or_miss() {
+    let long = |number: u32| Bytes::from(format!("{number:0150}"));
+    let disk = Disk::new(2048, 256 << 10);
+    let mut sim = Sim::open(&disk, 1);
+    sim.one(Script((0..400).map(|number| Op::Set(long(number), "v".into(), None)).collect()))
+        .unwrap();
+    sim.drain();
+    let ops: [fn(Bytes) -> Op; 5] = [
+        Op::Get,
+        Op::Take,
+        Op::Delete,
+        |key| Op::Expire(key, None),
+        |key| Op::Append(key, "more".into()),
+    ];
+    for op in ops {
+        let records = |first: u32| {
+            let mut sim = Sim::open(&disk.copy(), first.into());
+            sim.one(Script((first..first + 400).map(|number| op(long(number))).collect())).unwrap();
+            let trace = sim.tap.trace.lock();
+            trace
+                .iter()
+                .filter(|seen| matches!(seen, Seen::Append(..)))
+                .cloned()
+                .collect::<Vec<_>>()
+        };
+        let hits = records(0);
+        assert!(hits.len() > 4);
+        assert_eq!((records(300), records(400)), (hits.clone(), hits), "{:?}", op(Bytes::new()));
+    }
+}
+
+#[test]
+fn a_read_beside_a_long_transaction_costs_one_access_whichever_key_it_names() {
+    let disk = warm_disk();
+    let writes: Workload = |number| set(number, 50);
+    for (op, delay) in
+        [writes, get].into_iter().flat_map(|op| (0..12).map(move |delay| (op, delay)))
+    {
+        let total = |number| {
+            let mut sim = Sim::open(&disk.copy(), 1);
+            let long = Script((0..300).map(op).collect());
+            let ticket = sim.submit_as(1, Mode::Apply, vec![long, get(number).into()]);
+            (0..delay).for_each(|_| drop(sim.one(get(number))));
+            let settled = sim.wait(&ticket).len();
+            sim.stats().accesses + 2 - settled as u64
+        };
+        assert_eq!(total(7), total(500), "{delay}");
+    }
+}
+
+#[test]
+fn an_export_reads_whole_buckets_in_a_public_order() {
+    let disk = warm_disk();
+    let home = tempfile::tempdir().unwrap();
+    let (tap, identity) = (Arc::<Tap>::default(), disk.identity());
+    let store = Arc::new(tacit_store::Observed::new(disk.store.clone(), tap.clone()));
+    let info = Info::new(&Home::at(home.path()), identity.keys.id(), &disk.layout, true);
+    let snapshot = Snapshot::take(store, &identity, info, home.path().into()).unwrap();
+    let mut requests_at_each_record = Vec::new();
+    let visit = |_| {
+        requests_at_each_record.push(tap.trace.lock().len());
+        Ok::<(), Error>(())
+    };
+    snapshot.export(|_, _| (), visit).unwrap();
+
+    let trace = tap.trace.lock();
+    assert_eq!(requests_at_each_record, vec![trace.len(); KEYS as usize]);
+    assert!(!trace.iter().any(|seen| matches!(seen, Seen::Ranges(_) | Seen::Append(..))));
+    let read =
+        trace.iter().flat_map(|seen| if let Seen::Get(names) = seen { &names[..] } else { &[] });
+    let mut all = disk.names("bucket");
+    all.sort_by_key(|name| bucket_number(name));
+    assert!(read.filter(|name| name.starts_with("bucket")).eq(&all));
 }

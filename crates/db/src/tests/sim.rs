@@ -211,6 +211,12 @@ impl Sim {
         true
     }
 
+    /// Whether only background jobs can run.
+    pub fn is_held_back(&mut self) -> bool {
+        self.foreground = self.foreground.take().or_else(|| self.engine.foreground(self.clock));
+        self.foreground.is_none()
+    }
+
     /// Runs until nothing is left to do.
     pub fn drain(&mut self) {
         assert!((0..1_000_000).any(|_| !self.step()), "the engine never comes to rest");

@@ -19,6 +19,8 @@ pub enum Op {
     /// Gives the second key the first one's value, without saying so beforehand.
     Copy(Bytes, Bytes),
     Delete(Bytes),
+    /// Reads a record and deletes it.
+    Take(Bytes),
     Rename(Bytes, Bytes),
     Expire(Bytes, Option<u64>),
     /// Counts the records, and lists the keys after this one.
@@ -90,6 +92,10 @@ impl Op {
                 txn.set(to, value.unwrap_or_default(), None)?;
             }
             Op::Delete(key) => answer.push(flag(txn.charge(key).and_then(|()| txn.delete(key))?)),
+            Op::Take(key) => {
+                answer.push(txn.charge(key).and_then(|()| txn.get(key))?);
+                txn.delete(key)?;
+            }
             Op::Rename(from, to) => answer.push(flag(txn.rename(from, to)?)),
             Op::Expire(key, expiry) => answer.push(flag(txn.set_expiry(key, *expiry)?)),
             Op::Scan(after) => answer.push(text((txn.key_count(), keys(txn, Some(after))?))),
@@ -149,7 +155,8 @@ fn random_op(rng: &mut ChaCha20Rng, keys: u32, now: u64, largest: u32) -> Op {
         300..680 => Op::Set(a, value, expiry),
         680..760 => Op::Append(a, value),
         760..800 => Op::Copy(a, b),
-        800..890 => Op::Delete(a),
+        800..860 => Op::Delete(a),
+        860..890 => Op::Take(a),
         890..940 => Op::Rename(a, b),
         940..980 => Op::Expire(a, expiry),
         980..995 => Op::Scan(a),
@@ -206,6 +213,7 @@ impl Model {
                 map.len(),
                 map.keys().filter(|&key| *key > after).collect::<Vec<_>>(),
             ))),
+            Op::Take(key) => answer.push(map.remove(&key).map(|(value, _)| value)),
             Op::Clear => map.clear(),
             Op::Dump => {
                 answer.extend(

@@ -134,6 +134,10 @@ impl Store for DirectoryStore {
         self.log.trim(numbers.end, keep)
     }
 
+    fn refresh(&self) {
+        self.open.lock().clear();
+    }
+
     fn has_object_per_record(&self) -> bool {
         false
     }

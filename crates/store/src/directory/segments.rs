@@ -38,6 +38,8 @@ pub struct Segments {
     tail: Mutex<Option<Tail>>,
     /// The first record number of each segment seen so far.
     firsts: Mutex<BTreeMap<u64, u64>>,
+    /// The last record that was returned, with its number.
+    last_read: Mutex<Option<(u64, Bytes)>>,
 }
 
 /// The segment that this writer created last.
@@ -88,7 +90,12 @@ fn record_name(number: u64) -> String {
 
 impl Segments {
     pub fn new(files: Files) -> Self {
-        Self { files, tail: Mutex::default(), firsts: Mutex::default() }
+        Self {
+            files,
+            tail: Mutex::default(),
+            firsts: Mutex::default(),
+            last_read: Mutex::default(),
+        }
     }
 
     pub fn append(&self, number: u64, record: &[u8]) -> Result<()> {
@@ -154,7 +161,15 @@ impl Segments {
         let (segment, end) = match last {
             None => (0, 1),
             Some((segment, first)) => {
-                let end = first.saturating_add(self.read(segment, first)?.len() as u64);
+                let records = self.read(segment, first)?;
+                let end = first.saturating_add(records.len() as u64);
+                // The new record is chained to the last one read, which a rival may have voided.
+                let seen = self.last_read.lock().clone().filter(|(seen, _)| seen + 1 == end);
+                if seen.is_some_and(|(_, seen)| records.last() != Some(&seen)) {
+                    return Err(Error::Failed(
+                        "another server is taking this store over".to_owned(),
+                    ));
+                }
                 // Its writer may have died before it synced what was just read.
                 let synced =
                     File::open(self.files.path(&name(segment))).and_then(|f| f.sync_data());
@@ -232,6 +247,10 @@ impl Segments {
         let numbered = (first..next.unwrap_or(u64::MAX)).zip(self.read(segment, first)?);
         let wanted = numbered.filter(|&(number, _)| number >= from).take(limit);
         let records: Vec<Bytes> = wanted.map(|(_, record)| record).collect();
+        if let Some(last) = records.last() {
+            *self.last_read.lock() =
+                Some((from + records.len() as u64 - 1, Bytes::copy_from_slice(last)));
+        }
         if records.is_empty() && next.is_some() { missing() } else { Ok(records) }
     }
 
