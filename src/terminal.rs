@@ -6,6 +6,9 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use bytesize::ByteSize;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use tacit_db::Info;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 /// Sends the log to standard error.
 pub fn start_logging() {
@@ -15,6 +18,9 @@ pub fn start_logging() {
         .with_ansi(io::stderr().is_terminal() && !no_colour)
         .with_target(false)
         .log_internal_errors(false)
+        .finish()
+        // The cloud client's retries end in an error of Tacit's own, or in nothing.
+        .with(Targets::new().with_default(Level::INFO).with_target("object_store", Level::ERROR))
         .init();
 }
 
@@ -26,6 +32,11 @@ pub fn say(line: impl Display) {
 /// Points out something that does not stop the command.
 pub fn warn(line: impl Display) {
     say(format_args!("warning: {line}"));
+}
+
+/// Says what a new store will take, which for a small one is many times its capacity.
+pub fn say_bucket_size(info: &Info) {
+    say(format_args!("Its buckets will take {}.", size(info.bucket_bytes)));
 }
 
 /// Says where the key is, and why that matters.

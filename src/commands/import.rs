@@ -38,6 +38,7 @@ pub fn run(args: &Args) -> Result<()> {
     let db = vault.open_patiently()?;
     if created {
         terminal::say(format_args!("Made a store at {}.", args.store.location));
+        terminal::say_bucket_size(db.info());
         terminal::say_where_the_key_is(db.info());
     } else {
         args.create.warn_of_other_sizes(db.info());

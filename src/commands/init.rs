@@ -16,12 +16,12 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let info = args.store.vault()?.init(&args.sizes.settings())?;
     terminal::say(format_args!(
-        "Made a store at {}: {} in blocks of {}. Its buckets will take {}.",
+        "Made a store at {}: {} in blocks of {}. ",
         args.store.location,
         size(info.capacity),
         size(info.block_size.into()),
-        size(info.bucket_bytes),
     ));
+    terminal::say_bucket_size(&info);
     terminal::say_where_the_key_is(&info);
     Ok(())
 }

@@ -98,6 +98,9 @@ fn announce(args: &Args, info: &Info, created: bool) {
         size(info.capacity),
         size(info.block_size.into()),
     ));
+    if created {
+        terminal::say_bucket_size(info);
+    }
     terminal::say_where_the_key_is(info);
     say(args.pace.disclosure());
     if !created {

@@ -161,10 +161,22 @@ fn refusal(readings: &[Reading], top: &[Line], rules: &Rules) -> anyhow::Error {
             "a CSV or TSV file needs --key-column, to name the column that holds the keys. Line \
              {line} has the columns {names}"
         ),
-        Some(key) => anyhow!(
-            "there is no column {}. Line {line} has the columns {names}. If the header is on \
-             another line, name it with --header-line",
-            excerpt(key)
-        ),
+        Some(key) => {
+            // Under a row that is as full, the name could be a header's or a value.
+            let mut rows = readings.iter().flat_map(|reading| &reading.rows);
+            let advice = match rows.find(|row| row.cells.iter().any(|cell| fold(cell) == fold(key)))
+            {
+                Some(Row { line, .. }) => {
+                    format!(
+                        "Line {line} has that name: if it is the header, add --header-line {line}"
+                    )
+                }
+                None => "If the header is on another line, name it with --header-line".to_owned(),
+            };
+            anyhow!(
+                "there is no column {}. Line {line} has the columns {names}. {advice}",
+                excerpt(key)
+            )
+        }
     }
 }

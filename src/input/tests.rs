@@ -130,6 +130,7 @@ fn flags_settle_what_the_file_leaves_open() {
     let text = "Parts, counted\nid,a\n1,2\n";
     let on = |line| Rules { header_line: Some(line), ..by("id") };
     assert_refuses(text, &by("id"), "--header-line");
+    assert_refuses("Report, 2024\nid,name\n1,a\n", &by("id"), "add --header-line 2");
     assert_reads(text, &on(2), &[("1", r#"{"id":"1","a":"2"}"#)]);
     assert_refuses(text, &on(9), "no header there");
 }

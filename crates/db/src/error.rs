@@ -12,7 +12,8 @@ pub enum Error {
     Pending,
     /// The blocks or the key directory have no room for the write.
     #[error(
-        "the store is full, and nothing was changed. Delete keys, in small batches, or move to a larger store"
+        "the store is full: no block has room for a value of this size, or the key directory has \
+         none for the key. Nothing was changed. Delete keys, or move to a larger store"
     )]
     Full,
     /// A key is longer than [`MAX_KEY_BYTES`](crate::MAX_KEY_BYTES).

@@ -78,8 +78,8 @@ impl Layout {
             Ok(geometry) => geometry,
             Err(needed) => {
                 return refuse(format!(
-                    "this capacity and block size need at least {} MiB of memory. Allow more \
-                     memory, or choose smaller blocks",
+                    "this capacity and block size need at least {} MiB of memory. Raise \
+                     --memory, or choose smaller blocks",
                     needed.div_ceil(MIB)
                 ));
             }
@@ -96,7 +96,7 @@ impl Layout {
             memory,
             directory_budget: budget,
             pieces: pieces as u8,
-            // The slack is for an uneven hash, and lets a full store stage a large delete.
+            // The slack is for an uneven hash, and for the entries of stages.
             piece_room: (budget + budget / 16) / pieces + (16 << 10),
             piece_period: cycle.div_ceil(pieces),
         })

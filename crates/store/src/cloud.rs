@@ -149,6 +149,11 @@ fn describe(error: &object_store::Error) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
+/// The sentence in a provider's XML error.
+fn provider_message(text: &str) -> Option<&str> {
+    Some(text.split_once("<Message>")?.1.split_once("</Message>")?.0)
+}
+
 fn translate(name: &str, error: &object_store::Error) -> Error {
     use object_store::Error as Cloud;
     let text = describe(error);
@@ -157,9 +162,13 @@ fn translate(name: &str, error: &object_store::Error) -> Error {
         _ if text.contains("NoSuchBucket") || text.contains("ContainerNotFound") => {
             Error::Refused("the bucket or container does not exist. Create it first".to_owned())
         }
+        _ if text.contains("URL scheme is not allowed") => Error::Refused(
+            "the endpoint has no TLS. Use https, or set AWS_ALLOW_HTTP=true (GOOGLE_ALLOW_HTTP, AZURE_ALLOW_HTTP)".to_owned(),
+        ),
         Cloud::NotFound { .. } => Error::NotFound(name.to_owned()),
         Cloud::AlreadyExists { .. } | Cloud::Precondition { .. } => Error::Exists(name.to_owned()),
         Cloud::PermissionDenied { .. } | Cloud::Unauthenticated { .. } => {
+            let text = provider_message(&text).unwrap_or(&text);
             Error::Refused(format!("the store refused the credentials: {text}"))
         }
         Cloud::NotImplemented { .. } | Cloud::NotSupported { .. } => Error::Refused(text),

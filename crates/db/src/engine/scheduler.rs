@@ -164,7 +164,10 @@ impl Scheduler {
             if index == 0
                 && let Some(carry) = &mut lane.carry
                 && !self.effects.stalled
-                && carry.stage.as_ref().is_some_and(|stage| !stage.is_within(&self.effects))
+                && carry
+                    .stage
+                    .as_ref()
+                    .is_some_and(|stage| !self.records.can_publish(stage, &self.effects))
             {
                 carry.abandon(&mut self.records);
             }

@@ -20,7 +20,7 @@ pub struct Snapshot {
     stats: Stats,
     state: State,
     store: Arc<dyn Store>,
-    hold: Hold,
+    hold: Option<Hold>,
     /// A trusted folder for a temporary file.
     scratch: PathBuf,
 }
@@ -38,12 +38,16 @@ impl Snapshot {
         info: Info,
         scratch: PathBuf,
     ) -> Result<Self> {
-        let mut hold =
-            Hold::new(Arc::clone(&store), Salt::fresh(&mut system_rng()?), clock().unix)?;
-        let (mut state, replay) = read_state(&*store, identity, || hold.renew(clock().unix))?;
+        // A store that is read-only or full must still give its data back.
+        let hold = Hold::new(Arc::clone(&store), Salt::fresh(&mut system_rng()?), clock().unix);
+        let warn = |error: &_| {
+            tracing::warn!("reading without a hold, which fails if a server is writing: {error}")
+        };
+        let mut hold = hold.inspect_err(warn).ok();
+        let (mut state, replay) = read_state(&*store, identity, || renew(&mut hold))?;
         let tail = replay.chain().tail();
         drop(replay);
-        hold.narrow(tail.number, clock().unix)?;
+        hold.iter_mut().try_for_each(|hold| hold.narrow(tail.number, clock().unix))?;
         state.finish()?;
         state.records.expire(clock().unix);
         Ok(Self {
@@ -122,7 +126,7 @@ impl Snapshot {
         };
         let (total, mut end) = (self.state.forest.buckets().count() as u64, 0);
         for (done, bucket) in (1..).zip(self.state.forest.buckets()) {
-            self.hold.renew(clock().unix)?;
+            renew(&mut self.hold)?;
             let mut object = self.store.get(&bucket.name)?;
             spool.file.write_all(&object).map_err(failed)?;
             // Every slot is verified now. Failing later, on real ones only, would show which they are.
@@ -133,4 +137,8 @@ impl Snapshot {
         }
         Ok(spool)
     }
+}
+
+fn renew(hold: &mut Option<Hold>) -> tacit_log::Result<()> {
+    hold.iter_mut().try_for_each(|hold| hold.renew(clock().unix))
 }

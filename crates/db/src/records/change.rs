@@ -12,8 +12,8 @@ pub const PUT_OVERHEAD: usize = 1 + ITEM_OVERHEAD;
 pub const STAGE_OVERHEAD: usize = PUT_OVERHEAD + 4;
 /// The bytes of a link.
 pub const LINK_CHANGE: usize = 9;
-/// The bytes of a clear and a publish together.
-pub const CLOSING_CHANGES: usize = 6;
+/// The bytes of a clear, a sweep and a publish together.
+pub const CLOSING_CHANGES: usize = 7;
 /// A commit's room for changes for each access: enough to end a chain and stage its key.
 pub const ALLOWANCE: usize = KEY_UNIT + STAGE_OVERHEAD + LINK_CHANGE;
 /// Every record has room for one expiry besides.
@@ -37,6 +37,10 @@ pub enum Change<'a> {
     Expire(u64),
     /// The second block follows the first in a chain.
     Link(BlockId, BlockId),
+    /// Takes the mark off every key.
+    Unmark,
+    /// Deletes every marked key.
+    Sweep,
 }
 
 impl<'a> Change<'a> {
@@ -53,6 +57,8 @@ impl<'a> Change<'a> {
             Self::Clear => put(4, &[], &[]),
             Self::Expire(now) => put(5, &now.to_le_bytes(), &[]),
             Self::Link(from, to) => put(6, &from.0.to_le_bytes(), &to.0.to_le_bytes()),
+            Self::Unmark => put(7, &[], &[]),
+            Self::Sweep => put(8, &[], &[]),
         }
     }
 
@@ -69,6 +75,8 @@ impl<'a> Change<'a> {
             4 => Self::Clear,
             5 => Self::Expire(bytes.try_get_u64_le().ok()?),
             6 => Self::Link(BlockId(number(bytes)?), BlockId(number(bytes)?)),
+            7 => Self::Unmark,
+            8 => Self::Sweep,
             _ => return None,
         })
     }

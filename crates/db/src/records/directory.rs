@@ -156,6 +156,14 @@ impl Directory {
             Change::Publish(stage) => self.end_stage(stage, true, applies),
             Change::Clear => self.remove(None, |item| applies(item.piece())),
             Change::Expire(now) => self.remove(Some(now), |item| applies(item.piece())),
+            Change::Sweep => self.remove(None, |item| item.is_marked() && applies(item.piece())),
+            Change::Unmark => {
+                let marked =
+                    live.iter(None).filter(|item| item.is_marked() && applies(item.piece()));
+                for mut packed in marked.map(|item| item.bytes().to_vec()).collect::<Vec<_>>() {
+                    put(live, tally, Item::with_mark(&mut packed, false));
+                }
+            }
             Change::Put(_) | Change::Stage(..) | Change::Link(..) => {}
         }
     }

@@ -29,7 +29,7 @@ impl Records {
         hand: &mut Hand,
         hints: &[Option<BlockId>],
     ) -> Result<(), Setback> {
-        if stage.is_some_and(|stage| !stage.is_within(effects)) {
+        if stage.is_some_and(|stage| !self.can_publish(stage, effects)) {
             return Err(Setback::Replan);
         }
         if effects.cleared || effects.writes().next().is_some() {
@@ -65,7 +65,8 @@ impl Records {
         for (key, touch, write) in effects.writes() {
             let was = touch.old.is_some() && !effects.cleared;
             let added = i64::from(!matches!(write, Write::Delete)) - i64::from(was);
-            let staged = stage.is_some_and(|stage| stage.has_key(key));
+            let staged =
+                stage.is_some_and(|stage| self.directory.staged_item(stage.id, key).is_some());
             if added != 0 || staged {
                 let piece = self.directory.piece_of(key);
                 growth.live(key, piece, added);
@@ -178,7 +179,7 @@ impl Records {
             self.record(Change::Clear);
         }
         if let Some(stage) = stage {
-            self.record(Change::Publish(stage.id));
+            self.record_publish(stage);
         }
         let unstaged = effects.writes().filter(|(key, _, write)| !is_staged(stage, key, write));
         for ((key, ..), entry) in unstaged.zip(claims.entries) {

@@ -7,6 +7,7 @@ use super::key::{Entry, Extent};
 
 const EXPIRES: u8 = 1;
 const DELETED: u8 = 2;
+const MARKED: u8 = 4;
 /// Key length, piece, flags, value length, block and tag.
 const FIXED_BYTES: usize = 13;
 /// The most that an item adds to its key.
@@ -31,6 +32,17 @@ impl<'a> Item<'a> {
         out.push(extent.tag);
         out.extend(expiry.into_iter().flat_map(u64::to_le_bytes));
         Self(out)
+    }
+
+    /// Sets or clears the mark of the item that was packed into `packed`.
+    pub fn with_mark(packed: &'a mut [u8], marked: bool) -> Self {
+        packed[3] = packed[3] & !MARKED | (u8::from(marked) * MARKED);
+        Self(packed)
+    }
+
+    /// Whether the next sweep deletes it.
+    pub fn is_marked(self) -> bool {
+        self.0[3] & MARKED != 0
     }
 
     /// The item that `bytes` start with.

@@ -31,6 +31,7 @@ use change::Change;
 use directory::Directory;
 use item::Item;
 use key::Entry;
+use stage::Marks;
 use versions::Versions;
 
 /// All that the proxy knows about records.
@@ -38,6 +39,7 @@ pub struct Records {
     pub directory: Directory,
     pub space: Space,
     pub versions: Versions,
+    marks: Option<Marks>,
     /// The changes that the next log record must hold.
     changes: Vec<u8>,
     scratch: Vec<u8>,
@@ -49,6 +51,7 @@ impl Records {
             directory: Directory::new(layout, keys),
             space: Space::new(layout.geometry.blocks, layout.geometry.block_size),
             versions: Versions::default(),
+            marks: None,
             changes: Vec::new(),
             scratch: Vec::new(),
         }
@@ -71,7 +74,10 @@ impl Records {
     /// Sets or deletes a key, for all to see or in a stage.
     fn record_put(&mut self, stage: Option<StageId>, key: &[u8], entry: Option<Entry>) {
         let mut scratch = std::mem::take(&mut self.scratch);
-        let item = Item::pack(&mut scratch, key, self.directory.piece_of(key), entry);
+        Item::pack(&mut scratch, key, self.directory.piece_of(key), entry);
+        let marked =
+            stage.is_none() && self.marks.as_ref().is_some_and(|marks| marks.keys.contains(key));
+        let item = Item::with_mark(&mut scratch, marked);
         self.record(stage.map_or(Change::Put(item), |stage| Change::Stage(stage, item)));
         self.scratch = scratch;
     }

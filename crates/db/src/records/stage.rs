@@ -1,6 +1,6 @@
 //! Write sets that are stored over several epochs, and then published by one commit.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use tacit_oram::BlockId;
 
@@ -14,23 +14,37 @@ pub struct Stage {
     pub id: StageId,
     /// A transaction's writes, to compare with those of its next run. A bulk load keeps none.
     writes: Option<HashMap<Key, Write>>,
+    /// Whether some of its deletes are [`Marks`].
+    uses_marks: bool,
+}
+
+/// Deletes that the directory has no room to stage, so that a full store can still delete.
+///
+/// Each is a mark on the key's live entry, which takes no room. There is one kind of mark, so one
+/// stage at a time has them. Marks that it leaves behind mean nothing, and the next takes them off.
+pub struct Marks {
+    stage: StageId,
+    /// Any entry that these keys have, or are given, is marked.
+    pub keys: HashSet<Key>,
 }
 
 impl Stage {
     pub fn for_transaction(id: StageId) -> Self {
-        Self { id, writes: Some(HashMap::new()) }
+        Self { id, writes: Some(HashMap::new()), uses_marks: false }
     }
 
     pub fn for_load(id: StageId) -> Self {
-        Self { id, writes: None }
+        Self { id, writes: None, uses_marks: false }
     }
 
     fn write(&self, key: &[u8]) -> Option<&Write> {
         self.writes.as_ref()?.get(key)
     }
 
-    pub fn has_key(&self, key: &[u8]) -> bool {
-        self.write(key).is_some()
+    fn note(&mut self, key: &Key, write: &Write) {
+        if let Some(writes) = &mut self.writes {
+            writes.insert(key.clone(), write.clone());
+        }
     }
 
     /// Whether exactly this write is staged.
@@ -42,13 +56,6 @@ impl Stage {
             }
             (staged, write) => staged == Some(write),
         }
-    }
-
-    /// Whether `effects` writes every key that is staged.
-    pub fn is_within(&self, effects: &Effects) -> bool {
-        let written =
-            |key: &Key| effects.touches.get(key).is_some_and(|touch| touch.write.is_some());
-        self.writes.iter().flat_map(HashMap::keys).all(written)
     }
 }
 
@@ -62,6 +69,48 @@ pub struct Put {
 }
 
 impl Records {
+    /// Whether publishing `stage` would do nothing that `effects` does not want.
+    pub fn can_publish(&self, stage: &Stage, effects: &Effects) -> bool {
+        let written =
+            |key: &Key| effects.touches.get(key).is_some_and(|touch| touch.write.is_some());
+        stage.writes.iter().flat_map(HashMap::keys).all(written)
+            && stage.uses_marks == self.has_marks(stage)
+    }
+
+    fn has_marks(&self, stage: &Stage) -> bool {
+        self.marks.as_ref().is_some_and(|marks| marks.stage == stage.id)
+    }
+
+    /// Stages a delete as a mark, unless another stage has the marks.
+    fn mark(&mut self, stage: &mut Stage, key: &Key) -> Result<(), Setback> {
+        if self.marks.is_none() && !stage.uses_marks {
+            self.record(Change::Unmark);
+            self.marks = Some(Marks { stage: stage.id, keys: HashSet::new() });
+            stage.uses_marks = true;
+        }
+        match &mut self.marks {
+            Some(marks) if marks.stage == stage.id => drop(marks.keys.insert(key.clone())),
+            // It lost them, and will start again when it finds that it cannot publish.
+            _ if stage.uses_marks => return Ok(()),
+            _ => return Err(Setback::Full),
+        }
+        self.record_put(None, key, self.directory.get(key));
+        Ok(())
+    }
+
+    /// Makes a stage's writes take effect.
+    pub(super) fn record_publish(&mut self, stage: &Stage) {
+        // Entries that come from a stage have no mark, so no other stage can count on its marks now.
+        let overwrites = |marks: &mut Marks| {
+            marks.stage == stage.id
+                || self.directory.staged(stage.id).any(|item| marks.keys.contains(item.key()))
+        };
+        if self.marks.take_if(overwrites).is_some_and(|marks| marks.stage == stage.id) {
+            self.record(Change::Sweep);
+        }
+        self.record(Change::Publish(stage.id));
+    }
+
     /// The space that a stage took for a key's value.
     pub(super) fn owned_by(&self, stage: &Stage, key: &[u8]) -> Option<Extent> {
         let entry = self.directory.staged_item(stage.id, key)?.entry()?;
@@ -96,7 +145,12 @@ impl Records {
         let is_new = self.directory.staged_item(stage.id, &put.key).is_none();
         growth.staged(&put.key, self.directory.piece_of(&put.key), is_new.into());
         if !self.directory.admits(&growth) {
-            return Err(Setback::Full);
+            if *write != Write::Delete || stage.writes.is_none() {
+                return Err(Setback::Full);
+            }
+            self.mark(stage, &put.key)?;
+            stage.note(&put.key, write);
+            return Ok(());
         }
         let entry = match write {
             Write::Delete => None,
@@ -123,9 +177,7 @@ impl Records {
             self.space.mark(earlier, false);
         }
         self.record_put(Some(stage.id), &put.key, entry);
-        if let Some(writes) = &mut stage.writes {
-            writes.insert(put.key.clone(), write.clone());
-        }
+        stage.note(&put.key, write);
         Ok(())
     }
 
@@ -136,6 +188,7 @@ impl Records {
             staged.filter_map(|item| self.owned_by(stage, item.key())).collect();
         owned.into_iter().for_each(|extent| self.space.mark(extent, false));
         self.directory.end_stage(stage.id, false, |_| true);
+        self.marks.take_if(|marks| marks.stage == stage.id);
     }
 
     /// Publishes a bulk load.
@@ -157,7 +210,7 @@ impl Records {
             );
             self.versions.replaced(item.key(), None);
         }
-        self.record(Change::Publish(stage.id));
+        self.record_publish(stage);
         Ok(())
     }
 }

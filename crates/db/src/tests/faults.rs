@@ -290,3 +290,15 @@ fn recovery_after_many_small_epochs_fetches_few_objects() {
     assert!(sim.stats().log_records - first_single.unwrap() < 1024);
     assert!(Replay::floor_number(&*disk.store).unwrap() < 10);
 }
+
+#[test]
+fn a_store_that_takes_no_writes_can_still_be_exported() {
+    let disk = small_disk();
+    churn(&mut Sim::open(&disk, 1));
+    let tap = Arc::<Tap>::default();
+    *tap.before.lock() =
+        failing(|request| matches!(request, Request::Create(..) | Request::Delete(_)));
+    let mut records = 0;
+    disk.export(tap, || records += 1);
+    assert_eq!(records, 100);
+}

@@ -77,8 +77,10 @@ struct Stamped {
     answer: Answer,
     runs: Arc<Mutex<u64>>,
     stamp: u64,
-    done: mpsc::Sender<(u64, Script, Result<Answer>)>,
+    done: mpsc::Sender<Finished>,
 }
+
+type Finished = (u64, Script, Result<Answer>);
 
 impl Pipeline for Stamped {
     fn transactions(&self) -> usize {
@@ -97,6 +99,35 @@ impl Pipeline for Stamped {
     }
 }
 
+fn submit_stamped(
+    sim: &mut Sim,
+    session: u64,
+    script: Script,
+    runs: &Arc<Mutex<u64>>,
+    done: &mpsc::Sender<Finished>,
+) {
+    let stamped = Stamped {
+        script,
+        answer: Answer::new(),
+        runs: Arc::clone(runs),
+        stamp: 0,
+        done: done.clone(),
+    };
+    sim.engine.submit(Lane::new(SessionId(session), Mode::Apply, Box::new(stamped)));
+}
+
+/// Checks that running the transactions one after another gives the same answers and records.
+fn check_history(sim: &mut Sim, mut history: Vec<Finished>) {
+    history.sort_by_key(|(stamp, ..)| *stamp);
+    let mut model = Model::default();
+    for (stamp, script, result) in history {
+        assert!(result == model.run(&script, 1000), "run {stamp}: {:?}", result.err());
+    }
+    check_all(&mut Sim::open(&sim.disk.copy(), 1), &model);
+    check_all(sim, &model);
+    check_nothing_leaks(sim);
+}
+
 #[test]
 fn concurrent_long_and_short_transactions_are_serializable() {
     for seed in 20..26 {
@@ -106,14 +137,7 @@ fn concurrent_long_and_short_transactions_are_serializable() {
         for session in 0..1200 {
             let mut script = Script::random(&mut rng, 25, 1000, 25_000);
             script.0.extend(rng.random_bool(0.03).then(|| set(rng.random_range(2..25), 20_000)));
-            let stamped = Stamped {
-                script,
-                answer: Answer::new(),
-                runs: Arc::clone(&runs),
-                stamp: 0,
-                done: done.clone(),
-            };
-            sim.engine.submit(Lane::new(SessionId(session), Mode::Apply, Box::new(stamped)));
+            submit_stamped(&mut sim, session, script, &runs, &done);
             (0..rng.random_range(0..4)).for_each(|_| _ = sim.step());
             if rng.random_bool(0.2) {
                 sim.engine.cancel(SessionId(session.saturating_sub(rng.random_range(0..20))));
@@ -123,18 +147,31 @@ fn concurrent_long_and_short_transactions_are_serializable() {
         let mut history: Vec<_> = history.try_iter().collect();
         assert_eq!(history.len(), 1200);
         history.retain(|(.., result)| !matches!(result, Err(Error::Unavailable(why)) if why.contains("gave up")));
-        history.sort_by_key(|(stamp, ..)| *stamp);
-        let mut model = Model::default();
-        for (stamp, script, result) in history {
-            assert!(
-                result == model.run(&script, 1000),
-                "seed {seed}, run {stamp}: {:?}",
-                result.err()
-            );
+        check_history(&mut sim, history);
+    }
+}
+
+#[test]
+fn large_deletes_in_a_crowded_directory_agree_with_a_plain_map() {
+    for seed in 30..34 {
+        let mut disk = Disk::new(1024, 16 << 10).with_pieces(3, 150);
+        disk.layout.piece_room = 5 << 10;
+        let (mut rng, mut sim, runs) = (rng(seed), Sim::open(&disk, seed), Arc::default());
+        let (done, history) = mpsc::channel();
+        for session in 0..1500 {
+            let first = rng.random_range(0..600);
+            let script = match rng.random_range(0..60) {
+                0 => Script((first..first + 150).map(|number| Op::Delete(key(number))).collect()),
+                1 => Script((first..first + 70).map(|number| set(number, 2)).collect()),
+                _ => Script((first..first + 12).map(|number| set(number, 1)).collect()),
+            };
+            submit_stamped(&mut sim, session, script, &runs, &done);
+            (0..rng.random_range(0..4)).for_each(|_| _ = sim.step());
         }
-        check_all(&mut sim, &model);
-        check_all(&mut Sim::open(&disk.copy(), 1), &model);
-        check_nothing_leaks(&mut sim);
+        sim.drain();
+        let history: Vec<_> =
+            history.try_iter().filter(|(.., result)| *result != Err(Error::Full)).collect();
+        check_history(&mut sim, history);
     }
 }
 
@@ -182,11 +219,31 @@ fn long_values_reuse_the_holes_that_small_records_leave() {
 
 #[test]
 fn a_full_directory_still_deletes_many_keys_at_once() {
-    let mut sim = Sim::open(&Disk::new(64, 16 << 10), 1);
+    let mut disk = Disk::new(64, 16 << 10).with_pieces(1, 100);
+    disk.layout.piece_room = 16 << 10;
+    let mut sim = Sim::open(&disk, 1);
     let stored = (1000..).take_while(|&number| sim.one(set(number, 0)).is_ok()).count();
     assert_eq!(stored, (16 << 10) / (22 + 7));
-    sim.one(Script((1000..1400).map(|number| Op::Delete(key(number))).collect())).unwrap();
-    assert_eq!(sim.stats().keys, stored as u64 - 400);
+    let delete = |numbers: std::ops::Range<u32>| {
+        Script(numbers.map(|number| Op::Delete(key(number))).collect())
+    };
+    // One that is given up leaves marks behind, which must not delete anything later.
+    sim.submit_as(1, Mode::Apply, vec![delete(1000..1560)]);
+    (0..8).for_each(|_| assert!(sim.step()));
+    sim.engine.cancel(SessionId(1));
+    let ticket = sim.submit_as(2, Mode::Apply, vec![delete(1200..1560)]);
+    (0..3).for_each(|_| drop(sim.one(set(1201, 0))));
+    loop {
+        // A crash at any point leaves all the keys, or none.
+        let left = Sim::open(&disk.copy(), 2).stats().keys as usize;
+        if let Ok(results) = ticket.try_recv() {
+            assert!(results[0].is_ok());
+            assert_eq!((left, sim.stats().keys as usize), (stored - 360, stored - 360));
+            break;
+        }
+        assert!(left == stored || left == stored - 360);
+        sim.step();
+    }
 }
 
 #[test]

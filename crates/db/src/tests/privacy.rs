@@ -10,7 +10,6 @@ use tacit_store::{Ranges, Request};
 use super::sim::{Disk, Seen, Sim, Tap, rng};
 use super::workload::{Op, Script, get, key, set};
 use crate::engine::Mode;
-use crate::{Error, Home, Info, Snapshot};
 
 const KEYS: u32 = 600;
 
@@ -285,17 +284,8 @@ fn a_read_beside_a_long_transaction_costs_one_access_whichever_key_it_names() {
 #[test]
 fn an_export_reads_whole_buckets_in_a_public_order() {
     let disk = warm_disk();
-    let home = tempfile::tempdir().unwrap();
-    let (tap, identity) = (Arc::<Tap>::default(), disk.identity());
-    let store = Arc::new(tacit_store::Observed::new(disk.store.clone(), tap.clone()));
-    let info = Info::new(&Home::at(home.path()), identity.keys.id(), &disk.layout, true);
-    let snapshot = Snapshot::take(store, &identity, info, home.path().into()).unwrap();
-    let mut requests_at_each_record = Vec::new();
-    let visit = |_| {
-        requests_at_each_record.push(tap.trace.lock().len());
-        Ok::<(), Error>(())
-    };
-    snapshot.export(|_, _| (), visit).unwrap();
+    let (tap, mut requests_at_each_record) = (Arc::<Tap>::default(), Vec::new());
+    disk.export(Arc::clone(&tap), || requests_at_each_record.push(tap.trace.lock().len()));
 
     let trace = tap.trace.lock();
     assert_eq!(requests_at_each_record, vec![trace.len(); KEYS as usize]);

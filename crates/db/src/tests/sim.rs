@@ -13,7 +13,7 @@ use super::workload::{Answer, Script};
 use crate::engine::{Clock, Engine, Job, Lane, Mode, SessionId};
 use crate::io::{self, Identity};
 use crate::settings::Layout;
-use crate::{Pipeline, Result, Settings, Stats, Traffic, Txn};
+use crate::{Home, Info, Pipeline, Result, Settings, Snapshot, Stats, Traffic, Txn};
 
 pub const PATIENCE_MS: u64 = 3500;
 
@@ -58,6 +58,19 @@ impl Disk {
     pub fn identity(&self) -> Identity {
         let keys = Keys::new(StoreId([1; 16]), &MasterKey::generate(&mut rng(0)));
         Identity { keys: Arc::new(keys), layout: self.layout.clone(), pin: Some(*self.pin.lock()) }
+    }
+
+    /// Exports the store, and calls `visit` for each record.
+    pub fn export(&self, tap: Arc<Tap>, mut visit: impl FnMut()) {
+        let (home, identity) = (tempfile::tempdir().unwrap(), self.identity());
+        let store = Arc::new(Observed::new(self.store.clone(), tap));
+        let info = Info::new(&Home::at(home.path()), identity.keys.id(), &self.layout, true);
+        let snapshot = Snapshot::take(store, &identity, info, home.path().into()).unwrap();
+        let visit = |_| {
+            visit();
+            Result::Ok(())
+        };
+        snapshot.export(|_, _| (), visit).unwrap();
     }
 
     pub fn names(&self, folder: &str) -> Vec<String> {
