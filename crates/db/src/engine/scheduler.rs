@@ -15,6 +15,8 @@ pub const MIN_SHARE: usize = MAX_KEY_BYTES / KEY_UNIT;
 const LONG_TRANSACTIONS: usize = 4;
 /// How often a transaction may have to start again before its client is told.
 const MAX_SETBACKS: u32 = 32;
+/// How often it may look for other holes in a store with no empty block.
+const CRAMPED_TRIES: u32 = 2;
 /// How many of a pipeline's keys are looked up together.
 const LOOK_AHEAD: usize = 32;
 
@@ -316,17 +318,13 @@ impl Scheduler {
                 let carry = lane.carry.get_or_insert_with(|| Box::new(Carry::new(self.now)));
                 (!carry.compact(&self.effects, &self.records)).then_some(Err(Error::Full))
             }
-            Err(Setback::Replan) if index > 0 => None,
-            Err(Setback::Replan) => {
+            Err(_) if index > 0 => None,
+            Err(setback) => {
                 lane.urgent = true;
                 let carry = lane.carry.get_or_insert_with(|| Box::new(Carry::new(self.now)));
                 carry.keep_values(&self.effects, &mut self.records);
                 carry.paid = Paid::Everything;
-                // With no empty block, its values may fit the holes one by one and not together.
-                if carry.setbacks > 2
-                    && !self.effects.stalled
-                    && self.records.space.empty_blocks() == 0
-                {
+                if setback == Setback::Cramped && carry.setbacks > CRAMPED_TRIES {
                     return Some(Err(Error::Full));
                 }
                 check_setbacks(carry).err().map(Err)

@@ -13,6 +13,9 @@ pub enum Setback {
     Full,
     /// This epoch has none, but one that is planned for it will.
     Replan,
+    /// No block is empty, and the only holes for a value are not in hand. Another plan may help, but
+    /// values that fit one by one need not fit together.
+    Cramped,
 }
 
 /// An epoch's blocks, and what its transactions so far have paid for and not used.
@@ -82,7 +85,8 @@ impl Hand {
         let block = match near.find(|block| self.batch.get(*block).is_some() && fits(block)) {
             Some(block) => block,
             None => self.empty_block(space).or_else(|setback| {
-                let elsewhere = space.best_fit(bytes).map_or(setback, |_| Setback::Replan);
+                let cramped = setback == Setback::Full && space.best_fit(bytes).is_some();
+                let elsewhere = if cramped { Setback::Cramped } else { setback };
                 self.batch.blocks().iter().copied().find(fits).ok_or(elsewhere)
             })?,
         };
