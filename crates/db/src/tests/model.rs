@@ -296,3 +296,22 @@ fn a_bulk_load_appears_whole_or_not_at_all() {
         assert_eq!(sim.one(get(5)), Ok(vec![Some(vec![5; 40].into())]));
     }
 }
+
+#[test]
+fn a_write_between_a_collected_stage_and_its_publication_stays_overwritten() {
+    let disk = Disk::new(256, 16 << 10).with_pieces(4, 100);
+    let mut sim = Sim::open(&disk, 1);
+    let all = |len| Script((0..20).map(|number| set(number, len)).collect());
+    let idle = |sim: &mut Sim, accesses| sim.run(&vec![get(99).into(); accesses]);
+    let ticket = sim.submit_as(9, Mode::Load, vec![all(7)]);
+    sim.wait(&ticket);
+    idle(&mut sim, 2000);
+    sim.one(all(3)).unwrap();
+    let ticket = sim.submit_as(9, Mode::Publish, vec![Script(vec![])]);
+    sim.wait(&ticket);
+    // The pieces pass the publication one by one, while the log still holds the write before it.
+    for _ in 0..40 {
+        idle(&mut sim, 20);
+        assert_eq!(Sim::open(&disk.copy(), 2).stats().used_bytes, 20 * (7 + 4));
+    }
+}
