@@ -21,7 +21,8 @@ use crate::{Error, Result, Stats};
 const TICK: Duration = Duration::from_millis(100);
 /// The pause before a failed job runs again.
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
-const WORKER_NICENESS: i32 = 10;
+/// Enough to let the engine's thread go first, and too little to starve on a busy machine.
+const WORKER_NICENESS: i32 = 5;
 
 pub enum Message {
     Submit(Lane),
