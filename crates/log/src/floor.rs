@@ -4,7 +4,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 use tacit_store::Store;
 
-use crate::{Chain, Keys, Kind, Mark, Result, Salt, decode, encode, name_fields};
+use crate::{Chain, Keys, Kind, Mark, Result, Salt, decode, encode, list_pairs, pair_name};
 
 pub(crate) const FOLDER: &str = "floor";
 
@@ -21,7 +21,7 @@ pub struct Floor {
 }
 
 /// What a floor's name says.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub(crate) struct FloorName {
     pub at: u64,
     pub start: u64,
@@ -29,19 +29,13 @@ pub(crate) struct FloorName {
 
 impl FloorName {
     pub fn name(self) -> String {
-        format!("{FOLDER}/{:016x}-{:016x}", self.at, self.start)
+        pair_name(FOLDER, (self.at, self.start))
     }
 }
 
 /// The floors in a store, lowest first.
 pub(crate) fn list(store: &dyn Store) -> Result<Vec<FloorName>> {
-    let parse = |name: &String| {
-        let [at, start] = name_fields(name)?;
-        Some(FloorName { at: at.try_into().ok()?, start: start.try_into().ok()? })
-    };
-    let mut floors: Vec<FloorName> = store.list(FOLDER)?.iter().filter_map(parse).collect();
-    floors.sort_unstable();
-    Ok(floors)
+    Ok(list_pairs(store, FOLDER)?.into_iter().map(|(at, start)| FloorName { at, start }).collect())
 }
 
 impl Floor {

@@ -40,6 +40,22 @@ pub fn decode<T: borsh::BorshDeserialize>(bytes: &[u8], what: &str) -> Result<T>
     borsh::from_slice(bytes).map_err(|_| Error::malformed(what))
 }
 
+/// The name of a floor or a pack, which is two record numbers.
+fn pair_name(folder: &str, (a, b): (u64, u64)) -> String {
+    format!("{folder}/{a:016x}-{b:016x}")
+}
+
+/// The pairs that name a folder's objects, lowest first.
+fn list_pairs(store: &dyn tacit_store::Store, folder: &str) -> Result<Vec<(u64, u64)>> {
+    let parse = |name: &String| {
+        let [a, b] = name_fields(name)?;
+        Some((a.try_into().ok()?, b.try_into().ok()?))
+    };
+    let mut pairs: Vec<(u64, u64)> = store.list(folder)?.iter().filter_map(parse).collect();
+    pairs.sort_unstable();
+    Ok(pairs)
+}
+
 /// Reads the hexadecimal fields of a name of the form `folder/a-b-c`.
 fn name_fields<const N: usize>(name: &str) -> Option<[u128; N]> {
     let fields = name.split_once('/')?.1.split('-').map(|f| u128::from_str_radix(f, 16).ok());

@@ -6,7 +6,9 @@
 use bytes::Bytes;
 use tacit_store::Store;
 
-use crate::{Error, Kind, PREFIX_BYTES, Result, Salt, SealedRecord, decode, encode, name_fields};
+use crate::{
+    Error, Kind, PREFIX_BYTES, Result, Salt, SealedRecord, decode, encode, list_pairs, pair_name,
+};
 
 const FOLDER: &str = "pack";
 /// A run ends at this many records or bytes.
@@ -24,17 +26,16 @@ pub(crate) struct PackName {
 
 impl PackName {
     pub fn name(self) -> String {
-        format!("{FOLDER}/{:016x}-{:016x}", self.first, self.last)
+        pair_name(FOLDER, (self.first, self.last))
     }
 }
 
 /// The packs in a store, by first record.
 pub(crate) fn list(store: &dyn Store) -> Result<Vec<PackName>> {
-    let parse = |name: &String| {
-        let [first, last] = name_fields(name)?;
-        Some(PackName { first: first.try_into().ok()?, last: last.try_into().ok()? })
-    };
-    Ok(store.list(FOLDER)?.iter().filter_map(parse).collect())
+    Ok(list_pairs(store, FOLDER)?
+        .into_iter()
+        .map(|(first, last)| PackName { first, last })
+        .collect())
 }
 
 fn prefix() -> [u8; PREFIX_BYTES] {

@@ -1,7 +1,7 @@
 //! A client's submitted transactions, on their way through the engine.
 
 use super::carry::Carry;
-use crate::records::Txn;
+use crate::records::{Stage, Txn};
 use crate::{Error, Result};
 
 /// Transactions from one client that run in order, and share an epoch as far as it has room.
@@ -66,6 +66,20 @@ impl Lane {
         (first..self.transactions())
             .take(count)
             .filter_map(|index| self.pipeline.as_ref()?.likely_key(index))
+    }
+
+    /// What transaction `index` brings from earlier epochs. Only the first can have anything.
+    pub fn carry_of(&self, index: usize) -> Option<&Carry> {
+        self.carry.as_deref().filter(|_| index == 0)
+    }
+
+    pub fn stage_of(&self, index: usize) -> Option<&Stage> {
+        self.carry_of(index)?.stage.as_ref()
+    }
+
+    /// Lets the first transaction outlive the epoch of time `now`.
+    pub fn carry_on(&mut self, now: u64) -> &mut Carry {
+        self.carry.get_or_insert_with(|| Box::new(Carry::new(now)))
     }
 
     pub fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()> {

@@ -181,7 +181,7 @@ impl Scheduler {
             spent += cost;
             shares.push(plan.add(
                 &self.effects,
-                stage_of(lane, index),
+                lane.stage_of(index),
                 cost,
                 &mut self.records.space,
             ));
@@ -190,9 +190,8 @@ impl Scheduler {
     }
 
     fn cost(&self, lane: &Lane, index: usize) -> usize {
-        let paid =
-            lane.carry.as_ref().filter(|_| index == 0).map_or(Paid::Nothing, |carry| carry.paid);
-        plan::cost(&self.effects, stage_of(lane, index), paid, &self.records.space)
+        let paid = lane.carry_of(index).map_or(Paid::Nothing, |carry| carry.paid);
+        plan::cost(&self.effects, lane.stage_of(index), paid, &self.records.space)
     }
 
     fn runs_whole(&self, lane: &Lane) -> bool {
@@ -204,12 +203,13 @@ impl Scheduler {
         if self.effects.bytes > MAX_TRANSACTION_BYTES {
             return Err(Error::TransactionTooLarge);
         }
-        let carry = lane.carry.get_or_insert_with(|| Box::new(Carry::new(self.now)));
+        let (mode, session) = (lane.mode, lane.session);
+        let carry = lane.carry_on(self.now);
         if carry.stage.is_none() {
             self.stages += 1;
             let id = StageId(self.stages);
-            carry.stage = Some(match lane.mode {
-                Mode::Load => self.loads.remove(&lane.session).unwrap_or(Stage::for_load(id)),
+            carry.stage = Some(match mode {
+                Mode::Load => self.loads.remove(&session).unwrap_or(Stage::for_load(id)),
                 _ => Stage::for_transaction(id),
             });
         }
@@ -219,7 +219,7 @@ impl Scheduler {
 
     /// Runs a transaction's code into `effects`: for real if its blocks are in hand.
     fn run(&mut self, lane: &mut Lane, index: usize, batch: Option<&Batch>) -> Result<()> {
-        let since = lane.carry.as_ref().filter(|_| index == 0).map(|carry| carry.now);
+        let since = lane.carry_of(index).map(|carry| carry.now);
         self.effects.reset();
         let mut txn = Txn {
             records: &self.records,
@@ -239,7 +239,7 @@ impl Scheduler {
         result
     }
 
-    /// Runs the epoch's transactions, in the order that they were planned.
+    /// Runs the epoch's transactions: in the order that they were planned, but the long ones last.
     pub fn execute(&mut self, batch: Batch) -> (Batch, Vec<Reply>) {
         let mut hand = Hand::new(batch);
         let mut turns = std::mem::take(&mut self.running);
@@ -303,7 +303,7 @@ impl Scheduler {
             (Err(error), _) => return Some(Err(error)),
             (Ok(()), Mode::Publish) => self.publish_load(lane.session),
             (Ok(()), _) => {
-                self.records.install(&self.effects, stage_of(lane, index), hand, &share.hints)
+                self.records.install(&self.effects, lane.stage_of(index), hand, &share.hints)
             }
         };
         match installed {
@@ -315,13 +315,13 @@ impl Scheduler {
                 .is_none()
                 .then_some(Err(Error::Full)),
             Err(Setback::Full) => {
-                let carry = lane.carry.get_or_insert_with(|| Box::new(Carry::new(self.now)));
+                let carry = lane.carry_on(self.now);
                 (!carry.compact(&self.effects, &self.records)).then_some(Err(Error::Full))
             }
             Err(_) if index > 0 => None,
             Err(setback) => {
                 lane.urgent = true;
-                let carry = lane.carry.get_or_insert_with(|| Box::new(Carry::new(self.now)));
+                let carry = lane.carry_on(self.now);
                 carry.keep_values(&self.effects, &mut self.records);
                 carry.paid = Paid::Everything;
                 if setback == Setback::Cramped && carry.setbacks > CRAMPED_TRIES {
@@ -366,10 +366,6 @@ struct Quota {
     fair: usize,
     /// The most that one transaction may cost and still run whole.
     whole: usize,
-}
-
-fn stage_of(lane: &Lane, index: usize) -> Option<&Stage> {
-    lane.carry.as_ref().filter(|_| index == 0)?.stage.as_ref()
 }
 
 fn check_setbacks(carry: &Carry) -> Result<()> {

@@ -31,9 +31,15 @@ fn list_objects(store: &dyn Store) -> tacit_log::Result<Vec<(String, ObjectId)>>
     Ok(names.filter_map(|name| ObjectId::parse(&name).map(|id| (name, id))).collect())
 }
 
-fn catch_up(replay: &mut Replay<'_>, state: &mut State) -> tacit_log::Result<()> {
+/// Applies the records up to the end of the log, and calls `progress` after each.
+fn catch_up(
+    replay: &mut Replay<'_>,
+    state: &mut State,
+    mut progress: impl FnMut() -> tacit_log::Result<()>,
+) -> tacit_log::Result<()> {
     while let Some((mark, entry)) = replay.read()? {
         state.apply(mark, entry)?;
+        progress()?;
     }
     Ok(())
 }
@@ -57,10 +63,7 @@ pub fn read_state<'a>(
         )?;
         progress()?;
     }
-    while let Some((mark, entry)) = replay.read()? {
-        state.apply(mark, entry)?;
-        progress()?;
-    }
+    catch_up(&mut replay, &mut state, progress)?;
     identity.pin.iter().try_for_each(|pin| replay.chain().check(pin))?;
     // Even with no pin, an object from after the end of the log shows that records are lost.
     // Going on would delete it as an orphan.
@@ -86,7 +89,7 @@ fn fence(
         let fence = chain.seal_fence(Salt::fresh(rng));
         let durable = match log.append(&fence) {
             Err(Error::Fenced) => {
-                catch_up(&mut replay, &mut state)?;
+                catch_up(&mut replay, &mut state, || Ok(()))?;
                 continue;
             }
             durable => durable?,
