@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test, as it should")]
 
+mod bench;
+mod config;
 mod damage;
 mod export;
 mod import;

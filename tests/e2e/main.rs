@@ -31,3 +31,4 @@ mod outage;
 mod parity;
 mod refusals;
 mod site;
+mod tls;

@@ -25,6 +25,18 @@ pub enum Error {
     /// A transaction is over [`MAX_TRANSACTION_BYTES`](crate::MAX_TRANSACTION_BYTES).
     #[error("the transaction reads and writes more than the limit of 512 MiB")]
     TransactionTooLarge,
+    /// The key holds another kind of value than the call works on.
+    #[error("the key holds another kind of value")]
+    WrongType,
+    /// A field or member is longer than [`MAX_MEMBER_BYTES`](crate::MAX_MEMBER_BYTES).
+    #[error("the field or member is longer than the limit of 4,000 bytes")]
+    MemberTooLong,
+    /// An interactive transaction was rolled back, for this reason. It is safe to run it again.
+    #[error("the transaction was rolled back, because {0}. It is safe to run it again")]
+    Aborted(&'static str),
+    /// The call is not allowed at this point of an interactive transaction. Nothing was changed.
+    #[error("{0}")]
+    Misplaced(&'static str),
     /// The transaction had no effect, and is safe to retry.
     #[error("nothing was changed, because {0}")]
     Unavailable(Arc<str>),

@@ -41,7 +41,7 @@ pub use tacit_log::Home;
 pub use tacit_store::{Location, Traffic};
 
 pub use db::{Db, Session};
-pub use engine::{Pipeline, Stats};
+pub use engine::{Pipeline, Role, Stats};
 pub use error::{Error, Result};
 pub use io::Snapshot;
 pub use load::{Load, Record};
@@ -51,6 +51,8 @@ pub use vault::{Info, Vault};
 
 /// The longest key.
 pub const MAX_KEY_BYTES: usize = 4096;
+/// The longest field of a hash, or member of a set or a sorted set.
+pub const MAX_MEMBER_BYTES: usize = 4000;
 /// The longest value.
 pub const MAX_VALUE_BYTES: usize = 64 << 20;
 /// The most bytes of values that one transaction may read and write.

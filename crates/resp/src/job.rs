@@ -7,6 +7,7 @@ use bytes::Bytes;
 use tacit_db::{Error, Pipeline, Result, Txn, Watch};
 use tokio::sync::oneshot;
 
+use crate::access::Caller;
 use crate::commands::{Context, DataHandler, Spec};
 use crate::parser::Request;
 use crate::reply::{Failure, Reply};
@@ -17,6 +18,7 @@ pub(crate) struct Call {
     pub spec: &'static Spec,
     pub handler: DataHandler,
     pub request: Request,
+    pub seed: u64,
 }
 
 impl Call {
@@ -25,7 +27,9 @@ impl Call {
     }
 
     fn run(&self, txn: &mut Txn<'_>, server: &Shared) -> Result<Reply> {
-        match (self.handler)(&mut Context { txn, name: self.spec.name, server }, &self.request) {
+        let caller = &Caller::default();
+        let mut cx = Context { txn, name: self.spec.name, server, caller, seed: self.seed };
+        match (self.handler)(&mut cx, &self.request) {
             Ok(reply) => Ok(reply),
             Err(Failure::Command(text)) => Ok(Reply::Error(text)),
             Err(Failure::Engine(error)) => Err(error),

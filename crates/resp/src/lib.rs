@@ -9,6 +9,7 @@
 //!
 //! `connection` drives these for one socket, and `server` accepts the sockets.
 
+mod access;
 mod clients;
 mod commands;
 mod connection;

@@ -1,5 +1,7 @@
 //! Numbers as Redis reads and prints them.
 
+use std::time::Duration;
+
 use rustc_apfloat::ieee::X87DoubleExtended;
 use rustc_apfloat::{Float as _, Round, Status};
 
@@ -26,6 +28,23 @@ pub(crate) fn parse_integer(text: &[u8]) -> Option<i64> {
 /// An integer argument or value.
 pub(crate) fn integer(text: &[u8]) -> Outcome<i64> {
     parse_integer(text).ok_or(Failure::new("ERR value is not an integer or out of range"))
+}
+
+/// A blocking command's time-out, given in seconds. Zero, for no end, gives `None`.
+pub(crate) fn timeout(text: &[u8]) -> Outcome<Option<Duration>> {
+    let seconds = str::from_utf8(text).ok().and_then(|text| text.parse::<f64>().ok());
+    let seconds = seconds.filter(|seconds| !seconds.is_nan());
+    let seconds = seconds.ok_or(Failure::new("ERR timeout is not a float or out of range"))?;
+    match u64::try_from((seconds * 1000.0).ceil() as i64) {
+        Ok(0) => Ok(None),
+        Ok(milliseconds) => Ok(Some(Duration::from_millis(milliseconds))),
+        Err(_) => Err(Failure::new("ERR timeout is negative")),
+    }
+}
+
+/// A score as Redis prints it.
+pub(crate) fn double_text(number: f64) -> String {
+    number.to_string()
 }
 
 /// The 80-bit `long double` in which Redis adds on x86-64, so that the last digits agree too.

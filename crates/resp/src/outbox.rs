@@ -5,6 +5,7 @@ use std::io::IoSlice;
 
 use bytes::{Buf, Bytes, BytesMut};
 
+use crate::number::double_text;
 use crate::reply::Reply;
 
 /// A value longer than this is shared with the engine instead of copied.
@@ -32,11 +33,12 @@ impl Outbox {
         let resp3 = protocol == Protocol::Resp3;
         match reply {
             Reply::Status(text) => self.line(b'+', text.as_bytes()),
-            Reply::Error(text) => {
-                // An error may repeat the client's text, which must not be able to end the line.
-                let blank = |&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte };
-                self.line(b'-', &text.iter().map(blank).collect::<Vec<u8>>());
-            }
+            Reply::Line(text) => self.foreign_line(b'+', &text),
+            Reply::Error(text) => self.foreign_line(b'-', &text),
+            Reply::Double(number) if resp3 => self.line(b',', double_text(number).as_bytes()),
+            Reply::Double(number) => self.string(b'$', double_text(number).into()),
+            Reply::Boolean(yes) if resp3 => self.line(b'#', if yes { b"t" } else { b"f" }),
+            Reply::Boolean(yes) => self.header(b':', u8::from(yes)),
             Reply::Integer(number) => self.header(b':', number),
             Reply::Bulk(value) => self.string(b'$', value),
             Reply::Text(text) if resp3 => self.string(b'=', format!("txt:{text}").into()),
@@ -46,7 +48,13 @@ impl Outbox {
             Reply::NullArray => self.line(b'*', b"-1"),
             Reply::Set(items) if resp3 => self.sequence(b'~', items, protocol),
             Reply::Set(items) | Reply::Array(items) => self.sequence(b'*', items, protocol),
-            Reply::Map(pairs) => {
+            Reply::Pairs(pairs) if resp3 => {
+                self.begin_array(pairs.len());
+                for pair in pairs {
+                    self.sequence(b'*', <[Reply; 2]>::from(pair).into(), protocol);
+                }
+            }
+            Reply::Map(pairs) | Reply::Pairs(pairs) => {
                 if resp3 {
                     self.header(b'%', pairs.len());
                 } else {
@@ -88,6 +96,12 @@ impl Outbox {
 
     fn header(&mut self, kind: u8, number: impl itoa::Integer) {
         self.line(kind, itoa::Buffer::new().format(number).as_bytes());
+    }
+
+    /// A line that may repeat the client's text, which must not be able to end it.
+    fn foreign_line(&mut self, kind: u8, text: &[u8]) {
+        let blank = |&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte };
+        self.line(kind, &text.iter().map(blank).collect::<Vec<u8>>());
     }
 
     fn line(&mut self, kind: u8, text: &[u8]) {

@@ -107,7 +107,9 @@ impl Plan {
         match spec.handler {
             Handler::Control(handler) => handler(self, request),
             Handler::Local(handler) => self.local(handler, request),
-            Handler::Data(handler) => self.data(Call { spec, handler, request }),
+            Handler::Data(handler) => {
+                self.data(Call { spec, handler, request, seed: rand::random() })
+            }
             Handler::Container => Err(Failure::arity(spec.name)),
         }
     }

@@ -6,9 +6,15 @@ use tacit_db::Error;
 /// What a command answers. It has no `Debug`, because it holds values.
 pub(crate) enum Reply {
     Status(&'static str),
+    /// A status that a script made.
+    Line(Bytes),
     /// The text after the `-`, starting with the error's code.
     Error(Bytes),
     Integer(i64),
+    /// A bulk string in RESP2.
+    Double(f64),
+    /// One or zero in RESP2.
+    Boolean(bool),
     Bulk(Bytes),
     /// Text for people: a verbatim string in RESP3.
     Text(String),
@@ -17,6 +23,8 @@ pub(crate) enum Reply {
     Array(Vec<Reply>),
     Set(Vec<Reply>),
     Map(Vec<(Reply, Reply)>),
+    /// An array of pairs in RESP3, and a flat one in RESP2.
+    Pairs(Vec<(Reply, Reply)>),
 }
 
 impl Reply {
@@ -59,6 +67,7 @@ impl From<Error> for Reply {
             Error::Full => "OOM",
             Error::Unavailable(_) => "LOADING",
             Error::Unknown(_) => "UNKNOWN",
+            Error::Aborted(_) => "ABORTED",
             _ => "ERR",
         };
         Reply::error(format!("{code} {error}"))
@@ -78,6 +87,8 @@ pub(crate) type Outcome<T = Reply> = Result<T, Failure>;
 
 impl Failure {
     pub const SYNTAX: Failure = Failure::new("ERR syntax error");
+    pub const WRONG_TYPE: Failure =
+        Failure::new("WRONGTYPE Operation against a key holding the wrong kind of value");
 
     pub const fn new(text: &'static str) -> Failure {
         Failure::Command(Bytes::from_static(text.as_bytes()))
@@ -96,7 +107,10 @@ impl Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
-        Failure::Engine(error)
+        match error {
+            Error::WrongType => Failure::WRONG_TYPE,
+            error => Failure::Engine(error),
+        }
     }
 }
 

@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::clients::{Client, Clients};
+use crate::commands::scripts::Scripts;
 use crate::connection;
 use crate::cursors::Cursors;
 
@@ -29,6 +30,7 @@ pub(crate) struct Shared {
     pub clients: Clients,
     pub requests: AtomicU64,
     pub cursors: Mutex<Cursors>,
+    pub scripts: Scripts,
 }
 
 /// A port on which Redis clients can connect.
@@ -87,6 +89,7 @@ impl Server {
             clients: Clients::default(),
             requests: AtomicU64::new(0),
             cursors: Mutex::default(),
+            scripts: Scripts::default(),
         });
         let listener = tokio::net::TcpListener::from_std(self.listener)?;
         let (stop, stopped) = watch::channel(());

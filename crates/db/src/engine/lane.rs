@@ -9,6 +9,11 @@ pub trait Pipeline: Send {
     /// How many there are: at least one.
     fn transactions(&self) -> usize;
 
+    /// What transaction `index` has to do with the session's interactive transaction.
+    fn role(&self, _index: usize) -> Role {
+        Role::Alone
+    }
+
     /// A key that transaction `index` will use, if one is known. It only speeds up the lookup.
     fn likely_key(&self, _index: usize) -> Option<&[u8]> {
         None
@@ -23,6 +28,22 @@ pub trait Pipeline: Send {
     ///
     /// `Ok` means that the transaction's last run is durable.
     fn settle(self: Box<Self>, results: Vec<Result<()>>);
+}
+
+/// The part that one of a [`Pipeline`]'s transactions plays. Only `Alone` and `Within` have code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It is whole in itself. The engine runs it again after a conflict.
+    Alone,
+    /// It opens an interactive transaction. This fails if the session has one that is not aborted.
+    Begin,
+    /// It is a step of that transaction, and its result is provisional until the commit. An error
+    /// other than [`Error::Aborted`] discards the writes of this step only.
+    Within,
+    /// It ends that transaction, and makes its writes durable unless it fails.
+    Commit,
+    /// It ends that transaction, if there is one, and discards its writes.
+    Rollback,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -22,7 +22,7 @@ use tacit_log::{Chain, Durable, Garbage, Packer, Salt, SealedRecord};
 use tacit_oram::{Commit, Forest, Intent, Opened};
 
 pub use job::{Job, Outcome};
-pub use lane::{Lane, Mode, Pipeline, SessionId};
+pub use lane::{Lane, Mode, Pipeline, Role, SessionId};
 pub use state::{State, stats};
 
 use crate::{Error, Result, Traffic};

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
+use std::task::{Poll, Waker};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -18,6 +19,8 @@ pub struct Version {
     pub number: u64,
     /// The value, where it is known and someone wants it.
     pub value: Option<Bytes>,
+    /// The watches that wait for a change.
+    waiting: Vec<Weak<Mutex<Option<Waker>>>>,
 }
 
 pub type Held = Arc<Mutex<Version>>;
@@ -54,7 +57,9 @@ impl Table {
     fn bump(&self, key: &[u8], value: Option<&Bytes>) {
         if let Some(held) = self.get(key) {
             let mut version = held.lock();
-            *version = Version { number: version.number + 1, value: value.cloned() };
+            (version.number, version.value) = (version.number + 1, value.cloned());
+            let waiting = version.waiting.drain(..).filter_map(|waker| waker.upgrade());
+            waiting.filter_map(|waker| waker.lock().take()).for_each(Waker::wake);
         }
     }
 }
@@ -81,8 +86,15 @@ impl Versions {
 
     pub fn watch(&mut self, key: &Key, watch: &Watch) {
         let held = self.watched.hold(key);
-        let number = held.lock().number;
-        watch.0.lock().seen.entry(key.clone()).or_insert((held, number));
+        let Watched { seen, waker, .. } = &mut *watch.0.lock();
+        seen.entry(key.clone()).or_insert_with(|| {
+            let mut version = held.lock();
+            if version.waiting.len() == version.waiting.capacity() {
+                version.waiting.retain(|waker| waker.strong_count() > 0);
+            }
+            version.waiting.push(Arc::downgrade(waker));
+            (Arc::clone(&held), version.number)
+        });
     }
 }
 
@@ -90,6 +102,7 @@ impl Versions {
 struct Watched {
     seen: HashMap<Key, (Held, u64)>,
     spoiled: bool,
+    waker: Arc<Mutex<Option<Waker>>>,
 }
 
 /// The versions of some keys as a client saw them. Drop it to stop watching.
@@ -101,6 +114,15 @@ impl Watch {
     pub fn is_broken(&self) -> bool {
         let watched = self.0.lock();
         watched.spoiled || watched.seen.values().any(|(held, seen)| held.lock().number != *seen)
+    }
+
+    /// Waits until a watched key changes. The change may not be durable yet.
+    pub async fn changed(&self) {
+        std::future::poll_fn(|cx| {
+            *self.0.lock().waker.lock() = Some(cx.waker().clone());
+            if self.is_broken() { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
     }
 
     /// Makes the watch count as broken, for when a key could not be added to it.

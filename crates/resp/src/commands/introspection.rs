@@ -34,12 +34,18 @@ impl Entry {
 
     /// The ACL categories that follow from the flags and the group.
     fn categories(&self) -> impl Iterator<Item = &'static str> {
-        let has = |flag| self.spec.flags.split(' ').any(|own| own == flag);
+        let has = |flag| self.spec.has_flag(flag);
         let categories = [
             ("@keyspace", self.group == "generic"),
             ("@read", has("readonly")),
             ("@write", has("write")),
             ("@string", self.group == "string"),
+            ("@hash", self.group == "hash"),
+            ("@list", self.group == "list"),
+            ("@set", self.group == "set"),
+            ("@sortedset", self.group == "sorted-set"),
+            ("@scripting", self.group == "scripting"),
+            ("@blocking", has("blocking")),
             ("@admin", has("admin")),
             ("@fast", has("fast")),
             ("@slow", !has("fast")),
@@ -113,7 +119,7 @@ pub fn list(_: &mut Client, args: &[Bytes]) -> Outcome {
 pub fn getkeys(_: &mut Client, args: &[Bytes]) -> Outcome {
     let request = &args[2..];
     let spec = resolve(request).map_err(|_| Failure::new("ERR Invalid command specified"))?;
-    if spec.keys.first == 0 {
+    if spec.keys.first == 0 && spec.keys.count_at == 0 {
         return Err(Failure::new("ERR The command has no key arguments"));
     }
     if !spec.accepts(request.len()) {

@@ -4,9 +4,17 @@ mod client;
 pub(crate) mod connection;
 mod counters;
 mod expiry;
+mod hashes;
 mod info;
 mod introspection;
 mod keys;
+mod lists;
+#[cfg(test)]
+mod manual;
+mod range;
+pub(crate) mod scripts;
+mod sets;
+mod sorted_sets;
 mod strings;
 mod table;
 
@@ -16,7 +24,9 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use tacit_db::Txn;
 
+use crate::access::Caller;
 use crate::clients::Client;
+use crate::number::parse_integer;
 use crate::parser::Request;
 use crate::plan::{Plan, Step};
 use crate::reply::{EXCERPT_BYTES, Failure, Outcome, excerpt};
@@ -31,6 +41,9 @@ pub(crate) struct Context<'a, 'txn> {
     /// The command's name in lower case, for errors.
     pub name: &'static str,
     pub server: &'a Shared,
+    pub caller: &'a Caller,
+    /// Random, and the same in each run of one request.
+    pub seed: u64,
 }
 
 pub(crate) type DataHandler = fn(&mut Context, &[Bytes]) -> Outcome;
@@ -61,9 +74,15 @@ pub(crate) struct Spec {
     pub keys: Keys,
     pub handler: Handler,
     summary: &'static str,
+    /// How it differs from Redis, if it does.
+    difference: &'static str,
 }
 
 impl Spec {
+    pub fn has_flag(&self, flag: &str) -> bool {
+        self.flags.split(' ').any(|own| own == flag)
+    }
+
     pub fn accepts(&self, words: usize) -> bool {
         let arity = usize::from(self.arity.unsigned_abs());
         words == arity || (self.arity < 0 && words > arity)
@@ -78,6 +97,8 @@ pub(crate) struct Keys {
     /// Negative to count from the end.
     last: i8,
     step: u8,
+    /// The word that says how many more keys follow it, or zero.
+    count_at: u8,
 }
 
 impl Keys {
@@ -89,7 +110,13 @@ impl Keys {
             ..0 => (request.len() + 1).saturating_sub(distance),
         };
         let words = request.get(self.first.into()..end).unwrap_or_default();
-        words.iter().step_by(self.step.max(1).into())
+        words.iter().step_by(self.step.max(1).into()).chain(self.counted(request).unwrap_or(&[]))
+    }
+
+    fn counted(self, request: &[Bytes]) -> Option<&[Bytes]> {
+        let (count, rest) = request.get(self.count_at.into()..)?.split_first()?;
+        let count = (self.count_at > 0).then(|| parse_integer(count))??;
+        rest.get(..usize::try_from(count).ok()?)
     }
 }
 
@@ -161,15 +188,6 @@ mod tests {
             let words = spec.name.split('|').map(|word| Bytes::from(word.to_uppercase()));
             let found = resolve(&words.collect::<Vec<_>>());
             assert!(found.is_ok_and(|found| std::ptr::eq(found, spec)), "{}", spec.name);
-        }
-    }
-
-    #[test]
-    fn every_command_is_documented() {
-        let page = include_str!("../../../../docs/commands.md");
-        let words: Vec<&str> = page.split(|c: char| !c.is_ascii_uppercase() && c != '-').collect();
-        for word in rows().flat_map(|(_, spec)| spec.name.split('|')) {
-            assert!(words.contains(&word.to_uppercase().as_str()), "{word}");
         }
     }
 }

@@ -1,9 +1,19 @@
 //! The server in this process, on a small store in a temporary folder.
 
 mod accesses;
+mod blocking;
 mod commands;
 mod connections;
+mod fuzz;
+mod hashes;
 mod limits;
+mod lists;
+mod range;
+mod rights;
+mod scripts;
+mod sets;
+mod sorted_sets;
+mod transactions;
 
 use std::thread::{self, JoinHandle};
 

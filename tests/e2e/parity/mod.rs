@@ -1,5 +1,11 @@
 //! The same commands get the same replies from Tacit and from a real redis-server.
 
+mod hashes;
+mod lists;
+mod scripts;
+mod sets;
+mod sorted_sets;
+
 use std::io::ErrorKind;
 
 use rand::seq::IndexedRandom;

@@ -1,0 +1,1 @@
+//! Writes the tables of `docs/commands.md` from the table of commands.

@@ -1,0 +1,1 @@
+//! RANGE: the string records between two keys.

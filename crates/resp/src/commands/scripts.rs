@@ -1,0 +1,5 @@
+//! EVAL and its relatives.
+
+/// The scripts that clients have loaded.
+#[derive(Default)]
+pub(crate) struct Scripts {}

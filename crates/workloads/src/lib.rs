@@ -1,0 +1,1 @@
+//! Benchmark workloads for any server that speaks the Redis protocol.

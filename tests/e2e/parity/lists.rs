@@ -1,0 +1,1 @@
+//! Redis and Tacit agree on lists.

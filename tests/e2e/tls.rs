@@ -1,0 +1,1 @@
+//! Real clients over TLS, with users.
