@@ -12,8 +12,8 @@ use tokio::net::tcp::ReadHalf;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, timeout};
 
+use crate::batch::{Batch, Settled};
 use crate::clients::Client;
-use crate::job::{Batch, Settled};
 use crate::outbox::Outbox;
 use crate::parser::{Parsed, Parser};
 use crate::plan::{Plan, footprint};

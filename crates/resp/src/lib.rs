@@ -10,6 +10,7 @@
 //! `connection` drives these for one socket, and `server` accepts the sockets.
 
 mod access;
+mod batch;
 mod clients;
 mod commands;
 mod connection;

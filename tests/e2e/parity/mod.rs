@@ -28,7 +28,7 @@ CONFIG GET save; CONFIG GET DataBases; CONFIG GET databas* databases; CONFIG GET
 COMMAND GETKEYS MSET a 1 b 2; COMMAND GETKEYS rename a b; COMMAND GETKEYS nosuch a
 COMMAND GETKEYS ECHO a; COMMAND GETKEYS GET a b; COMMAND GETKEYS GET; COMMAND GETKEYS
 COMMAND LIST x; COMMAND LIST FILTERBY x y; COMMAND LIST FILTERBY MODULE x
-%COMMAND LIST FILTERBY PATTERN INCR*; %COMMAND LIST FILTERBY ACLCAT transaction
+%COMMAND LIST FILTERBY PATTERN INCR*; ^COMMAND LIST FILTERBY ACLCAT transaction
 
 GET a; SET a 1; GET a; SET a 2 NX; SET a 2 XX; SET b 2 XX; SET b 2 nx get; SET b 3 NX GET
 SET c 1 XX GET; SET a 3 GET GET; SET a 1 NX XX; SET a 1 x; SET a 1 EX; SET a 1 EX x; SET a 1 EX 0
@@ -86,6 +86,9 @@ const TEMPLATES: &str = "GET K; SET K V; SET K V S; SET K V S S; SET K N; MGET K
     GETRANGE K N N; SETRANGE K N V; INCRBY K N; DECRBY K N; INCRBYFLOAT float F; DEL K K; UNLINK K
     EXISTS K K; TYPE K; RENAME K K; RENAMENX K K; DBSIZE; EXPIREAT K T E; PEXPIREAT K T000 E E
     EXPIRE K -1 E; EXPIRETIME K; PEXPIRETIME K; PERSIST K; MULTI; EXEC; EXEC; WATCH K K; PING";
+
+/// Tacit's own commands, and one that is newer than the reference.
+const NOT_IN_REDIS: [&str; 5] = ["begin", "commit", "rollback", "range", "client|setinfo"];
 
 fn draw(word: &str, random: &mut ChaCha8Rng) -> String {
     let (long_key, long_value) = ("k".repeat(200), "v".repeat(3000));
@@ -234,7 +237,7 @@ fn the_table_has_the_arities_flags_and_key_positions_of_redis() {
     let list = read_after(&mut clients[1], &["COMMAND", "LIST"]);
     let names: Vec<&str> = list.split(r"\r\n").skip(2).step_by(2).collect();
     assert!(names.len() > 60);
-    for name in names.into_iter().filter(|&name| name != "client|setinfo") {
+    for name in names.into_iter().filter(|name| !NOT_IN_REDIS.contains(name)) {
         let [redis, tacit] = clients.each_mut().map(|client| {
             let info = read_after(client, &["COMMAND", "INFO", name]);
             // The second set is the ACL categories.
@@ -255,7 +258,7 @@ fn every_arity_error() {
     let mut clients = pair.connect("2");
     let list = read_after(&mut clients[1], &["COMMAND", "LIST"]);
     let mut sequence = Vec::new();
-    for name in list.split(r"\r\n").skip(2).step_by(2).filter(|&name| name != "client|setinfo") {
+    for name in list.split(r"\r\n").skip(2).step_by(2).filter(|name| !NOT_IN_REDIS.contains(name)) {
         let info = read_after(&mut clients[0], &["COMMAND", "INFO", name]);
         let arity: i64 = info.split(r"\r\n").nth(4).unwrap()[1..].parse().unwrap();
         let own_words = name.split('|').count() as i64;

@@ -1,8 +1,11 @@
 //! Turns a connection's requests into jobs for the engine and a line of replies.
 //!
-//! MULTI and its relatives act as soon as they arrive, because they decide what becomes of the
+//! MULTI, BEGIN and their relatives act as soon as they arrive, because they decide what becomes of the
 //! requests behind them. A local command runs only when its reply is due, so HELLO changes the
 //! protocol at its own place and INFO sees the writes before it, yet neither splits a pipeline.
+
+mod interactive;
+mod multi;
 
 use std::collections::VecDeque;
 use std::mem::take;
@@ -10,11 +13,14 @@ use std::mem::take;
 use bytes::Bytes;
 use tacit_db::{Error, MAX_KEY_BYTES, Watch};
 
+use self::interactive::Interactive;
+use self::multi::Queue;
+use crate::batch::Settled;
 use crate::clients::Client;
 use crate::commands::{self, Handler, LocalHandler, Spec, connection};
-use crate::job::{Call, Job, Settled};
+use crate::job::{Call, Job, Task};
 use crate::outbox::Outbox;
-use crate::parser::{MAX_REQUEST_BYTES, Parsed, Request};
+use crate::parser::{Parsed, Request};
 use crate::reply::{Failure, Outcome, Reply};
 
 /// Where one reply will come from.
@@ -23,20 +29,16 @@ pub(crate) enum Step {
     Local(LocalHandler, Request),
     /// The next job's reply.
     Job,
+    /// A job that no request asked for, whose reply is dropped.
+    Unanswered,
+    /// The next job's reply, which a `LateRollback` may need to know.
+    Commit,
+    /// A ROLLBACK straight after a COMMIT.
+    LateRollback,
     /// An EXEC. The next job's reply is an array that feeds the `Job` steps inside.
     Exec(Vec<Step>),
     /// An EXEC with no need of the engine.
     LocalExec(Vec<Step>),
-}
-
-/// The commands between MULTI and EXEC.
-#[derive(Default)]
-struct Queue {
-    steps: Vec<Step>,
-    calls: Vec<Call>,
-    bytes: usize,
-    /// A command was refused, so EXEC must fail.
-    refused: bool,
 }
 
 #[derive(Default)]
@@ -48,6 +50,7 @@ pub(crate) struct Plan {
     replies: VecDeque<Reply>,
     queue: Option<Queue>,
     watch: Option<Watch>,
+    interactive: Interactive,
     closed: bool,
     pub last_command: Option<&'static str>,
 }
@@ -72,7 +75,13 @@ impl Plan {
     }
 
     pub fn settle(&mut self, settled: Settled) {
-        self.jobs = settled.unpack(&mut self.replies);
+        self.jobs = settled.unpack(|job, result| {
+            let reply = self.interactive.settle(job.role, result).unwrap_or_else(|error| {
+                job.fail();
+                error.into()
+            });
+            self.replies.push_back(reply);
+        });
     }
 
     pub fn add(&mut self, parsed: Parsed) {
@@ -87,9 +96,7 @@ impl Plan {
             }
         };
         let step = step.unwrap_or_else(|failure| {
-            if let Some(queue) = &mut self.queue {
-                *queue = Queue { refused: true, ..Queue::default() };
-            }
+            self.queue.iter_mut().for_each(Queue::refuse);
             Step::Ready(failure.into())
         });
         self.steps.push_back(step);
@@ -99,9 +106,9 @@ impl Plan {
         let spec = commands::resolve(&request)?;
         self.last_command = Some(spec.name);
         if let Err(failure) = self.check(spec, &request) {
-            return match spec.name {
-                "exec" => Ok(self.abort_exec()),
-                _ => Err(failure),
+            return match (spec.name, failure) {
+                ("exec", Failure::Command(cause)) => Ok(self.abort_exec(&cause)),
+                (_, failure) => Err(failure),
             };
         }
         match spec.handler {
@@ -137,7 +144,7 @@ impl Plan {
 
     fn data(&mut self, call: Call) -> Outcome<Step> {
         let Some(queue) = &mut self.queue else {
-            self.jobs.push_back(Job::Single(call));
+            self.push(Task::Single(call));
             return Ok(Step::Job);
         };
         if queue.make_room(&call.request)? {
@@ -147,77 +154,13 @@ impl Plan {
         Ok(QUEUED)
     }
 
-    /// Encodes the next reply, unless it waits for the engine or there is none.
-    pub fn answer_next(&mut self, client: &mut Client, outbox: &mut Outbox) -> bool {
-        let is_due = |step: &mut Step| {
-            !self.replies.is_empty() || !matches!(step, Step::Job | Step::Exec(_))
-        };
-        let Some(step) = self.steps.pop_front_if(is_due) else { return false };
-        step.answer(&mut self.replies, client, outbox);
-        true
-    }
-}
-
-/// The control commands. Their own errors are replies that leave an open MULTI as it is.
-impl Plan {
-    pub fn multi(&mut self, _: Request) -> Outcome<Step> {
-        if self.queue.is_some() {
-            return Ok(error("ERR MULTI calls can not be nested"));
-        }
-        self.queue = Some(Queue::default());
-        Ok(OK)
-    }
-
-    pub fn exec(&mut self, _: Request) -> Outcome<Step> {
-        let Some(Queue { steps, calls, refused, .. }) = self.queue.take() else {
-            return Ok(error("ERR EXEC without MULTI"));
-        };
-        let watch = self.watch.take();
-        if refused {
-            return Ok(error("EXECABORT Transaction discarded because of previous errors."));
-        }
-        if calls.is_empty() && watch.is_none() {
-            return Ok(Step::LocalExec(steps));
-        }
-        self.jobs.push_back(Job::Exec { calls, watch });
-        Ok(Step::Exec(steps))
-    }
-
-    fn abort_exec(&mut self) -> Step {
-        (self.queue, self.watch) = (None, None);
-        error(
-            "EXECABORT Transaction discarded because of: \
-             wrong number of arguments for 'exec' command",
-        )
-    }
-
-    pub fn discard(&mut self, _: Request) -> Outcome<Step> {
-        if self.queue.take().is_none() {
-            return Ok(error("ERR DISCARD without MULTI"));
-        }
-        self.watch = None;
-        Ok(OK)
-    }
-
-    pub fn watch(&mut self, request: Request) -> Outcome<Step> {
-        if self.queue.is_some() {
-            return Ok(error("ERR WATCH inside MULTI is not allowed"));
-        }
-        let watch = self.watch.get_or_insert_default().clone();
-        self.jobs.push_back(Job::Watch { keys: request.into_iter().skip(1).collect(), watch });
-        Ok(Step::Job)
-    }
-
-    pub fn unwatch(&mut self, request: Request) -> Outcome<Step> {
-        // Inside MULTI it would run after the watch has been checked, when nothing is left to do.
-        if self.queue.is_none() {
-            self.watch = None;
-        }
-        self.local(|_, _| Ok(Reply::OK), request)
+    fn push(&mut self, task: Task) {
+        self.jobs.push_back(Job::new(self.interactive.next_role(), task));
     }
 
     pub fn reset(&mut self, request: Request) -> Outcome<Step> {
         (self.queue, self.watch) = (None, None);
+        self.abandon_transaction();
         Ok(Step::Local(connection::reset, request))
     }
 
@@ -225,48 +168,55 @@ impl Plan {
         self.close();
         Ok(OK)
     }
-}
 
-impl Queue {
-    /// Counts `request` against the queue's limit, and says whether it is worth keeping.
-    fn make_room(&mut self, request: &[Bytes]) -> Outcome<bool> {
-        if self.refused {
-            return Ok(false);
-        }
-        self.bytes += size_of::<Step>() + size_of::<Call>() + footprint(request);
-        if self.bytes > MAX_REQUEST_BYTES {
-            return Err(Failure::new("ERR transaction is longer than the limit of 256 MiB"));
-        }
-        Ok(true)
+    /// Takes the next step towards a reply, unless it waits for the engine or there is none.
+    pub fn answer_next(&mut self, client: &mut Client, outbox: &mut Outbox) -> bool {
+        let is_due = |step: &mut Step| !self.replies.is_empty() || !step.takes_reply();
+        let Some(step) = self.steps.pop_front_if(is_due) else { return false };
+        let reply = match step {
+            Step::Ready(reply) => reply,
+            Step::Local(handler, request) => handler(client, &request).unwrap_or_else(Reply::from),
+            Step::Job => self.next_reply(),
+            Step::Unanswered => {
+                self.next_reply();
+                return true;
+            }
+            Step::Commit => {
+                let reply = self.next_reply();
+                self.interactive.answer_commit(reply)
+            }
+            Step::LateRollback => self.interactive.answer_late_rollback(),
+            Step::Exec(steps) => match self.next_reply() {
+                Reply::Array(replies) => return self.unfold(steps, replies, outbox),
+                failed => failed,
+            },
+            Step::LocalExec(steps) => return self.unfold(steps, Vec::new(), outbox),
+        };
+        outbox.push(reply, client.protocol());
+        true
+    }
+
+    fn next_reply(&mut self) -> Reply {
+        self.replies.pop_front().expect("each job gives one reply")
+    }
+
+    /// Puts the elements of EXEC's reply at the front of the line, so that each waits for room.
+    fn unfold(&mut self, steps: Vec<Step>, replies: Vec<Reply>, outbox: &mut Outbox) -> bool {
+        outbox.begin_array(steps.len());
+        steps.into_iter().rev().for_each(|step| self.steps.push_front(step));
+        replies.into_iter().rev().for_each(|reply| self.replies.push_front(reply));
+        true
     }
 }
 
 impl Step {
-    fn answer(self, replies: &mut VecDeque<Reply>, client: &mut Client, outbox: &mut Outbox) {
-        let mut next_reply = || replies.pop_front().expect("each job gives one reply");
-        let reply = match self {
-            Step::Ready(reply) => reply,
-            Step::Local(handler, request) => handler(client, &request).unwrap_or_else(Reply::from),
-            Step::Job => next_reply(),
-            Step::Exec(steps) => match next_reply() {
-                Reply::Array(replies) => return answer_all(steps, replies, client, outbox),
-                failed => failed,
-            },
-            Step::LocalExec(steps) => return answer_all(steps, Vec::new(), client, outbox),
-        };
-        outbox.push(reply, client.protocol());
-    }
-}
-
-fn answer_all(steps: Vec<Step>, replies: Vec<Reply>, client: &mut Client, outbox: &mut Outbox) {
-    let mut replies = replies.into();
-    outbox.begin_array(steps.len());
-    for step in steps {
-        step.answer(&mut replies, client, outbox);
+    fn takes_reply(&self) -> bool {
+        matches!(self, Step::Job | Step::Unanswered | Step::Commit | Step::Exec(_))
     }
 }
 
 const OK: Step = Step::Ready(Reply::OK);
+const NOT_IN_TRANSACTION: Failure = Failure::new("ERR Command not allowed inside a transaction");
 const QUEUED: Step = Step::Ready(Reply::Status("QUEUED"));
 
 fn error(text: &'static str) -> Step {
