@@ -25,6 +25,9 @@
 //! `records` and `engine` are state machines that do no I/O. `io` owns the threads, the clock and
 //! the store.
 
+#[doc(hidden)]
+pub mod bench;
+mod collections;
 mod db;
 mod engine;
 mod error;
@@ -45,7 +48,7 @@ pub use engine::{Pipeline, Role, Stats};
 pub use error::{Error, Result};
 pub use io::Snapshot;
 pub use load::{Load, Record};
-pub use records::{Meta, Txn, Watch};
+pub use records::{Kind, Meta, Order, Txn, Watch, gather};
 pub use settings::Settings;
 pub use vault::{Info, Vault};
 

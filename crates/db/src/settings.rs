@@ -26,7 +26,7 @@ pub struct Settings {
     pub block_size: u32,
     /// The proxy's memory for the stash, evictions and epochs. The key directory is extra.
     pub memory: u64,
-    /// The byte budget of the key directory, where a key takes its length plus 22.
+    /// The byte budget of the key directory, where a key takes its length plus 23.
     ///
     /// `None` gives an eighth of the capacity, within 1 to 256 MiB, or 40 bytes a block if more.
     pub directory: Option<u64>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rand::RngExt;
 use tacit_log::header::{self, Header};
 use tacit_log::{Appender, Home, Keys, MasterKey, Salt, StoreId, decode, encode};
-use tacit_store::{Location, Meter, Observed, Retrying, Store};
+use tacit_store::{Location, Meter, Observed, Observer, Retrying, Store};
 
 use crate::io::{self, Driver, Identity, Snapshot};
 use crate::settings::Layout;
@@ -72,6 +72,7 @@ impl Info {
 /// The place of a store, and the trusted folder with its key and pin.
 ///
 /// Every method blocks.
+#[derive(Clone)]
 pub struct Vault {
     location: Location,
     /// The one spelling of the location that the trusted folder remembers.
@@ -92,6 +93,12 @@ impl Vault {
         }
         let store = Arc::new(Retrying(location.connect()?));
         Ok(Self { place: location.canonical(), location, home, store })
+    }
+
+    /// The same store, with an observer before it.
+    pub(crate) fn observed(&self, observer: Arc<dyn Observer>) -> Self {
+        let store = Arc::new(Observed::new(Arc::clone(&self.store), observer));
+        Self { store, ..self.clone() }
     }
 
     /// Makes a new store and its key. Fails if there is a store already.

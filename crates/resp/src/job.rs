@@ -70,7 +70,7 @@ impl Job {
             }
             Task::Exec { calls, watch } => {
                 calls.iter().try_for_each(|call| call.charge(txn))?;
-                if watch.as_ref().is_some_and(Watch::is_broken) {
+                if watch.as_ref().is_some_and(|watch| !txn.relies_on(watch)) {
                     return Ok(Reply::NullArray);
                 }
                 gather(calls.iter().map(|call| call.run(txn, server)))

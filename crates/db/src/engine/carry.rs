@@ -42,6 +42,8 @@ pub struct Carry {
     pub setbacks: u32,
     pub paid: Paid,
     pub stage: Option<Stage>,
+    /// The ids of its new collections, which later runs keep, so that they write the same keys.
+    pub drawn: Vec<u64>,
     held: Vec<Held>,
     fetches: VecDeque<Fetch>,
     puts: VecDeque<Put>,
@@ -62,6 +64,7 @@ impl Carry {
             setbacks: 0,
             paid: Paid::Nothing,
             stage: None,
+            drawn: Vec::new(),
             held,
             fetches,
             puts,
@@ -88,6 +91,7 @@ impl Carry {
 
     /// Keeps the values that a run read, and counts the run as a setback if none is new.
     pub fn keep_values(&mut self, effects: &Effects, records: &mut Records) {
+        self.drawn.extend(effects.created.iter().skip(self.drawn.len()));
         let known = self.held.len();
         self.held = effects
             .touches
@@ -142,7 +146,7 @@ impl Carry {
             if reading {
                 // What it writes may change once it has its values, so a long value waits.
                 self.owed -= need.write.map_or(0, |shape| shape.cost() - 1);
-            } else if need.write.is_some() || self.paid != Paid::Everything {
+            } else if need.write.is_some() || touch.named && self.paid != Paid::Everything {
                 chained += need.write.map_or(0, Shape::chained) as u64;
                 let write = need.write.and(touch.write.clone());
                 self.puts.push_back(Put { key: key.clone(), write, chain: Vec::new() });

@@ -33,7 +33,7 @@ impl Compaction {
             return None;
         }
         let chosen: Set<BlockId> = sources.iter().copied().collect();
-        let residents = records.directory.iter(None).filter(|(_, entry)| {
+        let residents = records.directory.iter().filter(|(_, entry)| {
             matches!(space.shape_of(entry.extent), Shape::Shared(_))
                 && chosen.contains(&entry.extent.block)
         });

@@ -1,7 +1,7 @@
 //! A client's submitted transactions, on their way through the engine.
 
 use super::carry::Carry;
-use crate::records::{Stage, Txn};
+use crate::records::{Key, Stage, Txn};
 use crate::{Error, Result};
 
 /// Transactions from one client that run in order, and share an epoch as far as it has room.
@@ -83,10 +83,10 @@ impl Lane {
     }
 
     /// The likely keys of up to `count` transactions, from number `first` on.
-    pub fn likely_keys(&self, first: usize, count: usize) -> impl Iterator<Item = &[u8]> {
+    pub fn likely_keys(&self, first: usize, count: usize) -> impl Iterator<Item = Key> {
         (first..self.transactions())
             .take(count)
-            .filter_map(|index| self.pipeline.as_ref()?.likely_key(index))
+            .filter_map(|index| self.pipeline.as_ref()?.likely_key(index).map(Key::top))
     }
 
     /// What transaction `index` brings from earlier epochs. Only the first can have anything.

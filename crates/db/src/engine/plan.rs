@@ -4,13 +4,16 @@ use smallvec::SmallVec;
 use tacit_oram::BlockId;
 
 use crate::Set;
-use crate::records::{Effects, Extent, Key, Shape, Space, Stage, Touch, Write, key_cost};
+use crate::records::{
+    Charges, Effects, Extent, Key, Popped, Shape, Space, Stage, Touch, Write, key_cost,
+};
 
 /// The accesses of one epoch. `None` is padding.
 #[derive(Default)]
 pub struct Plan {
     pub accesses: Vec<Option<BlockId>>,
     fetched: Set<BlockId>,
+    pub popped: Popped,
 }
 
 /// One transaction's part of a plan.
@@ -81,6 +84,9 @@ impl Plan {
                 _ => {}
             }
         }
+        for &(end, count) in &effects.popped {
+            *self.popped.entry(end).or_default() += count;
+        }
         assert!(share.accesses <= cost, "a transaction's cost covers its needs");
         self.pad(&mut share, cost);
         share
@@ -117,17 +123,36 @@ pub enum Paid {
     Everything,
 }
 
-/// The accesses that a run of a transaction costs.
+/// The accesses that a run of a transaction costs: what it was charged, or what it needs if more.
 pub fn cost(effects: &Effects, stage: Option<&Stage>, paid: Paid, space: &Space) -> usize {
-    let of_touch = |(key, touch): (&Key, &Touch)| {
+    let (mut needed, mut named) = (0, 0);
+    for (key, touch) in &effects.touches {
         let Need { read, write } = Need::of(key, touch, stage, space);
-        if paid == Paid::Everything && read.is_none() && write.is_none() {
-            return 0;
-        }
+        let pays_for_key =
+            write.is_some() || touch.named && (paid != Paid::Everything || read.is_some());
         let read = read.map_or(0, |extent| space.shape_of(extent).cost());
         let write = write.filter(|&shape| shape != Shape::Empty).map_or(0, Shape::cost);
-        key_cost(key) - 1 + (read + write).max(1)
+        needed += if pays_for_key { key_cost(key) - 1 + (read + write).max(1) } else { read };
+        named += usize::from(touch.named) * key_cost(key);
+    }
+    let Charges { keys, updates, unnamed_reads, unnamed_writes, long_reads, long_writes } =
+        effects.charges;
+    let charged = match paid {
+        Paid::Nothing => {
+            keys.max(named) + updates + unnamed_reads + unnamed_writes + long_reads + long_writes
+        }
+        Paid::Reads => named + unnamed_writes,
+        Paid::Everything => 0,
     };
-    let least = if paid == Paid::Nothing { effects.charged.max(1) } else { 1 };
-    effects.touches.iter().map(of_touch).sum::<usize>().max(least)
+    needed.max(charged).max(1)
+}
+
+/// The accesses that a step of an interactive transaction leaves for its end to pay.
+pub fn debt(effects: &Effects, space: &Space) -> usize {
+    if !effects.reads {
+        return cost(effects, None, Paid::Nothing, space);
+    }
+    let written = effects.touches.iter().filter(|(_, touch)| touch.named && touch.may_write);
+    let keys: usize = written.map(|(key, _)| key_cost(key)).sum();
+    keys + effects.charges.unnamed_writes + effects.charges.long_writes
 }

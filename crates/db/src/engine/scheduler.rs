@@ -6,7 +6,9 @@ use super::carry::Carry;
 use super::compaction::Compaction;
 use super::lane::{Lane, Mode, SessionId};
 use super::plan::{self, Paid, Plan, Share};
-use crate::records::{Effects, Hand, KEY_UNIT, Records, Setback, Stage, StageId, Txn};
+use crate::records::{
+    Effects, Hand, KEY_UNIT, Pass, Popped, Records, Setback, Stage, StageId, Txn,
+};
 use crate::{Error, MAX_KEY_BYTES, MAX_TRANSACTION_BYTES, Map, Result};
 
 /// The accesses of the longest key, which cannot be spread over epochs.
@@ -92,7 +94,7 @@ impl Scheduler {
     /// Chooses up to `budget` accesses. A transaction that costs over `whole` is spread over epochs.
     pub fn plan(&mut self, budget: usize, whole: usize, now: u64) -> Vec<Option<BlockId>> {
         self.now = now;
-        self.records.expire(now);
+        self.records.expire(now, |_, _| {});
         let mut lanes = std::mem::take(&mut self.waiting);
         let mut long = lanes.iter().filter(|lane| lane.long && lane.carry.is_some()).count();
         // The smallest go first, so that what they leave is shared among the larger.
@@ -162,7 +164,7 @@ impl Scheduler {
                 self.records.directory.warm(lane.likely_keys(index, LOOK_AHEAD));
             }
             // Only its effects count: the run that commits gives the result.
-            self.run(lane, index, None).ok();
+            self.run(lane, index, None, Some(&plan.popped).filter(|_| !lane.long)).ok();
             if index == 0
                 && let Some(carry) = &mut lane.carry
                 && !self.effects.stalled
@@ -218,14 +220,25 @@ impl Scheduler {
     }
 
     /// Runs a transaction's code into `effects`: for real if its blocks are in hand.
-    fn run(&mut self, lane: &mut Lane, index: usize, batch: Option<&Batch>) -> Result<()> {
+    fn run(
+        &mut self,
+        lane: &mut Lane,
+        index: usize,
+        batch: Option<&Batch>,
+        popped: Option<&Popped>,
+    ) -> Result<()> {
+        let drawn = lane.carry_of(index).map_or(Vec::new(), |carry| carry.drawn.clone());
         let since = lane.carry_of(index).map(|carry| carry.now);
         self.effects.reset();
         let mut txn = Txn {
             records: &self.records,
             effects: &mut self.effects,
-            batch,
-            is_first_run: batch.is_none() && since.is_none(),
+            pass: batch.map_or(if since.is_none() { Pass::First } else { Pass::Again }, |batch| {
+                Pass::Real(batch)
+            }),
+            view: None,
+            drawn: &drawn,
+            popped,
             now: since.unwrap_or(self.now),
         };
         let mut result = lane.run(index, &mut txn);
@@ -236,6 +249,7 @@ impl Scheduler {
         if result.is_err() && !self.effects.stalled {
             self.effects.abort();
         }
+        self.effects.find_dropped();
         result
     }
 
@@ -297,7 +311,7 @@ impl Scheduler {
         share: &Share,
         hand: &mut Hand,
     ) -> Option<Result<()>> {
-        let result = self.run(lane, index, Some(&hand.batch));
+        let result = self.run(lane, index, Some(&hand.batch), None);
         let installed = match (result, lane.mode) {
             _ if self.effects.stalled => Err(Setback::Replan),
             (Err(error), _) => return Some(Err(error)),

@@ -12,6 +12,7 @@ use tacit_store::Store;
 
 use super::{Identity, clock, read_state, system_rng};
 use crate::engine::{State, stats};
+use crate::records::{ALL, Order, Span, name_of};
 use crate::{Bytes, Error, Info, Map, Record, Result, Stats};
 
 /// One committed epoch of a store, which no writer collects while this lasts.
@@ -49,7 +50,7 @@ impl Snapshot {
         drop(replay);
         hold.iter_mut().try_for_each(|hold| hold.narrow(tail.number, clock().unix))?;
         state.finish()?;
-        state.records.expire(clock().unix);
+        state.records.expire(clock().unix, |_, _| {});
         Ok(Self {
             info,
             stats: stats(&state.forest, &state.records, tail),
@@ -102,13 +103,13 @@ impl Snapshot {
             state.records.gather(extent, contents, value);
             Ok(())
         };
-        for (key, entry) in state.records.directory.iter(None) {
+        for (key, entry) in state.records.directory.range(&Span::top(ALL), Order::Ascending, 0) {
             let mut value = Vec::new();
             for block in state.records.space.blocks(entry.extent) {
                 gather(block, entry.extent, &mut value).map_err(Error::from)?;
             }
             visit(Record {
-                key: Bytes::copy_from_slice(key),
+                key: Bytes::copy_from_slice(name_of(key)),
                 value: value.into(),
                 expiry: entry.expiry,
             })?;

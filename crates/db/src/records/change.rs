@@ -15,7 +15,7 @@ pub const LINK_CHANGE: usize = 9;
 /// The bytes of a clear, a sweep and a publish together.
 pub const CLOSING_CHANGES: usize = 7;
 /// A commit's room for changes for each access: enough to end a chain and stage its key.
-pub const ALLOWANCE: usize = KEY_UNIT + STAGE_OVERHEAD + LINK_CHANGE;
+pub const ALLOWANCE: usize = 1 + KEY_UNIT + STAGE_OVERHEAD + LINK_CHANGE;
 /// Every record has room for one expiry besides.
 pub const EXPIRE_CHANGE: usize = 9;
 

@@ -10,9 +10,10 @@ use siphasher::sip::SipHasher13;
 use tacit_log::Keys;
 
 use super::change::{Change, PUT_OVERHEAD, STAGE_OVERHEAD, StageId};
+use super::entry::Entry;
 use super::item::Item;
-use super::key::Entry;
-use super::pages::{Page, Pages};
+use super::key::{Key, Order, Span, is_top};
+use super::pages::{Among, Page, Pages};
 use crate::settings::Layout;
 
 /// The most pieces in a checkpoint. Saving one takes a pass over the whole directory.
@@ -21,6 +22,7 @@ pub const MAX_PIECES: usize = 64;
 /// What the directory holds, or what a write set would add to it.
 #[derive(Clone)]
 pub struct Tally {
+    /// The keys that clients name, without the elements of collections.
     pub keys: i64,
     pub expiring: i64,
     /// The live entries' share of the budget.
@@ -39,7 +41,7 @@ impl Tally {
     /// Counts a live key in, or with a `sign` of -1 out.
     pub fn live(&mut self, key: &[u8], piece: u8, sign: i64) {
         let bytes = sign * (key.len() + PUT_OVERHEAD) as i64;
-        self.keys += sign;
+        self.keys += sign * i64::from(is_top(key));
         self.bytes += bytes;
         self.pieces[usize::from(piece)] += bytes;
     }
@@ -114,24 +116,38 @@ impl Directory {
     }
 
     /// Makes the lookups of these keys faster.
-    pub fn warm<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
+    pub fn warm(&self, keys: impl Iterator<Item = Key>) {
         self.live.warm(keys);
     }
 
-    /// The live keys after `after`, in order.
-    pub fn iter<'a>(&'a self, after: Option<&'a [u8]>) -> impl Iterator<Item = (&'a [u8], Entry)> {
-        self.live.iter(after).filter_map(|item| Some((item.key(), item.entry()?)))
+    /// The live keys, in order.
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], Entry)> {
+        self.live.iter().filter_map(unpack)
+    }
+
+    /// The live keys in a span, but for the first `skip`.
+    pub fn range<'a>(
+        &'a self,
+        span: &'a Span,
+        order: Order,
+        skip: usize,
+    ) -> impl Iterator<Item = (&'a [u8], Entry)> {
+        self.live.range(span, order, skip).filter_map(unpack)
+    }
+
+    pub fn count(&self, span: &Span) -> usize {
+        self.live.count(span)
     }
 
     /// What deleting every key would do to the tally.
     pub fn cleared(&self) -> Tally {
         let mut growth = Tally::default();
-        self.live.iter(None).for_each(|item| growth.item(item, -1));
+        self.live.iter().for_each(|item| growth.item(item, -1));
         growth
     }
 
     pub fn staged(&self, stage: StageId) -> impl Iterator<Item = Item<'_>> {
-        self.stages.get(&stage).into_iter().flat_map(|pages| pages.iter(None))
+        self.stages.get(&stage).into_iter().flat_map(|pages| pages.iter())
     }
 
     pub fn staged_item(&self, stage: StageId, key: &[u8]) -> Option<Item<'_>> {
@@ -154,12 +170,13 @@ impl Directory {
                 stages.entry(stage).or_default().set(item.key(), Some(item), replaced);
             }
             Change::Publish(stage) => self.end_stage(stage, true, applies),
-            Change::Clear => self.remove(None, |item| applies(item.piece())),
-            Change::Expire(now) => self.remove(Some(now), |item| applies(item.piece())),
-            Change::Sweep => self.remove(None, |item| item.is_marked() && applies(item.piece())),
+            Change::Clear => self.remove(Among::All, |item| applies(item.piece())),
+            Change::Expire(now) => self.remove(Among::ExpiredBy(now), |item| applies(item.piece())),
+            Change::Sweep => {
+                self.remove(Among::All, |item| item.is_marked() && applies(item.piece()))
+            }
             Change::Unmark => {
-                let marked =
-                    live.iter(None).filter(|item| item.is_marked() && applies(item.piece()));
+                let marked = live.iter().filter(|item| item.is_marked() && applies(item.piece()));
                 for mut packed in marked.map(|item| item.bytes().to_vec()).collect::<Vec<_>>() {
                     put(live, tally, Item::with_mark(&mut packed, false));
                 }
@@ -168,9 +185,9 @@ impl Directory {
         }
     }
 
-    /// Removes the live keys that `doomed` picks, among all or among those expired by a time.
-    pub fn remove(&mut self, expired_by: Option<u64>, mut doomed: impl FnMut(Item<'_>) -> bool) {
-        self.live.remove_where(expired_by, |item| {
+    /// Removes the live keys that `doomed` picks.
+    pub fn remove(&mut self, among: Among<'_>, mut doomed: impl FnMut(Item<'_>) -> bool) {
+        self.live.remove_where(among, |item| {
             let doomed = doomed(item);
             self.tally.item(item, -i64::from(doomed));
             doomed
@@ -180,7 +197,7 @@ impl Directory {
     /// Publishes or drops a stage, in the pieces that `applies` picks.
     pub fn end_stage(&mut self, stage: StageId, publish: bool, applies: impl Fn(u8) -> bool) {
         let Some(pages) = self.stages.get_mut(&stage) else { return };
-        pages.remove_where(None, |item| {
+        pages.remove_where(Among::All, |item| {
             if applies(item.piece()) {
                 self.tally.staged(item.key(), item.piece(), -1);
                 if publish {
@@ -189,7 +206,7 @@ impl Directory {
             }
             applies(item.piece())
         });
-        if pages.iter(None).next().is_none() {
+        if pages.iter().next().is_none() {
             self.stages.remove(&stage);
         }
     }
@@ -200,6 +217,10 @@ impl Directory {
             self.end_stage(stage, false, &applies);
         }
     }
+}
+
+fn unpack(item: Item<'_>) -> Option<(&[u8], Entry)> {
+    Some((item.key(), item.entry()?))
 }
 
 fn put(live: &mut Pages, tally: &mut Tally, item: Item<'_>) {

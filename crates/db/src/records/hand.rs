@@ -3,7 +3,7 @@
 use tacit_oram::{Batch, BlockId};
 
 use super::change::{ALLOWANCE, Change};
-use super::key::Extent;
+use super::entry::Extent;
 use super::{Records, Space, shared};
 
 /// Why a write set was not applied.

@@ -5,8 +5,8 @@ use tacit_oram::BlockId;
 
 use super::change::{CLOSING_CHANGES, Change, LINK_CHANGE, PUT_OVERHEAD};
 use super::directory::Tally;
+use super::entry::{Entry, Extent};
 use super::hand::Claim;
-use super::key::{Entry, Extent};
 use super::{Effects, Hand, Records, Setback, Shape, Stage, Touch, Write};
 use crate::Set;
 
@@ -90,7 +90,7 @@ impl Records {
     fn obsolete(&self, effects: &Effects, stage: Option<&Stage>) -> SmallVec<[Extent; 2]> {
         let mut obsolete = SmallVec::new();
         if effects.cleared {
-            obsolete.extend(self.directory.iter(None).map(|(_, entry)| entry.extent));
+            obsolete.extend(self.directory.iter().map(|(_, entry)| entry.extent));
         } else {
             let kept = effects.writes().filter_map(|(.., write)| match write {
                 Write::Stored { entry, .. } => Some(entry.extent),
@@ -119,14 +119,8 @@ impl Records {
         for (_, touch, write) in
             effects.writes().filter(|(key, _, write)| !is_staged(stage, key, write))
         {
-            let entry = match write {
-                Write::Delete => None,
-                Write::Stored { entry, .. } => Some(*entry),
-                Write::Value { value, expiry } => {
-                    let extent = self.claim_value(touch, value, hand, &mut hints, claims)?;
-                    Some(Entry { extent, expiry: *expiry })
-                }
-            };
+            let entry =
+                write.entry(|value| self.claim_value(touch, value, hand, &mut hints, claims))?;
             claims.entries.push(entry);
         }
         Ok(())
@@ -175,7 +169,7 @@ impl Records {
             hand.write_chain(self, chain, 0, value);
         }
         if effects.cleared {
-            self.directory.iter(None).for_each(|(key, _)| self.versions.replaced(key, None));
+            self.directory.iter().for_each(|(key, _)| self.versions.replaced(key, None));
             self.record(Change::Clear);
         }
         if let Some(stage) = stage {
@@ -184,6 +178,10 @@ impl Records {
         let unstaged = effects.writes().filter(|(key, _, write)| !is_staged(stage, key, write));
         for ((key, ..), entry) in unstaged.zip(claims.entries) {
             self.record_put(None, key, entry);
+        }
+        effects.dropped.iter().for_each(|&id| self.drop_collection(id));
+        for (key, _) in effects.touches.iter().filter(|(_, touch)| touch.altered) {
+            self.versions.touched(key);
         }
         for (key, touch, write) in effects.writes() {
             match write {

@@ -3,11 +3,14 @@
 use bytes::Buf;
 use tacit_oram::BlockId;
 
-use super::key::{Entry, Extent};
+use super::entry::{Entry, Extent, Inline, Kind};
 
 const EXPIRES: u8 = 1;
 const DELETED: u8 = 2;
 const MARKED: u8 = 4;
+/// The flags from this bit up are zero, or one more than the place in `KINDS` of what is inline.
+const KIND_SHIFT: u8 = 3;
+const KINDS: [Kind; 5] = [Kind::String, Kind::Hash, Kind::List, Kind::Set, Kind::SortedSet];
 /// Key length, piece, flags, value length, block and tag.
 const FIXED_BYTES: usize = 13;
 /// The most that an item adds to its key.
@@ -20,15 +23,16 @@ pub struct Item<'a>(&'a [u8]);
 impl<'a> Item<'a> {
     /// Packs an item into `out`. No entry means that the key is deleted.
     pub fn pack(out: &'a mut Vec<u8>, key: &[u8], piece: u8, entry: Option<Entry>) -> Self {
-        let Entry { extent, expiry } =
-            entry.unwrap_or(Entry { extent: Extent::EMPTY, expiry: None });
-        let flags = (u8::from(expiry.is_some()) * EXPIRES) | (u8::from(entry.is_none()) * DELETED);
+        let Entry { extent, inline, expiry } = entry.unwrap_or(Entry::stored(Extent::EMPTY, None));
+        let flags = (u8::from(expiry.is_some()) * EXPIRES)
+            | (u8::from(entry.is_none()) * DELETED)
+            | inline.map_or(0, |inline| (inline.kind as u8 + 1) << KIND_SHIFT);
+        let place = u64::from(extent.len) | u64::from(extent.block.0) << 32;
         out.clear();
         out.extend_from_slice(&(key.len() as u16).to_le_bytes());
         out.extend_from_slice(&[piece, flags]);
         out.extend_from_slice(key);
-        out.extend_from_slice(&extent.len.to_le_bytes());
-        out.extend_from_slice(&extent.block.0.to_le_bytes());
+        out.extend_from_slice(&inline.map_or(place, |inline| inline.word).to_le_bytes());
         out.push(extent.tag);
         out.extend(expiry.into_iter().flat_map(u64::to_le_bytes));
         Self(out)
@@ -77,9 +81,14 @@ impl<'a> Item<'a> {
 
     pub fn entry(self) -> Option<Entry> {
         let (flags, mut rest) = (self.0[3], &self.0[4 + self.key().len()..]);
-        let (len, block, tag) = (rest.get_u32_le(), BlockId(rest.get_u32_le()), rest.get_u8());
-        let entry =
-            Entry { extent: Extent { len, block, tag }, expiry: rest.try_get_u64_le().ok() };
+        let (word, tag) = (rest.get_u64_le(), rest.get_u8());
+        let kind = KINDS.get(usize::from(flags >> KIND_SHIFT).wrapping_sub(1));
+        let place = Extent { len: word as u32, block: BlockId((word >> 32) as u32), tag };
+        let entry = Entry {
+            extent: if kind.is_some() { Extent::EMPTY } else { place },
+            inline: kind.map(|&kind| Inline { kind, word }),
+            expiry: rest.try_get_u64_le().ok(),
+        };
         (flags & DELETED == 0).then_some(entry)
     }
 

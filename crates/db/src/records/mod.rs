@@ -2,16 +2,24 @@
 
 mod change;
 mod directory;
+mod effects;
+mod elements;
+mod entry;
 mod hand;
 mod install;
 mod item;
 mod key;
+mod orphans;
 mod pages;
 mod shared;
 mod space;
 mod stage;
+mod timeline;
 mod txn;
 mod versions;
+mod walk;
+
+use std::cell::Cell;
 
 use bytes::Bytes;
 use tacit_log::Keys;
@@ -19,18 +27,22 @@ use tacit_oram::{Batch, BlockId};
 
 pub use change::{ALLOWANCE, EXPIRE_CHANGE, StageId};
 pub use directory::{Frozen, MAX_PIECES};
+pub use effects::{Charges, Effects, Touch, Write};
+pub use elements::Elements;
+pub use entry::{Entry, Extent, Kind, Meta};
 pub use hand::{Hand, Setback};
-pub use key::{Extent, KEY_UNIT, Key, key_cost};
+pub use key::{ALL, Bounds, KEY_UNIT, Key, Order, Span, key_cost, name_of};
 pub use space::{LINK_BYTES, Shape, Space};
 pub use stage::{Put, Stage};
-pub use txn::{Effects, Meta, Touch, Txn, Write};
+pub use timeline::{Chain, Stamp, Timeline, footprint};
+pub use txn::{Pass, Popped, Txn, Values, gather};
 pub use versions::{Held, Watch};
 
 use crate::settings::Layout;
 use change::Change;
 use directory::Directory;
 use item::Item;
-use key::Entry;
+use pages::Among;
 use stage::Marks;
 use versions::Versions;
 
@@ -40,6 +52,8 @@ pub struct Records {
     pub space: Space,
     pub versions: Versions,
     marks: Option<Marks>,
+    /// The id of the next collection.
+    next_id: Cell<u64>,
     /// The changes that the next log record must hold.
     changes: Vec<u8>,
     scratch: Vec<u8>,
@@ -52,6 +66,7 @@ impl Records {
             space: Space::new(layout.geometry.blocks, layout.geometry.block_size),
             versions: Versions::default(),
             marks: None,
+            next_id: Cell::new(0),
             changes: Vec::new(),
             scratch: Vec::new(),
         }
@@ -101,18 +116,28 @@ impl Records {
     /// Ends recovery: drops what was staged, and works out which space is taken.
     pub fn finish_recovery(&mut self) {
         self.directory.drop_stages(|_| true);
-        self.directory.iter(None).for_each(|(_, entry)| self.space.mark(entry.extent, true));
+        self.recover_collections();
+        for (_, entry) in self.directory.iter() {
+            self.space.mark(entry.extent, true);
+            self.next_id.set(self.next_id.get().max(entry.collection().map_or(0, |id| id + 1)));
+        }
     }
 
-    /// Deletes the keys that have expired. This costs no access, and at most one change.
-    pub fn expire(&mut self, now: u64) {
-        let mut any = false;
-        self.directory.remove(Some(now), |item| {
-            self.space.mark(item.entry().map_or(Extent::EMPTY, |entry| entry.extent), false);
+    /// Deletes the keys that have expired, and shows each to `expired`. This costs no access, and
+    /// at most one change.
+    pub fn expire(&mut self, now: u64, mut expired: impl FnMut(&[u8], Entry)) {
+        let (mut any, mut collections) = (false, Vec::new());
+        self.directory.remove(Among::ExpiredBy(now), |item| {
+            if let Some(entry) = item.entry() {
+                self.space.mark(entry.extent, false);
+                collections.extend(entry.collection());
+                expired(item.key(), entry);
+            }
             self.versions.replaced(item.key(), None);
             any = true;
             true
         });
+        collections.into_iter().for_each(|id| self.drop_collection(id));
         if any {
             Change::Expire(now).write(&mut self.changes);
         }
@@ -176,5 +201,11 @@ impl Records {
             self.gather(extent, batch.get(block)?, &mut value);
         }
         Some(value.into())
+    }
+}
+
+impl Values for Batch {
+    fn read(&self, records: &Records, _: &Key, extent: Extent) -> Option<Bytes> {
+        records.read(extent, self)
     }
 }

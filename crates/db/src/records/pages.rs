@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::item::Item;
-use super::key::Key;
+use super::key::{Key, Order, Span};
 
 /// A page is split once it is larger than this.
 const PAGE_BYTES: usize = 2048;
@@ -82,6 +82,11 @@ impl Page {
         self.tabs.iter().position(|tab| tab.hash == hash && self.item(tab).key() == key)
     }
 
+    /// How many items are below a key.
+    fn rank(&self, key: &[u8]) -> usize {
+        self.tabs.partition_point(|tab| self.item(tab).key() < key)
+    }
+
     /// Replaces the items at `indices`, of which there is at most one, with `item`.
     fn splice(&mut self, indices: Range<usize>, item: Option<Item<'_>>) {
         let (old, new) =
@@ -108,6 +113,14 @@ impl Page {
     }
 }
 
+/// The items that a removal looks at.
+#[derive(Clone, Copy)]
+pub enum Among<'a> {
+    All,
+    ExpiredBy(u64),
+    Span(&'a Span),
+}
+
 /// An ordered map of items.
 #[derive(Default)]
 pub struct Pages {
@@ -131,9 +144,9 @@ impl Pages {
     ///
     /// A lookup waits for memory three times in a row. Taking each step for many keys at once lets
     /// those waits overlap.
-    pub fn warm<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
+    pub fn warm(&self, keys: impl Iterator<Item = Key>) {
         let pages: Vec<(&Page, u8)> =
-            keys.filter_map(|key| Some((&**self.page(key)?.1, hash(key)))).collect();
+            keys.filter_map(|key| Some((&**self.page(&key)?.1, hash(&key)))).collect();
         let tabs: Vec<&[Tab]> = pages.iter().map(|(page, _)| &page.tabs[..]).collect();
         let lines = tabs.iter().flat_map(|tabs| tabs.iter().step_by(CACHE_LINE / size_of::<Tab>()));
         black_box(lines.fold(0, |seen, tab| seen ^ tab.hash));
@@ -143,12 +156,45 @@ impl Pages {
         black_box(found.collect::<Vec<_>>().into_iter().fold(0, |seen, byte| seen ^ byte));
     }
 
-    /// The items after `after`, or all of them, in order.
-    pub fn iter<'a>(&'a self, after: Option<&'a [u8]>) -> impl Iterator<Item = Item<'a>> {
-        let first = after.and_then(|key| self.page(key)).map_or(&[][..], |(name, _)| name);
-        let pages = self.pages.range::<[u8], _>((Included(first), Unbounded));
-        let items = pages.flat_map(|(_, page)| page.items());
-        items.skip_while(move |item| after.is_some_and(|key| item.key() <= key))
+    /// Every item, in order.
+    pub fn iter(&self) -> impl Iterator<Item = Item<'_>> {
+        self.pages.values().flat_map(|page| page.items())
+    }
+
+    /// The pages that a span overlaps, by name, each with the tabs that are inside it.
+    fn slices<'a>(
+        &'a self,
+        span: &'a Span,
+    ) -> impl DoubleEndedIterator<Item = (&'a Key, &'a Page, &'a [Tab])> {
+        let [first, last] =
+            [&span.start, &span.end].map(|key| self.page(key).map_or(&[][..], |(name, _)| name));
+        self.pages.range::<[u8], _>((Included(first), Included(last))).map(move |(name, page)| {
+            let from = if **name == *first { page.rank(&span.start) } else { 0 };
+            let to = if **name == *last { page.rank(&span.end) } else { page.tabs.len() };
+            (name, &**page, &page.tabs[from..to])
+        })
+    }
+
+    /// The items in a span, but for the first `skip`. Skipping and counting go page by page.
+    pub fn range<'a>(
+        &'a self,
+        span: &'a Span,
+        order: Order,
+        mut skip: usize,
+    ) -> impl Iterator<Item = Item<'a>> {
+        order.apply(self.slices(span)).flat_map(move |(_, page, tabs)| {
+            let skipped = skip.min(tabs.len());
+            skip -= skipped;
+            let rest = match order {
+                Order::Ascending => &tabs[skipped..],
+                Order::Descending => &tabs[..tabs.len() - skipped],
+            };
+            order.apply(rest.iter()).map(|tab| page.item(tab))
+        })
+    }
+
+    pub fn count(&self, span: &Span) -> usize {
+        self.slices(span).map(|(.., tabs)| tabs.len()).sum()
     }
 
     /// The pages as they are now.
@@ -168,7 +214,7 @@ impl Pages {
                 index..index + 1
             }
             None => {
-                let index = page.tabs.partition_point(|tab| page.item(tab).key() < key);
+                let index = page.rank(key);
                 index..index
             }
         };
@@ -210,25 +256,24 @@ impl Pages {
         }
     }
 
-    /// Removes the items that `doomed` picks.
-    ///
-    /// With `expired_by`, it is shown only those that expire by then.
-    pub fn remove_where(
-        &mut self,
-        expired_by: Option<u64>,
-        mut doomed: impl FnMut(Item<'_>) -> bool,
-    ) {
-        let names: Vec<Key> = match expired_by {
-            None => self.pages.keys().cloned().collect(),
-            Some(now) => {
+    /// Removes the items that `doomed` picks, from among some.
+    pub fn remove_where(&mut self, among: Among<'_>, mut doomed: impl FnMut(Item<'_>) -> bool) {
+        let names: Vec<Key> = match among {
+            Among::All => self.pages.keys().cloned().collect(),
+            Among::ExpiredBy(now) => {
                 let due = self
                     .deadlines
                     .range((Unbounded, Excluded((now.saturating_add(1), Key::default()))));
                 due.map(|(_, name)| name.clone()).collect()
             }
+            Among::Span(span) => self.slices(span).map(|(name, ..)| name.clone()).collect(),
         };
         for name in names {
-            let due = |item: Item<'_>| expired_by.is_none_or(|now| item.deadline() <= now);
+            let due = |item: Item<'_>| match among {
+                Among::All => true,
+                Among::ExpiredBy(now) => item.deadline() <= now,
+                Among::Span(span) => span.contains(item.key()),
+            };
             let page =
                 Page::new(self.pages[&name].items().filter(|&item| !(due(item) && doomed(item))));
             self.put_page(name, page);
@@ -240,7 +285,7 @@ impl Pages {
 mod tests {
     use rand::{RngExt, SeedableRng};
 
-    use super::super::key::{Entry, Extent};
+    use super::super::entry::{Entry, Extent};
     use super::*;
 
     #[test]
@@ -257,7 +302,7 @@ mod tests {
             if rng.random_bool(if step < 20_000 { 0.7 } else { 0.1 }) {
                 let expiry = rng.random_bool(0.3).then(|| step + rng.random_range(0..3000));
                 let item =
-                    Item::pack(&mut scratch, key, 0, Some(Entry { extent: Extent::EMPTY, expiry }));
+                    Item::pack(&mut scratch, key, 0, Some(Entry::stored(Extent::EMPTY, expiry)));
                 pages.set(key, Some(item), |item| old = Some(item.deadline()));
                 assert_eq!(old, model.insert(key.to_vec(), expiry.unwrap_or(u64::MAX)));
             } else {
@@ -266,12 +311,22 @@ mod tests {
             }
             assert_eq!(pages.get(key).map(Item::deadline), model.get(key).copied());
             if step % 200 == 0 {
-                pages.remove_where(Some(step), |_| true);
+                pages.remove_where(Among::ExpiredBy(step), |_| true);
                 model.retain(|_, expiry| *expiry > step);
-                assert!(pages.iter(None).map(Item::key).eq(model.keys()));
-                assert!(
-                    pages.iter(Some(key)).map(Item::key).eq(model.keys().filter(|k| &k[..] > key))
-                );
+                assert!(pages.iter().map(Item::key).eq(model.keys()));
+                let other = Key::new(rng.random_range(0..1500u16).to_string().as_bytes());
+                let (start, end) = (other.clone().min(Key::new(key)), other.max(Key::new(key)));
+                let span = Span { start, end };
+                let inside = || model.keys().filter(|key| span.contains(key));
+                assert_eq!(pages.count(&span), inside().count());
+                for order in [Order::Ascending, Order::Descending] {
+                    let found = pages.range(&span, order, number / 9).map(Item::key);
+                    assert!(found.eq(order.apply(inside()).skip(number / 9)));
+                }
+                if step % 1000 == 0 {
+                    pages.remove_where(Among::Span(&span), |_| true);
+                    model.retain(|key, _| !span.contains(key));
+                }
             }
         }
     }

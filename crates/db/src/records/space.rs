@@ -6,7 +6,7 @@ use std::ops::Range;
 use roaring::RoaringBitmap;
 use tacit_oram::BlockId;
 
-use super::key::Extent;
+use super::entry::Extent;
 use super::shared::RECORD_HEADER;
 
 /// The bytes of a block's link in a checkpoint.

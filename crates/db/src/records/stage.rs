@@ -6,7 +6,8 @@ use tacit_oram::BlockId;
 
 use super::change::{Change, StageId};
 use super::directory::Tally;
-use super::key::{Entry, Extent, Key};
+use super::entry::Extent;
+use super::key::Key;
 use super::{Effects, Hand, Records, Setback, Shape, Write};
 
 /// Writes that are in the store, where nothing sees them yet.
@@ -152,26 +153,16 @@ impl Records {
             stage.note(&put.key, write);
             return Ok(());
         }
-        let entry = match write {
-            Write::Delete => None,
-            Write::Stored { entry, .. } => Some(*entry),
-            Write::Value { value, expiry } => {
-                let extent = match self.space.shape(value.len()) {
-                    Shape::Empty => Extent::EMPTY,
-                    Shape::Shared(_) => {
-                        let claim =
-                            hand.claim_record(&mut self.space, value.len(), [hint, None])?;
-                        let extent = claim.extent;
-                        hand.write_records(&self.space, &[(claim, value)]);
-                        extent
-                    }
-                    Shape::Chain(_) => {
-                        Extent { len: value.len() as u32, block: put.chain[0], tag: 0 }
-                    }
-                };
-                Some(Entry { extent, expiry: *expiry })
+        let entry = write.entry(|value| match self.space.shape(value.len()) {
+            Shape::Empty => Ok(Extent::EMPTY),
+            Shape::Shared(_) => {
+                let claim = hand.claim_record(&mut self.space, value.len(), [hint, None])?;
+                let extent = claim.extent;
+                hand.write_records(&self.space, &[(claim, value)]);
+                Ok(extent)
             }
-        };
+            Shape::Chain(_) => Ok(Extent { len: value.len() as u32, block: put.chain[0], tag: 0 }),
+        })?;
         put.chain.clear();
         if let Some(earlier) = self.owned_by(stage, &put.key) {
             self.space.mark(earlier, false);
@@ -211,6 +202,7 @@ impl Records {
             self.versions.replaced(item.key(), None);
         }
         self.record_publish(stage);
+        self.orphans().into_iter().for_each(|id| self.drop_collection(id));
         Ok(())
     }
 }

@@ -1,90 +1,35 @@
-//! What a transaction's code sees, and what it leaves behind.
-
-use std::iter::Peekable;
+//! What a transaction's code sees: its keys and their values.
 
 use bytes::Bytes;
-use indexmap::IndexMap;
-use tacit_oram::Batch;
+use indexmap::map::Entry as Slot;
 
-use super::key::{Entry, Key, key_cost};
+use super::effects::{Effects, Touch, Write};
+use super::entry::{Entry, Extent, Kind, Meta};
+use super::key::{ALL, Key, Order, Span, length_cost};
+use super::timeline::{Seen, View};
 use super::{Records, Watch};
-use crate::{Error, MAX_KEY_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES, Result};
+use crate::{Error, MAX_KEY_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES, Map, Result};
 
-/// What a transaction gives a key.
-#[derive(Clone, PartialEq)]
-pub enum Write {
-    Delete,
-    Value {
-        value: Bytes,
-        expiry: Option<u64>,
-    },
-    /// The stored value of the key with touch number `from`, which stays where it is.
-    Stored {
-        from: usize,
-        entry: Entry,
-    },
+/// The stored values that a run can reach.
+pub trait Values {
+    fn read(&self, records: &Records, key: &Key, extent: Extent) -> Option<Bytes>;
 }
 
-/// What a transaction did with one key.
-#[derive(Default)]
-pub struct Touch {
-    /// The directory's entry.
-    pub old: Option<Entry>,
-    /// Whether the stored value was asked for, and the value if it was to be had.
-    pub read: bool,
-    pub value: Option<Bytes>,
-    /// The length that the transaction said it may write.
-    pub expected: Option<usize>,
-    pub write: Option<Write>,
+/// What a run is for.
+#[derive(Clone, Copy)]
+pub enum Pass<'a> {
+    /// It counts only if it asks for no value.
+    Probe,
+    /// A first dry run skips the work of a scan, and counts on no value that another has cached.
+    First,
+    /// A later dry run.
+    Again,
+    /// It counts if its values are among these.
+    Real(&'a dyn Values),
 }
 
-/// What one run of a transaction's code did.
-#[derive(Default)]
-pub struct Effects {
-    pub touches: IndexMap<Key, Touch, foldhash::fast::RandomState>,
-    pub cleared: bool,
-    pub watches: Vec<(Key, Watch)>,
-    /// The accesses that it costs at least, whatever it finds.
-    pub charged: usize,
-    /// Whether it asked for a value, found or not.
-    pub reads: bool,
-    /// Whether something that it needed was not at hand.
-    pub stalled: bool,
-    /// The bytes of values that it reads and writes.
-    pub bytes: usize,
-}
-
-impl Effects {
-    /// Empties it for another run, and keeps a little of its memory.
-    pub fn reset(&mut self) {
-        let mut touches = std::mem::take(&mut self.touches);
-        touches.clear();
-        if touches.capacity() > 64 {
-            touches.shrink_to(0);
-        }
-        *self = Self { touches, ..Self::default() };
-    }
-
-    /// Forgets the writes.
-    pub fn abort(&mut self) {
-        self.cleared = false;
-        self.watches.clear();
-        self.touches.values_mut().for_each(|touch| touch.write = None);
-    }
-
-    pub fn writes(&self) -> impl Iterator<Item = (&Key, &Touch, &Write)> + Clone {
-        self.touches.iter().filter_map(|(key, touch)| Some((key, touch, touch.write.as_ref()?)))
-    }
-}
-
-/// What the directory knows of a record, without reading it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Meta {
-    /// The value's length.
-    pub len: usize,
-    /// When the record expires, in Unix milliseconds.
-    pub expiry: Option<u64>,
-}
+/// How many elements the transactions that are planned so far take from the ends of collections.
+pub type Popped = Map<(u64, Order), usize>;
 
 /// A serializable transaction, which sees its own writes.
 ///
@@ -95,11 +40,13 @@ pub struct Meta {
 pub struct Txn<'a> {
     pub(crate) records: &'a Records,
     pub(crate) effects: &'a mut Effects,
-    /// The blocks in hand. `None` in a dry run.
-    pub(crate) batch: Option<&'a Batch>,
-    /// A first dry run skips the work of a scan, and counts on no value that another has cached.
-    pub(crate) is_first_run: bool,
+    pub(crate) pass: Pass<'a>,
     pub(crate) now: u64,
+    /// For a step of an interactive transaction, the versions that stand in for the directory's.
+    pub(crate) view: Option<View<'a>>,
+    /// The ids that an earlier run gave to new collections.
+    pub(crate) drawn: &'a [u64],
+    pub(crate) popped: Option<&'a Popped>,
 }
 
 impl Txn<'_> {
@@ -110,45 +57,254 @@ impl Txn<'_> {
 
     /// Whether this is a dry run.
     pub fn is_planning(&self) -> bool {
-        self.batch.is_none()
+        matches!(self.pass, Pass::First | Pass::Again)
     }
 
     /// Pays for naming a key, so that the cost does not show how far the transaction got.
     pub fn charge(&mut self, key: &[u8]) -> Result<()> {
         check_key(key)?;
-        self.effects.charged += key_cost(key);
+        self.effects.charges.keys += length_cost(key.len());
         Ok(())
     }
 
-    fn touch(&mut self, key: &[u8]) -> Result<usize> {
-        check_key(key)?;
-        let touches = &mut self.effects.touches;
-        Ok(touches.get_index_of(key).unwrap_or_else(|| {
-            let touch = Touch { old: self.records.directory.get(key), ..Touch::default() };
-            touches.insert_full(Key::new(key), touch).0
-        }))
+    /// A record's kind, length and expiry. This never waits for a read.
+    pub fn meta(&mut self, key: &[u8]) -> Result<Option<Meta>> {
+        let index = self.name(key)?;
+        Ok(self.current(index).meta())
     }
 
-    /// The stored entry of a touch, if the transaction can see it.
-    fn stored(&self, touch: &Touch) -> Option<Entry> {
-        touch.old.filter(|old| !self.effects.cleared && old.is_alive(self.now))
+    /// A string's value.
+    pub fn get(&mut self, key: &[u8]) -> Result<Option<Bytes>> {
+        let index = self.name(key)?;
+        self.value(index)
+    }
+
+    /// A string's value, with room planned for writing up to `new_len` bytes to it in the same epoch.
+    pub fn get_for_update(&mut self, key: &[u8], new_len: usize) -> Result<Option<Bytes>> {
+        let index = self.name(key)?;
+        self.effects.charges.updates += 1;
+        self.expect(index, new_len);
+        self.value(index)
+    }
+
+    /// Writes a string, in place of whatever the key holds. An expiry that has passed deletes it.
+    pub fn set(&mut self, key: &[u8], value: Bytes, expiry: Option<u64>) -> Result<()> {
+        let index = self.name(key)?;
+        self.set_value(index, value, expiry)
+    }
+
+    /// Sets or removes a record's expiry, and returns whether the record exists.
+    pub fn set_expiry(&mut self, key: &[u8], expiry: Option<u64>) -> Result<bool> {
+        let index = self.name(key)?;
+        let write = match self.movable(index)? {
+            Write::Delete => return Ok(false),
+            Write::Value { value, .. } => Write::Value { value, expiry },
+            Write::Inline { inline, .. } => Write::Inline { inline, expiry },
+            Write::Stored { from, entry } => {
+                Write::Stored { from, entry: Entry { expiry, ..entry } }
+            }
+        };
+        self.write(index, write);
+        Ok(true)
+    }
+
+    /// Deletes a record of any kind, and returns whether it existed.
+    pub fn delete(&mut self, key: &[u8]) -> Result<bool> {
+        let index = self.name(key)?;
+        Ok(self.remove(index))
+    }
+
+    /// Moves a record and its expiry to another key, and returns whether it existed.
+    pub fn rename(&mut self, from: &[u8], to: &[u8]) -> Result<bool> {
+        let (from, to) = (self.name(from)?, self.name(to)?);
+        self.shift(from, to)
+    }
+
+    /// Deletes every record. An interactive transaction cannot.
+    pub fn clear(&mut self) {
+        self.effects.touches.values_mut().for_each(|touch| touch.write = None);
+        self.effects.cleared = true;
+    }
+
+    /// Adds a key to `watch`, as of this transaction's commit.
+    pub fn watch(&mut self, key: &[u8], watch: &Watch) -> Result<()> {
+        self.name(key)?;
+        self.effects.watches.push((Key::top(key), watch.clone()));
+        Ok(())
+    }
+
+    /// Whether no key of `watch` has changed. If so, this transaction comes before any that will.
+    pub fn relies_on(&mut self, watch: &Watch) -> bool {
+        if watch.is_broken() {
+            return false;
+        }
+        for key in watch.keys() {
+            let collection = self.records.directory.get(&key).and_then(|entry| entry.collection());
+            self.effects.spans.extend(collection.map(|id| Span::elements(id, ALL)));
+            self.effects.spans.push(Span::only(&key));
+        }
+        true
+    }
+}
+
+/// The same by the number of a touch, for keys of either namespace.
+impl Txn<'_> {
+    pub(super) fn name(&mut self, key: &[u8]) -> Result<usize> {
+        check_key(key)?;
+        let index = self.touch(Key::top(key));
+        self.effects.touches[index].named = true;
+        Ok(index)
+    }
+
+    pub(super) fn touch(&mut self, key: Key) -> usize {
+        let slot = self.effects.touches.entry(key);
+        let index = slot.index();
+        if let Slot::Vacant(slot) = slot {
+            let old = self.records.directory.get(slot.key());
+            slot.insert(Touch { old, ..Touch::default() });
+        }
+        index
     }
 
     /// What a touched key holds now, as a write that would give it that.
-    fn current(&self, index: usize) -> Write {
-        let touch = &self.effects.touches[index];
-        let stored = || self.stored(touch).map(|entry| Write::Stored { from: index, entry });
-        touch.write.clone().or_else(stored).unwrap_or(Write::Delete)
+    pub(super) fn current(&mut self, index: usize) -> Write {
+        let (key, touch) = self.effects.touches.get_index_mut(index).expect("a touch stays");
+        if let Some(write) = &touch.write {
+            return write.clone();
+        }
+        touch.looked = true;
+        let seen = self.view.map_or(Seen::Stored, |view| view.get(key));
+        self.effects.outdated |= matches!(seen, Seen::Gone);
+        let state = match (seen, touch.old.filter(|_| !self.effects.cleared)) {
+            (Seen::Version(write), _) => write.clone(),
+            (_, None) => Write::Delete,
+            (_, Some(Entry { inline: Some(inline), expiry, .. })) => {
+                Write::Inline { inline, expiry }
+            }
+            (_, Some(entry)) => Write::Stored { from: index, entry },
+        };
+        self.unless_expired(state)
     }
 
-    fn write(&mut self, index: usize, write: Write) {
-        let expiry = match &write {
-            Write::Delete => None,
-            Write::Value { expiry, .. } => *expiry,
-            Write::Stored { entry, .. } => entry.expiry,
+    fn unless_expired(&self, write: Write) -> Write {
+        if write.meta().is_some_and(|meta| meta.is_alive(self.now)) { write } else { Write::Delete }
+    }
+
+    pub(super) fn write(&mut self, index: usize, write: Write) {
+        let write = self.unless_expired(write);
+        if !self.effects.gaps.is_empty() && write != Write::Delete {
+            self.close_gap(index);
+        }
+        let touch = &mut self.effects.touches[index];
+        (touch.write, touch.may_write) = (Some(write), true);
+    }
+
+    pub(super) fn value(&mut self, index: usize) -> Result<Option<Bytes>> {
+        self.effects.reads = true;
+        if matches!(self.pass, Pass::Probe) {
+            return Err(Error::Pending);
+        }
+        let is_own = self.effects.touches[index].write.is_some();
+        match self.current(index) {
+            Write::Delete => Ok(None),
+            Write::Inline { inline, .. } if inline.kind == Kind::String => Ok(Some(Bytes::new())),
+            Write::Inline { .. } => Err(Error::WrongType),
+            Write::Value { value, .. } if is_own => Ok(Some(value)),
+            Write::Value { value, .. } => {
+                // The stored value is planned too, since this version may be gone when it counts.
+                if let Some(old) = self.effects.touches[index].old.filter(|_| self.is_planning()) {
+                    self.fetch(index, old.extent)?;
+                }
+                Ok(Some(value))
+            }
+            Write::Stored { from, entry } => {
+                self.fetch(from, entry.extent)?;
+                let value = self.effects.touches[from].value.clone();
+                self.effects.stalled |= value.is_none();
+                value.map(Some).ok_or(Error::Pending)
+            }
+        }
+    }
+
+    /// Asks for a touch's stored value, and gives it to the touch if it is to be had.
+    fn fetch(&mut self, index: usize, extent: Extent) -> Result<()> {
+        if self.effects.touches[index].read {
+            return Ok(());
+        }
+        self.count_bytes(extent.len as usize)?;
+        self.effects.charges.long_reads += self.surcharge(extent.len as usize);
+        let (key, touch) = self.effects.touches.get_index_mut(index).expect("a touch stays");
+        let cached = || self.records.versions.values.get(key)?.lock().value.clone();
+        touch.read = true;
+        touch.value = match self.pass {
+            _ if extent.len == 0 => Some(Bytes::new()),
+            Pass::Probe | Pass::First => None,
+            Pass::Again => cached(),
+            Pass::Real(values) => cached().or_else(|| values.read(self.records, key, extent)),
         };
-        let expired = expiry.is_some_and(|expiry| expiry <= self.now);
-        self.effects.touches[index].write = Some(if expired { Write::Delete } else { write });
+        Ok(())
+    }
+
+    /// Plans room for a write of up to `len` bytes.
+    pub(super) fn expect(&mut self, index: usize, len: usize) {
+        let len = len.min(MAX_VALUE_BYTES);
+        let touch = &mut self.effects.touches[index];
+        (touch.expected, touch.may_write) = (Some(len), true);
+        self.effects.charges.long_writes += self.surcharge(len);
+    }
+
+    pub(super) fn set_value(
+        &mut self,
+        index: usize,
+        value: Bytes,
+        expiry: Option<u64>,
+    ) -> Result<()> {
+        if value.len() > MAX_VALUE_BYTES {
+            return Err(Error::ValueTooLong);
+        }
+        if let Some(Write::Value { value: earlier, .. }) = &self.effects.touches[index].write {
+            self.effects.bytes = self.effects.bytes.saturating_sub(earlier.len());
+        }
+        self.count_bytes(value.len())?;
+        if self.effects.touches[index].expected.is_none() {
+            self.effects.charges.long_writes += self.surcharge(value.len());
+        }
+        self.write(index, Write::Value { value, expiry });
+        Ok(())
+    }
+
+    pub(super) fn remove(&mut self, index: usize) -> bool {
+        self.effects.touches[index].may_write = true;
+        let existed = self.current(index) != Write::Delete;
+        if existed {
+            self.write(index, Write::Delete);
+        }
+        existed
+    }
+
+    pub(super) fn shift(&mut self, from: usize, to: usize) -> Result<bool> {
+        self.effects.touches[to].may_write = true;
+        let record = self.movable(from)?;
+        let existed = record != Write::Delete;
+        if existed && from != to {
+            self.write(from, Write::Delete);
+            self.write(to, record);
+        }
+        Ok(existed)
+    }
+
+    /// What a key holds, to be written again. A stored value may move before an interactive
+    /// transaction commits, so that has to read it.
+    fn movable(&mut self, index: usize) -> Result<Write> {
+        self.effects.touches[index].may_write = true;
+        let record = self.current(index);
+        if self.view.is_none() {
+            return Ok(record);
+        }
+        self.effects.reads = true;
+        let Write::Stored { entry, .. } = record else { return Ok(record) };
+        let value = self.value(index)?.unwrap_or_default();
+        Ok(Write::Value { value, expiry: entry.expiry })
     }
 
     fn count_bytes(&mut self, len: usize) -> Result<()> {
@@ -160,175 +316,27 @@ impl Txn<'_> {
         }
     }
 
-    fn charge_value(&mut self, len: usize) {
-        self.effects.charged += self.records.space.shape(len).cost() - 1;
-    }
-
-    /// A record's length and expiry. This never waits for a read.
-    pub fn meta(&mut self, key: &[u8]) -> Result<Option<Meta>> {
-        let index = self.touch(key)?;
-        Ok(match self.current(index) {
-            Write::Delete => None,
-            Write::Value { value, expiry } => Some(Meta { len: value.len(), expiry }),
-            Write::Stored { entry, .. } => {
-                Some(Meta { len: entry.extent.len as usize, expiry: entry.expiry })
-            }
-        })
-    }
-
-    /// A record's value.
-    pub fn get(&mut self, key: &[u8]) -> Result<Option<Bytes>> {
-        let index = self.touch(key)?;
-        self.effects.reads = true;
-        let (from, extent) = match self.current(index) {
-            Write::Delete => return Ok(None),
-            Write::Value { value, .. } => return Ok(Some(value)),
-            Write::Stored { from, entry } => (from, entry.extent),
-        };
-        if !self.effects.touches[from].read {
-            self.count_bytes(extent.len as usize)?;
-            self.charge_value(extent.len as usize);
-            let (key, touch) = self.effects.touches.get_index_mut(from).expect("a touch stays");
-            let cached = || {
-                self.records
-                    .versions
-                    .values
-                    .get(key)
-                    .filter(|_| !self.is_first_run)?
-                    .lock()
-                    .value
-                    .clone()
-            };
-            touch.read = true;
-            touch.value = (extent.len == 0)
-                .then(Bytes::new)
-                .or_else(cached)
-                .or_else(|| self.records.read(extent, self.batch?));
-        }
-        let value = self.effects.touches[from].value.clone();
-        self.effects.stalled |= value.is_none();
-        value.map(Some).ok_or(Error::Pending)
-    }
-
-    /// A record's value, with room planned for writing up to `new_len` bytes to it in the same epoch.
-    pub fn get_for_update(&mut self, key: &[u8], new_len: usize) -> Result<Option<Bytes>> {
-        let index = self.touch(key)?;
-        let new_len = new_len.min(MAX_VALUE_BYTES);
-        self.effects.touches[index].expected = Some(new_len);
-        self.effects.charged += 1;
-        self.charge_value(new_len);
-        self.get(key)
-    }
-
-    /// Writes a record. An expiry that has passed deletes it.
-    pub fn set(&mut self, key: &[u8], value: Bytes, expiry: Option<u64>) -> Result<()> {
-        if value.len() > MAX_VALUE_BYTES {
-            return Err(Error::ValueTooLong);
-        }
-        let index = self.touch(key)?;
-        if let Some(Write::Value { value: earlier, .. }) = &self.effects.touches[index].write {
-            self.effects.bytes -= earlier.len();
-        }
-        self.count_bytes(value.len())?;
-        if self.effects.touches[index].expected.is_none() {
-            self.charge_value(value.len());
-        }
-        self.write(index, Write::Value { value, expiry });
-        Ok(())
-    }
-
-    /// Sets or removes a record's expiry, and returns whether the record exists.
-    pub fn set_expiry(&mut self, key: &[u8], expiry: Option<u64>) -> Result<bool> {
-        let index = self.touch(key)?;
-        let write = match self.current(index) {
-            Write::Delete => return Ok(false),
-            Write::Value { value, .. } => Write::Value { value, expiry },
-            Write::Stored { from, entry } => {
-                Write::Stored { from, entry: Entry { expiry, ..entry } }
-            }
-        };
-        self.write(index, write);
-        Ok(true)
-    }
-
-    /// Deletes a record, and returns whether it existed.
-    pub fn delete(&mut self, key: &[u8]) -> Result<bool> {
-        let index = self.touch(key)?;
-        let existed = !matches!(self.current(index), Write::Delete);
-        if existed {
-            self.write(index, Write::Delete);
-        }
-        Ok(existed)
-    }
-
-    /// Moves a record and its expiry to another key, and returns whether it existed.
-    pub fn rename(&mut self, from: &[u8], to: &[u8]) -> Result<bool> {
-        let (from, to) = (self.touch(from)?, self.touch(to)?);
-        let record = self.current(from);
-        let existed = !matches!(record, Write::Delete);
-        if existed && from != to {
-            self.write(from, Write::Delete);
-            self.write(to, record);
-        }
-        Ok(existed)
-    }
-
-    /// The number of records.
-    pub fn key_count(&mut self) -> u64 {
-        let stored = |present: bool| i64::from(present && !self.effects.cleared);
-        let added = self.effects.writes().map(|(_, touch, write)| {
-            i64::from(!matches!(write, Write::Delete)) - stored(touch.old.is_some())
-        });
-        (stored(true) * self.records.directory.tally().keys + added.sum::<i64>()) as u64
-    }
-
-    /// Visits the keys after `after`, or all of them, in order, until `visit` returns false.
-    pub fn scan(
-        &mut self,
-        after: Option<&[u8]>,
-        mut visit: impl FnMut(&[u8]) -> bool,
-    ) -> Result<()> {
-        if self.is_first_run {
-            self.effects.stalled = true;
-            return Err(Error::Pending);
-        }
-        let effects = &*self.effects;
-        let added = effects.writes().filter(|(.., write)| !matches!(write, Write::Delete));
-        let mut added: Vec<&[u8]> =
-            added.map(|(key, ..)| &**key).filter(|&key| Some(key) > after).collect();
-        added.sort_unstable();
-        let unwritten =
-            |key: &[u8]| effects.touches.get(key).is_none_or(|touch| touch.write.is_none());
-        let stored = self.records.directory.iter(after).take_while(|_| !effects.cleared);
-        let stored = stored.filter(|(key, entry)| entry.is_alive(self.now) && unwritten(key));
-        let (mut added, mut stored) =
-            (added.into_iter().peekable(), stored.map(|(key, _)| key).peekable());
-        while lesser(&mut added, &mut stored).is_some_and(&mut visit) {}
-        Ok(())
-    }
-
-    /// Deletes every record.
-    pub fn clear(&mut self) {
-        self.effects.touches.values_mut().for_each(|touch| touch.write = None);
-        self.effects.cleared = true;
-    }
-
-    /// Adds a key to `watch`, as of this transaction's commit.
-    pub fn watch(&mut self, key: &[u8], watch: &Watch) -> Result<()> {
-        self.touch(key)?;
-        self.effects.watches.push((Key::new(key), watch.clone()));
-        Ok(())
+    /// The accesses that a value costs after the first.
+    fn surcharge(&self, len: usize) -> usize {
+        self.records.space.shape(len).cost() - 1
     }
 }
 
-fn check_key(key: &[u8]) -> Result<()> {
+/// Collects results. It goes on past a value that is not fetched yet, so that one dry run names
+/// every read.
+pub fn gather<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let results = results.into_iter();
+    let (mut items, mut pending) = (Vec::with_capacity(results.size_hint().0), false);
+    for result in results {
+        match result {
+            Ok(item) => items.push(item),
+            Err(Error::Pending) => pending = true,
+            Err(error) => return Err(error),
+        }
+    }
+    if pending { Err(Error::Pending) } else { Ok(items) }
+}
+
+pub(super) fn check_key(key: &[u8]) -> Result<()> {
     if key.len() > MAX_KEY_BYTES { Err(Error::KeyTooLong) } else { Ok(()) }
-}
-
-/// The next key from two sorted sequences.
-fn lesser<'a>(
-    a: &mut Peekable<impl Iterator<Item = &'a [u8]>>,
-    b: &mut Peekable<impl Iterator<Item = &'a [u8]>>,
-) -> Option<&'a [u8]> {
-    a.next_if(|first| b.peek().is_none_or(|second| first < second)).or_else(|| b.next())
 }

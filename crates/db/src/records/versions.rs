@@ -73,7 +73,7 @@ pub struct Versions {
 }
 
 impl Versions {
-    /// A key's expiry changed.
+    /// A key's expiry changed, or an element of its collection.
     pub fn touched(&self, key: &[u8]) {
         self.watched.bump(key, None);
     }
@@ -114,6 +114,10 @@ impl Watch {
     pub fn is_broken(&self) -> bool {
         let watched = self.0.lock();
         watched.spoiled || watched.seen.values().any(|(held, seen)| held.lock().number != *seen)
+    }
+
+    pub(super) fn keys(&self) -> Vec<Key> {
+        self.0.lock().seen.keys().cloned().collect()
     }
 
     /// Waits until a watched key changes. The change may not be durable yet.

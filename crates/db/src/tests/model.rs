@@ -223,7 +223,7 @@ fn a_full_directory_still_deletes_many_keys_at_once() {
     disk.layout.piece_room = 16 << 10;
     let mut sim = Sim::open(&disk, 1);
     let stored = (1000..).take_while(|&number| sim.one(set(number, 0)).is_ok()).count();
-    assert_eq!(stored, (16 << 10) / (22 + 7));
+    assert_eq!(stored, (16 << 10) / (23 + 7));
     let delete = |numbers: std::ops::Range<u32>| {
         Script(numbers.map(|number| Op::Delete(key(number))).collect())
     };

@@ -66,7 +66,7 @@ fn text(value: impl std::fmt::Debug) -> Option<Bytes> {
 
 fn keys(txn: &mut Txn<'_>, after: Option<&[u8]>) -> Result<Vec<Bytes>> {
     let mut keys = Vec::new();
-    txn.scan(after, |key| {
+    txn.scan(after, |key, _| {
         keys.push(Bytes::copy_from_slice(key));
         true
     })?;

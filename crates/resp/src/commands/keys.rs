@@ -49,7 +49,7 @@ pub fn flush(cx: &mut Context, args: &[Bytes]) -> Outcome {
 pub fn keys(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let glob = Glob::new(&args[1]);
     let mut found = Vec::new();
-    cx.txn.scan(None, |key| {
+    cx.txn.scan(None, |key, _| {
         if glob.matches(key) {
             found.push(Reply::Bulk(Bytes::copy_from_slice(key)));
         }
@@ -78,7 +78,7 @@ pub fn scan(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let after = cx.server.cursors.lock().last_key(cursor);
     let glob = Glob::new(pattern);
     let (mut found, mut last, mut resume) = (Vec::new(), None, None);
-    cx.txn.scan(after.as_deref(), |key| {
+    cx.txn.scan(after.as_deref(), |key, _| {
         if last.is_some() {
             resume = last.take();
             return false;
