@@ -3,20 +3,25 @@
 //! The harness is for tests, so it panics, with the cause, where other code would return an error.
 //! It depends on no other crate of Tacit: it sees the product only as a user does.
 
+pub mod checker;
 mod client;
+mod fuzz;
 mod process;
 mod redis;
 mod relay;
 mod tacit;
+mod value;
 
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Info};
+pub use fuzz::fuzz_seeds;
 pub use process::{Process, command, run};
 pub use redis::{redis_server, redis_server_in, redis_tool};
 pub use relay::{Link, Relay, Rewrite};
 pub use rustix::process::Signal;
 pub use tacit::Tacit;
+pub use value::Value;
 
 /// How long anything may take before a test calls it a hang. It is no measure of speed.
 pub const PATIENCE: Duration = Duration::from_secs(120);
