@@ -4,6 +4,9 @@
 //! split. It allocates by what has arrived, never by what a header announces, and the arguments
 //! share the input's memory.
 
+#[cfg(test)]
+mod fuzz;
+
 use bytes::{Buf, Bytes, BytesMut};
 use smallvec::SmallVec;
 use tacit_db::MAX_VALUE_BYTES;
@@ -269,17 +272,6 @@ mod tests {
                 expected.push(Parsed::Request(arguments.collect()));
             }
             assert_eq!(parse(&stream, random.random_range(1..100)), expected);
-        }
-    }
-
-    #[test]
-    fn noise_parses_alike_however_it_is_split() {
-        let pieces =
-            ["*", "$", "*2\r\n", "$1\r\n", "1", "-", "\r\n", "\n", "a", " ", "\"", "'", "\\", "\0"];
-        let mut random = ChaCha8Rng::seed_from_u64(2);
-        for _ in 0..20_000 {
-            let noise: String = (0..16).map(|_| *pieces.choose(&mut random).unwrap()).collect();
-            assert_eq!(parse(noise.as_bytes(), 1), parse(noise.as_bytes(), 1000), "{noise:?}");
         }
     }
 }

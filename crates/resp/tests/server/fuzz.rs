@@ -1,1 +1,191 @@
-//! Tests of fuzz.
+//! Every command gets hostile arguments. Each must get one reply, and the server must live on.
+
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use tacit_db::MAX_KEY_BYTES;
+use tacit_harness::{Client, Value, fuzz_seeds};
+
+use crate::Fixture;
+
+/// The pipelines that each command gets for one seed, and its calls in each.
+const PIPELINES: usize = 12;
+const CALLS: usize = 16;
+
+/// Makes a key of each type, named after the category of its commands.
+const SETUP: &[&str] = &[
+    "FLUSHALL",
+    "MSET string 10 word abc",
+    "HSET hash a 1 b x c 9223372036854775807 1 1e308",
+    "RPUSH list a b a c 1",
+    "SADD set a b c 1",
+    "ZADD sortedset -inf a 0 b 0 1 inf c",
+];
+const KEYS: &[&str] = &["string", "hash", "list", "set", "sortedset", "word", "absent", ""];
+const PLAIN: &[&str] = &["0", "1", "1", "2", "3", "-1", "-2", "a", "b"];
+#[rustfmt::skip]
+const EXTREME: &[&str] = &[
+    "9223372036854775807", "9223372036854775806", "-9223372036854775808", "-9223372036854775807",
+    "9223372036854775808", "18446744073709551615", "4611686018427387904", "-4611686018427387904",
+    "9223372036854775", "9007199254740993", "4294967295", "4294967296", "-4294967296", "2147483647",
+    "-2147483648", "inf", "-inf", "nan", "1e308", "-1e308", "1e4932", "5e-324", "-0", "0.5", "1e19",
+];
+#[rustfmt::skip]
+const ODD: &[&str] = &[
+    "", " ", "\0", "\r\n+OK\r\n", "é\u{202e}", "0x10", "01", "1e", "(", "(1", "(inf", "(nan", "[",
+    "[a", "(b", "-", "+", "*", "[^", "\\", "*a*a*a*a*b", "%s%n", "return {1,{err=''}}", "error()",
+    "return redis.call(unpack(ARGV))", "\x1bLua", "default", "get",
+];
+/// Each `#` stands for a random argument.
+#[rustfmt::skip]
+const OPTIONS: &[&str] = &[
+    "NX", "XX", "GT", "LT", "CH", "INCR", "GET", "KEEPTTL", "PERSIST", "EX #", "PX #", "EXAT #",
+    "PXAT #", "COUNT #", "MATCH #", "TYPE #", "LIMIT #", "LIMIT # #", "REV", "BYSCORE", "BYLEX",
+    "WITHSCORES", "WITHVALUES", "WEIGHTS # #", "AGGREGATE MIN", "RANK #", "MAXLEN #", "LEFT", "RIGHT",
+    "BEFORE", "AFTER", "MIN", "MAX", "ASYNC", "AUTH # #", "SETNAME #", "ID #", "FILTERBY PATTERN #",
+];
+
+type Call = Vec<String>;
+
+fn words(text: &str) -> Call {
+    text.split([' ', '|']).map(String::from).collect()
+}
+
+/// A row of COMMAND.
+struct Command {
+    name: String,
+    arity: i64,
+    first_key: i64,
+    last_key: i64,
+    /// The key that holds the type which it works on.
+    own_key: &'static str,
+    blocks: bool,
+}
+
+impl Command {
+    /// The commands in a reply to COMMAND, and their subcommands.
+    fn all(rows: &Value) -> Vec<Command> {
+        let with_children = |row: &Value| {
+            let row = row.items();
+            let number = |place: usize| row[place].text().parse().expect("a number");
+            let is = |category| row[6].items().contains(&Value::Text(format!("@{category}")));
+            let command = Command {
+                name: row[0].text().to_owned(),
+                arity: number(1),
+                first_key: number(3),
+                last_key: number(4),
+                own_key: KEYS.iter().find(|key| is(**key)).unwrap_or(&KEYS[0]),
+                blocks: is("blocking"),
+            };
+            [command].into_iter().chain(Command::all(&row[9]))
+        };
+        rows.items().iter().flat_map(with_children).collect()
+    }
+
+    fn call(&self, random: &mut ChaCha8Rng) -> Call {
+        let mut call = words(&self.name);
+        let extra = if self.arity < 0 { random.random_range(-3..4).max(0) } else { 0 };
+        let len = self.arity.abs() + extra;
+        let keys = self.first_key..=self.last_key.rem_euclid(len);
+        while let place = call.len() as i64
+            && place < len
+        {
+            let (is_key, required) = (keys.contains(&place), place < self.arity.abs());
+            match random.random_range(0..10) {
+                0..7 if is_key => call.push(self.own_key.to_owned()),
+                7..9 if is_key => call.push(pick(KEYS, random)),
+                chance if chance < if required { 1 } else { 6 } => {
+                    let option = words(&pick(OPTIONS, random)).into_iter();
+                    call.extend(
+                        option.map(|word| if word == "#" { argument(random) } else { word }),
+                    );
+                }
+                _ => call.push(argument(random)),
+            }
+        }
+        if random.random_ratio(1, 30) {
+            call.truncate(random.random_range(1..=call.len()));
+        }
+        call
+    }
+
+    /// Calls on their own, inside MULTI, inside BEGIN or from scripts.
+    fn pipeline(&self, round: usize, random: &mut ChaCha8Rng) -> Vec<Call> {
+        let calls = (0..CALLS).map(|_| self.call(random));
+        let between = |first, last, calls| [vec![words(first)], calls, vec![words(last)]].concat();
+        let script = ["EVAL", "return redis.pcall(unpack(ARGV))", "0"].map(String::from);
+        match round % 6 {
+            0 => between("MULTI", "EXEC", calls.collect()),
+            1 => between("BEGIN", "COMMIT", calls.collect()),
+            2 => calls.map(|call| [&script[..], &call].concat()).collect(),
+            // Its first key has an element, so that no time-out is waited for.
+            _ if self.blocks => calls
+                .flat_map(|mut call| {
+                    call.splice(1..call.len().min(2), words("ready"));
+                    let fill =
+                        if self.own_key == "list" { "RPUSH ready a" } else { "ZADD ready 1 a" };
+                    [words("DEL ready"), words(fill), call]
+                })
+                .collect(),
+            3 => between("HELLO 3", "HELLO 2", calls.collect()),
+            _ => calls.collect(),
+        }
+    }
+}
+
+fn pick(from: &[&str], random: &mut ChaCha8Rng) -> String {
+    (*from.choose(random).expect("a choice")).to_owned()
+}
+
+fn argument(random: &mut ChaCha8Rng) -> String {
+    match random.random_range(0..100) {
+        0..42 => pick(PLAIN, random),
+        42..76 => pick(EXTREME, random),
+        76..90 => pick(ODD, random),
+        90..98 => pick(KEYS, random),
+        _ => "9".repeat(MAX_KEY_BYTES + random.random_range(0..2)),
+    }
+}
+
+/// Sends calls in one write, and returns their replies.
+fn exchange(client: &mut Client, calls: &[Call]) -> std::io::Result<Vec<Vec<u8>>> {
+    client.try_send_raw(&calls.iter().flat_map(|call| Client::encode(call)).collect::<Vec<_>>())?;
+    calls.iter().map(|_| client.read()).collect()
+}
+
+#[test]
+fn no_arguments_harm_the_connection_or_the_server() {
+    let server = Fixture::start();
+    let client = &mut server.connect();
+    let mut commands = Command::all(&Value::parse(&client.call(&["COMMAND"])));
+    // QUIT ends the connection whatever its arguments are.
+    commands.retain(|command| command.name != "quit");
+    let setup: Vec<_> = SETUP.iter().map(|text| words(text)).collect();
+    let probe = ["RESET", "SET probe alive", "GET probe"].map(words);
+
+    for seed in fuzz_seeds() {
+        let random = &mut ChaCha8Rng::seed_from_u64(seed);
+        let mut never_accepted = Vec::new();
+        for command in &commands {
+            let mut accepted = false;
+            for round in 0..PIPELINES {
+                let calls = command.pipeline(round, random);
+                let replies = exchange(client, &[&setup[..], &calls, &probe].concat());
+                let replies = replies.unwrap_or_else(|error| panic!("{error} after {calls:?}"));
+                let (before, rest) = replies.split_at(setup.len());
+                let (during, after) = rest.split_at(calls.len());
+                assert!(!before.iter().any(|reply| reply.starts_with(b"-")), "{before:?}");
+                assert_eq!(after.concat(), b"+RESET\r\n+OK\r\n$5\r\nalive\r\n", "after {calls:?}");
+                accepted |= calls.iter().zip(during).any(|(call, reply)| {
+                    command.name.starts_with(&call[0])
+                        && !reply.starts_with(b"-")
+                        && reply != b"+QUEUED\r\n"
+                });
+            }
+            never_accepted.extend((!accepted).then_some(&command.name));
+        }
+        // The arguments must get past the first checks, or little is tested.
+        println!("never accepted: {never_accepted:?}");
+        assert!(never_accepted.len() < commands.len() / 6);
+    }
+}
