@@ -109,6 +109,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
         match error {
             Error::WrongType => Failure::WRONG_TYPE,
+            Error::MemberTooLong => Failure::Command(format!("ERR {error}").into()),
             error => Failure::Engine(error),
         }
     }

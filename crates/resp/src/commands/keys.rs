@@ -1,10 +1,11 @@
 //! Commands on keys of any type, and on the whole key space.
 
 use bytes::Bytes;
+use tacit_db::Kind;
 
+use super::scan::{self, Page};
 use super::{Context, is};
 use crate::glob::Glob;
-use crate::number::integer;
 use crate::reply::{Failure, Outcome, Reply};
 
 const NO_SUCH_KEY: Failure = Failure::new("ERR no such key");
@@ -20,7 +21,17 @@ pub fn exists(cx: &mut Context, args: &[Bytes]) -> Outcome {
 }
 
 pub fn type_of(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    Ok(Reply::Status(if cx.txn.meta(&args[1])?.is_some() { "string" } else { "none" }))
+    Ok(Reply::Status(cx.txn.meta(&args[1])?.map_or("none", |meta| type_name(meta.kind))))
+}
+
+fn type_name(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Hash => "hash",
+        Kind::List => "list",
+        Kind::Set => "set",
+        Kind::SortedSet => "zset",
+        _ => "string",
+    }
 }
 
 pub fn rename(cx: &mut Context, args: &[Bytes]) -> Outcome {
@@ -50,7 +61,7 @@ pub fn keys(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let glob = Glob::new(&args[1]);
     let mut found = Vec::new();
     cx.txn.scan(None, |key, _| {
-        if glob.matches(key) {
+        if glob.matches(key) && cx.caller.may_list(key) {
             found.push(Reply::Bulk(Bytes::copy_from_slice(key)));
         }
         true
@@ -59,38 +70,13 @@ pub fn keys(cx: &mut Context, args: &[Bytes]) -> Outcome {
 }
 
 pub fn scan(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    let cursor = str::from_utf8(&args[1]).ok().and_then(|text| text.parse().ok());
-    let cursor: u64 = cursor.ok_or(Failure::new("ERR invalid cursor"))?;
-    let (mut pattern, mut count, mut wants_strings) = (&b"*"[..], 10, true);
-    for option in args[2..].chunks(2) {
-        match option {
-            [name, value] if is(name, "match") => pattern = value,
-            [name, value] if is(name, "type") => wants_strings = is(value, "string"),
-            [name, value] if is(name, "count") => count = integer(value)?,
-            _ => return Err(Failure::SYNTAX),
-        }
-        if count < 1 {
-            return Err(Failure::SYNTAX);
-        }
-    }
-
-    // A forgotten cursor starts again: SCAN may repeat keys, but may not miss one.
-    let after = cx.server.cursors.lock().last_key(cursor);
-    let glob = Glob::new(pattern);
-    let (mut found, mut last, mut resume) = (Vec::new(), None, None);
-    cx.txn.scan(after.as_deref(), |key, _| {
-        if last.is_some() {
-            resume = last.take();
-            return false;
-        }
-        if wants_strings && glob.matches(key) {
-            found.push(Reply::Bulk(Bytes::copy_from_slice(key)));
-        }
-        count -= 1;
-        last = (count == 0).then(|| Bytes::copy_from_slice(key));
-        true
+    let mut page = Page::parse(cx, scan::cursor(&args[1])?, &args[2..], true)?;
+    let wanted = page.type_name;
+    cx.txn.scan(page.after().as_deref(), |key, meta| {
+        page.offer(key, || {
+            let has_type = wanted.is_none_or(|name| is(name, type_name(meta.kind)));
+            (has_type && cx.caller.may_list(key)).then(|| Reply::Bulk(Bytes::copy_from_slice(key)))
+        })
     })?;
-    // If this run is discarded, its cursor is never used and ages out.
-    let next = resume.map_or(0, |key| cx.server.cursors.lock().issue(key));
-    Ok(Reply::Array(vec![Reply::bulk(next.to_string()), Reply::Array(found)]))
+    Ok(scan::reply(page.next_cursor(cx), page.items))
 }

@@ -12,6 +12,7 @@ mod lists;
 #[cfg(test)]
 mod manual;
 mod range;
+mod scan;
 pub(crate) mod scripts;
 mod sets;
 mod sorted_sets;

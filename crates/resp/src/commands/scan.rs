@@ -1,0 +1,102 @@
+//! What SCAN, HSCAN, SSCAN and ZSCAN share: cursors, options and the reply.
+//!
+//! A cursor resumes after a name, so a name that is there throughout is returned.
+
+use bytes::Bytes;
+use tacit_db::{Kind, Txn};
+
+use super::{Context, is};
+use crate::glob::Glob;
+use crate::number::integer;
+use crate::reply::{Failure, Outcome, Reply};
+
+/// One call's stretch of names, and an item for each of those that match.
+pub struct Page<'a, T> {
+    pub items: Vec<T>,
+    /// SCAN's TYPE option.
+    pub type_name: Option<&'a [u8]>,
+    after: Option<Bytes>,
+    glob: Glob,
+    /// How many more names it looks at.
+    room: i64,
+    /// The name that used up the room, and whether another came after it.
+    last: Option<Bytes>,
+    has_more: bool,
+}
+
+impl<'a, T> Page<'a, T> {
+    pub fn parse(cx: &Context, cursor: u64, options: &'a [Bytes], typed: bool) -> Outcome<Self> {
+        let (mut pattern, mut room, mut type_name) = (&b"*"[..], 10, None);
+        for option in options.chunks(2) {
+            match option {
+                [name, value] if is(name, "match") => pattern = value,
+                [name, value] if is(name, "count") => room = integer(value)?,
+                [name, value] if typed && is(name, "type") => type_name = Some(&value[..]),
+                _ => return Err(Failure::SYNTAX),
+            }
+            if room < 1 {
+                return Err(Failure::SYNTAX);
+            }
+        }
+        // A forgotten cursor starts again: a scan may repeat names, but may not miss one.
+        let after = cx.server.cursors.lock().last_key(cursor);
+        let glob = Glob::new(pattern);
+        Ok(Page { items: Vec::new(), type_name, after, glob, room, last: None, has_more: false })
+    }
+
+    /// The name that the page starts after, or `None` for the first page.
+    pub fn after(&self) -> Option<Bytes> {
+        self.after.clone()
+    }
+
+    /// Takes the next name in order, with its item if it matches. Returns whether to go on.
+    pub fn offer(&mut self, name: &[u8], item: impl FnOnce() -> Option<T>) -> bool {
+        if self.room == 0 {
+            self.has_more = true;
+            return false;
+        }
+        if self.glob.matches(name) {
+            self.items.extend(item());
+        }
+        self.room -= 1;
+        self.last = (self.room == 0).then(|| Bytes::copy_from_slice(name));
+        true
+    }
+
+    /// The next cursor. If this run is discarded, it is never used and ages out.
+    pub fn next_cursor(&mut self, cx: &Context) -> u64 {
+        let resume = self.last.take().filter(|_| self.has_more);
+        resume.map_or(0, |name| cx.server.cursors.lock().issue(name))
+    }
+}
+
+pub fn cursor(word: &[u8]) -> Outcome<u64> {
+    let cursor = str::from_utf8(word).ok().and_then(|text| text.parse().ok());
+    cursor.ok_or(Failure::new("ERR invalid cursor"))
+}
+
+pub fn reply(cursor: u64, found: Vec<Reply>) -> Reply {
+    Reply::Array(vec![Reply::bulk(cursor.to_string()), Reply::Array(found)])
+}
+
+/// Runs `COMMAND key cursor [MATCH pattern] [COUNT count]` on a collection of this kind.
+///
+/// `fill` offers the page the names after [`Page::after`], and turns its items into the reply's
+/// flat list. It is called for a missing key too, so that it can charge the same.
+pub fn collection<T>(
+    cx: &mut Context,
+    args: &[Bytes],
+    kind: Kind,
+    fill: impl FnOnce(&mut Txn<'_>, &mut Page<T>) -> tacit_db::Result<Vec<Reply>>,
+) -> Outcome {
+    let cursor = cursor(&args[2])?;
+    let options = match cx.txn.meta(&args[1])? {
+        Some(meta) if meta.kind != kind => return Err(Failure::WRONG_TYPE),
+        Some(_) => &args[3..],
+        // Redis does not look at the options then.
+        None => &[],
+    };
+    let mut page = Page::parse(cx, cursor, options, false)?;
+    let found = fill(cx.txn, &mut page)?;
+    Ok(reply(page.next_cursor(cx), found))
+}
