@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::commands::{export, import, info, init, serve};
+use crate::commands::{export, hash_password, import, info, init, serve};
 
 /// It reuses the large buffers of evictions, and backs the tables with huge pages.
 #[global_allocator]
@@ -33,6 +33,8 @@ enum Command {
     Import(import::Args),
     /// Write every record as JSON Lines, which import reads back.
     Export(export::Args),
+    /// Hash the password on standard input, for a config file.
+    HashPassword,
 }
 
 const HOME_HELP: &str =
@@ -49,6 +51,7 @@ fn main() -> ExitCode {
         Command::Info(args) => info::run(&args),
         Command::Import(args) => import::run(&args),
         Command::Export(args) => export::run(&args),
+        Command::HashPassword => hash_password::run(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,6 +1,7 @@
 //! One module for each command, with its `Args` and its `run`.
 
 pub mod export;
+pub mod hash_password;
 pub mod import;
 pub mod info;
 pub mod init;

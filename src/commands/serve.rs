@@ -1,10 +1,14 @@
 //! `tacit serve`.
 
 use std::io;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use rustix::process::{Resource, getrlimit};
 use tacit_db::{Db, Info};
-use tacit_resp::Server;
+use tacit_resp::{AuditLog, Config, Server};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::spawn_blocking;
 
@@ -15,9 +19,15 @@ use crate::terminal::{self, say, size};
 pub struct Args {
     #[command(flatten)]
     store: Store,
-    /// Where to listen. It must be a loopback address; port 0 picks a free port.
+    /// Where to listen. Without users it must be a loopback address. Port 0 picks a free port.
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:6379")]
     listen: String,
+    /// A TOML file that sets up TLS, users and the audit log.
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The most connections at once [default: 10000, or half the limit on open files].
+    #[arg(long, value_name = "COUNT")]
+    max_clients: Option<NonZeroUsize>,
     /// When epochs run, which decides what the store learns.
     #[arg(long, value_enum, default_value_t)]
     pace: Pace,
@@ -44,12 +54,32 @@ impl Pace {
     }
 }
 
+impl Args {
+    fn config(&self) -> Result<Config> {
+        let mut config = match &self.config {
+            Some(path) => Config::load(path, &self.store.location)?,
+            None => Config::default(),
+        };
+        // Clients must leave descriptors for the store.
+        let files = getrlimit(Resource::Nofile).current.and_then(|n| usize::try_from(n).ok());
+        let usual = config.max_clients.min(files.unwrap_or(usize::MAX) / 2);
+        config.max_clients = self.max_clients.map_or(usual, NonZeroUsize::get);
+        Ok(config)
+    }
+}
+
 pub fn run(args: &Args) -> Result<()> {
     args.create.check()?;
+    let config = args.config()?;
+    let (has_tls, audit_log) = (config.has_tls(), config.audit_log());
     // The port comes first, so that a server that cannot listen neither makes nor fences a store.
-    let server = Server::bind(&args.listen)?;
+    let server = Server::bind_with(&args.listen, config)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let mut stop = runtime.block_on(async { Stop::listen() }).context("cannot handle signals")?;
+    if let Some(log) = audit_log {
+        let hang_ups = runtime.block_on(async { signal(SignalKind::hangup()) });
+        runtime.spawn(rotate(log, hang_ups.context("cannot handle signals")?));
+    }
 
     let vault = args.store.vault()?;
     let created = args.create.apply(&vault)?;
@@ -68,7 +98,11 @@ pub fn run(args: &Args) -> Result<()> {
     let db = opened??;
 
     announce(args, db.info(), created);
-    say(format_args!("Ready for Redis clients on {}", server.local_addr()?));
+    let address = server.local_addr()?;
+    if !has_tls && !address.ip().is_loopback() {
+        terminal::warn("with no [tls], the network can read every password, key and value");
+    }
+    say(format_args!("Ready for Redis clients on {address}"));
     let served = runtime.block_on(serve(server, db.clone(), stop));
     let closed = db.close();
     db.wait().and(closed).context("the server stopped")?;
@@ -88,6 +122,18 @@ async fn serve(server: Server, db: Db, mut stop: Stop) -> io::Result<()> {
         }
     };
     server.run(db, shutdown).await
+}
+
+/// Opens the audit log anew at each SIGHUP.
+async fn rotate(log: Arc<AuditLog>, mut hang_ups: Signal) {
+    while hang_ups.recv().await.is_some() {
+        match log.reopen() {
+            Ok(()) => tracing::info!("reopened the audit log"),
+            Err(error) => {
+                tracing::error!(%error, "cannot reopen the audit log; using the old file")
+            }
+        }
+    }
 }
 
 fn announce(args: &Args, info: &Info, created: bool) {

@@ -6,30 +6,51 @@ use std::sync::Arc;
 use tacit_db::{Error, Pipeline, Result, Role, Txn};
 use tokio::sync::oneshot;
 
-use crate::job::{Job, Task};
+use crate::access::Caller;
+use crate::clients::Client;
+use crate::connection::UNSENT_BYTES;
+use crate::job::{Job, Scope, Task, weight};
 use crate::reply::Reply;
 use crate::server::Shared;
 
 /// A connection's jobs while the engine has them.
 pub(crate) struct Batch {
     jobs: VecDeque<Job>,
-    replies: Vec<Reply>,
+    answers: Vec<Answer>,
     server: Arc<Shared>,
+    caller: Caller,
     done: oneshot::Sender<Settled>,
+}
+
+/// What a job's last run gave.
+struct Answer {
+    reply: Reply,
+    /// The weight of this reply and of all before it, or `None` if the job has not run.
+    total: Option<usize>,
 }
 
 /// A batch back from the engine. The connection's thread does the work of taking it apart.
 pub(crate) struct Settled {
     jobs: VecDeque<Job>,
-    replies: Vec<Reply>,
+    answers: Vec<Answer>,
     results: Vec<Result<()>>,
 }
 
 impl Batch {
-    pub fn new(jobs: VecDeque<Job>, server: Arc<Shared>) -> (Batch, oneshot::Receiver<Settled>) {
+    pub fn new(jobs: VecDeque<Job>, client: &Client) -> (Batch, oneshot::Receiver<Settled>) {
         let (done, settled) = oneshot::channel();
-        let replies = jobs.iter().map(|_| Reply::OK).collect();
-        (Batch { jobs, replies, server, done }, settled)
+        let answers = jobs.iter().map(|_| Answer { reply: Reply::OK, total: None }).collect();
+        let (server, caller) = (client.server.clone(), client.caller().clone());
+        (Batch { jobs, answers, server, caller, done }, settled)
+    }
+
+    fn reply(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<Reply> {
+        let scope = Scope { server: &self.server, caller: &self.caller };
+        self.caller.confirm_record()?;
+        let result = self.jobs[index].run(txn, scope);
+        // A script may have added to the record.
+        self.caller.confirm_record()?;
+        result
     }
 }
 
@@ -44,23 +65,31 @@ impl Pipeline for Batch {
 
     fn likely_key(&self, index: usize) -> Option<&[u8]> {
         let Task::Single(call) = &self.jobs[index].task else { return None };
-        call.spec.keys.of(&call.request).next().map(|key| &key[..])
+        call.keys().next().map(|key| &key[..])
     }
 
     fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()> {
-        let job = &self.jobs[index];
-        self.replies[index] = job.run(txn, &self.server).inspect_err(|error| {
+        let before =
+            self.answers[..index].iter().rev().find_map(|answer| answer.total).unwrap_or(0);
+        self.answers[index] = Answer { reply: Reply::Null, total: Some(before) };
+        // An epoch bounds the values in its replies, but not the keys or what scripts make. The
+        // engine settles the jobs before one that is pending, and this one waits for the reader.
+        if before >= UNSENT_BYTES {
+            return Err(Error::Pending);
+        }
+        let reply = self.reply(index, txn).inspect_err(|error| {
             // The EXEC may run in this very epoch, before the failure is settled.
             if !matches!(error, Error::Pending) {
-                job.fail();
+                self.jobs[index].fail();
             }
         })?;
+        self.answers[index] = Answer { total: Some(before + weight(&reply)), reply };
         Ok(())
     }
 
     fn settle(self: Box<Self>, results: Vec<Result<()>>) {
         // If the connection has gone, nobody wants the replies.
-        let _ = self.done.send(Settled { jobs: self.jobs, replies: self.replies, results });
+        let _ = self.done.send(Settled { jobs: self.jobs, answers: self.answers, results });
     }
 }
 
@@ -68,8 +97,8 @@ impl Settled {
     /// Gives each job that ended to `end`, with its result, and returns those that did not run.
     pub fn unpack(mut self, mut end: impl FnMut(Job, Result<Reply>)) -> VecDeque<Job> {
         let ended = self.jobs.drain(..self.results.len());
-        for ((job, reply), result) in ended.zip(self.replies).zip(self.results) {
-            end(job, result.map(|()| reply));
+        for ((job, answer), result) in ended.zip(self.answers).zip(self.results) {
+            end(job, result.map(|()| answer.reply));
         }
         self.jobs
     }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use crate::access::Caller;
 use crate::outbox::Protocol;
 use crate::server::Shared;
 
@@ -16,11 +17,15 @@ use crate::server::Shared;
 pub(crate) struct Clients {
     pub profiles: Mutex<BTreeMap<u64, Arc<Mutex<Profile>>>>,
     pub accepted: AtomicU64,
+    /// Connections that found the server full.
+    pub rejected: AtomicU64,
 }
 
 /// The part of a connection's state that CLIENT LIST shows. Its texts hold no space or line break.
 pub(crate) struct Profile {
     pub peer: SocketAddr,
+    /// Empty for a guest.
+    pub user: String,
     pub name: String,
     pub library: String,
     pub library_version: String,
@@ -37,6 +42,7 @@ pub(crate) struct Client {
     pub server: Arc<Shared>,
     /// A copy of the profile's, because every reply needs it.
     protocol: Protocol,
+    caller: Caller,
 }
 
 impl Client {
@@ -45,6 +51,7 @@ impl Client {
         let (now, protocol) = (Instant::now(), Protocol::Resp2);
         let profile = Arc::new(Mutex::new(Profile {
             peer,
+            user: String::new(),
             name: String::new(),
             library: String::new(),
             library_version: String::new(),
@@ -54,7 +61,24 @@ impl Client {
             last_command: "NULL",
         }));
         server.clients.profiles.lock().insert(id, profile.clone());
-        Client { id, profile, server, protocol }
+        let mut client = Client { id, profile, server, protocol, caller: Caller::default() };
+        client.log_out();
+        client
+    }
+
+    pub fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    pub fn set_caller(&mut self, caller: Caller) {
+        self.profile.lock().user = caller.name().unwrap_or_default().to_owned();
+        self.caller = caller;
+    }
+
+    /// Gives the client the rights of a new connection.
+    pub fn log_out(&mut self) {
+        let peer = self.profile.lock().peer;
+        self.set_caller(Caller::new(&self.server.config, self.id, peer));
     }
 
     pub fn protocol(&self) -> Protocol {

@@ -1,19 +1,19 @@
 //! Drives one socket: reads, hands pipelines to the engine and writes, all at the same time.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::pin::pin;
 use std::time::Duration;
 
-use bytes::{Buf, BytesMut};
+use bytes::{Buf, Bytes};
 use tacit_db::Session;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::net::tcp::ReadHalf;
 use tokio::sync::{oneshot, watch};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::batch::{Batch, Settled};
 use crate::clients::Client;
+use crate::input::{Input, READ_BYTES};
 use crate::outbox::Outbox;
 use crate::parser::{Parsed, Parser};
 use crate::plan::{Plan, footprint};
@@ -22,12 +22,14 @@ use crate::plan::{Plan, footprint};
 const PIPELINE_REQUESTS: usize = 4096;
 const PIPELINE_BYTES: usize = 8 << 20;
 /// With this many bytes of replies unsent, no more commands run.
-const UNSENT_BYTES: usize = 64 << 20;
+pub(crate) const UNSENT_BYTES: usize = 64 << 20;
 /// How far reading runs ahead of the engine.
 const READ_AHEAD_BYTES: usize = 1 << 20;
-/// How far it runs ahead of a client that reads no reply until it has sent everything.
+/// How far it runs ahead of a client that is blocked, or reads no reply until it has sent all.
 const STALLED_READ_AHEAD_BYTES: usize = 256 << 20;
-const READ_BYTES: usize = 32 << 10;
+/// All that a client may send before it has logged in.
+const GUEST_BYTES: usize = 64 << 10;
+const GUEST_SENT_TOO_MUCH: &[u8] = b"ERR Protocol error: more than 64 KiB before authentication";
 /// A client that hangs up after waiting this long has timed out, and may send its commands again.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// A closing connection discards input until it has been quiet for a moment, or for this long.
@@ -35,32 +37,61 @@ const LINGER: Duration = Duration::from_secs(30);
 const QUIET: Duration = Duration::from_millis(250);
 
 /// Serves `stream` until it ends, or until `stop` changes and what has been taken is answered.
-pub(crate) async fn serve(mut stream: TcpStream, client: Client, stop: watch::Receiver<()>) {
+///
+/// An error concerns this client alone, and there is nobody left to tell.
+pub(crate) async fn serve(
+    mut stream: TcpStream,
+    client: Client,
+    mut stop: watch::Receiver<()>,
+) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    let config = &client.server.config;
+    let Some(tls) = &config.tls else {
+        let (reader, writer) = stream.split();
+        return converse(reader, writer, client, stop).await;
+    };
+    let stream = tokio::select! {
+        shaken = timeout(config.login_limit, Box::pin(tls.accept(stream))) => shaken??,
+        _ = stop.changed() => return Ok(()),
+    };
+    let (reader, writer) = tokio::io::split(stream);
+    converse(reader, writer, client, stop).await
+}
+
+async fn converse(
+    mut reader: impl AsyncRead + Unpin,
+    mut writer: impl AsyncWrite + Unpin,
+    client: Client,
+    stop: watch::Receiver<()>,
+) -> io::Result<()> {
     let mut connection = Connection {
         session: client.server.db.session(),
         client,
         input: Input::default(),
         parser: Parser::default(),
         plan: Plan::default(),
-        outbox: Outbox::default(),
+        output: Output::default(),
         flight: None,
+        guest: None,
     };
-    let result = connection.run(&mut stream, stop).await;
+    let result = connection.run(&mut reader, &mut writer, stop).await;
     if connection.flight.is_some() {
         connection.session.cancel();
     }
+    // This rolls back an open transaction.
     drop(connection);
-    if result.is_ok() {
-        // The replies are written, so a failure here loses nothing.
-        let _ = timeout(LINGER, linger(stream)).await;
-    }
+    result?;
+    timeout(LINGER, linger(reader, writer)).await?
 }
 
 /// Closing a socket with unread input resets it, and the client could lose the last replies.
-async fn linger(mut stream: TcpStream) -> io::Result<()> {
-    stream.shutdown().await?;
+async fn linger(
+    mut reader: impl AsyncRead + Unpin,
+    mut writer: impl AsyncWrite + Unpin,
+) -> io::Result<()> {
+    writer.shutdown().await?;
     let mut discarded = vec![0; READ_BYTES];
-    while timeout(QUIET, stream.read(&mut discarded)).await?? > 0 {}
+    while timeout(QUIET, reader.read(&mut discarded)).await?? > 0 {}
     Ok(())
 }
 
@@ -70,8 +101,9 @@ struct Connection {
     input: Input,
     parser: Parser,
     plan: Plan,
-    outbox: Outbox,
+    output: Output,
     flight: Option<Flight>,
+    guest: Option<Guest>,
 }
 
 /// The pipeline that the engine has.
@@ -80,68 +112,90 @@ struct Flight {
     since: Instant,
 }
 
+/// The allowance of a client that has yet to log in.
+struct Guest {
+    deadline: Instant,
+    parsed_bytes: usize,
+}
+
 #[derive(Default)]
-struct Input {
-    bytes: BytesMut,
-    /// The parser can do nothing more with `bytes`.
-    exhausted: bool,
-    ended: bool,
-    /// The buffer has been large, and is to be given back when it is empty.
-    grown: bool,
+struct Output {
+    outbox: Outbox,
+    /// TLS may hold back bytes that it has taken.
+    unflushed: bool,
 }
 
 impl Connection {
     async fn run(
         &mut self,
-        stream: &mut TcpStream,
+        reader: &mut (impl AsyncRead + Unpin),
+        writer: &mut (impl AsyncWrite + Unpin),
         mut stop: watch::Receiver<()>,
     ) -> io::Result<()> {
-        stream.set_nodelay(true)?;
-        let (mut reader, mut writer) = stream.split();
         let mut stopped = pin!(stop.changed());
         loop {
             self.advance();
             let drained = self.plan.is_closed() || (self.input.ended && self.input.exhausted);
-            if drained && self.plan.is_idle() && !self.outbox.has_remaining() {
+            if drained && self.plan.is_idle() && self.output.is_sent() {
                 return Ok(());
             }
-            let (can_read, can_parse) = (self.prepare_to_read(), self.can_parse());
+            let limit = self.read_ahead();
+            let (can_read, can_parse) = (self.input.has_room(limit), self.can_parse());
+            let (is_open, is_paused) = (!self.plan.is_closed(), self.plan.is_paused());
             tokio::select! {
                 biased;
-                _ = &mut stopped, if !self.plan.is_closed() => self.plan.close(),
-                written = writer.write_buf(&mut self.outbox), if self.outbox.has_remaining() => {
-                    written?;
-                }
+                _ = &mut stopped, if is_open => self.plan.close(),
+                sent = self.output.send(writer), if !self.output.is_sent() => sent?,
                 settled = landing(&mut self.flight) => {
                     self.flight = None;
                     self.plan.settle(settled?);
                 }
+                () = expiry(self.guest.as_ref()) => return Err(ErrorKind::TimedOut.into()),
                 () = tokio::task::yield_now(), if can_parse => {}
-                read = reader.read_buf(&mut self.input.bytes), if can_read => {
-                    if read? > 0 {
-                        self.input.exhausted = false;
-                        self.input.top_up(&reader)?;
-                    } else if self.flight.as_ref().is_some_and(|f| f.since.elapsed() > PATIENCE) {
-                        return Err(io::ErrorKind::TimedOut.into());
-                    } else {
-                        self.input.ended = true;
+                read = self.input.fill(reader, limit.min(READ_AHEAD_BYTES)), if can_read => {
+                    read?;
+                    if self.input.ended {
+                        self.note_hang_up()?;
                     }
                 }
+                () = self.plan.resume(), if is_paused => {}
             }
         }
     }
 
+    fn note_hang_up(&self) -> io::Result<()> {
+        let Some(flight) = &self.flight else { return Ok(()) };
+        if flight.since.elapsed() > PATIENCE {
+            return Err(ErrorKind::TimedOut.into());
+        }
+        if self.plan.is_serving_waiter() {
+            self.session.cancel();
+        }
+        Ok(())
+    }
+
     /// Does what can be done without waiting, for at most one new pipeline.
     fn advance(&mut self) {
+        // A client that is not being read could hang up unseen, and lose what is taken for it.
+        if self.plan.is_blocked()
+            && (self.plan.is_closed() || !self.input.has_room(STALLED_READ_AHEAD_BYTES))
+        {
+            self.plan.abandon_wait();
+        }
+        if self.plan.is_closed() {
+            // The client may not read its last replies until it has finished sending.
+            self.input.bytes.clear();
+        }
         self.answer();
         if self.can_parse() {
             self.parse();
             self.answer();
         }
-        if self.flight.is_none() && !self.is_stalled() {
-            let jobs = self.plan.take_jobs();
+        // A slow reader must not hold up those in line behind it.
+        if self.flight.is_none() && (!self.is_stalled() || self.plan.is_serving_waiter()) {
+            let jobs = self.plan.take_jobs(self.client.caller());
             if !jobs.is_empty() {
-                let (batch, settled) = Batch::new(jobs, self.client.server.clone());
+                let (batch, settled) = Batch::new(jobs, &self.client);
                 self.session.submit(Box::new(batch));
                 self.flight = Some(Flight { settled, since: Instant::now() });
             }
@@ -149,11 +203,17 @@ impl Connection {
     }
 
     fn answer(&mut self) {
-        while !self.is_stalled() && self.plan.answer_next(&mut self.client, &mut self.outbox) {}
+        while !self.is_stalled() && self.plan.answer_next(&mut self.client, &mut self.output.outbox)
+        {
+        }
+        if self.client.caller().is_guest() != self.guest.is_some() {
+            let deadline = Instant::now() + self.client.server.config.login_limit;
+            self.guest = self.guest.is_none().then_some(Guest { deadline, parsed_bytes: 0 });
+        }
     }
 
     fn is_stalled(&self) -> bool {
-        self.outbox.remaining() >= UNSENT_BYTES
+        self.output.outbox.remaining() >= UNSENT_BYTES
     }
 
     fn can_parse(&self) -> bool {
@@ -161,8 +221,8 @@ impl Connection {
     }
 
     fn parse(&mut self) {
-        let (mut requests, mut bytes) = (0, 0);
-        while requests < PIPELINE_REQUESTS && bytes < PIPELINE_BYTES && !self.plan.is_closed() {
+        let (mut requests, mut bytes, arrived) = (0, 0, self.input.bytes.len());
+        while requests < PIPELINE_REQUESTS && bytes < PIPELINE_BYTES {
             let Some(parsed) = self.parser.next(&mut self.input.bytes) else {
                 self.input.exhausted = true;
                 break;
@@ -171,49 +231,43 @@ impl Connection {
                 bytes += footprint(request);
             }
             requests += 1;
-            self.plan.add(parsed);
+            if self.plan.add(parsed, &self.client).is_break() {
+                break;
+            }
         }
         self.client.note_requests(requests, self.plan.last_command);
+        if let Some(guest) = &mut self.guest {
+            guest.parsed_bytes += arrived - self.input.bytes.len();
+            let unfinished = if self.input.exhausted { self.input.bytes.len() } else { 0 };
+            if guest.parsed_bytes + unfinished > GUEST_BYTES && !self.plan.is_closed() {
+                self.plan.close_with(Bytes::from_static(GUEST_SENT_TOO_MUCH));
+            }
+        }
     }
 
-    /// Says whether to read, and makes room if so.
-    fn prepare_to_read(&mut self) -> bool {
-        let limit = if self.is_stalled() { STALLED_READ_AHEAD_BYTES } else { READ_AHEAD_BYTES };
-        let input = &mut self.input;
-        if self.plan.is_closed() {
-            // The client may not read its last replies until it has finished sending.
-            input.bytes.clear();
+    fn read_ahead(&self) -> usize {
+        if self.guest.is_some() {
+            GUEST_BYTES
+        } else if self.is_stalled() || self.plan.is_blocked() {
+            STALLED_READ_AHEAD_BYTES
+        } else {
+            READ_AHEAD_BYTES
         }
-        if input.ended || (!input.exhausted && input.bytes.len() >= limit) {
-            return false;
-        }
-        input.make_room();
-        true
     }
 }
 
-impl Input {
-    fn make_room(&mut self) {
-        let len = self.bytes.len();
-        if self.grown && len == 0 {
-            (self.bytes, self.grown) = (BytesMut::new(), false);
-        }
-        if self.bytes.capacity() - len < READ_BYTES / 8 {
-            // Doubling keeps the copying linear for a long argument.
-            self.bytes.reserve(len.max(READ_BYTES));
-            self.grown |= len > READ_BYTES;
-        }
+impl Output {
+    fn is_sent(&self) -> bool {
+        !self.unflushed && !self.outbox.has_remaining()
     }
 
-    /// Takes what a full buffer left in the socket, so that its size does not split a pipeline.
-    fn top_up(&mut self, reader: &ReadHalf<'_>) -> io::Result<()> {
-        while self.bytes.len() == self.bytes.capacity() && self.bytes.len() < READ_AHEAD_BYTES {
-            self.make_room();
-            if let Err(error) = reader.try_read_buf(&mut self.bytes)
-                && error.kind() != io::ErrorKind::WouldBlock
-            {
-                return Err(error);
-            }
+    /// Sends some of what is waiting.
+    async fn send(&mut self, writer: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+        self.unflushed = true;
+        writer.write_buf(&mut self.outbox).await?;
+        if !self.outbox.has_remaining() {
+            writer.flush().await?;
+            self.unflushed = false;
         }
         Ok(())
     }
@@ -223,6 +277,14 @@ impl Input {
 async fn landing(flight: &mut Option<Flight>) -> io::Result<Settled> {
     match flight {
         Some(flight) => (&mut flight.settled).await.map_err(io::Error::other),
+        None => std::future::pending().await,
+    }
+}
+
+/// Waits until a guest's time is up, or for ever if the client is none.
+async fn expiry(guest: Option<&Guest>) {
+    match guest {
+        Some(guest) => sleep_until(guest.deadline).await,
         None => std::future::pending().await,
     }
 }

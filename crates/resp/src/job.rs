@@ -1,15 +1,24 @@
 //! The transactions that a connection sends to the engine.
 
 use bytes::Bytes;
-use tacit_db::{Error, Result, Role, Txn, Watch};
+use tacit_db::{Error, MAX_TRANSACTION_BYTES, Result, Role, Txn, Watch};
 
 use crate::access::Caller;
-use crate::commands::{Context, DataHandler, Spec};
+use crate::blocking::Attempt;
+use crate::commands::{self, Context, DataHandler, Spec};
 use crate::parser::Request;
 use crate::reply::{Failure, Reply};
 use crate::server::Shared;
 
-/// A data command whose arity and key lengths have been checked.
+/// Where and for whom a job runs.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope<'a> {
+    pub server: &'a Shared,
+    pub caller: &'a Caller,
+}
+
+/// A data command whose arity, key lengths and rights have been checked.
+#[derive(Clone)]
 pub(crate) struct Call {
     pub spec: &'static Spec,
     pub handler: DataHandler,
@@ -18,12 +27,15 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    fn charge(&self, txn: &mut Txn<'_>) -> Result<()> {
-        self.spec.keys.of(&self.request).try_for_each(|key| txn.charge(key))
+    pub fn keys(&self) -> impl Iterator<Item = &Bytes> {
+        self.spec.keys.of(&self.request)
     }
 
-    fn run(&self, txn: &mut Txn<'_>, server: &Shared) -> Result<Reply> {
-        let caller = &Caller::default();
+    pub fn charge(&self, txn: &mut Txn<'_>) -> Result<()> {
+        self.keys().try_for_each(|key| txn.charge(key))
+    }
+
+    pub fn run(&self, txn: &mut Txn<'_>, Scope { server, caller }: Scope<'_>) -> Result<Reply> {
         let mut cx = Context { txn, name: self.spec.name, server, caller, seed: self.seed };
         match (self.handler)(&mut cx, &self.request) {
             Ok(reply) => Ok(reply),
@@ -51,9 +63,10 @@ pub(crate) enum Task {
         watch: Option<Watch>,
     },
     Watch {
-        keys: Vec<Bytes>,
+        request: Request,
         watch: Watch,
     },
+    Attempt(Box<Attempt>),
 }
 
 impl Job {
@@ -61,25 +74,41 @@ impl Job {
         Job { role, task }
     }
 
-    pub fn run(&self, txn: &mut Txn<'_>, server: &Shared) -> Result<Reply> {
-        match &self.task {
+    /// The requests that it carries out.
+    pub fn requests(&self) -> impl Iterator<Item = (&'static Spec, &[Bytes])> {
+        let (calls, watch) = match &self.task {
+            Task::Boundary => (&[][..], None),
+            Task::Single(call) => (std::slice::from_ref(call), None),
+            Task::Attempt(attempt) => (std::slice::from_ref(&attempt.call), None),
+            Task::Exec { calls, .. } => (&calls[..], None),
+            Task::Watch { request, .. } => {
+                (&[][..], commands::resolve(request).ok().map(|spec| (spec, &request[..])))
+            }
+        };
+        calls.iter().map(|call| (call.spec, &call.request[..])).chain(watch)
+    }
+
+    pub fn run(&mut self, txn: &mut Txn<'_>, scope: Scope<'_>) -> Result<Reply> {
+        match &mut self.task {
             Task::Boundary => Ok(Reply::OK),
             Task::Single(call) => {
                 call.charge(txn)?;
-                call.run(txn, server)
+                call.run(txn, scope)
             }
             Task::Exec { calls, watch } => {
                 calls.iter().try_for_each(|call| call.charge(txn))?;
                 if watch.as_ref().is_some_and(|watch| !txn.relies_on(watch)) {
                     return Ok(Reply::NullArray);
                 }
-                gather(calls.iter().map(|call| call.run(txn, server)))
+                gather(calls.iter().map(|call| call.run(txn, scope)))
             }
-            Task::Watch { keys, watch } => {
+            Task::Watch { request, watch } => {
+                let keys = &request[1..];
                 keys.iter().try_for_each(|key| txn.charge(key))?;
                 keys.iter().try_for_each(|key| txn.watch(key, watch))?;
                 Ok(Reply::OK)
             }
+            Task::Attempt(attempt) => attempt.run(txn, scope),
         }
     }
 
@@ -95,13 +124,33 @@ impl Job {
 /// dry run names every read.
 pub(crate) fn gather(results: impl Iterator<Item = Result<Reply>>) -> Result<Reply> {
     let mut replies = Vec::with_capacity(results.size_hint().0);
-    let mut pending = false;
+    let (mut pending, mut bytes) = (false, 0);
     for result in results {
         match result {
-            Ok(reply) => replies.push(reply),
+            Ok(reply) => {
+                // The engine counts values, but not what comes from the directory or a script.
+                bytes += weight(&reply);
+                if bytes > MAX_TRANSACTION_BYTES {
+                    return Err(Error::TransactionTooLarge);
+                }
+                replies.push(reply);
+            }
             Err(Error::Pending) => pending = true,
             Err(error) => return Err(error),
         }
     }
     if pending { Err(Error::Pending) } else { Ok(Reply::Array(replies)) }
+}
+
+/// About the memory that a reply keeps, beyond its own size.
+pub(crate) fn weight(reply: &Reply) -> usize {
+    let element = |reply| size_of::<Reply>() + weight(reply);
+    match reply {
+        Reply::Bulk(bytes) | Reply::Line(bytes) | Reply::Error(bytes) => bytes.len(),
+        Reply::Array(items) | Reply::Set(items) => items.iter().map(element).sum(),
+        Reply::Map(pairs) | Reply::Pairs(pairs) => {
+            pairs.iter().map(|(name, value)| element(name) + element(value)).sum()
+        }
+        _ => 0,
+    }
 }

@@ -7,16 +7,19 @@
 //! 3. `job` runs it as a transaction on the engine's thread, if it touches data.
 //! 4. `outbox` encodes its reply.
 //!
-//! `connection` drives these for one socket, and `server` accepts the sockets.
+//! `connection` drives these for one socket, and `server` accepts the sockets. `access` says who
+//! may do what, and `blocking` holds the commands that wait for a key.
 
 mod access;
 mod batch;
+mod blocking;
 mod clients;
 mod commands;
 mod connection;
 mod cursors;
 mod glob;
 mod inline;
+mod input;
 mod job;
 mod number;
 mod outbox;
@@ -25,4 +28,7 @@ mod plan;
 mod reply;
 mod server;
 
+pub use access::audit::AuditLog;
+pub use access::config::Config;
+pub use access::password::{MAX_PASSWORD_BYTES, hash_password};
 pub use server::Server;

@@ -1,10 +1,11 @@
 //! The listener, and what its connections share.
 
-use std::io::{self, ErrorKind};
+use std::fmt;
+use std::io::{self, ErrorKind, Write};
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -13,6 +14,8 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::access::config::Config;
+use crate::blocking::Lines;
 use crate::clients::{Client, Clients};
 use crate::commands::scripts::Scripts;
 use crate::connection;
@@ -26,6 +29,8 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 pub(crate) struct Shared {
     pub db: Db,
     pub address: SocketAddr,
+    pub config: Config,
+    pub lines: Arc<Lines>,
     pub started: Instant,
     pub clients: Clients,
     pub requests: AtomicU64,
@@ -34,35 +39,35 @@ pub(crate) struct Shared {
 }
 
 /// A port on which Redis clients can connect.
-#[derive(Debug)]
 pub struct Server {
     listener: TcpListener,
+    config: Config,
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("listener", &self.listener).finish_non_exhaustive()
+    }
 }
 
 impl Server {
+    /// Listens on a loopback `address`, for any client: [`Server::bind_with`] the default config.
+    pub fn bind(address: &str) -> io::Result<Server> {
+        Server::bind_with(address, Config::default())
+    }
+
     /// Listens on `address`, such as `127.0.0.1:6379`; port 0 picks a free one. It needs no runtime.
     ///
     /// # Errors
     ///
-    /// Clients are not authenticated, so any address but a loopback one is refused. So is a port
-    /// in use. The message names the address and the cause.
-    pub fn bind(address: &str) -> io::Result<Server> {
+    /// Unless `config` has users, any address but a loopback one is refused. So is a port in use.
+    /// The message names the address and the cause.
+    pub fn bind_with(address: &str, config: Config) -> io::Result<Server> {
         let refuse = |kind: ErrorKind, cause: &str| {
             io::Error::new(kind, format!("cannot listen on {address}: {cause}"))
         };
-        let mut candidates: Vec<SocketAddr> = address
-            .to_socket_addrs()
-            .map_err(|e| refuse(e.kind(), &format!("{e}; use a form such as 127.0.0.1:6379")))?
-            .collect();
-        // `localhost` may also name ::1, but clients default to 127.0.0.1.
-        candidates.sort_by_key(SocketAddr::is_ipv6);
-        let Some(chosen) = candidates.first().filter(|chosen| chosen.ip().is_loopback()) else {
-            return Err(refuse(
-                ErrorKind::InvalidInput,
-                "clients are not authenticated, so only a loopback address such as 127.0.0.1 is \
-                 allowed",
-            ));
-        };
+        let chosen = choose(address, config.users.is_some())
+            .map_err(|cause| refuse(ErrorKind::InvalidInput, &cause))?;
         let listener = TcpListener::bind(chosen).map_err(|error| match error.kind() {
             kind @ ErrorKind::AddrInUse => {
                 let port = chosen.port();
@@ -71,7 +76,7 @@ impl Server {
             kind => refuse(kind, &error.to_string()),
         })?;
         listener.set_nonblocking(true)?;
-        Ok(Server { listener })
+        Ok(Server { listener, config })
     }
 
     /// The address that was bound.
@@ -85,6 +90,8 @@ impl Server {
         let shared = Arc::new(Shared {
             db,
             address: self.local_addr()?,
+            config: self.config,
+            lines: Arc::default(),
             started: Instant::now(),
             clients: Clients::default(),
             requests: AtomicU64::new(0),
@@ -103,6 +110,11 @@ impl Server {
                 accepted = listener.accept() => match accepted {
                     Ok((stream, peer)) => {
                         failing = false;
+                        while connections.try_join_next().is_some() {}
+                        if connections.len() >= shared.config.max_clients {
+                            turn_away(stream, &shared);
+                            continue;
+                        }
                         let client = Client::new(shared.clone(), peer);
                         connections.spawn(connection::serve(stream, client, stopped.clone()));
                     }
@@ -123,5 +135,43 @@ impl Server {
             connections.shutdown().await;
         }
         Ok(())
+    }
+}
+
+fn choose(address: &str, has_users: bool) -> Result<SocketAddr, String> {
+    let advice = "use a form such as 127.0.0.1:6379";
+    let candidates = address.to_socket_addrs().map_err(|error| format!("{error}; {advice}"))?;
+    // `localhost` may also name ::1, but clients default to 127.0.0.1.
+    let chosen = candidates.min_by_key(SocketAddr::is_ipv6).ok_or(advice)?;
+    if !has_users && !chosen.ip().is_loopback() {
+        return Err(
+            "with no authentication only a loopback address such as 127.0.0.1 is allowed. \
+                    Add users to a config file to serve others"
+                .to_owned(),
+        );
+    }
+    Ok(chosen)
+}
+
+/// Closes a connection that is one too many, at no more cost than one write.
+fn turn_away(stream: tokio::net::TcpStream, shared: &Shared) {
+    shared.clients.rejected.fetch_add(1, Ordering::Relaxed);
+    if !shared.config.has_tls() {
+        let refusal = b"-ERR max number of clients reached\r\n";
+        stream.into_std().and_then(|mut stream| stream.write_all(refusal)).ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_other_than_loopback_needs_users() {
+        for address in ["0.0.0.0:1", "[::]:1"] {
+            assert!(choose(address, false).is_err_and(|cause| cause.contains("authentication")));
+            assert_eq!(choose(address, true), Ok(address.parse().unwrap()));
+        }
+        assert!(choose("[::1]:1", false).is_ok());
     }
 }

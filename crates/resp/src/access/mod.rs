@@ -1,22 +1,119 @@
-//! Who a client is, and what it may do.
+//! Who a client is, what it may do, and the record of what it did.
+
+pub(crate) mod audit;
+pub(crate) mod config;
+pub(crate) mod login;
+pub(crate) mod password;
+mod trail;
+mod users;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
+use self::config::Config;
+use self::trail::Trail;
+use self::users::User;
 use crate::commands::Spec;
-use crate::reply::Outcome;
+use crate::reply::{Failure, Outcome};
 
-/// On whose behalf a command runs.
+/// The user of a server that has none, and of an AUTH that names none.
+pub(crate) const DEFAULT_USER: &str = "default";
+
+/// On whose behalf a command runs. The default may do anything, and is not audited.
 #[derive(Clone, Default)]
-pub(crate) struct Caller {}
+pub(crate) struct Caller {
+    standing: Standing,
+    trail: Option<Arc<Trail>>,
+}
+
+#[derive(Clone, Default)]
+enum Standing {
+    /// The server has no users.
+    #[default]
+    Anyone,
+    /// It has, and this client has not shown that it is one.
+    Guest,
+    User(Arc<User>),
+}
 
 impl Caller {
+    /// The caller of a new connection.
+    pub fn new(config: &Config, client: u64, peer: SocketAddr) -> Caller {
+        Caller {
+            standing: if config.users.is_some() { Standing::Guest } else { Standing::Anyone },
+            trail: config.audit.clone().map(|log| Arc::new(Trail::new(log, client, peer))),
+        }
+    }
+
+    /// The user's name, or `None` for a guest.
+    pub fn name(&self) -> Option<&str> {
+        match &self.standing {
+            Standing::Anyone => Some(DEFAULT_USER),
+            Standing::Guest => None,
+            Standing::User(user) => Some(&user.name),
+        }
+    }
+
+    pub fn is_guest(&self) -> bool {
+        matches!(self.standing, Standing::Guest)
+    }
+
+    /// Whether the caller may learn about every key, and so about the work of other users.
+    pub fn sees_everything(&self) -> bool {
+        match &self.standing {
+            Standing::Anyone => true,
+            Standing::Guest => false,
+            Standing::User(user) => user.patterns.is_none(),
+        }
+    }
+
+    /// Checks a client's own request against the user's rights, and records a refusal.
+    pub fn screen(&self, spec: &Spec, request: &[Bytes]) -> Outcome<()> {
+        self.check(spec, request).inspect_err(|_| {
+            if let Some(trail) = &self.trail {
+                trail.refusal(self.name(), spec, request);
+            }
+        })
+    }
+
     /// Checks a command that a script calls against the user's rights.
-    pub fn admit(&self, _spec: &Spec, _request: &[Bytes]) -> Outcome<()> {
-        Ok(())
+    pub fn admit(&self, spec: &Spec, request: &[Bytes]) -> Outcome<()> {
+        let verdict = self.check(spec, request);
+        if let Some(trail) = &self.trail {
+            trail.script_call(self.name(), spec, request, verdict.is_err())?;
+        }
+        verdict
     }
 
     /// Whether a listing may show `key`. Call it only for keys that the reply would hold.
-    pub fn may_list(&self, _key: &[u8]) -> bool {
-        true
+    pub fn may_list(&self, key: &[u8]) -> bool {
+        match &self.standing {
+            Standing::Anyone => true,
+            Standing::Guest => false,
+            Standing::User(user) => user.may_touch(key),
+        }
+    }
+
+    fn check(&self, spec: &Spec, request: &[Bytes]) -> Outcome<()> {
+        match &self.standing {
+            Standing::Anyone => Ok(()),
+            Standing::Guest if spec.has_flag("no_auth") => Ok(()),
+            Standing::Guest => Err(Failure::new("NOAUTH Authentication required.")),
+            Standing::User(user) => user.check(spec, request),
+        }
+    }
+
+    /// Writes requests that are about to go to the engine to the audit log, if there is one.
+    pub fn record<'a>(&self, requests: impl Iterator<Item = (&'static Spec, &'a [Bytes])>) {
+        if let Some(trail) = &self.trail {
+            trail.pipeline(self.name(), requests);
+        }
+    }
+
+    /// Makes what was recorded durable. If this fails, none of it may take effect or be answered.
+    pub fn confirm_record(&self) -> tacit_db::Result<()> {
+        self.trail.as_ref().map_or(Ok(()), |trail| trail.confirm())
     }
 }

@@ -57,6 +57,10 @@ pub fn info(client: &mut Client, _: &[Bytes]) -> Outcome {
 pub fn list(client: &mut Client, args: &[Bytes]) -> Outcome {
     let profiles = client.server.clients.profiles.lock();
     let mut listed: Vec<u64> = profiles.keys().copied().collect();
+    let caller = client.caller();
+    if !caller.sees_everything() {
+        listed.retain(|id| caller.name() == Some(&profiles[id].lock().user));
+    }
     match &args[2..] {
         [] => {}
         [option, kind] if is(option, "type") => {
@@ -79,11 +83,11 @@ pub fn list(client: &mut Client, args: &[Bytes]) -> Outcome {
 
 /// One line of CLIENT LIST. Client libraries expect the constant fields to be there.
 fn describe(asker: &Client, id: u64, profile: &Profile) -> String {
-    let Profile { peer, name, library, library_version, last_command, .. } = profile;
+    let Profile { peer, user, name, library, library_version, last_command, .. } = profile;
     format!(
         "id={id} addr={peer} laddr={} name={name} age={} idle={} flags=N db=0 sub=0 psub=0 ssub=0 \
          multi=-1 qbuf=0 qbuf-free=0 argv-mem=0 multi-mem=0 obl=0 oll=0 omem=0 tot-mem=0 \
-         cmd={last_command} user=default resp={} lib-name={library} lib-ver={library_version}\n",
+         cmd={last_command} user={user} resp={} lib-name={library} lib-ver={library_version}\n",
         asker.server.address,
         profile.connected.elapsed().as_secs(),
         profile.active.elapsed().as_secs(),

@@ -11,6 +11,9 @@ use crate::glob::Glob;
 use crate::reply::{Outcome, Reply};
 use crate::server::Shared;
 
+/// The sections that show what all users together store and do.
+const SHARED_USE: [&str; 5] = ["Clients", "Memory", "Stats", "Tacit", "Keyspace"];
+
 type Fields = Vec<(&'static str, String)>;
 
 macro_rules! fields {
@@ -22,7 +25,8 @@ pub fn info(client: &mut Client, args: &[Bytes]) -> Outcome {
     let all = args.len() == 1 || asked("all") || asked("default") || asked("everything");
     let mut texts = Vec::new();
     for (title, fields) in sections(&client.server) {
-        if all || asked(title) {
+        let is_allowed = client.caller().sees_everything() || !SHARED_USE.contains(&title);
+        if is_allowed && (all || asked(title)) {
             let lines = fields.iter().map(|(name, value)| format!("{name}:{value}\r\n"));
             texts.push(format!("# {title}\r\n{}", lines.collect::<String>()));
         }
@@ -49,7 +53,8 @@ fn sections(server: &Shared) -> [(&'static str, Fields); 9] {
         }),
         ("Clients", fields! {
             "connected_clients": server.clients.profiles.lock().len(),
-            "blocked_clients": 0,
+            "maxclients": server.config.max_clients,
+            "blocked_clients": server.lines.waiting(),
         }),
         ("Memory", fields! {
             "used_memory": stats.used_bytes,
@@ -60,6 +65,7 @@ fn sections(server: &Shared) -> [(&'static str, Fields); 9] {
         ("Stats", fields! {
             "total_connections_received": server.clients.accepted.load(Ordering::Relaxed),
             "total_commands_processed": server.requests.load(Ordering::Relaxed),
+            "rejected_connections": server.clients.rejected.load(Ordering::Relaxed),
         }),
         ("Replication", fields! { "role": "master", "connected_slaves": 0 }),
         ("Cluster", fields! { "cluster_enabled": 0 }),
@@ -92,6 +98,7 @@ pub fn config_get(client: &mut Client, args: &[Bytes]) -> Outcome {
         "bind": server.address.ip(),
         "cluster-enabled": "no",
         "databases": 1,
+        "maxclients": server.config.max_clients,
         "maxmemory": server.db.info().capacity,
         "maxmemory-policy": "noeviction",
         "notify-keyspace-events": "",

@@ -119,7 +119,7 @@ pub fn list(_: &mut Client, args: &[Bytes]) -> Outcome {
 pub fn getkeys(_: &mut Client, args: &[Bytes]) -> Outcome {
     let request = &args[2..];
     let spec = resolve(request).map_err(|_| Failure::new("ERR Invalid command specified"))?;
-    if spec.keys.first == 0 && spec.keys.count_at == 0 {
+    if !spec.keys.exist() {
         return Err(Failure::new("ERR The command has no key arguments"));
     }
     if !spec.accepts(request.len()) {

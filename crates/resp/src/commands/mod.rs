@@ -103,6 +103,11 @@ pub(crate) struct Keys {
 }
 
 impl Keys {
+    /// Whether the command has a place for keys.
+    pub fn exist(self) -> bool {
+        self.first > 0 || self.count_at > 0
+    }
+
     pub fn of(self, request: &[Bytes]) -> impl Iterator<Item = &Bytes> {
         let distance = usize::from(self.last.unsigned_abs());
         let end = match self.last {
@@ -126,6 +131,13 @@ struct Entry {
     spec: &'static Spec,
     group: &'static str,
     subcommands: Vec<&'static Spec>,
+    blocks: bool,
+}
+
+/// A row, with the flag that every request needs and must not search for.
+pub(crate) struct Command {
+    pub spec: &'static Spec,
+    pub blocks: bool,
 }
 
 /// Every row, with its group, in the table's order.
@@ -137,7 +149,10 @@ static INDEX: LazyLock<HashMap<&[u8], Entry>> = LazyLock::new(|| {
     let entry = |(group, spec): (&'static str, &'static Spec)| {
         let is_child = |row: &&Spec| row.name.split_once('|').is_some_and(|n| n.0 == spec.name);
         let subcommands = rows().map(|(_, row)| row).filter(is_child).collect();
-        (spec.name.as_bytes(), Entry { spec, group, subcommands })
+        (
+            spec.name.as_bytes(),
+            Entry { spec, group, subcommands, blocks: spec.has_flag("blocking") },
+        )
     };
     rows().map(entry).collect()
 });
@@ -153,11 +168,17 @@ fn find(name: &[u8]) -> Option<&'static Entry> {
 
 /// The row that a request, which is not empty, calls.
 pub(crate) fn resolve(request: &[Bytes]) -> Outcome<&'static Spec> {
+    look_up(request).map(|command| command.spec)
+}
+
+pub(crate) fn look_up(request: &[Bytes]) -> Outcome<Command> {
     let entry = find(&request[0]).filter(|_| !request[0].contains(&b'|'));
-    let Entry { spec, subcommands, .. } = entry.ok_or_else(|| unknown(request))?;
-    let Some(child) = request.get(1).filter(|_| !subcommands.is_empty()) else { return Ok(spec) };
+    let &Entry { spec, ref subcommands, blocks, .. } = entry.ok_or_else(|| unknown(request))?;
+    let Some(child) = request.get(1).filter(|_| !subcommands.is_empty()) else {
+        return Ok(Command { spec, blocks });
+    };
     let found = subcommands.iter().find(|row| is(child, &row.name[spec.name.len() + 1..]));
-    found.copied().ok_or_else(|| {
+    found.map(|&spec| Command { spec, blocks }).ok_or_else(|| {
         let advice = format!("'. Try {} HELP.", spec.name.to_uppercase());
         Failure::quoting("ERR unknown subcommand '", child, &advice)
     })

@@ -3,22 +3,28 @@
 //! MULTI, BEGIN and their relatives act as soon as they arrive, because they decide what becomes of the
 //! requests behind them. A local command runs only when its reply is due, so HELLO changes the
 //! protocol at its own place and INFO sees the writes before it, yet neither splits a pipeline.
+//! A change of user does split it, so all the jobs of a plan have one caller.
 
 mod interactive;
 mod multi;
+mod pause;
 
 use std::collections::VecDeque;
 use std::mem::take;
+use std::ops::ControlFlow;
 
 use bytes::Bytes;
 use tacit_db::{Error, MAX_KEY_BYTES, Watch};
 
 use self::interactive::Interactive;
 use self::multi::Queue;
+use self::pause::Pause;
+use crate::access::{Caller, login};
 use crate::batch::Settled;
 use crate::clients::Client;
-use crate::commands::{self, Handler, LocalHandler, Spec, connection};
+use crate::commands::{self, Command, Handler, LocalHandler, Spec, connection};
 use crate::job::{Call, Job, Task};
+use crate::number;
 use crate::outbox::Outbox;
 use crate::parser::{Parsed, Request};
 use crate::reply::{Failure, Outcome, Reply};
@@ -27,6 +33,8 @@ use crate::reply::{Failure, Outcome, Reply};
 pub(crate) enum Step {
     Ready(Reply),
     Local(LocalHandler, Request),
+    /// A local command that is due once its credentials have been checked.
+    Login(LocalHandler, Request),
     /// The next job's reply.
     Job,
     /// A job that no request asked for, whose reply is dropped.
@@ -46,11 +54,18 @@ pub(crate) struct Plan {
     steps: VecDeque<Step>,
     /// Jobs that are not with the engine and have not run.
     jobs: VecDeque<Job>,
+    /// They are new, and not what the engine left of a batch.
+    unrecorded: bool,
     /// Replies of jobs that have ended.
     replies: VecDeque<Reply>,
     queue: Option<Queue>,
     watch: Option<Watch>,
     interactive: Interactive,
+    pause: Option<Pause>,
+    /// Whom the last login found, if its credentials were right.
+    verified: Option<Caller>,
+    /// The request being added is the last of its pipeline.
+    ends_pipeline: bool,
     closed: bool,
     pub last_command: Option<&'static str>,
 }
@@ -70,42 +85,63 @@ impl Plan {
         self.closed = true;
     }
 
-    pub fn take_jobs(&mut self) -> VecDeque<Job> {
+    /// Closes the connection, with `error` as its last reply.
+    pub fn close_with(&mut self, error: Bytes) {
+        self.close();
+        self.steps.push_back(Step::Ready(Reply::Error(error)));
+    }
+
+    /// Hands over the jobs to submit, and records them unless they have been submitted before.
+    pub fn take_jobs(&mut self, caller: &Caller) -> VecDeque<Job> {
+        if take(&mut self.unrecorded) {
+            caller.record(self.jobs.iter().flat_map(Job::requests));
+        }
         take(&mut self.jobs)
     }
 
     pub fn settle(&mut self, settled: Settled) {
         self.jobs = settled.unpack(|job, result| {
-            let reply = self.interactive.settle(job.role, result).unwrap_or_else(|error| {
-                job.fail();
-                error.into()
-            });
-            self.replies.push_back(reply);
-        });
-    }
-
-    pub fn add(&mut self, parsed: Parsed) {
-        let step = match parsed {
-            // A web page can make a browser send HTTP to this port, with commands in the body.
-            Parsed::Request(request) if is_http(&request[0]) => return self.close(),
-            Parsed::Request(request) => self.admit(request),
-            Parsed::Oversized(text) => Err(Failure::new(text)),
-            Parsed::Malformed(text) => {
-                self.close();
-                Err(Failure::Command(text))
+            let result = self.interactive.settle(job.role, result).inspect_err(|_| job.fail());
+            let result = match job.task {
+                Task::Attempt(attempt) => self.settle_attempt(*attempt, result),
+                _ => Some(result),
+            };
+            if let Some(result) = result {
+                self.replies.push_back(result.unwrap_or_else(Reply::from));
             }
-        };
-        let step = step.unwrap_or_else(|failure| {
-            self.queue.iter_mut().for_each(Queue::refuse);
-            Step::Ready(failure.into())
         });
-        self.steps.push_back(step);
     }
 
-    fn admit(&mut self, request: Request) -> Outcome<Step> {
-        let spec = commands::resolve(&request)?;
+    /// Takes a request. After a `Break`, the next must wait until the plan is idle.
+    pub fn add(&mut self, parsed: Parsed, client: &Client) -> ControlFlow<()> {
+        match parsed {
+            // A web page can make a browser send HTTP to this port, with commands in the body.
+            Parsed::Request(request) if is_http(&request[0]) => self.close(),
+            Parsed::Request(request) => {
+                let step = self.admit(request, client).unwrap_or_else(|why| self.refuse(why));
+                self.steps.push_back(step);
+            }
+            Parsed::Oversized(text) => {
+                let step = self.refuse(Failure::new(text));
+                self.steps.push_back(step);
+            }
+            Parsed::Malformed(text) => self.close_with(text),
+        }
+        if take(&mut self.ends_pipeline) || self.closed {
+            return ControlFlow::Break(());
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn refuse(&mut self, failure: Failure) -> Step {
+        self.queue.iter_mut().for_each(Queue::refuse);
+        Step::Ready(failure.into())
+    }
+
+    fn admit(&mut self, request: Request, client: &Client) -> Outcome<Step> {
+        let Command { spec, blocks } = commands::look_up(&request)?;
         self.last_command = Some(spec.name);
-        if let Err(failure) = self.check(spec, &request) {
+        if let Err(failure) = self.check(spec, &request, client.caller()) {
             return match (spec.name, failure) {
                 ("exec", Failure::Command(cause)) => Ok(self.abort_exec(&cause)),
                 (_, failure) => Err(failure),
@@ -113,25 +149,44 @@ impl Plan {
         }
         match spec.handler {
             Handler::Control(handler) => handler(self, request),
-            Handler::Local(handler) => self.local(handler, request),
+            Handler::Local(handler) => match connection::credentials(spec, &request) {
+                Some(offer) if let Some(users) = &client.server.config.users => {
+                    self.log_in(|| login::start(users, client.caller(), offer), handler, request)
+                }
+                _ => self.local(handler, request),
+            },
             Handler::Data(handler) => {
-                self.data(Call { spec, handler, request, seed: rand::random() })
+                let call = Call { spec, handler, request, seed: rand::random() };
+                // Inside a transaction nothing blocks, and the handler refuses a bad time-out.
+                if blocks
+                    && !self.is_in_transaction()
+                    && let Some(Ok(limit)) = call.request.last().map(|word| number::timeout(word))
+                {
+                    return Ok(self.block(call, limit, client));
+                }
+                self.data(call)
             }
             Handler::Container => Err(Failure::arity(spec.name)),
         }
     }
 
-    fn check(&mut self, spec: &Spec, request: &[Bytes]) -> Outcome<()> {
+    fn check(&mut self, spec: &Spec, request: &[Bytes], caller: &Caller) -> Outcome<()> {
         if !spec.accepts(request.len()) {
             return Err(Failure::arity(spec.name));
         }
-        if spec.keys.of(request).any(|key| key.len() > MAX_KEY_BYTES) {
-            if spec.name == "watch" {
-                self.watch.get_or_insert_default().spoil();
-            }
-            return Err(Error::KeyTooLong.into());
+        let verdict = if spec.keys.of(request).any(|key| key.len() > MAX_KEY_BYTES) {
+            Err(Error::KeyTooLong.into())
+        } else {
+            caller.screen(spec, request)
+        };
+        if verdict.is_err() && spec.name == "watch" && !caller.is_guest() {
+            self.watch.get_or_insert_default().spoil();
         }
-        Ok(())
+        verdict
+    }
+
+    fn is_in_transaction(&self) -> bool {
+        self.queue.is_some() || self.interactive.is_open()
     }
 
     fn local(&mut self, handler: LocalHandler, request: Request) -> Outcome<Step> {
@@ -156,11 +211,13 @@ impl Plan {
 
     fn push(&mut self, task: Task) {
         self.jobs.push_back(Job::new(self.interactive.next_role(), task));
+        self.unrecorded = true;
     }
 
     pub fn reset(&mut self, request: Request) -> Outcome<Step> {
         (self.queue, self.watch) = (None, None);
         self.abandon_transaction();
+        self.ends_pipeline = true;
         Ok(Step::Local(connection::reset, request))
     }
 
@@ -171,11 +228,22 @@ impl Plan {
 
     /// Takes the next step towards a reply, unless it waits for the engine or there is none.
     pub fn answer_next(&mut self, client: &mut Client, outbox: &mut Outbox) -> bool {
-        let is_due = |step: &mut Step| !self.replies.is_empty() || !step.takes_reply();
+        let is_due = |step: &mut Step| match step {
+            Step::Job | Step::Unanswered | Step::Commit | Step::Exec(_) => !self.replies.is_empty(),
+            Step::Login(..) => self.pause.is_none(),
+            _ => true,
+        };
         let Some(step) = self.steps.pop_front_if(is_due) else { return false };
         let reply = match step {
             Step::Ready(reply) => reply,
             Step::Local(handler, request) => handler(client, &request).unwrap_or_else(Reply::from),
+            Step::Login(handler, request) => match self.verified.take() {
+                Some(caller) => {
+                    client.set_caller(caller);
+                    handler(client, &request).unwrap_or_else(Reply::from)
+                }
+                None => connection::WRONG_PASSWORD.into(),
+            },
             Step::Job => self.next_reply(),
             Step::Unanswered => {
                 self.next_reply();
@@ -206,12 +274,6 @@ impl Plan {
         steps.into_iter().rev().for_each(|step| self.steps.push_front(step));
         replies.into_iter().rev().for_each(|reply| self.replies.push_front(reply));
         true
-    }
-}
-
-impl Step {
-    fn takes_reply(&self) -> bool {
-        matches!(self, Step::Job | Step::Unanswered | Step::Commit | Step::Exec(_))
     }
 }
 

@@ -65,7 +65,7 @@ impl Plan {
             return Ok(error("ERR WATCH inside BEGIN is not allowed"));
         }
         let watch = self.watch.get_or_insert_default().clone();
-        self.push(Task::Watch { keys: request.into_iter().skip(1).collect(), watch });
+        self.push(Task::Watch { request, watch });
         Ok(Step::Job)
     }
 

@@ -3,10 +3,11 @@
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
 
+use tacit_db::Settings;
 use tacit_harness::{Client, eventually};
-use tacit_resp::Server;
+use tacit_resp::{Config, Server};
 
-use crate::{Fixture, MIB, read, run};
+use crate::{Fixture, MIB, await_info, read, run, small};
 
 /// Sends `request`, closes the sending side, and returns all that comes back.
 fn exchange(server: &Fixture, request: &[u8]) -> String {
@@ -115,4 +116,60 @@ fn a_shutdown_delivers_the_reply_in_flight() {
     server.stop();
     assert_eq!(read(&mut client), "+OK");
     assert_eq!(client.read().unwrap_err().kind(), ErrorKind::UnexpectedEof);
+}
+
+#[test]
+fn a_connection_past_the_limit_is_told_so_and_a_freed_place_is_used_again() {
+    let server = Fixture::launch(small(), |_| {
+        let mut config = Config::default();
+        config.max_clients = 2;
+        config
+    });
+    let (first, mut second) = (&mut server.connect(), server.connect());
+    assert_eq!([run(first, "PING"), run(&mut second, "PING")], ["+PONG"; 2]);
+    assert_eq!(read(&mut server.connect()), "-ERR max number of clients reached");
+    assert_eq!(first.info().number("rejected_connections"), 1);
+    drop(second);
+    await_info(first, "connected_clients", 1);
+    eventually("a free place", || {
+        let mut client = server.connect();
+        client.try_send_raw(b"PING\r\n").ok()?;
+        (client.read().ok()? == b"+PONG\r\n").then_some(())
+    });
+}
+
+/// Pipelines `command` and an INCR `count` times and reads nothing. Checks that the server stops
+/// before it has made `most` replies, serves others meanwhile, and goes on when they are read.
+fn assert_waits_for_the_reader(server: &Fixture, command: &str, count: u64, most: u64) {
+    let (client, other) = (&mut server.connect(), &mut server.connect());
+    client.send_raw(format!("{command}\r\nINCR n\r\n").repeat(count as usize).as_bytes());
+    // Each look takes an epoch, in which the pipeline would move on if it could.
+    let mut seen = Vec::new();
+    let done: u64 = eventually("the pipeline to stop", || {
+        seen.push(run(other, "INCRBY n 0")[1..].parse().expect("a count"));
+        let last = seen.last_chunk::<50>()?;
+        (last[0] > 0 && last[0] == last[49]).then_some(last[0])
+    });
+    assert!(done < most, "{done} replies were made");
+    for n in 1..=count {
+        assert!(client.read().expect("a reply").len() > MIB);
+        assert_eq!(read(client), format!(":{n}"));
+    }
+}
+
+#[test]
+fn gets_of_a_large_value_wait_for_a_slow_reader() {
+    let settings = Settings { capacity: 16 << 20, block_size: 64 << 10, ..Settings::default() };
+    let server = Fixture::with(settings);
+    server.db.set(b"large", vec![7; MIB]).unwrap();
+    assert_waits_for_the_reader(&server, "GET large", 170, 150);
+}
+
+#[test]
+fn long_replies_that_cost_one_access_wait_for_a_slow_reader() {
+    let server = Fixture::with(Settings { directory: Some(4 << 20), ..small() });
+    let pairs = (0..300).flat_map(|n| [format!("{n:04096}"), String::new()]);
+    let request: Vec<String> = ["MSET".to_owned()].into_iter().chain(pairs).collect();
+    assert_eq!(server.connect().call(&request), b"+OK\r\n");
+    assert_waits_for_the_reader(&server, "KEYS *", 300, 150);
 }

@@ -72,3 +72,13 @@ fn a_full_store_refuses_writes_whole_and_still_reads_and_deletes() {
     assert_eq!(run(client, "DEL 0 1"), ":2");
     assert_eq!(run(client, &format!("SET large {value}")), "+OK");
 }
+
+#[test]
+fn an_exec_whose_reply_would_not_fit_is_refused_whole() {
+    let server = Fixture::start();
+    let client = &mut server.connect();
+    server.db.set(b"large", vec![7; MIB]).unwrap();
+    run(client, &format!("MULTI; SET a 1; {}", ["GET large"; 513].join("; ")));
+    let error = tacit_db::Error::TransactionTooLarge;
+    assert_eq!(run(client, "EXEC; EXISTS a"), format!("-ERR {error}; :0"));
+}

@@ -1,6 +1,7 @@
 //! The server in this process, on a small store in a temporary folder.
 
 mod accesses;
+mod audit;
 mod blocking;
 mod commands;
 mod connections;
@@ -13,13 +14,15 @@ mod rights;
 mod scripts;
 mod sets;
 mod sorted_sets;
+mod tls;
 mod transactions;
 
+use std::path::Path;
 use std::thread::{self, JoinHandle};
 
-use tacit_db::{Db, Home, Settings, Vault};
-use tacit_harness::Client;
-use tacit_resp::Server;
+use tacit_db::{Db, Home, Location, Settings, Vault};
+use tacit_harness::{Client, eventually};
+use tacit_resp::{Config, Server};
 use tempfile::TempDir;
 use tokio::sync::oneshot;
 
@@ -29,21 +32,30 @@ struct Fixture {
     port: u16,
     db: Db,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Fixture {
     fn start() -> Fixture {
-        Fixture::with(Settings { capacity: 8 << 20, ..Settings::default() })
+        Fixture::with(small())
     }
 
     fn with(settings: Settings) -> Fixture {
+        Fixture::launch(settings, |_| Config::default())
+    }
+
+    /// With `text` as its config file.
+    fn configured(text: &str) -> Fixture {
+        Fixture::launch(small(), |folder| config(folder, text))
+    }
+
+    fn launch(settings: Settings, config: impl FnOnce(&Path) -> Config) -> Fixture {
         let folder = TempDir::new().expect("a folder");
         let location = folder.path().join("store").to_string_lossy().parse().expect("a location");
         let vault = Vault::new(location, Home::at(folder.path().join("home"))).expect("a vault");
         vault.init(&settings).expect("a new store");
         let db = vault.open_patiently().expect("an open store");
-        let server = Server::bind("127.0.0.1:0").expect("a port");
+        let server = Server::bind_with("127.0.0.1:0", config(folder.path())).expect("a port");
         let port = server.local_addr().expect("an address").port();
         let (stop, stopped) = oneshot::channel();
         let serving = server.run(db.clone(), async { stopped.await.expect("a signal") });
@@ -51,11 +63,18 @@ impl Fixture {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime.expect("a runtime").block_on(serving).expect("a clean stop");
         });
-        Fixture { port, db, running: Some((stop, thread)), _folder: folder }
+        Fixture { port, db, running: Some((stop, thread)), folder }
     }
 
     fn connect(&self) -> Client {
         Client::connect(self.port)
+    }
+
+    /// A connection of `user`, whose password in these tests is `secret`.
+    fn log_in(&self, user: &str) -> Client {
+        let mut client = self.connect();
+        assert_eq!(run(&mut client, &format!("AUTH {user} secret")), "+OK");
+        client
     }
 
     fn stop(&mut self) {
@@ -71,6 +90,23 @@ impl Drop for Fixture {
         self.stop();
         self.db.close().expect("a clean close");
     }
+}
+
+fn small() -> Settings {
+    Settings { capacity: 8 << 20, ..Settings::default() }
+}
+
+fn config(folder: &Path, text: &str) -> Config {
+    let (path, store) = (folder.join("tacit.toml"), Location::Directory(folder.join("store")));
+    std::fs::write(&path, text).expect("a file");
+    Config::load(&path, &store).expect("a valid config")
+}
+
+/// Waits until a field of INFO has `value`.
+fn await_info(client: &mut Client, field: &str, value: u64) {
+    eventually(&format!("{field}:{value}"), || {
+        (client.info().number(field) == value).then_some(())
+    });
 }
 
 /// The next reply, with a space for each CRLF inside it.

@@ -2,7 +2,7 @@
 
 use super::{NONE, row};
 use crate::commands::Handler::{Container, Data, Local};
-use crate::commands::{Spec, info, introspection, keys};
+use crate::commands::{Spec, connection, info, introspection, keys};
 
 #[rustfmt::skip]
 pub static ROWS: &[Spec] = &[
@@ -13,6 +13,10 @@ pub static ROWS: &[Spec] = &[
     row("config",          -2, NONE, Container,                     "", "Reads settings"),
     row("config|get",      -3, NONE, Local(info::config_get),       "admin noscript loading stale", "Returns the settings that match patterns"),
     row("config|help",      2, NONE, Local(introspection::help),    "loading stale", "Lists the subcommands"),
+    row("acl",             -2, NONE, Container,                     "", "Describes the user")
+        .differs("Users are listed and changed only in the config file."),
+    row("acl|whoami",       2, NONE, Local(connection::whoami),     "noscript loading stale", "Returns the user's name"),
+    row("acl|help",         2, NONE, Local(introspection::help),    "loading stale", "Lists the subcommands"),
     row("command",         -1, NONE, Local(introspection::info),    "loading stale", "Describes all commands"),
     row("command|count",    2, NONE, Local(introspection::count),   "loading stale", "Counts the commands"),
     row("command|info",    -2, NONE, Local(introspection::info),    "loading stale", "Returns the arity, flags and key positions of commands"),

@@ -1,0 +1,135 @@
+//! The audit log's file, which all connections append to.
+
+use std::fs::{File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tacit_db::{Error, Result};
+
+const OWNER_ONLY: u32 = 0o600;
+
+/// A local file that says who touched which key.
+pub struct AuditLog {
+    path: PathBuf,
+    state: Mutex<State>,
+}
+
+/// The number of an append. The default is before the first.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub(super) struct Mark(u64);
+
+struct State {
+    file: Arc<File>,
+    /// The file ends inside a line.
+    torn: bool,
+    written: Mark,
+    synced: Mark,
+    /// A sync failed after this append. Another would report success without writing it.
+    lost: Mark,
+    failing: bool,
+}
+
+impl AuditLog {
+    pub(super) fn open(path: PathBuf) -> io::Result<AuditLog> {
+        let (file, torn) = open_file(&path)?;
+        let [written, synced, lost] = Default::default();
+        let state = State { file, torn, written, synced, lost, failing: false };
+        Ok(AuditLog { path, state: Mutex::new(state) })
+    }
+
+    /// Moves on to the file that now has the log's name, and makes it if there is none.
+    ///
+    /// # Errors
+    ///
+    /// The file cannot be opened. Lines then still go to the old one.
+    pub fn reopen(&self) -> io::Result<()> {
+        let mut state = self.state.lock();
+        let (file, torn) = open_file(&self.path)?;
+        let (result, written) = (state.file.sync_data(), state.written);
+        state.note_sync(written, result);
+        (state.file, state.torn) = (file, torn);
+        Ok(())
+    }
+
+    /// Adds whole lines, which survive the process but are not yet durable.
+    pub(super) fn append(&self, lines: &[u8]) -> Result<Mark> {
+        let mut state = self.state.lock();
+        if let Err(error) = state.write(lines) {
+            state.report(&error);
+            return Err(unwritable());
+        }
+        if std::mem::take(&mut state.failing) {
+            tracing::info!("the audit log can be written again");
+        }
+        state.written.0 += 1;
+        Ok(state.written)
+    }
+
+    /// Makes an append durable. One sync serves every append before it, of any connection.
+    pub(super) fn sync_through(&self, mark: Mark) -> Result<()> {
+        let mut state = self.state.lock();
+        if mark > state.synced {
+            let (file, written) = (state.file.clone(), state.written);
+            let result = parking_lot::MutexGuard::unlocked(&mut state, || file.sync_data());
+            state.note_sync(written, result);
+        }
+        if mark == Mark::default() || mark > state.lost { Ok(()) } else { Err(unwritable()) }
+    }
+}
+
+impl State {
+    fn write(&mut self, mut lines: &[u8]) -> io::Result<()> {
+        let mut file = &*self.file;
+        if self.torn {
+            file.write_all(b"\n")?;
+            self.torn = false;
+        }
+        while !lines.is_empty() {
+            let (done, rest) = lines.split_at(file.write(lines)?);
+            self.torn = *done.last().ok_or(io::ErrorKind::WriteZero)? != b'\n';
+            lines = rest;
+        }
+        Ok(())
+    }
+
+    fn note_sync(&mut self, through: Mark, result: io::Result<()>) {
+        self.synced.0 = self.synced.0.max(through.0);
+        if let Err(error) = result {
+            self.lost = self.written;
+            self.report(&error);
+        }
+    }
+
+    fn report(&mut self, error: &io::Error) {
+        if !std::mem::replace(&mut self.failing, true) {
+            tracing::error!("cannot write the audit log, so commands on data are refused: {error}");
+        }
+    }
+}
+
+/// Also says whether the file ends inside a line.
+fn open_file(path: &Path) -> io::Result<(Arc<File>, bool)> {
+    let file = File::options().read(true).append(true).create(true).mode(OWNER_ONLY).open(path)?;
+    let metadata = file.metadata()?;
+    if !metadata.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    if metadata.permissions().mode() & 0o777 != OWNER_ONLY {
+        file.set_permissions(Permissions::from_mode(OWNER_ONLY))?;
+    }
+    if let Some(folder) = path.parent() {
+        File::open(folder)?.sync_all()?;
+    }
+    let mut last = [b'\n'];
+    if let Some(offset) = metadata.len().checked_sub(1) {
+        file.read_exact_at(&mut last, offset)?;
+    }
+    Ok((Arc::new(file), last != *b"\n"))
+}
+
+fn unwritable() -> Error {
+    Error::Unavailable("the audit log cannot be written".into())
+}

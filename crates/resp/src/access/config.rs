@@ -1,0 +1,219 @@
+//! The config file: TLS, users and the audit log.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, io};
+
+use serde::Deserialize;
+use tacit_db::Location;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::{self, ServerConfig};
+use toml::Spanned;
+
+use super::audit::AuditLog;
+use super::password::Password;
+use super::users::{User, Users};
+use crate::glob::Glob;
+
+/// The longest config file, certificate chain or private key.
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+/// Whom a server lets in, and how. The default has no TLS, no users and no audit log.
+pub struct Config {
+    /// How many connections may be open at once.
+    pub max_clients: usize,
+    /// How long a client has for its TLS handshake, and then again to log in.
+    pub login_limit: Duration,
+    pub(crate) tls: Option<TlsAcceptor>,
+    pub(crate) users: Option<Arc<Users>>,
+    pub(crate) audit: Option<Arc<AuditLog>>,
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        let login_limit = Duration::from_secs(60);
+        Config { max_clients: 10_000, login_limit, tls: None, users: None, audit: None }
+    }
+}
+
+impl Config {
+    /// Reads the TOML file at `path` for a server of `store`, and opens the files that it names.
+    ///
+    /// # Errors
+    ///
+    /// The message is one line that names the file and the line at fault, and holds no password.
+    pub fn load(path: &Path, store: &Location) -> io::Result<Config> {
+        let source = Source { path, text: read_text(path).map_err(io::Error::other)? };
+        let file: File = toml::from_str(&source.text).map_err(|error| {
+            source.fault(error.span().unwrap_or_default(), without_value(error.message()))
+        })?;
+        Ok(Config {
+            tls: file.tls.map(|tls| source.tls(&tls)).transpose()?,
+            users: file.users.map(|users| source.users(users)).transpose()?.map(Arc::new),
+            audit: file.audit.map(|audit| source.audit(&audit, store)).transpose()?.map(Arc::new),
+            ..Config::default()
+        })
+    }
+
+    /// Whether connections are encrypted.
+    pub fn has_tls(&self) -> bool {
+        self.tls.is_some()
+    }
+
+    /// The audit log, for rotating it.
+    pub fn audit_log(&self) -> Option<Arc<AuditLog>> {
+        self.audit.clone()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    tls: Option<TlsTable>,
+    users: Option<BTreeMap<Spanned<String>, UserTable>>,
+    audit: Option<AuditTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `certificate` and `key`")]
+struct TlsTable {
+    certificate: Spanned<PathBuf>,
+    key: Spanned<PathBuf>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as [users.NAME], with a `password`")]
+struct UserTable {
+    password: Spanned<String>,
+    keys: Option<Vec<String>>,
+    #[serde(default)]
+    read_only: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with a `path`")]
+struct AuditTable {
+    path: Spanned<PathBuf>,
+}
+
+struct Source<'a> {
+    path: &'a Path,
+    text: String,
+}
+
+impl Source<'_> {
+    fn fault(&self, place: Range<usize>, cause: impl Display) -> io::Error {
+        let line = 1 + self.text.bytes().take(place.start).filter(|&byte| byte == b'\n').count();
+        io::Error::other(format!("{}, line {line}: {cause}", self.path.display()))
+    }
+
+    fn resolve(&self, path: &Spanned<PathBuf>) -> io::Result<PathBuf> {
+        std::path::absolute(self.path.parent().unwrap_or(self.path).join(path.get_ref()))
+    }
+
+    /// Reads the PEM file at `path`, which must hold `what`.
+    fn pem<T>(
+        &self,
+        path: &Spanned<PathBuf>,
+        what: &str,
+        parse: impl Fn(&[u8]) -> Option<T>,
+    ) -> io::Result<T> {
+        let file = self.resolve(path)?;
+        let text = read_text(&file).map_err(|cause| self.fault(path.span(), cause))?;
+        parse(text.as_bytes()).ok_or_else(|| {
+            self.fault(path.span(), format_args!("{} holds no {what} in PEM form", file.display()))
+        })
+    }
+
+    fn tls(&self, table: &TlsTable) -> io::Result<TlsAcceptor> {
+        let chain = self.pem(&table.certificate, "certificate", |text| {
+            let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text).collect();
+            chain.ok().filter(|chain| !chain.is_empty())
+        })?;
+        let key = self.pem(&table.key, "unencrypted private key", |text| {
+            PrivateKeyDer::from_pem_slice(text).ok()
+        })?;
+        let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+            .map_err(|error| match error {
+                rustls::Error::InconsistentKeys(_) => {
+                    self.fault(table.key.span(), "this is not the key of the first certificate")
+                }
+                rustls::Error::InvalidCertificate(_) => self.fault(table.certificate.span(), error),
+                _ => self.fault(table.key.span(), error),
+            })?;
+        Ok(Arc::new(config).into())
+    }
+
+    fn users(&self, tables: BTreeMap<Spanned<String>, UserTable>) -> io::Result<Users> {
+        if tables.is_empty() {
+            let path = self.path.display();
+            return Err(io::Error::other(format!("{path}: [users] has no [users.NAME] under it")));
+        }
+        let users = tables.into_iter().map(|(name, table)| self.user(&name, table));
+        users.collect::<io::Result<_>>().map(Users::new)
+    }
+
+    fn user(&self, name: &Spanned<String>, table: UserTable) -> io::Result<User> {
+        let UserTable { password, keys, read_only } = table;
+        let text = name.get_ref();
+        if text.is_empty() || text.contains(|c: char| c.is_whitespace() || c.is_control()) {
+            return Err(self.fault(name.span(), "a user's name is one word"));
+        }
+        let keys = keys.filter(|keys| !keys.iter().any(|pattern| pattern == "*"));
+        Ok(User {
+            name: text.clone(),
+            password: Password::parse(password.get_ref())
+                .map_err(|cause| self.fault(password.span(), cause))?,
+            patterns: keys.map(|keys| keys.iter().map(|key| Glob::new(key.as_bytes())).collect()),
+            read_only,
+        })
+    }
+
+    fn audit(&self, table: &AuditTable, store: &Location) -> io::Result<AuditLog> {
+        let path = self.resolve(&table.path)?;
+        let refuse = |cause: &dyn Display| {
+            let path = path.display();
+            self.fault(
+                table.path.span(),
+                format_args!("cannot keep the audit log in {path}: {cause}"),
+            )
+        };
+        if store.contains(&path) {
+            return Err(refuse(&"it is inside the store, where the provider could read it"));
+        }
+        AuditLog::open(path.clone()).map_err(|error| refuse(&error))
+    }
+}
+
+/// A file's text, without a byte-order mark.
+fn read_text(path: &Path) -> Result<String, String> {
+    use io::Read;
+
+    let refuse = |cause: &dyn Display| format!("cannot read {}: {cause}", path.display());
+    let mut bytes = Vec::new();
+    let read = |file: fs::File| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes);
+    if fs::File::open(path).and_then(read).map_err(|error| refuse(&error))? as u64 > MAX_FILE_BYTES
+    {
+        return Err(refuse(&"it is longer than the limit of 16 MiB"));
+    }
+    let text = str::from_utf8(&bytes).map_err(|_| refuse(&"it is not UTF-8 text"))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// The parser's message, less the value of the wrong type, which may be a password.
+fn without_value(message: &str) -> String {
+    let quotes_value = ["invalid type", "invalid value"].iter().any(|s| message.starts_with(s));
+    match message.rsplit_once(", expected ") {
+        Some((_, expected)) if quotes_value => format!("expected {expected}"),
+        _ => message.replace(char::is_control, " "),
+    }
+}

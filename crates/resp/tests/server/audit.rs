@@ -1,0 +1,79 @@
+//! What the audit log holds.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::rights::USERS;
+use crate::{Fixture, run};
+
+const AUDIT: &str = "[audit]\npath = 'audit.jsonl'\n";
+
+fn text(server: &Fixture) -> String {
+    fs::read_to_string(server.folder.path().join("audit.jsonl")).expect("a log of text")
+}
+
+/// The log's lines, without the fields that say when and from where.
+fn events(server: &Fixture) -> Value {
+    let event = |line| {
+        let mut fields: serde_json::Map<_, _> = serde_json::from_str(line).expect("an object");
+        let [time, address, client] = ["time", "address", "client"].map(|name| fields.remove(name));
+        let text = |field: Option<Value>| field.and_then(|field| field.as_str().map(String::from));
+        assert!(text(time).is_some_and(|time| humantime::parse_rfc3339(&time).is_ok()));
+        assert!(text(address).is_some_and(|address| address.starts_with("127.0.0.1:")));
+        assert!(client.is_some_and(|client| client.is_u64()));
+        Value::Object(fields)
+    };
+    text(server).lines().map(event).collect()
+}
+
+#[test]
+fn it_says_who_touched_which_key_and_who_was_refused() {
+    let server = Fixture::configured(&format!("{AUDIT}{USERS}"));
+    let client = &mut server.connect();
+    run(client, "PING; GET chart:0; AUTH hidden hidden; AUTH nurse hidden; AUTH nurse secret");
+    run(client, "MSET chart:1 hidden chart:2 hidden; ECHO hidden; WATCH chart:1");
+    run(client, "MULTI; GET chart:1; APPEND chart:2 hidden; EXEC; MULTI; DEL chart:3; DISCARD");
+    run(client, "SET pay:1 hidden; FLUSHALL");
+    run(client, "KEYS c*; SCAN 0; SCAN 0 MATCH a COUNT 5 MATCH b");
+    assert_eq!(
+        events(&server),
+        json!([
+            {"user": null, "command": "get", "keys": ["chart:0"], "refused": true},
+            {"user": null, "command": "auth", "refused": true},
+            {"user": "nurse", "command": "auth", "refused": true},
+            {"user": "nurse", "command": "auth"},
+            {"user": "nurse", "command": "mset", "keys": ["chart:1", "chart:2"]},
+            {"user": "nurse", "command": "watch", "keys": ["chart:1"]},
+            {"user": "nurse", "command": "get", "keys": ["chart:1"]},
+            {"user": "nurse", "command": "append", "keys": ["chart:2"]},
+            {"user": "nurse", "command": "set", "keys": ["pay:1"], "refused": true},
+            {"user": "nurse", "command": "flushall", "refused": true},
+            {"user": "nurse", "command": "keys", "pattern": "c*"},
+            {"user": "nurse", "command": "scan", "pattern": "*"},
+            {"user": "nurse", "command": "scan", "pattern": "b"},
+        ])
+    );
+}
+
+#[test]
+fn a_key_cannot_forge_a_line_or_pass_for_another() {
+    let server = Fixture::configured(AUDIT);
+    let keys: [&[u8]; 5] =
+        [b"a\"}\n{\x1b", "zoë".as_bytes(), b"\xff\0", br#"{"hex":"ff00"}"#, "\u{2028}".as_bytes()];
+    server.connect().call(&[&[&b"MGET"[..]], &keys[..]].concat());
+    let keys =
+        json!(["a\"}\n{\x1b", "zoë", {"hex": "ff00"}, r#"{"hex":"ff00"}"#, {"hex": "e280a8"}]);
+    assert_eq!(events(&server), json!([{"user": "default", "command": "mget", "keys": keys}]));
+    assert!(!text(&server).trim_end().contains(char::is_control));
+}
+
+#[test]
+fn a_pipeline_of_several_epochs_is_recorded_once_and_in_order() {
+    let server = Fixture::configured(AUDIT);
+    // Long keys cost many accesses.
+    let keys: Vec<String> = (0..300).map(|n| format!("{n:04096}")).collect();
+    run(&mut server.connect(), &format!("GET {}", keys.join("; GET ")));
+    let event = |key| json!({"user": "default", "command": "get", "keys": [key]});
+    assert!(events(&server) == keys.iter().map(event).collect::<Value>());
+}
