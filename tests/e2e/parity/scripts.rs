@@ -1,1 +1,164 @@
-//! Redis and Tacit agree on scripts.
+//! Scripts. Some crash Redis 7.0, such as `error({})`, and are tested without it.
+
+use super::{Pair, commands, compare};
+
+/// One script on each line, run with the keys `a` and `b` and the arguments `x` and `7`. A leading
+/// `^` means that only the type of the reply is the same. `\N` is a line break.
+const SCRIPTS: &str = r#"
+return
+return {KEYS, ARGV, #KEYS, _VERSION, _G.KEYS[1]}
+return {3.9, -3.9, 2^53, true, false, type, cjson.null, '', 'a\0\255', {{}, {1, nil, 2}}}
+return 1, 2
+return {{double = 1.5}, {double = 1/0}, {map = {a = {1}}}, {set = {a = 1}}, {double = '1'}}
+return {verbatim_string = {format = 'txt', string = 'a\nb'}}
+return {{ok = 'a\r\nb'}, {ok = 'a\0b'}, {err = 'x'}, {err = ''}, {err = '-x\r\ny\n'}}
+return {err = 1, ok = 2, 3}
+return setmetatable({}, {__index = function() return 1 end})
+redis.setresp(3) return {true, false}
+redis.setresp(3) return {type(redis.call('get', 'none')), redis.call('mget', 'none', 'none')}
+return {redis.call('get', 'none') == false, redis.call('mget', 'none', 'none')}
+return {redis.call('set', KEYS[1], ARGV[1]), redis.call('set', KEYS[2], ARGV[2]).ok}
+return {redis.call('incrby', 'b', 3) + 1, redis.call('GET', 'b'), redis.call('type', 'b')}
+return {redis.call('ping'), redis.call('ping', 1), #redis.call('time'), redis.call('dbsize')}
+local r = {} for i, n in ipairs{0.1, 1e15, 1e17, -1/0, 1e8, -7} do r[i] = redis.call('echo', n) end return r
+local r = redis.call('keys', '*') table.sort(r) return r
+
+x x
+return 'unfinished
+return x
+x = 1
+redis.x = 1
+string.len = nil
+rawset(_G, 'a', 1)
+error('x')
+\N\Nerror('x', 0)
+error()
+error(5)
+error({err = 'CODE text'})
+error(redis.error_reply('x y'))
+local function f()\Nreturn redis.call('incr', 'a')\Nend\Nreturn f()
+return 1 + {}
+assert(false, 'why')
+local function f() return 1 + f() end return f()
+return redis.call()
+return redis.call('get', {})
+return redis.call('nosuch')
+return redis.call('get')
+return redis.call('config')
+return redis.call('config', 'x')
+return redis.call('multi')
+return redis.call('eval', 'return', 0)
+return redis.call('script', 'flush')
+return redis.call('client', 'id')
+return {redis.pcall('incr', 'a'), redis.pcall('nosuch'), redis.pcall(), redis.pcall('incr', 'a').err}
+return {pcall(redis.call, 'incr', 'a')}
+return {xpcall(function() redis.call('incr', 'a') end, function(e) return e.err end)}
+return {{pcall(error, {err = 'x'})}, {pcall(error, {1})}, {pcall(error)}, {pcall(math.max, 1, 2)}}
+return {{xpcall(error, error)}, {xpcall(function() return 1, 2 end, error)}}
+return xpcall(error)
+local e = redis.error_reply return {e('x'), e(''), e('x y'), e('-x y\r\n'), e('-x'), e(1), e()}
+return {redis.status_reply('a\nb'), redis.status_reply()}
+return {redis.sha1hex(''), redis.sha1hex('abc'), redis.sha1hex(1), redis.sha1hex({})}
+return redis.sha1hex()
+return {redis.log(redis.LOG_DEBUG, 'x', 1), redis.set_repl(redis.REPL_ALL)}
+return {redis.replicate_commands(), redis.LOG_WARNING, redis.REDIS_VERSION_NUM}
+redis.log()
+redis.log('x', 'y')
+redis.log(9, 'y')
+redis.setresp()
+redis.setresp(4)
+
+#!lua\Nreturn 1
+#!lua flags=no-writes,allow-stale\Nreturn redis.call('del', 'a')
+#!lua flags=\N\Nerror('x')
+#!lua flags=x\Nreturn 1
+#!lua x=1\Nreturn 1
+#!js\Nreturn 1
+#!lua
+
+return {unpack({1, 2, 3}, 2)}
+return {select('#', unpack({}, -1, 3)), select('#', unpack({}))}
+return unpack({}, 1, 1e5)
+local t = {3} table.insert(t, 1) table.insert(t, 1, 2) return {table.concat(t), table.remove(t, 1), table.remove(t), t, table.remove({})}
+table.insert({}, 1, 2, 3)
+table.insert(nil, 1)
+local t = {'b', 'c', 'a'} table.sort(t, function(a, b) return a > b end) return t
+return {pcall(table.sort, {1, 2}, function() error({7}) end)}
+table.sort({}, 1)
+return {rawset({}, 1, 2), ('ab'):rep(3), ('ab'):rep(-1), string.rep(1, '2'), ('%5.2f'):format(1)}
+return string.rep('x', {})
+return {('a=1, b=2'):gsub('(%w+)=(%w+)', '%2=%1')}
+return {{('hello'):find('l+')}, {('a.b'):find('.', 1, true)}, {(' x '):match('^%s*(.-)%s*$')}}
+local r = {} for word in ('one two'):gmatch('%a+') do r[#r + 1] = word end return r
+return ('x'):find('[')
+return ('x'):gsub('x', '%2')
+return string.gsub('x', 'x')
+local f = coroutine.wrap(function(a) return coroutine.yield(redis.call('get', a)) end) return {f('a'), f(2), pcall(f)}
+local c = coroutine.create(function() error('x') end) return {coroutine.status(c), coroutine.resume(c)}
+return {math.random(1), math.random(-4, -4), math.random() < 1, math.floor(-0.5)}
+math.random(0)
+math.random(2, 1)
+math.random(1, 2, 3)
+return {bit.tobit(2^32 + 1.5), bit.tobit(2.5), bit.tobit(-1), bit.tobit('0xffffffff'), bit.bnot(0), bit.bswap(0x12345678)}
+return {bit.band(7, 6, 12), bit.bor(1), bit.bor(1, 2^31), bit.bxor(5, 3), bit.lshift(1, 33), bit.lshift(1, -1)}
+return {bit.rshift(-256, 8), bit.arshift(-256, 8), bit.rol(0x12345678, 12), bit.ror(0x12345678, 12)}
+return {bit.tohex(255), bit.tohex(-1, -2), bit.tohex(1, 0), bit.tohex(1, 99)}
+bit.band()
+
+return cjson.encode({1, 'a', true, false, cjson.null, {}, {{}}, 0.1, 1e15, 1e14 - 1, 1/3, -0.0})
+return cjson.encode({name = 'x', tags = {'a'}, age = 3, [1.5] = 1, [7] = 2})
+return {cjson.encode(nil), cjson.encode({[3] = 1}), cjson.encode({[0] = 1}), cjson.encode({[10] = 1})}
+local t = {} for i = 0, 255 do t[i + 1] = string.char(i) end return cjson.encode(table.concat(t))
+cjson.encode({1, [100] = 2})
+cjson.encode({[true] = 1})
+cjson.encode({type})
+cjson.encode(0/0)
+cjson.encode()
+return cjson.encode(cjson.decode(' {"z": [1, -2.5e3, 0.1, null, true], "y": {}, "x": [], "w": 12345678901234567890} '))
+return {cjson.decode('"\\u00e9\\ud83d\\ude00\\n\\/\\u0000\195\169"'), cjson.decode('null') == cjson.null, cjson.decode(5)}
+cjson.decode({})
+^cjson.decode('{')
+^cjson.decode('')
+^cjson.decode('1 2')
+^cjson.decode('[1,]')
+^local t = {} t[1] = t cjson.encode(t)
+"#;
+
+/// `SHA` is the name of `return 1`.
+const COMMANDS: &str = r#"
+EVAL return x; EVAL return -1; EVAL return 1; EVAL "" 0; EVAL "return #ARGV" 0 a b; EVALSHA x x
+SCRIPT FLUSH; SCRIPT EXISTS SHA x; EVALSHA SHA 0; EVALSHA SHA x; SCRIPT LOAD "return 1"
+SCRIPT EXISTS SHA x; EVALSHA SHA 1 a; EVALSHA E0E1F9FABFC9D4800C877A703B823AC0578FF8DB 0
+EVALSHA_RO SHA 0; SCRIPT FLUSH x; SCRIPT FLUSH ASYNC x; SCRIPT FLUSH async; EVALSHA_RO SHA 0
+EVAL "return 1" 0; EVALSHA SHA 0; SCRIPT LOAD "x x"; SCRIPT KILL; SCRIPT x; ^SCRIPT HELP
+SET a 1; EVAL_RO "return redis.call('get', KEYS[1])" 1 a; EVAL_RO "redis.call('del', 'a')" 0
+EVAL_RO "return redis.pcall('del', 'a')" 0; EVAL_RO "\x23!lua\nreturn 1" 0
+EVAL_RO "\x23!lua flags=no-writes\nreturn 1" 0; COMMAND GETKEYS EVAL x 2 a b c
+MULTI; EVAL "return redis.call('incr', 'a')" 0; EVAL "error('x')" 0; GET a; EXEC
+WATCH a; EVAL "redis.call('incr', 'a')" 1 a; MULTI; EXEC; WATCH a; EVALSHA SHA 1 a; MULTI; EXEC
+"#;
+
+/// A line of `SCRIPTS` as an inline command.
+fn eval(line: &str) -> String {
+    let (mark, script) = line.split_at(usize::from(line.starts_with('^')));
+    let script = script.replace(r"\N", "\n");
+    format!(r#"{mark}EVAL "{}" 2 a b x 7"#, script.as_bytes().escape_ascii())
+}
+
+#[test]
+fn conversions_libraries_and_errors() {
+    let pair = Pair::start();
+    let scripts: Vec<_> = SCRIPTS.lines().filter(|line| !line.is_empty()).map(eval).collect();
+    for (protocol, depth) in [("2", 1), ("3", 1), ("2", 1000)] {
+        compare(&mut pair.connect(protocol), &scripts, depth);
+    }
+}
+
+#[test]
+fn the_commands_that_run_and_remember_scripts() {
+    let pair = Pair::start();
+    let script = COMMANDS.replace(" SHA", " e0e1f9fabfc9d4800c877a703b823ac0578ff8db");
+    for (protocol, depth) in [("2", 1), ("3", 1), ("3", 1000)] {
+        compare(&mut pair.connect(protocol), &commands(&script), depth);
+    }
+}

@@ -1,5 +1,0 @@
-//! EVAL and its relatives.
-
-/// The scripts that clients have loaded.
-#[derive(Default)]
-pub(crate) struct Scripts {}

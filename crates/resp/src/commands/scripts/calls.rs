@@ -1,0 +1,147 @@
+//! The commands that one run of a script calls, all in the script's transaction.
+
+use bytes::Bytes;
+use foldhash::HashSet;
+use tacit_db::Error;
+use tacit_lua::{Answer, Host, Value};
+
+use super::convert::{to_reply, to_value};
+use crate::commands::{Context, Handler, Spec, is, resolve};
+use crate::reply::{Failure, Outcome, Reply};
+
+/// A value that is this much shorter than a block surely fits in one.
+const BLOCK_MARGIN: usize = 16;
+
+pub(super) struct Calls<'a, 'cx, 'txn> {
+    cx: &'a mut Context<'cx, 'txn>,
+    keys: &'a [Bytes],
+    /// The same keys, which are paid for.
+    declared: HashSet<&'a Bytes>,
+    may_write: bool,
+    count: u64,
+    wrote: bool,
+    /// The engine's first error. The script never sees it, and it outranks the script's result.
+    refusal: Option<Error>,
+}
+
+impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
+    pub fn new(cx: &'a mut Context<'cx, 'txn>, keys: &'a [Bytes], may_write: bool) -> Self {
+        let declared = keys.iter().collect();
+        Calls { cx, keys, declared, may_write, count: 0, wrote: false, refusal: None }
+    }
+
+    /// The reply to EVAL, given how the script ended.
+    pub fn conclude(mut self, result: Result<Value, Bytes>) -> Outcome {
+        match (self.refusal.take(), result) {
+            (Some(Error::Pending), _) => {
+                self.ask_for_declared_keys();
+                Err(Error::Pending.into())
+            }
+            (Some(error), _) => Err(Failure::Engine(error)),
+            (None, Ok(value)) => Ok(to_reply(value)),
+            (None, Err(text)) if self.wrote => Err(discard_writes(&text)),
+            (None, Err(text)) => Err(Failure::Command(text)),
+        }
+    }
+
+    /// Fetches the declared strings that cost nothing more, so that whichever way the script turns
+    /// on its real values, it needs no further epoch for them.
+    fn ask_for_declared_keys(&mut self) {
+        let longest = self.cx.server.db.info().block_size as usize - BLOCK_MARGIN;
+        for key in self.keys {
+            if self.cx.txn.meta(key).is_ok_and(|meta| meta.is_some_and(|meta| meta.len <= longest))
+            {
+                // Asking is all that matters: this run's result is discarded.
+                self.cx.txn.get(key).ok();
+            }
+        }
+    }
+
+    fn dispatch(&mut self, request: &[Bytes]) -> Outcome {
+        if let Some(reply) = self.without_data(request) {
+            return Ok(reply);
+        }
+        let spec = self.check(request)?;
+        let Handler::Data(handler) = spec.handler else { return Err(NOT_ALLOWED) };
+        let Context { ref mut txn, server, caller, seed, .. } = *self.cx;
+        let mut undeclared = spec.keys.of(request).filter(|key| !self.declared.contains(key));
+        undeclared.try_for_each(|key| txn.charge(key))?;
+        self.count += 1;
+        let seed = seed.wrapping_add(self.count);
+        let reply = handler(&mut Context { txn, name: spec.name, server, caller, seed }, request)?;
+        self.wrote |= spec.has_flag("write");
+        Ok(reply)
+    }
+
+    /// The few commands that scripts use and that need neither data nor a connection.
+    fn without_data(&self, request: &[Bytes]) -> Option<Reply> {
+        match request {
+            [name] if is(name, "time") => {
+                let now = self.cx.txn.now();
+                let parts = [now / 1000, now % 1000 * 1000];
+                Some(Reply::Array(parts.map(|part| Reply::bulk(part.to_string())).into()))
+            }
+            [name] if is(name, "ping") => Some(Reply::Status("PONG")),
+            [name, text] if is(name, "ping") || is(name, "echo") => Some(Reply::Bulk(text.clone())),
+            _ => None,
+        }
+    }
+
+    fn check(&self, request: &[Bytes]) -> Outcome<&'static Spec> {
+        let unknown = |_| Failure::new("ERR Unknown Redis command called from script");
+        let spec = resolve(request).map_err(unknown)?;
+        if !spec.accepts(request.len()) {
+            return Err(Failure::new("ERR Wrong number of args calling Redis command from script"));
+        }
+        // It is the connection that waits for a blocking command, so here one answers at once.
+        if spec.has_flag("noscript") && !spec.has_flag("blocking") {
+            return Err(NOT_ALLOWED);
+        }
+        if spec.has_flag("write") && !self.may_write {
+            return Err(Failure::new("ERR Write commands are not allowed from read-only scripts."));
+        }
+        self.cx.caller.admit(spec, request)?;
+        Ok(spec)
+    }
+}
+
+const NOT_ALLOWED: Failure = Failure::new("ERR This Redis command is not allowed from script");
+
+impl Host for Calls<'_, '_, '_> {
+    fn call(&mut self, request: &[Bytes], resp3: bool) -> Answer {
+        match self.dispatch(request) {
+            Ok(reply) => Answer::Reply(to_value(reply, resp3)),
+            Err(Failure::Command(text)) => Answer::Reply(Value::Error(text)),
+            // Going on lets one dry run name all the reads that do not depend on each other.
+            Err(Failure::Engine(Error::Pending)) => {
+                self.refusal = Some(Error::Pending);
+                Answer::Guess(guess(&request[0]))
+            }
+            Err(Failure::Engine(error)) => {
+                self.refusal.get_or_insert(error);
+                Answer::Halt
+            }
+        }
+    }
+}
+
+/// A reply of the shape that a command's name suggests. A wrong guess only ends the dry run sooner.
+fn guess(name: &[u8]) -> Value {
+    let name = String::from_utf8_lossy(name).to_ascii_lowercase();
+    let mentions = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    if mentions(&["incr", "decr", "append", "setrange", "push", "add", "rem", "rank", "count"]) {
+        Value::Integer(0)
+    } else if mentions(&["mget", "getall", "keys", "vals", "members", "range", "scan"]) {
+        Value::Array(Vec::new())
+    } else {
+        // Lua takes this both as a string and as a number.
+        Value::Bulk("0".into())
+    }
+}
+
+/// Only an error of the engine's own type discards a transaction's writes. This one is shown as
+/// `ERR` and its text.
+fn discard_writes(text: &[u8]) -> Failure {
+    let text = String::from_utf8_lossy(text.strip_prefix(b"ERR ").unwrap_or(text));
+    Failure::Engine(Error::Settings(text.into_owned()))
+}
