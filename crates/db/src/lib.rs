@@ -43,6 +43,7 @@ pub use bytes::Bytes;
 pub use tacit_log::Home;
 pub use tacit_store::{Location, Traffic};
 
+pub use collections::{Aggregate, Between, Combination, Draw, Members, Score, Scored, SortedSet};
 pub use db::{Db, Session};
 pub use engine::{Pipeline, Role, Stats};
 pub use error::{Error, Result};

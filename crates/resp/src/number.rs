@@ -42,9 +42,39 @@ pub(crate) fn timeout(text: &[u8]) -> Outcome<Option<Duration>> {
     }
 }
 
-/// A score as Redis prints it.
+/// A score or a weight. One that a `double` cannot hold is refused, not rounded to zero or infinity.
+pub(crate) fn parse_double(text: &[u8]) -> Option<f64> {
+    let text = str::from_utf8(text).ok()?;
+    let number: f64 = text.parse().ok()?;
+    let mut digits = text.bytes().take_while(|byte| !byte.eq_ignore_ascii_case(&b'e'));
+    let is_lost =
+        (number == 0.0 || number.is_infinite()) && digits.any(|d| matches!(d, b'1'..=b'9'));
+    (!is_lost && !number.is_nan()).then_some(number)
+}
+
+/// A score as Redis prints it, which is C's `%.17g`.
 pub(crate) fn double_text(number: f64) -> String {
-    number.to_string()
+    const DIGITS: i32 = 17;
+    if !number.is_finite() {
+        return number.to_string().to_lowercase();
+    }
+    // Most scores are small whole numbers, whose shortest text is exact and quick to find.
+    if number.fract() == 0.0 && number.abs() < 1e15 {
+        return number.to_string();
+    }
+    let scientific = format!("{number:.*e}", DIGITS as usize - 1);
+    let (digits, exponent) = scientific.split_once('e').expect("the format has an exponent");
+    let exponent: i32 = exponent.parse().expect("the exponent is an integer");
+    if (-4..DIGITS).contains(&exponent) {
+        trim_fraction(&format!("{number:.*}", (DIGITS - 1 - exponent) as usize)).to_owned()
+    } else {
+        format!("{}e{exponent:+03}", trim_fraction(digits))
+    }
+}
+
+/// A decimal without the zeros that end its fraction.
+fn trim_fraction(text: &str) -> &str {
+    if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text }
 }
 
 /// The 80-bit `long double` in which Redis adds on x86-64, so that the last digits agree too.
@@ -74,7 +104,7 @@ impl Float {
         let scaled = shift_to_nearest_even(significand * unit, fraction_bits.min(127));
         let sign = if sum.is_negative() && scaled != 0 { "-" } else { "" };
         let text = format!("{sign}{}.{:0PLACES$}", scaled / unit, scaled % unit);
-        Ok(text.trim_end_matches('0').trim_end_matches('.').to_owned())
+        Ok(trim_fraction(&text).to_owned())
     }
 }
 
@@ -129,6 +159,28 @@ mod tests {
             ("-1e30", "0", "-1000000000000000000024696061952"),
         ] {
             assert_eq!(sum(a, b).as_deref(), Some(expected), "{a} + {b}");
+        }
+    }
+
+    #[test]
+    fn doubles_print_as_in_redis() {
+        for (text, expected) in [
+            ("-0", "-0"),
+            ("+Infinity", "inf"),
+            ("-inf", "-inf"),
+            ("100", "100"),
+            ("2.50", "2.5"),
+            ("0.1", "0.10000000000000001"),
+            ("1e16", "10000000000000000"),
+            ("1e17", "1e+17"),
+            ("0.0001", "0.0001"),
+            ("-0.00001", "-1.0000000000000001e-05"),
+            ("5e-324", "4.9406564584124654e-324"),
+        ] {
+            assert_eq!(parse_double(text.as_bytes()).map(double_text).as_deref(), Some(expected));
+        }
+        for text in ["", " 1", "1 ", "1e", "nan", "1e309", "1e-400", "(1"] {
+            assert_eq!(parse_double(text.as_bytes()), None, "{text}");
         }
     }
 

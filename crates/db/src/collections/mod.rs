@@ -3,5 +3,18 @@
 mod hash;
 mod list;
 
+mod algebra;
+mod sample;
+mod score;
 mod set;
 mod sorted_set;
+
+pub use algebra::{Aggregate, Combination};
+pub use sample::Draw;
+pub use score::Score;
+pub use set::Members;
+pub use sorted_set::{Between, Scored, SortedSet};
+
+fn check_member(member: &[u8]) -> crate::Result<()> {
+    if member.len() > crate::MAX_MEMBER_BYTES { Err(crate::Error::MemberTooLong) } else { Ok(()) }
+}

@@ -3,6 +3,7 @@
 mod client;
 pub(crate) mod connection;
 mod counters;
+mod counts;
 mod expiry;
 mod hashes;
 mod info;

@@ -4,7 +4,7 @@ use tacit_harness::Client;
 
 use crate::{Fixture, run};
 
-fn cost(client: &mut Client, commands: &str) -> u64 {
+pub fn cost(client: &mut Client, commands: &str) -> u64 {
     let before = client.info().number("tacit_accesses");
     run(client, commands);
     client.info().number("tacit_accesses") - before

@@ -1,1 +1,0 @@
-//! Commands on sorted sets.
