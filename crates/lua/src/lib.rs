@@ -27,6 +27,7 @@ mod convert;
 mod library;
 mod meter;
 mod native;
+mod ration;
 mod sandbox;
 mod script;
 #[cfg(test)]

@@ -55,30 +55,37 @@ impl From<Stop> for mlua::Error {
 }
 
 pub(crate) struct Meter {
-    pub limits: Limits,
+    memory: usize,
     account: Mutex<Account>,
 }
 
 struct Account {
     steps_left: usize,
-    started: Instant,
+    deadline: Instant,
+    /// The verdict if the steps run out.
+    exhaustion: Stop,
     stop: Option<Stop>,
 }
 
 #[expect(clippy::disallowed_methods, reason = "the clock catches what counting steps misses")]
+pub(crate) fn now() -> Instant {
+    Instant::now()
+}
+
 impl Account {
     fn new(limits: Limits) -> Account {
-        Account { steps_left: limits.steps, started: Instant::now(), stop: None }
+        let deadline = now() + limits.time;
+        Account { steps_left: limits.steps, deadline, exhaustion: Stop::Steps, stop: None }
     }
 }
 
 impl Meter {
     pub fn new(limits: Limits) -> Meter {
-        Meter { limits, account: Mutex::new(Account::new(limits)) }
+        Meter { memory: limits.memory, account: Mutex::new(Account::new(limits)) }
     }
 
-    pub fn restart(&self) {
-        *self.account.lock() = Account::new(self.limits);
+    pub fn restart(&self, limits: Limits) {
+        *self.account.lock() = Account::new(limits);
     }
 
     /// Pays for work. Once this has failed, it fails for the rest of the run.
@@ -86,8 +93,8 @@ impl Meter {
         let mut account = self.account.lock();
         match account.steps_left.checked_sub(steps) {
             _ if account.stop.is_some() => {}
-            None => account.stop = Some(Stop::Steps),
-            Some(_) if account.started.elapsed() > self.limits.time => {
+            None => account.stop = Some(account.exhaustion),
+            Some(_) if now() > account.deadline => {
                 account.stop = Some(Stop::Time);
             }
             Some(left) => account.steps_left = left,
@@ -101,13 +108,14 @@ impl Meter {
 
     /// Checks the size of something that is built outside the interpreter, before it is built.
     pub fn allow_bytes(&self, bytes: usize) -> Result<(), Stop> {
-        if bytes > self.limits.memory { Err(self.stop(Stop::Memory)) } else { Ok(()) }
+        if bytes > self.memory { Err(self.stop(Stop::Memory)) } else { Ok(()) }
     }
 
-    /// Leaves the run at most `steps` more.
+    /// Leaves the run at most `steps` more, at the host's wish.
     pub fn shorten(&self, steps: usize) {
         let mut account = self.account.lock();
         account.steps_left = account.steps_left.min(steps);
+        account.exhaustion = Stop::Host;
     }
 
     /// Ends the run. The first reason stands.

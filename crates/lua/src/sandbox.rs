@@ -12,8 +12,9 @@ use parking_lot::Mutex;
 
 use crate::convert::{self, line};
 use crate::library::{self, Environment};
-use crate::meter::{Limits, Stop};
+use crate::meter::{Limits, Stop, now};
 use crate::native::{CHUNK_NAME, Call, Kit, Settings, script_line};
+use crate::ration::Ration;
 use crate::script::{MAX_SCRIPT_BYTES, Script, sha1_hex, split_shebang};
 use crate::{Host, Input, Value};
 
@@ -27,13 +28,14 @@ const IDLE_BYTES: usize = 1 << 20;
 /// Compiles and runs scripts, one at a time. An error is the text of an error reply.
 pub struct Sandbox {
     limits: Limits,
+    ration: Ration,
     idle: Option<Interpreter>,
 }
 
 impl Sandbox {
     /// The interpreter is made when it is first needed.
     pub fn new(limits: Limits) -> Sandbox {
-        Sandbox { limits, idle: None }
+        Sandbox { limits, ration: Ration::default(), idle: None }
     }
 
     /// Compiles Lua's source text. Bytecode is refused.
@@ -63,10 +65,17 @@ impl Sandbox {
         let interpreter = self.idle.take().map_or_else(|| Interpreter::new(self.limits), Ok);
         let interpreter = interpreter.map_err(|error| format!("ERR Lua did not start: {error}"))?;
         let meter = &interpreter.kit.meter;
-        meter.restart();
+        let started = now();
+        let limits = self.ration.limits(self.limits, started);
+        meter.restart(limits);
         match (work(&interpreter), meter.verdict()) {
-            (_, Some(stop)) => Err(stop.text(self.limits).into()),
-            (Err(Error::MemoryError(_)), _) => Err(Stop::Memory.text(self.limits).into()),
+            (_, Some(stop)) => {
+                if !matches!(stop, Stop::Host) {
+                    self.ration.note_stop(started, now());
+                }
+                Err(stop.text(limits).into())
+            }
+            (Err(Error::MemoryError(_)), _) => Err(Stop::Memory.text(limits).into()),
             (Err(Error::RuntimeError(text)), _) => Err(format!("ERR {text}").into()),
             (Err(error), _) => Err(format!("ERR {error}").into()),
             (Ok(result), None) => {

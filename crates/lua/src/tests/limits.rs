@@ -85,7 +85,7 @@ fn a_halt_cannot_be_caught() {
 fn a_script_gets_few_calls_after_a_guess() {
     let (sandbox, mut host) = (&mut Sandbox::new(LIMITS), Obliging::default());
     let reply = run_with(sandbox, &mut host, "repeat until redis.call('guess')", 0);
-    assert!(reply.contains(STEPS) && (1000..2000).contains(&host.calls), "{}", host.calls);
+    assert!(reply.contains("stopped") && (1000..2000).contains(&host.calls), "{}", host.calls);
 }
 
 #[test]
