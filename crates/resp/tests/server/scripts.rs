@@ -159,3 +159,21 @@ fn concurrent_scripts_lose_no_update() {
     });
     assert_eq!(run(&mut server.connect(), "MGET from to"), "*2 $1 0 $3 200");
 }
+
+#[test]
+fn a_script_has_only_the_rights_of_its_user() {
+    let server = Fixture::configured(crate::rights::USERS);
+    run(&mut server.log_in("default"), "MSET chart:1 a payroll b");
+    let (nurse, auditor) = (&mut server.log_in("nurse"), &mut server.log_in("auditor"));
+    assert_eq!(eval(nurse, "return redis.call('get', KEYS[1])", "chart:1"), "$1 a");
+    assert_eq!(eval(auditor, "return redis.call('get', 'payroll')", ""), "$1 b");
+    assert_eq!(eval(nurse, "return redis.call('keys', '*')", ""), "*1 $7 chart:1");
+    for reply in [
+        eval(nurse, "return 1", "payroll"),
+        eval(nurse, "return redis.pcall('get', 'payroll')", "chart:1"),
+        eval(nurse, "return redis.call('flushall')", ""),
+        eval(auditor, "return redis.call('del', KEYS[1])", "payroll"),
+    ] {
+        assert!(reply.starts_with("-NOPERM"), "{reply}");
+    }
+}
