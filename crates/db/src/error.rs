@@ -62,6 +62,10 @@ impl Error {
         Self::Unavailable("the database is closed".into())
     }
 
+    pub(crate) fn gave_up() -> Self {
+        Self::Unavailable("the client gave up".into())
+    }
+
     /// Whether trying again is pointless.
     pub(crate) fn is_fatal(&self) -> bool {
         matches!(self, Self::Halted(_) | Self::Log(tacit_log::Error::Fenced))

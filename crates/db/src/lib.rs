@@ -22,7 +22,7 @@
 //! # }
 //! ```
 //!
-//! `records` and `engine` are state machines that do no I/O. `io` owns the threads, the clock and
+//! `records`, `mvtso` and `engine` are state machines that do no I/O. `io` owns the threads, the clock and
 //! the store.
 
 #[doc(hidden)]
@@ -33,10 +33,13 @@ mod engine;
 mod error;
 mod io;
 mod load;
+mod mvtso;
 mod records;
+mod session;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod transaction;
 mod vault;
 
 pub use bytes::Bytes;
@@ -44,13 +47,15 @@ pub use tacit_log::Home;
 pub use tacit_store::{Location, Traffic};
 
 pub use collections::{Aggregate, Between, Combination, Draw, Members, Score, Scored, SortedSet};
-pub use db::{Db, Session};
+pub use db::Db;
 pub use engine::{Pipeline, Role, Stats};
 pub use error::{Error, Result};
 pub use io::Snapshot;
 pub use load::{Load, Record};
 pub use records::{Kind, Meta, Order, Txn, Watch, gather};
+pub use session::Session;
 pub use settings::Settings;
+pub use transaction::Transaction;
 pub use vault::{Info, Vault};
 
 /// The longest key.

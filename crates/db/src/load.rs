@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::engine::Mode;
-use crate::{Error, MAX_KEY_BYTES, MAX_VALUE_BYTES, Result, Session};
+use crate::{Error, MAX_KEY_BYTES, MAX_VALUE_BYTES, Result, Role, Session};
 
 /// A load goes to the engine in parts of this many records, or about this many bytes.
 const PART_RECORDS: usize = 16_384;
@@ -58,7 +58,7 @@ impl Load {
         let part = std::mem::take(&mut self.part);
         self.bytes = 0;
         if self.failed.is_none() && !part.is_empty() {
-            let staged = self.session.call(Mode::Load, move |txn| {
+            let staged = self.session.call(Mode::Load, Role::Alone, move |txn| {
                 part.iter().try_for_each(|record| {
                     txn.set(&record.key, record.value.clone(), record.expiry)
                 })
@@ -75,7 +75,7 @@ impl Load {
     /// Makes all the records visible at once, durably.
     pub fn commit(mut self) -> Result<()> {
         self.flush()?;
-        self.session.call(Mode::Publish, |_| Ok(()))
+        self.session.call(Mode::Publish, Role::Alone, |_| Ok(()))
     }
 }
 

@@ -1,10 +1,15 @@
 //! What `tacit bench` needs and nobody else should use: a slower store, and one that hides nothing.
 
+mod journal;
+mod plain;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tacit_store::{Observer, Request};
+
+pub use plain::open_plain;
 
 use crate::{Db, Result, Vault};
 

@@ -1,7 +1,7 @@
 //! A client's submitted transactions, on their way through the engine.
 
 use super::carry::Carry;
-use crate::records::{Key, Stage, Txn};
+use crate::records::{Key, Records, Stage, Txn};
 use crate::{Error, Result};
 
 /// Transactions from one client that run in order, and share an epoch as far as it has room.
@@ -19,14 +19,14 @@ pub trait Pipeline: Send {
         None
     }
 
-    /// Runs transaction `index`, on the engine's thread and more than once: see [`Txn`].
+    /// Runs transaction `index`, on a thread of the engine's and more than once: see [`Txn`].
     ///
     /// An error discards its writes.
     fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()>;
 
     /// Receives the results of the first one or more transactions. The rest had no effect.
     ///
-    /// `Ok` means that the transaction's last run is durable.
+    /// `Ok` means that the transaction's last run is durable, unless it is a step of another.
     fn settle(self: Box<Self>, results: Vec<Result<()>>);
 }
 
@@ -46,7 +46,7 @@ pub enum Role {
     Rollback,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SessionId(pub u64);
 
 /// What becomes of a transaction's writes.
@@ -60,6 +60,7 @@ pub enum Mode {
     Publish,
 }
 
+/// A pipeline. Its transactions are numbered from the first that has no result yet.
 pub struct Lane {
     pub session: SessionId,
     pub mode: Mode,
@@ -69,24 +70,43 @@ pub struct Lane {
     pub urgent: bool,
     /// Its first transaction is known to need several epochs.
     pub long: bool,
+    /// Some of its transactions have to do with an interactive one.
+    pub is_interactive: bool,
+    /// Its results may not leave before the log holds all that has been executed.
+    pub awaits_log: bool,
+    results: Vec<Result<()>>,
     /// `None` once it is settled.
     pipeline: Option<Box<dyn Pipeline>>,
 }
 
 impl Lane {
     pub fn new(session: SessionId, mode: Mode, pipeline: Box<dyn Pipeline>) -> Self {
-        Self { session, mode, carry: None, urgent: false, long: false, pipeline: Some(pipeline) }
+        Self {
+            session,
+            mode,
+            carry: None,
+            urgent: false,
+            long: false,
+            is_interactive: (0..pipeline.transactions()).any(|at| pipeline.role(at) != Role::Alone),
+            awaits_log: false,
+            results: Vec::new(),
+            pipeline: Some(pipeline),
+        }
     }
 
     pub fn transactions(&self) -> usize {
-        self.pipeline.as_ref().map_or(0, |pipeline| pipeline.transactions())
+        self.pipeline.as_ref().map_or(0, |pipeline| pipeline.transactions() - self.results.len())
+    }
+
+    pub fn role(&self, index: usize) -> Role {
+        let pipeline = self.pipeline.as_ref().filter(|_| self.is_interactive);
+        pipeline.map_or(Role::Alone, |pipeline| pipeline.role(self.results.len() + index))
     }
 
     /// The likely keys of up to `count` transactions, from number `first` on.
     pub fn likely_keys(&self, first: usize, count: usize) -> impl Iterator<Item = Key> {
-        (first..self.transactions())
-            .take(count)
-            .filter_map(|index| self.pipeline.as_ref()?.likely_key(index).map(Key::top))
+        let key = |index| self.pipeline.as_ref()?.likely_key(self.results.len() + index);
+        (first..self.transactions()).take(count).filter_map(key).map(Key::top)
     }
 
     /// What transaction `index` brings from earlier epochs. Only the first can have anything.
@@ -103,29 +123,64 @@ impl Lane {
         self.carry.get_or_insert_with(|| Box::new(Carry::new(now)))
     }
 
-    pub fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()> {
-        self.pipeline.as_mut().ok_or_else(Error::closed)?.run(index, txn)
-    }
-
-    pub fn settle(mut self, results: Vec<Result<()>>) {
-        if let Some(pipeline) = self.pipeline.take() {
-            pipeline.settle(results);
+    /// Frees all that the first transaction has brought from earlier epochs.
+    pub fn drop_carry(&mut self, records: &mut Records) {
+        self.long = false;
+        if let Some(mut carry) = self.carry.take() {
+            carry.abandon(records);
+            drop(carry);
+            records.versions.values.prune();
         }
     }
 
+    pub fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()> {
+        self.pipeline.as_mut().ok_or_else(Error::closed)?.run(self.results.len() + index, txn)
+    }
+
+    pub fn push_result(&mut self, result: Result<()>) {
+        self.results.push(result);
+    }
+
+    pub fn push_results(&mut self, results: Vec<Result<()>>) {
+        if self.results.is_empty() { self.results = results } else { self.results.extend(results) }
+    }
+
+    /// Whether its last result is one that must be durable.
+    pub fn has_final_result(&self) -> bool {
+        let last = self.pipeline.as_ref().zip(self.results.len().checked_sub(1));
+        last.is_some_and(|(pipeline, at)| matches!(pipeline.role(at), Role::Alone | Role::Commit))
+    }
+
+    pub fn settle(mut self) {
+        if let Some(pipeline) = self.pipeline.take() {
+            pipeline.settle(std::mem::take(&mut self.results));
+        }
+    }
+
+    /// Gives `error` in place of each result so far.
+    pub fn spoil(mut self, error: &Error) {
+        self.fail(self.results.len(), error);
+    }
+
     /// Fails every transaction.
-    pub fn refuse(self, error: &Error) {
-        let results = vec![Err(error.clone()); self.transactions()];
-        self.settle(results);
+    pub fn refuse(mut self, error: &Error) {
+        self.fail(self.results.len() + self.transactions(), error);
+    }
+
+    fn fail(&mut self, count: usize, error: &Error) {
+        let Some(pipeline) = self.pipeline.take() else { return };
+        let result =
+            |at| if pipeline.role(at) == Role::Rollback { Ok(()) } else { Err(error.clone()) };
+        let results = (0..count).map(result).collect();
+        pipeline.settle(results);
     }
 }
 
 /// However the engine ends, no client is left waiting.
 impl Drop for Lane {
     fn drop(&mut self) {
-        if let Some(pipeline) = self.pipeline.take() {
-            let results = vec![Err(Error::closed()); pipeline.transactions()];
-            pipeline.settle(results);
+        if self.pipeline.is_some() {
+            self.fail(self.results.len() + self.transactions(), &Error::closed());
         }
     }
 }

@@ -8,11 +8,14 @@
 mod carry;
 mod checkpoint;
 mod compaction;
+mod execution;
 mod job;
 mod lane;
 mod plan;
+mod runner;
 mod scheduler;
 mod state;
+mod stats;
 mod upkeep;
 
 use std::sync::Arc;
@@ -23,11 +26,13 @@ use tacit_oram::{Commit, Forest, Intent, Opened};
 
 pub use job::{Job, Outcome};
 pub use lane::{Lane, Mode, Pipeline, Role, SessionId};
-pub use state::{State, stats};
+pub use runner::{Runner, Verdict};
+pub use state::State;
+pub use stats::Stats;
 
 use crate::{Error, Result, Traffic};
 use checkpoint::Checkpointer;
-use scheduler::{MIN_SHARE, Reply, Scheduler};
+use scheduler::{MIN_SHARE, Scheduler};
 use state::LogRecord;
 use upkeep::Upkeep;
 
@@ -35,34 +40,6 @@ use upkeep::Upkeep;
 const SLOW_READS_MS: u64 = 1000;
 /// The largest batch before the store's speed is known.
 const FIRST_BATCH: usize = 1024;
-
-/// Counters of a database. They are as sensitive as its workload.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// The number of records.
-    pub keys: u64,
-    /// How many of them have an expiry.
-    pub expiring_keys: u64,
-    /// The bytes of the capacity that values take.
-    pub used_bytes: u64,
-    /// The bytes of the directory's budget that keys take.
-    pub directory_bytes: u64,
-    /// The accesses over the store's life.
-    pub accesses: u64,
-    /// The evictions over the store's life.
-    pub evictions: u64,
-    /// The buckets that no eviction has reached. Accesses are cheaper until there are none.
-    pub unwritten_buckets: u64,
-    /// The log records over the store's life.
-    pub log_records: u64,
-    /// The bucket slots read and written since the store was opened.
-    pub slots_moved: u64,
-    /// All traffic with the store since it was opened.
-    pub traffic: Traffic,
-    /// Whether transactions are being refused, because the store is not answering.
-    pub outage: bool,
-}
 
 /// The time, in milliseconds.
 #[derive(Clone, Copy)]
@@ -101,8 +78,8 @@ pub struct Engine {
     durable: Durable,
     rng: ChaCha20Rng,
     phase: Phase,
-    /// The results that wait for their commit.
-    replies: Vec<Reply>,
+    /// The lanes whose results wait for their commit.
+    replies: Vec<Lane>,
     /// The largest batch for now, by the store's speed.
     batch_limit: usize,
     background_jobs: usize,
@@ -159,20 +136,40 @@ impl Engine {
             slots_moved: self.evicted_slots + traffic.range_reads,
             traffic,
             outage: self.outage.is_some(),
-            ..stats(&self.forest, &self.scheduler.records, self.durable.mark())
+            ..Stats::of_runner(&self.scheduler.runner)
+                .with_forest(&self.forest, self.durable.mark())
         }
     }
 
-    pub fn submit(&mut self, lane: Lane) {
+    pub fn submit(&mut self, lane: Lane, clock: Clock) {
+        let runner = &mut self.scheduler.runner;
+        runner.clock = clock;
         match &self.outage {
-            Some(cause) => lane.refuse(&Error::Unavailable(Arc::clone(cause))),
-            None if self.stopping || lane.transactions() == 0 => lane.refuse(&Error::closed()),
-            None => self.scheduler.submit(lane),
+            Some(cause) => runner.refuse(lane, &Error::Unavailable(Arc::clone(cause))),
+            None if self.stopping || lane.transactions() == 0 => {
+                runner.refuse(lane, &Error::closed())
+            }
+            None => runner.admit(lane),
         }
+        self.answer();
     }
 
     pub fn cancel(&mut self, session: SessionId) {
         self.scheduler.cancel(session);
+        self.answer();
+    }
+
+    pub fn set_idle_limit(&mut self, milliseconds: u64) {
+        self.scheduler.runner.idle_limit_ms = milliseconds;
+    }
+
+    /// Settles the lanes that are finished, or holds them until what they saw is durable.
+    fn answer(&mut self) {
+        self.scheduler.runner.wake();
+        let is_durable = matches!(self.phase, Phase::Idle | Phase::Reading { .. });
+        for lane in self.scheduler.runner.finished.drain(..) {
+            if lane.awaits_log && !is_durable { self.replies.push(lane) } else { lane.settle() }
+        }
     }
 
     /// Finishes the epoch that is under way, and starts no other.
@@ -188,7 +185,7 @@ impl Engine {
         let may_snapshot =
             !self.stopping && matches!(self.phase, Phase::Idle | Phase::Reading { .. });
         let job = self.upkeep.collect().or_else(|| {
-            let (records, fence) = (&self.scheduler.records, self.chain.fence().number);
+            let (records, fence) = (&self.scheduler.runner.records, self.chain.fence().number);
             may_snapshot.then(|| {
                 self.upkeep.snapshot(&mut self.forest, records, &self.durable, fence, &mut self.rng)
             })?
@@ -203,6 +200,8 @@ impl Engine {
         }
         if self.stopping {
             self.scheduler.refuse(&Error::closed(), false, |_| true);
+            self.answer();
+            self.scheduler.runner.transactions.owed = 0;
         }
         let has_work =
             self.upkeep.has_notes(&self.forest) || self.scheduler.has_waiting() && self.has_room();
@@ -245,7 +244,7 @@ impl Engine {
             let accesses = self.scheduler.plan(budget, self.batch_limit / 2, clock.unix);
             intent = self.forest.plan(&accesses, &mut self.rng)?;
         }
-        let changes = self.scheduler.records.take_changes(committed);
+        let changes = self.scheduler.runner.records.take_changes(committed);
         let content = LogRecord { commit, changes, evictions, piece, intent };
         let record = self.chain.seal(Salt::fresh(&mut self.rng), &content);
         self.phase = Phase::Appending(record.clone(), content.intent);
@@ -278,9 +277,7 @@ impl Engine {
         else {
             unreachable!("only the record under way can become durable");
         };
-        for Reply { lane, results } in self.replies.drain(..) {
-            lane.settle(results);
-        }
+        self.replies.drain(..).for_each(Lane::settle);
         self.upkeep.logged(&record, &durable, &self.chain, &self.forest, &mut self.rng);
         (self.durable, self.phase) = (durable, Phase::after(intent));
         self.made_progress();
@@ -291,11 +288,13 @@ impl Engine {
             unreachable!("only the open intent can be read");
         };
         let accesses = intent.accesses();
-        let (mut batch, replies) = self.scheduler.execute(self.forest.fetch(intent, opened)?);
-        let unused = self.scheduler.records.tidy(&mut batch);
+        self.scheduler.runner.clock = clock;
+        let mut batch = self.scheduler.execute(self.forest.fetch(intent, opened)?);
+        let unused = self.scheduler.runner.records.tidy(&mut batch);
         let commit = self.forest.commit(batch, &mut self.rng);
         unused.into_iter().for_each(|block| self.forest.discard(block));
-        (self.phase, self.replies) = (Phase::Executed(commit, accesses), replies);
+        self.phase = Phase::Executed(commit, accesses);
+        self.answer();
 
         let took = clock.steady - self.waiting_since.unwrap_or(clock.steady);
         if took > SLOW_READS_MS && accesses > MIN_SHARE {
@@ -325,8 +324,11 @@ impl Engine {
         }
     }
 
-    /// Starts an outage if the store has made no progress for too long.
+    /// Ends the transactions that have taken too long, and starts an outage if the store has.
     pub fn tick(&mut self, clock: Clock) {
+        self.scheduler.runner.clock = clock;
+        self.scheduler.tick();
+        self.answer();
         let late = self
             .waiting_since
             .is_some_and(|since| clock.steady.saturating_sub(since) >= self.patience_ms);
@@ -356,10 +358,12 @@ impl Engine {
     }
 
     fn fail(&mut self, cause: Arc<str>, doomed: impl Fn(&Lane) -> bool) {
-        for Reply { lane, results } in self.replies.drain(..) {
-            lane.settle(vec![Err(Error::Unknown(Arc::clone(&cause))); results.len()]);
-        }
         self.scheduler.refuse(&Error::Unavailable(Arc::clone(&cause)), true, doomed);
+        self.answer();
+        for lane in std::mem::take(&mut self.replies) {
+            self.scheduler.runner.abandon(&lane);
+            lane.spoil(&Error::Unknown(Arc::clone(&cause)));
+        }
         self.outage = Some(cause);
     }
 }

@@ -1,15 +1,13 @@
-//! Sharing an epoch among the waiting clients, and running their transactions.
+//! Sharing an epoch among the waiting clients.
 
-use tacit_oram::{Batch, BlockId};
+use tacit_oram::BlockId;
 
 use super::carry::Carry;
-use super::compaction::Compaction;
-use super::lane::{Lane, Mode, SessionId};
+use super::lane::{Lane, Mode, Role, SessionId};
 use super::plan::{self, Paid, Plan, Share};
-use crate::records::{
-    Effects, Hand, KEY_UNIT, Pass, Popped, Records, Setback, Stage, StageId, Txn,
-};
-use crate::{Error, MAX_KEY_BYTES, MAX_TRANSACTION_BYTES, Map, Result};
+use super::runner::Runner;
+use crate::records::{KEY_UNIT, Pass, Records, Stage, StageId};
+use crate::{Error, MAX_KEY_BYTES, MAX_TRANSACTION_BYTES, Map, Result, Set};
 
 /// The accesses of the longest key, which cannot be spread over epochs.
 pub const MIN_SHARE: usize = MAX_KEY_BYTES / KEY_UNIT;
@@ -17,13 +15,11 @@ pub const MIN_SHARE: usize = MAX_KEY_BYTES / KEY_UNIT;
 const LONG_TRANSACTIONS: usize = 4;
 /// How often a transaction may have to start again before its client is told.
 const MAX_SETBACKS: u32 = 32;
-/// How often it may look for other holes in a store with no empty block.
-const CRAMPED_TRIES: u32 = 2;
 /// How many of a pipeline's keys are looked up together.
 const LOOK_AHEAD: usize = 32;
 
 /// What an epoch does for one lane.
-enum Work {
+pub enum Work {
     /// Runs its first transactions.
     Whole(Vec<Share>),
     /// Moves a long transaction on.
@@ -34,87 +30,108 @@ enum Work {
 
 /// A lane in the current epoch.
 pub struct Turn {
-    lane: Lane,
-    work: Work,
-}
-
-/// Results that may leave once their commit is durable.
-pub struct Reply {
     pub lane: Lane,
-    pub results: Vec<Result<()>>,
+    pub work: Work,
 }
 
 /// The transactions that are waiting or running.
 pub struct Scheduler {
-    pub records: Records,
-    waiting: Vec<Lane>,
-    running: Vec<Turn>,
+    pub runner: Runner,
+    pub(super) running: Vec<Turn>,
     /// The bulk loads that are open.
-    loads: Map<SessionId, Stage>,
+    pub(super) loads: Map<SessionId, Stage>,
     stages: u32,
-    effects: Effects,
     /// The time of the current epoch.
-    now: u64,
+    pub(super) now: u64,
 }
 
 impl Scheduler {
     pub fn new(records: Records) -> Self {
-        let (waiting, running, loads, effects) = Default::default();
-        Self { records, waiting, running, loads, stages: 0, effects, now: 0 }
+        let (running, loads) = Default::default();
+        Self { runner: Runner::new(records), running, loads, stages: 0, now: 0 }
     }
 
     pub fn has_waiting(&self) -> bool {
-        !self.waiting.is_empty()
-    }
-
-    pub fn submit(&mut self, lane: Lane) {
-        self.waiting.push(lane);
+        !self.runner.waiting.is_empty() || self.runner.transactions.owed > 0
     }
 
     /// Fails the lanes that `doomed` picks and that have not run.
     pub fn refuse(&mut self, error: &Error, running_too: bool, doomed: impl Fn(&Lane) -> bool) {
-        let running = self.running.extract_if(.., |turn| running_too && doomed(&turn.lane));
-        let waiting = self.waiting.extract_if(.., |lane| doomed(lane));
-        for mut lane in running.map(|turn| turn.lane).chain(waiting) {
-            lane.carry.iter_mut().for_each(|carry| carry.abandon(&mut self.records));
-            lane.refuse(error);
+        for turn in self.running.extract_if(.., |turn| running_too && doomed(&turn.lane)) {
+            self.runner.refuse(turn.lane, error);
         }
+        self.runner.refuse_waiting(error, doomed);
     }
 
     /// Drops all that a session has under way.
     pub fn cancel(&mut self, session: SessionId) {
-        self.refuse(&Error::Unavailable("the client gave up".into()), true, |lane| {
-            lane.session == session
-        });
+        self.runner.transactions.roll_back(session);
+        self.refuse(&Error::gave_up(), true, |lane| lane.session == session);
         if let Some(stage) = self.loads.remove(&session) {
-            self.records.abandon(&stage);
+            self.runner.records.abandon(&stage);
         }
+    }
+
+    pub fn tick(&mut self) {
+        self.runner.tick(self.running.iter().map(|turn| turn.lane.session));
     }
 
     /// Chooses up to `budget` accesses. A transaction that costs over `whole` is spread over epochs.
     pub fn plan(&mut self, budget: usize, whole: usize, now: u64) -> Vec<Option<BlockId>> {
         self.now = now;
-        self.records.expire(now, |_, _| {});
-        let mut lanes = std::mem::take(&mut self.waiting);
+        let Runner { records, transactions, waiting, .. } = &mut self.runner;
+        records.expire(now, |key, entry| transactions.expired(key, entry));
+        let mut lanes = std::mem::take(waiting);
         let mut long = lanes.iter().filter(|lane| lane.long && lane.carry.is_some()).count();
-        // The smallest go first, so that what they leave is shared among the larger.
-        lanes.sort_by_key(|lane| match lane {
-            Lane { urgent: true, .. } => 0,
-            Lane { long: true, .. } => usize::MAX,
-            _ => lane.transactions(),
+        // Commits go in the order of their stamps. Of the rest the smallest go first, so that what
+        // they leave is shared among the larger.
+        lanes.sort_by_cached_key(|lane| match lane {
+            Lane { long: true, urgent: false, .. } => (true, true, u64::MAX),
+            _ if lane.role(0) == Role::Commit => {
+                (!lane.urgent, false, transactions.stamp(lane.session))
+            }
+            Lane { urgent: true, .. } => (false, true, 0),
+            _ => (true, true, lane.transactions() as u64),
         });
-        let mut plan = Plan::default();
+        let (mut plan, mut committing) = (Plan::default(), Set::default());
         for (others, mut lane) in (0..lanes.len()).rev().zip(lanes) {
             let left = budget - plan.accesses.len();
             let quota = Quota { left, fair: left / (others + 1), whole };
-            let work = self.plan_lane(&mut lane, &mut plan, quota, &mut long);
+            let work = match lane.role(0) {
+                Role::Commit => {
+                    self.plan_commit(&mut lane, &mut plan, quota, &mut long, &mut committing)
+                }
+                _ => self.plan_lane(&mut lane, &mut plan, quota, &mut long),
+            };
             lane.urgent = work.is_none();
             match work {
                 Some(work) => self.running.push(Turn { lane, work }),
-                None => self.waiting.push(lane),
+                None => self.runner.waiting.push(lane),
             }
         }
+        let owed = &mut self.runner.transactions.owed;
+        let padding = (budget - plan.accesses.len()).min(*owed);
+        plan.pad(&mut Share::default(), padding);
+        *owed -= padding;
         plan.accesses
+    }
+
+    /// Plans a commit, if those that it must follow are among the epoch's so far.
+    fn plan_commit(
+        &mut self,
+        lane: &mut Lane,
+        plan: &mut Plan,
+        quota: Quota,
+        long: &mut usize,
+        committing: &mut Set<SessionId>,
+    ) -> Option<Work> {
+        if !self.runner.transactions.sources(lane.session).all(|one| committing.contains(&one)) {
+            return None;
+        }
+        let work = self.plan_lane(lane, plan, quota, long)?;
+        self.runner.transactions.paid(lane.session);
+        committing.extend((!lane.long).then_some(lane.session));
+        Some(work)
     }
 
     fn plan_lane(
@@ -151,61 +168,73 @@ impl Scheduler {
             }
         }
         let carry = lane.carry.as_mut().filter(|_| quota.left >= MIN_SHARE)?;
-        Some(Work::Part(carry.plan(plan, &mut self.records, quota.fair.max(MIN_SHARE))))
+        Some(Work::Part(carry.plan(plan, &mut self.runner.records, quota.fair.max(MIN_SHARE))))
     }
 
     /// Plans as many of a lane's transactions as its quota allows. If that is none, `effects` is
     /// the first one's dry run.
     fn plan_whole(&mut self, lane: &mut Lane, plan: &mut Plan, quota: Quota) -> Vec<Share> {
-        let (mut shares, mut spent) = (Vec::new(), 0);
+        let (mut shares, mut spent, role) = (Vec::new(), 0, lane.role(0));
         // A stage's blocks are not in hand, so nothing may read them in the epoch that publishes it.
-        for index in 0..if lane.long { 1 } else { lane.transactions() } {
-            if index % LOOK_AHEAD == 0 && index + 1 < lane.transactions() {
-                self.records.directory.warm(lane.likely_keys(index, LOOK_AHEAD));
+        let count = if lane.long || role == Role::Commit { 1 } else { lane.transactions() };
+        for index in 0..count {
+            if lane.role(index) != role {
+                break;
             }
-            // Only its effects count: the run that commits gives the result.
-            self.run(lane, index, None, Some(&plan.popped).filter(|_| !lane.long)).ok();
-            if index == 0
-                && let Some(carry) = &mut lane.carry
-                && !self.effects.stalled
-                && carry
-                    .stage
-                    .as_ref()
-                    .is_some_and(|stage| !self.records.can_publish(stage, &self.effects))
-            {
-                carry.abandon(&mut self.records);
+            if index % LOOK_AHEAD == 0 && index + 1 < count {
+                self.runner.records.directory.warm(lane.likely_keys(index, LOOK_AHEAD));
             }
+            self.rehearse(lane, index, plan);
             let cost = self.cost(lane, index);
             let room = if index == 0 { quota.left } else { quota.fair };
-            if cost > quota.whole || spent + cost > room || !self.runs_whole(lane) {
+            if cost > quota.whole || cost > 0 && spent + cost > room || !self.runs_whole(lane) {
                 break;
             }
             spent += cost;
-            shares.push(plan.add(
-                &self.effects,
-                lane.stage_of(index),
-                cost,
-                &mut self.records.space,
-            ));
+            let Runner { effects, records, .. } = &mut self.runner;
+            shares.push(plan.add(effects, lane.stage_of(index), cost, &mut records.space));
         }
         shares
     }
 
+    /// Makes a dry run. Only its effects count: the run that commits gives the result.
+    fn rehearse(&mut self, lane: &mut Lane, index: usize, plan: &Plan) {
+        let pass = if lane.carry_of(index).is_some() { Pass::Again } else { Pass::First };
+        let popped = (!lane.long).then_some(&plan.popped);
+        self.runner.run(lane, index, self.now, pass, popped).ok();
+        let Runner { effects, records, .. } = &mut self.runner;
+        if lane.role(index) == Role::Within {
+            effects.keep_reads();
+        } else if index == 0
+            && let Some(carry) = &mut lane.carry
+            && !effects.stalled
+            && carry.stage.as_ref().is_some_and(|stage| !records.can_publish(stage, effects))
+        {
+            carry.abandon(records);
+        }
+    }
+
     fn cost(&self, lane: &Lane, index: usize) -> usize {
+        let Runner { effects, records, .. } = &self.runner;
+        // A step that reads nothing leaves all its cost to the commit, wherever it runs.
+        if index > 0 && lane.role(index) == Role::Within && !effects.reads {
+            return 0;
+        }
         let paid = lane.carry_of(index).map_or(Paid::Nothing, |carry| carry.paid);
-        plan::cost(&self.effects, lane.stage_of(index), paid, &self.records.space)
+        plan::cost(effects, lane.stage_of(index), paid, &records.space)
     }
 
     fn runs_whole(&self, lane: &Lane) -> bool {
-        lane.mode != Mode::Load && self.effects.bytes <= MAX_TRANSACTION_BYTES
+        lane.mode != Mode::Load && self.runner.effects.bytes <= MAX_TRANSACTION_BYTES
     }
 
     /// Turns the dry run in `effects` into work for several epochs.
     fn spread(&mut self, lane: &mut Lane, cost: usize) -> Result<()> {
-        if self.effects.bytes > MAX_TRANSACTION_BYTES {
+        let Runner { effects, records, .. } = &mut self.runner;
+        if effects.bytes > MAX_TRANSACTION_BYTES {
             return Err(Error::TransactionTooLarge);
         }
-        let (mode, session) = (lane.mode, lane.session);
+        let (mode, session, role) = (lane.mode, lane.session, lane.role(0));
         let carry = lane.carry_on(self.now);
         if carry.stage.is_none() {
             self.stages += 1;
@@ -215,159 +244,11 @@ impl Scheduler {
                 _ => Stage::for_transaction(id),
             });
         }
-        carry.take_on(&self.effects, cost, &mut self.records).map_err(|_| Error::Full)?;
+        carry.take_on(effects, cost, records).map_err(|_| Error::Full)?;
+        if role == Role::Within {
+            carry.paid = Paid::Everything;
+        }
         check_setbacks(carry)
-    }
-
-    /// Runs a transaction's code into `effects`: for real if its blocks are in hand.
-    fn run(
-        &mut self,
-        lane: &mut Lane,
-        index: usize,
-        batch: Option<&Batch>,
-        popped: Option<&Popped>,
-    ) -> Result<()> {
-        let drawn = lane.carry_of(index).map_or(Vec::new(), |carry| carry.drawn.clone());
-        let since = lane.carry_of(index).map(|carry| carry.now);
-        self.effects.reset();
-        let mut txn = Txn {
-            records: &self.records,
-            effects: &mut self.effects,
-            pass: batch.map_or(if since.is_none() { Pass::First } else { Pass::Again }, |batch| {
-                Pass::Real(batch)
-            }),
-            view: None,
-            drawn: &drawn,
-            popped,
-            now: since.unwrap_or(self.now),
-        };
-        let mut result = lane.run(index, &mut txn);
-        if self.effects.bytes > MAX_TRANSACTION_BYTES {
-            (result, self.effects.stalled) = (Err(Error::TransactionTooLarge), false);
-        }
-        self.effects.stalled |= result == Err(Error::Pending);
-        if result.is_err() && !self.effects.stalled {
-            self.effects.abort();
-        }
-        self.effects.find_dropped();
-        result
-    }
-
-    /// Runs the epoch's transactions: in the order that they were planned, but the long ones last.
-    pub fn execute(&mut self, batch: Batch) -> (Batch, Vec<Reply>) {
-        let mut hand = Hand::new(batch);
-        let mut turns = std::mem::take(&mut self.running);
-        for carry in turns.iter_mut().filter_map(|turn| turn.lane.carry.as_mut()) {
-            carry.gather(&self.records, &hand);
-        }
-        // Publishing goes last, as the others were planned on the blocks that it replaces.
-        turns.sort_by_key(|turn| turn.lane.long || turn.lane.mode == Mode::Publish);
-        let mut replies = Vec::with_capacity(turns.len());
-        for Turn { mut lane, work } in turns {
-            let results = match work {
-                Work::Whole(shares) => self.execute_whole(&mut lane, &shares, &mut hand),
-                Work::Part(share) => {
-                    self.execute_part(&mut lane, &share, &mut hand).into_iter().collect()
-                }
-                Work::Refusal(error) => vec![Err(error)],
-            };
-            if results.is_empty() {
-                self.waiting.push(lane);
-                continue;
-            }
-            if let Some(mut carry) = lane.carry.take() {
-                carry.abandon(&mut self.records);
-                drop(carry);
-                self.records.versions.values.prune();
-            }
-            replies.push(Reply { lane, results });
-        }
-        self.effects.reset();
-        (hand.batch, replies)
-    }
-
-    fn execute_whole(
-        &mut self,
-        lane: &mut Lane,
-        shares: &[Share],
-        hand: &mut Hand,
-    ) -> Vec<Result<()>> {
-        let mut results = Vec::with_capacity(shares.len());
-        for (index, share) in shares.iter().enumerate() {
-            hand.credit(share.accesses, share.spare);
-            // Nothing may overtake a transaction that has to run again.
-            if results.len() == index {
-                results.extend(self.execute_one(lane, index, share, hand));
-            }
-        }
-        results
-    }
-
-    /// Returns `None` if the transaction must run again.
-    fn execute_one(
-        &mut self,
-        lane: &mut Lane,
-        index: usize,
-        share: &Share,
-        hand: &mut Hand,
-    ) -> Option<Result<()>> {
-        let result = self.run(lane, index, Some(&hand.batch), None);
-        let installed = match (result, lane.mode) {
-            _ if self.effects.stalled => Err(Setback::Replan),
-            (Err(error), _) => return Some(Err(error)),
-            (Ok(()), Mode::Publish) => self.publish_load(lane.session),
-            (Ok(()), _) => {
-                self.records.install(&self.effects, lane.stage_of(index), hand, &share.hints)
-            }
-        };
-        match installed {
-            Ok(()) => {
-                lane.carry.iter_mut().filter(|_| index == 0).for_each(|carry| carry.stage = None);
-                Some(Ok(()))
-            }
-            Err(Setback::Full) if index > 0 => Compaction::for_writes(&self.effects, &self.records)
-                .is_none()
-                .then_some(Err(Error::Full)),
-            Err(Setback::Full) => {
-                let carry = lane.carry_on(self.now);
-                (!carry.compact(&self.effects, &self.records)).then_some(Err(Error::Full))
-            }
-            Err(_) if index > 0 => None,
-            Err(setback) => {
-                lane.urgent = true;
-                let carry = lane.carry_on(self.now);
-                carry.keep_values(&self.effects, &mut self.records);
-                carry.paid = Paid::Everything;
-                if setback == Setback::Cramped && carry.setbacks > CRAMPED_TRIES {
-                    return Some(Err(Error::Full));
-                }
-                check_setbacks(carry).err().map(Err)
-            }
-        }
-    }
-
-    fn publish_load(&mut self, session: SessionId) -> std::result::Result<(), Setback> {
-        let Some(stage) = self.loads.remove(&session) else { return Ok(()) };
-        self.records.publish(&stage).inspect_err(|_| self.records.abandon(&stage))
-    }
-
-    /// Returns a result once there is one.
-    fn execute_part(
-        &mut self,
-        lane: &mut Lane,
-        share: &Share,
-        hand: &mut Hand,
-    ) -> Option<Result<()>> {
-        hand.credit(share.accesses, share.spare);
-        let carry = lane.carry.as_mut()?;
-        if carry.stage(&mut self.records, hand) == Err(Setback::Full) {
-            return Some(Err(Error::Full));
-        }
-        if lane.mode != Mode::Load || carry.is_busy() || carry.is_making_room() {
-            return None;
-        }
-        self.loads.extend(carry.stage.take().map(|stage| (lane.session, stage)));
-        Some(Ok(()))
     }
 }
 
@@ -382,7 +263,7 @@ struct Quota {
     whole: usize,
 }
 
-fn check_setbacks(carry: &Carry) -> Result<()> {
+pub fn check_setbacks(carry: &Carry) -> Result<()> {
     if carry.setbacks > MAX_SETBACKS {
         return Err(Error::Unavailable(
             "other writers kept changing what the transaction read".into(),

@@ -9,7 +9,6 @@ use tacit_oram::{Commit, EvictionNote, Forest, Head, Intent};
 use super::checkpoint::{self, PieceNote, Pieces};
 use crate::records::Records;
 use crate::settings::Layout;
-use crate::{Stats, Traffic};
 
 /// The content of a log record. Its parts take effect in this order, so an eviction never takes
 /// effect between an intent and its commit.
@@ -99,22 +98,5 @@ impl State {
     pub fn objects(&self) -> impl Iterator<Item = String> {
         let buckets = self.forest.buckets().map(|file| file.name.to_string());
         buckets.chain(self.pieces.names().map(|(_, name)| name))
-    }
-}
-
-pub fn stats(forest: &Forest, records: &Records, tail: Mark) -> Stats {
-    let tally = records.directory.tally();
-    Stats {
-        keys: tally.keys as u64,
-        expiring_keys: tally.expiring as u64,
-        used_bytes: records.space.used_bytes,
-        directory_bytes: tally.bytes as u64,
-        accesses: forest.accesses(),
-        evictions: forest.evictions(),
-        unwritten_buckets: forest.unwritten_buckets(),
-        log_records: tail.number,
-        slots_moved: 0,
-        traffic: Traffic::default(),
-        outage: false,
     }
 }

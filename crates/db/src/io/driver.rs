@@ -1,7 +1,8 @@
 //! The threads that drive the engine.
 //!
 //! One thread runs the engine and its foreground jobs, so that an epoch crosses no thread. Workers
-//! run the background jobs. A watchdog answers clients while the store keeps the first one waiting.
+//! run the background jobs. A watchdog answers clients while the store keeps the first one waiting,
+//! both with time-outs and with the steps of interactive transactions that need no epoch.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -27,11 +28,22 @@ const WORKER_NICENESS: i32 = 5;
 pub enum Message {
     Submit(Lane),
     Cancel(SessionId),
+    IdleLimit(u64),
     Stop,
     Done(Outcome),
     Failed(Error),
     /// Something changed that the engine's thread should look at.
     Wake,
+}
+
+/// What a [`Db`](crate::Db) sends its messages to.
+pub trait Backend: Send + Sync {
+    fn send(&self, message: Message);
+
+    fn stats(&self) -> Stats;
+
+    /// Blocks until it has ended.
+    fn wait(&self) -> Result<()>;
 }
 
 struct Shared {
@@ -42,6 +54,8 @@ struct Shared {
     inbox: Receiver<Message>,
     /// Whether the engine's thread is away on a job. It changes only under the engine's lock.
     away: AtomicBool,
+    /// Has the watchdog take the messages before its time.
+    nudge: Sender<()>,
     stats: Mutex<Stats>,
     ended: Mutex<Option<Result<()>>>,
     on_end: Condvar,
@@ -64,6 +78,7 @@ impl Driver {
     ) -> Result<Self> {
         let (outbox, inbox) = crossbeam_channel::unbounded();
         let (jobs, queue) = crossbeam_channel::unbounded::<Job>();
+        let (nudge, nudges) = crossbeam_channel::bounded(1);
         let shared = Arc::new(Shared {
             stats: Mutex::new(engine.stats(meter.traffic())),
             engine: Mutex::new(engine),
@@ -72,6 +87,7 @@ impl Driver {
             outbox,
             inbox,
             away: AtomicBool::new(false),
+            nudge,
             ended: Mutex::new(None),
             on_end: Condvar::new(),
         });
@@ -79,24 +95,29 @@ impl Driver {
             let queue = queue.clone();
             shared.spawn("tacit-worker", move |shared| shared.work(&queue))?;
         }
-        shared.spawn("tacit-watchdog", Shared::watch)?;
+        shared.spawn("tacit-watchdog", move |shared| shared.watch(&nudges))?;
         let thread = shared.spawn("tacit-engine", move |shared| {
             let _lock = lock;
             shared.serve(&jobs);
         })?;
         Ok(Self { shared, thread: Mutex::new(Some(thread)) })
     }
+}
 
-    pub fn send(&self, message: Message) {
+impl Backend for Driver {
+    fn send(&self, message: Message) {
+        let may_be_free = matches!(&message, Message::Submit(lane) if lane.is_interactive);
         self.shared.send(message);
+        if may_be_free {
+            self.shared.nudge.try_send(()).ok();
+        }
     }
 
-    pub fn stats(&self) -> Stats {
+    fn stats(&self) -> Stats {
         *self.shared.stats.lock()
     }
 
-    /// Blocks until the engine has ended.
-    pub fn wait(&self) -> Result<()> {
+    fn wait(&self) -> Result<()> {
         let mut ended = self.shared.ended.lock();
         self.shared.on_end.wait_while(&mut ended, |ended| ended.is_none());
         let result = ended.clone().unwrap_or(Ok(()));
@@ -160,10 +181,12 @@ impl Shared {
 
     /// Hands the engine `first`, and then all else that has arrived.
     fn deliver(&self, engine: &mut Engine, first: Option<Message>) {
+        let now = clock();
         for message in first.into_iter().chain(self.inbox.try_iter().take(self.inbox.len())) {
             match message {
-                Message::Submit(lane) => engine.submit(lane),
+                Message::Submit(lane) => engine.submit(lane, now),
                 Message::Cancel(session) => engine.cancel(session),
+                Message::IdleLimit(milliseconds) => engine.set_idle_limit(milliseconds),
                 Message::Stop => engine.stop(),
                 Message::Done(outcome) => engine.complete(outcome, clock()),
                 Message::Failed(error) => engine.failed(error),
@@ -235,14 +258,19 @@ impl Shared {
         }
     }
 
-    fn watch(&self) {
+    fn watch(&self, nudges: &Receiver<()>) {
+        let mut ticked = 0;
         while !self.has_ended() {
-            std::thread::sleep(TICK);
+            nudges.recv_timeout(TICK).ok();
             let mut engine = self.engine.lock();
             if self.away.load(Ordering::SeqCst) {
                 self.deliver(&mut engine, None);
             }
-            engine.tick(clock());
+            let now = clock();
+            if u128::from(now.steady - ticked) >= TICK.as_millis() {
+                ticked = now.steady;
+                engine.tick(now);
+            }
             self.publish(&engine);
         }
     }

@@ -11,7 +11,7 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
 use tacit_log::Appender;
 
-pub use driver::{Driver, Message};
+pub use driver::{Backend, Driver, Message};
 pub use recover::{Identity, read_state, take_over};
 pub use snapshot::Snapshot;
 

@@ -11,7 +11,7 @@ use tacit_oram::{BlockId, Found};
 use tacit_store::Store;
 
 use super::{Identity, clock, read_state, system_rng};
-use crate::engine::{State, stats};
+use crate::engine::State;
 use crate::records::{ALL, Order, Span, name_of};
 use crate::{Bytes, Error, Info, Map, Record, Result, Stats};
 
@@ -53,7 +53,7 @@ impl Snapshot {
         state.records.expire(clock().unix, |_, _| {});
         Ok(Self {
             info,
-            stats: stats(&state.forest, &state.records, tail),
+            stats: Stats::of_records(&state.records).with_forest(&state.forest, tail),
             state,
             store,
             hold,

@@ -34,7 +34,7 @@ pub use hand::{Hand, Setback};
 pub use key::{ALL, Bounds, KEY_UNIT, Key, Order, Span, key_cost, name_of};
 pub use space::{LINK_BYTES, Shape, Space};
 pub use stage::{Put, Stage};
-pub use timeline::{Chain, Stamp, Timeline, footprint};
+pub use timeline::{Chain, Stamp, Timeline, View, footprint};
 pub use txn::{Pass, Popped, Txn, Values, gather};
 pub use versions::{Held, Watch};
 
@@ -95,6 +95,11 @@ impl Records {
         let item = Item::with_mark(&mut scratch, marked);
         self.record(stage.map_or(Change::Put(item), |stage| Change::Stage(stage, item)));
         self.scratch = scratch;
+    }
+
+    /// Sets or deletes a key in the directory alone, for the baseline that has no blocks.
+    pub fn put_unlogged(&mut self, key: &[u8], entry: Option<Entry>) {
+        self.directory.apply(Change::Put(Item::pack(&mut self.scratch, key, 0, entry)), |_| true);
     }
 
     /// Repeats changes from the log or a checkpoint. They end where the padding starts.
@@ -192,6 +197,16 @@ impl Records {
                 .expect("a sealed block holds the records that the directory names"),
             _ => &block[..rest.min(block.len())],
         });
+    }
+
+    /// What a key held before a write, if that is to be had without another access.
+    pub fn replaced(&self, key: &Key, touch: &Touch, values: &dyn Values) -> Option<Write> {
+        let Some(Entry { extent, inline, expiry }) = touch.old else { return Some(Write::Delete) };
+        if let Some(inline) = inline {
+            return Some(Write::Inline { inline, expiry });
+        }
+        let known = touch.value.clone().or_else(|| self.versions.value(key));
+        Some(Write::Value { value: known.or_else(|| values.read(self, key, extent))?, expiry })
     }
 
     /// A value, if all its blocks are in hand.

@@ -1,6 +1,7 @@
 //! The versions of keys beside the directory's, for as long as interactive transactions are open.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry as Slot;
 
 use super::effects::Write;
 use super::key::{Key, Span};
@@ -42,6 +43,16 @@ impl Chain {
         self.pending[..count].last().filter(|&&(at, _)| at > self.committed_before(stamp))
     }
 
+    /// The uncommitted write of the transaction at `stamp`.
+    pub fn own(&self, stamp: Stamp) -> Option<&Write> {
+        self.visible(stamp).filter(|&&(at, _)| at == stamp).map(|(_, write)| write)
+    }
+
+    fn put(&mut self, stamp: Stamp, write: Write) {
+        let index = self.pending.partition_point(|&(at, _)| at < stamp);
+        self.pending.insert(index, (stamp, write));
+    }
+
     fn take(&mut self, stamp: Stamp) -> Option<Write> {
         let index = self.pending.binary_search_by_key(&stamp, |&(at, _)| at).ok()?;
         Some(self.pending.remove(index).1)
@@ -74,19 +85,27 @@ impl Timeline {
     pub fn propose(&mut self, key: &Key, stamp: Stamp, write: Write) -> Option<Write> {
         let chain = self.chains.entry(key.clone()).or_default();
         let replaced = chain.take(stamp);
-        let index = chain.pending.partition_point(|&(at, _)| at < stamp);
-        chain.pending.insert(index, (stamp, write));
+        chain.put(stamp, write);
         replaced
     }
 
-    /// Takes an uncommitted write away.
-    pub fn withdraw(&mut self, key: &Key, stamp: Stamp) -> Option<Write> {
-        let chain = self.chains.get_mut(key)?;
-        let write = chain.take(stamp);
-        if chain.is_empty() {
-            self.chains.remove(key);
+    /// Gives an uncommitted write another stamp.
+    pub fn restamp(&mut self, key: &Key, old: Stamp, new: Stamp) {
+        if let Some(chain) = self.chains.get_mut(key)
+            && let Some(write) = chain.take(old)
+        {
+            chain.put(new, write);
         }
-        write
+    }
+
+    /// Takes an uncommitted write away.
+    pub fn withdraw(&mut self, key: &Key, stamp: Stamp) {
+        if let Slot::Occupied(mut slot) = self.chains.entry(key.clone()) {
+            slot.get_mut().take(stamp);
+            if slot.get().is_empty() {
+                slot.remove();
+            }
+        }
     }
 
     /// Notes a commit that replaced `old`. `reader` is the newest open transaction before it.

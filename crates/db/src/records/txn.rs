@@ -67,6 +67,16 @@ impl Txn<'_> {
         Ok(())
     }
 
+    /// The same for a key that may be written, so that an interactive transaction's commit does not
+    /// show whether it was.
+    pub fn charge_write(&mut self, key: &[u8]) -> Result<()> {
+        if self.view.is_some() {
+            let index = self.name(key)?;
+            self.effects.touches[index].may_write = true;
+        }
+        self.charge(key)
+    }
+
     /// A record's kind, length and expiry. This never waits for a read.
     pub fn meta(&mut self, key: &[u8]) -> Result<Option<Meta>> {
         let index = self.name(key)?;
@@ -234,7 +244,7 @@ impl Txn<'_> {
         self.count_bytes(extent.len as usize)?;
         self.effects.charges.long_reads += self.surcharge(extent.len as usize);
         let (key, touch) = self.effects.touches.get_index_mut(index).expect("a touch stays");
-        let cached = || self.records.versions.values.get(key)?.lock().value.clone();
+        let cached = || self.records.versions.value(key);
         touch.read = true;
         touch.value = match self.pass {
             _ if extent.len == 0 => Some(Bytes::new()),

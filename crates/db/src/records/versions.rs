@@ -84,6 +84,11 @@ impl Versions {
         self.values.bump(key, value);
     }
 
+    /// A key's stored value, if an unfinished transaction has read it.
+    pub fn value(&self, key: &[u8]) -> Option<Bytes> {
+        self.values.get(key)?.lock().value.clone()
+    }
+
     pub fn watch(&mut self, key: &Key, watch: &Watch) {
         let held = self.watched.hold(key);
         let Watched { seen, waker, .. } = &mut *watch.0.lock();

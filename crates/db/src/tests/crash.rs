@@ -6,8 +6,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tacit_store::Request;
 
+use super::oracle::Model;
 use super::sim::{Disk, Sim, Tap, rng};
-use super::workload::{Answer, Model, Op, Script, set};
+use super::workload::{Answer, Op, Script, set};
 
 type Images = Arc<Mutex<Vec<Disk>>>;
 

@@ -7,8 +7,9 @@ use rand::RngExt;
 use tacit_log::{Appender, Hold, Replay, Salt};
 use tacit_store::{Request, Store};
 
+use super::oracle::Model;
 use super::sim::{Disk, Hook, Seen, Sim, Tap, rng};
-use super::workload::{Model, Op, Script, get, set};
+use super::workload::{Op, Script, get, set};
 use crate::{Error, io};
 
 fn small_disk() -> Disk {

@@ -6,16 +6,17 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use rand::RngExt;
 
+use super::oracle::Model;
 use super::sim::{Disk, Sim, rng};
-use super::workload::{Answer, Model, Op, Script, get, key, set};
+use super::workload::{Answer, Op, Script, get, key, set};
 use crate::engine::{Lane, Mode, SessionId};
 use crate::{Error, Pipeline, Result, Txn};
 
-fn check_all(sim: &mut Sim, model: &Model) {
+pub fn check_all(sim: &mut Sim, model: &Model) {
     assert!(sim.one(Op::Dump).unwrap() == model.dump(sim.clock.unix), "the records differ");
 }
 
-fn check_nothing_leaks(sim: &mut Sim) {
+pub fn check_nothing_leaks(sim: &mut Sim) {
     sim.one(Op::Clear).unwrap();
     let stats = sim.stats();
     assert_eq!(
@@ -67,7 +68,7 @@ fn pipelines_agree_with_a_plain_map_across_restarts() {
 #[test]
 fn a_store_that_keeps_filling_up_refuses_whole_and_stays_right() {
     for seed in (10..15).chain([223]) {
-        assert!(pipelines(seed, &Disk::new(96, 16 << 10).with_pieces(3, 100), 3000) > 20);
+        assert!(pipelines(seed, &Disk::new(64, 16 << 10).with_pieces(3, 100), 3000) > 20);
     }
 }
 
@@ -113,7 +114,7 @@ fn submit_stamped(
         stamp: 0,
         done: done.clone(),
     };
-    sim.engine.submit(Lane::new(SessionId(session), Mode::Apply, Box::new(stamped)));
+    sim.engine.submit(Lane::new(SessionId(session), Mode::Apply, Box::new(stamped)), sim.clock);
 }
 
 /// Checks that running the transactions one after another gives the same answers and records.
@@ -228,10 +229,10 @@ fn a_full_directory_still_deletes_many_keys_at_once() {
         Script(numbers.map(|number| Op::Delete(key(number))).collect())
     };
     // One that is given up leaves marks behind, which must not delete anything later.
-    sim.submit_as(1, Mode::Apply, vec![delete(1000..1560)]);
+    sim.submit_as(1, Mode::Apply, vec![delete(1000..1540)]);
     (0..8).for_each(|_| assert!(sim.step()));
     sim.engine.cancel(SessionId(1));
-    let ticket = sim.submit_as(2, Mode::Apply, vec![delete(1200..1560)]);
+    let ticket = sim.submit_as(2, Mode::Apply, vec![delete(1180..1540)]);
     (0..3).for_each(|_| drop(sim.one(set(1201, 0))));
     loop {
         // A crash at any point leaves all the keys, or none.

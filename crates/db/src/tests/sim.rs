@@ -13,7 +13,7 @@ use super::workload::{Answer, Script};
 use crate::engine::{Clock, Engine, Job, Lane, Mode, SessionId};
 use crate::io::{self, Identity};
 use crate::settings::Layout;
-use crate::{Home, Info, Pipeline, Result, Settings, Snapshot, Stats, Traffic, Txn};
+use crate::{Home, Info, Pipeline, Result, Role, Settings, Snapshot, Stats, Traffic, Txn};
 
 pub const PATIENCE_MS: u64 = 3500;
 
@@ -122,7 +122,7 @@ impl Observer for Tap {
 }
 
 struct Scripts {
-    scripts: Vec<Script>,
+    scripts: Vec<(Role, Script)>,
     answers: Vec<Answer>,
     done: mpsc::Sender<Vec<Result<Answer>>>,
 }
@@ -132,8 +132,12 @@ impl Pipeline for Scripts {
         self.scripts.len()
     }
 
+    fn role(&self, index: usize) -> Role {
+        self.scripts[index].0
+    }
+
     fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()> {
-        self.answers[index] = self.scripts[index].run(txn)?;
+        self.answers[index] = self.scripts[index].1.run(txn)?;
         Ok(())
     }
 
@@ -189,9 +193,13 @@ impl Sim {
     }
 
     pub fn submit_as(&mut self, session: u64, mode: Mode, scripts: Vec<Script>) -> Ticket {
+        self.send(session, mode, scripts.into_iter().map(|script| (Role::Alone, script)).collect())
+    }
+
+    pub fn send(&mut self, session: u64, mode: Mode, scripts: Vec<(Role, Script)>) -> Ticket {
         let (done, ticket) = mpsc::channel();
         let pipeline = Scripts { answers: vec![Answer::new(); scripts.len()], scripts, done };
-        self.engine.submit(Lane::new(SessionId(session), mode, Box::new(pipeline)));
+        self.engine.submit(Lane::new(SessionId(session), mode, Box::new(pipeline)), self.clock);
         ticket
     }
 

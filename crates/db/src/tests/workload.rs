@@ -1,12 +1,11 @@
-//! Transactions as data, and the plain map that says what they should do.
-
-use std::collections::BTreeMap;
+//! Transactions as data.
 
 use bytes::Bytes;
 use rand::RngExt;
 use rand_chacha::ChaCha20Rng;
 
-use crate::{Error, Result, Txn};
+use crate::records::{ALL, Elements};
+use crate::{Error, Kind, Order, Result, Txn, gather};
 
 /// What each step of a transaction returned.
 pub type Answer = Vec<Option<Bytes>>;
@@ -25,6 +24,16 @@ pub enum Op {
     Expire(Bytes, Option<u64>),
     /// Counts the records, and lists the keys after this one.
     Scan(Bytes),
+    /// Reads up to this many strings between two keys.
+    Range(Bytes, Bytes, Order, usize),
+    /// Gives an element of a collection a value.
+    Put(Bytes, Bytes, Bytes),
+    Fetch(Bytes, Bytes),
+    Remove(Bytes, Bytes),
+    /// Reads and removes an element at one end.
+    Pop(Bytes, Order),
+    /// Counts the elements, and lists two after skipping this many.
+    List(Bytes, Order, usize),
     Clear,
     /// Returns every key, expiry and value.
     Dump,
@@ -56,11 +65,11 @@ pub fn aborted() -> Error {
     Error::Settings("aborted".to_owned())
 }
 
-fn flag(found: bool) -> Option<Bytes> {
+pub fn flag(found: bool) -> Option<Bytes> {
     found.then(Bytes::new)
 }
 
-fn text(value: impl std::fmt::Debug) -> Option<Bytes> {
+pub fn text(value: impl std::fmt::Debug) -> Option<Bytes> {
     Some(format!("{value:?}").into())
 }
 
@@ -71,6 +80,21 @@ fn keys(txn: &mut Txn<'_>, after: Option<&[u8]>) -> Result<Vec<Bytes>> {
         true
     })?;
     Ok(keys)
+}
+
+fn names(elements: &mut Elements<'_, '_>, order: Order, skip: usize, limit: usize) -> Vec<Bytes> {
+    let mut names = Vec::new();
+    elements.visit(ALL, order, skip, |name, _| {
+        names.push(Bytes::copy_from_slice(name));
+        names.len() < limit
+    });
+    names
+}
+
+fn dump(txn: &mut Txn<'_>, key: &[u8]) -> Result<Option<Bytes>> {
+    let Ok(mut elements) = txn.elements(key, Kind::Hash) else { return txn.get(key) };
+    let names = names(&mut elements, Order::Ascending, 0, usize::MAX).into_iter();
+    gather(names.map(|name| Ok((elements.get(&name)?, name)))).map(text)
 }
 
 impl Op {
@@ -99,11 +123,35 @@ impl Op {
             Op::Rename(from, to) => answer.push(flag(txn.rename(from, to)?)),
             Op::Expire(key, expiry) => answer.push(flag(txn.set_expiry(key, *expiry)?)),
             Op::Scan(after) => answer.push(text((txn.key_count(), keys(txn, Some(after))?))),
+            Op::Range(min, max, order, limit) => {
+                answer.push(text(txn.range(min, max, *order, *limit)?))
+            }
+            Op::Put(key, name, value) => txn.elements(key, Kind::Hash)?.put(name, value.clone())?,
+            Op::Fetch(key, name) => answer.push(txn.elements(key, Kind::Hash)?.get(name)?),
+            Op::Remove(key, name) => {
+                let mut elements = txn.elements(key, Kind::Hash)?;
+                answer.push(flag(elements.remove(name)));
+                elements.close_if_empty();
+            }
+            Op::Pop(key, order) => {
+                let mut elements = txn.elements(key, Kind::Hash)?;
+                elements.charge_reads(1);
+                elements.charge_writes(1);
+                for (name, _) in elements.next_to_pop(*order, 1) {
+                    answer.push(elements.get(&name).unwrap_or_default());
+                    elements.remove(&name);
+                }
+                elements.close_if_empty();
+            }
+            Op::List(key, order, skip) => {
+                let mut elements = txn.elements(key, Kind::Hash)?;
+                answer.push(text((elements.count(ALL), names(&mut elements, *order, *skip, 2))));
+            }
             Op::Clear => txn.clear(),
             Op::Dump => {
                 for key in keys(txn, None)? {
                     answer.push(text((&key, txn.meta(&key)?.and_then(|meta| meta.expiry))));
-                    answer.push(txn.get(&key).unwrap_or_default());
+                    answer.push(dump(txn, &key).unwrap_or_default());
                 }
             }
             Op::Abort => return Err(aborted()),
@@ -119,6 +167,7 @@ impl Script {
             match op.run(txn, &mut answer) {
                 // The engine knows that the run stalled, and going on names the later reads too.
                 Ok(()) | Err(Error::Pending) => {}
+                Err(Error::WrongType) => answer.push(text(Error::WrongType)),
                 Err(error) => return Err(error),
             }
         }
@@ -133,7 +182,7 @@ impl Script {
     }
 }
 
-fn random_op(rng: &mut ChaCha20Rng, keys: u32, now: u64, largest: u32) -> Op {
+pub fn random_op(rng: &mut ChaCha20Rng, keys: u32, now: u64, largest: u32) -> Op {
     let mut pick = || match rng.random_range(0..keys) {
         0 => Bytes::new(),
         1 => vec![0xff; 4096].into(),
@@ -150,7 +199,19 @@ fn random_op(rng: &mut ChaCha20Rng, keys: u32, now: u64, largest: u32) -> Op {
     };
     let value: Bytes = (0..len).map(|_| rng.random::<u8>()).collect();
     let expiry = rng.random_bool(0.15).then(|| now - 2 + rng.random_range(0..40));
-    match rng.random_range(0..1000) {
+    let order = if rng.random() { Order::Ascending } else { Order::Descending };
+    let (name, few) = (key(rng.random_range(0..5)), rng.random_range(0..4u8).into());
+    // Collections keep to a few keys, so that they grow.
+    let collection = key(rng.random_range(2..5));
+    match rng.random_range(0..1400) {
+        1000..1170 => Op::Put(collection, name, value),
+        1170..1220 => Op::Fetch(collection, name),
+        1220..1260 => Op::Remove(collection, name),
+        1260..1300 => Op::Pop(collection, order),
+        1300..1340 => Op::List(collection, order, few),
+        1340..1380 => Op::Range(a, b, order, few),
+        1380..1390 => Op::Rename(collection, key(rng.random_range(2..5))),
+        1390..1400 => Op::Expire(collection, expiry),
         0..300 => Op::Get(a),
         300..680 => Op::Set(a, value, expiry),
         680..760 => Op::Append(a, value),
@@ -162,68 +223,5 @@ fn random_op(rng: &mut ChaCha20Rng, keys: u32, now: u64, largest: u32) -> Op {
         980..995 => Op::Scan(a),
         995..997 => Op::Clear,
         _ => Op::Abort,
-    }
-}
-
-/// A plain map of values and expiries.
-#[derive(Clone, Default)]
-pub struct Model(pub BTreeMap<Bytes, (Bytes, Option<u64>)>);
-
-impl Model {
-    pub fn run(&mut self, script: &Script, now: u64) -> Result<Answer> {
-        self.expire(now);
-        let (mut next, mut answer) = (self.clone(), Answer::new());
-        for op in &script.0 {
-            next.apply(op, &mut answer)?;
-            next.expire(now);
-        }
-        *self = next;
-        Ok(answer)
-    }
-
-    pub fn dump(&self, now: u64) -> Answer {
-        self.clone().run(&Op::Dump.into(), now).unwrap()
-    }
-
-    fn expire(&mut self, now: u64) {
-        self.0.retain(|_, (_, expiry)| expiry.is_none_or(|expiry| expiry > now));
-    }
-
-    fn apply(&mut self, op: &Op, answer: &mut Answer) -> Result<()> {
-        let map = &mut self.0;
-        match op.clone() {
-            Op::Get(key) => answer.push(map.get(&key).map(|(value, _)| value.clone())),
-            Op::Set(key, value, expiry) => drop(map.insert(key, (value, expiry))),
-            Op::Append(key, more) => {
-                let (value, _) = map.entry(key).or_default();
-                *value = [&value[..], &more].concat().into();
-            }
-            Op::Copy(from, to) => {
-                let (value, _) = map.get(&from).cloned().unwrap_or_default();
-                map.insert(to, (value, None));
-            }
-            Op::Delete(key) => answer.push(flag(map.remove(&key).is_some())),
-            Op::Rename(from, to) => {
-                answer.push(flag(map.remove(&from).map(|record| map.insert(to, record)).is_some()))
-            }
-            Op::Expire(key, expiry) => {
-                answer.push(flag(map.get_mut(&key).map(|record| record.1 = expiry).is_some()))
-            }
-            Op::Scan(after) => answer.push(text((
-                map.len(),
-                map.keys().filter(|&key| *key > after).collect::<Vec<_>>(),
-            ))),
-            Op::Take(key) => answer.push(map.remove(&key).map(|(value, _)| value)),
-            Op::Clear => map.clear(),
-            Op::Dump => {
-                answer.extend(
-                    map.iter().flat_map(|(key, (value, expiry))| {
-                        [text((key, expiry)), Some(value.clone())]
-                    }),
-                );
-            }
-            Op::Abort => return Err(aborted()),
-        }
-        Ok(())
     }
 }

@@ -1,0 +1,74 @@
+//! The counters of a database.
+
+use tacit_log::Mark;
+use tacit_oram::Forest;
+
+use super::Runner;
+use crate::Traffic;
+use crate::records::Records;
+
+/// Counters of a database. They are as sensitive as its workload.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The number of keys.
+    pub keys: u64,
+    /// How many of them have an expiry.
+    pub expiring_keys: u64,
+    /// The bytes of the capacity that values take.
+    pub used_bytes: u64,
+    /// The bytes of the directory's budget that keys take.
+    pub directory_bytes: u64,
+    /// The accesses over the store's life.
+    pub accesses: u64,
+    /// The evictions over the store's life.
+    pub evictions: u64,
+    /// The buckets that no eviction has reached. Accesses are cheaper until there are none.
+    pub unwritten_buckets: u64,
+    /// The log records over the store's life.
+    pub log_records: u64,
+    /// The bucket slots read and written since the store was opened.
+    pub slots_moved: u64,
+    /// All traffic with the store since it was opened.
+    pub traffic: Traffic,
+    /// The interactive transactions that their clients have not ended.
+    pub open_transactions: u64,
+    /// Those that have committed since the store was opened.
+    pub commits: u64,
+    /// Those that the database has rolled back since then.
+    pub aborts: u64,
+    /// Whether transactions are being refused, because the store is not answering.
+    pub outage: bool,
+}
+
+impl Stats {
+    pub(crate) fn of_records(records: &Records) -> Self {
+        let tally = records.directory.tally();
+        Self {
+            keys: tally.keys as u64,
+            expiring_keys: tally.expiring as u64,
+            used_bytes: records.space.used_bytes,
+            directory_bytes: tally.bytes as u64,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn of_runner(Runner { records, transactions, .. }: &Runner) -> Self {
+        Self {
+            open_transactions: transactions.count() as u64,
+            commits: transactions.commits,
+            aborts: transactions.aborts,
+            ..Self::of_records(records)
+        }
+    }
+
+    pub(crate) fn with_forest(self, forest: &Forest, tail: Mark) -> Self {
+        Self {
+            accesses: forest.accesses(),
+            evictions: forest.evictions(),
+            unwritten_buckets: forest.unwritten_buckets(),
+            log_records: tail.number,
+            ..self
+        }
+    }
+}
