@@ -46,7 +46,9 @@ pub use bytes::Bytes;
 pub use tacit_log::Home;
 pub use tacit_store::{Location, Traffic};
 
-pub use collections::{Aggregate, Between, Combination, Draw, Members, Score, Scored, SortedSet};
+pub use collections::{
+    Aggregate, Between, Combination, Draw, End, Hash, List, Members, Score, Scored, SortedSet,
+};
 pub use db::Db;
 pub use engine::{Pipeline, Role, Stats};
 pub use error::{Error, Result};

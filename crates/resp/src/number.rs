@@ -86,6 +86,10 @@ impl Float {
         parse_float(text).map(Float).ok_or(Failure::new("ERR value is not a valid float"))
     }
 
+    pub fn is_finite(self) -> bool {
+        self.0.is_finite()
+    }
+
     /// The sum, rounded to 17 places and printed without an exponent or trailing zeros.
     pub fn sum_text(self, other: Float) -> Outcome<String> {
         let sum = (self.0 + other.0).value;

@@ -34,6 +34,11 @@ impl Reply {
         Reply::Bulk(value.into())
     }
 
+    /// An array of bulk strings.
+    pub fn bulks(values: impl IntoIterator<Item = Bytes>) -> Reply {
+        Reply::Array(values.into_iter().map(Reply::Bulk).collect())
+    }
+
     pub fn error(text: impl Into<Bytes>) -> Reply {
         Reply::Error(text.into())
     }

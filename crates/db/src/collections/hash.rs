@@ -1,1 +1,144 @@
-//! Hashes.
+//! Hashes. A field is the name of an element, and its value is the element's.
+
+use std::ops::Bound::{Excluded, Unbounded};
+
+use bytes::Bytes;
+
+use super::check_member;
+use super::sample::{Draw, sample};
+use crate::records::{ALL, Elements};
+use crate::{Error, Kind, Order, Result, Txn, gather};
+
+/// The hash at one key, which is empty if the key is missing. Its fields are in byte order.
+///
+/// The key costs what any key does. A call costs the same whether or not it finds its field: one
+/// access to read a value, and one to write or remove it (more if the field is over 56 bytes).
+/// Whatever needs no value costs nothing more.
+pub struct Hash<'t, 'a>(Elements<'t, 'a>);
+
+impl<'a> Txn<'a> {
+    /// Opens the hash at `key`. Fails with [`Error::WrongType`] if the key holds something else.
+    pub fn hash(&mut self, key: &[u8]) -> Result<Hash<'_, 'a>> {
+        self.elements(key, Kind::Hash).map(Hash)
+    }
+}
+
+impl Hash<'_, '_> {
+    /// The number of fields.
+    pub fn len(&mut self) -> usize {
+        self.0.count(ALL)
+    }
+
+    /// Whether there is no field, and so no key.
+    pub fn is_empty(&self) -> bool {
+        !self.0.exists()
+    }
+
+    /// The length of a field's value, if there is such a field.
+    pub fn value_len(&mut self, field: &[u8]) -> Result<Option<usize>> {
+        check_member(field)?;
+        Ok(self.0.peek(field).map(|meta| meta.len))
+    }
+
+    /// A field's value.
+    pub fn get(&mut self, field: &[u8]) -> Result<Option<Bytes>> {
+        check_member(field)?;
+        self.0.charge_reads(1);
+        self.0.get(field)
+    }
+
+    /// Gives a field a value, and returns whether the field is new.
+    pub fn set(&mut self, field: &[u8], value: Bytes) -> Result<bool> {
+        Ok(self.set_all([(field, value)])? == 1)
+    }
+
+    /// The same for several fields, or for none if one is too long. Returns how many are new.
+    pub fn set_all<'f>(
+        &mut self,
+        pairs: impl IntoIterator<Item = (&'f [u8], Bytes)> + Clone,
+    ) -> Result<usize> {
+        pairs.clone().into_iter().try_for_each(|(field, _)| self.charge_write(field))?;
+        let mut added = 0;
+        for (field, value) in pairs {
+            added += usize::from(self.0.peek(field).is_none());
+            self.0.put(field, value)?;
+        }
+        Ok(added)
+    }
+
+    /// Gives a field a value unless it has one, and returns whether it did.
+    pub fn set_if_new(&mut self, field: &[u8], value: Bytes) -> Result<bool> {
+        self.charge_write(field)?;
+        let is_new = self.0.peek(field).is_none();
+        if is_new {
+            self.0.put(field, value)?;
+        }
+        Ok(is_new)
+    }
+
+    /// Replaces a field's value with what `change` makes of it, and returns that.
+    ///
+    /// Room for up to `new_len` bytes is planned with the read, so that both share an epoch.
+    pub fn update<E: From<Error>>(
+        &mut self,
+        field: &[u8],
+        new_len: usize,
+        change: impl FnOnce(Option<Bytes>) -> std::result::Result<Bytes, E>,
+    ) -> std::result::Result<Bytes, E> {
+        self.charge_write(field)?;
+        self.0.charge_reads(1);
+        let value = change(self.0.get_for_update(field, new_len)?)?;
+        self.0.put(field, value.clone())?;
+        Ok(value)
+    }
+
+    /// Removes fields, or none if one is too long, and returns how many existed.
+    pub fn remove(&mut self, fields: &[impl AsRef<[u8]>]) -> Result<usize> {
+        fields.iter().try_for_each(|field| self.charge_write(field.as_ref()))?;
+        let removed = fields.iter().filter(|field| self.0.remove(field.as_ref())).count();
+        if removed > 0 {
+            self.0.close_if_empty();
+        }
+        Ok(removed)
+    }
+
+    /// Visits the fields after `after`, or all of them, until `visit` returns false.
+    pub fn scan(&mut self, after: Option<&[u8]>, mut visit: impl FnMut(&[u8]) -> bool) {
+        let bounds = (after.map_or(Unbounded, Excluded), Unbounded);
+        self.0.visit(bounds, Order::Ascending, 0, |field, _| visit(field));
+    }
+
+    /// Every field.
+    pub fn fields(&mut self) -> Vec<Bytes> {
+        let mut fields = Vec::new();
+        self.scan(None, |field| {
+            fields.push(Bytes::copy_from_slice(field));
+            true
+        });
+        fields
+    }
+
+    /// Fields picked at random. The same seed picks the same ones from the same hash.
+    pub fn random(&mut self, draw: Draw, seed: u64) -> Vec<Bytes> {
+        sample(&mut self.0, ALL, draw, seed).into_iter().map(|(field, _)| field).collect()
+    }
+
+    /// Fields that a scan found, with their values. Their number is rounded up to a power of two.
+    pub fn with_values(&mut self, fields: Vec<Bytes>) -> Result<Vec<(Bytes, Bytes)>> {
+        self.0.charge_reads(fields.len().next_power_of_two());
+        let read = |field: Bytes| Ok(self.0.get(&field)?.map(|value| (field, value)));
+        Ok(gather(fields.into_iter().map(read))?.into_iter().flatten().collect())
+    }
+
+    /// Every field with its value, at the cost of [`Hash::with_values`].
+    pub fn entries(&mut self) -> Result<Vec<(Bytes, Bytes)>> {
+        let fields = self.fields();
+        self.with_values(fields)
+    }
+
+    fn charge_write(&mut self, field: &[u8]) -> Result<()> {
+        check_member(field)?;
+        self.0.charge_writes(Elements::write_cost(field.len()));
+        Ok(())
+    }
+}

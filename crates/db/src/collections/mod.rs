@@ -10,6 +10,8 @@ mod set;
 mod sorted_set;
 
 pub use algebra::{Aggregate, Combination};
+pub use hash::Hash;
+pub use list::{End, List};
 pub use sample::Draw;
 pub use score::Score;
 pub use set::Members;

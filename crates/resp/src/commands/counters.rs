@@ -3,12 +3,12 @@
 use bytes::Bytes;
 
 use super::Context;
-use super::strings::update;
+use super::strings::{len_of, update};
 use crate::number::{Float, INTEGER_BYTES, integer};
 use crate::reply::{Failure, Outcome, Reply};
 
 /// Room for a sum of everyday size: an integer, a point and 17 places.
-const FLOAT_ROOM: usize = INTEGER_BYTES + 18;
+pub const FLOAT_ROOM: usize = INTEGER_BYTES + 18;
 
 pub fn incr(cx: &mut Context, args: &[Bytes]) -> Outcome {
     add(cx, &args[1], 1)
@@ -29,15 +29,23 @@ pub fn decrby(cx: &mut Context, args: &[Bytes]) -> Outcome {
 
 fn add(cx: &mut Context, key: &[u8], amount: i64) -> Outcome {
     let old = cx.txn.get_for_update(key, INTEGER_BYTES)?;
-    let sum = integer(old.as_deref().unwrap_or(b"0"))?
-        .checked_add(amount)
-        .ok_or(Failure::new("ERR increment or decrement would overflow"))?;
-    update(cx.txn, key, Bytes::copy_from_slice(itoa::Buffer::new().format(sum).as_bytes()))?;
+    let sum = sum(integer(old.as_deref().unwrap_or(b"0"))?, amount)?;
+    update(cx.txn, key, text(sum))?;
     Ok(Reply::Integer(sum))
 }
 
+pub fn sum(old: i64, amount: i64) -> Outcome<i64> {
+    old.checked_add(amount).ok_or(Failure::new("ERR increment or decrement would overflow"))
+}
+
+pub fn text(number: i64) -> Bytes {
+    Bytes::copy_from_slice(itoa::Buffer::new().format(number).as_bytes())
+}
+
 pub fn incrbyfloat(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    let amount = Float::parse(&args[2])?;
+    // Redis checks the type before the amount.
+    let amount =
+        Float::parse(&args[2]).or_else(|error| len_of(cx.txn, &args[1]).and(Err(error)))?;
     let old = cx.txn.get_for_update(&args[1], FLOAT_ROOM)?;
     let sum = Bytes::from(Float::parse(old.as_deref().unwrap_or(b"0"))?.sum_text(amount)?);
     update(cx.txn, &args[1], sum.clone())?;

@@ -15,9 +15,18 @@ pub fn optional(words: &[Bytes]) -> Outcome<Option<&Bytes>> {
     if words.len() > 1 { Err(Failure::SYNTAX) } else { Ok(words.first()) }
 }
 
-fn at_least(least: usize, word: &[u8], refusal: &'static str) -> Outcome<usize> {
+/// A count of at least `least`. Anything else gets the one refusal.
+pub fn at_least(least: usize, word: &[u8], refusal: &'static str) -> Outcome<usize> {
     let count = parse_integer(word).and_then(|count| usize::try_from(count).ok());
     count.filter(|&count| count >= least).ok_or(Failure::new(refusal))
+}
+
+/// Whether the last word, which may be left out, is given. It can only be `name`.
+pub fn has_option(words: &[Bytes], name: &str) -> Outcome<bool> {
+    match optional(words)? {
+        Some(option) if !is(option, name) => Err(Failure::SYNTAX),
+        option => Ok(option.is_some()),
+    }
 }
 
 /// How many to pop, which may be none.

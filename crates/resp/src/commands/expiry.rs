@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use super::keys::feign_change;
 use super::{Context, is};
 use crate::number::integer;
 use crate::reply::{Failure, Outcome, Reply};
@@ -75,6 +76,7 @@ pub fn pexpireat(cx: &mut Context, args: &[Bytes]) -> Outcome {
 fn change(cx: &mut Context, args: &[Bytes], scale: Scale) -> Outcome {
     let [nx, xx, gt, lt] = conditions(&args[3..])?;
     let deadline = scale.deadline(cx, integer(&args[2])?)?;
+    feign_change(cx.txn, &args[1])?;
     let Some(meta) = cx.txn.meta(&args[1])? else { return Ok(false.into()) };
     let refused = match meta.expiry {
         None => xx || gt,
@@ -124,6 +126,7 @@ fn report(cx: &mut Context, key: &[u8], scale: Scale) -> Outcome {
 }
 
 pub fn persist(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    feign_change(cx.txn, &args[1])?;
     let expires = cx.txn.meta(&args[1])?.is_some_and(|meta| meta.expiry.is_some());
     Ok((expires && cx.txn.set_expiry(&args[1], None)?).into())
 }

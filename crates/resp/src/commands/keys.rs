@@ -1,14 +1,14 @@
 //! Commands on keys of any type, and on the whole key space.
 
 use bytes::Bytes;
-use tacit_db::Kind;
+use tacit_db::{Kind, Txn, gather};
 
 use super::scan::{self, Page};
 use super::{Context, is};
 use crate::glob::Glob;
 use crate::reply::{Failure, Outcome, Reply};
 
-const NO_SUCH_KEY: Failure = Failure::new("ERR no such key");
+pub const NO_SUCH_KEY: Failure = Failure::new("ERR no such key");
 
 pub fn del(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let deleted = args[1..].iter().map(|key| Ok(i64::from(cx.txn.delete(key)?)));
@@ -39,8 +39,17 @@ pub fn rename(cx: &mut Context, args: &[Bytes]) -> Outcome {
 }
 
 pub fn renamenx(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    cx.txn.meta(&args[1])?.ok_or(NO_SUCH_KEY)?;
-    Ok((cx.txn.meta(&args[2])?.is_none() && cx.txn.rename(&args[1], &args[2])?).into())
+    if cx.txn.meta(&args[1])?.is_some() && cx.txn.meta(&args[2])?.is_some() {
+        gather(args[1..].iter().map(|key| feign_change(cx.txn, key)))?;
+        return Ok(false.into());
+    }
+    rename(cx, args).map(|_| true.into())
+}
+
+/// Changes nothing, at the cost of moving `key` or setting its expiry. An interactive transaction
+/// pays for the changes that it asks for, so a command that may not make one calls this.
+pub fn feign_change(txn: &mut Txn<'_>, key: &[u8]) -> tacit_db::Result<()> {
+    txn.rename(key, key).map(drop)
 }
 
 pub fn dbsize(cx: &mut Context, _: &[Bytes]) -> Outcome {

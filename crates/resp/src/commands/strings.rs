@@ -1,11 +1,11 @@
 //! Commands that read and write string values.
 
 use bytes::Bytes;
-use tacit_db::{MAX_VALUE_BYTES, Txn};
+use tacit_db::{Error, Kind, MAX_VALUE_BYTES, Txn, gather};
 
 use super::expiry::Scale;
+use super::keys::feign_change;
 use super::{Context, is};
-use crate::job::gather;
 use crate::number::integer;
 use crate::reply::{Failure, Outcome, Reply};
 
@@ -14,7 +14,11 @@ pub fn get(cx: &mut Context, args: &[Bytes]) -> Outcome {
 }
 
 pub fn mget(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    Ok(gather(args[1..].iter().map(|key| cx.txn.get(key).map(Reply::from)))?)
+    let values = args[1..].iter().map(|key| match cx.txn.get(key) {
+        Err(Error::WrongType) => Ok(Reply::Null),
+        value => value.map(Reply::from),
+    });
+    Ok(Reply::Array(gather(values)?))
 }
 
 /// The options of SET and GETEX.
@@ -94,14 +98,14 @@ fn store(cx: &mut Context, key: &[u8], value: &Bytes, options: Options) -> Outco
 }
 
 pub fn mset(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    for [key, value] in pairs(cx, args)? {
+    for [key, value] in pairs(cx, &args[1..])? {
         cx.txn.set(key, value.clone(), None)?;
     }
     Ok(Reply::OK)
 }
 
 pub fn msetnx(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    for [key, _] in pairs(cx, args)? {
+    for [key, _] in pairs(cx, &args[1..])? {
         if cx.txn.meta(key)?.is_some() {
             return Ok(false.into());
         }
@@ -110,8 +114,9 @@ pub fn msetnx(cx: &mut Context, args: &[Bytes]) -> Outcome {
     Ok(true.into())
 }
 
-fn pairs<'a>(cx: &Context, args: &'a [Bytes]) -> Outcome<&'a [[Bytes; 2]]> {
-    match args[1..].as_chunks() {
+/// Arguments that must come in twos.
+pub fn pairs<'a>(cx: &Context, words: &'a [Bytes]) -> Outcome<&'a [[Bytes; 2]]> {
+    match words.as_chunks() {
         (pairs, []) => Ok(pairs),
         _ => Err(Failure::arity(cx.name)),
     }
@@ -127,6 +132,9 @@ pub fn getex(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let options = Options::parse(&args[2..], "persist")?;
     if options.get || options.must_exist.is_some() {
         return Err(Failure::SYNTAX);
+    }
+    if args.len() > 2 {
+        feign_change(cx.txn, &args[1])?;
     }
     let Some(value) = cx.txn.get(&args[1])? else { return Ok(Reply::Null) };
     let expiry = options.expiry(cx)?;
@@ -170,10 +178,10 @@ pub fn setrange(cx: &mut Context, args: &[Bytes]) -> Outcome {
 /// Writes `patch` at `offset`, after zeros if the value is shorter, and answers with the length.
 fn overwrite(txn: &mut Txn<'_>, key: &[u8], offset: usize, patch: &[u8]) -> Outcome {
     let end = offset.saturating_add(patch.len());
+    let len = len_of(txn, key)?.max(end);
     if end > MAX_VALUE_BYTES {
         return Err(Failure::new("ERR string exceeds maximum allowed size (proto-max-bulk-len)"));
     }
-    let len = len_of(txn, key)?.max(end);
     let old = txn.get_for_update(key, len)?.unwrap_or_default();
     let mut value = vec![0; len];
     value[..old.len()].copy_from_slice(&old);
@@ -192,6 +200,10 @@ fn expiry_of(txn: &mut Txn<'_>, key: &[u8]) -> Outcome<Option<u64>> {
     Ok(txn.meta(key)?.and_then(|meta| meta.expiry))
 }
 
-fn len_of(txn: &mut Txn<'_>, key: &[u8]) -> Outcome<usize> {
-    Ok(txn.meta(key)?.map_or(0, |meta| meta.len))
+/// The length of the string at `key`. Fails if the key holds something else.
+pub fn len_of(txn: &mut Txn<'_>, key: &[u8]) -> Outcome<usize> {
+    match txn.meta(key)? {
+        Some(meta) if meta.kind != Kind::String => Err(Failure::WRONG_TYPE),
+        meta => Ok(meta.map_or(0, |meta| meta.len)),
+    }
 }

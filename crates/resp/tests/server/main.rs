@@ -51,19 +51,33 @@ impl Fixture {
 
     fn launch(settings: Settings, config: impl FnOnce(&Path) -> Config) -> Fixture {
         let folder = TempDir::new().expect("a folder");
-        let location = folder.path().join("store").to_string_lossy().parse().expect("a location");
-        let vault = Vault::new(location, Home::at(folder.path().join("home"))).expect("a vault");
+        let vault = vault(folder.path());
         vault.init(&settings).expect("a new store");
         let db = vault.open_patiently().expect("an open store");
-        let server = Server::bind_with("127.0.0.1:0", config(folder.path())).expect("a port");
-        let port = server.local_addr().expect("an address").port();
+        let config = config(folder.path());
+        let mut fixture = Fixture { port: 0, db, running: None, folder };
+        fixture.serve(config);
+        fixture
+    }
+
+    fn serve(&mut self, config: Config) {
+        let server = Server::bind_with("127.0.0.1:0", config).expect("a port");
+        self.port = server.local_addr().expect("an address").port();
         let (stop, stopped) = oneshot::channel();
-        let serving = server.run(db.clone(), async { stopped.await.expect("a signal") });
+        let serving = server.run(self.db.clone(), async { stopped.await.expect("a signal") });
         let thread = thread::spawn(|| {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime.expect("a runtime").block_on(serving).expect("a clean stop");
         });
-        Fixture { port, db, running: Some((stop, thread)), folder }
+        self.running = Some((stop, thread));
+    }
+
+    /// Closes the store and serves it again, on another port and with no config.
+    fn restart(&mut self) {
+        self.stop();
+        self.db.close().expect("a clean close");
+        self.db = vault(self.folder.path()).open_patiently().expect("an open store");
+        self.serve(Config::default());
     }
 
     fn connect(&self) -> Client {
@@ -90,6 +104,11 @@ impl Drop for Fixture {
         self.stop();
         self.db.close().expect("a clean close");
     }
+}
+
+fn vault(folder: &Path) -> Vault {
+    Vault::new(Location::Directory(folder.join("store")), Home::at(folder.join("home")))
+        .expect("a vault")
 }
 
 fn small() -> Settings {

@@ -2,18 +2,21 @@
 
 use super::{ALL, NONE, ONE, TWO, row};
 use crate::commands::Handler::Data;
-use crate::commands::{Spec, expiry, keys};
+use crate::commands::{Spec, expiry, keys, range};
 
 #[rustfmt::skip]
 pub static ROWS: &[Spec] = &[
     row("del",         -2, ALL,  Data(keys::del),           "write", "Deletes keys"),
     row("unlink",      -2, ALL,  Data(keys::del),           "write fast", "Deletes keys, as DEL does"),
     row("exists",      -2, ALL,  Data(keys::exists),        "readonly fast", "Counts the given keys that exist"),
+    row("touch",       -2, ALL,  Data(keys::exists),        "readonly fast", "Counts the given keys that exist, as EXISTS does"),
     row("type",         2, ONE,  Data(keys::type_of),       "readonly fast", "Returns the type of a key's value"),
     row("rename",       3, TWO,  Data(keys::rename),        "write", "Moves a value to another key"),
     row("renamenx",     3, TWO,  Data(keys::renamenx),      "write fast", "Moves a value to a key that is new"),
     row("keys",         2, NONE, Data(keys::keys),          "readonly", "Lists the keys that match a pattern"),
     row("scan",        -2, NONE, Data(keys::scan),          "readonly", "Lists keys a page at a time"),
+    row("range",       -3, NONE, Data(range::range),        "readonly", "`RANGE min max [REV] [LIMIT n]` returns keys and their strings in byte order")
+        .differs("Only Tacit has it. The bounds are inclusive, and `min` is the lesser one with REV too. It passes over keys that hold no string."),
     row("expire",      -3, ONE,  Data(expiry::expire),      "write fast", "Makes a key expire in some seconds"),
     row("pexpire",     -3, ONE,  Data(expiry::pexpire),     "write fast", "Makes a key expire in some milliseconds"),
     row("expireat",    -3, ONE,  Data(expiry::expireat),    "write fast", "Makes a key expire at a Unix second"),
