@@ -74,6 +74,8 @@ pub fn zadd(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let mut add = Add { increments: cx.name == "zincrby", ..Add::default() };
     let pairs = add.parse(&args[2..])?;
     let mut set = cx.txn.sorted_set(&args[1])?;
+    // This refuses a member that is too long, before any is written.
+    pairs.iter().try_for_each(|(_, member)| set.score(member).map(drop))?;
     let (mut counted, mut last) = (0, None);
     for (given, member) in pairs {
         // Only an increment can fail, and it has a single member.
