@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::commands::{export, hash_password, import, info, init, serve};
+use crate::commands::{bench, export, hash_password, import, info, init, serve};
 
 /// It reuses the large buffers of evictions, and backs the tables with huge pages.
 #[global_allocator]
@@ -35,6 +35,8 @@ enum Command {
     Export(export::Args),
     /// Hash the password on standard input, for a config file.
     HashPassword,
+    /// Measure what privacy costs, on YCSB, TPC-C, SmallBank and FreeHealth.
+    Bench(bench::Args),
 }
 
 const HOME_HELP: &str =
@@ -52,6 +54,7 @@ fn main() -> ExitCode {
         Command::Import(args) => import::run(&args),
         Command::Export(args) => export::run(&args),
         Command::HashPassword => hash_password::run(),
+        Command::Bench(args) => bench::run(&args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,1 +1,117 @@
-//! `tacit bench`.
+//! `tacit bench`, at its small scale. No test depends on a rate.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tacit_harness::{Process, Signal, command};
+use tempfile::{TempDir, tempdir};
+
+use crate::{assert_has, fails, succeeds};
+
+/// `tacit bench` in a folder of its own, where it finds no `redis-server`.
+fn bench(folder: &TempDir, args: &str) -> Command {
+    let mut bench = command(env!("CARGO_BIN_EXE_tacit"));
+    bench.args(["bench", "--scale", "small"]).args(args.split(' ')).current_dir(folder);
+    bench.env("TMPDIR", folder.path()).env("PATH", folder.path());
+    bench.env("TACIT_HOME", folder.path().join("home"));
+    bench
+}
+
+fn report(folder: &TempDir) -> Value {
+    serde_json::from_slice(&fs::read(folder.path().join("out.json")).unwrap()).unwrap()
+}
+
+fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
+    let entries = fs::read_dir(folder).unwrap();
+    entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+}
+
+fn column(list: &Value, name: &str) -> Value {
+    list.as_array().unwrap().iter().map(|item| item[name].clone()).collect()
+}
+
+#[test]
+fn every_workload_runs_on_both_systems_and_leaves_consistent_data() {
+    let folder = tempdir().unwrap();
+    let printed =
+        succeeds(&mut bench(&folder, "--delays 0.3 --clients 8 --seconds 0.2 --json out.json"));
+    let report = report(&folder);
+    assert_eq!(
+        column(&report["comparisons"], "workload"),
+        json!(["ycsb-a", "ycsb-b", "ycsb-c", "ycsb-e", "tpcc", "smallbank", "freehealth"])
+    );
+    assert_eq!(column(&report["checks"], "broken"), json!(vec![json!([]); 8]));
+    for suite in ["YCSB", "TPC-C", "SmallBank", "FreeHealth"] {
+        assert_has(&printed.out, &format!("- {suite} on Tacit: consistent"));
+        assert_has(&printed.out, &format!("- {suite} on NoPriv: consistent"));
+    }
+    assert_has(&printed.err, "TPC-C, 0.3 ms, NoPriv: 8 clients");
+    assert_has(&printed.out, "redis-server is not on the PATH");
+    assert_eq!(report["baseline"]["status"], "not_measured");
+    // The stores are gone, and the user's folder for keys was never made.
+    assert_eq!(names_in(&folder), ["out.json"]);
+}
+
+#[test]
+fn each_delay_is_measured_at_each_count_and_reaches_both_stores() {
+    let folder = tempdir().unwrap();
+    let args = "--workloads YCSB-C --delays 0,40 --clients 4,2,4 --seconds 0.2 --json out.json";
+    succeeds(&mut bench(&folder, args));
+    let comparisons = &report(&folder)["comparisons"];
+    assert_eq!(column(comparisons, "delay_ms"), json!([0.0, 40.0]));
+    assert_eq!(column(comparisons, "latency_clients"), json!([4, 4]));
+    for system in ["tacit", "nopriv"] {
+        let samples = &comparisons[1][system]["samples"];
+        assert_eq!(column(samples, "clients"), json!([2, 4]));
+        // A busy machine can only make this longer.
+        assert!(samples[0]["median_ms"].as_f64().is_none_or(|median| median >= 40.0), "{samples}");
+    }
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn nopriv_is_held_against_durable_redis() {
+    let folder = tempdir().unwrap();
+    let args = "--workloads ycsb-a --delays 0 --clients 3,120 --seconds 0.5 --json out.json";
+    let printed = succeeds(bench(&folder, args).env("PATH", std::env::var_os("PATH").unwrap()));
+    let baseline = &report(&folder)["baseline"];
+    assert_eq!(column(&baseline["redis"]["samples"], "clients"), json!([3, 120]));
+    let rate = |system: &str| baseline[system]["peak"]["commits_per_second"].as_f64().unwrap();
+    assert_eq!(baseline["met"], rate("nopriv") >= rate("redis") / 2.0);
+    assert_has(&printed.out, "of Redis's rate");
+    assert_eq!(names_in(&folder), ["out.json"]);
+}
+
+#[test]
+fn a_signal_ends_the_run_and_removes_its_stores() {
+    let folder = tempdir().unwrap();
+    let args = "--workloads smallbank --seconds 600 --clients 1";
+    let mut run = Process::spawn(&mut bench(&folder, args));
+    run.wait_for_line("records into NoPriv").unwrap();
+    assert_eq!(names_in(&folder).len(), 1);
+    run.signal(Signal::TERM);
+    assert_eq!(run.wait().code(), Some(1));
+    assert_has(&run.log(), "the run was interrupted");
+    assert_eq!(names_in(&folder), [""; 0]);
+}
+
+#[test]
+fn bad_arguments_are_refused_before_anything_runs() {
+    let folder = tempdir().unwrap();
+    for (args, cause) in [
+        ("--workloads ycsb-d", "ycsb-e"),
+        ("--delays 10ms", "write a number from 0 to 1000"),
+        ("--delays NaN", "write a number from 0 to 1000"),
+        ("--seconds 0", "write a number from 0.1 to 600"),
+        ("--clients 0", "1..=65536"),
+    ] {
+        let output = bench(&folder, args).output().unwrap();
+        assert_eq!(output.status.code(), Some(2), "{args}");
+        assert_has(&String::from_utf8_lossy(&output.stderr), cause);
+    }
+    fails(&mut bench(&folder, "--folder absent"), "absent is not a folder");
+    fails(&mut bench(&folder, "--json absent/out.json"), "cannot write absent/out.json");
+    assert_eq!(names_in(&folder), [""; 0]);
+}

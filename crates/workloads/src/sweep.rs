@@ -1,0 +1,163 @@
+//! A whole run: loading both systems, measuring them in turn, and checking their data.
+
+#![expect(clippy::disallowed_methods, reason = "progress says how long each stage took")]
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rand::RngExt;
+
+use crate::check::Findings;
+use crate::freehealth::FreeHealth;
+use crate::measure::{Sample, Trial, measure};
+use crate::plan::carry_on;
+use crate::redis::Redis;
+use crate::report::{Baseline, Check, Comparison, Report, milliseconds};
+use crate::smallbank::SmallBank;
+use crate::suite::{Suite, random};
+use crate::system::{Footprint, Side, System};
+use crate::tpcc::Tpcc;
+use crate::ycsb::Ycsb;
+use crate::{Plan, Watcher, Workload};
+
+/// A sweep climbs on while a system's rate is more than this times its best so far.
+const GAIN: f64 = 1.03;
+
+/// Carries out a plan. An error ends one suite's work, and goes into the report.
+pub fn run(plan: &Plan, watcher: &dyn Watcher) -> Report {
+    use Workload::{Freehealth, Smallbank, YcsbA, YcsbB, YcsbC, YcsbE};
+
+    let mut run = Run { plan, watcher, report: Report::new(plan) };
+    run.suite(Ycsb::new(plan.scale), &[YcsbA, YcsbB, YcsbC, YcsbE], Run::baseline);
+    run.suite(Tpcc::new(plan.scale), &[Workload::Tpcc], |_, _, _| Ok(()));
+    run.suite(SmallBank::new(plan.scale), &[Smallbank], |_, _, _| Ok(()));
+    run.suite(FreeHealth::new(plan.scale), &[Freehealth], |_, _, _| Ok(()));
+    run.report
+}
+
+struct Run<'a> {
+    plan: &'a Plan,
+    watcher: &'a dyn Watcher,
+    report: Report,
+}
+
+/// Work with NoPriv and the suite's folder, between the loading and the sweeps.
+type Prelude<R, S> = fn(&mut R, &System<S>, &Path) -> Result<()>;
+
+impl<'a> Run<'a> {
+    fn suite<S: Suite>(&mut self, suite: S, offers: &[Workload], prelude: Prelude<Self, S>) {
+        let mut workloads = offers.to_vec();
+        workloads.retain(|workload| self.plan.workloads.contains(workload));
+        if !workloads.is_empty()
+            && let Err(error) = self.try_suite(&suite, &workloads, prelude)
+        {
+            let error = format!("{}: {error:#}", S::NAME);
+            self.watcher.say(format_args!("{error}"));
+            self.report.errors.push(error);
+        }
+    }
+
+    fn try_suite<S: Suite>(
+        &mut self,
+        suite: &S,
+        workloads: &[Workload],
+        prelude: Prelude<Self, S>,
+    ) -> Result<()> {
+        let plan = self.plan;
+        carry_on(self.watcher)?;
+        let folder = tempfile::Builder::new().prefix("tacit-bench-").tempdir_in(&plan.folder)?;
+        let footprint = Footprint::of(suite, plan.seed);
+        let counts: usize = workloads.iter().map(|&workload| plan.counts(workload).len()).sum();
+        // The clients are busy before and after each window too.
+        let busy = plan.window * (2 * counts * plan.delays.len()) as u32;
+        let load = |side| {
+            let (start, records) = (Instant::now(), footprint.records);
+            self.watcher.say(format_args!("{}: loading {records} records into {side}", S::NAME));
+            let settings = footprint.settings::<S>(side, busy);
+            let system = System::create(side, suite.clone(), &settings, folder.path())?;
+            system.load(plan.seed, self.watcher).with_context(|| format!("loading {side}"))?;
+            self.watcher.say(format_args!("{}: loaded in {:.1?}", S::NAME, start.elapsed()));
+            anyhow::Ok(system)
+        };
+        let systems = [load(Side::Tacit)?, load(Side::NoPriv)?];
+
+        prelude(self, &systems[1], folder.path())?;
+        for &workload in workloads {
+            for &delay in &plan.delays {
+                systems.iter().for_each(|system| system.delay.set(delay));
+                let label = format!("{workload}, {} ms", milliseconds(delay));
+                let [tacit, nopriv] = self.sweep(workload, &label, |index, trial| {
+                    let System { side, db, suite, .. } = &systems[index];
+                    (side.to_string(), measure(db, suite, trial))
+                })?;
+                self.report.comparisons.push(Comparison::new(workload, delay, tacit, nopriv));
+            }
+        }
+        systems.iter().try_for_each(|system| self.check(system))
+    }
+
+    /// Measures two systems at each number of clients. They take turns to go first.
+    fn sweep(
+        &self,
+        workload: Workload,
+        label: &str,
+        measure: impl Fn(usize, Trial<'a>) -> (String, Result<Sample>),
+    ) -> Result<[Vec<Sample>; 2]> {
+        let Self { plan, watcher, .. } = *self;
+        let mut seeds = random(plan.seed, !(self.report.comparisons.len() as u64));
+        let mut samples = [Vec::<Sample>::new(), Vec::new()];
+        for (rung, clients) in plan.counts(workload).into_iter().enumerate() {
+            let seed = seeds.random();
+            let trial = Trial { workload, clients, window: plan.window, seed, watcher };
+            let mut gains = false;
+            for index in [rung % 2, 1 - rung % 2] {
+                let (name, sample) = measure(index, trial);
+                let sample = sample.with_context(|| format!("{label}, {name}"))?;
+                watcher.say(format_args!("{label}, {name}: {sample}"));
+                let rate = sample.commits_per_second;
+                gains |= samples[index].iter().all(|other| rate > GAIN * other.commits_per_second);
+                samples[index].push(sample);
+            }
+            if !gains && plan.clients.is_empty() && clients >= workload.latency_clients() {
+                break;
+            }
+        }
+        Ok(samples)
+    }
+
+    /// Holds NoPriv against durable Redis, on YCSB A with no delay.
+    fn baseline(&mut self, nopriv: &System<Ycsb>, folder: &Path) -> Result<()> {
+        if !self.plan.workloads.contains(&Workload::YcsbA) {
+            return Ok(());
+        }
+        self.report.baseline = match Redis::start(folder)? {
+            None => Baseline::NotMeasured { reason: "redis-server is not on the PATH" },
+            Some(redis) => {
+                redis.load(&nopriv.suite, self.plan.seed)?;
+                let [nopriv, redis] =
+                    self.sweep(Workload::YcsbA, "Baseline", |index, trial| match index {
+                        0 => ("NoPriv".into(), measure(&nopriv.db, &nopriv.suite, trial)),
+                        _ => ("Redis".into(), redis.measure(&nopriv.suite, trial)),
+                    })?;
+                Baseline::new(nopriv, redis)
+            }
+        };
+        self.watcher.say(format_args!("{}", self.report.baseline));
+        Ok(())
+    }
+
+    fn check<S: Suite>(&mut self, system: &System<S>) -> Result<()> {
+        carry_on(self.watcher)?;
+        let (start, mut findings) = (Instant::now(), Findings::default());
+        system.delay.set(Duration::ZERO);
+        let checked = system.suite.check(&system.db, &mut findings);
+        // If the database stopped by itself, that is the cause.
+        system.db.close()?;
+        checked.with_context(|| format!("checking {}", system.side))?;
+        let check = Check { suite: S::NAME, system: system.side, broken: findings.0 };
+        self.watcher.say(format_args!("{check} (checked in {:.1?})", start.elapsed()));
+        self.report.checks.push(check);
+        Ok(())
+    }
+}

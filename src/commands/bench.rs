@@ -1,0 +1,121 @@
+//! `tacit bench`.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Write};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::{ValueEnum, value_parser};
+use tacit_workloads::{Plan, Scale, Watcher, Workload};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The workloads to run [default: all].
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', ignore_case = true)]
+    workloads: Vec<Workload>,
+    /// The milliseconds to add to every round trip to the store.
+    #[arg(long, value_name = "MS", value_delimiter = ',', default_value = "0.3,10")]
+    #[arg(value_parser = |text: &str| parse_time(text, 0.0..=1000.0, 1e6))]
+    delays: Vec<Duration>,
+    /// The numbers of clients [default: more and more, until both systems have peaked].
+    #[arg(long, value_name = "COUNTS", value_delimiter = ',')]
+    #[arg(value_parser = value_parser!(u32).range(1..=65_536))]
+    clients: Vec<u32>,
+    /// How long each measurement lasts.
+    #[arg(long, default_value = "2", value_parser = |text: &str| parse_time(text, 0.1..=600.0, 1e9))]
+    seconds: Duration,
+    /// Decides the data and each client's inputs.
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// How much data to load.
+    #[arg(long, default_value = "full")]
+    scale: Scale,
+    /// Where to put the temporary stores: a folder on a real disk [default: the system's].
+    #[arg(long, value_name = "PATH")]
+    folder: Option<PathBuf>,
+    /// Also write the results to this file, as JSON.
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+}
+
+/// Reads a number of units, each of this many nanoseconds.
+fn parse_time(text: &str, range: RangeInclusive<f64>, unit: f64) -> Result<Duration, String> {
+    let number = text.trim().parse().ok().filter(|number| range.contains(number));
+    let refusal = || format!("write a number from {} to {}", range.start(), range.end());
+    Ok(Duration::from_nanos((number.ok_or_else(refusal)? * unit).round() as u64))
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let folder = args.folder.clone().unwrap_or_else(std::env::temp_dir);
+    ensure!(folder.is_dir(), "{} is not a folder", folder.display());
+    // A file that cannot be written is better found before the run than after it.
+    let create = |path: &PathBuf| {
+        File::create(path).with_context(|| format!("cannot write {}", path.display()))
+    };
+    let json = args.json.as_ref().map(create).transpose()?;
+    let all = Workload::value_variants();
+    let plan = Plan {
+        workloads: if args.workloads.is_empty() { all } else { &args.workloads }.to_vec(),
+        delays: args.delays.clone(),
+        clients: args.clients.clone(),
+        window: args.seconds,
+        seed: args.seed,
+        scale: args.scale,
+        folder,
+    };
+
+    let report = tacit_workloads::run(&plan, &Terminal::new().context("cannot handle signals")?);
+    if let Some(mut file) = json {
+        writeln!(file, "{}", serde_json::to_string_pretty(&report)?)
+            .context("cannot write the JSON file")?;
+    }
+    let printed = io::stdout().write_all(report.to_string().as_bytes());
+    ensure!(report.is_sound(), "a workload did not finish, or left inconsistent data");
+    printed.map_err(terminal::output_error)
+}
+
+/// Shows progress, and turns a signal into an orderly end, which removes gigabytes of stores.
+struct Terminal {
+    signalled: Arc<AtomicBool>,
+}
+
+impl Terminal {
+    fn new() -> io::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+        let listen = |kind| runtime.block_on(async { signal(kind) });
+        let mut interrupt = listen(SignalKind::interrupt())?;
+        let mut terminate = listen(SignalKind::terminate())?;
+        let signalled = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&signalled);
+        std::thread::Builder::new().spawn(move || {
+            runtime.block_on(async {
+                loop {
+                    tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+                    if flag.swap(true, Ordering::Relaxed) {
+                        std::process::exit(1);
+                    }
+                    terminal::say("Stopping. Another signal ends the run without cleaning up.");
+                }
+            })
+        })?;
+        Ok(Self { signalled })
+    }
+}
+
+impl Watcher for Terminal {
+    fn say(&self, line: fmt::Arguments<'_>) {
+        terminal::say(line);
+    }
+
+    fn wants_to_stop(&self) -> bool {
+        self.signalled.load(Ordering::Relaxed)
+    }
+}
