@@ -8,7 +8,7 @@ use tacit_db::{Db, Order};
 use crate::table::{Key, Row, numbers};
 
 /// Few enough to be read in one epoch: a transaction that spans several costs more.
-const ROWS_AT_ONCE: usize = 1000;
+const ROWS_AT_ONCE: usize = 1024;
 const KEYS_AT_ONCE: usize = 65_536;
 
 /// The rules that the data breaks.
@@ -58,7 +58,7 @@ pub fn keys<const N: usize>(db: &Db, prefix: &Key) -> Result<Vec<[u32; N]>> {
         let prefix = prefix.clone();
         let chunk = db.transact(move |txn| {
             let mut chunk = Vec::new();
-            txn.scan(Some(&after), |key| {
+            txn.scan(Some(&after), |key, _| {
                 let inside = key.starts_with(&prefix);
                 chunk.extend(inside.then(|| Key::raw(key)));
                 inside && chunk.len() < KEYS_AT_ONCE
