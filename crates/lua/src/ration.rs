@@ -25,7 +25,7 @@ impl Ration {
         if self.wasted <= full.time * 9 / 4 {
             return full;
         }
-        Limits { steps: full.steps / 250, time: full.time / 12, ..full }
+        Limits { steps: full.steps / 1000, time: full.time / 12, ..full }
     }
 
     pub fn note_stop(&mut self, started: Instant, now: Instant) {

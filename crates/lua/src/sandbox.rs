@@ -41,7 +41,7 @@ impl Sandbox {
     /// Compiles Lua's source text. Bytecode is refused.
     pub fn compile(&mut self, source: &[u8]) -> Result<Script, Bytes> {
         if source.len() > MAX_SCRIPT_BYTES {
-            return Err("ERR the script is longer than the limit of 128 KiB".into());
+            return Err("ERR the script is longer than the limit of 64 KiB".into());
         }
         let (writes, code) = split_shebang(source)?;
         let bytecode = self.with_interpreter(|interpreter| interpreter.compile(code))?;

@@ -5,7 +5,7 @@ use bytes::Bytes;
 
 /// The longest script. Compiling cannot be interrupted, and its time can grow with the square of
 /// the length.
-pub const MAX_SCRIPT_BYTES: usize = 128 << 10;
+pub const MAX_SCRIPT_BYTES: usize = 64 << 10;
 
 /// A script that has compiled.
 pub struct Script {

@@ -22,6 +22,10 @@ return {redis.call('incrby', 'b', 3) + 1, redis.call('GET', 'b'), redis.call('ty
 return {redis.call('ping'), redis.call('ping', 1), #redis.call('time'), redis.call('dbsize')}
 local r = {} for i, n in ipairs{0.1, 1e15, 1e17, -1/0, 1e8, -7} do r[i] = redis.call('echo', n) end return r
 local r = redis.call('keys', '*') table.sort(r) return r
+return {redis.call('sadd', 's', 'x'), redis.call('smembers', 's'), redis.call('sismember', 's', 'x'), redis.pcall('get', 's')}
+return {redis.call('zadd', 'z', 1.5, 'x', 2, 'y'), redis.call('zscore', 'z', 'x'), redis.call('zrange', 'z', 0, -1, 'withscores')}
+redis.setresp(3) return {redis.call('smembers', 's'), redis.call('zscore', 'z', 'x'), redis.call('zrange', 'z', 0, -1, 'withscores')}
+redis.call('sadd', 'z', 1)
 
 x x
 return 'unfinished

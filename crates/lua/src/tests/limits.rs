@@ -150,5 +150,5 @@ fn a_long_script_is_refused() {
     let sandbox = &mut Sandbox::new(LIMITS);
     let longest = "return 1".to_owned() + &" ".repeat(MAX_SCRIPT_BYTES - 8);
     assert_eq!(run(sandbox, &longest), "1");
-    expect(sandbox, &(longest + " "), "longer than the limit of 128 KiB");
+    expect(sandbox, &(longest + " "), "longer than the limit of 64 KiB");
 }

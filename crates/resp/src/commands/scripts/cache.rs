@@ -47,7 +47,7 @@ mod tests {
     #[test]
     fn the_least_recently_used_script_goes_at_either_bound() {
         let mut sandbox = Sandbox::new(Limits::default());
-        for padding in [String::new(), "x".repeat(120_000)] {
+        for padding in [String::new(), "x".repeat(60_000)] {
             let mut compile = |number: usize| {
                 let source = format!("return '{number:05}{padding}'");
                 Arc::new(sandbox.compile(source.as_bytes()).unwrap())
