@@ -26,6 +26,9 @@ return {redis.call('sadd', 's', 'x'), redis.call('smembers', 's'), redis.call('s
 return {redis.call('zadd', 'z', 1.5, 'x', 2, 'y'), redis.call('zscore', 'z', 'x'), redis.call('zrange', 'z', 0, -1, 'withscores')}
 redis.setresp(3) return {redis.call('smembers', 's'), redis.call('zscore', 'z', 'x'), redis.call('zrange', 'z', 0, -1, 'withscores')}
 redis.call('sadd', 'z', 1)
+return {redis.call('hset', 'h', 'f', 1), redis.call('hgetall', 'h'), redis.call('hmget', 'h', 'f', 'g')}
+redis.setresp(3) return {redis.call('hgetall', 'h'), redis.call('hgetall', 'h').map.f}
+return {redis.call('rpush', 'l', 1, 2), redis.call('lrange', 'l', 0, -1), redis.call('lpop', 'none', 2)}
 
 x x
 return 'unfinished

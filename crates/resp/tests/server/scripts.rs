@@ -177,3 +177,33 @@ fn a_script_has_only_the_rights_of_its_user() {
         assert!(reply.starts_with("-NOPERM"), "{reply}");
     }
 }
+
+#[test]
+fn a_script_is_one_step_of_an_interactive_transaction() {
+    let server = Fixture::start();
+    let client = &mut server.connect();
+    for (ending, kept) in [("ROLLBACK", "$1 1"), ("COMMIT", "$1 2")] {
+        run(client, "SET a 1; BEGIN");
+        assert_eq!(eval(client, "return redis.call('incr', KEYS[1])", "a"), ":2");
+        let reply = eval(client, "redis.call('incr', KEYS[1]) error('no', 0)", "a");
+        assert!(reply.starts_with("-ERR no script"), "{reply}");
+        assert_eq!(eval(client, "return redis.call('get', KEYS[1])", "a"), "$1 2");
+        assert!(eval(client, "redis.pcall('flushall')", "").starts_with("-ERR"));
+        assert_eq!(run(client, "SCRIPT FLUSH"), "+OK");
+        assert_eq!(run(client, &format!("{ending}; GET a")), format!("+OK; {kept}"));
+    }
+}
+
+#[test]
+fn a_blocking_command_answers_at_once() {
+    let server = Fixture::start();
+    let client = &mut server.connect();
+    run(client, "RPUSH queue a b");
+    let drain = "local taken = ''
+        while true do
+            local pair = redis.call('blpop', KEYS[1], 0)
+            if not pair then return taken end
+            taken = taken .. pair[2]
+        end";
+    assert_eq!(eval(client, drain, "queue"), "$2 ab");
+}
