@@ -30,6 +30,9 @@ const LONGEST_BACK_OFF: Duration = Duration::from_millis(500);
 pub struct Sample {
     pub clients: u32,
     pub seconds: f64,
+    /// Whether the warm-up served the clients about once each. If not, the window saw only the
+    /// quickest of their transactions.
+    pub steady: bool,
     pub committed: u64,
     /// Transactions that their own logic rolled back.
     pub rolled_back: u64,
@@ -97,10 +100,10 @@ impl Meter {
     }
 
     async fn watch(&self, trial: Trial<'_>, accesses: impl Fn() -> u64) -> Result<Sample> {
-        // The queues are in their steady state once the clients have been served about once each.
         wait(trial.window / 4, trial.watcher, || false).await?;
         let is_warm = || self.counts.borrow().committed >= trial.clients.into();
         wait(trial.window, trial.watcher, is_warm).await?;
+        let steady = is_warm();
 
         self.counts.take();
         self.latencies.borrow_mut().reset();
@@ -116,6 +119,7 @@ impl Meter {
         Ok(Sample {
             clients: trial.clients,
             seconds,
+            steady,
             commits_per_second: counts.committed as f64 / seconds,
             abort_rate: share(counts.aborted, tries),
             median_ms: quantile(0.5),

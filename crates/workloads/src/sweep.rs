@@ -116,7 +116,8 @@ impl<'a> Run<'a> {
                 let sample = sample.with_context(|| format!("{label}, {name}"))?;
                 watcher.say(format_args!("{label}, {name}: {sample}"));
                 let rate = sample.commits_per_second;
-                gains |= samples[index].iter().all(|other| rate > GAIN * other.commits_per_second);
+                let beats = |other: &Sample| rate > GAIN * other.commits_per_second;
+                gains |= sample.steady && samples[index].iter().all(beats);
                 samples[index].push(sample);
             }
             if !gains && plan.clients.is_empty() && clients >= workload.latency_clients() {
@@ -159,5 +160,45 @@ impl<'a> Run<'a> {
         self.watcher.say(format_args!("{check} (checked in {:.1?})", start.elapsed()));
         self.report.checks.push(check);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+    use crate::Scale;
+    use crate::testing::Quiet;
+
+    /// The systems and clients that a sweep measures, if the rates level off at these clients.
+    fn measured(clients: &[u32], knees: [u32; 2]) -> Vec<(usize, u32)> {
+        let plan = Plan {
+            workloads: Vec::new(),
+            delays: Vec::new(),
+            clients: clients.to_vec(),
+            window: Duration::ZERO,
+            seed: 1,
+            scale: Scale::Small,
+            folder: "unused".into(),
+        };
+        let (run, order) =
+            (Run { plan: &plan, watcher: &Quiet, report: Report::new(&plan) }, RefCell::default());
+        run.sweep(Workload::Tpcc, "", |index, Trial { clients, .. }| {
+            Vec::push(&mut order.borrow_mut(), (index, clients));
+            let commits_per_second = clients.min(knees[index]).into();
+            (String::new(), Ok(Sample { steady: true, commits_per_second, ..Sample::default() }))
+        })
+        .unwrap();
+        order.into_inner()
+    }
+
+    #[test]
+    fn a_sweep_alternates_and_climbs_until_both_systems_have_peaked() {
+        // It goes as far as the clients at which latency is judged, gain or no gain.
+        assert_eq!(measured(&[], [1, 1]), [(0, 10), (1, 10), (1, 30), (0, 30), (0, 100), (1, 100)]);
+        assert_eq!(measured(&[], [1, 100]).last(), Some(&(0, 300)));
+        assert_eq!(measured(&[], [300, 1]).last(), Some(&(1, 1000)));
+        assert_eq!(measured(&[900, 200, 500], [1, 1]).last(), Some(&(1, 900)));
     }
 }

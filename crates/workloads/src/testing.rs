@@ -19,7 +19,7 @@ const SEED: u64 = 1;
 const CLIENTS: u32 = 12;
 const TRANSACTIONS_EACH: u32 = 30;
 
-struct Quiet;
+pub struct Quiet;
 
 impl Watcher for Quiet {
     fn say(&self, _: fmt::Arguments<'_>) {}

@@ -86,12 +86,10 @@ pub struct Sweep {
 
 impl Sweep {
     fn new(samples: Vec<Sample>) -> Self {
-        let by_rate =
-            |a: &&Sample, b: &&Sample| a.commits_per_second.total_cmp(&b.commits_per_second);
-        Self {
-            peak: Box::new(samples.iter().max_by(by_rate).cloned().unwrap_or_default()),
-            samples,
-        }
+        let peak = samples.iter().max_by(|a, b| {
+            a.steady.cmp(&b.steady).then(a.commits_per_second.total_cmp(&b.commits_per_second))
+        });
+        Self { peak: Box::new(peak.cloned().unwrap_or_default()), samples }
     }
 
     /// Whether more clients might have given more.
@@ -103,7 +101,7 @@ impl Sweep {
 /// How many times worse Tacit is than NoPriv.
 #[derive(Debug, PartialEq, Serialize)]
 struct Verdict {
-    /// `None` if a system committed nothing, which misses any target.
+    /// `None` if it could not be measured, which misses any target.
     ratio: Option<f64>,
     target: Option<f64>,
     met: Option<bool>,
@@ -157,7 +155,7 @@ impl Comparison {
 }
 
 fn latency_ratio((tacit, nopriv): (&Sample, &Sample)) -> Option<f64> {
-    ratio(tacit.median_ms?, nopriv.median_ms?)
+    ratio(tacit.median_ms?, nopriv.median_ms?).filter(|_| tacit.steady && nopriv.steady)
 }
 
 fn ratio(a: f64, b: f64) -> Option<f64> {
@@ -172,6 +170,7 @@ mod tests {
     fn samples(figures: &[(u32, f64, f64)]) -> Vec<Sample> {
         let sample = |&(clients, commits_per_second, median): &(u32, f64, f64)| Sample {
             clients,
+            steady: true,
             commits_per_second,
             median_ms: (commits_per_second > 0.0).then_some(median),
             ..Sample::default()
@@ -207,6 +206,15 @@ mod tests {
             let tpcc = Comparison::new(Workload::Tpcc, Duration::ZERO, a.clone(), b.clone());
             assert_eq!((tpcc.throughput.met, tpcc.latency.met), (Some(false), Some(false)));
         }
+    }
+
+    #[test]
+    fn a_sample_that_never_warmed_up_is_no_peak_and_meets_no_target() {
+        let nopriv = samples(&[(16, 100.0, 1.0), (64, 200.0, 1.0)]);
+        let mut tacit = nopriv.clone();
+        tacit[1].steady = false;
+        let bank = Comparison::new(Workload::Smallbank, Duration::ZERO, tacit, nopriv);
+        assert_eq!((bank.throughput.ratio, bank.latency.met), (Some(2.0), Some(false)));
     }
 
     #[test]

@@ -12,7 +12,7 @@ fn figure(value: Option<f64>, decimals: usize) -> String {
 
 impl Sample {
     fn rate(&self) -> String {
-        format!("{:.0}", self.commits_per_second)
+        format!("{:.0}{}", self.commits_per_second, if self.steady { "" } else { "?" })
     }
 
     fn median(&self) -> String {
@@ -152,7 +152,7 @@ impl Display for Report {
         let all = || self.comparisons.iter();
         table(
             f,
-            "Every measurement: commits a second, and median latency.",
+            "Commits a second, and median latency. ? marks a system that never warmed up.",
             "Clients|Tacit|NoPriv|Tacit, ms|NoPriv, ms|Latency ratio|Tacit aborts|NoPriv aborts",
             all().flat_map(Comparison::sample_rows),
         )?;
