@@ -1,14 +1,15 @@
-//! The export format: one JSON object for each record, which loses no byte.
+//! The export format: a JSON object for each string or part of a collection, which loses no byte.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
-use tacit_db::{Bytes, Record};
+use serde_json::value::{RawValue, to_raw_value};
+use tacit_db::{Bytes, Contents, Part, Portable, Record, Score};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, Default)]
 #[serde(deny_unknown_fields)]
 struct Fields<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -16,50 +17,161 @@ struct Fields<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     key_base64: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    part: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     value: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     value_base64: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    hash: Option<Vec<(Text<'a>, Text<'a>)>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    list: Option<Vec<Text<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    set: Option<Vec<Text<'a>>>,
+    /// Scores stay as they are written, since the JSON library may round their last digit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sorted_set: Option<Vec<(Text<'a>, Box<RawValue>)>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     expires_at_ms: Option<u64>,
 }
 
-/// Writes a record as one line.
-pub fn write(out: &mut impl Write, record: &Record) -> io::Result<()> {
-    let (key, key_base64) = spell(&record.key);
-    let (value, value_base64) = spell(&record.value);
-    let fields = Fields { key, key_base64, value, value_base64, expires_at_ms: record.expiry };
+/// Bytes as text if they are UTF-8, or else as base64.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "an element is not a string or a base64 object")]
+enum Text<'a> {
+    Plain(Cow<'a, str>),
+    Binary { base64: String },
+}
+
+impl<'a> Text<'a> {
+    fn of(bytes: &'a Bytes) -> Self {
+        match str::from_utf8(bytes) {
+            Ok(text) => Self::Plain(text.into()),
+            Err(_) => Self::Binary { base64: BASE64_STANDARD.encode(bytes) },
+        }
+    }
+
+    /// As a field and its twin that ends in `_base64`.
+    fn into_twins(self) -> (Option<Cow<'a, str>>, Option<String>) {
+        match self {
+            Self::Plain(text) => (Some(text), None),
+            Self::Binary { base64 } => (None, Some(base64)),
+        }
+    }
+
+    fn into_bytes(self) -> Result<Bytes> {
+        match self {
+            Self::Plain(text) => Ok(text.into_owned().into()),
+            Self::Binary { base64 } => decode("an element", &base64),
+        }
+    }
+}
+
+/// Writes a string or a part as one line.
+pub fn write(out: &mut impl Write, portable: &Portable) -> io::Result<()> {
+    let (key, key_base64) = Text::of(portable.key()).into_twins();
+    let mut fields =
+        Fields { key, key_base64, expires_at_ms: portable.expiry(), ..Fields::default() };
+    match portable {
+        Portable::Record(record) => {
+            (fields.value, fields.value_base64) = Text::of(&record.value).into_twins();
+        }
+        Portable::Part(part) => {
+            fields.part = Some(part.number).filter(|&number| number > 1);
+            match &part.contents {
+                Contents::Hash(pairs) => {
+                    let pairs =
+                        pairs.iter().map(|(field, value)| (Text::of(field), Text::of(value)));
+                    fields.hash = Some(pairs.collect());
+                }
+                Contents::List(values) => fields.list = Some(values.iter().map(Text::of).collect()),
+                Contents::Set(members) => fields.set = Some(members.iter().map(Text::of).collect()),
+                Contents::SortedSet(members) => {
+                    let pairs =
+                        members.iter().map(|(name, score)| Ok((Text::of(name), spell(*score)?)));
+                    fields.sorted_set = Some(pairs.collect::<io::Result<_>>()?);
+                }
+            }
+        }
+    }
     serde_json::to_writer(&mut *out, &fields)?;
     out.write_all(b"\n")
 }
 
 /// Reads a line that [`write`] wrote. The outer error is for JSON of another shape.
-pub fn read(line: &str) -> serde_json::Result<Result<Record>> {
-    serde_json::from_str(line).map(|fields: Fields<'_>| {
+pub fn read(line: &str) -> serde_json::Result<Result<Portable>> {
+    serde_json::from_str(line).map(|mut fields: Fields<'_>| {
         // Redis clients read times as signed numbers.
         let expiry = fields.expires_at_ms;
         ensure!(expiry.is_none_or(|at| i64::try_from(at).is_ok()), "expires_at_ms is too large");
-        let key = unspell("key", fields.key, fields.key_base64)?;
-        let value = unspell("value", fields.value, fields.value_base64)?;
-        Ok(Record { key, value, expiry })
+        let key = from_twins("key", fields.key.take(), fields.key_base64.take())?;
+        let Some(contents) = fields.take_contents()? else {
+            ensure!(fields.part.is_none(), "only a collection has parts");
+            let value = from_twins("value", fields.value, fields.value_base64)?;
+            return Ok(Record { key, value, expiry }.into());
+        };
+        ensure!(!contents.elements().is_empty(), "the collection is empty. Delete the line");
+        ensure!(fields.part != Some(0), "parts are numbered from 1");
+        contents.check()?;
+        Ok(Part { key, number: fields.part.unwrap_or(1), contents, expiry }.into())
     })
 }
 
-/// Bytes as text if they are UTF-8, or else as base64.
-fn spell(bytes: &[u8]) -> (Option<Cow<'_, str>>, Option<String>) {
-    match str::from_utf8(bytes) {
-        Ok(text) => (Some(text.into()), None),
-        Err(_) => (None, Some(BASE64_STANDARD.encode(bytes))),
+impl Fields<'_> {
+    /// The elements, unless this is a string.
+    fn take_contents(&mut self) -> Result<Option<Contents>> {
+        let kinds = [
+            self.hash.take().map(|pairs| {
+                each(pairs, |(field, value)| Ok((field.into_bytes()?, value.into_bytes()?)))
+                    .map(Contents::Hash)
+            }),
+            self.list.take().map(|values| each(values, Text::into_bytes).map(Contents::List)),
+            self.set.take().map(|members| each(members, Text::into_bytes).map(Contents::Set)),
+            self.sorted_set.take().map(|pairs| {
+                each(pairs, |(member, score)| Ok((member.into_bytes()?, unspell(&score)?)))
+                    .map(Contents::SortedSet)
+            }),
+        ];
+        let is_string = self.value.is_some() || self.value_base64.is_some();
+        ensure!(
+            kinds.iter().flatten().count() + usize::from(is_string) <= 1,
+            "the record has more than one of value, hash, list, set and sorted_set. Keep one"
+        );
+        kinds.into_iter().flatten().next().transpose()
     }
 }
 
-fn unspell(name: &str, text: Option<Cow<'_, str>>, base64: Option<String>) -> Result<Bytes> {
+fn each<A, B>(items: Vec<A>, convert: impl Fn(A) -> Result<B>) -> Result<Vec<B>> {
+    items.into_iter().map(convert).collect()
+}
+
+/// JSON has no infinite number, so those are strings.
+fn spell(score: Score) -> serde_json::Result<Box<RawValue>> {
+    match score.get() {
+        number if number.is_finite() => to_raw_value(&number),
+        infinite => to_raw_value(&infinite.to_string()),
+    }
+}
+
+fn unspell(score: &RawValue) -> Result<Score> {
+    let number = match score.get() {
+        r#""inf""# => Some(f64::INFINITY),
+        r#""-inf""# => Some(f64::NEG_INFINITY),
+        text => text.parse().ok().filter(|number: &f64| number.is_finite()),
+    };
+    number.and_then(Score::new).context(r#"a score is not a number in range, "inf" or "-inf""#)
+}
+
+fn from_twins(name: &str, text: Option<Cow<'_, str>>, base64: Option<String>) -> Result<Bytes> {
     match (text, base64) {
-        (Some(text), None) => Ok(text.into_owned().into()),
-        (None, Some(base64)) => match BASE64_STANDARD.decode(base64) {
-            Ok(bytes) => Ok(bytes.into()),
-            Err(_) => Err(anyhow!("{name}_base64 is not standard base64 with padding")),
-        },
+        (Some(text), None) => Text::Plain(text).into_bytes(),
+        (None, Some(base64)) => decode(&format!("{name}_base64"), &base64),
         (None, None) => bail!("the record has neither {name} nor {name}_base64"),
         (Some(_), Some(_)) => bail!("the record has both {name} and {name}_base64. Keep one"),
     }
+}
+
+fn decode(name: &str, base64: &str) -> Result<Bytes> {
+    let bytes = BASE64_STANDARD.decode(base64).ok().map(Bytes::from);
+    bytes.with_context(|| format!("{name} is not standard base64 with padding"))
 }

@@ -56,12 +56,12 @@ fn write_records(snapshot: Snapshot, out: impl Write) -> Result<u64> {
             bar.set_length(total);
             bar.set_position(done);
         },
-        |record| {
+        |portable| {
             if records == 0 {
                 bar.finish_and_clear();
             }
-            records += 1;
-            portable::write(&mut out, &record).map_err(output_error)
+            records += u64::from(portable.starts_key());
+            portable::write(&mut out, &portable).map_err(output_error)
         },
     )?;
     out.flush().map_err(output_error)?;

@@ -1,6 +1,5 @@
 //! `tacit import`. It reads its file twice: to check it, and then to load it.
 
-use std::collections::HashMap;
 use std::fs::{DirBuilder, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, IsTerminal, Read, Seek};
@@ -8,10 +7,10 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use tacit_db::{Db, Error, Home, Record};
+use anyhow::{Context, Result, anyhow, ensure};
+use tacit_db::{Bytes, Db, Error, Home, Portable};
 
-use crate::input::{self, Rules};
+use crate::input::{self, Repeats, Rules};
 use crate::options::{Create, Store};
 use crate::terminal::{self, count, size};
 
@@ -53,18 +52,10 @@ pub fn run(args: &Args) -> Result<()> {
     db.close().context("the import is complete, but the store did not close cleanly")
 }
 
-/// Reads the whole file, and refuses it for a bad row or a repeated key.
+/// Reads the whole file, and refuses it for a bad row or a repeat.
 fn check(source: &Source<'_>) -> Result<Pass> {
-    let mut first_lines: HashMap<Box<[u8]>, u64> = HashMap::new();
-    let pass = source.read("Checking", |line, record| {
-        match first_lines.insert(record.key.as_ref().into(), line) {
-            None => Ok(()),
-            Some(first) => bail!(
-                "line {first} and line {line} have the same key, {}. Each row needs its own",
-                input::excerpt(&String::from_utf8_lossy(&record.key)),
-            ),
-        }
-    });
+    let mut repeats = Repeats::default();
+    let pass = source.read("Checking", |line, portable| repeats.check(line, &portable));
     pass.with_context(|| format!("nothing was imported from {}", source.name))
 }
 
@@ -74,12 +65,12 @@ fn load(source: &Source<'_>, checked: &Pass, db: &Db) -> Result<u64> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
     let mut load = db.load();
     let mut expired = 0;
-    let loaded = source.read("Importing", |_, record| {
-        if record.expiry.is_some_and(|expiry| u128::from(expiry) <= now) {
-            expired += 1;
+    let loaded = source.read("Importing", |_, portable| {
+        if portable.expiry().is_some_and(|expiry| u128::from(expiry) <= now) {
+            expired += u64::from(portable.starts_key());
             return Ok(());
         }
-        Ok(load.add(record)?)
+        Ok(load.add(portable)?)
     })?;
     ensure!(loaded.digest == checked.digest, "{} changed while it was read", source.name);
     load.commit()?;
@@ -126,6 +117,24 @@ struct Pass {
     notes: Vec<String>,
 }
 
+impl Pass {
+    fn count(&mut self, portable: &Portable) {
+        let key = Some(portable.key()).filter(|_| portable.starts_key());
+        self.records += u64::from(key.is_some());
+        let mut add = |name: Option<&Bytes>, value: Option<&Bytes>| {
+            self.key_bytes += name.map_or(0, Bytes::len) as u64;
+            self.value_bytes += value.map_or(0, Bytes::len) as u64;
+        };
+        match portable {
+            Portable::Record(record) => add(key, Some(&record.value)),
+            Portable::Part(part) => {
+                add(key, None);
+                part.contents.elements().into_iter().for_each(|(name, value)| add(name, value));
+            }
+        }
+    }
+}
+
 impl<'a> Source<'a> {
     fn open(path: &'a Path, rules: &'a Rules) -> Result<Self> {
         let is_stdin = path == Path::new("-");
@@ -147,22 +156,20 @@ impl<'a> Source<'a> {
         Ok(Self { file, path, name, rules })
     }
 
-    /// Visits each record with the number of its line, under a progress bar.
+    /// Visits each record or part with the number of its line, under a progress bar.
     fn read(
         &self,
         action: &'static str,
-        mut visit: impl FnMut(u64, Record) -> Result<()>,
+        mut visit: impl FnMut(u64, Portable) -> Result<()>,
     ) -> Result<Pass> {
         (&self.file).rewind()?;
         let bar = terminal::progress(action, self.file.metadata()?.len());
         let (mut pass, mut digest) = (Pass::default(), DefaultHasher::new());
         let notes =
-            input::read(bar.wrap_read(&self.file), self.path, self.rules, |line, record| {
-                pass.records += 1;
-                pass.key_bytes += record.key.len() as u64;
-                pass.value_bytes += record.value.len() as u64;
-                (&record.key, &record.value, record.expiry).hash(&mut digest);
-                visit(line, record)
+            input::read(bar.wrap_read(&self.file), self.path, self.rules, |line, portable| {
+                pass.count(&portable);
+                portable.hash(&mut digest);
+                visit(line, portable)
             })?;
         Ok(Pass { digest: digest.finish(), notes, ..pass })
     }

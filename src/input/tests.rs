@@ -1,6 +1,7 @@
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
+use tacit_db::{Contents, Part, Record, Score};
 
 use super::*;
 use crate::portable;
@@ -17,8 +18,8 @@ fn by(key: &str) -> Rules {
 
 fn records(bytes: impl AsRef<[u8]>, name: &str, rules: &Rules) -> Result<Vec<Record>> {
     let mut records = Vec::new();
-    read(bytes.as_ref(), Path::new(name), rules, |_, record| {
-        records.push(record);
+    read(bytes.as_ref(), Path::new(name), rules, |_, portable| {
+        records.extend(if let Portable::Record(record) = portable { Some(record) } else { None });
         Ok(())
     })?;
     Ok(records)
@@ -226,6 +227,20 @@ fn a_bad_export_is_refused_by_line() {
         (r#"{"key":"a"}"#, "line 1: the record has neither value nor value_base64"),
         (r#"{"key":"a","key_base64":"YQ==","value":""}"#, "both key and key_base64"),
         (r#"{"key":"a","value_base64":"*"}"#, "value_base64 is not standard base64"),
+        (r#"{"key":"a","value":"","part":2}"#, "only a collection has parts"),
+        (r#"{"key":"a","value":"","set":["a"]}"#, "more than one of value, hash, list, set"),
+        (r#"{"key":"a","list":["a"],"set":["a"]}"#, "more than one of value, hash, list, set"),
+        (r#"{"key":"a","list":["a"],"part":0}"#, "parts are numbered from 1"),
+        (r#"{"key":"a","list":[]}"#, "the collection is empty"),
+        (r#"{"key":"a","list":[1]}"#, "an element is not a string or a base64 object"),
+        (r#"{"key":"a","list":[{"base64":"*"}]}"#, "an element is not standard base64"),
+        (r#"{"key":"a","hash":[["f"]]}"#, "line 1: this is not a record"),
+        (r#"{"key":"a","sorted_set":[["m","nan"]]}"#, "a score is not a number"),
+        (r#"{"key":"a","sorted_set":[["m",1e999]]}"#, "a score is not a number"),
+        (
+            &format!(r#"{{"key":"a","set":["{:04001}"]}}"#, 0),
+            "line 1: the field or member is longer",
+        ),
     ] {
         assert_refuses(row, &Rules::default(), expected);
     }
@@ -242,10 +257,21 @@ fn any_record_survives_the_export_format() {
     let written: Vec<_> = expiries.map(|at| (bytes().into(), bytes().into(), at)).collect();
     let mut file = Vec::new();
     for (key, value, expiry) in written.iter().cloned() {
-        portable::write(&mut file, &Record { key, value, expiry }).unwrap();
+        portable::write(&mut file, &Record { key, value, expiry }.into()).unwrap();
     }
     let found = records(file, "-", &Rules::default()).unwrap();
     assert!(found.into_iter().map(|r| (r.key, r.value, r.expiry)).eq(written));
+}
+
+#[test]
+fn any_score_survives_the_export_format() {
+    let mut rng = ChaCha8Rng::seed_from_u64(3);
+    let scores = (0..5000).filter_map(|_| Score::new(f64::from_bits(rng.random())));
+    let contents = Contents::SortedSet(scores.map(|score| ("m".into(), score)).collect());
+    let part = Part { key: "z".into(), number: 7, contents, expiry: None }.into();
+    let mut line = Vec::new();
+    portable::write(&mut line, &part).unwrap();
+    assert!(portable::read(str::from_utf8(&line).unwrap()).unwrap().unwrap() == part);
 }
 
 fn awkward_text(rng: &mut ChaCha8Rng, most: usize) -> String {

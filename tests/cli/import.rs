@@ -128,3 +128,68 @@ fn records_that_have_expired_are_left_out() {
     assert_has(&succeeds(tacit.command("import").arg(path)).err, "left out 1 record");
     assert_eq!(contents(&tacit), before);
 }
+
+/// Imports lines of the export format.
+fn restore_lines(tacit: &Tacit, lines: &[&str]) -> Command {
+    let mut import = tacit.command("import");
+    import.arg(file(tacit, "lines.jsonl", lines.join("\n")));
+    import
+}
+
+#[test]
+fn a_collection_is_replaced_whole_unless_its_successor_has_expired() {
+    let tacit = with_store();
+    let kept = r#"{"key":"d","set":["x"]}"#;
+    let old = [
+        r#"{"key":"a","hash":[["old","1"]]}"#,
+        r#"{"key":"b","list":["old"]}"#,
+        r#"{"key":"c","value":"old"}"#,
+        kept,
+    ];
+    let new = [
+        r#"{"key":"a","hash":[["new","2"]]}"#,
+        r#"{"key":"b","value":"new"}"#,
+        r#"{"key":"c","sorted_set":[["new",1.5]]}"#,
+        r#"{"key":"d","set":["y"],"expires_at_ms":1}"#,
+        r#"{"key":"d","part":2,"set":["z"],"expires_at_ms":1}"#,
+    ];
+    succeeds(&mut restore_lines(&tacit, &old));
+    assert_has(&succeeds(&mut restore_lines(&tacit, &new)).err, "left out 1 record ");
+    let exported = succeeds(&mut tacit.command("export")).out;
+    assert_eq!(exported.lines().collect::<Vec<_>>(), [new[0], new[1], new[2], kept]);
+}
+
+#[test]
+fn parts_out_of_order_and_repeated_members_are_refused() {
+    let tacit = with_store();
+    let before = files_in(tacit.store());
+    let (first, misplaced) = (r#"{"key":"z","sorted_set":[["a",1]]}"#, "must come straight after");
+    for (second, cause) in [
+        (r#"{"key":"z","sorted_set":[["b",1]]}"#, "line 1 and line 2 have the same key"),
+        (r#"{"key":"z","part":2,"sorted_set":[["a",2]]}"#, r#"member "a" already, from line 1"#),
+        (r#"{"key":"h","hash":[["f","1"],["f","2"]]}"#, r#"member "f" already, from line 2"#),
+        (
+            r#"{"key":"z","part":3,"sorted_set":[["b",1]]}"#,
+            "line 2: part 3 must come straight after",
+        ),
+        (r#"{"key":"y","part":2,"sorted_set":[["b",1]]}"#, misplaced),
+        (r#"{"key":"z","part":2,"set":["b"]}"#, misplaced),
+        (r#"{"key":"z","part":2,"sorted_set":[["b",1]],"expires_at_ms":1}"#, misplaced),
+    ] {
+        fails(&mut restore_lines(&tacit, &[first, second]), cause);
+    }
+    assert!(files_in(tacit.store()) == before);
+}
+
+#[test]
+fn a_collection_that_does_not_fit_changes_nothing() {
+    let tacit = with_store();
+    let list = |len| format!(r#"{{"key":"l","list":{:?}}}"#, vec!["x".repeat(900); len]);
+    succeeds(&mut restore_lines(&tacit, &[&list(1)]));
+    fails(&mut restore_lines(&tacit, &[&list(6000)]), "the store would be full");
+    assert_eq!(succeeds(&mut tacit.command("export")).out.trim_end(), list(1));
+    // Neither the failed list nor a replaced one keeps its room.
+    for _ in 0..3 {
+        succeeds(&mut restore_lines(&tacit, &[&list(1500)]));
+    }
+}

@@ -47,13 +47,14 @@ pub use tacit_log::Home;
 pub use tacit_store::{Location, Traffic};
 
 pub use collections::{
-    Aggregate, Between, Combination, Draw, End, Hash, List, Members, Score, Scored, SortedSet,
+    Aggregate, Between, Combination, Contents, Draw, End, Hash, List, Members, Part, Score, Scored,
+    SortedSet,
 };
 pub use db::Db;
 pub use engine::{Pipeline, Role, Stats};
 pub use error::{Error, Result};
 pub use io::Snapshot;
-pub use load::{Load, Record};
+pub use load::{Load, Portable, Record};
 pub use records::{Kind, Meta, Order, Txn, Watch, gather};
 pub use session::Session;
 pub use settings::Settings;

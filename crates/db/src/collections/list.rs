@@ -8,7 +8,7 @@ use crate::records::{ALL, Elements};
 use crate::{Error, Kind, Meta, Order, Result, Txn, gather};
 
 /// The number of a new list's first element, as far as can be from either limit.
-const MIDDLE: u64 = 1 << 63;
+pub(super) const MIDDLE: u64 = 1 << 63;
 
 /// One end of a list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -269,7 +269,7 @@ impl List<'_, '_> {
     }
 }
 
-fn name(number: u64) -> [u8; 8] {
+pub(super) fn name(number: u64) -> [u8; 8] {
     number.to_be_bytes()
 }
 

@@ -4,6 +4,7 @@ mod hash;
 mod list;
 
 mod algebra;
+mod part;
 mod sample;
 mod score;
 mod set;
@@ -12,6 +13,7 @@ mod sorted_set;
 pub use algebra::{Aggregate, Combination};
 pub use hash::Hash;
 pub use list::{End, List};
+pub use part::{Contents, Decoder, Element, Encoder, Part};
 pub use sample::Draw;
 pub use score::Score;
 pub use set::Members;

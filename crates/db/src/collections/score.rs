@@ -1,6 +1,7 @@
 //! The scores of a sorted set, and the names of the two elements that hold each member.
 
 use std::cmp::Ordering;
+use std::hash::{Hash, Hasher};
 use std::ops::Bound::{self, Excluded, Included, Unbounded};
 
 use crate::records::{Bounds, Order};
@@ -53,6 +54,12 @@ impl From<i32> for Score {
 }
 
 impl Eq for Score {}
+
+impl Hash for Score {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.word().hash(hasher);
+    }
+}
 
 impl Ord for Score {
     fn cmp(&self, other: &Self) -> Ordering {

@@ -11,9 +11,10 @@ use tacit_oram::{BlockId, Found};
 use tacit_store::Store;
 
 use super::{Identity, clock, read_state, system_rng};
+use crate::collections::Decoder;
 use crate::engine::State;
 use crate::records::{ALL, Order, Span, name_of};
-use crate::{Bytes, Error, Info, Map, Record, Result, Stats};
+use crate::{Bytes, Error, Info, Map, Portable, Record, Result, Stats};
 
 /// One committed epoch of a store, which no writer collects while this lasts.
 pub struct Snapshot {
@@ -71,7 +72,7 @@ impl Snapshot {
         self.stats
     }
 
-    /// Visits every record, in key order.
+    /// Visits every string and the parts of every collection, in key order.
     ///
     /// First it copies every bucket, in a public order, to an unnamed file in the trusted folder,
     /// and calls `progress` with the count done and the total. So the store sees the same requests
@@ -79,7 +80,7 @@ impl Snapshot {
     pub fn export<E: From<Error>>(
         mut self,
         progress: impl FnMut(u64, u64),
-        mut visit: impl FnMut(Record) -> std::result::Result<(), E>,
+        mut visit: impl FnMut(Portable) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let spool = self.spool(progress)?;
         let Self { state, hold, scratch, .. } = self;
@@ -103,16 +104,25 @@ impl Snapshot {
             state.records.gather(extent, contents, value);
             Ok(())
         };
-        for (key, entry) in state.records.directory.range(&Span::top(ALL), Order::Ascending, 0) {
+        let mut read = |extent| -> Result<Bytes> {
             let mut value = Vec::new();
-            for block in state.records.space.blocks(entry.extent) {
-                gather(block, entry.extent, &mut value).map_err(Error::from)?;
+            for block in state.records.space.blocks(extent) {
+                gather(block, extent, &mut value)?;
             }
-            visit(Record {
-                key: Bytes::copy_from_slice(name_of(key)),
-                value: value.into(),
-                expiry: entry.expiry,
-            })?;
+            Ok(value.into())
+        };
+        let directory = &state.records.directory;
+        for (key, entry) in directory.range(&Span::top(ALL), Order::Ascending, 0) {
+            let Some((mut decoder, elements)) = Decoder::new(name_of(key), entry.meta()) else {
+                let (key, value) = (Bytes::copy_from_slice(name_of(key)), read(entry.extent)?);
+                visit(Record { key, value, expiry: entry.expiry }.into())?;
+                continue;
+            };
+            for (name, element) in directory.range(&elements, Order::Ascending, 0) {
+                let full = decoder.push(name_of(name), read(element.extent)?);
+                full.map(Portable::Part).map(&mut visit).transpose()?;
+            }
+            decoder.take().map(Portable::Part).map(&mut visit).transpose()?;
         }
         Ok(())
     }

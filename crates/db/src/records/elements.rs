@@ -4,6 +4,8 @@
 //! id, so one costs the same however many there are, and a rename or a delete touches none of them.
 //! The key holds no count, so writers of different elements do not conflict.
 
+use std::sync::OnceLock;
+
 use bytes::Bytes;
 
 use super::effects::Write;
@@ -35,6 +37,19 @@ impl<'a> Txn<'a> {
         };
         self.effects.outdated |= self.view.zip(id).is_some_and(|(view, id)| view.has_lost(id));
         Ok(Elements { txn: self, header, kind, id })
+    }
+
+    /// Puts a bulk load's new collection at `key`, and opens it for writing. The first call draws `id`.
+    pub(crate) fn loaded_elements(
+        &mut self,
+        key: &[u8],
+        kind: Kind,
+        expiry: Option<u64>,
+        id: &OnceLock<u64>,
+    ) -> Result<Elements<'_, 'a>> {
+        let (header, word) = (self.name(key)?, *id.get_or_init(|| self.records.draw_id()));
+        self.write(header, Write::Inline { inline: Inline { kind, word }, expiry });
+        Ok(Elements { txn: self, header, kind, id: Some(word) })
     }
 }
 

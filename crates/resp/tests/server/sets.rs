@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tacit_db::{Home, Location, MAX_MEMBER_BYTES, Settings, Vault};
+use tacit_db::{MAX_MEMBER_BYTES, Settings};
 use tacit_harness::Client;
 
 use crate::accesses::cost;
@@ -16,21 +16,27 @@ pub fn roomy() -> Fixture {
     Fixture::with(Settings { capacity: 64 << 20, ..Settings::default() })
 }
 
-/// Stops the server, and opens its store again for the Rust API.
-pub fn reopen(server: &mut Fixture) {
-    server.stop();
-    server.db.close().expect("a clean close");
-    let folder = server.folder.path();
-    let vault =
-        Vault::new(Location::Directory(folder.join("store")), Home::at(folder.join("home")));
-    server.db = vault.and_then(|vault| vault.open_patiently()).expect("an open store");
-}
-
 /// Sends `command` with the words that `element` gives for each number below [`MANY`].
 pub fn fill(client: &mut Client, command: &str, element: impl Fn(usize) -> String) {
     let words = (0..MANY).fold(command.to_owned(), |words, n| words + " " + &element(n));
     let reply = client.call(&words.split(' ').collect::<Vec<_>>());
     assert_eq!(reply, format!(":{MANY}\r\n").as_bytes());
+}
+
+/// Checks the cost of commands in each state, and that in an interactive transaction it is the same
+/// in all of them, whether their step reads a value or not.
+pub fn assert_cost(client: &mut Client, commands: &str, accesses: u64, states: [&str; 4]) {
+    let mut costs = |commands: &str| {
+        states.map(|state| {
+            run(client, &format!("FLUSHALL; {state}"));
+            cost(client, commands)
+        })
+    };
+    assert_eq!(costs(commands), [accesses; 4], "{commands}");
+    for steps in [commands.to_owned(), format!("MULTI; GET other; {commands}; EXEC")] {
+        let costs = costs(&format!("BEGIN; {steps}; COMMIT"));
+        assert!(costs[0] >= accesses && costs == [costs[0]; 4], "{steps} in BEGIN: {costs:?}");
+    }
 }
 
 /// The strings in some replies.
@@ -115,10 +121,12 @@ fn the_cost_does_not_show_what_was_found() {
         ("MULTI; SADD s a; SREM s a; SPOP t; EXEC", 6),
         ("DEL s", 1),
     ] {
-        for state in ["PING", "SADD s a", "SADD s b; SADD t c", "SADD s a b c d; SADD t a"] {
-            run(client, &format!("FLUSHALL; {state}"));
-            assert_eq!(cost(client, commands), accesses, "{commands} after {state}");
-        }
+        assert_cost(
+            client,
+            commands,
+            accesses,
+            ["PING", "SADD s a", "SADD s b; SADD t c", "SADD s a b c d; SADD t a"],
+        );
     }
 }
 
@@ -182,7 +190,7 @@ fn every_member_is_popped_once() {
 fn sets_survive_a_restart() {
     let mut server = Fixture::start();
     run(&mut server.connect(), "SADD s a b c; SREM s b; SADD t x; SUNIONSTORE t s; SMOVE t u a");
-    reopen(&mut server);
+    server.restart();
     for (key, expected) in [("s", &["a", "c"][..]), ("t", &["c"]), ("u", &["a"])] {
         let found = server.db.transact(move |txn| {
             txn.combine_members(tacit_db::Combination::Union, &[key], usize::MAX)

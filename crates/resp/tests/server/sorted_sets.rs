@@ -1,9 +1,9 @@
 //! Sorted sets.
 
-use tacit_db::{Bytes, Order, Score};
+use tacit_db::{Bytes, Contents, Error, Order, Part, Score};
 
 use crate::accesses::cost;
-use crate::sets::{MANY, fill, reopen, roomy, strings};
+use crate::sets::{MANY, assert_cost, fill, roomy, strings};
 use crate::{Fixture, run};
 
 #[test]
@@ -58,10 +58,12 @@ fn the_cost_does_not_show_what_was_found() {
         ("ZINTERSTORE x 2 z y", 5),
         ("ZRANGESTORE x z 0 0", 4),
     ] {
-        for state in ["PING", "ZADD z 1 a", "ZADD y 1 a", "ZADD z inf a 0 b 1 c; ZADD y 1 c"] {
-            run(client, &format!("FLUSHALL; {state}"));
-            assert_eq!(cost(client, commands), accesses, "{commands} after {state}");
-        }
+        assert_cost(
+            client,
+            commands,
+            accesses,
+            ["PING", "ZADD z 1 a", "ZADD y 1 a", "ZADD z inf a 0 b 1 c; ZADD y 1 c"],
+        );
     }
 }
 
@@ -118,7 +120,7 @@ fn one_transaction_pops_every_member_in_order() {
 fn sorted_sets_survive_a_restart() {
     let mut server = Fixture::start();
     run(&mut server.connect(), "ZADD z 1 a 2 b -inf c; ZINCRBY z 1.5 a; ZREM z b; RENAME z y");
-    reopen(&mut server);
+    server.restart();
     let found = server.db.transact(|txn| {
         let mut set = txn.sorted_set(b"y")?;
         Ok((set.insert(b"a", 7.into())?, set.range_by_rank(0, -1, Order::Descending)))
@@ -126,4 +128,20 @@ fn sorted_sets_survive_a_restart() {
     let least = Score::new(f64::NEG_INFINITY).unwrap();
     let members = vec![(Bytes::from("a"), 7.into()), (Bytes::from("c"), least)];
     assert_eq!(found.unwrap(), (Score::new(2.5), members));
+}
+
+#[test]
+fn a_bulk_load_keeps_the_last_score_of_a_repeated_member() {
+    let server = Fixture::start();
+    let part = |key: &'static str, number, score: i32| {
+        let contents = Contents::SortedSet(vec![("a".into(), score.into())]);
+        Part { key: key.into(), number, contents, expiry: None }
+    };
+    let mut load = server.db.load();
+    load.add(part("z", 1, 5)).unwrap();
+    load.add(part("z", 2, 3)).unwrap();
+    assert!(matches!(load.add(part("y", 2, 1)), Err(Error::Misplaced(_))));
+    load.commit().unwrap();
+    let replies = run(&mut server.connect(), "ZRANGE z 0 -1 WITHSCORES; ZSCORE z a; DBSIZE");
+    assert_eq!(replies, "*2 $1 a $1 3; $1 3; :1");
 }
