@@ -1,6 +1,6 @@
 //! Hashes, and what the commands on strings and keys make of one.
 
-use super::sets::{compare_random, compare_script};
+use super::{compare_random, compare_script};
 
 const SCRIPT: &str = r#"
 HGET h a; HMGET h a b; HLEN h; HEXISTS h a; HSTRLEN h a; HKEYS h; HVALS h; HGETALL h; HDEL h a

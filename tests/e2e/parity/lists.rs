@@ -1,6 +1,6 @@
 //! Lists.
 
-use super::sets::{compare_random, compare_script};
+use super::{compare_random, compare_script};
 
 const SCRIPT: &str = r#"
 LLEN l; LPOP l; RPOP l; LPOP l 0; RPOP l 2; LINDEX l 0; LINDEX l x; LSET l 0 a; LSET l x a; LTRIM l 0 1

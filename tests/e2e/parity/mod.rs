@@ -154,6 +154,44 @@ fn compare(clients: &mut [Client; 2], commands: &[impl AsRef<str>], depth: usize
     assert!(differences.is_empty(), "{}", differences[..differences.len().min(20)].join("\n"));
 }
 
+/// Compares a script in both protocols, a command at a time and pipelined.
+fn compare_script(script: &str) {
+    let pair = Pair::start();
+    for (protocol, depth) in [("2", 1), ("3", 1), ("2", 1000), ("3", 1000)] {
+        compare(&mut pair.connect(protocol), &commands(script), depth);
+    }
+}
+
+/// Compares sequences of templates, in which each word becomes one of its `choices`.
+///
+/// Tacit runs the last two in interactive transactions, which must not change a reply.
+fn compare_random<'a>(templates: &'a str, choices: impl Fn(&'a str) -> Vec<&'a str>) {
+    let (pair, templates) = (Pair::start(), commands(templates));
+    for seed in 0..6 {
+        println!("seed {seed}");
+        let random = &mut ChaCha8Rng::seed_from_u64(seed);
+        let command = |_| {
+            let words = templates.choose(random).expect("a template").split(' ');
+            let drawn = words.map(|word| *choices(word).choose(random).expect("a choice"));
+            drawn.collect::<Vec<_>>().join(" ")
+        };
+        let mut sequence: Vec<String> = (0..2000).map(command).collect();
+        let clients = &mut pair.connect(["2", "3"][seed as usize % 2]);
+        let depth = [1, 7, 500][seed as usize % 3];
+        if seed < 4 {
+            compare(clients, &sequence, depth);
+            continue;
+        }
+        sequence.retain(|command| !command.starts_with("WATCH"));
+        for steps in sequence.chunks(40) {
+            assert_eq!(clients[1].call(&["BEGIN"]), b"+OK\r\n");
+            compare(clients, steps, depth);
+            compare(clients, &["DISCARD"], 1);
+            assert_eq!(clients[1].call(&["COMMIT"]), b"+OK\r\n");
+        }
+    }
+}
+
 fn read(client: &mut Client) -> std::io::Result<String> {
     Ok(client.read()?.escape_ascii().to_string())
 }
@@ -181,10 +219,7 @@ fn agree(command: &str, redis: &str, tacit: &str) -> bool {
 
 #[test]
 fn every_command_option_and_error() {
-    let pair = Pair::start();
-    for (protocol, depth) in [("2", 1), ("3", 1), ("2", 1000), ("3", 1000)] {
-        compare(&mut pair.connect(protocol), &commands(SCRIPT), depth);
-    }
+    compare_script(SCRIPT);
 }
 
 #[test]

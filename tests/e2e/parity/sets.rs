@@ -1,10 +1,6 @@
 //! Sets.
 
-use rand::SeedableRng;
-use rand::seq::IndexedRandom;
-use rand_chacha::ChaCha8Rng;
-
-use super::{Pair, commands, compare};
+use super::{compare_random, compare_script};
 
 const SCRIPT: &str = r#"
 SET word x; SADD s a b c a; SADD s c d ""; SADD t c "\x00\xff" e; SADD one x; SCARD s; SCARD none
@@ -50,29 +46,4 @@ fn random_sequences() {
         "N" => vec!["0", "1", "2", "-1"],
         _ => vec![word],
     });
-}
-
-/// Compares a script in both protocols, a command at a time and pipelined.
-pub fn compare_script(script: &str) {
-    let pair = Pair::start();
-    for (protocol, depth) in [("2", 1), ("3", 1), ("2", 1000), ("3", 1000)] {
-        compare(&mut pair.connect(protocol), &commands(script), depth);
-    }
-}
-
-/// Compares sequences of templates, in which each word becomes one of its `choices`.
-pub fn compare_random<'a>(templates: &'a str, choices: impl Fn(&'a str) -> Vec<&'a str>) {
-    let (pair, templates) = (Pair::start(), commands(templates));
-    for seed in 0..6 {
-        println!("seed {seed}");
-        let random = &mut ChaCha8Rng::seed_from_u64(seed);
-        let command = |_| {
-            let words = templates.choose(random).expect("a template").split(' ');
-            let drawn = words.map(|word| *choices(word).choose(random).expect("a choice"));
-            drawn.collect::<Vec<_>>().join(" ")
-        };
-        let sequence: Vec<String> = (0..2000).map(command).collect();
-        let protocol = ["2", "3"][seed as usize % 2];
-        compare(&mut pair.connect(protocol), &sequence, [1, 7, 500][seed as usize % 3]);
-    }
 }

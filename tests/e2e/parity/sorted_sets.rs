@@ -3,8 +3,8 @@
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::sets::{compare_random, compare_script};
 use super::{Pair, compare};
+use super::{compare_random, compare_script};
 
 const SCRIPT: &str = r#"
 SET word x; SADD s a b x; ZADD z 1 a 2 b 2 c 0.1 d -inf e +inf f; ZADD z 1 a 1; ZADD z NX XX 1 a

@@ -79,6 +79,30 @@ fn every_named_key_is_charged_hit_or_miss() {
 }
 
 #[test]
+fn an_interactive_transaction_costs_the_same_whatever_its_step_finds() {
+    let server = Fixture::start();
+    let client = &mut server.connect();
+    let commands = "GETDEL a; GETEX a EX 9; GETEX a PERSIST; EXPIRE a 9; EXPIRE a 9 NX; PERSIST a; \
+        RENAME a b; RENAMENX a b; RANGE a a; HGET h f; HSET h f 1; HSETNX h f 1; HDEL h f; \
+        HINCRBY h f 1; HGETALL h; HLEN h; LPUSH l x; RPUSHX l x; LPOP l; LINDEX l 0; LSET l 0 x; \
+        LTRIM l 1 0; LREM l 0 x; LINSERT l AFTER x y; LMOVE l m LEFT LEFT; LMPOP 2 l m LEFT; \
+        BLPOP m l 0";
+    for (command, end) in commands.split("; ").flat_map(|c| [(c, "COMMIT"), (c, "ROLLBACK")]) {
+        let states = [
+            "PING",
+            "SET a 1; HSET h f 1; RPUSH l x",
+            "SET a 1 EX 99; SET b 2; HSET h g 1; RPUSH l y; RPUSH m x",
+        ];
+        let costs = states.map(|state| {
+            run(client, &format!("FLUSHALL; {state}"));
+            // A rollback is answered before it has paid, so a read waits for that.
+            ["BEGIN", command, &format!("{end}; GET none")].map(|request| cost(client, request))
+        });
+        assert_eq!(costs, [costs[0]; 3], "{command}; {end}");
+    }
+}
+
+#[test]
 fn an_exec_costs_the_same_when_its_watch_is_broken() {
     let server = Fixture::start();
     let client = &mut server.connect();
