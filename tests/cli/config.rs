@@ -82,10 +82,9 @@ fn a_faulty_file_is_refused_with_its_line_and_without_its_password() {
         ("[audit]\npath = 'none/audit.jsonl'", 2, "cannot keep the audit log"),
         ("[audit]\npath = 'vault/audit.jsonl'", 2, "inside the store"),
     ] {
-        let mut serve = serve(&tacit);
-        serve.args(["--create", "--config"]).arg(file(&tacit, "tacit.toml", text));
-        fails(&mut serve, &format!("tacit.toml, line {line}: "));
-        let message = String::from_utf8(serve.output().unwrap().stderr).unwrap();
+        let args = ["--create".into(), "--config".into(), file(&tacit, "tacit.toml", text)];
+        fails(serve(&tacit).args(&args), &format!("tacit.toml, line {line}: "));
+        let message = String::from_utf8(serve(&tacit).args(args).output().unwrap().stderr).unwrap();
         assert_has(&message, cause);
         assert!(!message.contains("271828"), "{message}");
     }

@@ -87,7 +87,8 @@ impl Caller {
         verdict
     }
 
-    /// Whether a listing may show `key`. Call it only for keys that the reply would hold.
+    /// Whether a listing may show `key`. Other keys must not count towards a page or a limit
+    /// either, or the gaps would spell them out.
     pub fn may_list(&self, key: &[u8]) -> bool {
         match &self.standing {
             Standing::Anyone => true,
