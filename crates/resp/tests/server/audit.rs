@@ -57,6 +57,26 @@ fn it_says_who_touched_which_key_and_who_was_refused() {
 }
 
 #[test]
+fn it_has_the_bounds_of_a_range_and_every_key_that_a_script_reaches() {
+    let server = Fixture::configured(&format!("{AUDIT}{USERS}"));
+    server.db.set(b"chart:2", "hidden").unwrap();
+    let script = "redis.call('set', KEYS[1], ARGV[1]) redis.call('get', 'chart:2') \
+                  redis.pcall('get', 'pay:1')";
+    let commands = format!("RANGE a b LIMIT 5; EVAL \"{script}\" 1 chart:1 hidden");
+    assert_eq!(run(&mut server.log_in("nurse"), &commands), "*0; $-1");
+    assert_eq!(
+        events(&server),
+        json!([
+            {"user": "nurse", "command": "auth"},
+            {"user": "nurse", "command": "range", "bounds": ["a", "b"]},
+            {"user": "nurse", "command": "eval", "keys": ["chart:1"]},
+            {"user": "nurse", "command": "get", "keys": ["chart:2"], "script": true},
+            {"user": "nurse", "command": "get", "keys": ["pay:1"], "script": true, "refused": true},
+        ])
+    );
+}
+
+#[test]
 fn a_key_cannot_forge_a_line_or_pass_for_another() {
     let server = Fixture::configured(AUDIT);
     let keys: [&[u8]; 5] =

@@ -158,15 +158,13 @@ fn assert_waits_for_the_reader(server: &Fixture, command: &str, count: u64, most
 }
 
 #[test]
-fn gets_of_a_large_value_wait_for_a_slow_reader() {
-    let settings = Settings { capacity: 16 << 20, block_size: 64 << 10, ..Settings::default() };
-    let server = Fixture::with(settings);
-    server.db.set(b"large", vec![7; MIB]).unwrap();
-    assert_waits_for_the_reader(&server, "GET large", 170, 150);
+fn long_replies_of_scripts_wait_for_a_slow_reader() {
+    let script = "EVAL 'return string.rep(string.rep(0, 1024), 1024)' 0";
+    assert_waits_for_the_reader(&Fixture::start(), script, 200, 150);
 }
 
 #[test]
-fn long_replies_that_cost_one_access_wait_for_a_slow_reader() {
+fn long_listings_wait_for_a_slow_reader() {
     let server = Fixture::with(Settings { directory: Some(4 << 20), ..small() });
     let pairs = (0..300).flat_map(|n| [format!("{n:04096}"), String::new()]);
     let request: Vec<String> = ["MSET".to_owned()].into_iter().chain(pairs).collect();

@@ -130,6 +130,37 @@ fn a_read_only_user_reads_everything_and_writes_nothing() {
 }
 
 #[test]
+fn listings_leave_out_the_keys_of_others() {
+    let server = Fixture::configured(USERS);
+    run(&mut server.log_in("default"), "MSET a 0 b 0 chart:1 x pay:1 0 ward:a y z 0");
+    let nurse = &mut server.log_in("nurse");
+    let own = "*2 $7 chart:1 $6 ward:a";
+    assert_eq!(run(nurse, "KEYS *; SCAN 0"), format!("{own}; *2 $1 0 {own}"));
+    assert_eq!(run(nurse, "RANGE a z"), "*4 $7 chart:1 $1 x $6 ward:a $1 y");
+    assert_eq!(run(nurse, "RANGE a z REV LIMIT 1"), "*2 $6 ward:a $1 y");
+}
+
+#[test]
+fn a_script_has_the_rights_of_its_caller() {
+    let server = Fixture::configured(USERS);
+    server.db.set(b"pay:1", "high").unwrap();
+    let (nurse, auditor) = (&mut server.log_in("nurse"), &mut server.log_in("auditor"));
+    let call = |client: &mut _, words| {
+        run(client, &format!("EVAL 'return redis.call(unpack(ARGV))' 0 {words}"))
+    };
+    assert_eq!(run(nurse, "EVAL 'return 1' 1 pay:1"), NO_KEY);
+    assert!(call(nurse, "GET pay:1").starts_with(NO_KEY));
+    assert!(call(nurse, "FLUSHALL").starts_with(&no_command("flushall")));
+    assert_eq!(call(nurse, "KEYS *"), "*0");
+    assert!(call(auditor, "DEL pay:1").starts_with(&no_command("del")));
+    assert_eq!(call(auditor, "GET pay:1"), "$4 high");
+    for client in [nurse, auditor] {
+        assert!(run(client, "SCRIPT LOAD 'return 1'").starts_with("$40 "));
+        assert_eq!(run(client, "SCRIPT FLUSH"), no_command("script|flush"));
+    }
+}
+
+#[test]
 fn a_guest_may_send_little_and_a_user_much() {
     let server = Fixture::configured(USERS);
     let value = "v".repeat(100_000);
