@@ -1,5 +1,7 @@
 //! Arguments that several commands share.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use tacit_db::{Home, Info, Location, Settings, Vault};
@@ -115,6 +117,17 @@ fn parse_block_size(text: &str) -> Result<u32, String> {
     parse_size(text)?.try_into().map_err(|_| "a block is at most 1MiB".into())
 }
 
+/// Reads `500ms`, `30s` or `2 min`. A plain number is seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
+    let text = text.trim().to_ascii_lowercase();
+    let unit = if text.ends_with(|c: char| c.is_ascii_digit()) { "s" } else { "" };
+    humantime::parse_duration(&format!("{text}{unit}"))
+        .ok()
+        .filter(|time| (Duration::from_millis(1)..=LONGEST).contains(time))
+        .ok_or_else(|| "write a time from 1ms to 24h, such as 500ms, 30s or 2min".into())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -137,5 +150,15 @@ mod tests {
             assert!(parse_size(text).is_err(), "{text}");
         }
         assert!(parse_block_size("4GiB").is_err());
+    }
+
+    #[test]
+    fn times_are_read_as_people_type_them() {
+        for (text, ms) in [("30", 30_000), ("0.5", 500), ("250ms", 250), (" 2 Min ", 120_000)] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_millis(ms)), "{text}");
+        }
+        for text in ["", "0", "-1", "1,5s", "soon", "25h", "99999999999999999999"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::{Resource, getrlimit};
@@ -12,7 +13,7 @@ use tacit_resp::{AuditLog, Config, Server};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::spawn_blocking;
 
-use crate::options::{Create, Store};
+use crate::options::{Create, Store, parse_duration};
 use crate::terminal::{self, say, size};
 
 #[derive(clap::Args)]
@@ -28,6 +29,9 @@ pub struct Args {
     /// The most connections at once [default: 10000, or half the limit on open files].
     #[arg(long, value_name = "COUNT")]
     max_clients: Option<NonZeroUsize>,
+    /// How long an interactive transaction may go without a command [default: 30s].
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    transaction_idle: Option<Duration>,
     /// When epochs run, which decides what the store learns.
     #[arg(long, value_enum, default_value_t)]
     pace: Pace,
@@ -96,6 +100,9 @@ pub fn run(args: &Args) -> Result<()> {
         return Ok(());
     };
     let db = opened??;
+    if let Some(limit) = args.transaction_idle {
+        db.set_idle_limit(limit);
+    }
 
     announce(args, db.info(), created);
     let address = server.local_addr()?;

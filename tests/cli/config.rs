@@ -128,8 +128,12 @@ fn nothing_runs_while_the_audit_log_cannot_be_written() {
     let mut call = |request: &[&str]| String::from_utf8(client.call(request)).unwrap();
     assert_eq!(call(&["SET", "a", "logged"]), "+OK\r\n");
 
+    assert_eq!([call(&["BEGIN"]), call(&["SET", "a", "half"])], ["+OK\r\n"; 2]);
+
     log.set_len(2 << 30).unwrap();
     let refusal = "-LOADING nothing was changed, because the audit log cannot be written\r\n";
+    assert_eq!(call(&["SET", "b", "half"]), refusal);
+    assert!(call(&["COMMIT"]).starts_with("-ABORTED"));
     assert_eq!([call(&["SET", "a", "unlogged"]), call(&["GET", "a"])], [refusal; 2]);
     assert_eq!(call(&["PING"]), "+PONG\r\n");
     eventually("a report", || server.log().contains("cannot write the audit log").then_some(()));

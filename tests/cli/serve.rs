@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use tacit_harness::Signal;
+use tacit_harness::{Signal, eventually};
 
 use super::*;
 
@@ -60,6 +60,18 @@ fn it_listens_only_on_loopback() {
     let tacit = machine();
     fails(tacit.command("serve").args(["--create", "--listen", "0.0.0.0:0"]), "loopback");
     assert!(!Path::new(tacit.store()).exists());
+}
+
+#[test]
+fn the_limits_on_clients_and_on_idle_transactions_can_be_set() {
+    let tacit = with_store();
+    let server = tacit.serve(&["--max-clients", "1", "--transaction-idle", "50ms"]);
+    let mut client = Client::connect(server.port());
+    assert_eq!(client.call(&["BEGIN"]), b"+OK\r\n");
+    assert!(Client::connect(server.port()).read().unwrap().starts_with(b"-ERR max number"));
+    eventually("a rollback", || (client.info().number("tacit_aborts") == 1).then_some(()));
+    assert!(client.info().number("uptime_in_seconds") < 30, "the default limit was used");
+    assert!(client.call(&["COMMIT"]).starts_with(b"-ABORTED"));
 }
 
 #[test]

@@ -1,1 +1,175 @@
-//! Tests of transactions.
+//! BEGIN, COMMIT and ROLLBACK.
+
+use std::time::Duration;
+
+use tacit_harness::Client;
+
+use crate::{Fixture, await_info, run};
+
+/// The first word of each reply.
+fn codes(client: &mut Client, commands: &str) -> String {
+    let replies = run(client, commands);
+    replies.split("; ").filter_map(|reply| reply.split(' ').next()).collect::<Vec<_>>().join(" ")
+}
+
+/// Leaves `client` in a transaction that has read `a`, and is too old to write it.
+fn lose_a_race(client: &mut Client, other: &mut Client) {
+    assert_eq!(codes(client, "BEGIN; SET mine 1; EXISTS a").get(..7), Some("+OK +OK"));
+    assert_eq!(codes(other, "BEGIN; APPEND a x; COMMIT").rsplit(' ').next(), Some("+OK"));
+    assert_eq!(codes(client, "APPEND a y"), "-ABORTED");
+}
+
+#[test]
+fn commands_give_real_replies_and_commit_or_roll_back_together() {
+    let server = Fixture::start();
+    let client = &mut server.connect();
+    let steps = [
+        ("BEGIN", "+OK"),
+        ("SET a 1", "+OK"),
+        ("INCR a", ":2"),
+        ("PING", "+PONG"),
+        ("KEYS *", "*1 $1 a"),
+        ("ROLLBACK", "+OK"),
+        ("GET a", "$-1"),
+        ("BEGIN", "+OK"),
+        ("MSET a 5 b x", "+OK"),
+        ("INCR b", "-ERR value is not an integer or out of range"),
+        ("MULTI", "+OK"),
+        ("INCR a", "+QUEUED"),
+        ("EXEC", "*1 :6"),
+        ("COMMIT", "+OK"),
+        ("MGET a b", "*2 $1 6 $1 x"),
+        ("FLUSHALL", "+OK"),
+    ];
+    for (command, reply) in steps {
+        assert_eq!(run(client, command), reply, "{command}");
+    }
+    let (commands, replies): (Vec<_>, Vec<_>) = steps.into_iter().unzip();
+    assert_eq!(run(client, &commands.join("; ")), replies.join("; "));
+    let info = client.info();
+    assert_eq!(["tacit_commits", "tacit_open_transactions"].map(|name| info.number(name)), [2, 0]);
+}
+
+#[test]
+fn misplaced_commands_are_errors_that_leave_the_transaction_as_it_is() {
+    let server = Fixture::start();
+    let client = &mut server.connect();
+    assert_eq!(codes(client, "COMMIT; ROLLBACK; BEGIN now; SET kept 1"), "-ERR -ERR -ERR +OK");
+    assert_eq!(codes(client, "BEGIN; SET a 1; BEGIN; WATCH a; FLUSHALL"), "+OK +OK -ERR -ERR -ERR");
+    assert_eq!(
+        codes(client, "nosuch; GET; MULTI; DEL a; COMMIT; EXEC"),
+        "-ERR -ERR +OK +QUEUED -ERR -EXECABORT"
+    );
+    assert_eq!(codes(client, "COMMIT; ROLLBACK; COMMIT; EXISTS a kept"), "+OK -ERR -ERR :2");
+    assert_eq!(
+        codes(client, "MULTI; BEGIN; DEL a; ROLLBACK; EXEC"),
+        "+OK -ERR +QUEUED -ERR -EXECABORT"
+    );
+}
+
+#[test]
+fn a_conflict_aborts_every_command_until_the_transaction_is_ended() {
+    let server = Fixture::start();
+    let (client, other) = (&mut server.connect(), &mut server.connect());
+    for (ending, replies) in [
+        ("COMMIT; ROLLBACK; ROLLBACK", "-ABORTED +OK -ERR"),
+        ("ROLLBACK", "+OK"),
+        ("BEGIN; SET b 1; COMMIT", "+OK +OK +OK"),
+        ("RESET", "+RESET"),
+    ] {
+        lose_a_race(client, other);
+        assert_eq!(codes(client, "SET mine 2; PING; GET a"), "-ABORTED +PONG -ABORTED");
+        assert_eq!(codes(client, "MULTI; SET mine 3; EXEC"), "+OK +QUEUED -ABORTED");
+        assert_eq!(codes(client, ending), replies);
+        assert_eq!(run(client, "EXISTS mine"), ":0");
+    }
+    assert_eq!(run(client, "GET a"), "$4 xxxx");
+    assert!(client.info().number("tacit_aborts") >= 4);
+}
+
+#[test]
+fn write_skew_does_not_commit() {
+    let server = Fixture::start();
+    let (first, second) = (&mut server.connect(), &mut server.connect());
+    run(first, "MSET a on b on");
+    for client in [&mut *first, &mut *second] {
+        assert_eq!(run(client, "BEGIN; MGET a b"), "+OK; *2 $2 on $2 on");
+    }
+    let ends = [codes(first, "DEL a; COMMIT"), codes(second, "DEL b; COMMIT")];
+    assert_eq!(ends.iter().filter(|end| end.ends_with("-ABORTED")).count(), 1, "{ends:?}");
+    assert_eq!(run(first, "EXISTS a b"), ":1");
+}
+
+#[test]
+fn concurrent_pipelined_transactions_lose_no_update() {
+    let server = Fixture::start();
+    let transfer = |mut client: Client| {
+        for _ in 0..10 {
+            while !codes(&mut client, "BEGIN; INCR a; DECR b; COMMIT").ends_with("+OK") {}
+        }
+    };
+    std::thread::scope(|scope| {
+        (0..4).for_each(|_| drop(scope.spawn(|| transfer(server.connect()))))
+    });
+    assert_eq!(run(&mut server.connect(), "MGET a b"), "*2 $2 40 $3 -40");
+}
+
+#[test]
+fn reset_quit_and_hanging_up_roll_back() {
+    let server = Fixture::start();
+    server.db.set_idle_limit(Duration::from_secs(3600));
+    let other = &mut server.connect();
+    for ending in [Some("RESET"), Some("QUIT"), None] {
+        let mut client = server.connect();
+        assert_eq!(run(&mut client, "BEGIN; SET a 1"), "+OK; +OK");
+        await_info(other, "tacit_open_transactions", 1);
+        match ending {
+            Some(command) => drop(run(&mut client, command)),
+            None => drop(client),
+        }
+        await_info(other, "tacit_open_transactions", 0);
+        assert_eq!(run(other, "GET a"), "$-1");
+    }
+}
+
+#[test]
+fn an_idle_transaction_is_rolled_back() {
+    let server = Fixture::start();
+    server.db.set_idle_limit(Duration::from_millis(200));
+    let (client, other) = (&mut server.connect(), &mut server.connect());
+    run(client, "BEGIN; SET a 1");
+    await_info(other, "tacit_aborts", 1);
+    assert_eq!(codes(client, "SET b 1; COMMIT; EXISTS a b"), "-ABORTED -ABORTED :0");
+}
+
+#[test]
+fn a_silent_transaction_neither_shows_its_writes_nor_holds_others_up() {
+    let server = Fixture::start();
+    server.db.set_idle_limit(Duration::from_secs(3600));
+    let (client, other) = (&mut server.connect(), &mut server.connect());
+    run(client, "SET a 1; BEGIN; SET a 100");
+    // A command that is kept waiting for 4 s gets LOADING instead.
+    assert_eq!(run(other, "INCR a"), ":2");
+    assert_eq!(codes(client, "INCR a; COMMIT").rsplit(' ').next(), Some("-ABORTED"));
+    assert_eq!(run(other, "GET a"), "$1 2");
+}
+
+#[test]
+fn a_transaction_that_could_not_begin_runs_nothing_outside() {
+    let server = Fixture::start();
+    let client = &mut server.connect();
+    server.db.close().unwrap();
+    assert_eq!(codes(client, "BEGIN; SET a 1; COMMIT; ROLLBACK"), "-LOADING -LOADING -LOADING +OK");
+}
+
+#[test]
+fn a_waiter_gets_only_what_is_committed() {
+    let server = Fixture::start();
+    let (client, waiter) = (&mut server.connect(), &mut server.connect());
+    waiter.send(&["BLPOP", "q", "0"]);
+    await_info(client, "blocked_clients", 1);
+    for commands in ["BEGIN; RPUSH q undone", "ROLLBACK", "BEGIN; RPUSH q done", "COMMIT"] {
+        assert!(codes(client, commands).starts_with("+OK"));
+    }
+    assert_eq!(crate::read(waiter), "*2 $1 q $4 done");
+}
