@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use tacit_db::{Error, Pipeline, Result, Role, Txn};
+use tacit_db::{Error, MAX_TRANSACTION_BYTES, Pipeline, Result, Role, Txn};
 use tokio::sync::oneshot;
 
 use crate::access::Caller;
@@ -44,6 +44,21 @@ impl Batch {
         (Batch { jobs, answers, server, caller, done }, settled)
     }
 
+    /// Bounds a batch's replies, of which those before job `index` weigh `before`. An epoch bounds
+    /// the values in them, but not the keys or what scripts make.
+    fn check_room(&self, index: usize, before: usize) -> Result<()> {
+        if before < UNSENT_BYTES {
+            return Ok(());
+        }
+        match (self.jobs[index - 1].role, self.jobs[index].role) {
+            // The engine settles the jobs before this one, which then waits for the reader.
+            (Role::Alone, Role::Alone) => Err(Error::Pending),
+            // It settles steps only when it has run all that it was given.
+            (_, Role::Within) if before > MAX_TRANSACTION_BYTES => Err(Error::TransactionTooLarge),
+            _ => Ok(()),
+        }
+    }
+
     fn reply(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<Reply> {
         let scope = Scope { server: &self.server, caller: &self.caller };
         self.caller.confirm_record()?;
@@ -72,11 +87,7 @@ impl Pipeline for Batch {
         let before =
             self.answers[..index].iter().rev().find_map(|answer| answer.total).unwrap_or(0);
         self.answers[index] = Answer { reply: Reply::Null, total: Some(before) };
-        // An epoch bounds the values in its replies, but not the keys or what scripts make. The
-        // engine settles the jobs before one that is pending, and this one waits for the reader.
-        if before >= UNSENT_BYTES {
-            return Err(Error::Pending);
-        }
+        self.check_room(index, before)?;
         let reply = self.reply(index, txn).inspect_err(|error| {
             // The EXEC may run in this very epoch, before the failure is settled.
             if !matches!(error, Error::Pending) {

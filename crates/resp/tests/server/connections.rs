@@ -164,19 +164,6 @@ fn long_replies_of_scripts_wait_for_a_slow_reader() {
 }
 
 #[test]
-fn gets_of_a_large_value_inside_a_transaction_wait_for_a_slow_reader() {
-    let server = Fixture::start();
-    let client = &mut server.connect();
-    run(client, "BEGIN");
-    client.call(&[&b"SET"[..], b"large", &vec![7; MIB]]);
-    client.send_raw(("GET large\r\n".repeat(200) + "COMMIT\r\n").as_bytes());
-    assert!(client.read().unwrap().len() > MIB);
-    assert_eq!(server.connect().info().number("tacit_commits"), 0);
-    assert!((1..200).all(|_| client.read().unwrap().len() > MIB));
-    assert_eq!(read(client), "+OK");
-}
-
-#[test]
 fn long_listings_wait_for_a_slow_reader() {
     let server = Fixture::with(Settings { directory: Some(4 << 20), ..small() });
     let pairs = (0..300).flat_map(|n| [format!("{n:04096}"), String::new()]);

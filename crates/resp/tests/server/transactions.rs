@@ -14,7 +14,7 @@ fn codes(client: &mut Client, commands: &str) -> String {
 
 /// Leaves `client` in a transaction that has read `a`, and is too old to write it.
 fn lose_a_race(client: &mut Client, other: &mut Client) {
-    assert_eq!(codes(client, "BEGIN; SET mine 1; EXISTS a").get(..7), Some("+OK +OK"));
+    assert_eq!(codes(client, "BEGIN; SET mine 1; EXISTS a"), "+OK +OK :1");
     assert_eq!(codes(other, "BEGIN; APPEND a x; COMMIT").rsplit(' ').next(), Some("+OK"));
     assert_eq!(codes(client, "APPEND a y"), "-ABORTED");
 }
@@ -71,6 +71,7 @@ fn misplaced_commands_are_errors_that_leave_the_transaction_as_it_is() {
 fn a_conflict_aborts_every_command_until_the_transaction_is_ended() {
     let server = Fixture::start();
     let (client, other) = (&mut server.connect(), &mut server.connect());
+    run(other, "SET a ''");
     for (ending, replies) in [
         ("COMMIT; ROLLBACK; ROLLBACK", "-ABORTED +OK -ERR"),
         ("ROLLBACK", "+OK"),
@@ -143,15 +144,24 @@ fn an_idle_transaction_is_rolled_back() {
 }
 
 #[test]
-fn a_silent_transaction_neither_shows_its_writes_nor_holds_others_up() {
+fn a_single_command_sees_nothing_uncommitted_and_does_not_wait() {
     let server = Fixture::start();
-    server.db.set_idle_limit(Duration::from_secs(3600));
     let (client, other) = (&mut server.connect(), &mut server.connect());
     run(client, "SET a 1; BEGIN; SET a 100");
-    // A command that is kept waiting for 4 s gets LOADING instead.
-    assert_eq!(run(other, "INCR a"), ":2");
-    assert_eq!(codes(client, "INCR a; COMMIT").rsplit(' ').next(), Some("-ABORTED"));
-    assert_eq!(run(other, "GET a"), "$1 2");
+    assert_eq!(run(other, "GET a; INCR a"), "$1 1; :2");
+    assert_eq!(run(client, "COMMIT; GET a"), "+OK; $3 100");
+}
+
+#[test]
+fn a_silent_transaction_that_holds_up_another_is_rolled_back() {
+    let server = Fixture::start();
+    server.db.set_idle_limit(Duration::from_secs(3600));
+    let (silent, other) = (&mut server.connect(), &mut server.connect());
+    run(silent, "SET a 1; BEGIN; SET a 100");
+    // Its COMMIT waits for the write that it read. After 4 s it would get LOADING instead.
+    assert_eq!(codes(other, "BEGIN; INCR a; COMMIT"), "+OK :101 -ABORTED");
+    assert_eq!(run(other, "BEGIN; INCR a; COMMIT"), "+OK; :2; +OK");
+    assert_eq!(codes(silent, "COMMIT"), "-ABORTED");
 }
 
 #[test]
