@@ -77,6 +77,7 @@ pub(crate) struct Spec {
     pub handler: Handler,
     summary: &'static str,
     /// How it differs from Redis, if it does.
+    #[cfg_attr(not(test), expect(dead_code, reason = "a test writes the manual from it"))]
     difference: &'static str,
 }
 
