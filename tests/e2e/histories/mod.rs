@@ -97,7 +97,7 @@ struct Recorder<T> {
 impl<T: Send> Recorder<T> {
     fn start(site: Site, seed: u64) -> Self {
         // Small enough for evictions and checkpoints between crashes.
-        run(site.tacit.command("init").args(["--capacity", "2MiB", "--block-size", "256"]));
+        run(site.tacit.command("init").args(["--capacity", "4MiB", "--block-size", "256"]));
         Self {
             server: site.tacit.serve(&[]),
             site,

@@ -10,6 +10,7 @@ use tacit_harness::Value;
 use tacit_harness::checker::Op;
 
 use super::{Command, command};
+use Shows::{Keys, Length, List, Nothing, Pairs, Presence, Register, Rows, Set};
 
 const ROWS: [&str; 5] = ["a", "b", "c", "d", "e"];
 const MEMBERS: [&str; 3] = ["a", "b", "c"];
@@ -19,6 +20,12 @@ enum Shows {
     Nothing,
     /// The value that a register had.
     Register(String),
+    /// Whether a register was present: it was if the reply is this text.
+    Presence(String, &'static str),
+    /// Which rows were present, of those with this prefix.
+    Keys(String),
+    /// The length of a list, after the step's own append if it makes one.
+    Length(String),
     /// Rows of a range, from the first of these keys towards the second, up to a limit.
     Rows(String, String, usize),
     /// A collection's members, each followed by its value.
@@ -40,8 +47,12 @@ impl Step {
         Self { command: command(&words), shows, writes: Vec::new() }
     }
 
-    fn writing(words: String, writes: impl IntoIterator<Item = Op>) -> Self {
-        Self { command: command(&words), shows: Shows::Nothing, writes: Vec::from_iter(writes) }
+    fn writing(words: String, writes: &[Op]) -> Self {
+        Self { command: command(&words), shows: Nothing, writes: writes.to_vec() }
+    }
+
+    fn showing(self, shows: Shows) -> Self {
+        Self { shows, ..self }
     }
 
     /// A command on the keys of one group. Only this step may write `id`.
@@ -54,46 +65,58 @@ impl Step {
         // Some values span blocks.
         let value =
             format!("{id},{}", ".".repeat(if random.random_ratio(1, 12) { 600 } else { 0 }));
-        let inside = |key: &str| format!("{key}/{member}");
+        let (field, scored) = (format!("{hash}/{member}"), format!("{zset}/{member}"));
         let write = |key: &str| [Op::Write(key.to_owned(), Some(id))];
         let delete = |key: &str| [Op::Write(key.to_owned(), None)];
-        let and_read = |step: Self| Self { shows: Shows::Register(row.clone()), ..step };
-        match random.random_range(0..32) {
-            0..3 => Self::reading(format!("GET {row}"), Shows::Register(row.clone())),
-            3..5 => Self::writing(format!("SET {row} {value}"), write(&row)),
-            5 => and_read(Self::writing(format!("SET {row} {value} GET"), write(&row))),
-            6 => Self::writing(format!("DEL {row}"), delete(&row)),
-            7 => and_read(Self::writing(format!("GETDEL {row}"), delete(&row))),
-            8..12 => Self::range(row.clone(), other, random.random_range(1..=ROWS.len())),
-            12..14 => Self::writing(format!("APPEND {log} {value}"), [Op::Append(log, id)]),
-            14..16 => Self::reading(format!("GET {log}"), Shows::List(log)),
-            16..18 => Self::writing(format!("RPUSH {list} {value}"), [Op::Append(list, id)]),
-            18..20 => Self::reading(format!("LRANGE {list} 0 -1"), Shows::List(list)),
-            20 => Self::writing(format!("HSET {hash} {member} {value}"), write(&inside(&hash))),
-            21 => Self::writing(format!("HDEL {hash} {member}"), delete(&inside(&hash))),
-            22 => Self::reading(format!("HGET {hash} {member}"), Shows::Register(inside(&hash))),
-            23 => Self::reading(format!("HGETALL {hash}"), Shows::Pairs(hash)),
-            24 => Self::writing(format!("ZADD {zset} {id} {member}"), write(&inside(&zset))),
-            25 => Self::writing(format!("ZREM {zset} {member}"), delete(&inside(&zset))),
-            26 => Self::reading(format!("ZSCORE {zset} {member}"), Shows::Register(inside(&zset))),
-            27 => Self::reading(format!("ZRANGE {zset} 0 -1 WITHSCORES"), Shows::Pairs(zset)),
-            28 => Self::writing(format!("SADD {set} {id}"), write(&format!("{set}/{id}"))),
-            29 => Self::reading(format!("SMEMBERS {set}"), Shows::Set(set)),
-            30 => Self::writing(
-                format!("HSET {hash} a {value} b {value} c {value}"),
-                MEMBERS.map(|member| Op::Write(format!("{hash}/{member}"), Some(id))),
-            ),
+        let each = |key, value| MEMBERS.map(|member| Op::Write(format!("{key}/{member}"), value));
+        let (reads, writes) = (Self::reading, Self::writing);
+        match random.random_range(0..38) {
+            0..3 => reads(format!("GET {row}"), Register(row)),
+            3..5 => writes(format!("SET {row} {value}"), &write(&row)),
+            5 => writes(format!("SET {row} {value} GET"), &write(&row)).showing(Register(row)),
+            6 => writes(format!("DEL {row}"), &delete(&row)).showing(Presence(row, "1")),
+            7 => writes(format!("GETDEL {row}"), &delete(&row)).showing(Register(row)),
+            8..12 => Self::range(row, other, random.random_range(1..=ROWS.len())),
+            12..14 => writes(format!("APPEND {log} {value}"), &[Op::Append(log, id)]),
+            14..16 => reads(format!("GET {log}"), List(log)),
+            16..18 => writes(format!("RPUSH {list} {value}"), &[Op::Append(list.clone(), id)])
+                .showing(Length(list)),
+            18..20 => reads(format!("LRANGE {list} 0 -1"), List(list)),
+            20 => writes(format!("HSET {hash} {member} {value}"), &write(&field))
+                .showing(Presence(field, "0")),
+            21 => writes(format!("HDEL {hash} {member}"), &delete(&field))
+                .showing(Presence(field, "1")),
+            22 => reads(format!("HGET {hash} {member}"), Register(field)),
+            23 => reads(format!("HGETALL {hash}"), Pairs(hash)),
+            24 => writes(format!("ZADD {zset} {id} {member}"), &write(&scored))
+                .showing(Presence(scored, "0")),
+            25 => writes(format!("ZREM {zset} {member}"), &delete(&scored))
+                .showing(Presence(scored, "1")),
+            26 => reads(format!("ZSCORE {zset} {member}"), Register(scored)),
+            27 => reads(format!("ZRANGE {zset} 0 -1 WITHSCORES"), Pairs(zset)),
+            28 => writes(format!("SADD {set} {id}"), &write(&format!("{set}/{id}"))),
+            29 => reads(format!("SMEMBERS {set}"), Set(set)),
+            30 => {
+                writes(format!("HSET {hash} a {value} b {value} c {value}"), &each(&hash, Some(id)))
+            }
+            31 => writes(format!("DEL {hash}"), &each(&hash, None)),
+            32 => writes(format!("DEL {zset}"), &each(&zset, None)),
+            // These ask for no value, so inside BEGIN they are answered without an epoch.
+            33 => reads(format!("EXISTS {row}"), Presence(row, "1")),
+            34 => reads(format!("KEYS {group}:row:*"), Keys(format!("{group}:row:"))),
+            35 => reads(format!("LLEN {list}"), Length(list)),
+            36 => reads(format!("HEXISTS {hash} {member}"), Presence(field, "1")),
+            // The longest values are written and read over several epochs.
             _ => {
-                let key = if random.random() { hash } else { zset };
-                let members = MEMBERS.map(|member| Op::Write(format!("{key}/{member}"), None));
-                Self::writing(format!("DEL {key}"), members)
+                let padding = ".".repeat(1 << random.random_range(8..17));
+                writes(format!("SET {row} {value}{padding}"), &write(&row))
             }
         }
     }
 
     fn range(from: String, to: String, limit: usize) -> Self {
         let bounds = if from <= to { format!("{from} {to}") } else { format!("{to} {from} REV") };
-        Self::reading(format!("RANGE {bounds} LIMIT {limit}"), Shows::Rows(from, to, limit))
+        Self::reading(format!("RANGE {bounds} LIMIT {limit}"), Rows(from, to, limit))
     }
 
     /// Reads all the keys of a group.
@@ -101,49 +124,53 @@ impl Step {
         let key = |name| format!("{group}:{name}");
         vec![
             Self::range(key("row:a"), key("row:z"), ROWS.len() + 1),
-            Self::reading(format!("GET {group}:log"), Shows::List(key("log"))),
-            Self::reading(format!("LRANGE {group}:list 0 -1"), Shows::List(key("list"))),
-            Self::reading(format!("HGETALL {group}:hash"), Shows::Pairs(key("hash"))),
-            Self::reading(format!("SMEMBERS {group}:set"), Shows::Set(key("set"))),
-            Self::reading(
-                format!("ZRANGE {group}:zset 0 -1 WITHSCORES"),
-                Shows::Pairs(key("zset")),
-            ),
+            Self::reading(format!("GET {group}:log"), List(key("log"))),
+            Self::reading(format!("LRANGE {group}:list 0 -1"), List(key("list"))),
+            Self::reading(format!("HGETALL {group}:hash"), Pairs(key("hash"))),
+            Self::reading(format!("SMEMBERS {group}:set"), Set(key("set"))),
+            Self::reading(format!("ZRANGE {group}:zset 0 -1 WITHSCORES"), Pairs(key("zset"))),
         ]
     }
 
     /// The one key that the step reads, if it does nothing else.
     pub fn only_reads(&self) -> Option<&str> {
-        (self.writes.is_empty() && !matches!(self.shows, Shows::Rows(..)))
+        (self.writes.is_empty() && !matches!(self.shows, Rows(..) | Keys(_)))
             .then(|| &*self.command[1])
     }
 
     /// What the step did. Without a reply, only its writes are known.
-    pub fn ops(&self, reply: Option<&Value>) -> impl Iterator<Item = Op> {
-        let read = reply.and_then(|reply| self.shows.read(reply));
-        read.into_iter().chain(self.writes.clone())
+    pub fn ops(&self, reply: Option<&Value>) -> Vec<Op> {
+        let reads = reply.map_or_else(Vec::new, |reply| self.shows.read(reply));
+        let writes = self.writes.clone();
+        if let Length(_) = self.shows { [writes, reads] } else { [reads, writes] }.concat()
     }
 }
 
 impl Shows {
-    fn read(&self, reply: &Value) -> Option<Op> {
+    fn read(&self, reply: &Value) -> Vec<Op> {
         let collection =
             |key, found| Op::Scan { min: format!("{key}/"), max: format!("{key}/~"), found };
-        Some(match self {
-            Self::Nothing => {
+        let presence = |key, present| if present { Op::Exists(key) } else { Op::Read(key, None) };
+        vec![match self {
+            Nothing => {
                 assert!(matches!(reply, Value::Text(_)), "a write was answered {reply:?}");
-                return None;
+                return Vec::new();
             }
-            Self::Register(key) => {
-                Op::Read(key.clone(), (*reply != Value::Null).then(|| id(reply)))
+            Keys(prefix) => {
+                let listed =
+                    |key: String| presence(key.clone(), reply.items().contains(&Value::Text(key)));
+                return ROWS.map(|row| listed(format!("{prefix}{row}"))).into();
             }
-            Self::List(key) => Op::List(key.clone(), ids(reply)),
-            Self::Pairs(key) => collection(key, pairs(&format!("{key}/"), reply)),
-            Self::Set(key) => collection(
+            Presence(key, text) => presence(key.clone(), reply.text() == *text),
+            Length(key) => Op::Length(key.clone(), reply.text().parse().expect("a length")),
+            Register(key) => Op::Read(key.clone(), (*reply != Value::Null).then(|| id(reply))),
+            List(key) => Op::List(key.clone(), ids(reply)),
+            Pairs(key) => collection(key, pairs(&format!("{key}/"), reply)),
+            Set(key) => collection(
                 key,
                 ids(reply).into_iter().map(|id| (format!("{key}/{id}"), id)).collect(),
             ),
-            Self::Rows(from, to, limit) => {
+            Rows(from, to, limit) => {
                 let found = pairs("", reply);
                 assert!(
                     found.len() <= *limit && found.is_sorted_by(|a, b| (a < b) == (from <= to))
@@ -154,7 +181,7 @@ impl Shows {
                     .map_or(to, |(key, _)| key.clamp(from.min(to), from.max(to)));
                 Op::Scan { min: from.min(to).clone(), max: from.max(to).clone(), found }
             }
-        })
+        }]
     }
 }
 

@@ -28,8 +28,10 @@ struct Writes<'a> {
 /// What committed transactions saw of other transactions' writes.
 #[derive(Default)]
 struct Reads<'a> {
-    /// A key, its reader, and the writer of the value if there was one.
-    registers: Vec<(&'a str, usize, Option<usize>)>,
+    /// A key, its reader, and the writer of the value.
+    values: Vec<(&'a str, usize, usize)>,
+    /// A key, a reader that saw no value of it, and whether it was present.
+    presences: Vec<(&'a str, usize, bool)>,
     /// For each key, its readers with the writers of their lists in order.
     lists: BTreeMap<&'a str, Vec<(usize, Vec<usize>)>>,
 }
@@ -38,6 +40,8 @@ struct Analysis<'a> {
     history: &'a [Transaction],
     writes: &'a Writes<'a>,
     reads: Reads<'a>,
+    /// The longest state of each list that an acknowledged transaction saw.
+    longest: BTreeMap<&'a str, &'a [u64]>,
     committed: BTreeSet<usize>,
     /// Committed transactions whose reads are still to be looked at.
     unread: Vec<usize>,
@@ -47,10 +51,18 @@ pub fn find(history: &[Transaction]) -> Result<Dependencies, Anomaly> {
     let unread: Vec<_> =
         (0..history.len()).filter(|&id| history[id].outcome == Outcome::Committed).collect();
     let acknowledged = unread.len();
+    let mut longest = BTreeMap::<&str, &[u64]>::new();
+    for op in unread.iter().flat_map(|&id| &history[id].ops) {
+        if let Op::List(key, list) = op {
+            let known = longest.entry(key).or_default();
+            *known = std::cmp::max_by_key(*known, list, |list| list.len());
+        }
+    }
     let mut analysis = Analysis {
         history,
         writes: &Writes::of(history),
         reads: Reads::default(),
+        longest,
         committed: unread.iter().copied().collect(),
         unread,
     };
@@ -58,7 +70,8 @@ pub fn find(history: &[Transaction]) -> Result<Dependencies, Anomaly> {
         analysis.add_reads(reader)?;
     }
     let mut choices = analysis.list_choices()?;
-    choices.extend(analysis.register_choices());
+    choices.extend(analysis.value_choices());
+    choices.extend(analysis.presence_choices()?);
     Ok(Dependencies { choices, resolved: analysis.committed.len() - acknowledged })
 }
 
@@ -96,6 +109,11 @@ impl<'a> Analysis<'a> {
                 Op::Write(key, value) => _ = written.insert(key, *value),
                 Op::Append(key, element) => appended.entry(key).or_default().push(*element),
                 Op::Read(key, value) => _ = seen.insert(key.as_str(), *value),
+                Op::Exists(key) => match written.get(key.as_str()) {
+                    Some(Some(_)) => {}
+                    Some(None) => return Err(Anomaly::Internal(reader, key.clone())),
+                    None => self.reads.presences.push((key, reader, true)),
+                },
                 Op::Scan { min, max, found } => {
                     let bounds = min.as_str()..=max.as_str();
                     for (key, value) in found {
@@ -109,11 +127,12 @@ impl<'a> Analysis<'a> {
                         seen.entry(key).or_insert(None);
                     }
                 }
-                Op::List(key, list) => {
-                    let own = appended.get(key.as_str()).map_or(&[][..], Vec::as_slice);
-                    let others = list.strip_suffix(own);
-                    let others = others.ok_or_else(|| Anomaly::Internal(reader, key.clone()))?;
-                    self.add_list(reader, key, others)?;
+                Op::List(key, list) => self.add_list(reader, key, list, &appended)?,
+                Op::Length(key, len) => {
+                    let longest = self.longest.get(key.as_str()).copied().unwrap_or_default();
+                    if let Some(list) = longest.get(..*len) {
+                        self.add_list(reader, key, list, &appended)?;
+                    }
                 }
             }
             for (key, value) in seen {
@@ -151,15 +170,27 @@ impl<'a> Analysis<'a> {
         key: &'a str,
         value: Option<u64>,
     ) -> Result<(), Anomaly> {
-        let author = value.map(|value| self.author(reader, key, value)).transpose()?;
-        if author.is_some_and(|author| self.writes.registers[key][&author] != value) {
+        let Some(value) = value else {
+            self.reads.presences.push((key, reader, false));
+            return Ok(());
+        };
+        let author = self.author(reader, key, value)?;
+        if self.writes.registers[key][&author] != Some(value) {
             return Err(Anomaly::IntermediateRead(reader, key.to_owned()));
         }
-        self.reads.registers.push((key, reader, author));
+        self.reads.values.push((key, reader, author));
         Ok(())
     }
 
-    fn add_list(&mut self, reader: usize, key: &'a str, mut list: &[u64]) -> Result<(), Anomaly> {
+    fn add_list(
+        &mut self,
+        reader: usize,
+        key: &'a str,
+        list: &[u64],
+        appended: &BTreeMap<&str, Vec<u64>>,
+    ) -> Result<(), Anomaly> {
+        let others = list.strip_suffix(appended.get(key).map_or(&[][..], Vec::as_slice));
+        let mut list = others.ok_or_else(|| Anomaly::Internal(reader, key.to_owned()))?;
         let mut authors = Vec::new();
         while let Some(&first) = list.first() {
             let author = self.author(reader, key, first)?;
@@ -202,35 +233,50 @@ impl<'a> Analysis<'a> {
         Ok(edges.into_iter().map(|edge| vec![vec![edge]]).collect())
     }
 
-    fn register_choices(&self) -> Vec<Choice> {
+    /// Those who may have written a register, but for `reader`, and whether they left a value.
+    fn writers(&self, key: &str, reader: usize) -> impl Iterator<Item = (usize, bool)> + Clone {
+        let versions = self.writes.registers.get(key).into_iter().flatten();
+        let writers = versions.map(|(&id, value)| (id, value.is_some()));
+        writers.filter(move |&(id, _)| id != reader && self.history[id].outcome != Outcome::Aborted)
+    }
+
+    /// Nothing is written between a write and its read.
+    fn value_choices(&self) -> Vec<Choice> {
         let mut choices = Vec::new();
-        for &(key, reader, author) in &self.reads.registers {
-            let versions = self.writes.registers.get(key).into_iter().flatten();
-            let others = versions.filter(|&(&id, _)| id != reader && Some(id) != author);
-            let rivals = others.clone().filter(|(id, _)| self.committed.contains(id));
-            if let Some(author) = author {
-                choices.push(vec![vec![Edge(author, WriteRead, reader)]]);
-                // Nothing is written between a write and its read.
-                choices.extend(rivals.map(|(&rival, _)| {
-                    vec![
-                        vec![Edge(reader, ReadWrite, rival)],
-                        vec![Edge(rival, WriteWrite, author)],
-                    ]
-                }));
-                continue;
-            }
-            // A value that was not there came later, or had been deleted.
-            let deletes = others.filter(|&(&id, value)| {
-                value.is_none() && self.history[id].outcome != Outcome::Aborted
-            });
-            for (&rival, _) in rivals.filter(|(_, value)| value.is_some()) {
-                let deleted = deletes.clone().map(|(&deleter, _)| {
-                    vec![Edge(rival, WriteWrite, deleter), Edge(deleter, WriteRead, reader)]
-                });
-                let later = vec![Edge(reader, ReadWrite, rival)];
-                choices.push([later].into_iter().chain(deleted).collect());
+        for &(key, reader, author) in &self.reads.values {
+            choices.push(vec![vec![Edge(author, WriteRead, reader)]]);
+            for (rival, _) in self.writers(key, reader) {
+                if rival != author && self.committed.contains(&rival) {
+                    let edges = [Edge(reader, ReadWrite, rival), Edge(rival, WriteWrite, author)];
+                    choices.push(edges.map(|edge| vec![edge]).into());
+                }
             }
         }
         choices
+    }
+
+    /// A write that contradicts a read came after it, or was undone before it.
+    fn presence_choices(&self) -> Result<Vec<Choice>, Anomaly> {
+        let mut choices = Vec::new();
+        for &(key, reader, present) in &self.reads.presences {
+            let sources = self.writers(key, reader).filter(|&(_, left)| left == present);
+            let reads = sources.map(|(source, _)| Edge(source, WriteRead, reader));
+            if present {
+                let some_write: Choice = reads.clone().map(|read| vec![read]).collect();
+                if some_write.is_empty() {
+                    return Err(Anomaly::Garbage(reader, key.to_owned()));
+                }
+                choices.push(some_write);
+            }
+            for (rival, left) in self.writers(key, reader) {
+                if left != present && self.committed.contains(&rival) {
+                    let undone =
+                        reads.clone().map(|read| vec![Edge(rival, WriteWrite, read.0), read]);
+                    let later = vec![Edge(reader, ReadWrite, rival)];
+                    choices.push([later].into_iter().chain(undone).collect());
+                }
+            }
+        }
+        Ok(choices)
     }
 }

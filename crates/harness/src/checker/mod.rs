@@ -6,7 +6,7 @@
 //! edges, and `order` searches for choices that make no cycle.
 //!
 //! A transaction of unknown outcome counts as committed if a committed one saw a value of its own.
-//! Otherwise all that it can do is explain why a key that it deleted was absent.
+//! Otherwise all that it can do is explain why a key that it wrote was absent, or present.
 
 mod dependencies;
 mod order;
@@ -20,6 +20,8 @@ pub enum Op {
     Write(String, Option<u64>),
     /// Reads a register, which may be absent.
     Read(String, Option<u64>),
+    /// Sees that a register is present, but not its value.
+    Exists(String),
     /// Reads all registers in a range.
     Scan {
         /// The first key of the range.
@@ -33,6 +35,8 @@ pub enum Op {
     Append(String, u64),
     /// Reads a whole list.
     List(String, Vec<u64>),
+    /// Reads a list's length. It is ignored unless a committed transaction read as many elements.
+    Length(String, usize),
 }
 
 /// What a client knows of its transaction's fate.

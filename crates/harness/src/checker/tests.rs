@@ -10,8 +10,8 @@ use super::*;
 /// Checks a history in shorthand.
 ///
 /// `|` parts transactions that overlap, and `;` ends all those before it. A leading `!` is an
-/// abort and `?` an unknown outcome. `x=1` writes, `x=` deletes, `x:1` and `x:` read, `l+1` appends,
-/// `l[1,2]` reads a list, and `a-c{a1,b2}` scans.
+/// abort and `?` an unknown outcome. `x=1` writes, `x=` deletes, `x:1` and `x:` read, `x*` sees that
+/// it exists, `l+1` appends, `l[1,2]` reads a list, `l#2` its length, and `a-c{a1,b2}` scans.
 fn verdict(text: &str) -> Result<usize, Anomaly> {
     let mut history = Vec::new();
     for (time, group) in (0..).zip(text.split(';')) {
@@ -36,6 +36,8 @@ fn op(text: &str) -> Op {
     match &text[1..2] {
         "=" => Op::Write(key, rest.parse().ok()),
         ":" => Op::Read(key, rest.parse().ok()),
+        "*" => Op::Exists(key),
+        "#" => Op::Length(key, rest.parse().unwrap()),
         "+" => Op::Append(key, rest.parse().unwrap()),
         "[" => Op::List(key, items(rest).iter().map(|item| item.parse().unwrap()).collect()),
         _ => {
@@ -151,6 +153,15 @@ fn invented_values_and_forgotten_own_writes_are_rejected() {
 }
 
 #[test]
+fn existence_and_lengths_count_as_reads() {
+    assert_eq!(verdict("x=1 x* l+1 l#1; x* x= l#1 | x=2; x* l[1]"), Ok(0));
+    assert_eq!(verdict("!x=1 | x*"), Err(Anomaly::Garbage(1, "x".into())));
+    assert_cycle("x=1; x* x= | x* x=", &[ReadWrite, ReadWrite]);
+    assert_cycle("l+1; l#0; l[1]", &[RealTime, ReadWrite]);
+    assert_eq!(verdict("l+1 l#1 | l+2 l#1; l[1,2]"), Err(Anomaly::Internal(1, "l".into())));
+}
+
+#[test]
 fn a_history_that_only_a_search_can_refute_is_rejected() {
     // Either order of x's writers, with either order of y's, makes a cycle through their readers.
     let writers = "x=1 a=1 | x=2 b=1 | y=1 c=1 | y=2 d=1";
@@ -175,6 +186,9 @@ impl Model {
             Op::Write(key, None) => _ = self.registers.remove(key),
             Op::Append(key, element) => self.lists.entry(key.clone()).or_default().push(*element),
             Op::Read(key, value) => *value = self.registers.get(key).copied(),
+            Op::Exists(key) if self.registers.contains_key(key) => {}
+            Op::Exists(key) => return Op::Read(key.clone(), None),
+            Op::Length(key, len) => *len = self.lists.get(key).map_or(0, Vec::len),
             Op::List(key, list) => *list = self.lists.get(key).cloned().unwrap_or_default(),
             Op::Scan { min, max, found } => {
                 let range = self.registers.range(min.clone()..=max.clone());
@@ -206,12 +220,14 @@ fn random_history(random: &mut ChaCha8Rng, count: u64, stale: f64) -> Vec<Transa
         let mut snapshot = old.map_or(&state, |old| &states[old]).clone();
         let ops = (0..random.random_range(1..5)).map(|step| {
             let (key, value) = (["a", "b", "c"][random.random_range(0..3)], now * 10 + step);
-            let op = op(&match random.random_range(0..8) {
+            let op = op(&match random.random_range(0..10) {
                 0 | 1 => format!("{key}={value}"),
                 2 => format!("{key}="),
                 3 | 4 => format!("{key}:"),
                 5 => format!("{key}-c{{}}"),
                 6 => format!("l+{value}"),
+                7 => format!("{key}*"),
+                8 => "l#0".to_owned(),
                 _ => "l[]".to_owned(),
             });
             state.run(&op);
@@ -223,6 +239,14 @@ fn random_history(random: &mut ChaCha8Rng, count: u64, stale: f64) -> Vec<Transa
         history.push(Transaction { start, end, outcome: Outcome::Committed, ops });
         states.push(state);
     }
+    // A length means something only if the whole list is read too.
+    let ops = vec![states.pop().unwrap().run(&op("l[]"))];
+    history.push(Transaction {
+        start: 2 * count,
+        end: 2 * count,
+        outcome: Outcome::Committed,
+        ops,
+    });
     history.shuffle(random);
     history
 }
