@@ -6,11 +6,11 @@ use rand_chacha::ChaCha8Rng;
 use tacit_db::MAX_KEY_BYTES;
 use tacit_harness::{Client, Value, fuzz_seeds};
 
-use crate::Fixture;
+use crate::{Fixture, read, run};
 
 /// The pipelines that each command gets for one seed, and its calls in each.
-const PIPELINES: usize = 12;
-const CALLS: usize = 16;
+const PIPELINES: usize = 6;
+const CALLS: usize = 24;
 
 /// Makes a key of each type, named after the category of its commands.
 const SETUP: &[&str] = &[
@@ -43,6 +43,28 @@ const OPTIONS: &[&str] = &[
     "PXAT #", "COUNT #", "MATCH #", "TYPE #", "LIMIT #", "LIMIT # #", "REV", "BYSCORE", "BYLEX",
     "WITHSCORES", "WITHVALUES", "WEIGHTS # #", "AGGREGATE MIN", "RANK #", "MAXLEN #", "LEFT", "RIGHT",
     "BEFORE", "AFTER", "MIN", "MAX", "ASYNC", "AUTH # #", "SETNAME #", "ID #", "FILTERBY PATTERN #",
+];
+/// Calls whose syntax chance would seldom find. They get one argument replaced.
+const EXAMPLES: &[&str] = &[
+    "client setinfo lib-name a",
+    "eval return{KEYS,ARGV} 1 string a",
+    "eval_ro return{KEYS,ARGV} 1 string a",
+    "hscan hash 0 MATCH * COUNT 2",
+    "linsert list BEFORE a b",
+    "lmove list list LEFT RIGHT",
+    "lmpop 2 absent list LEFT COUNT 2",
+    "lpos list a RANK -1 COUNT 2 MAXLEN 3",
+    "sintercard 2 set set LIMIT 1",
+    "zinter 2 sortedset set WEIGHTS 1 2 AGGREGATE SUM WITHSCORES",
+    "zlexcount sortedset [a +",
+    "zmpop 2 absent sortedset MAX COUNT 2",
+    "zrandmember sortedset -2 WITHSCORES",
+    "zrange sortedset +inf (0 BYSCORE REV LIMIT 1 2",
+    "zrangebylex sortedset - (c LIMIT 1 2",
+    "zrangestore hash sortedset 0 1 BYSCORE LIMIT 1 2",
+    "zremrangebylex sortedset [a (c",
+    "zrevrangebylex sortedset + [a LIMIT 1 2",
+    "zunionstore list 2 sortedset set WEIGHTS 1 2",
 ];
 
 type Call = Vec<String>;
@@ -84,6 +106,12 @@ impl Command {
 
     fn call(&self, random: &mut ChaCha8Rng) -> Call {
         let mut call = words(&self.name);
+        let example = EXAMPLES.iter().map(|text| words(text)).find(|text| text.starts_with(&call));
+        if let Some(mut example) = example.filter(|_| random.random()) {
+            let place = random.random_range(1..example.len());
+            example[place] = argument(random);
+            return example;
+        }
         let extra = if self.arity < 0 { random.random_range(-3..4).max(0) } else { 0 };
         let len = self.arity.abs() + extra;
         let keys = self.first_key..=self.last_key.rem_euclid(len);
@@ -114,19 +142,12 @@ impl Command {
         let calls = (0..CALLS).map(|_| self.call(random));
         let between = |first, last, calls| [vec![words(first)], calls, vec![words(last)]].concat();
         let script = ["EVAL", "return redis.pcall(unpack(ARGV))", "0"].map(String::from);
-        match round % 6 {
+        match round {
             0 => between("MULTI", "EXEC", calls.collect()),
             1 => between("BEGIN", "COMMIT", calls.collect()),
             2 => calls.map(|call| [&script[..], &call].concat()).collect(),
-            // Its first key has an element, so that no time-out is waited for.
-            _ if self.blocks => calls
-                .flat_map(|mut call| {
-                    call.splice(1..call.len().min(2), words("ready"));
-                    let fill =
-                        if self.own_key == "list" { "RPUSH ready a" } else { "ZADD ready 1 a" };
-                    [words("DEL ready"), words(fill), call]
-                })
-                .collect(),
+            // Nothing blocks inside BEGIN, so no time-out is waited for.
+            _ if self.blocks => between("BEGIN", "ROLLBACK", calls.collect()),
             3 => between("HELLO 3", "HELLO 2", calls.collect()),
             _ => calls.collect(),
         }
@@ -186,6 +207,24 @@ fn no_arguments_harm_the_connection_or_the_server() {
         }
         // The arguments must get past the first checks, or little is tested.
         println!("never accepted: {never_accepted:?}");
-        assert!(never_accepted.len() < commands.len() / 6);
+        assert!(never_accepted.len() < commands.len() / 8);
+    }
+}
+
+#[test]
+fn no_time_out_harms_a_blocked_connection() {
+    let server = Fixture::start();
+    let (waiter, pusher) = (&mut server.connect(), &mut server.connect());
+    for timeout in EXTREME.iter().chain(ODD) {
+        waiter.send(&["BLPOP", "jobs", timeout]);
+        // The first round trip lets the waiter block.
+        run(pusher, "GET absent");
+        run(pusher, "RPUSH jobs a");
+        let reply = read(waiter);
+        assert!(
+            reply == "*2 $4 jobs $1 a" || reply == "*-1" || reply.starts_with("-ERR timeout"),
+            "{reply}"
+        );
+        run(waiter, "DEL jobs");
     }
 }
