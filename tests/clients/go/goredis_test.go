@@ -155,3 +155,13 @@ func TestConflict(t *testing.T) {
 	fails(t, first.Do(ctx, "COMMIT").Err(), "ABORTED")
 	gives(t, db.Get(ctx, "bed"), "second")
 }
+
+func TestABrokenTransactionDoesNotGoOn(t *testing.T) {
+	db, ctx := connect(t), t.Context()
+	one := db.Conn()
+	gives[any](t, one.Do(ctx, "BEGIN"), "OK")
+	gives(t, one.Set(ctx, "before", 1, 0), "OK")
+	gives[any](t, one.Do(ctx, "QUIT"), "OK")
+	fails(t, one.Set(ctx, "after", 1, 0).Err(), "")
+	gives(t, db.Exists(ctx, "before", "after"), 0)
+}

@@ -94,3 +94,12 @@ test("a conflict is ABORTED", async () => {
   await assert.rejects(Promise.all([db.set("bed", "first"), db.call("COMMIT")]), /ABORTED/);
   assert.equal(await db.get("bed"), "second");
 });
+
+test("the manual's setting keeps a broken transaction from going on", async () => {
+  const one = db.duplicate({ retryStrategy: () => null });
+  await one.call("BEGIN");
+  await one.set("before", 1);
+  one.stream.destroy();
+  await assert.rejects(one.set("after", 1));
+  assert.equal(await db.exists("before", "after"), 0);
+});

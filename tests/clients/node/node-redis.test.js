@@ -1,13 +1,15 @@
 // node-redis on its default settings.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { env } from "node:process";
 import { after, beforeEach, test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 
 import { createClient, WatchError } from "redis";
 
-const db = await createClient({ url: `redis://127.0.0.1:${env.TACIT_PORT}` }).connect();
+const url = `redis://127.0.0.1:${env.TACIT_PORT}`;
+const db = await createClient({ url }).connect();
 const other = await db.duplicate().connect();
 
 beforeEach(() => db.flushAll());
@@ -100,4 +102,13 @@ test("a conflict is ABORTED", async () => {
   await Promise.all([other.set("bed", "second"), other.sendCommand(["COMMIT"])]);
   await assert.rejects(Promise.all([db.set("bed", "first"), db.sendCommand(["COMMIT"])]), /ABORTED/);
   assert.equal(await db.get("bed"), "second");
+});
+
+test("the manual's setting keeps a broken transaction from going on", async () => {
+  const one = await createClient({ url, socket: { reconnectStrategy: false } }).connect();
+  await one.sendCommand(["BEGIN"]);
+  await one.set("before", 1);
+  await Promise.all([once(one, "error"), one.on("error", () => {}).sendCommand(["QUIT"])]);
+  await assert.rejects(one.set("after", 1));
+  assert.equal(await db.exists(["before", "after"]), 0);
 });
