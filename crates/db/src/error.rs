@@ -25,6 +25,12 @@ pub enum Error {
     /// A transaction is over [`MAX_TRANSACTION_BYTES`](crate::MAX_TRANSACTION_BYTES).
     #[error("the transaction reads and writes more than the limit of 512 MiB")]
     TransactionTooLarge,
+    /// A transaction both changes and counts a collection, each thousands of times.
+    #[error("the transaction changes and counts a collection too many times. Split it")]
+    TooIntricate,
+    /// The transaction's own code gave up, for this reason.
+    #[error("{0}")]
+    Abandoned(String),
     /// The key holds another kind of value than the call works on.
     #[error("the key holds another kind of value")]
     WrongType,

@@ -2,9 +2,11 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
-use tacit_db::{Error, MAX_TRANSACTION_BYTES, Pipeline, Result, Role, Txn};
+use tacit_db::{Error, Pipeline, Result, Role, Txn};
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use crate::access::Caller;
 use crate::clients::Client;
@@ -12,6 +14,9 @@ use crate::connection::UNSENT_BYTES;
 use crate::job::{Job, Scope, Task, weight};
 use crate::reply::Reply;
 use crate::server::Shared;
+
+/// How long one batch's scripts and EXECs may compute before other clients get a turn.
+const SLICE: Duration = Duration::from_millis(100);
 
 /// A connection's jobs while the engine has them.
 pub(crate) struct Batch {
@@ -25,8 +30,14 @@ pub(crate) struct Batch {
 /// What a job's last run gave.
 struct Answer {
     reply: Reply,
-    /// The weight of this reply and of all before it, or `None` if the job has not run.
-    total: Option<usize>,
+    /// What this job and all before it have taken, or `None` if it has not run.
+    total: Option<Burden>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Burden {
+    reply_bytes: usize,
+    time: Duration,
 }
 
 /// A batch back from the engine. The connection's thread does the work of taking it apart.
@@ -44,19 +55,8 @@ impl Batch {
         (Batch { jobs, answers, server, caller, done }, settled)
     }
 
-    /// Bounds a batch's replies, of which those before job `index` weigh `before`. An epoch bounds
-    /// the values in them, but not the keys or what scripts make.
-    fn check_room(&self, index: usize, before: usize) -> Result<()> {
-        if before < UNSENT_BYTES {
-            return Ok(());
-        }
-        match (self.jobs[index - 1].role, self.jobs[index].role) {
-            // The engine settles the jobs before this one, which then waits for the reader.
-            (Role::Alone, Role::Alone) => Err(Error::Pending),
-            // It settles steps only when it has run all that it was given.
-            (_, Role::Within) if before > MAX_TRANSACTION_BYTES => Err(Error::TransactionTooLarge),
-            _ => Ok(()),
-        }
+    fn burden_before(&self, index: usize) -> Burden {
+        self.answers[..index].iter().rev().find_map(|answer| answer.total).unwrap_or_default()
     }
 
     fn reply(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<Reply> {
@@ -83,18 +83,25 @@ impl Pipeline for Batch {
         call.keys().next().map(|key| &key[..])
     }
 
+    /// An epoch bounds the values in a batch's replies, but not the keys, nor what scripts do.
+    fn pauses_before(&self, index: usize) -> bool {
+        let Burden { reply_bytes, time } = self.burden_before(index);
+        reply_bytes >= UNSENT_BYTES || time >= SLICE
+    }
+
     fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()> {
-        let before =
-            self.answers[..index].iter().rev().find_map(|answer| answer.total).unwrap_or(0);
-        self.answers[index] = Answer { reply: Reply::Null, total: Some(before) };
-        self.check_room(index, before)?;
-        let reply = self.reply(index, txn).inspect_err(|error| {
+        let mut total = self.burden_before(index);
+        let start = self.jobs[index].may_be_slow().then(Instant::now);
+        let result = self.reply(index, txn);
+        total.time += start.map_or(Duration::ZERO, |start| start.elapsed());
+        total.reply_bytes += result.as_ref().map_or(0, weight);
+        self.answers[index] = Answer { reply: Reply::Null, total: Some(total) };
+        self.answers[index].reply = result.inspect_err(|error| {
             // The EXEC may run in this very epoch, before the failure is settled.
             if !matches!(error, Error::Pending) {
                 self.jobs[index].fail();
             }
         })?;
-        self.answers[index] = Answer { total: Some(before + weight(&reply)), reply };
         Ok(())
     }
 

@@ -32,6 +32,9 @@ impl Call {
     }
 
     pub fn charge(&self, txn: &mut Txn<'_>) -> Result<()> {
+        if txn.is_step() && self.spec.has_flag("write") {
+            self.keys().try_for_each(|key| txn.may_write(key))?;
+        }
         self.keys().try_for_each(|key| txn.charge(key))
     }
 
@@ -110,6 +113,11 @@ impl Job {
             }
             Task::Attempt(attempt) => attempt.run(txn, scope),
         }
+    }
+
+    /// Whether its work may be out of all proportion to its accesses.
+    pub fn may_be_slow(&self) -> bool {
+        !matches!(&self.task, Task::Single(call) if call.spec.is_brief())
     }
 
     /// Keeps an EXEC from going ahead unguarded after its WATCH has failed.

@@ -73,6 +73,8 @@ impl From<Error> for Reply {
             Error::Unavailable(_) => "LOADING",
             Error::Unknown(_) => "UNKNOWN",
             Error::Aborted(_) => "ABORTED",
+            // A script's error has a code of its own.
+            Error::Abandoned(text) => return Reply::error(text),
             _ => "ERR",
         };
         Reply::error(format!("{code} {error}"))

@@ -15,7 +15,7 @@ use crate::suite::Suite;
 
 /// What a record adds to its value in a shared block, and to its key in the directory.
 const RECORD_OVERHEAD: u64 = 4;
-const KEY_OVERHEAD: u64 = 22;
+const KEY_OVERHEAD: u64 = 23;
 /// The records that share a block, in the blocks with the fewest.
 const MOST_IN_A_BLOCK: u64 = 32;
 /// The accesses in each transaction of padding.

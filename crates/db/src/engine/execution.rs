@@ -55,7 +55,7 @@ impl Scheduler {
         for (index, share) in shares.iter().enumerate() {
             hand.credit(share.accesses, share.spare);
             // Nothing may overtake a transaction that has to run again.
-            if results.len() == index {
+            if results.len() == index && (index == 0 || !lane.pauses_before(index)) {
                 results.extend(self.execute_one(lane, index, share, hand));
             }
         }

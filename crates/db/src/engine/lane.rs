@@ -19,6 +19,11 @@ pub trait Pipeline: Send {
         None
     }
 
+    /// Whether it wants the results so far before transaction `index`, which is not the first, runs.
+    fn pauses_before(&self, _index: usize) -> bool {
+        false
+    }
+
     /// Runs transaction `index`, on a thread of the engine's and more than once: see [`Txn`].
     ///
     /// An error discards its writes.
@@ -101,6 +106,11 @@ impl Lane {
     pub fn role(&self, index: usize) -> Role {
         let pipeline = self.pipeline.as_ref().filter(|_| self.is_interactive);
         pipeline.map_or(Role::Alone, |pipeline| pipeline.role(self.results.len() + index))
+    }
+
+    pub fn pauses_before(&self, index: usize) -> bool {
+        let at = self.results.len() + index;
+        at > 0 && self.pipeline.as_ref().is_some_and(|pipeline| pipeline.pauses_before(at))
     }
 
     /// The likely keys of up to `count` transactions, from number `first` on.

@@ -197,7 +197,7 @@ impl Runner {
         }
         let (session, Clock { unix, steady }) = (lane.session, self.clock);
         self.transactions.seen(session, steady);
-        while lane.transactions() > 0 {
+        while lane.transactions() > 0 && !lane.pauses_before(0) {
             let result = match lane.role(0) {
                 Role::Alone => None,
                 Role::Begin => Some(self.transactions.begin(session, steady)),

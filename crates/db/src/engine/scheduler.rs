@@ -178,7 +178,7 @@ impl Scheduler {
         // A stage's blocks are not in hand, so nothing may read them in the epoch that publishes it.
         let count = if lane.long || role == Role::Commit { 1 } else { lane.transactions() };
         for index in 0..count {
-            if lane.role(index) != role {
+            if lane.role(index) != role || index > 0 && lane.pauses_before(index) {
                 break;
             }
             if index % LOOK_AHEAD == 0 && index + 1 < count {

@@ -1,5 +1,6 @@
 //! What one run of a transaction's code leaves behind.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
@@ -116,6 +117,8 @@ pub struct Effects {
     pub bytes: usize,
     /// The keys of the first touches, in order. A walk brings it up to date.
     pub(super) sorted: BTreeSet<Key>,
+    /// How many touches and versions its walks and counts have gone over.
+    pub(super) revisits: Cell<usize>,
     /// The last few stretches where a walk began with nothing but deleted keys.
     pub(super) gaps: Vec<Span>,
 }

@@ -14,6 +14,9 @@ use super::key::{ALL, Bounds, ELEMENT_PREFIX, Key, Order, Span, length_cost, nam
 use super::txn::Txn;
 use crate::{Error, Result};
 
+/// How many of one transaction's pops allow for those of others, which takes ever longer.
+const FORESEEN_POPS: usize = 64;
+
 /// One collection, which need not exist. Its first element creates it.
 ///
 /// Nothing here pays for an element by itself, except for the further blocks of a long value. The
@@ -181,7 +184,8 @@ impl Elements<'_, '_> {
     pub fn next_to_pop(&mut self, order: Order, count: usize) -> Vec<(Bytes, Meta)> {
         let mut names = Vec::new();
         let Some(end) = self.id.filter(|_| count > 0).map(|id| (id, order)) else { return names };
-        let taken = self.txn.popped.and_then(|popped| popped.get(&end)).copied();
+        let popped = self.txn.popped.filter(|_| self.txn.effects.popped.len() < FORESEEN_POPS);
+        let taken = popped.and_then(|popped| popped.get(&end)).copied();
         self.visit(ALL, order, taken.unwrap_or(0), |name, meta| {
             names.push((Bytes::copy_from_slice(name), meta));
             names.len() < count

@@ -150,6 +150,13 @@ impl Span {
         Self { end: if end < start { start.clone() } else { end }, start }
     }
 
+    /// The parts that come before and after one of its keys.
+    pub fn around(&self, key: &[u8], order: Order) -> (Self, Self) {
+        let below = Self { start: self.start.clone(), end: Key::new(key) };
+        let above = Self { start: Key::new(key).next(), end: self.end.clone() };
+        if order == Order::Ascending { (below, above) } else { (above, below) }
+    }
+
     pub fn contains(&self, key: &[u8]) -> bool {
         (&*self.start..&*self.end).contains(&key)
     }

@@ -10,6 +10,10 @@ use super::timeline::{Seen, View};
 use super::{Records, Watch};
 use crate::{Error, MAX_KEY_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES, Map, Result};
 
+/// Each count of a collection goes over the transaction's own changes to it. This bounds how long
+/// many counts and many changes together hold up the engine.
+const MAX_REVISITS: usize = 8 << 20;
+
 /// The stored values that a run can reach.
 pub trait Values {
     fn read(&self, records: &Records, key: &Key, extent: Extent) -> Option<Bytes>;
@@ -67,14 +71,16 @@ impl Txn<'_> {
         Ok(())
     }
 
-    /// The same for a key that may be written, so that an interactive transaction's commit does not
-    /// show whether it was.
-    pub fn charge_write(&mut self, key: &[u8]) -> Result<()> {
-        if self.view.is_some() {
-            let index = self.name(key)?;
-            self.effects.touches[index].may_write = true;
-        }
-        self.charge(key)
+    /// Whether this is a step of an interactive transaction.
+    pub fn is_step(&self) -> bool {
+        self.view.is_some()
+    }
+
+    /// Has an interactive transaction's commit pay for writing a key, whether that happens or not.
+    pub fn may_write(&mut self, key: &[u8]) -> Result<()> {
+        let index = self.name(key)?;
+        self.effects.touches[index].may_write = true;
+        Ok(())
     }
 
     /// A record's kind, length and expiry. This never waits for a read.
@@ -161,6 +167,9 @@ impl Txn<'_> {
 impl Txn<'_> {
     pub(super) fn name(&mut self, key: &[u8]) -> Result<usize> {
         check_key(key)?;
+        if self.effects.revisits.get() > MAX_REVISITS {
+            return Err(Error::TooIntricate);
+        }
         let index = self.touch(Key::top(key));
         self.effects.touches[index].named = true;
         Ok(index)
@@ -308,7 +317,7 @@ impl Txn<'_> {
     fn movable(&mut self, index: usize) -> Result<Write> {
         self.effects.touches[index].may_write = true;
         let record = self.current(index);
-        if self.view.is_none() {
+        if !self.is_step() {
             return Ok(record);
         }
         self.effects.reads = true;

@@ -91,17 +91,15 @@ impl Txn<'_> {
         mut visit: impl FnMut(&[u8], Meta) -> bool,
     ) {
         self.sort_touches();
-        let rest = self.past_gap(&span, order);
+        let mut rest = self.past_gap(&span, order);
         let (mut outdated, mut dead, mut first, mut last) = (false, 0, None, None);
-        // The directory can skip whole pages, unless something stands in for its keys.
-        let leap = if skip > 0 && self.overlay(&rest, order).next().is_none() { skip } else { 0 };
+        let leap = self.narrow(&mut rest, order, skip, &mut outdated);
         let stored = self.records.directory.range(&rest, order, leap);
         let stored = stored.take_while(|_| !self.effects.cleared);
         let keys = stored.merge_join_by(self.overlay(&rest, order), |(a, _), b| match order {
             Order::Ascending => a.cmp(b),
             Order::Descending => b.cmp(a),
         });
-        let mut skip = skip - leap;
         for found in keys {
             let (key, meta) = match found.left_and_right() {
                 (stored, Some(key)) => {
@@ -115,14 +113,12 @@ impl Txn<'_> {
                 continue;
             };
             first.get_or_insert(key);
-            if skip > 0 {
-                skip -= 1;
-            } else if !visit(key, meta) {
+            if !visit(key, meta) {
                 last = Some(Key::new(key));
                 break;
             }
         }
-        if let Some(first) = first.filter(|_| dead >= GAP_KEYS).map(Key::new) {
+        if let Some(first) = first.filter(|_| skip == 0 && dead >= GAP_KEYS).map(Key::new) {
             let gap = match order {
                 Order::Ascending => Span { start: span.start.clone(), end: first },
                 Order::Descending => Span { start: first.next(), end: span.end.clone() },
@@ -137,6 +133,26 @@ impl Txn<'_> {
         }
         self.effects.outdated |= outdated;
         self.effects.spans.push(span);
+    }
+
+    /// Takes keys off the front of `rest` until those that are left to skip are all the directory's,
+    /// which can skip whole pages. Returns how many that is. None of them may have an expiry.
+    fn narrow(&self, rest: &mut Span, order: Order, mut skip: usize, outdated: &mut bool) -> usize {
+        if skip == 0 {
+            return 0;
+        }
+        let directory = Some(&self.records.directory).filter(|_| !self.effects.cleared);
+        for key in self.overlay(&rest.clone(), order) {
+            let (before, after) = rest.around(key, order);
+            let stored = directory.map_or(0, |directory| directory.count(&before));
+            if stored >= skip {
+                break;
+            }
+            let entry = directory.and_then(|directory| directory.get(key));
+            skip -= stored + usize::from(self.overlaid(key, entry, outdated).is_some());
+            *rest = after;
+        }
+        skip
     }
 
     /// The keys in a span, of which the directory has `stored`.
@@ -163,7 +179,7 @@ impl Txn<'_> {
         let touched = order.apply(self.effects.sorted.range::<[u8], _>(span.bounds()));
         let versioned = self.view.into_iter().flat_map(move |view| order.apply(view.keys(span)));
         let keys = touched.merge_by(versioned, move |a, b| (a < b) == (order == Order::Ascending));
-        keys.dedup().map(|key| &**key)
+        keys.dedup().inspect(|_| self.effects.revisits.update(|count| count + 1)).map(|key| &**key)
     }
 
     /// What one of those keys holds.

@@ -4,8 +4,8 @@ use bytes::Bytes;
 
 use super::sim::{Disk, Sim};
 use super::workload::{Op, Script, key, set};
-use crate::Order;
 use crate::engine::Mode;
+use crate::{Error, Order};
 
 fn fill(number: u32, count: u32) -> Script {
     let put = |at: u32| Op::Put(key(number), format!("{at:05}").into(), at.to_string().into());
@@ -59,4 +59,15 @@ fn one_transaction_pops_from_both_ends_and_refills_what_it_emptied() {
     let numbers = (0..50).chain((150..200).rev()).map(|at: u32| at.to_string());
     let expected = numbers.chain(["back".into(), "back".into()]).map(|value| Some(value.into()));
     assert_eq!(popped, expected.collect::<Vec<_>>());
+}
+
+#[test]
+fn a_transaction_that_would_count_its_own_changes_for_minutes_is_refused() {
+    let mut sim = Sim::open(&Disk::new(1024, 1 << 20), 1);
+    let counted = |puts| {
+        let count = |put| [put, Op::List(key(1), Order::Ascending, 0)];
+        Script(fill(1, puts).0.into_iter().flat_map(count).collect())
+    };
+    assert_eq!(sim.one(counted(50_000)), Err(Error::TooIntricate));
+    assert_eq!(sim.one(counted(1000)).unwrap().len(), 1000);
 }

@@ -62,7 +62,7 @@ pub fn set(number: u32, len: usize) -> Op {
 }
 
 pub fn aborted() -> Error {
-    Error::Settings("aborted".to_owned())
+    Error::Abandoned("aborted".to_owned())
 }
 
 pub fn flag(found: bool) -> Option<Bytes> {

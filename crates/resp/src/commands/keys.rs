@@ -82,10 +82,10 @@ pub fn scan(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let mut page = Page::parse(cx, scan::cursor(&args[1])?, &args[2..], true)?;
     let wanted = page.type_name;
     cx.txn.scan(page.after().as_deref(), |key, meta| {
-        page.offer(key, || {
-            let has_type = wanted.is_none_or(|name| is(name, type_name(meta.kind)));
-            (has_type && cx.caller.may_list(key)).then(|| Reply::Bulk(Bytes::copy_from_slice(key)))
-        })
+        let has_type = wanted.is_none_or(|name| is(name, type_name(meta.kind)));
+        // Other users' keys must leave no trace in the pages or the cursors.
+        !cx.caller.may_list(key)
+            || page.offer(key, || has_type.then(|| Reply::Bulk(Bytes::copy_from_slice(key))))
     })?;
     Ok(scan::reply(page.next_cursor(cx), page.items))
 }

@@ -86,6 +86,11 @@ impl Spec {
         self.flags.split(' ').any(|own| own == flag)
     }
 
+    /// Whether it is one of the commonest commands, which are not worth timing.
+    pub fn is_brief(&self) -> bool {
+        matches!(self.name, "get" | "set" | "del" | "incr")
+    }
+
     pub fn accepts(&self, words: usize) -> bool {
         let arity = usize::from(self.arity.unsigned_abs());
         words == arity || (self.arity < 0 && words > arity)

@@ -158,7 +158,8 @@ pub fn getrange(cx: &mut Context, args: &[Bytes]) -> Outcome {
     if first > last || (start < 0 && start > end) {
         return Ok(Reply::bulk(""));
     }
-    Ok(Reply::Bulk(value.slice(first as usize..=last as usize)))
+    // A slice would keep the whole value in memory until the reply is read.
+    Ok(Reply::Bulk(Bytes::copy_from_slice(&value[first as usize..=last as usize])))
 }
 
 pub fn append(cx: &mut Context, args: &[Bytes]) -> Outcome {

@@ -103,6 +103,20 @@ fn an_interactive_transaction_costs_the_same_whatever_its_step_finds() {
 }
 
 #[test]
+fn a_commit_does_not_show_whether_a_step_that_read_also_wrote() {
+    let server = Fixture::start();
+    let client = &mut server.connect();
+    let script = r#"EVAL "if redis.call('get', KEYS[1]) then redis.call('del', KEYS[1]) end" 1 b"#;
+    for step in ["MULTI; GET a; SET b 1 NX; EXEC", script] {
+        let costs = ["DEL b", "SET b 0"].map(|state| {
+            run(client, state);
+            ["BEGIN", step, "COMMIT"].map(|request| cost(client, request))
+        });
+        assert_eq!((costs[0], costs[0][2]), (costs[1], 1), "{step}");
+    }
+}
+
+#[test]
 fn an_exec_costs_the_same_when_its_watch_is_broken() {
     let server = Fixture::start();
     let client = &mut server.connect();

@@ -84,19 +84,16 @@ fn an_exec_whose_reply_would_not_fit_is_refused_whole() {
 }
 
 #[test]
-fn a_pipelined_transaction_whose_replies_would_not_fit_is_refused_whole() {
+fn a_pipelined_transaction_waits_for_its_reader() {
     let server = Fixture::start();
     let client = &mut server.connect();
-    let set = tacit_harness::Client::encode(&[&b"SET"[..], b"large", &vec![7; MIB]]);
-    let refusal = format!("-ERR {}", tacit_db::Error::TransactionTooLarge);
-    for (gets, ending) in [(600, &*refusal), (100, "+OK")] {
-        run(client, "BEGIN");
-        client.send_raw(&set);
-        assert_eq!(read(client), "+OK");
-        client.send_raw(("GET large\r\n".repeat(gets) + "COMMIT\r\n").as_bytes());
-        let values = (0..gets).filter(|_| client.read().unwrap().len() > MIB).count();
-        assert_eq!(values, gets.min(513));
-        assert_eq!(read(client), ending);
-        assert_eq!(run(client, "EXISTS large"), format!(":{}", u8::from(values == gets)));
-    }
+    run(client, "BEGIN");
+    client.send_raw(&tacit_harness::Client::encode(&[&b"SET"[..], b"large", &vec![7; MIB]]));
+    assert_eq!(read(client), "+OK");
+    client.send_raw(("GET large\r\n".repeat(600) + "COMMIT\r\n").as_bytes());
+    assert!(client.read().unwrap().len() > MIB);
+    assert_eq!(run(&mut server.connect(), "EXISTS large"), ":0");
+    assert!((1..600).all(|_| client.read().unwrap().len() > MIB));
+    assert_eq!(read(client), "+OK");
+    assert_eq!(run(client, "EXISTS large"), ":1");
 }

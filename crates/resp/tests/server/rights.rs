@@ -135,7 +135,7 @@ fn listings_leave_out_the_keys_of_others() {
     run(&mut server.log_in("default"), "MSET a 0 b 0 chart:1 x pay:1 0 ward:a y z 0");
     let nurse = &mut server.log_in("nurse");
     let own = "*2 $7 chart:1 $6 ward:a";
-    assert_eq!(run(nurse, "KEYS *; SCAN 0"), format!("{own}; *2 $1 0 {own}"));
+    assert_eq!(run(nurse, "KEYS *; SCAN 0 COUNT 2"), format!("{own}; *2 $1 0 {own}"));
     assert_eq!(run(nurse, "RANGE a z"), "*4 $7 chart:1 $1 x $6 ward:a $1 y");
     assert_eq!(run(nurse, "RANGE a z REV LIMIT 1"), "*2 $6 ward:a $1 y");
 }

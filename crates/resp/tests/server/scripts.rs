@@ -48,6 +48,7 @@ fn a_script_that_fails_or_is_stopped_has_no_effect() {
     for (ending, error) in [
         ("error('no')", "-ERR user_script:1: no script: "),
         ("redis.call('incr', 'word')", "-ERR value is not an integer"),
+        ("redis.call('lpush', 'word', 1)", "-WRONGTYPE "),
         ("while true do pcall(function() while true do end end) end", "-ERR the script was stop"),
         ("pcall(string.rep, 'x', 1e9)", "-ERR the script was stopped"),
         ("pcall(redis.pcall, 'get', ('k'):rep(5000))", "-ERR the key is longer"),

@@ -139,9 +139,7 @@ fn guess(name: &[u8]) -> Value {
     }
 }
 
-/// Only an error of the engine's own type discards a transaction's writes. This one is shown as
-/// `ERR` and its text.
+/// Only an error of the engine's own type discards a transaction's writes.
 fn discard_writes(text: &[u8]) -> Failure {
-    let text = String::from_utf8_lossy(text.strip_prefix(b"ERR ").unwrap_or(text));
-    Failure::Engine(Error::Settings(text.into_owned()))
+    Failure::Engine(Error::Abandoned(String::from_utf8_lossy(text).into_owned()))
 }

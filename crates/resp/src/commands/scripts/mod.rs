@@ -71,7 +71,7 @@ fn input<'a>(cx: &mut Context, args: &'a [Bytes]) -> Outcome<Input<'a>> {
         .split_at_checked(count)
         .ok_or(Failure::new("ERR Number of keys can't be greater than number of args"))?;
     if !is_read_only(cx) {
-        keys.iter().try_for_each(|key| cx.txn.charge(key))?;
+        keys.iter().try_for_each(|key| cx.txn.charge(key).and_then(|()| cx.txn.may_write(key)))?;
     }
     Ok(Input { keys, arguments, seed: cx.seed })
 }

@@ -146,10 +146,7 @@ pub fn zrandmember(cx: &mut Context, args: &[Bytes]) -> Outcome {
         return Ok(picked.map(|(member, _)| member).into());
     };
     let draw = counts::draw(count)?;
-    let with_scores = match counts::optional(options)? {
-        Some(option) if !is(option, "withscores") => return Err(Failure::SYNTAX),
-        option => option.is_some(),
-    };
+    let with_scores = counts::has_option(options, "withscores")?;
     Ok(listing(cx.txn.sorted_set(&args[1])?.random(draw, cx.seed), with_scores))
 }
 
