@@ -62,6 +62,7 @@ fn a_faulty_file_is_refused_with_its_line_and_without_its_password() {
     let [ours, other] = [(); 2].map(|()| rcgen::generate_simple_self_signed([]).unwrap());
     file(&tacit, "cert.pem", ours.cert.pem());
     file(&tacit, "other.pem", other.signing_key.serialize_pem());
+    std::os::unix::fs::symlink("vault/audit.jsonl", tacit.folder().join("link")).unwrap();
     let tls = |key| format!("[tls]\ncertificate = 'cert.pem'\nkey = '{key}'");
     for (text, line, cause) in [
         ("\n[user.a]\npassword = '271828'", 2, "unknown field `user`"),
@@ -73,7 +74,12 @@ fn a_faulty_file_is_refused_with_its_line_and_without_its_password() {
         ("\n[users.a]\nkeys = ['*']", 2, "missing field `password`"),
         ("[users.a]\npassword = ''", 2, "from 1 to 4,096 bytes"),
         ("[users.a]\npassword = '$argon2id$v=19$m=8,t=1,p=1$271828271828'", 2, "Argon2 hash"),
-        ("[users.a]\npassword = '271828'\nkeys = 'a*'", 3, "expected a sequence"),
+        ("[users.a]\npassword = '271828'\nkeys = 'a*'", 3, "expected a list such as"),
+        ("[[users]]\npassword = '271828'", 1, "expected a table such as [users.NAME]"),
+        ("[users.a]\npassword = '$2b$12$271828'", 2, "not Argon2"),
+        ("[audit]\npath = ''", 2, "the path is empty"),
+        ("[audit]\npath = 'tacit.toml'", 2, "holds something else"),
+        ("[audit]\npath = 'link'", 2, "a link to a file that does not exist"),
         ("[users.a]\npassword = '271828'\n[users.a]", 3, "duplicate key"),
         ("[users.'a b']\npassword = '271828'", 1, "one word"),
         (&tls("none.pem"), 3, "cannot read"),

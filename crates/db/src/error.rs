@@ -25,8 +25,9 @@ pub enum Error {
     /// A transaction is over [`MAX_TRANSACTION_BYTES`](crate::MAX_TRANSACTION_BYTES).
     #[error("the transaction reads and writes more than the limit of 512 MiB")]
     TransactionTooLarge,
-    /// A transaction both changes and counts a collection, each thousands of times.
-    #[error("the transaction changes and counts a collection too many times. Split it")]
+    /// A transaction both changes and counts a collection, each thousands of times, or names a
+    /// large one many times in a union or the like.
+    #[error("the transaction goes over a collection too many times. Split it")]
     TooIntricate,
     /// The transaction's own code gave up, for this reason.
     #[error("{0}")]

@@ -14,7 +14,7 @@ use crate::convert::{self, line};
 use crate::library::{self, Environment};
 use crate::meter::{Limits, Stop, now};
 use crate::native::{CHUNK_NAME, Call, Kit, Settings, script_line};
-use crate::ration::Ration;
+use crate::ration::{Conduct, Ration};
 use crate::script::{MAX_SCRIPT_BYTES, Script, sha1_hex, split_shebang};
 use crate::{Host, Input, Value};
 
@@ -44,8 +44,9 @@ impl Sandbox {
             return Err("ERR the script is longer than the limit of 64 KiB".into());
         }
         let (writes, code) = split_shebang(source)?;
-        let bytecode = self.with_interpreter(|interpreter| interpreter.compile(code))?;
-        Ok(Script { sha: sha1_hex(source), bytecode, writes })
+        let conduct = Mutex::default();
+        let bytecode = self.with_interpreter(&conduct, |interpreter| interpreter.compile(code))?;
+        Ok(Script { sha: sha1_hex(source), bytecode, writes, conduct: Mutex::default() })
     }
 
     /// Runs a script. An error that it returns is a [`Value`]; one that it raises is an `Err`.
@@ -55,30 +56,34 @@ impl Sandbox {
         input: Input,
         host: &mut dyn Host,
     ) -> Result<Value, Bytes> {
-        self.with_interpreter(|interpreter| interpreter.run(script, input, host))
+        self.with_interpreter(&script.conduct, |interpreter| interpreter.run(script, input, host))
     }
 
     fn with_interpreter<T>(
         &mut self,
+        conduct: &Mutex<Conduct>,
         work: impl FnOnce(&Interpreter) -> mlua::Result<Result<T, Bytes>>,
     ) -> Result<T, Bytes> {
         let interpreter = self.idle.take().map_or_else(|| Interpreter::new(self.limits), Ok);
         let interpreter = interpreter.map_err(|error| format!("ERR Lua did not start: {error}"))?;
         let meter = &interpreter.kit.meter;
         let started = now();
-        let limits = self.ration.limits(self.limits, started);
+        let cut = self.ration.cut_limits(self.limits, *conduct.lock(), started);
+        let limits = cut.unwrap_or(self.limits);
         meter.restart(limits);
         match (work(&interpreter), meter.verdict()) {
+            (_, Some(Stop::Host)) => Err(Stop::Host.text(limits).into()),
             (_, Some(stop)) => {
-                if !matches!(stop, Stop::Host) {
-                    self.ration.note_stop(started, now());
-                }
-                Err(stop.text(limits).into())
+                self.ration.note_stop(&mut conduct.lock(), cut.is_some(), started..now());
+                let why =
+                    cut.map_or("", |_| ". The limits are cut while scripts keep passing them");
+                Err((stop.text(limits) + why).into())
             }
             (Err(Error::MemoryError(_)), _) => Err(Stop::Memory.text(limits).into()),
             (Err(Error::RuntimeError(text)), _) => Err(format!("ERR {text}").into()),
             (Err(error), _) => Err(format!("ERR {error}").into()),
             (Ok(result), None) => {
+                conduct.lock().note_finish();
                 self.idle = (interpreter.lua.used_memory() <= IDLE_BYTES).then_some(interpreter);
                 result
             }
@@ -161,6 +166,8 @@ impl Interpreter {
     fn strings(&self, strings: &[Bytes]) -> mlua::Result<Table> {
         let table = self.lua.create_table_with_capacity(strings.len(), 0)?;
         for (index, string) in strings.iter().enumerate() {
+            // Lua hashes only some bytes of a string, so making many alike takes quadratic time.
+            self.kit.meter.spend_bytes(string.len())?;
             table.raw_seti(index + 1, self.lua.create_string(string)?)?;
         }
         Ok(table)

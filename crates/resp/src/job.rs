@@ -1,7 +1,11 @@
 //! The transactions that a connection sends to the engine.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use tacit_db::{Error, MAX_TRANSACTION_BYTES, Result, Role, Txn, Watch};
+use tacit_lua::Limits;
+use tokio::time::Instant;
 
 use crate::access::Caller;
 use crate::blocking::Attempt;
@@ -9,6 +13,9 @@ use crate::commands::{self, Context, DataHandler, Spec};
 use crate::parser::Request;
 use crate::reply::{Failure, Reply};
 use crate::server::Shared;
+
+const SLOW_EXEC: &str = "ERR the transaction had no effect, because its scripts together ran for \
+                         longer than the time limit of 600ms";
 
 /// Where and for whom a job runs.
 #[derive(Clone, Copy)]
@@ -59,6 +66,8 @@ pub(crate) struct Job {
 pub(crate) enum Task {
     /// BEGIN, COMMIT or ROLLBACK, whose role says all.
     Boundary,
+    /// Rolls the interactive transaction back, for this reason.
+    Doom(&'static str),
     Single(Call),
     /// Answers with an array of the calls' replies, or a null if the watch is broken.
     Exec {
@@ -80,7 +89,7 @@ impl Job {
     /// The requests that it carries out.
     pub fn requests(&self) -> impl Iterator<Item = (&'static Spec, &[Bytes])> {
         let (calls, watch) = match &self.task {
-            Task::Boundary => (&[][..], None),
+            Task::Boundary | Task::Doom(_) => (&[][..], None),
             Task::Single(call) => (std::slice::from_ref(call), None),
             Task::Attempt(attempt) => (std::slice::from_ref(&attempt.call), None),
             Task::Exec { calls, .. } => (&calls[..], None),
@@ -94,6 +103,7 @@ impl Job {
     pub fn run(&mut self, txn: &mut Txn<'_>, scope: Scope<'_>) -> Result<Reply> {
         match &mut self.task {
             Task::Boundary => Ok(Reply::OK),
+            Task::Doom(reason) => Err(Error::Aborted(reason)),
             Task::Single(call) => {
                 call.charge(txn)?;
                 call.run(txn, scope)
@@ -103,7 +113,19 @@ impl Job {
                 if watch.as_ref().is_some_and(|watch| !txn.relies_on(watch)) {
                     return Ok(Reply::NullArray);
                 }
-                gather(calls.iter().map(|call| call.run(txn, scope)))
+                let mut in_scripts = Duration::ZERO;
+                gather(calls.iter().map(|call| {
+                    if !call.spec.name.starts_with("eval") {
+                        return call.run(txn, scope);
+                    }
+                    if in_scripts > Limits::default().time {
+                        return Err(Error::Abandoned(SLOW_EXEC.to_owned()));
+                    }
+                    let start = Instant::now();
+                    let reply = call.run(txn, scope);
+                    in_scripts += start.elapsed();
+                    reply
+                }))
             }
             Task::Watch { request, watch } => {
                 let keys = &request[1..];

@@ -5,7 +5,7 @@
 //! none if their values are not committed or not durable yet. A blind write reads nothing. Commits
 //! share syncs, whose round trips overlap, and a result leaves once all that it saw is durable.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::convert::Infallible;
 use std::path::Path;
 use std::sync::Arc;
@@ -44,7 +44,8 @@ pub fn open_plain(folder: &Path, settings: &Settings, delay: Delay) -> Result<Db
         durable: 0,
         recent: HashMap::default(),
         horizons: Map::default(),
-        replies: VecDeque::new(),
+        recent_in_order: None,
+        replies: BTreeMap::new(),
     };
     let published = Arc::clone(&stats);
     let thread = std::thread::Builder::new().name("plain-engine".into());
@@ -97,10 +98,12 @@ struct Plain {
     durable: u64,
     /// Where the last write of a key ends, for those that may not be durable.
     recent: HashMap<Key, u64, RandomState>,
-    /// The sessions that have seen something that may not be durable.
+    /// The same in order, from the first range on.
+    recent_in_order: Option<BTreeMap<Key, u64>>,
+    /// The sessions that have seen something that may not be durable, and where the last ends.
     horizons: Map<SessionId, u64>,
     /// The lanes whose results wait for an offset.
-    replies: VecDeque<(u64, Lane)>,
+    replies: BTreeMap<u64, Vec<Lane>>,
 }
 
 /// The values that need no further round trip.
@@ -172,9 +175,9 @@ impl Plain {
         self.durable = end;
         self.recent.retain(|_, at| *at > end);
         self.horizons.retain(|_, at| *at > end);
-        while let Some((_, lane)) = self.replies.pop_front_if(|reply| reply.0 <= end) {
-            lane.settle();
-        }
+        self.recent_in_order.iter_mut().for_each(|recent| recent.retain(|_, at| *at > end));
+        let due = self.replies.extract_if(..=end, |_, _| true);
+        due.flat_map(|(_, lanes)| lanes).for_each(Lane::settle);
     }
 
     /// Runs all that can run, and answers all that can be answered.
@@ -187,11 +190,10 @@ impl Plain {
             self.runner.wake();
         }
         for lane in self.runner.finished.drain(..) {
-            let has_seen = lane.has_final_result() && self.horizons.contains_key(&lane.session);
-            if (has_seen || lane.awaits_log) && self.journal.end() > self.durable {
-                self.replies.push_back((self.journal.end(), lane));
-            } else {
-                lane.settle();
+            let seen = self.horizons.get(&lane.session).filter(|_| lane.has_final_result());
+            match if lane.awaits_log { Some(self.journal.end()) } else { seen.copied() } {
+                Some(end) if end > self.durable => self.replies.entry(end).or_default().push(lane),
+                _ => lane.settle(),
             }
         }
     }
@@ -218,12 +220,22 @@ impl Plain {
                 Ok(())
             }
         };
-        let effects = &self.runner.effects;
-        let is_recent = |key| self.recent.contains_key(key);
-        if effects.touches.keys().any(is_recent) || !effects.spans.is_empty() {
-            self.horizons.insert(lane.session, self.journal.end());
+        if let Some(end) = self.last_write_seen() {
+            let horizon = self.horizons.entry(lane.session).or_default();
+            *horizon = end.max(*horizon);
         }
         self.runner.conclude(lane, vec![result]);
+    }
+
+    /// Where the newest write ends that the last run saw or made, if that may not be durable.
+    fn last_write_seen(&mut self) -> Option<u64> {
+        let Self { runner: Runner { effects, .. }, recent, recent_in_order, .. } = self;
+        let sort = || recent.iter().map(|(key, &end)| (key.clone(), end)).collect();
+        let in_spans = effects.spans.iter().filter_map(|span| {
+            let inside = recent_in_order.get_or_insert_with(sort).range::<[u8], _>(span.bounds());
+            inside.map(|(_, &end)| end).max()
+        });
+        effects.touches.keys().filter_map(|key| recent.get(key).copied()).chain(in_spans).max()
     }
 
     fn install(&mut self) {
@@ -236,6 +248,9 @@ impl Plain {
                 write.entry(|value| Ok::<_, Infallible>(self.journal.append(key, value)));
             records.put_unlogged(key, entry);
             self.recent.insert(key.clone(), self.journal.end());
+            if let Some(recent) = &mut self.recent_in_order {
+                recent.insert(key.clone(), self.journal.end());
+            }
         }
     }
 }

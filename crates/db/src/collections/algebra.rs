@@ -1,6 +1,6 @@
 //! Unions, intersections and differences of sets and sorted sets. They cost only their keys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use bytes::Bytes;
 use itertools::Itertools;
@@ -139,6 +139,10 @@ impl Txn<'_> {
     ) -> Result<Vec<Scored>> {
         let sources = weighted_keys.iter().map(|&(key, weight)| self.source(key, weight));
         let mut sources: Vec<Source<'_>> = sources.try_collect()?;
+        let mut named = HashSet::new();
+        for repeated in sources.iter().filter(|source| !named.insert(source.key)) {
+            self.revisit(repeated.len);
+        }
         // The smallest leads an intersection. This is also the order in which Redis adds scores.
         if combination != Combination::Difference {
             sources.sort_by_key(|source| source.len);

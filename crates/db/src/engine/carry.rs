@@ -1,15 +1,17 @@
 //! A transaction that outlives an epoch.
 //!
-//! It takes no locks. Its reads go to the version cache, where later writers keep them current,
+//! At first it takes no locks. Its reads go to the version cache, where later writers keep them current,
 //! and its writes go to a stage. Then its code runs again in one epoch, against the current state,
 //! and that run is the one that commits. Only the writes that differ from the stage cost more.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use tacit_oram::BlockId;
 
 use super::compaction::Compaction;
 use super::plan::{Need, Paid, Plan, Share};
+use super::precedence::Precedence;
 use crate::records::{
     Effects, Extent, Hand, Held, Key, Put, Records, Setback, Shape, Space, Stage, Write, key_cost,
 };
@@ -44,6 +46,7 @@ pub struct Carry {
     pub stage: Option<Stage>,
     /// The ids of its new collections, which later runs keep, so that they write the same keys.
     pub drawn: Vec<u64>,
+    pub precedence: Option<Arc<Precedence>>,
     held: Vec<Held>,
     fetches: VecDeque<Fetch>,
     puts: VecDeque<Put>,
@@ -65,6 +68,7 @@ impl Carry {
             paid: Paid::Nothing,
             stage: None,
             drawn: Vec::new(),
+            precedence: None,
             held,
             fetches,
             puts,

@@ -73,6 +73,9 @@ pub struct Lane {
     pub carry: Option<Box<Carry>>,
     /// An epoch passed it over, so it goes first in the next.
     pub urgent: bool,
+    /// When its first transaction began to wait, and whether that is for one with precedence.
+    pub since: u64,
+    pub gives_way: bool,
     /// Its first transaction is known to need several epochs.
     pub long: bool,
     /// Some of its transactions have to do with an interactive one.
@@ -91,6 +94,8 @@ impl Lane {
             mode,
             carry: None,
             urgent: false,
+            since: 0,
+            gives_way: false,
             long: false,
             is_interactive: (0..pipeline.transactions()).any(|at| pipeline.role(at) != Role::Alone),
             awaits_log: false,
@@ -135,7 +140,7 @@ impl Lane {
 
     /// Frees all that the first transaction has brought from earlier epochs.
     pub fn drop_carry(&mut self, records: &mut Records) {
-        self.long = false;
+        (self.long, self.gives_way) = (false, false);
         if let Some(mut carry) = self.carry.take() {
             carry.abandon(records);
             drop(carry);

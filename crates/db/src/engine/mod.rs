@@ -12,6 +12,7 @@ mod execution;
 mod job;
 mod lane;
 mod plan;
+mod precedence;
 mod runner;
 mod scheduler;
 mod state;
@@ -124,6 +125,10 @@ impl Engine {
 
     pub fn is_idle(&self) -> bool {
         matches!(self.phase, Phase::Idle)
+    }
+
+    pub fn has_waiting(&self) -> bool {
+        self.scheduler.has_waiting()
     }
 
     /// How the engine ended, once it has.

@@ -192,6 +192,7 @@ impl Runner {
 
     /// Takes a lane as far as it can go without the store.
     pub fn admit(&mut self, mut lane: Lane) {
+        lane.since = self.clock.steady;
         if !lane.is_interactive {
             return self.waiting.push(lane);
         }
@@ -242,7 +243,10 @@ impl Runner {
         let role = lane.role(0);
         match (role, &result) {
             (Role::Commit, Err(_)) => self.transactions.roll_back(lane.session),
-            (Role::Within, Err(error @ Error::TransactionTooLarge)) => {
+            (
+                Role::Within,
+                Err(error @ (Error::TransactionTooLarge | Error::TooIntricate | Error::Aborted(_))),
+            ) => {
                 self.transactions.fail(lane.session, error);
             }
             (Role::Within, Err(Error::Unavailable(_))) => {

@@ -1,10 +1,13 @@
 //! Sharing an epoch among the waiting clients.
 
+use std::sync::Arc;
+
 use tacit_oram::BlockId;
 
 use super::carry::Carry;
 use super::lane::{Lane, Mode, Role, SessionId};
 use super::plan::{self, Paid, Plan, Share};
+use super::precedence::{AFTER_SETBACKS, Precedence};
 use super::runner::Runner;
 use crate::records::{KEY_UNIT, Pass, Records, Stage, StageId};
 use crate::{Error, MAX_KEY_BYTES, MAX_TRANSACTION_BYTES, Map, Result, Set};
@@ -15,6 +18,8 @@ pub const MIN_SHARE: usize = MAX_KEY_BYTES / KEY_UNIT;
 const LONG_TRANSACTIONS: usize = 4;
 /// How often a transaction may have to start again before its client is told.
 const MAX_SETBACKS: u32 = 32;
+/// How long a transaction may wait for its turn before its client is told to try again.
+const QUEUE_LIMIT_MS: u64 = 3_000;
 /// How many of a pipeline's keys are looked up together.
 const LOOK_AHEAD: usize = 32;
 
@@ -41,6 +46,8 @@ pub struct Scheduler {
     /// The bulk loads that are open.
     pub(super) loads: Map<SessionId, Stage>,
     stages: u32,
+    /// While an epoch is planned, that of the one lane that has it.
+    precedence: Option<Arc<Precedence>>,
     /// The time of the current epoch.
     pub(super) now: u64,
 }
@@ -48,7 +55,7 @@ pub struct Scheduler {
 impl Scheduler {
     pub fn new(records: Records) -> Self {
         let (running, loads) = Default::default();
-        Self { runner: Runner::new(records), running, loads, stages: 0, now: 0 }
+        Self { runner: Runner::new(records), running, loads, stages: 0, precedence: None, now: 0 }
     }
 
     pub fn has_waiting(&self) -> bool {
@@ -74,6 +81,10 @@ impl Scheduler {
 
     pub fn tick(&mut self) {
         self.runner.tick(self.running.iter().map(|turn| turn.lane.session));
+        let now = self.runner.clock.steady;
+        let is_overdue = |lane: &Lane| now.saturating_sub(lane.since) >= QUEUE_LIMIT_MS;
+        let error = Error::Unavailable("a large transaction is using the same keys".into());
+        self.runner.refuse_waiting(&error, |lane| lane.gives_way && is_overdue(lane));
     }
 
     /// Chooses up to `budget` accesses. A transaction that costs over `whole` is spread over epochs.
@@ -82,6 +93,7 @@ impl Scheduler {
         let Runner { records, transactions, waiting, .. } = &mut self.runner;
         records.expire(now, |key, entry| transactions.expired(key, entry));
         let mut lanes = std::mem::take(waiting);
+        self.precedence = lanes.iter().find_map(|lane| lane.carry.as_ref()?.precedence.clone());
         let mut long = lanes.iter().filter(|lane| lane.long && lane.carry.is_some()).count();
         // Commits go in the order of their stamps. Of the rest the smallest go first, so that what
         // they leave is shared among the larger.
@@ -104,6 +116,9 @@ impl Scheduler {
                 _ => self.plan_lane(&mut lane, &mut plan, quota, &mut long),
             };
             lane.urgent = work.is_none();
+            if work.is_some() {
+                lane.since = self.runner.clock.steady;
+            }
             match work {
                 Some(work) => self.running.push(Turn { lane, work }),
                 None => self.runner.waiting.push(lane),
@@ -154,7 +169,11 @@ impl Scheduler {
                 return Some(Work::Whole(shares));
             }
             let cost = self.cost(lane, 0);
-            if cost <= quota.whole && self.runs_whole(lane) {
+            lane.gives_way = self.gives_way(lane, 0);
+            if lane.gives_way
+                || cost <= quota.whole && self.runs_whole(lane)
+                || self.takes_precedence(lane)
+            {
                 return None;
             }
             lane.long = true;
@@ -190,6 +209,9 @@ impl Scheduler {
             if cost > quota.whole || cost > 0 && spent + cost > room || !self.runs_whole(lane) {
                 break;
             }
+            if self.gives_way(lane, index) {
+                break;
+            }
             spent += cost;
             let Runner { effects, records, .. } = &mut self.runner;
             shares.push(plan.add(effects, lane.stage_of(index), cost, &mut records.space));
@@ -222,6 +244,24 @@ impl Scheduler {
         }
         let paid = lane.carry_of(index).map_or(Paid::Nothing, |carry| carry.paid);
         plan::cost(effects, lane.stage_of(index), paid, &records.space)
+    }
+
+    /// Whether the dry run in `effects` writes what a transaction with precedence depends on.
+    fn gives_way(&self, lane: &Lane, index: usize) -> bool {
+        let others = self.precedence.as_ref().filter(|first| first.session != lane.session);
+        lane.role(index) != Role::Within
+            && others.is_some_and(|first| first.stops(&self.runner.effects))
+    }
+
+    /// Gives precedence to a lane that needs it. It then starts again in the next epoch, when the
+    /// writers that are planned already have run.
+    fn takes_precedence(&mut self, lane: &mut Lane) -> bool {
+        let needs_it = |carry: &&mut Carry| carry.setbacks >= AFTER_SETBACKS;
+        let carry = lane.carry.as_deref_mut().filter(needs_it);
+        let Some(carry) = carry.filter(|_| self.precedence.is_none()) else { return false };
+        self.precedence = Some(Arc::new(Precedence::new(lane.session, &self.runner.effects)));
+        carry.precedence.clone_from(&self.precedence);
+        !self.running.is_empty()
     }
 
     fn runs_whole(&self, lane: &Lane) -> bool {

@@ -270,6 +270,9 @@ impl Shared {
             if u128::from(now.steady - ticked) >= TICK.as_millis() {
                 ticked = now.steady;
                 engine.tick(now);
+                if engine.is_idle() && engine.has_waiting() {
+                    self.send(Message::Wake);
+                }
             }
             self.publish(&engine);
         }

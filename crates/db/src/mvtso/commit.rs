@@ -19,6 +19,7 @@ impl Transactions {
     /// Takes a request to commit, at first or again.
     pub fn ask_to_commit(&mut self, session: SessionId, steady: u64) -> Result<Readiness> {
         self.check(session)?;
+        self.get(session).asked.get_or_insert(steady);
         let open = &self.open[&session];
         let is_free = open.debt == 0 && open.writes.is_empty();
         if is_free && open.sources.is_empty() {
@@ -33,7 +34,7 @@ impl Transactions {
             return Ok(Readiness::Queued);
         }
         if open.progress == Progress::Active {
-            self.get(session).progress = Progress::Waiting(steady);
+            self.get(session).progress = Progress::Waiting;
         }
         Ok(Readiness::Blocked)
     }

@@ -10,11 +10,14 @@ pub const IDLE_LIMIT_MS: u64 = 30_000;
 const WAIT_LIMIT_MS: u64 = 2_000;
 /// Those of them that have made no request for this long then give way.
 const STALE_MS: u64 = 1_000;
+/// How long a transaction may hold others up in all, by its work or by the size of its commit.
+const HOLD_UP_MS: u64 = 3_000;
 /// The memory of all open transactions together, and of the old versions that are kept for them.
 const MAX_OPEN_BYTES: usize = 2 * MAX_TRANSACTION_BYTES;
 const MAX_PAST_BYTES: usize = 256 << 20;
 /// How much the past grows between two prunings, at least.
 const PRUNE_STEP: usize = 64 << 10;
+const SLOW_SOURCE: Error = Error::Aborted("it read from one that is taking too long");
 
 impl Transactions {
     /// Notes that a session has a request in the engine.
@@ -25,23 +28,38 @@ impl Transactions {
     /// Rolls back the transactions that have been idle, or have kept a commit waiting, too long.
     pub fn limit_time(&mut self, steady: u64, idle_limit_ms: u64) {
         let age = |since: u64| steady.saturating_sub(since);
-        let (mut idle, mut overdue) = (Vec::new(), Vec::new());
+        let is_past = |since: Option<u64>, limit| since.is_some_and(|since| age(since) >= limit);
+        let (mut failed, mut overdue) = (Vec::new(), Vec::new());
         for (&session, open) in &self.open {
             match open.progress {
-                Progress::Active if age(open.last_seen) >= idle_limit_ms => idle.push(session),
-                Progress::Waiting(since) if age(since) >= WAIT_LIMIT_MS => overdue.push(session),
+                Progress::Active if age(open.last_seen) >= idle_limit_ms => {
+                    failed.push((session, Error::Aborted("it was idle for too long")));
+                }
+                Progress::Active
+                    if is_past(open.blocking_since, HOLD_UP_MS) && !open.dependents.is_empty() =>
+                {
+                    failed.push((session, Error::Aborted("it kept others waiting for too long")));
+                }
+                _ if is_past(open.asked, HOLD_UP_MS) && !open.sources.is_empty() => {
+                    failed.push((session, SLOW_SOURCE));
+                }
+                Progress::Waiting if is_past(open.asked, WAIT_LIMIT_MS) => overdue.push(session),
                 _ => {}
             }
         }
-        self.fail_all(idle, &Error::Aborted("it was idle for too long"));
+        failed.into_iter().for_each(|(session, error)| self.fail(session, &error));
         overdue.sort_by_key(|&session| self.stamp(session));
         for session in overdue {
-            let blockers = self.blockers(session);
+            let (blockers, asked) = (self.blockers(session), self.open[&session].asked);
+            for &blocker in &blockers {
+                let since = &mut self.get(blocker).blocking_since;
+                *since = since.or(asked);
+            }
             let is_stale = |blocker: &&SessionId| age(self.open[blocker].last_seen) >= STALE_MS;
             let stale: Vec<_> = blockers.iter().filter(is_stale).copied().collect();
             self.fail_all(stale, &Error::Aborted("it was idle while another waited for it"));
             if !blockers.is_empty() {
-                self.fail(session, &Error::Aborted("it read from one that is taking too long"));
+                self.fail(session, &SLOW_SOURCE);
             }
         }
     }

@@ -37,8 +37,8 @@ const CASCADE: Error = Error::Aborted("it read a write that was not committed in
 enum Progress {
     #[default]
     Active,
-    /// It has asked to commit, at this time, and waits for those that it depends on to ask.
-    Waiting(u64),
+    /// It has asked to commit, and waits for those that it depends on to ask.
+    Waiting,
     /// Its commit waits only for an epoch.
     Queued,
     /// It is rolled back, and answers with this until its client ends it.
@@ -69,6 +69,10 @@ struct Open {
     bytes: usize,
     /// When its client last had a request in the engine.
     last_seen: u64,
+    /// When it asked to commit.
+    asked: Option<u64>,
+    /// When the first commit began to wait that had to give up on it.
+    blocking_since: Option<u64>,
 }
 
 impl Open {

@@ -51,7 +51,7 @@ impl Transactions {
         }
         for (key, _, write) in effects.writes() {
             open.bytes += footprint(key, Some(write));
-            match timeline.propose(key, stamp, write.clone()) {
+            match timeline.propose(key, stamp, write.detached()) {
                 Some(earlier) => open.bytes -= footprint(key, Some(&earlier)),
                 None => drop(open.writes.insert(key.clone())),
             }

@@ -41,6 +41,16 @@ impl Write {
         }
     }
 
+    /// A copy that does not keep alive the buffer that the value arrived in.
+    pub fn detached(&self) -> Self {
+        match *self {
+            Self::Value { ref value, expiry } => {
+                Self::Value { value: Bytes::copy_from_slice(value), expiry }
+            }
+            _ => self.clone(),
+        }
+    }
+
     /// The key's new entry. `place` finds room for a new value.
     pub fn entry<'a, E>(
         &'a self,

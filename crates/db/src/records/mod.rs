@@ -31,7 +31,7 @@ pub use effects::{Charges, Effects, Touch, Write};
 pub use elements::Elements;
 pub use entry::{Entry, Extent, Kind, Meta};
 pub use hand::{Hand, Setback};
-pub use key::{ALL, Bounds, KEY_UNIT, Key, Order, Span, key_cost, name_of};
+pub use key::{ALL, Bounds, KEY_UNIT, Key, Order, Span, is_top, key_cost, name_of};
 pub use space::{LINK_BYTES, Shape, Space};
 pub use stage::{Put, Stage};
 pub use timeline::{Chain, Stamp, Timeline, View, footprint};

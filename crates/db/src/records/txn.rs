@@ -145,6 +145,9 @@ impl Txn<'_> {
     /// Adds a key to `watch`, as of this transaction's commit.
     pub fn watch(&mut self, key: &[u8], watch: &Watch) -> Result<()> {
         self.name(key)?;
+        if watch.bytes() > MAX_TRANSACTION_BYTES {
+            return Err(Error::TransactionTooLarge);
+        }
         self.effects.watches.push((Key::top(key), watch.clone()));
         Ok(())
     }
@@ -165,6 +168,11 @@ impl Txn<'_> {
 
 /// The same by the number of a touch, for keys of either namespace.
 impl Txn<'_> {
+    /// Counts going over a collection once more, at about four times the work of a count.
+    pub(crate) fn revisit(&mut self, elements: usize) {
+        self.effects.revisits.update(|count| count + 4 * elements);
+    }
+
     pub(super) fn name(&mut self, key: &[u8]) -> Result<usize> {
         check_key(key)?;
         if self.effects.revisits.get() > MAX_REVISITS {
@@ -321,6 +329,8 @@ impl Txn<'_> {
             return Ok(record);
         }
         self.effects.reads = true;
+        self.effects.charges.long_writes +=
+            self.surcharge(record.meta().map_or(0, |meta| meta.len));
         let Write::Stored { entry, .. } = record else { return Ok(record) };
         let value = self.value(index)?.unwrap_or_default();
         Ok(Write::Value { value, expiry: entry.expiry })

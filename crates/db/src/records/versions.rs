@@ -12,6 +12,9 @@ use parking_lot::Mutex;
 
 use super::key::Key;
 
+/// About the memory that watching a key takes, besides two copies of it.
+const WATCH_OVERHEAD: usize = 256;
+
 /// A record's current version.
 #[derive(Default)]
 pub struct Version {
@@ -57,7 +60,9 @@ impl Table {
     fn bump(&self, key: &[u8], value: Option<&Bytes>) {
         if let Some(held) = self.get(key) {
             let mut version = held.lock();
-            (version.number, version.value) = (version.number + 1, value.cloned());
+            // A clone would keep alive the buffer that the value arrived in.
+            let value = value.map(|value| Bytes::copy_from_slice(value));
+            (version.number, version.value) = (version.number + 1, value);
             let waiting = version.waiting.drain(..).filter_map(|waker| waker.upgrade());
             waiting.filter_map(|waker| waker.lock().take()).for_each(Waker::wake);
         }
@@ -91,8 +96,9 @@ impl Versions {
 
     pub fn watch(&mut self, key: &Key, watch: &Watch) {
         let held = self.watched.hold(key);
-        let Watched { seen, waker, .. } = &mut *watch.0.lock();
+        let Watched { seen, waker, bytes, .. } = &mut *watch.0.lock();
         seen.entry(key.clone()).or_insert_with(|| {
+            *bytes += 2 * key.len() + WATCH_OVERHEAD;
             let mut version = held.lock();
             if version.waiting.len() == version.waiting.capacity() {
                 version.waiting.retain(|waker| waker.strong_count() > 0);
@@ -106,6 +112,7 @@ impl Versions {
 #[derive(Default)]
 struct Watched {
     seen: HashMap<Key, (Held, u64)>,
+    bytes: usize,
     spoiled: bool,
     waker: Arc<Mutex<Option<Waker>>>,
 }
@@ -119,6 +126,10 @@ impl Watch {
     pub fn is_broken(&self) -> bool {
         let watched = self.0.lock();
         watched.spoiled || watched.seen.values().any(|(held, seen)| held.lock().number != *seen)
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.0.lock().bytes
     }
 
     pub(super) fn keys(&self) -> Vec<Key> {

@@ -147,6 +147,48 @@ fn a_waiter_gives_way_to_a_transaction_that_is_at_work() {
 }
 
 #[test]
+fn a_transaction_that_is_at_work_gives_way_in_the_end() {
+    let mut sim = begun();
+    sim.within(1, set(1, 5)).unwrap();
+    for (waiter, ticks) in [(2, 4), (3, 2)] {
+        sim.within(waiter, get(1)).unwrap();
+        let commit = sim.ask(waiter, Role::Commit);
+        for _ in 0..ticks {
+            sim.within(1, get(2)).unwrap();
+            sim.pass(500);
+        }
+        assert!(is_aborted(commit.try_recv().unwrap().remove(0)));
+    }
+    assert!(is_aborted(sim.signal(1, Role::Commit)));
+}
+
+#[test]
+fn a_reader_does_not_wait_long_for_a_large_commit() {
+    let mut sim = begun();
+    sim.within(1, Script(vec![set(1, 5), set(3, 200_000)])).unwrap();
+    sim.within(2, get(1)).unwrap();
+    let (writer, reader) = (sim.ask(1, Role::Commit), sim.ask(2, Role::Commit));
+    sim.clock.steady += 3000;
+    sim.engine.tick(sim.clock);
+    assert!(is_aborted(reader.try_recv().unwrap().remove(0)));
+    sim.wait(&writer).remove(0).unwrap();
+}
+
+#[test]
+fn moving_a_long_value_costs_the_same_commit_or_rollback() {
+    let cost = |end| {
+        let mut sim = begun();
+        sim.one(set(3, 3000)).unwrap();
+        let before = sim.stats().accesses;
+        sim.within(1, Op::Rename(key(3), key(4))).unwrap();
+        sim.signal(1, end).unwrap();
+        sim.drain();
+        sim.stats().accesses - before
+    };
+    assert_eq!(cost(Role::Commit), cost(Role::Rollback));
+}
+
+#[test]
 fn a_transaction_that_does_not_fit_is_refused_whole() {
     let mut sim = begun();
     sim.within(1, Script(vec![set(1, 5), set(3, 300_000), set(4, 300_000)])).unwrap();

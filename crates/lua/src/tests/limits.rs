@@ -72,6 +72,15 @@ fn the_clock_stops_what_the_steps_do_not() {
 }
 
 #[test]
+fn making_the_arguments_counts_against_the_limits() {
+    let sandbox = &mut Sandbox::new(Limits { steps: 1000, ..LIMITS });
+    let script = sandbox.compile(b"return 1").unwrap();
+    let input = crate::Input { keys: &[], arguments: &[vec![0; 20_000].into()], seed: 0 };
+    let reply = sandbox.run(&script, input, &mut Obliging::default()).err().unwrap();
+    assert!(reply.ends_with(b"limit of 1000 steps"));
+}
+
+#[test]
 fn a_halt_cannot_be_caught() {
     for dodge in DODGES {
         let source = format!("local function f() redis.pcall('halt') end {dodge}");

@@ -2,19 +2,26 @@
 
 use std::fs::{File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tacit_db::{Error, Result};
+use tokio::time::Instant;
 
 const OWNER_ONLY: u32 = 0o600;
+/// What clients that have not logged in may add in each period, so that they cannot fill the disk.
+const STRANGERS_BYTES: usize = 256 << 10;
+const STRANGERS_PERIOD: Duration = Duration::from_secs(60);
 
 /// A local file that says who touched which key.
 pub struct AuditLog {
     path: PathBuf,
     state: Mutex<State>,
+    /// When the strangers' period began, and the bytes that they have asked for in it.
+    strangers: Mutex<(Instant, usize)>,
 }
 
 /// The number of an append. The default is before the first.
@@ -37,7 +44,7 @@ impl AuditLog {
         let (file, torn) = open_file(&path)?;
         let [written, synced, lost] = Default::default();
         let state = State { file, torn, written, synced, lost, failing: false };
-        Ok(AuditLog { path, state: Mutex::new(state) })
+        Ok(AuditLog { path, state: Mutex::new(state), strangers: Mutex::new((Instant::now(), 0)) })
     }
 
     /// Moves on to the file that now has the log's name, and makes it if there is none.
@@ -46,18 +53,28 @@ impl AuditLog {
     ///
     /// The file cannot be opened. Lines then still go to the old one.
     pub fn reopen(&self) -> io::Result<()> {
-        let mut state = self.state.lock();
-        let (file, torn) = open_file(&self.path)?;
-        let (result, written) = (state.file.sync_data(), state.written);
-        state.note_sync(written, result);
-        (state.file, state.torn) = (file, torn);
-        Ok(())
+        self.state.lock().reopen(&self.path)
+    }
+
+    /// Counts a line about a client that has not logged in, and says whether to write it.
+    pub(super) fn has_room_for_strangers(&self, bytes: usize) -> bool {
+        let (start, asked) = &mut *self.strangers.lock();
+        if start.elapsed() > STRANGERS_PERIOD {
+            (*start, *asked) = (Instant::now(), 0);
+        }
+        if *asked <= STRANGERS_BYTES && *asked + bytes > STRANGERS_BYTES {
+            tracing::warn!(
+                "for a minute, the audit log leaves out clients that have not logged in"
+            );
+        }
+        *asked += bytes;
+        *asked <= STRANGERS_BYTES
     }
 
     /// Adds whole lines, which survive the process but are not yet durable.
     pub(super) fn append(&self, lines: &[u8]) -> Result<Mark> {
         let mut state = self.state.lock();
-        if let Err(error) = state.write(lines) {
+        if let Err(error) = state.replace_if_deleted(&self.path).and_then(|()| state.write(lines)) {
             state.report(&error);
             return Err(unwritable());
         }
@@ -81,6 +98,21 @@ impl AuditLog {
 }
 
 impl State {
+    fn reopen(&mut self, path: &Path) -> io::Result<()> {
+        let (file, torn) = open_file(path)?;
+        self.note_sync(self.written, self.file.sync_data());
+        (self.file, self.torn) = (file, torn);
+        Ok(())
+    }
+
+    fn replace_if_deleted(&mut self, path: &Path) -> io::Result<()> {
+        if self.file.metadata()?.nlink() == 0 {
+            self.reopen(path)?;
+            tracing::warn!("the audit log was deleted, and a new one is begun");
+        }
+        Ok(())
+    }
+
     fn write(&mut self, mut lines: &[u8]) -> io::Result<()> {
         let mut file = &*self.file;
         if self.torn {
@@ -112,6 +144,10 @@ impl State {
 
 /// Also says whether the file ends inside a line.
 fn open_file(path: &Path) -> io::Result<(Arc<File>, bool)> {
+    // Where such a link leads cannot be checked before the file is made.
+    if path.is_symlink() && !path.exists() {
+        return Err(io::Error::other("it is a link to a file that does not exist"));
+    }
     let file = File::options().read(true).append(true).create(true).mode(OWNER_ONLY).open(path)?;
     let metadata = file.metadata()?;
     if !metadata.is_file() {

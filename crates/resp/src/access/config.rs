@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -73,11 +74,13 @@ impl Config {
     }
 }
 
+type UserTables = BTreeMap<Spanned<String>, UserTable>;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
     tls: Option<TlsTable>,
-    users: Option<BTreeMap<Spanned<String>, UserTable>>,
+    users: Option<UserTables>,
     audit: Option<AuditTable>,
 }
 
@@ -115,6 +118,9 @@ impl Source<'_> {
     }
 
     fn resolve(&self, path: &Spanned<PathBuf>) -> io::Result<PathBuf> {
+        if path.get_ref().as_os_str().is_empty() {
+            return Err(self.fault(path.span(), "the path is empty"));
+        }
         std::path::absolute(self.path.parent().unwrap_or(self.path).join(path.get_ref()))
     }
 
@@ -153,7 +159,7 @@ impl Source<'_> {
         Ok(Arc::new(config).into())
     }
 
-    fn users(&self, tables: BTreeMap<Spanned<String>, UserTable>) -> io::Result<Users> {
+    fn users(&self, tables: UserTables) -> io::Result<Users> {
         if tables.is_empty() {
             let path = self.path.display();
             return Err(io::Error::other(format!("{path}: [users] has no [users.NAME] under it")));
@@ -190,6 +196,14 @@ impl Source<'_> {
         if store.contains(&path) {
             return Err(refuse(&"it is inside the store, where the provider could read it"));
         }
+        // An audit log starts with a JSON object, and the server's other files never do.
+        let mut first = [b'{'];
+        if path.is_file() {
+            fs::File::open(&path).and_then(|file| file.read_at(&mut first, 0)).ok();
+        }
+        if !matches!(first, [b'{' | 0]) {
+            return Err(refuse(&"the file holds something else"));
+        }
         AuditLog::open(path.clone()).map_err(|error| refuse(&error))
     }
 }
@@ -213,6 +227,8 @@ fn read_text(path: &Path) -> Result<String, String> {
 fn without_value(message: &str) -> String {
     let quotes_value = ["invalid type", "invalid value"].iter().any(|s| message.starts_with(s));
     match message.rsplit_once(", expected ") {
+        Some((_, "a map")) if quotes_value => "expected a table such as [users.NAME]".to_owned(),
+        Some((_, "a sequence")) if quotes_value => r#"expected a list such as ["chart:*"]"#.into(),
         Some((_, expected)) if quotes_value => format!("expected {expected}"),
         _ => message.replace(char::is_control, " "),
     }

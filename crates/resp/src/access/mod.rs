@@ -78,11 +78,12 @@ impl Caller {
         })
     }
 
-    /// Checks a command that a script calls against the user's rights.
-    pub fn admit(&self, spec: &Spec, request: &[Bytes]) -> Outcome<()> {
+    /// Checks a command that a script calls against the user's rights, and adds to `audited` the
+    /// bytes that the audit log takes of it.
+    pub fn admit(&self, spec: &Spec, request: &[Bytes], audited: &mut usize) -> Outcome<()> {
         let verdict = self.check(spec, request);
         if let Some(trail) = &self.trail {
-            trail.script_call(self.name(), spec, request, verdict.is_err())?;
+            *audited += trail.script_call(self.name(), spec, request, verdict.is_err())?;
         }
         verdict
     }

@@ -15,6 +15,9 @@ use tokio::sync::Semaphore;
 pub const MAX_PASSWORD_BYTES: usize = 4096;
 /// The most memory that a hash may ask for.
 const MAX_MEMORY_KIB: u32 = 1 << 20;
+/// How hashes of other kinds start. Taken for a password, one would let in whoever has read it.
+const OTHER_HASHES: [&str; 9] =
+    ["$2a$", "$2b$", "$2y$", "$1$", "$5$", "$6$", "$y$", "$scrypt$", "$pbkdf2"];
 /// How many passwords are hashed at once, which bounds the cores and memory that guests can take.
 const HASHING_THREADS: usize = 2;
 
@@ -39,6 +42,9 @@ impl Password {
     pub fn parse(text: &str) -> Result<Password, &'static str> {
         if text.is_empty() || text.len() > MAX_PASSWORD_BYTES {
             return Err("a password has from 1 to 4,096 bytes");
+        }
+        if OTHER_HASHES.iter().any(|prefix| text.starts_with(prefix)) {
+            return Err("this hash is not Argon2; make one with `tacit hash-password`");
         }
         if !text.trim_start().starts_with("$argon2") {
             return Ok(Password { hash: None, known: fingerprint(text.as_bytes()).into() });

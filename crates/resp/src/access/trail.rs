@@ -5,11 +5,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
-use tacit_db::Result;
+use tacit_db::{MAX_KEY_BYTES, Result};
 
 use super::audit::{AuditLog, Mark};
 use crate::commands::{Handler, Spec};
@@ -30,11 +31,12 @@ struct Pipeline {
     last: Result<Mark>,
     /// The keys that its scripts declared.
     declared: HashSet<Bytes>,
-    calls: HashSet<Event>,
+    /// The SHA-256 of each of its scripts' calls.
+    calls: HashSet<Vec<u8>>,
 }
 
 /// What happened. It has no field that could hold a value, a member or a password.
-#[derive(Default, Serialize, PartialEq, Eq, Hash)]
+#[derive(Default, Serialize)]
 struct Event {
     command: &'static str,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -74,33 +76,40 @@ impl Trail {
         let scripts = events.iter().filter(|event| event.command.starts_with("eval"));
         pipeline.declared.extend(scripts.flat_map(|event| &event.keys).map(|key| key.0.clone()));
         if !events.is_empty() {
-            pipeline.last = self.append(user, &events);
+            pipeline.last = self.log.append(&self.lines(user, &events));
         }
         *self.pipeline.lock() = pipeline;
     }
 
     /// Records a script's call, unless the script's own line has named all that it touches.
+    /// Returns the bytes that this took.
     pub fn script_call(
         &self,
         user: Option<&str>,
         spec: &Spec,
         request: &[Bytes],
         refused: bool,
-    ) -> Result<()> {
+    ) -> Result<usize> {
         let mut pipeline = self.pipeline.lock();
         pipeline.last.clone()?;
         let event = Event { script: true, refused, ..Event::of(spec, request) };
         let is_declared = |key: &Name| pipeline.declared.contains(&key.0);
         let is_covered = !matches!(spec.handler, Handler::Data(_))
             || (spec.keys.exist() && event.keys.iter().all(is_declared));
-        if (is_covered && !refused) || pipeline.calls.contains(&event) {
-            return Ok(());
+        if is_covered && !refused {
+            return Ok(0);
         }
-        pipeline.last = self.append(user, std::slice::from_ref(&event));
+        let text = serde_json::to_vec(&event).expect("an event has only text for names");
+        let call = digest(&SHA256, &text).as_ref().to_vec();
+        if pipeline.calls.contains(&call) {
+            return Ok(0);
+        }
+        let line = self.lines(user, &[event]);
+        pipeline.last = self.log.append(&line);
         if pipeline.calls.len() < REMEMBERED_CALLS {
-            pipeline.calls.insert(event);
+            pipeline.calls.insert(call);
         }
-        pipeline.last.clone().map(drop)
+        pipeline.last.clone().map(|_| line.len())
     }
 
     pub fn confirm(&self) -> Result<()> {
@@ -121,11 +130,15 @@ impl Trail {
 
     /// Records what touches no data, and so need not wait for the log. That reports its failure.
     fn mention(&self, user: Option<&str>, event: Event) {
-        self.append(user, &[event]).ok();
+        let is_strangers = user.is_none() || event.refused && event.command == "auth";
+        let line = self.lines(user, &[event]);
+        if !is_strangers || self.log.has_room_for_strangers(line.len()) {
+            self.log.append(&line).ok();
+        }
     }
 
     #[expect(clippy::disallowed_methods, reason = "the log is for people, who want the real time")]
-    fn append(&self, user: Option<&str>, events: &[Event]) -> Result<Mark> {
+    fn lines(&self, user: Option<&str>, events: &[Event]) -> Vec<u8> {
         let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
         let mut lines = Vec::new();
         for event in events {
@@ -134,7 +147,7 @@ impl Trail {
             serde_json::to_writer(&mut lines, &line).expect("a line has only text for names");
             lines.push(b'\n');
         }
-        self.log.append(&lines)
+        lines
     }
 }
 
@@ -146,7 +159,7 @@ impl Pipeline {
 
 impl Event {
     fn of(spec: &Spec, request: &[Bytes]) -> Event {
-        let name = |word: &Bytes| Name(word.clone());
+        let name = |word: &Bytes| Name(word.slice(..word.len().min(MAX_KEY_BYTES)));
         let keys = spec.keys.of(request).map(name).collect();
         let mut event = Event { command: spec.name, keys, ..Event::default() };
         match (spec.name, request) {
@@ -164,13 +177,17 @@ impl Event {
 }
 
 /// A key, a bound or a pattern: a string if it is plain text, otherwise `{"hex": ...}`.
-#[derive(PartialEq, Eq, Hash)]
 struct Name(Bytes);
 
 impl Serialize for Name {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        // JSON leaves these as they are, but they end a line, steer a terminal or reorder text.
-        let misleads = |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        // JSON leaves these as they are, but they end a line, steer a terminal, reorder text or
+        // cannot be seen.
+        let misleads = |c| {
+            matches!(c, '\u{7f}'..='\u{9f}' | '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{feff}')
+                || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}')
+                || matches!(c, '\u{2060}'..='\u{206f}' | '\u{e0000}'..='\u{e007f}')
+        };
         if let Some(text) = str::from_utf8(&self.0).ok().filter(|text| !text.contains(misleads)) {
             return serializer.serialize_str(text);
         }

@@ -70,7 +70,7 @@ pub fn keys(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let glob = Glob::new(&args[1]);
     let mut found = Vec::new();
     cx.txn.scan(None, |key, _| {
-        if glob.matches(key) && cx.caller.may_list(key) {
+        if cx.caller.may_list(key) && glob.matches(key) {
             found.push(Reply::Bulk(Bytes::copy_from_slice(key)));
         }
         true

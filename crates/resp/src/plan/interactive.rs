@@ -3,7 +3,7 @@
 //! Which transaction a command belongs to follows from the requests alone, never from their
 //! results. So a pipeline cannot run half outside a transaction that failed.
 
-use tacit_db::{Error, Result, Role};
+use tacit_db::{Error, Result, Role, Watch};
 
 use super::{NOT_IN_TRANSACTION, Plan, Step, error};
 use crate::job::{Job, Task};
@@ -74,8 +74,28 @@ impl Plan {
     /// Only the engine knows if an open transaction is aborted, so it judges a second BEGIN.
     pub fn begin(&mut self, _: Request) -> Outcome<Step> {
         self.refuse_in_multi()?;
+        // A watch follows committed changes only, and the transaction may see others.
+        self.watch.iter().for_each(Watch::spoil);
         self.cross(Role::Begin, Phase::Open);
         Ok(Step::Job)
+    }
+
+    /// Opens an aborted transaction in place of one whose BEGIN was refused, so that the commands
+    /// behind it do not run outside.
+    pub(super) fn begin_aborted(&mut self) {
+        if !self.is_in_transaction() {
+            self.cross(Role::Begin, Phase::Open);
+            self.steps.push_back(Step::Unanswered);
+            self.doom("its BEGIN failed");
+        }
+    }
+
+    /// Aborts the open transaction, if there is one, with no reply.
+    pub(super) fn doom(&mut self, reason: &'static str) {
+        if self.interactive.is_open() {
+            self.push(Task::Doom(reason));
+            self.steps.push_back(Step::Unanswered);
+        }
     }
 
     pub fn commit(&mut self, _: Request) -> Outcome<Step> {

@@ -122,6 +122,7 @@ impl Plan {
                 self.steps.push_back(step);
             }
             Parsed::Oversized(text) => {
+                self.doom("one of its requests was too long");
                 let step = self.refuse(Failure::new(text));
                 self.steps.push_back(step);
             }
@@ -144,6 +145,10 @@ impl Plan {
         if let Err(failure) = self.check(spec, &request, client.caller()) {
             return match (spec.name, failure) {
                 ("exec", Failure::Command(cause)) => Ok(self.abort_exec(&cause)),
+                ("begin", failure) if !client.caller().is_guest() => {
+                    self.begin_aborted();
+                    Err(failure)
+                }
                 (_, failure) => Err(failure),
             };
         }
@@ -189,20 +194,20 @@ impl Plan {
         self.queue.is_some() || self.interactive.is_open()
     }
 
-    fn local(&mut self, handler: LocalHandler, request: Request) -> Outcome<Step> {
+    fn local(&mut self, handler: LocalHandler, mut request: Request) -> Outcome<Step> {
         let Some(queue) = &mut self.queue else { return Ok(Step::Local(handler, request)) };
-        if queue.make_room(&request)? {
+        if queue.make_room(&mut request)? {
             queue.steps.push(Step::Local(handler, request));
         }
         Ok(QUEUED)
     }
 
-    fn data(&mut self, call: Call) -> Outcome<Step> {
+    fn data(&mut self, mut call: Call) -> Outcome<Step> {
         let Some(queue) = &mut self.queue else {
             self.push(Task::Single(call));
             return Ok(Step::Job);
         };
-        if queue.make_room(&call.request)? {
+        if queue.make_room(&mut call.request)? {
             queue.steps.push(Step::Job);
             queue.calls.push(call);
         }

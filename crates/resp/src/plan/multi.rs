@@ -84,7 +84,7 @@ impl Queue {
     }
 
     /// Counts `request` against the queue's limit, and says whether it is worth keeping.
-    pub fn make_room(&mut self, request: &[Bytes]) -> Outcome<bool> {
+    pub fn make_room(&mut self, request: &mut [Bytes]) -> Outcome<bool> {
         if self.refused {
             return Ok(false);
         }
@@ -92,6 +92,8 @@ impl Queue {
         if self.bytes > MAX_REQUEST_BYTES {
             return Err(Failure::new("ERR transaction is longer than the limit of 256 MiB"));
         }
+        // An argument would keep alive the whole buffer that it was read into.
+        request.iter_mut().for_each(|argument| *argument = Bytes::copy_from_slice(argument));
         Ok(true)
     }
 }

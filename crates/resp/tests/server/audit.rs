@@ -89,6 +89,39 @@ fn a_key_cannot_forge_a_line_or_pass_for_another() {
 }
 
 #[test]
+fn characters_that_cannot_be_seen_are_shown_in_hexadecimal() {
+    let server = Fixture::configured(AUDIT);
+    server.connect().call(&["MGET", "\u{200b}", "\u{61c}"]);
+    assert_eq!(events(&server)[0]["keys"], json!([{"hex": "e2808b"}, {"hex": "d89c"}]));
+}
+
+#[test]
+fn neither_strangers_nor_a_script_can_make_it_grow_without_bound() {
+    let server = Fixture::configured(&format!("{AUDIT}{USERS}"));
+    for _ in 0..10 {
+        run(&mut server.connect(), &["GET a"; 1000].join("; "));
+    }
+    assert!((200_000..=256 << 10).contains(&text(&server).len()));
+    let client = &mut server.log_in("nurse");
+    let mut calls = |count, key_bytes| {
+        let call = format!("redis.pcall('get', i .. ('x'):rep({key_bytes}))");
+        run(client, &format!("EVAL \"for i = 1, {count} do {call} end\" 0"))
+    };
+    assert!(calls(100, 1_000_000).contains("limit of 4 KiB"));
+    assert!(text(&server).len() < 300_000);
+    assert!(calls(20_000, 4000).starts_with("-ERR the script was stopped"));
+    assert!(text(&server).len() < 70 << 20);
+}
+
+#[test]
+fn a_deleted_file_is_begun_anew() {
+    let server = Fixture::configured(AUDIT);
+    fs::remove_file(server.folder.path().join("audit.jsonl")).unwrap();
+    run(&mut server.connect(), "GET a");
+    assert_eq!(events(&server), json!([{"user": "default", "command": "get", "keys": ["a"]}]));
+}
+
+#[test]
 fn a_pipeline_of_several_epochs_is_recorded_once_and_in_order() {
     let server = Fixture::configured(AUDIT);
     // Long keys cost many accesses.

@@ -22,6 +22,22 @@ fn cost(client: &mut Client, script: &str, keys: &str) -> u64 {
 }
 
 #[test]
+fn the_scripts_of_one_exec_share_a_time_limit() {
+    let server = Fixture::start();
+    let client = &mut server.connect();
+    run(client, "MULTI; SET a 1");
+    for _ in 0..2000 {
+        assert_eq!(eval(client, "local s = 0 for i = 1, 1e6 do s = s + i end", ""), "+QUEUED");
+    }
+    let reply = run(client, "EXEC");
+    assert!(
+        reply.starts_with("-ERR the transaction had no effect, because its scripts"),
+        "{reply}"
+    );
+    assert_eq!(run(client, "GET a"), "$-1");
+}
+
+#[test]
 fn a_script_never_sees_that_a_value_was_not_fetched() {
     let server = Fixture::start();
     let client = &mut server.connect();

@@ -1,5 +1,6 @@
 //! BEGIN, COMMIT and ROLLBACK.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tacit_harness::Client;
@@ -182,4 +183,47 @@ fn a_waiter_gets_only_what_is_committed() {
         assert!(codes(client, commands).starts_with("+OK"));
     }
     assert_eq!(crate::read(waiter), "*2 $1 q $4 done");
+}
+
+#[test]
+fn nothing_commits_behind_a_begin_or_a_request_that_was_refused() {
+    let server = Fixture::start();
+    let client = &mut server.connect();
+    assert_eq!(codes(client, "BEGIN TRANSACTION; SET a 1; ROLLBACK"), "-ERR -ABORTED +OK");
+    assert_eq!(codes(client, "BEGIN; SET a 1"), "+OK +OK");
+    assert!(client.call(&["SET", "b", &"x".repeat(65 << 20)]).starts_with(b"-ERR"));
+    assert_eq!(codes(client, "COMMIT; GET a"), "-ABORTED $-1");
+
+    let members: Vec<_> = (0..3000).map(|number| number.to_string()).collect();
+    assert_eq!(run(client, &format!("SADD s {}", members.join(" "))), ":3000");
+    let union = format!("BEGIN; SET a 1; SUNION{}; COMMIT; GET a", " s".repeat(1000));
+    assert_eq!(codes(client, &union), "+OK +OK -ERR -ERR $-1");
+}
+
+#[test]
+fn a_watch_from_before_begin_counts_as_broken() {
+    let server = Fixture::start();
+    let commands = "WATCH a; BEGIN; MULTI; SET a 1; EXEC; COMMIT; GET a";
+    assert_eq!(codes(&mut server.connect(), commands), "+OK +OK +OK +QUEUED *-1 +OK $-1");
+}
+
+#[test]
+fn a_large_command_ends_although_another_client_keeps_changing_its_collection() {
+    let server = Fixture::start();
+    let client = &mut server.connect();
+    let items: Vec<_> = (0..3000).map(|number| number.to_string()).collect();
+    run(client, &format!("RPUSH q {}", items.join(" ")));
+    let is_over = AtomicBool::new(false);
+    let mut other = server.connect();
+    let replies = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_over.load(Ordering::Relaxed) {
+                run(&mut other, "LPOP q; RPUSH q new");
+            }
+        });
+        let replies = codes(client, "LREM q 1 1500; LPOP q 2000");
+        is_over.store(true, Ordering::Relaxed);
+        replies
+    });
+    assert_eq!(replies, ":1 *2000");
 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use foldhash::HashSet;
-use tacit_db::Error;
+use tacit_db::{Error, MAX_KEY_BYTES};
 use tacit_lua::{Answer, Host, Value};
 
 use super::convert::{to_reply, to_value};
@@ -11,6 +11,10 @@ use crate::reply::{Failure, Outcome, Reply};
 
 /// A value that is this much shorter than a block surely fits in one.
 const BLOCK_MARGIN: usize = 16;
+/// What one run may add to the audit log.
+const MAX_AUDITED_BYTES: usize = 32 << 20;
+const TOO_MUCH_TO_AUDIT: &str = "ERR the script was stopped and had no effect, because its calls \
+                                 fill more of the audit log than the limit of 32 MiB";
 
 pub(super) struct Calls<'a, 'cx, 'txn> {
     cx: &'a mut Context<'cx, 'txn>,
@@ -19,6 +23,7 @@ pub(super) struct Calls<'a, 'cx, 'txn> {
     declared: HashSet<&'a Bytes>,
     may_write: bool,
     count: u64,
+    audited_bytes: usize,
     wrote: bool,
     /// The engine's first error. The script never sees it, and it outranks the script's result.
     refusal: Option<Error>,
@@ -27,7 +32,16 @@ pub(super) struct Calls<'a, 'cx, 'txn> {
 impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
     pub fn new(cx: &'a mut Context<'cx, 'txn>, keys: &'a [Bytes], may_write: bool) -> Self {
         let declared = keys.iter().collect();
-        Calls { cx, keys, declared, may_write, count: 0, wrote: false, refusal: None }
+        Calls {
+            cx,
+            keys,
+            declared,
+            may_write,
+            count: 0,
+            audited_bytes: 0,
+            wrote: false,
+            refusal: None,
+        }
     }
 
     /// The reply to EVAL, given how the script ended.
@@ -87,7 +101,7 @@ impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
         }
     }
 
-    fn check(&self, request: &[Bytes]) -> Outcome<&'static Spec> {
+    fn check(&mut self, request: &[Bytes]) -> Outcome<&'static Spec> {
         let unknown = |_| Failure::new("ERR Unknown Redis command called from script");
         let spec = resolve(request).map_err(unknown)?;
         if !spec.accepts(request.len()) {
@@ -100,7 +114,13 @@ impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
         if spec.has_flag("write") && !self.may_write {
             return Err(Failure::new("ERR Write commands are not allowed from read-only scripts."));
         }
-        self.cx.caller.admit(spec, request)?;
+        if spec.keys.of(request).any(|key| key.len() > MAX_KEY_BYTES) {
+            return Err(Error::KeyTooLong.into());
+        }
+        if self.audited_bytes > MAX_AUDITED_BYTES {
+            return Err(Error::Abandoned(TOO_MUCH_TO_AUDIT.to_owned()).into());
+        }
+        self.cx.caller.admit(spec, request, &mut self.audited_bytes)?;
         Ok(spec)
     }
 }
