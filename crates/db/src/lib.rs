@@ -22,8 +22,8 @@
 //! # }
 //! ```
 //!
-//! `records`, `mvtso` and `engine` are state machines that do no I/O. `io` owns the threads, the clock and
-//! the store.
+//! `records`, `mvtso`, `engine` and `pace` are state machines that do no I/O. `io` owns the threads,
+//! the clock and the store.
 
 #[doc(hidden)]
 pub mod bench;
@@ -34,15 +34,18 @@ mod error;
 mod io;
 mod load;
 mod mvtso;
+mod pace;
 mod records;
 mod session;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod trace;
 mod transaction;
 mod vault;
 
 pub use bytes::Bytes;
+pub use tacit_audit::{Rung, Schedule};
 pub use tacit_log::Home;
 pub use tacit_store::{Location, Traffic};
 
@@ -55,6 +58,7 @@ pub use engine::{Pipeline, Role, Stats};
 pub use error::{Error, Result};
 pub use io::Snapshot;
 pub use load::{Load, Portable, Record};
+pub use pace::{Batches, Pace};
 pub use records::{Kind, Meta, Order, Txn, Watch, gather};
 pub use session::Session;
 pub use settings::Settings;

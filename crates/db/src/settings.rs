@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use tacit_audit::Shape;
 use tacit_oram::{Demand, Forest, Geometry};
 
 use crate::records::{LINK_BYTES, MAX_PIECES};
@@ -100,6 +101,24 @@ impl Layout {
             piece_room: (budget + budget / 16) / pieces + (16 << 10),
             piece_period: cycle.div_ceil(pieces),
         })
+    }
+
+    /// The same as an audit needs it.
+    pub fn shape(&self) -> Shape {
+        let Geometry { blocks, block_size, period, lag, evictors, ref trees } = self.geometry;
+        Shape {
+            blocks,
+            block_size,
+            period,
+            lag,
+            evictors,
+            trees: trees.len() as u32,
+            arity: trees[0].arity,
+            slots: trees[0].levels.iter().map(|level| level.real + level.dummy).collect(),
+            pieces: self.pieces,
+            piece_room: self.piece_room,
+            piece_period: self.piece_period,
+        }
     }
 
     /// The blocks whose positions and links a piece holds.

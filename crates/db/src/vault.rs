@@ -1,16 +1,18 @@
 //! Making, finding and opening a store.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rand::RngExt;
+use tacit_audit::{Event, Schedule};
 use tacit_log::header::{self, Header};
 use tacit_log::{Appender, Home, Keys, MasterKey, Salt, StoreId, decode, encode};
 use tacit_store::{Location, Meter, Observed, Observer, Retrying, Store};
 
-use crate::io::{self, Driver, Identity, Snapshot};
+use crate::io::{self, Crew, Identity, OnDemand, Snapshot};
 use crate::settings::Layout;
-use crate::{Db, Error, Result, Settings};
+use crate::trace::Recorder;
+use crate::{Db, Error, Pace, Result, Settings, pace};
 
 /// How long a transaction waits for a store that makes no progress. Redis clients resend after 5 s.
 const PATIENCE_MS: u64 = 3_500;
@@ -46,6 +48,8 @@ pub struct Info {
     pub buckets: u64,
     /// The bytes that they take in the store, once all are written.
     pub bucket_bytes: u64,
+    /// The schedule of an open database, unless it runs on demand.
+    pub schedule: Option<Schedule>,
 }
 
 impl Info {
@@ -65,6 +69,7 @@ impl Info {
             accesses_per_eviction: geometry.period,
             buckets: geometry.trees.iter().map(|tree| tree.nodes() as u64).sum(),
             bucket_bytes: geometry.stored_bytes(),
+            schedule: None,
         }
     }
 }
@@ -78,7 +83,11 @@ pub struct Vault {
     /// The one spelling of the location that the trusted folder remembers.
     place: String,
     home: Home,
+    /// The store itself, and the same behind retries.
+    bare: Arc<dyn Store>,
     store: Arc<dyn Store>,
+    pace: Pace,
+    recorder: Recorder,
 }
 
 impl Vault {
@@ -91,19 +100,41 @@ impl Vault {
                 home.path().display()
             )));
         }
-        let store = Arc::new(Retrying(location.connect()?));
-        Ok(Self { place: location.canonical(), location, home, store })
+        let bare = location.connect()?;
+        let store = Arc::new(Retrying(Arc::clone(&bare)));
+        let (pace, recorder) = Default::default();
+        Ok(Self { place: location.canonical(), location, home, bare, store, pace, recorder })
+    }
+
+    /// The same store, to be opened at another pace than on demand.
+    pub fn with_pace(self, pace: Pace) -> Self {
+        Self { pace, ..self }
+    }
+
+    /// The same store, with every request of a writer added to the trace in this file.
+    pub fn with_trace(self, path: &Path) -> Result<Self> {
+        let refuse =
+            |error| Error::Settings(format!("cannot keep a trace in {}: {error}", path.display()));
+        if self.location.contains(path) {
+            return Err(refuse(std::io::Error::other("it is inside the store")));
+        }
+        Ok(Self { recorder: io::record_to(path).map_err(refuse)?, ..self })
     }
 
     /// The same store, with an observer before it.
     pub(crate) fn observed(&self, observer: Arc<dyn Observer>) -> Self {
-        let store = Arc::new(Observed::new(Arc::clone(&self.store), observer));
-        Self { store, ..self.clone() }
+        let bare: Arc<dyn Store> = Arc::new(Observed::new(Arc::clone(&self.bare), observer));
+        Self { store: Arc::new(Retrying(Arc::clone(&bare))), bare, ..self.clone() }
+    }
+
+    fn schedule(&self, layout: &Layout) -> Result<Option<Schedule>> {
+        self.pace.schedule(&layout.shape(), !matches!(self.location, Location::Directory(_)))
     }
 
     /// Makes a new store and its key. Fails if there is a store already.
     pub fn init(&self, settings: &Settings) -> Result<Info> {
         let (layout, name) = (Layout::new(settings)?, self.location.to_string());
+        self.schedule(&layout)?;
         if header::read(&*self.store)?.is_some() {
             return Err(tacit_log::Error::AlreadyStore(name).into());
         }
@@ -141,21 +172,34 @@ impl Vault {
     }
 
     fn open_with(&self, patience_ms: u64) -> Result<Db> {
-        let (keys, layout) = self.unlock()?;
-        let lock = self.home.lock(keys.id())?;
+        self.recorder.record(|| Event::Open(tacit_audit::VERSION));
+        let traced = self.observed(Arc::new(self.recorder.clone()));
+        let (keys, layout) = traced.unlock()?;
+        let (schedule, lock) = (self.schedule(&layout)?, self.home.lock(keys.id())?);
         let (identity, info) = self.identify(keys, layout)?;
         let mut rng = io::system_rng()?;
-        header::probe(&*self.store, Salt::fresh(&mut rng))?;
+        header::probe(&*traced.store, Salt::fresh(&mut rng))?;
 
         let meter = Arc::new(Meter::default());
         let log = Appender {
-            store: Arc::new(Observed::new(Arc::clone(&self.store), meter.clone())),
+            store: Arc::new(Observed::new(traced.store, meter.clone())),
             pinner: Arc::new(self.home.pin(identity.keys.id())),
         };
-        let engine = io::take_over(&log, &identity, rng, patience_ms, io::clock)?;
+        let mut engine = io::take_over(&log, &identity, rng, patience_ms, io::clock)?;
         // One worker for each eviction, one for the checkpoint and one for collection.
         let workers = identity.layout.geometry.evictors as usize + 2;
-        Ok(Db::new(Driver::start(engine, log, meter, workers, lock)?, info))
+        let crew = Crew::new(log.clone(), Arc::clone(&meter), engine.stats(meter.traffic()));
+        let Some(schedule) = schedule else {
+            return Ok(Db::new(OnDemand::start(engine, crew, workers, lock)?, info));
+        };
+        io::finish_chores(&mut engine, &log, io::clock)?;
+        io::clocked::start(
+            pace::start(engine, schedule.clone(), io::micros),
+            &crew,
+            workers,
+            lock,
+        )?;
+        Ok(Db::new(crew, Info { schedule: Some(schedule), ..info }))
     }
 
     /// Reads the store's last committed epoch. A server may be running meanwhile.
@@ -187,6 +231,6 @@ impl Vault {
     fn identify(&self, keys: Keys, layout: Layout) -> Result<(Identity, Info)> {
         let pin = self.home.pin(keys.id()).load()?;
         let info = Info::new(&self.home, keys.id(), &layout, pin.is_some());
-        Ok((Identity { keys: Arc::new(keys), layout, pin }, info))
+        Ok((Identity { keys: Arc::new(keys), layout, pin, recorder: self.recorder.clone() }, info))
     }
 }

@@ -69,7 +69,8 @@ impl Chain {
         &self.keys
     }
 
-    pub(crate) fn fences(&self) -> &[Mark] {
+    /// Every fence so far.
+    pub fn fences(&self) -> &[Mark] {
         &self.fences
     }
 

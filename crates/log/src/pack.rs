@@ -105,6 +105,11 @@ impl Packer {
         std::mem::take(&mut self.run)
     }
 
+    /// The sizes of the records that wait for a pack, unless the store needs none.
+    pub fn waiting(&self) -> Option<Vec<u64>> {
+        self.enabled.then(|| self.run.iter().map(|record| record.len() as u64).collect())
+    }
+
     /// The packs that are ready.
     pub fn take(&mut self) -> Vec<Pack> {
         std::mem::take(&mut self.ready)

@@ -10,7 +10,7 @@ use tacit_store::Ranges;
 use crate::bucket::{BucketFile, dummy_entry, entry_header};
 use crate::geometry::ENTRY_HEADER;
 use crate::position::{Label, Place, Position};
-use crate::{Batch, BlockId, Error, Forest, Map, Result};
+use crate::{Batch, BlockId, Error, Fault, Forest, Map, Result};
 
 #[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Access {
@@ -25,11 +25,18 @@ pub struct Intent {
     pub(crate) accesses: Vec<Access>,
     /// One slot for each level of each access, root first.
     pub(crate) slots: Vec<u16>,
+    /// The accesses that read nothing, and are only a slot in the commit.
+    pub(crate) writes: u32,
 }
 
 impl Intent {
     /// The number of accesses.
     pub fn accesses(&self) -> usize {
+        self.reads() + self.writes as usize
+    }
+
+    /// The number of them that read a path.
+    pub fn reads(&self) -> usize {
         self.accesses.len()
     }
 }
@@ -45,6 +52,8 @@ pub struct Reads {
     /// For each read, in order: the slot, and its index in the intent's slots.
     slots: Vec<(u16, u32)>,
     intent_slots: usize,
+    /// Empty but for [`Fault::DummyUnverified`].
+    unverified: Vec<u32>,
 }
 
 /// The slots that a batch read, every one of them verified.
@@ -69,7 +78,9 @@ impl Reads {
         let (mut slots, mut at, mut forged) = (self.slots.iter(), 0, None);
         for (file, ranges) in self.files.iter().zip(&self.ranges) {
             for &(slot, index) in slots.by_ref().take(ranges.offsets.len()) {
-                if file.key.open(slot.into(), b"", &mut bytes[at..at + ranges.len]).is_none() {
+                if file.key.open(slot.into(), b"", &mut bytes[at..at + ranges.len]).is_none()
+                    && !(Fault::DummyUnverified.is_planted() && self.unverified.contains(&index))
+                {
                     forged.get_or_insert(file);
                 }
                 offsets[index as usize] = at;
@@ -84,15 +95,23 @@ impl Reads {
 }
 
 impl Forest {
-    /// Plans one access for each of `blocks`. `None` or a repeat reads a fresh random path.
+    /// Plans one access for each of `blocks`. `None` or a repeat reads a fresh random path. The
+    /// commit has `writes` more slots, for blind writes.
     ///
     /// # Panics
     /// If there are more than [`Forest::room`] allows, or the last batch is not committed.
-    pub fn plan(&mut self, blocks: &[Option<BlockId>], rng: &mut impl CryptoRng) -> Result<Intent> {
-        assert!(blocks.len() <= self.room() && self.uncommitted == 0, "a batch must wait its turn");
+    pub fn plan(
+        &mut self,
+        blocks: &[Option<BlockId>],
+        writes: u32,
+        rng: &mut impl CryptoRng,
+    ) -> Result<Intent> {
+        let accesses = blocks.len() + writes as usize;
+        assert!(accesses <= self.room() && self.uncommitted == 0, "a batch must wait its turn");
         let mut seen: Map<BlockId, ()> = Map::default();
         seen.reserve(blocks.len());
-        let mut intent = Intent::default();
+        let mut intent = Intent { writes, ..Intent::default() };
+        let asked = blocks;
         let blocks: Vec<_> = blocks
             .iter()
             .map(|block| block.filter(|&block| seen.insert(block, ()).is_none()))
@@ -100,8 +119,14 @@ impl Forest {
         // In a loop of their own, these reads of memory overlap.
         let known: Vec<_> =
             blocks.iter().map(|block| block.map(|block| self.positions.get(block))).collect();
-        for (block, known) in blocks.iter().zip(known) {
+        for ((block, mut known), asked) in blocks.iter().zip(known).zip(asked) {
             let random = Position { label: Label::fresh(rng), place: Place::Nowhere };
+            if Fault::DuplicatesNotReplaced.is_planted() && block.is_none() {
+                known = asked
+                    .map(|block| Position { place: Place::Stash, ..self.positions.get(block) });
+            } else if Fault::RandomPathForStashHit.is_planted() {
+                known = known.filter(|known| known.place != Place::Stash);
+            }
             // A stashed block has its own path read too: which blocks are still in the stash
             // depends on their labels, so skipping those paths would skew the rest.
             let position = known.filter(|known| known.place != Place::Nowhere).unwrap_or(random);
@@ -127,8 +152,8 @@ impl Forest {
                 leaf,
             });
         }
-        self.accesses += blocks.len() as u64;
-        self.uncommitted = blocks.len() as u64;
+        self.accesses += accesses as u64;
+        self.uncommitted = accesses as u64;
         Ok(intent)
     }
 
@@ -151,6 +176,7 @@ impl Forest {
             .collect();
         wanted.sort_unstable();
         let (mut ranges, mut files, mut slots) = (Vec::new(), Vec::new(), Vec::new());
+        let mut unverified = Vec::new();
         for run in wanted.chunk_by(|a, b| a.0 == b.0) {
             let (tree, node) = ((run[0].0 >> 32) as usize, run[0].0 as u32 as usize);
             let Some(bucket) = &self.trees[tree].buckets[node] else { continue };
@@ -159,8 +185,12 @@ impl Forest {
             ranges.push(Ranges { name: Arc::clone(&file.name), len: file.slot_bytes, offsets });
             files.push(Arc::clone(file));
             slots.extend(run.iter().map(|&(_, slot, index)| (slot, index)));
+            if Fault::DummyUnverified.is_planted() {
+                let dummies = run.iter().filter(|(_, slot, _)| bucket.dummies.contains(slot));
+                unverified.extend(dummies.map(|&(.., index)| index));
+            }
         }
-        Reads { ranges, files, slots, intent_slots: intent.slots.len() }
+        Reads { ranges, files, slots, intent_slots: intent.slots.len(), unverified }
     }
 
     /// Takes the intent's blocks in hand, from the slots that were read or from the stash.
@@ -178,7 +208,9 @@ impl Forest {
             let Position { label, place } = self.positions.get(block);
             let entry = match place {
                 Place::Nowhere => continue,
-                Place::Stash => self.trees[tree as usize].stash.get(&block).map(|entry| &**entry),
+                Place::Stash => {
+                    self.trees[self.geometry.tree_of(label)].stash.get(&block).map(|entry| &**entry)
+                }
                 Place::Bucket { level, .. } => {
                     let at = offsets[usize::from(level)];
                     opened.bytes.get(at..at + entry_bytes)
@@ -198,12 +230,15 @@ impl Forest {
         let mut entries = Vec::with_capacity(len);
         for (block, data) in batch.iter_mut() {
             entries.extend_from_slice(&block.0.to_le_bytes());
-            entries.extend_from_slice(&Label::fresh(rng).0.to_le_bytes());
+            let kept = Fault::NoRelabelling.is_planted().then(|| self.positions.get(block));
+            let kept = kept.filter(|old| old.place != Place::Nowhere);
+            let label = kept.map_or_else(|| Label::fresh(rng), |old| old.label);
+            entries.extend_from_slice(&label.0.to_le_bytes());
             entries.extend_from_slice(data);
             self.stash(&entries[entries.len() - entry_bytes..]);
         }
         let dummy = dummy_entry(entry_bytes);
-        while entries.len() < len {
+        while entries.len() < len && !Fault::UnpaddedCommit.is_planted() {
             entries.extend_from_slice(&dummy);
         }
         self.uncommitted = 0;

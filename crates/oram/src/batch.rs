@@ -3,7 +3,7 @@
 use crate::{BlockId, Map};
 
 /// The blocks that an epoch read or writes blind. Its commit writes them all back.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Batch {
     pub(crate) slots: usize,
     block_size: usize,
@@ -18,6 +18,20 @@ impl Batch {
         batch.indices.reserve(slots);
         batch.data.reserve(slots * block_size);
         batch
+    }
+
+    /// The slots of its commit.
+    pub fn slots(&self) -> usize {
+        self.slots
+    }
+
+    /// Gives it another number of slots. With more, it can be written blind by a batch of padding.
+    ///
+    /// # Panics
+    /// If its blocks do not fit.
+    pub fn resize(&mut self, slots: usize) {
+        assert!(self.blocks.len() <= slots, "a commit has one slot for each block");
+        self.slots = slots;
     }
 
     /// The blocks in hand, in the order that they came.

@@ -9,7 +9,7 @@ use tacit_log::{Durable, Garbage, Keys, Mark, ObjectId, Salt};
 
 use crate::bucket::{Bucket, BucketFile, SlotSet, dummy_entry, entry_header, permutation};
 use crate::position::{Label, Place, Position};
-use crate::{BlockId, Error, Forest, Geometry, Result};
+use crate::{BlockId, Error, Fault, Forest, Geometry, Result};
 
 /// All that is needed to rewrite one path. Running it again gives the same bytes.
 pub struct Eviction {
@@ -97,7 +97,10 @@ impl Eviction {
         if entries.len() > shape.real.into() {
             return Err(Error::BoundHit("real"));
         }
-        let order = permutation(&self.keys, id.salt, shape);
+        let mut order = permutation(&self.keys, id.salt, shape);
+        if Fault::DummiesInOrder.is_planted() {
+            order[..shape.dummy.into()].sort_unstable();
+        }
         let (dummies, reals) = order.split_at(shape.dummy.into());
         let dummy = dummy_entry(self.geometry.entry_bytes());
         let mut contents = vec![&dummy[..]; shape.slots()];
@@ -133,7 +136,7 @@ impl Forest {
         fence: u64,
         rng: &mut impl CryptoRng,
     ) -> Option<Eviction> {
-        let due = (self.accesses - self.uncommitted) / u64::from(self.geometry.period);
+        let due = self.committed() / u64::from(self.geometry.period);
         // A tree runs one eviction at a time.
         if self.started >= due || self.started - self.evicted >= self.trees.len() as u64 {
             return None;

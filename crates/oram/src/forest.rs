@@ -61,6 +61,11 @@ impl Forest {
         self.accesses
     }
 
+    /// Those of them that are committed.
+    pub fn committed(&self) -> u64 {
+        self.accesses - self.uncommitted
+    }
+
     /// The evictions that have taken effect.
     pub fn evictions(&self) -> u64 {
         self.evicted

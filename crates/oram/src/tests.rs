@@ -53,7 +53,7 @@ impl Bench {
     }
 
     fn plan(&mut self, blocks: &[Option<BlockId>]) -> (Intent, Reads, Vec<u8>) {
-        let intent = self.forest.plan(blocks, &mut self.rng).unwrap();
+        let intent = self.forest.plan(blocks, 0, &mut self.rng).unwrap();
         let reads = self.forest.reads(&intent, &self.durable);
         let bytes = self.store.read_ranges(reads.ranges()).unwrap();
         (intent, reads, bytes)

@@ -93,7 +93,7 @@ impl Store for Observed {
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>> {
-        self.observe(Request::List(folder), |store| store.list(folder), |_| 0)
+        self.observe(Request::List(folder), |store| store.list(folder), |names| total(names))
     }
 
     fn append(&self, number: u64, record: Bytes) -> Result<()> {

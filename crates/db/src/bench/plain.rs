@@ -144,7 +144,7 @@ impl Plain {
                     Message::Cancel(session) => self.cancel(session),
                     Message::IdleLimit(limit) => self.runner.idle_limit_ms = limit,
                     Message::Stop => return Ok(()),
-                    Message::Done(_) | Message::Failed(_) | Message::Wake => {}
+                    _ => {}
                 }
                 self.run_waiting();
             }
@@ -159,7 +159,7 @@ impl Plain {
                 self.run_waiting();
             }
             self.journal.flush().map_err(halted)?;
-            *stats.lock() = Stats::of_runner(&self.runner);
+            *stats.lock() = Stats::default().with_runner(&self.runner);
             while let Some((_, end)) = self.syncs.pop_front_if(|sync| sync.0 <= now) {
                 self.confirm(end);
             }

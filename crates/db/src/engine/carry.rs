@@ -12,6 +12,7 @@ use tacit_oram::BlockId;
 use super::compaction::Compaction;
 use super::plan::{Need, Paid, Plan, Share};
 use super::precedence::Precedence;
+use super::room::Price;
 use crate::records::{
     Effects, Extent, Hand, Held, Key, Put, Records, Setback, Shape, Space, Stage, Write, key_cost,
 };
@@ -168,7 +169,8 @@ impl Carry {
     /// Plans up to `quota` accesses, which must be enough for the longest key.
     pub fn plan(&mut self, plan: &mut Plan, records: &mut Records, quota: usize) -> Share {
         let mut share = Share::default();
-        self.plan_fetches(plan, &mut share, records, quota);
+        self.owed *= usize::from(!plan.room.is_clocked);
+        self.plan_fetches(plan, &mut share, records, quota.min(plan.left().reads));
         self.compaction.plan(plan, &mut share, records, quota);
         self.plan_puts(plan, &mut share, &mut records.space, quota);
         plan.pad(&mut share, quota.min(self.owed).max(1));
@@ -220,14 +222,19 @@ impl Carry {
             // A chain's last block pays toward its key, as in a transaction that runs whole.
             let cost = left.max(1) + key_cost(&put.key) - 1;
             let (start, room) = (share.accesses, quota - share.accesses);
-            let finishes = cost <= room;
+            let Price { reads, slots, .. } = plan.left();
+            let is_small = matches!(shape, Shape::Shared(_));
+            let finishes = cost <= room
+                && left + usize::from(is_small) <= slots
+                && (!is_small || reads > 0 || Plan::can_write_blind(space));
             let mut step = Step { blocks: left, hint: None, finishes };
             if !finishes {
-                step.blocks = room.min(left.saturating_sub(1));
+                step.blocks = room.min(slots).min(left.saturating_sub(1));
             } else if let Shape::Shared(bytes) = shape {
                 plan.make_room(share, space, bytes, None);
                 step.hint = share.hints.pop().flatten();
             }
+            plan.blind += step.blocks;
             plan.pad(share, start + if finishes { cost } else { step.blocks });
             self.steps.push(step);
             if !finishes {

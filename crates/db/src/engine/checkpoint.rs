@@ -1,15 +1,16 @@
 //! Checkpoints: the position map, links and directory, saved one padded piece at a time.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
-use rand::CryptoRng;
-use tacit_log::{Durable, Garbage, Keys, Kind, Mark, ObjectId, PIECES, Salt, TAG_BYTES};
+use parking_lot::Mutex;
+use tacit_log::{Durable, Garbage, Keys, Kind, Mark, ObjectId, PIECES, TAG_BYTES};
 use tacit_oram::Forest;
 
 use super::job::Job;
-use crate::records::{Frozen, LINK_BYTES, Records};
+use crate::records::{Delta, Frozen, LINK_BYTES, Mirror, Records};
 use crate::settings::Layout;
 
 /// One saved version of a piece.
@@ -45,6 +46,10 @@ impl Pieces {
         Some(Garbage { name: old.id.name(PIECES, piece.into()), life: 0..0 })
     }
 
+    pub fn written(&self) -> u64 {
+        self.written
+    }
+
     /// The last record that each piece holds.
     pub fn snapshots(&self) -> impl Iterator<Item = Mark> {
         self.notes.iter().map(|note| note.map(|note| note.snapshot).unwrap_or_default())
@@ -58,13 +63,21 @@ impl Pieces {
     }
 }
 
+/// Where a piece's links and keys come from.
+pub enum Contents {
+    Taken(Vec<u8>, Frozen),
+    /// A mirror, once it has been given these deltas. That is left to the thread that seals.
+    Mirrored(Arc<Mutex<Mirror>>, Mutex<Vec<Delta>>),
+}
+
 /// A piece's contents at one moment.
 pub struct PieceSnapshot {
     keys: Arc<Keys>,
     piece: u8,
     note: PieceNote,
-    tables: Vec<u8>,
-    directory: Frozen,
+    blocks: Range<usize>,
+    positions: Vec<u8>,
+    contents: Contents,
     room: usize,
 }
 
@@ -78,12 +91,24 @@ pub struct SealedPiece {
 
 impl PieceSnapshot {
     pub fn seal(&self) -> SealedPiece {
+        match &self.contents {
+            Contents::Taken(links, directory) => self.seal_with(links, directory),
+            Contents::Mirrored(mirror, deltas) => {
+                let mut mirror = mirror.lock();
+                deltas.lock().drain(..).for_each(|delta| mirror.apply(delta));
+                self.seal_with(mirror.save_links(self.blocks.clone()), &mirror.freeze())
+            }
+        }
+    }
+
+    fn seal_with(&self, links: &[u8], directory: &Frozen) -> SealedPiece {
         let name = self.note.id.name(PIECES, self.piece.into());
         let object = self.keys.seal(Kind::Piece, self.note.id.salt, name.as_bytes(), |out| {
-            let end = out.len() + self.tables.len() + self.room;
+            let end = out.len() + self.positions.len() + links.len() + self.room;
             out.reserve_exact(end + TAG_BYTES - out.len());
-            out.extend_from_slice(&self.tables);
-            self.directory.write(self.piece, out);
+            out.extend_from_slice(&self.positions);
+            out.extend_from_slice(links);
+            directory.write(self.piece, out);
             assert!(out.len() <= end, "the directory keeps each piece within its room");
             out.resize(end, 0);
         });
@@ -120,20 +145,20 @@ enum Progress {
 
 /// Writes pieces on a schedule that follows from the count of accesses.
 pub struct Checkpointer {
-    layout: Layout,
+    pub layout: Layout,
     keys: Arc<Keys>,
     pub pieces: Pieces,
     progress: Progress,
-    /// The count of accesses at which the sealed piece is sent.
-    send_at: u64,
+    /// The count of accesses at which the running piece was started.
+    pub started_at: u64,
 }
 
 impl Checkpointer {
     pub fn new(layout: Layout, keys: Arc<Keys>, pieces: Pieces) -> Self {
-        Self { layout, keys, pieces, progress: Progress::NotStarted, send_at: 0 }
+        Self { layout, keys, pieces, progress: Progress::NotStarted, started_at: 0 }
     }
 
-    fn due_at(&self) -> u64 {
+    pub fn due_at(&self) -> u64 {
         (self.pieces.written + 1) * self.layout.piece_period
     }
 
@@ -143,42 +168,37 @@ impl Checkpointer {
             > self.due_at() + self.layout.piece_period + u64::from(forest.geometry().lag)
     }
 
-    /// The next job, if one is due. The state must hold nothing newer than `durable`.
-    pub fn poll(
+    /// Starts the next piece, if it is due by `accesses`. Neither the forest nor what `contents`
+    /// gives for the piece's blocks may hold anything newer than `durable`.
+    pub fn start(
         &mut self,
+        accesses: u64,
         forest: &Forest,
-        records: &Records,
+        id: impl FnOnce() -> ObjectId,
         durable: &Durable,
-        fence: u64,
-        rng: &mut impl CryptoRng,
+        contents: impl FnOnce(Range<usize>) -> Contents,
     ) -> Option<Job> {
-        let job = match &self.progress {
-            Progress::NotStarted if forest.accesses() >= self.due_at() => {
-                // Sealing takes longer the more keys there are, so the piece waits for its time.
-                self.send_at = forest.accesses() + self.layout.piece_period / 4;
-                let (piece, snapshot) = (self.pieces.next(), durable.mark());
-                let blocks = self.layout.blocks_of(piece);
-                let id = ObjectId { fence, snapshot: snapshot.number, salt: Salt::fresh(rng) };
-                Job::SealPiece(PieceSnapshot {
-                    keys: Arc::clone(&self.keys),
-                    piece,
-                    note: PieceNote { id, snapshot },
-                    tables: [
-                        forest.save_positions(blocks.clone()),
-                        records.space.save_links(blocks),
-                    ]
-                    .concat(),
-                    directory: records.directory.freeze(),
-                    room: self.layout.piece_room as usize,
-                })
-            }
-            Progress::Sealed(piece)
-                if forest.accesses() >= self.send_at || self.is_behind(forest) =>
-            {
-                Job::WritePiece(piece.clone())
-            }
-            _ => return None,
-        };
+        if !matches!(self.progress, Progress::NotStarted) || accesses < self.due_at() {
+            return None;
+        }
+        (self.progress, self.started_at) = (Progress::Running, accesses);
+        let piece = self.pieces.next();
+        let blocks = self.layout.blocks_of(piece);
+        Some(Job::SealPiece(PieceSnapshot {
+            keys: Arc::clone(&self.keys),
+            piece,
+            note: PieceNote { id: id(), snapshot: durable.mark() },
+            positions: forest.save_positions(blocks.clone()).to_vec(),
+            contents: contents(blocks.clone()),
+            blocks,
+            room: self.layout.piece_room as usize,
+        }))
+    }
+
+    /// The job that writes the piece, if it is sealed.
+    pub fn send(&mut self) -> Option<Job> {
+        let Progress::Sealed(piece) = &self.progress else { return None };
+        let job = Job::WritePiece(piece.clone());
         self.progress = Progress::Running;
         Some(job)
     }

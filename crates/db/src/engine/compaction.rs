@@ -76,7 +76,8 @@ impl Compaction {
                 continue;
             };
             let end = share.accesses + key_cost(&key).max(2);
-            match space.best_fit(bytes).filter(|_| end <= quota) {
+            let fits = end <= quota && plan.left().reads >= 2;
+            match space.best_fit(bytes).filter(|_| fits) {
                 Some(target) => {
                     space.set_aside(target);
                     plan.access(share, Some(extent.block));
@@ -85,7 +86,7 @@ impl Compaction {
                     self.planned.push((key, target));
                 }
                 // No hole in the store takes this record, so it stays.
-                None if self.planned.is_empty() && end <= quota => {}
+                None if self.planned.is_empty() && fits => {}
                 None => return self.keys.push(key),
             }
         }

@@ -1,7 +1,7 @@
 //! The work that the engine hands out, and what comes back.
 
 use tacit_log::{Collection, Durable, Garbage, SealedRecord};
-use tacit_oram::{Evicted, Eviction, Opened, Reads};
+use tacit_oram::{Evicted, Eviction, NewBucket, Opened, Reads};
 
 use super::checkpoint::{PieceNote, PieceSnapshot, SealedPiece};
 
@@ -10,6 +10,9 @@ pub enum Job {
     Append(SealedRecord),
     Read(Reads),
     Evict(Eviction),
+    /// The same in two halves, so that the writes can leave on a clock.
+    Rewrite(Eviction),
+    WriteBuckets(u64, Vec<NewBucket>),
     SealPiece(PieceSnapshot),
     WritePiece(SealedPiece),
     Collect(Collection),
@@ -19,6 +22,9 @@ pub enum Outcome {
     Appended(Durable),
     Read(Opened),
     Evicted(Evicted),
+    Rewritten(Evicted, Vec<NewBucket>),
+    /// Those of the eviction with this number.
+    BucketsWritten(u64),
     PieceSealed(SealedPiece),
     PieceWritten(PieceNote),
     /// With the garbage that a reader still holds.

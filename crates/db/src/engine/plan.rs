@@ -1,19 +1,31 @@
 //! What a transaction costs, and which blocks its accesses fetch.
 
 use smallvec::SmallVec;
-use tacit_oram::BlockId;
+use tacit_oram::{BlockId, Fault};
 
+use super::room::{Price, Room};
 use crate::Set;
 use crate::records::{
     Charges, Effects, Extent, Key, Popped, Shape, Space, Stage, Touch, Write, key_cost,
 };
 
-/// The accesses of one epoch. `None` is padding.
-#[derive(Default)]
+/// Small records are written blind only while more than one block in this many is empty.
+const EMPTY_RESERVE: usize = 8;
+
+/// The accesses of one epoch.
 pub struct Plan {
-    pub accesses: Vec<Option<BlockId>>,
-    fetched: Set<BlockId>,
+    /// The paths to read. `None` is padding, which a clocked pace leaves to the pacer.
+    pub reads: Vec<Option<BlockId>>,
     pub popped: Popped,
+    pub room: Room,
+    fetched: Set<BlockId>,
+    /// The accesses that are spent, and the slots that blind writes will take.
+    pub spent: usize,
+    pub blind: usize,
+    /// The reads that the transaction being added must still have.
+    promised: usize,
+    /// Whether small records go to the write batch first, which leaves the reads to others.
+    pub prefers_blind: bool,
 }
 
 /// One transaction's part of a plan.
@@ -27,10 +39,29 @@ pub struct Share {
 }
 
 impl Plan {
+    pub fn new(room: Room) -> Self {
+        let (reads, popped, fetched, spent, blind, promised, prefers_blind) = Default::default();
+        Self { reads, popped, room, fetched, spent, blind, promised, prefers_blind }
+    }
+
+    /// What is left of the room.
+    pub fn left(&self) -> Price {
+        let Price { accesses, reads, slots } = self.room.all;
+        let slots = slots.saturating_sub(self.fetched.len() + self.blind);
+        Price {
+            accesses: accesses - self.spent,
+            reads: slots.min(reads - self.fetched.len()),
+            slots,
+        }
+    }
+
     /// Adds an access. A block that is fetched already makes it padding.
-    pub fn access(&mut self, share: &mut Share, block: Option<BlockId>) {
-        let block = block.filter(|&block| self.fetched.insert(block));
-        self.accesses.push(block);
+    pub fn access(&mut self, share: &mut Share, asked: Option<BlockId>) {
+        let block = asked.filter(|&block| self.fetched.insert(block));
+        if block.is_some() || !self.room.is_clocked {
+            self.reads.push(if Fault::DuplicatesNotReplaced.is_planted() { asked } else { block });
+        }
+        self.spent += 1;
         share.accesses += 1;
         share.spare += usize::from(block.is_none());
     }
@@ -40,6 +71,18 @@ impl Plan {
         while share.accesses < accesses {
             self.access(share, None);
         }
+    }
+
+    /// Whether a small record can do without a read.
+    pub fn can_write_blind(space: &Space) -> bool {
+        space.empty_blocks() as usize > space.block_count() / EMPTY_RESERVE
+    }
+
+    /// Whether to fetch a block that a write could do without.
+    fn spares_a_read(&self, block: BlockId) -> bool {
+        let Price { reads, slots, .. } = self.room.all;
+        let is_wanted = !self.prefers_blind || self.blind >= slots - reads;
+        self.fetched.contains(&block) || is_wanted && self.left().reads > self.promised
     }
 
     /// Adds the access that makes room for a record of `bytes`, in place of `old` if it can.
@@ -54,41 +97,87 @@ impl Plan {
             matches!(space.shape_of(old), Shape::Shared(had) if space.free_bytes(old.block) + had >= bytes)
         });
         let block = in_place.map(|old| old.block).or_else(|| space.best_fit(bytes));
+        let block = block.filter(|&block| {
+            !self.room.is_clocked || !Self::can_write_blind(space) || self.spares_a_read(block)
+        });
         block.inspect(|&block| space.set_aside(block));
+        self.blind += usize::from(block.is_none());
         share.hints.push(block);
         self.access(share, block);
     }
 
-    /// Adds the accesses of a transaction that runs whole in this epoch, `cost` of them in all.
+    /// What a transaction that costs `cost` takes of the room.
+    ///
+    /// A clocked batch is padded anyway, so there it takes only what it needs, and one that cannot
+    /// write takes no allowance for changes.
+    pub fn price(
+        &self,
+        effects: &Effects,
+        stage: Option<&Stage>,
+        cost: usize,
+        may_write: bool,
+        space: &Space,
+    ) -> Price {
+        if !self.room.is_clocked {
+            return Price { accesses: cost, reads: 0, slots: 0 };
+        }
+        let mut price = Price { accesses: cost * usize::from(may_write), reads: 0, slots: 0 };
+        for (key, touch) in &effects.touches {
+            let need = Need::of(key, touch, stage, space);
+            let blocks = need.read.into_iter().flat_map(|extent| space.blocks(extent));
+            let reads = blocks.filter(|block| !self.fetched.contains(block)).count();
+            let (slots, must_read) = match need.write {
+                Some(Shape::Shared(_)) => (1, !Self::can_write_blind(space)),
+                Some(Shape::Chain(blocks)) => (blocks, false),
+                Some(Shape::Empty) => (usize::from(need.wiped(touch, space).is_some()), false),
+                None => (0, false),
+            };
+            price.reads += reads + usize::from(must_read);
+            price.slots += reads + slots;
+        }
+        price
+    }
+
+    /// Adds the accesses of a transaction that runs whole in this epoch.
     pub fn add(
         &mut self,
         effects: &Effects,
         stage: Option<&Stage>,
-        cost: usize,
+        price: Price,
         space: &mut Space,
     ) -> Share {
         let mut share = Share::default();
+        self.promised = price.reads;
         for (key, touch) in &effects.touches {
             let need = Need::of(key, touch, stage, space);
-            let old = touch.old.map(|old| old.extent);
+            let fetched = self.fetched.len();
             for block in need.read.into_iter().flat_map(|extent| space.blocks(extent)) {
                 self.access(&mut share, Some(block));
             }
+            self.promised = self.promised.saturating_sub(self.fetched.len() - fetched);
             match need.write {
-                Some(Shape::Shared(bytes)) => self.make_room(&mut share, space, bytes, old),
-                // A delete spends its access on wiping the value from its block.
+                Some(Shape::Shared(bytes)) => {
+                    self.make_room(&mut share, space, bytes, touch.old.map(|old| old.extent));
+                }
+                Some(Shape::Chain(blocks)) => self.blind += blocks,
                 Some(Shape::Empty) if need.read.is_none() => {
-                    let shared = old.filter(|&old| matches!(space.shape_of(old), Shape::Shared(_)));
-                    self.access(&mut share, shared.map(|old| old.block));
+                    let wiped = need.wiped(touch, space);
+                    let is_spared = |&block: &_| !self.room.is_clocked || self.spares_a_read(block);
+                    self.access(&mut share, wiped.filter(is_spared));
                 }
                 _ => {}
             }
         }
+        self.promised = 0;
         for &(end, count) in &effects.popped {
             *self.popped.entry(end).or_default() += count;
         }
-        assert!(share.accesses <= cost, "a transaction's cost covers its needs");
-        self.pad(&mut share, cost);
+        if self.room.is_clocked && price.accesses == 0 {
+            self.spent -= share.accesses;
+            return Share::default();
+        }
+        assert!(share.accesses <= price.accesses, "a transaction's cost covers its needs");
+        self.pad(&mut share, price.accesses);
         share
     }
 }
@@ -110,6 +199,12 @@ impl Need {
             None => touch.expected.filter(|_| read.is_some()),
         };
         Self { read, write: write.map(|len| space.shape(len)) }
+    }
+
+    /// A delete that reads nothing spends its access on wiping the value from this block.
+    fn wiped(&self, touch: &Touch, space: &Space) -> Option<BlockId> {
+        let old = touch.old.filter(|_| self.read.is_none())?.extent;
+        matches!(space.shape_of(old), Shape::Shared(_)).then_some(old.block)
     }
 }
 

@@ -27,7 +27,7 @@ impl Precedence {
     /// Whether a transaction with this dry run must wait.
     pub fn stops(&self, effects: &Effects) -> bool {
         effects.touches.iter().any(|(key, touch)| {
-            (touch.may_write || touch.altered || touch.write.is_some())
+            touch.is_writer()
                 && (self.keys.contains(key) || self.spans.iter().any(|span| span.contains(key)))
         })
     }

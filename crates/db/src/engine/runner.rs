@@ -225,6 +225,19 @@ impl Runner {
         self.finished.push(lane);
     }
 
+    /// Answers the waiting reads that `cache` has the values for. Only a planted fault does this.
+    pub fn answer_from(&mut self, cache: &dyn Values, now: u64) {
+        for mut lane in std::mem::take(&mut self.waiting) {
+            let result = self.run(&mut lane, 0, now, Pass::Real(cache), None);
+            if self.effects.stalled || self.effects.may_write() {
+                self.waiting.push(lane);
+            } else {
+                lane.push_result(result);
+                lane.settle();
+            }
+        }
+    }
+
     /// Takes the results of a lane's next transactions.
     pub fn conclude(&mut self, mut lane: Lane, results: Vec<Result<()>>) {
         if !lane.is_interactive {

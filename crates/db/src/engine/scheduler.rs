@@ -2,18 +2,15 @@
 
 use std::sync::Arc;
 
-use tacit_oram::BlockId;
-
 use super::carry::Carry;
 use super::lane::{Lane, Mode, Role, SessionId};
 use super::plan::{self, Paid, Plan, Share};
 use super::precedence::{AFTER_SETBACKS, Precedence};
+use super::room::{MIN_SHARE, Price, Room};
 use super::runner::Runner;
-use crate::records::{KEY_UNIT, Pass, Records, Stage, StageId};
-use crate::{Error, MAX_KEY_BYTES, MAX_TRANSACTION_BYTES, Map, Result, Set};
+use crate::records::{Pass, Records, Stage, StageId};
+use crate::{Error, MAX_TRANSACTION_BYTES, Map, Result, Set};
 
-/// The accesses of the longest key, which cannot be spread over epochs.
-pub const MIN_SHARE: usize = MAX_KEY_BYTES / KEY_UNIT;
 /// How many transactions may be spread over epochs at once. Each holds its values in memory.
 const LONG_TRANSACTIONS: usize = 4;
 /// How often a transaction may have to start again before its client is told.
@@ -79,16 +76,21 @@ impl Scheduler {
         }
     }
 
-    pub fn tick(&mut self) {
+    pub fn tick(&mut self, is_clocked: bool) {
         self.runner.tick(self.running.iter().map(|turn| turn.lane.session));
         let now = self.runner.clock.steady;
         let is_overdue = |lane: &Lane| now.saturating_sub(lane.since) >= QUEUE_LIMIT_MS;
         let error = Error::Unavailable("a large transaction is using the same keys".into());
         self.runner.refuse_waiting(&error, |lane| lane.gives_way && is_overdue(lane));
+        if is_clocked {
+            let error =
+                Error::Unavailable("more is asked of the server than its pace allows".into());
+            self.runner.refuse_waiting(&error, |lane| is_overdue(lane));
+        }
     }
 
-    /// Chooses up to `budget` accesses. A transaction that costs over `whole` is spread over epochs.
-    pub fn plan(&mut self, budget: usize, whole: usize, now: u64) -> Vec<Option<BlockId>> {
+    /// Chooses the next epoch's accesses.
+    pub fn plan(&mut self, room: Room, now: u64) -> Plan {
         self.now = now;
         let Runner { records, transactions, waiting, .. } = &mut self.runner;
         records.expire(now, |key, entry| transactions.expired(key, entry));
@@ -105,15 +107,15 @@ impl Scheduler {
             Lane { urgent: true, .. } => (false, true, 0),
             _ => (true, true, lane.transactions() as u64),
         });
-        let (mut plan, mut committing) = (Plan::default(), Set::default());
+        let (mut plan, mut committing) = (Plan::new(room), Set::default());
+        plan.prefers_blind = lanes.iter().map(Lane::transactions).sum::<usize>() > room.all.reads;
         for (others, mut lane) in (0..lanes.len()).rev().zip(lanes) {
-            let left = budget - plan.accesses.len();
-            let quota = Quota { left, fair: left / (others + 1), whole };
+            let fair = room.weight(plan.left()) / (others + 1);
             let work = match lane.role(0) {
                 Role::Commit => {
-                    self.plan_commit(&mut lane, &mut plan, quota, &mut long, &mut committing)
+                    self.plan_commit(&mut lane, &mut plan, fair, &mut long, &mut committing)
                 }
-                _ => self.plan_lane(&mut lane, &mut plan, quota, &mut long),
+                _ => self.plan_lane(&mut lane, &mut plan, fair, &mut long),
             };
             lane.urgent = work.is_none();
             if work.is_some() {
@@ -125,10 +127,11 @@ impl Scheduler {
             }
         }
         let owed = &mut self.runner.transactions.owed;
-        let padding = (budget - plan.accesses.len()).min(*owed);
+        *owed *= usize::from(!room.is_clocked);
+        let padding = plan.left().accesses.min(*owed);
         plan.pad(&mut Share::default(), padding);
         *owed -= padding;
-        plan.accesses
+        plan
     }
 
     /// Plans a commit, if those that it must follow are among the epoch's so far.
@@ -136,14 +139,14 @@ impl Scheduler {
         &mut self,
         lane: &mut Lane,
         plan: &mut Plan,
-        quota: Quota,
+        fair: usize,
         long: &mut usize,
         committing: &mut Set<SessionId>,
     ) -> Option<Work> {
         if !self.runner.transactions.sources(lane.session).all(|one| committing.contains(&one)) {
             return None;
         }
-        let work = self.plan_lane(lane, plan, quota, long)?;
+        let work = self.plan_lane(lane, plan, fair, long)?;
         self.runner.transactions.paid(lane.session);
         committing.extend((!lane.long).then_some(lane.session));
         Some(work)
@@ -153,25 +156,24 @@ impl Scheduler {
         &mut self,
         lane: &mut Lane,
         plan: &mut Plan,
-        quota: Quota,
+        fair: usize,
         long: &mut usize,
     ) -> Option<Work> {
         let is_busy = |lane: &Lane| lane.carry.as_ref().is_some_and(|carry| carry.is_busy());
         let must_wait = |lane: &Lane, long: usize| {
             lane.long && lane.carry.is_none() && long >= LONG_TRANSACTIONS
         };
-        if quota.left == 0 || must_wait(lane, *long) {
+        if plan.left().accesses == 0 || plan.left().slots == 0 || must_wait(lane, *long) {
             return None;
         }
         if !is_busy(lane) {
-            let shares = self.plan_whole(lane, plan, quota);
+            let shares = self.plan_whole(lane, plan, fair);
             if !shares.is_empty() {
                 return Some(Work::Whole(shares));
             }
-            let cost = self.cost(lane, 0);
             lane.gives_way = self.gives_way(lane, 0);
             if lane.gives_way
-                || cost <= quota.whole && self.runs_whole(lane)
+                || self.price(lane, 0, plan).fits(plan.room.whole) && self.runs_whole(lane)
                 || self.takes_precedence(lane)
             {
                 return None;
@@ -181,18 +183,21 @@ impl Scheduler {
                 return None;
             }
             *long += usize::from(lane.carry.is_none());
-            if let Err(error) = self.spread(lane, cost) {
+            if let Err(error) = self.spread(lane) {
                 plan.pad(&mut Share::default(), 1);
                 return Some(Work::Refusal(error));
             }
         }
-        let carry = lane.carry.as_mut().filter(|_| quota.left >= MIN_SHARE)?;
-        Some(Work::Part(carry.plan(plan, &mut self.runner.records, quota.fair.max(MIN_SHARE))))
+        // Moving a record takes two reads.
+        let least = Price { accesses: MIN_SHARE, reads: 2, slots: 2 };
+        let carry = lane.carry.as_mut().filter(|_| least.fits(plan.left()))?;
+        let quota = fair.clamp(MIN_SHARE, plan.left().accesses);
+        Some(Work::Part(carry.plan(plan, &mut self.runner.records, quota)))
     }
 
-    /// Plans as many of a lane's transactions as its quota allows. If that is none, `effects` is
+    /// Plans as many of a lane's transactions as its fair share allows. If that is none, `effects` is
     /// the first one's dry run.
-    fn plan_whole(&mut self, lane: &mut Lane, plan: &mut Plan, quota: Quota) -> Vec<Share> {
+    fn plan_whole(&mut self, lane: &mut Lane, plan: &mut Plan, fair: usize) -> Vec<Share> {
         let (mut shares, mut spent, role) = (Vec::new(), 0, lane.role(0));
         // A stage's blocks are not in hand, so nothing may read them in the epoch that publishes it.
         let count = if lane.long || role == Role::Commit { 1 } else { lane.transactions() };
@@ -204,17 +209,16 @@ impl Scheduler {
                 self.runner.records.directory.warm(lane.likely_keys(index, LOOK_AHEAD));
             }
             self.rehearse(lane, index, plan);
-            let cost = self.cost(lane, index);
-            let room = if index == 0 { quota.left } else { quota.fair };
-            if cost > quota.whole || cost > 0 && spent + cost > room || !self.runs_whole(lane) {
+            let price = self.price(lane, index, plan);
+            let weight = plan.room.weight(price);
+            let is_fair = index == 0 || weight == 0 || spent + weight <= fair;
+            let fits = price.fits(plan.left()) && price.fits(plan.room.whole);
+            if !(is_fair && fits && self.runs_whole(lane)) || self.gives_way(lane, index) {
                 break;
             }
-            if self.gives_way(lane, index) {
-                break;
-            }
-            spent += cost;
+            spent += weight;
             let Runner { effects, records, .. } = &mut self.runner;
-            shares.push(plan.add(effects, lane.stage_of(index), cost, &mut records.space));
+            shares.push(plan.add(effects, lane.stage_of(index), price, &mut records.space));
         }
         shares
     }
@@ -234,6 +238,14 @@ impl Scheduler {
         {
             carry.abandon(records);
         }
+    }
+
+    fn price(&self, lane: &Lane, index: usize, plan: &Plan) -> Price {
+        let Runner { effects, records, .. } = &self.runner;
+        let may_write = plan.room.is_clocked
+            && lane.role(index) != Role::Within
+            && (lane.mode != Mode::Apply || lane.stage_of(index).is_some() || effects.may_write());
+        plan.price(effects, lane.stage_of(index), self.cost(lane, index), may_write, &records.space)
     }
 
     fn cost(&self, lane: &Lane, index: usize) -> usize {
@@ -269,7 +281,8 @@ impl Scheduler {
     }
 
     /// Turns the dry run in `effects` into work for several epochs.
-    fn spread(&mut self, lane: &mut Lane, cost: usize) -> Result<()> {
+    fn spread(&mut self, lane: &mut Lane) -> Result<()> {
+        let cost = self.cost(lane, 0);
         let Runner { effects, records, .. } = &mut self.runner;
         if effects.bytes > MAX_TRANSACTION_BYTES {
             return Err(Error::TransactionTooLarge);
@@ -290,17 +303,6 @@ impl Scheduler {
         }
         check_setbacks(carry)
     }
-}
-
-/// What one lane may take of an epoch.
-#[derive(Clone, Copy)]
-struct Quota {
-    /// All that is left, which its first transaction may use.
-    left: usize,
-    /// Its even share of that.
-    fair: usize,
-    /// The most that one transaction may cost and still run whole.
-    whole: usize,
 }
 
 pub fn check_setbacks(carry: &Carry) -> Result<()> {

@@ -1,9 +1,10 @@
 //! The counters of a database.
 
+use tacit_audit::Rung;
 use tacit_log::Mark;
 use tacit_oram::Forest;
 
-use super::Runner;
+use super::{Desk, Keeper, Runner};
 use crate::Traffic;
 use crate::records::Records;
 
@@ -39,26 +40,44 @@ pub struct Stats {
     pub aborts: u64,
     /// Whether transactions are being refused, because the store is not answering.
     pub outage: bool,
+    /// On a clock, the sizes and the interval of the batches now.
+    pub rung: Option<Rung>,
+    /// The batches that have left late since the store was opened.
+    pub late_batches: u64,
+    /// Whether many of the latest have, so that the pace is slower than it should be.
+    pub is_behind: bool,
 }
 
 impl Stats {
-    pub(crate) fn of_records(records: &Records) -> Self {
+    pub(crate) fn with_records(self, records: &Records) -> Self {
         let tally = records.directory.tally();
         Self {
             keys: tally.keys as u64,
             expiring_keys: tally.expiring as u64,
             used_bytes: records.space.used_bytes,
             directory_bytes: tally.bytes as u64,
-            ..Self::default()
+            ..self
         }
     }
 
-    pub(crate) fn of_runner(Runner { records, transactions, .. }: &Runner) -> Self {
+    pub(crate) fn with_runner(self, Runner { records, transactions, .. }: &Runner) -> Self {
         Self {
             open_transactions: transactions.count() as u64,
             commits: transactions.commits,
             aborts: transactions.aborts,
-            ..Self::of_records(records)
+            ..self.with_records(records)
+        }
+    }
+
+    pub(crate) fn with_desk(self, desk: &Desk) -> Self {
+        Self { outage: desk.outage.is_some(), ..self.with_runner(&desk.scheduler.runner) }
+    }
+
+    pub(crate) fn with_keeper(self, keeper: &Keeper, traffic: Traffic) -> Self {
+        Self {
+            slots_moved: keeper.evicted_slots + traffic.range_reads,
+            traffic,
+            ..self.with_forest(&keeper.forest, keeper.durable.mark())
         }
     }
 

@@ -1,8 +1,11 @@
 //! Everything that touches the store, the clock, threads or the operating system's randomness.
 
-mod driver;
+pub mod clocked;
+mod crew;
+mod on_demand;
 mod recover;
 mod snapshot;
+mod trace_file;
 
 use std::sync::LazyLock;
 use std::time::{Instant, SystemTime};
@@ -11,18 +14,26 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
 use tacit_log::Appender;
 
-pub use driver::{Backend, Driver, Message};
-pub use recover::{Identity, read_state, take_over};
+pub use crew::{Backend, Crew, Message};
+pub use on_demand::OnDemand;
+pub use recover::{Identity, finish_chores, read_state, take_over};
 pub use snapshot::Snapshot;
+pub use trace_file::record_to;
 
 use crate::engine::{Clock, Job, Outcome};
 use crate::{Error, Result};
 
+/// The steady time, in microseconds.
+#[expect(clippy::disallowed_methods, reason = "this is where the engine's time comes from")]
+pub fn micros() -> u64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_micros() as u64
+}
+
 #[expect(clippy::disallowed_methods, reason = "this is where the engine's time comes from")]
 pub fn clock() -> Clock {
-    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     let unix = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    Clock { unix: unix.as_millis() as u64, steady: START.elapsed().as_millis() as u64 }
+    Clock { unix: unix.as_millis() as u64, steady: micros() / 1000 }
 }
 
 #[expect(clippy::disallowed_methods, reason = "this is where the engine's randomness comes from")]
@@ -46,6 +57,16 @@ pub fn run(job: &Job, log: &Appender, clock: Clock) -> Result<Outcome> {
             let (evicted, buckets) = eviction.run(store.get_all(&eviction.sources())?)?;
             buckets.into_iter().try_for_each(|(name, object)| store.create_once(&name, object))?;
             Outcome::Evicted(evicted)
+        }
+        Job::Rewrite(eviction) => {
+            let (evicted, buckets) = eviction.run(store.get_all(&eviction.sources())?)?;
+            Outcome::Rewritten(evicted, buckets)
+        }
+        Job::WriteBuckets(number, buckets) => {
+            buckets
+                .iter()
+                .try_for_each(|(name, object)| store.create_once(name, object.clone()))?;
+            Outcome::BucketsWritten(*number)
         }
         Job::SealPiece(snapshot) => Outcome::PieceSealed(snapshot.seal()),
         Job::WritePiece(piece) => {

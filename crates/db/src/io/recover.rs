@@ -12,6 +12,7 @@ use tacit_store::Store;
 use crate::Result;
 use crate::engine::{Clock, Engine, State, Tenure};
 use crate::settings::Layout;
+use crate::trace::Recorder;
 
 /// How often to start again when a live writer collects what is being read.
 const READ_TRIES: usize = 4;
@@ -24,6 +25,7 @@ pub struct Identity {
     pub keys: Arc<Keys>,
     pub layout: Layout,
     pub pin: Option<Pin>,
+    pub recorder: Recorder,
 }
 
 fn list_objects(store: &dyn Store) -> tacit_log::Result<Vec<(String, ObjectId)>> {
@@ -105,10 +107,8 @@ fn fence(
         if let Some(name) = missing.first() {
             return Err(Error::Damaged(format!("{name} is missing")));
         }
-        return Ok((
-            state,
-            Tenure { chain, fence, durable, packer: replay.into_packer(), orphans },
-        ));
+        let (packer, recorder) = (replay.into_packer(), identity.recorder.clone());
+        return Ok((state, Tenure { chain, fence, durable, packer, orphans, recorder }));
     }
     Err(Error::Contended)
 }
@@ -136,4 +136,13 @@ pub fn take_over(
         return engine.ended().cloned().unwrap_or(Ok(())).map(|()| engine);
     }
     Err(Error::Contended.into())
+}
+
+/// Does all the background work that is due, so that a clock can start from a clean slate.
+pub fn finish_chores(engine: &mut Engine, log: &Appender, clock: impl Fn() -> Clock) -> Result<()> {
+    engine.hurries = true;
+    while let Some(job) = engine.background().or_else(|| engine.foreground(clock())) {
+        engine.complete(super::run(&job, log, clock())?, clock());
+    }
+    engine.ended().cloned().unwrap_or(Ok(()))
 }

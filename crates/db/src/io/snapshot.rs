@@ -54,7 +54,7 @@ impl Snapshot {
         state.records.expire(clock().unix, |_, _| {});
         Ok(Self {
             info,
-            stats: Stats::of_records(&state.records).with_forest(&state.forest, tail),
+            stats: Stats::default().with_records(&state.records).with_forest(&state.forest, tail),
             state,
             store,
             hold,

@@ -17,7 +17,12 @@ pub const CLOSING_CHANGES: usize = 7;
 /// A commit's room for changes for each access: enough to end a chain and stage its key.
 pub const ALLOWANCE: usize = 1 + KEY_UNIT + STAGE_OVERHEAD + LINK_CHANGE;
 /// Every record has room for one expiry besides.
-pub const EXPIRE_CHANGE: usize = 9;
+const EXPIRE_CHANGE: usize = 9;
+
+/// A record's room for changes, with the allowance of this many accesses.
+pub fn changes_room(accesses: usize) -> usize {
+    accesses * ALLOWANCE + EXPIRE_CHANGE
+}
 
 /// Names a write set that is staged over several epochs. Unique within one writer's tenure.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

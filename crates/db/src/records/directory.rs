@@ -13,7 +13,7 @@ use super::change::{Change, PUT_OVERHEAD, STAGE_OVERHEAD, StageId};
 use super::entry::Entry;
 use super::item::Item;
 use super::key::{Key, Order, Span, is_top};
-use super::pages::{Among, Page, Pages};
+use super::pages::{Among, ChangedPages, Page, Pages};
 use crate::settings::Layout;
 
 /// The most pieces in a checkpoint. Saving one takes a pass over the whole directory.
@@ -58,7 +58,7 @@ impl Tally {
 }
 
 /// The directory at one moment, which another thread can save a piece of.
-pub struct Frozen(Vec<(Option<StageId>, Vec<Arc<Page>>)>);
+pub struct Frozen(pub(super) Vec<(Option<StageId>, Vec<Arc<Page>>)>);
 
 impl Frozen {
     /// Writes the changes that rebuild one piece.
@@ -157,6 +157,13 @@ impl Directory {
     pub fn freeze(&self) -> Frozen {
         let stages = self.stages.iter().map(|(&stage, pages)| (Some(stage), pages.snapshot()));
         Frozen(stages.chain([(None, self.live.snapshot())]).collect())
+    }
+
+    /// The live pages and each stage's, as far as they have changed since the last call.
+    pub(super) fn take_changed(&mut self) -> Vec<(Option<StageId>, ChangedPages)> {
+        let stages = self.stages.iter_mut().map(|(&stage, pages)| (Some(stage), pages));
+        let all = stages.chain([(None, &mut self.live)]);
+        all.map(|(stage, pages)| (stage, pages.take_changed())).collect()
     }
 
     /// Applies a change to the pieces that `applies` picks.

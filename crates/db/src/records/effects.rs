@@ -88,6 +88,12 @@ pub struct Touch {
     pub altered: bool,
 }
 
+impl Touch {
+    pub fn is_writer(&self) -> bool {
+        self.may_write || self.altered || self.write.is_some()
+    }
+}
+
 /// The accesses that a run has said it costs, whatever it finds.
 #[derive(Clone, Copy, Default)]
 pub struct Charges {
@@ -186,6 +192,11 @@ impl Effects {
 
     pub fn writes(&self) -> impl Iterator<Item = (&Key, &Touch, &Write)> + Clone {
         self.touches.iter().filter_map(|(key, touch)| Some((key, touch, touch.write.as_ref()?)))
+    }
+
+    /// Whether it writes, or might with other values.
+    pub fn may_write(&self) -> bool {
+        self.cleared || self.touches.values().any(Touch::is_writer)
     }
 
     /// The keys whose earlier state it depends on.

@@ -61,7 +61,8 @@ impl Hand {
         }
         let block = space.empty_block().ok_or(Setback::Full)?;
         if self.batch.get(block).is_none() {
-            self.spare = self.spare.checked_sub(1).ok_or(Setback::Replan)?;
+            let has_slot = self.batch.blocks().len() < self.batch.slots();
+            self.spare = self.spare.checked_sub(1).filter(|_| has_slot).ok_or(Setback::Replan)?;
             self.batch.add(block);
         }
         Ok(block)

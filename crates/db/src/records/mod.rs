@@ -9,6 +9,7 @@ mod hand;
 mod install;
 mod item;
 mod key;
+mod mirror;
 mod orphans;
 mod pages;
 mod shared;
@@ -25,13 +26,14 @@ use bytes::Bytes;
 use tacit_log::Keys;
 use tacit_oram::{Batch, BlockId};
 
-pub use change::{ALLOWANCE, EXPIRE_CHANGE, StageId};
+pub use change::{StageId, changes_room};
 pub use directory::{Frozen, MAX_PIECES};
 pub use effects::{Charges, Effects, Touch, Write};
 pub use elements::Elements;
 pub use entry::{Entry, Extent, Kind, Meta};
 pub use hand::{Hand, Setback};
 pub use key::{ALL, Bounds, KEY_UNIT, Key, Order, Span, is_top, key_cost, name_of};
+pub use mirror::{Delta, Mirror};
 pub use space::{LINK_BYTES, Shape, Space};
 pub use stage::{Put, Stage};
 pub use timeline::{Chain, Stamp, Timeline, View, footprint};
@@ -56,6 +58,8 @@ pub struct Records {
     next_id: Cell<u64>,
     /// The changes that the next log record must hold.
     changes: Vec<u8>,
+    /// The links that a mirror has yet to take, if there is one.
+    linked: Option<Vec<(BlockId, BlockId)>>,
     scratch: Vec<u8>,
 }
 
@@ -68,6 +72,7 @@ impl Records {
             marks: None,
             next_id: Cell::new(0),
             changes: Vec::new(),
+            linked: None,
             scratch: Vec::new(),
         }
     }
@@ -75,7 +80,10 @@ impl Records {
     /// Applies a change to the pieces that `applies` picks.
     fn apply(&mut self, change: Change<'_>, applies: impl Fn(u8) -> bool) {
         match change {
-            Change::Link(from, to) => self.space.link(from, to),
+            Change::Link(from, to) => {
+                self.space.link(from, to);
+                self.linked.iter_mut().for_each(|linked| linked.push((from, to)));
+            }
             change => self.directory.apply(change, applies),
         }
     }
@@ -148,11 +156,8 @@ impl Records {
         }
     }
 
-    /// The changes for a record that commits this many accesses, padded to its allowance.
-    pub fn take_changes(&mut self, accesses: usize) -> Vec<u8> {
-        let len = accesses * ALLOWANCE + EXPIRE_CHANGE;
-        assert!(self.changes.len() <= len, "a commit's changes must fit its allowance");
-        self.changes.resize(len, 0);
+    /// The changes that the next record must hold.
+    pub fn take_changes(&mut self) -> Vec<u8> {
         std::mem::take(&mut self.changes)
     }
 

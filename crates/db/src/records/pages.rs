@@ -121,6 +121,8 @@ pub enum Among<'a> {
     Span(&'a Span),
 }
 
+pub type ChangedPages = Vec<(Key, Option<Arc<Page>>)>;
+
 /// An ordered map of items.
 #[derive(Default)]
 pub struct Pages {
@@ -128,9 +130,21 @@ pub struct Pages {
     pages: BTreeMap<Key, Arc<Page>>,
     /// The pages that have an item with an expiry, by deadline.
     deadlines: BTreeSet<(u64, Key)>,
+    /// The pages that have changed since a mirror last took them, if there is one.
+    changed: Option<Vec<Key>>,
 }
 
 impl Pages {
+    /// The pages that differ from the last call's, with `None` for those that are gone.
+    ///
+    /// The caller must keep each until it is given another version, since a page is noted as
+    /// changed only when it stops being shared.
+    pub fn take_changed(&mut self) -> ChangedPages {
+        let names = self.changed.replace(Vec::new());
+        let names = names.unwrap_or_else(|| self.pages.keys().cloned().collect());
+        names.into_iter().map(|name| (name.clone(), self.pages.get(&name).cloned())).collect()
+    }
+
     fn page(&self, key: &[u8]) -> Option<(&Key, &Arc<Page>)> {
         self.pages.range::<[u8], _>((Unbounded, Included(key))).next_back()
     }
@@ -218,6 +232,9 @@ impl Pages {
                 index..index
             }
         };
+        if let Some(changed) = self.changed.as_mut().filter(|_| Arc::strong_count(page) > 1) {
+            changed.push(name.clone());
+        }
         let (page, at_end) = (Arc::make_mut(page), indices.start);
         page.splice(indices, item);
         let deadline = item.map_or(u64::MAX, Item::deadline);
@@ -245,6 +262,7 @@ impl Pages {
 
     /// Replaces the page called `name`. An empty page is dropped, unless it is the first.
     fn put_page(&mut self, name: Key, page: Page) {
+        self.changed.iter_mut().for_each(|changed| changed.push(name.clone()));
         if let Some(old) = self.pages.remove(&name) {
             self.deadlines.remove(&(old.deadline, name.clone()));
         }

@@ -84,6 +84,10 @@ impl Space {
         self.block_size as usize
     }
 
+    pub fn block_count(&self) -> usize {
+        self.used.len()
+    }
+
     pub fn shape(&self, len: usize) -> Shape {
         match len {
             0 => Shape::Empty,

@@ -121,7 +121,7 @@ fn interleave(sim: &mut Sim, rng: &mut ChaCha20Rng, clients: &mut [Client]) {
             sim.step();
         } else if rng.random_bool(0.003) {
             client.cut_off();
-            sim.engine.cancel(SessionId(session));
+            sim.engine.desk.cancel(SessionId(session));
         } else if client.ticket.is_none() {
             let requests: Vec<_> =
                 client.requests.iter().take(rng.random_range(1..4u8).into()).cloned().collect();

@@ -114,7 +114,9 @@ fn submit_stamped(
         stamp: 0,
         done: done.clone(),
     };
-    sim.engine.submit(Lane::new(SessionId(session), Mode::Apply, Box::new(stamped)), sim.clock);
+    sim.engine
+        .desk
+        .submit(Lane::new(SessionId(session), Mode::Apply, Box::new(stamped)), sim.clock);
 }
 
 /// Checks that running the transactions one after another gives the same answers and records.
@@ -141,7 +143,7 @@ fn concurrent_long_and_short_transactions_are_serializable() {
             submit_stamped(&mut sim, session, script, &runs, &done);
             (0..rng.random_range(0..4)).for_each(|_| _ = sim.step());
             if rng.random_bool(0.2) {
-                sim.engine.cancel(SessionId(session.saturating_sub(rng.random_range(0..20))));
+                sim.engine.desk.cancel(SessionId(session.saturating_sub(rng.random_range(0..20))));
             }
         }
         sim.drain();
@@ -231,7 +233,7 @@ fn a_full_directory_still_deletes_many_keys_at_once() {
     // One that is given up leaves marks behind, which must not delete anything later.
     sim.submit_as(1, Mode::Apply, vec![delete(1000..1540)]);
     (0..8).for_each(|_| assert!(sim.step()));
-    sim.engine.cancel(SessionId(1));
+    sim.engine.desk.cancel(SessionId(1));
     let ticket = sim.submit_as(2, Mode::Apply, vec![delete(1180..1540)]);
     (0..3).for_each(|_| drop(sim.one(set(1201, 0))));
     loop {
@@ -285,7 +287,7 @@ fn a_bulk_load_appears_whole_or_not_at_all() {
         sim.wait(&ticket).remove(0).unwrap();
     };
     load(&mut sim, Mode::Load, 0..600);
-    sim.engine.cancel(SessionId(9));
+    sim.engine.desk.cancel(SessionId(9));
     assert_eq!(sim.stats().used_bytes, 3 * 128);
     load(&mut sim, Mode::Load, 0..500);
     load(&mut sim, Mode::Load, 400..900);

@@ -57,7 +57,12 @@ impl Disk {
 
     pub fn identity(&self) -> Identity {
         let keys = Keys::new(StoreId([1; 16]), &MasterKey::generate(&mut rng(0)));
-        Identity { keys: Arc::new(keys), layout: self.layout.clone(), pin: Some(*self.pin.lock()) }
+        Identity {
+            keys: Arc::new(keys),
+            layout: self.layout.clone(),
+            pin: Some(*self.pin.lock()),
+            recorder: Default::default(),
+        }
     }
 
     /// Exports the store, and calls `visit` for each record.
@@ -199,7 +204,9 @@ impl Sim {
     pub fn send(&mut self, session: u64, mode: Mode, scripts: Vec<(Role, Script)>) -> Ticket {
         let (done, ticket) = mpsc::channel();
         let pipeline = Scripts { answers: vec![Answer::new(); scripts.len()], scripts, done };
-        self.engine.submit(Lane::new(SessionId(session), mode, Box::new(pipeline)), self.clock);
+        self.engine
+            .desk
+            .submit(Lane::new(SessionId(session), mode, Box::new(pipeline)), self.clock);
         ticket
     }
 

@@ -1,0 +1,303 @@
+//! Holding a trace against the simulator, line by line.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::bets::ALARM;
+use crate::pending::Pending;
+use crate::reads::{Failure, Reads};
+use crate::simulator::Simulator;
+use crate::tenure::Tenure;
+use crate::timetable::Timetable;
+use crate::timing::{Timing, milliseconds};
+use crate::trace::stem;
+use crate::{
+    Batch, Check, Counts, Cue, Error, Event, Finding, Line, Ranges, Report, Request, Schedule,
+    Shape, Start, VERSION, Verdict,
+};
+
+/// Later than any steady clock, and early enough that no sum overflows.
+const MAX_TIME: u64 = 1 << 60;
+
+/// An intent, and its reads if they have been seen.
+#[derive(Clone, Default)]
+struct Intent {
+    batch: Batch,
+    reads: Option<Vec<Ranges>>,
+}
+
+/// What outlasts a tenure.
+struct Store {
+    shape: Shape,
+    /// The number of the last fence, and their count.
+    fences: (u64, u64),
+    /// The intents of the last two records, either of which a crash can leave open.
+    intents: BTreeMap<u64, Intent>,
+    reads: Reads,
+}
+
+/// The checks of one trace.
+#[derive(Default)]
+pub struct Audit {
+    line: u64,
+    is_opening: bool,
+    store: Option<Store>,
+    /// `None` while a server opens the store, and after it has departed from the simulator.
+    tenure: Option<Tenure>,
+    timing: Timing,
+    failures: BTreeMap<Check, String>,
+    requests: u64,
+    replays: u64,
+    /// The servers that have started, those of them on a clock, and the most that one leaks a day.
+    servers: u64,
+    clocks: u64,
+    bits_per_day: f64,
+}
+
+impl Audit {
+    /// Audits a whole trace.
+    pub fn of(lines: impl IntoIterator<Item = Line>) -> Result<Report, Error> {
+        let mut audit = Self::default();
+        (1..).zip(lines).try_for_each(|(number, line)| audit.take(number, line))?;
+        audit.report()
+    }
+
+    /// Takes the line with this number.
+    pub fn take(&mut self, number: u64, Line { at, event }: Line) -> Result<(), Error> {
+        let damaged = |what: &str| Err(Error::Damaged(number, what.to_owned()));
+        if self.line == 0 && !matches!(event, Event::Open(_)) {
+            return damaged("is not how a trace starts");
+        }
+        let due = if let Event::Cue(Cue::Record(counts)) = &event { counts.tick } else { None };
+        if at.max(due.map_or(0, |(due, _)| due)) > MAX_TIME {
+            return damaged("has an impossible time");
+        }
+        self.line = number;
+        let checked = match event {
+            Event::Open(VERSION) => {
+                (self.is_opening, self.tenure) = (true, None);
+                Ok(())
+            }
+            Event::Open(_) => return damaged("is of another version of Tacit's traces"),
+            Event::Start(start) => return self.start(&start, at).or_else(damaged),
+            Event::Clock { schedule, started } => {
+                return self.start_clock(schedule, started.min(at)).or_else(damaged);
+            }
+            Event::Cue(cue) => self.cue(cue, at),
+            Event::Request(request) => self.request(request, at),
+            Event::Answer => {
+                self.timing.answered = at;
+                Ok(())
+            }
+            Event::Held => {
+                self.tenure.iter_mut().for_each(|tenure| tenure.pending.excuse_deletions());
+                Ok(())
+            }
+        };
+        checked.unwrap_or_else(|failure| self.fail(failure));
+        Ok(())
+    }
+
+    fn fail(&mut self, (check, what): Failure) {
+        self.failures.entry(check).or_insert_with(|| format!("at line {}, {what}", self.line));
+    }
+
+    fn start(&mut self, start: &Start, at: u64) -> Result<(), &'static str> {
+        let simulator = Simulator::new(start).ok_or("describes an impossible store")?;
+        let store = self.store.get_or_insert_with(|| Store {
+            shape: start.shape.clone(),
+            fences: (0, 0),
+            intents: BTreeMap::new(),
+            reads: Reads::new(&start.shape),
+        });
+        if store.shape != start.shape || store.fences.0 >= start.fence {
+            return Err(
+                "starts another store, or an older copy of this one. Give each its own trace",
+            );
+        }
+        let last = start.fence.saturating_sub(start.fences.saturating_sub(store.fences.1));
+        let known = store.intents.remove(&last);
+        let is_abandoned = known.as_ref().is_some_and(|known| known.batch != start.open);
+        let open =
+            known.filter(|_| !is_abandoned).unwrap_or(Intent { batch: start.open, reads: None });
+        (store.fences, store.intents) = ((start.fence, start.fences), [(start.fence, open)].into());
+        let (pending, reading) = (Pending::default(), Some((at, false)));
+        self.tenure = Some(Tenure { simulator, pending, clock: None, append: None, reading });
+        (self.is_opening, self.servers) = (false, self.servers + 1);
+        if is_abandoned {
+            self.fail((Check::Replay, format!("the intent of record {last} is abandoned")));
+        }
+        Ok(())
+    }
+
+    fn start_clock(&mut self, schedule: Schedule, at: u64) -> Result<(), &'static str> {
+        let Some(tenure) = &mut self.tenure else { return Ok(()) };
+        if !schedule.is_possible(&tenure.simulator.shape) || tenure.clock.is_some() {
+            return Err("describes an impossible pace");
+        }
+        self.clocks += 1;
+        self.bits_per_day = self.bits_per_day.max(schedule.bits_per_day());
+        tenure.clock = Some((Timetable::new(schedule, at), VecDeque::new()));
+        Ok(())
+    }
+
+    fn cue(&mut self, cue: Cue, at: u64) -> Result<(), Failure> {
+        let (Some(mut tenure), Some(store)) = (self.tenure.take(), &mut self.store) else {
+            return Ok(());
+        };
+        let mut timed = Ok(());
+        if let (Cue::Record(Counts { tick: Some((due, _)), .. }), Some((timetable, _))) =
+            (cue, &tenure.clock)
+        {
+            timed = self.timing.deadline(due, timetable.due, timetable.rung().interval);
+        }
+        tenure.follow(cue, at).map_err(|what| (Check::Shape, what))?;
+        if let Cue::Record(Counts { batch, .. }) = cue {
+            let record = tenure.simulator.record;
+            store.intents.retain(|&number, _| number + 1 == record);
+            store.intents.insert(record, Intent { batch, reads: None });
+        }
+        self.tenure = Some(tenure);
+        timed.map_err(|what| (Check::Timing, what))
+    }
+
+    fn request(&mut self, request: Request, at: u64) -> Result<(), Failure> {
+        let unexpected =
+            |request: &Request| (Check::Shape, format!("the simulator does not send {request}"));
+        self.requests += 1;
+        let (Some(tenure), Some(store)) = (&mut self.tenure, &mut self.store) else {
+            let is_bucket = |name: &String| name.starts_with("bucket/");
+            let touches_buckets = match &request {
+                Request::Get(names) | Request::Delete(names) => names.iter().any(is_bucket),
+                Request::Create(name, _) => is_bucket(name),
+                other => matches!(other, Request::Ranges(_)),
+            };
+            return if self.is_opening && touches_buckets {
+                Err(unexpected(&request))
+            } else {
+                Ok(())
+            };
+        };
+        let (mut checked, mut is_read) = (Ok(()), false);
+        let due = match request {
+            Request::Ranges(batch) => {
+                let (from, is_sent) = tenure.reading.as_mut().ok_or_else(|| {
+                    (Check::Shape, "reads leave before their intent is durable".to_owned())
+                })?;
+                let is_first = !std::mem::replace(is_sent, true);
+                let is_replay = is_first && tenure.append.is_none();
+                self.replays += u64::from(is_replay);
+                (checked, is_read) = (store.read(&tenure.simulator, batch, is_replay), true);
+                is_first.then_some(*from)
+            }
+            Request::Append(..) => match &mut tenure.append {
+                Some((expected, due)) if *expected == request => due.take(),
+                Some((expected, due)) => {
+                    *due = None;
+                    return Err((Check::Shape, format!("{request} are sent, not {expected}")));
+                }
+                None => return Err(unexpected(&request)),
+            },
+            Request::Get(names) if names.is_empty() => None,
+            Request::Delete(names) => {
+                for name in names {
+                    store.reads.forget(&name);
+                    let one = Request::Delete(vec![stem(&name).to_owned()]);
+                    tenure.expects(&one).ok_or_else(|| unexpected(&one))?;
+                }
+                None
+            }
+            _ => tenure.expects(&request).ok_or_else(|| unexpected(&request))?,
+        };
+        let mut failures = Vec::new();
+        if let (Some(due), Some((timetable, _))) = (due, &tenure.clock) {
+            let timed = self.timing.departure(at, due, timetable.rung().interval);
+            failures.extend(timed.err().map(|what| (Check::Timing, what)));
+        }
+        for (gambler, check, what) in store.reads.gamblers().into_iter().filter(|_| is_read) {
+            failures.extend(gambler.has_won().then(|| (check, what.to_owned())));
+        }
+        failures.into_iter().for_each(|failure| self.fail(failure));
+        checked
+    }
+
+    /// The results so far.
+    pub fn report(mut self) -> Result<Report, Error> {
+        let mut reads = self.store.ok_or(Error::Empty)?.reads;
+        let Timing { requests: timed, late, latest, put_off, .. } = self.timing;
+        let lateness = format!(
+            "{late} of {timed} requests left late, and the latest by {}. The store put off \
+             {put_off} deadlines",
+            milliseconds(latest)
+        );
+        if self.timing.is_often_late() {
+            self.failures.entry(Check::Timing).or_insert_with(|| lateness.clone());
+        }
+        let (paths, slots, replays) = (reads.paths, reads.slots, self.replays);
+        let mut winnings = |wanted: Check| {
+            let gamblers = reads.gamblers().into_iter().filter(|(_, check, _)| *check == wanted);
+            let best = gamblers.map(|(gambler, ..)| gambler.best).fold(1.0, f64::max);
+            format!(
+                "the best bet on them won {best:.1} times its stake, and {ALARM:.0e} would fail"
+            )
+        };
+        let unread = "no written bucket was read";
+        let findings = [
+            (
+                Check::Shape,
+                self.requests,
+                format!("{} requests match the simulator's", self.requests),
+                "no request was sent",
+            ),
+            (Check::NoRepeats, slots, format!("{slots} slots were each read once"), unread),
+            (
+                Check::Replay,
+                replays,
+                format!("open intents repeated: {replays}"),
+                "no crash left an intent open",
+            ),
+            (Check::Leaves, slots, format!("{paths} paths; {}", winnings(Check::Leaves)), unread),
+            (Check::Slots, slots, format!("{slots} slots; {}", winnings(Check::Slots)), unread),
+            (Check::Timing, timed, lateness, "no batch was on a clock"),
+        ];
+        let findings = findings.into_iter().map(|(check, count, passed, skipped)| {
+            let (verdict, detail) = match self.failures.remove(&check) {
+                Some(failure) => (Verdict::Fail, failure),
+                None if count == 0 => (Verdict::Skip, skipped.to_owned()),
+                None => (Verdict::Pass, passed),
+            };
+            Finding { check, verdict, detail }
+        });
+        let declared = if self.clocks < self.servers {
+            "On demand, the store is declared to learn how many accesses there are, and when."
+                .to_owned()
+        } else if self.bits_per_day > 0.0 {
+            let bits = self.bits_per_day;
+            format!(
+                "At this stepped pace the store learns at most {bits:.0} bits a day of the workload."
+            )
+        } else {
+            "At a fixed pace the store learns only its own sizes, and when a server starts and stops.".to_owned()
+        };
+        Ok(Report { findings: findings.collect(), declared })
+    }
+}
+
+impl Store {
+    /// Takes the reads of the open intent. If they have been seen before, they must be the same.
+    fn read(
+        &mut self,
+        simulator: &Simulator,
+        batch: Vec<Ranges>,
+        is_replay: bool,
+    ) -> Result<(), Failure> {
+        let seen = &mut self.intents.entry(simulator.record).or_default().reads;
+        match seen {
+            Some(seen) if *seen == batch => Ok(()),
+            Some(_) => {
+                let check = if is_replay { Check::Replay } else { Check::Shape };
+                Err((check, "an intent is read again with other ranges".to_owned()))
+            }
+            None => self.reads.take(simulator, seen.insert(batch)),
+        }
+    }
+}

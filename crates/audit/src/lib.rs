@@ -1,0 +1,43 @@
+//! Evidence of privacy that a sceptic can rerun.
+//!
+//! A trace is what a store saw, as [`Line`]s. [`simulate`] makes one from public parameters alone,
+//! and an [`Audit`] holds a real one against that. This crate shares no code with the engine: its
+//! sizes come from `docs/format.md`, and its schedule from `docs/pace.md`.
+
+mod audit;
+mod bets;
+mod file;
+mod pending;
+mod reads;
+mod report;
+mod shape;
+mod simulation;
+mod simulator;
+mod tenure;
+#[cfg(test)]
+mod tests;
+mod timetable;
+mod timing;
+mod trace;
+
+pub use audit::Audit;
+pub use bets::FALSE_ALARM;
+pub use file::read_lines;
+pub use report::{Check, Finding, Report, Verdict};
+pub use shape::{Rung, Schedule, Shape};
+pub use simulation::simulate;
+pub use trace::{Batch, Counts, Cue, Event, Line, Ranges, Request, Start, VERSION};
+
+/// Why a trace cannot be audited.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The file cannot be read.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// This line is not what a server writes.
+    #[error("line {0} {1}")]
+    Damaged(u64, String),
+    /// No server got as far as opening its store.
+    #[error("it is empty, or no server in it got as far as opening its store")]
+    Empty,
+}

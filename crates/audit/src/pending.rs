@@ -1,0 +1,70 @@
+//! Matching the requests of a trace with those that the simulator has made.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::Request;
+
+/// A collection has ended by the time that this many more have been cued.
+const COLLECTIONS_IN_LINE: u64 = 16;
+
+struct Expected {
+    /// When it was cued, if nothing but the cue has to come before it.
+    leaves_at: Option<u64>,
+    /// How many collections had been cued by then, if it belongs to one.
+    collection: Option<u64>,
+}
+
+/// The simulator's requests. Their names have no salts, and a deletion has one name.
+#[derive(Default)]
+pub struct Pending {
+    expected: HashMap<Request, Expected>,
+    /// Those that may be sent, or sent again, and need not be.
+    optional: HashSet<Request>,
+    collections: u64,
+}
+
+impl Pending {
+    /// Adds the requests of one job, of which the first should leave at `at`.
+    pub fn add(&mut self, requests: Vec<Request>, at: u64) {
+        for (index, request) in requests.into_iter().enumerate() {
+            let leaves_at = (index == 0).then_some(at);
+            self.expected.insert(request, Expected { leaves_at, collection: None });
+        }
+    }
+
+    /// Adds those of a collection, and returns one that an earlier collection should have sent.
+    pub fn add_collection(&mut self, requests: Vec<Request>) -> Option<&Request> {
+        self.collections += 1;
+        let collection = Some(self.collections);
+        self.expected.extend(
+            requests.into_iter().map(|one| (one, Expected { leaves_at: None, collection })),
+        );
+        let is_overdue = |cued: u64| cued + COLLECTIONS_IN_LINE <= self.collections;
+        let overdue = self.expected.iter().find(|(_, one)| one.collection.is_some_and(is_overdue));
+        overdue.map(|(request, _)| request)
+    }
+
+    /// A reader has a hold, so the deletions may come later or never.
+    pub fn excuse_deletions(&mut self) {
+        let deletes = |one: &Request| matches!(one, Request::Delete(_) | Request::Trim(_));
+        self.optional.extend(self.expected.extract_if(|one, _| deletes(one)).map(|(one, _)| one));
+    }
+
+    /// The request that creates an object, if it is yet to be sent.
+    pub fn creation_of(&self, is_wanted: impl Fn(&str) -> bool) -> Option<&Request> {
+        self.expected.keys().find(|one| matches!(one, Request::Create(name, _) if is_wanted(name)))
+    }
+
+    /// Whether the simulator made this request. If so, when it should have left.
+    pub fn take(&mut self, request: Request) -> Option<Option<u64>> {
+        let Some(expected) = self.expected.remove(&request) else {
+            return self.optional.contains(&request).then_some(None);
+        };
+        // A writer that is told that its object exists reads it back.
+        if let Request::Create(name, _) = &request {
+            self.optional.insert(Request::Get(vec![name.clone()]));
+        }
+        self.optional.insert(request);
+        Some(expected.leaves_at)
+    }
+}

@@ -1,0 +1,192 @@
+//! Checking a batch of range reads: its form, and whether its paths and slots can be foreseen.
+
+use std::collections::{BTreeMap, HashMap};
+
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha20Rng;
+
+use crate::bets::Gambler;
+use crate::shape::PREFIX;
+use crate::simulator::Simulator;
+use crate::trace::{numbers, shown, stem};
+use crate::{Check, Ranges, Shape};
+
+/// A slot's rank among a bucket's unread ones is sorted into this many cells.
+const SLOT_CELLS: u64 = 16;
+
+pub type Failure = (Check, String);
+
+/// The slots that have been read of one bucket.
+struct Bucket {
+    read: Vec<u64>,
+    unread: u64,
+    last_cell: u64,
+}
+
+pub struct Reads {
+    buckets: HashMap<String, Bucket>,
+    /// For the auditor's own coins, which must not depend on the trace.
+    rng: ChaCha20Rng,
+    by_leaf: Gambler,
+    within_batch: Gambler,
+    by_last_batch: Gambler,
+    by_age: Gambler,
+    by_slot: Gambler,
+    by_step: Gambler,
+    pub paths: u64,
+    pub slots: u64,
+}
+
+impl Reads {
+    pub fn new(shape: &Shape) -> Self {
+        Self {
+            buckets: HashMap::new(),
+            rng: ChaCha20Rng::seed_from_u64(0),
+            by_leaf: Gambler::new(shape.leaves()),
+            within_batch: Gambler::new(shape.leaves()),
+            by_last_batch: Gambler::new(shape.leaves()),
+            by_age: Gambler::new(shape.trees.into()),
+            by_slot: Gambler::new(SLOT_CELLS),
+            by_step: Gambler::new(SLOT_CELLS),
+            paths: 0,
+            slots: 0,
+        }
+    }
+
+    pub fn forget(&mut self, name: &str) {
+        self.buckets.remove(stem(name));
+    }
+
+    /// Takes the reads of the open intent, which have not been seen before.
+    pub fn take(&mut self, simulator: &Simulator, batch: &[Ranges]) -> Result<(), Failure> {
+        let shape = &simulator.shape;
+        let (mut counts, mut slots) = (BTreeMap::new(), Vec::new());
+        for ranges in batch {
+            let (index, level, read) = parse(simulator, ranges)?;
+            if counts.last_key_value().is_some_and(|(&last, _)| last >= index) {
+                return Err((Check::Shape, "a batch's buckets are not in order".into()));
+            }
+            counts.insert(index, read.len() as u64);
+            slots.push((stem(&ranges.name), shape.slots[level], read));
+        }
+        let leaves = self.leaves(simulator, counts)?;
+        self.bet_on_leaves(simulator, &leaves);
+        slots.into_iter().try_for_each(|(name, size, read)| self.bet_on_slots(name, size, read))
+    }
+
+    /// Each access's leaf. Where a path goes on into unwritten buckets the store sees no more of it,
+    /// so the rest is drawn at random.
+    fn leaves(
+        &mut self,
+        simulator: &Simulator,
+        mut counts: BTreeMap<u64, u64>,
+    ) -> Result<Vec<u64>, Failure> {
+        let Simulator { shape, buckets, open, .. } = simulator;
+        let mismatch = || {
+            (
+                Check::Shape,
+                format!("a batch is not one slot of each bucket on {} paths", open.reads),
+            )
+        };
+        let mut parents = BTreeMap::from([(0, u64::from(open.reads))]);
+        for level in 0..shape.slots.len() {
+            let fan = u64::from(if level == 0 { shape.trees } else { shape.arity });
+            let mut children = BTreeMap::new();
+            for (parent, mut left) in parents {
+                let mut unwritten = Vec::new();
+                for place in parent * fan..(parent + 1) * fan {
+                    let index = shape.index(level, place);
+                    if let Some(count) = counts.remove(&index) {
+                        left = left.checked_sub(count).ok_or_else(mismatch)?;
+                        children.insert(place, count);
+                    } else if !buckets.contains_key(&index) {
+                        unwritten.push(place);
+                    }
+                }
+                if left > 0 && unwritten.is_empty() {
+                    return Err(mismatch());
+                }
+                for _ in 0..left {
+                    let drawn = self.rng.random_range(0..unwritten.len() as u64);
+                    *children.entry(unwritten[drawn as usize]).or_default() += 1;
+                }
+            }
+            parents = children;
+        }
+        let leaves = parents.into_iter().flat_map(|(leaf, count)| (0..count).map(move |_| leaf));
+        if counts.is_empty() { Ok(leaves.collect()) } else { Err(mismatch()) }
+    }
+
+    /// No gambler's wealth after a batch depends on the order within it, so sorting gives no hint.
+    fn bet_on_leaves(&mut self, simulator: &Simulator, leaves: &[u64]) {
+        let trees = u64::from(simulator.shape.trees);
+        let per_tree = simulator.shape.leaves() / trees;
+        self.within_batch.forget();
+        for &leaf in leaves {
+            self.by_leaf.bet_and_see(leaf);
+            self.within_batch.bet_and_see(leaf);
+            self.by_last_batch.bet(leaf);
+            self.by_age.bet_and_see((simulator.evictions + trees - leaf / per_tree) % trees);
+        }
+        self.by_last_batch.forget();
+        leaves.iter().for_each(|&leaf| self.by_last_batch.see(leaf));
+        self.paths += leaves.len() as u64;
+    }
+
+    fn bet_on_slots(&mut self, name: &str, size: u16, mut slots: Vec<u64>) -> Result<(), Failure> {
+        let words = usize::from(size).div_ceil(64);
+        let new = || Bucket { read: vec![0; words], unread: size.into(), last_cell: 0 };
+        let bucket = self.buckets.entry(name.to_owned()).or_insert_with(new);
+        // A uniform set in a uniform order is a series of uniform draws.
+        slots.shuffle(&mut self.rng);
+        for slot in slots {
+            let (word, bit) = (slot as usize / 64, 1 << (slot % 64));
+            if bucket.read[word] & bit != 0 {
+                return Err((Check::NoRepeats, format!("slot {slot} of {name} is read again")));
+            }
+            let below = bucket.read[..word].iter().copied().chain([bucket.read[word] & (bit - 1)]);
+            let rank = slot - below.map(|word| u64::from(word.count_ones())).sum::<u64>();
+            // The coin makes the cells equally likely, whatever the number of unread slots.
+            let cell = (rank * SLOT_CELLS + self.rng.random_range(0..SLOT_CELLS)) / bucket.unread;
+            self.by_slot.bet_and_see(cell);
+            self.by_step.bet_and_see((cell + SLOT_CELLS - bucket.last_cell) % SLOT_CELLS);
+            bucket.read[word] |= bit;
+            (bucket.unread, bucket.last_cell) = (bucket.unread - 1, cell);
+            self.slots += 1;
+        }
+        Ok(())
+    }
+
+    /// Each gambler, with its check and what it shows by winning.
+    pub fn gamblers(&mut self) -> [(&mut Gambler, Check, &'static str); 6] {
+        [
+            (&mut self.by_leaf, Check::Leaves, "some leaves are read more than others"),
+            (&mut self.within_batch, Check::Leaves, "the paths of one batch cluster"),
+            (&mut self.by_last_batch, Check::Leaves, "a batch repeats the paths of the one before"),
+            (&mut self.by_age, Check::Leaves, "the paths depend on which tree was evicted last"),
+            (&mut self.by_slot, Check::Slots, "some parts of a bucket are read first"),
+            (&mut self.by_step, Check::Slots, "a bucket's next slot depends on its last"),
+        ]
+    }
+}
+
+/// The index, the level and the slots of a current bucket.
+fn parse(simulator: &Simulator, ranges: &Ranges) -> Result<(u64, usize, Vec<u64>), Failure> {
+    let (shape, name) = (&simulator.shape, stem(&ranges.name));
+    let fault = |what: &str| (Check::Shape, format!("{} {what}", shown(name)));
+    let current = |[index, _, _]: [u64; 3]| {
+        simulator.buckets.get(&index).filter(|bucket| bucket.name == name)?;
+        Some((index, shape.place(index)?.0))
+    };
+    let (index, level) =
+        numbers(name, "bucket").and_then(current).ok_or_else(|| fault("is no current bucket"))?;
+    let slot = |offset: &u64| {
+        let start = offset.checked_sub(PREFIX).filter(|_| ranges.len == shape.slot_bytes())?;
+        let slot = start / ranges.len;
+        (start % ranges.len == 0 && slot < shape.slots[level].into()).then_some(slot)
+    };
+    let slots = ranges.offsets.iter().map(slot).collect::<Option<Vec<_>>>();
+    let slots = slots.filter(|slots| slots.is_sorted() && !slots.is_empty());
+    Ok((index, level, slots.ok_or_else(|| fault("is not read in whole slots, in order"))?))
+}

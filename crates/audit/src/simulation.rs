@@ -1,0 +1,111 @@
+//! A whole trace from public parameters and a seed.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha20Rng;
+
+use crate::shape::PREFIX;
+use crate::simulator::Simulator;
+use crate::timetable::Timetable;
+use crate::trace::stem;
+use crate::{Cue, Event, Line, Ranges, Request, Schedule, Start, VERSION};
+
+struct Simulation {
+    simulator: Simulator,
+    rng: ChaCha20Rng,
+    /// Each object's whole name, and the slots that have been read of it.
+    objects: HashMap<String, (String, BTreeSet<u64>)>,
+    lines: Vec<Line>,
+}
+
+/// What a store that answers at once sees of `records` batches on a schedule's top rung, without the
+/// listings that collections make.
+///
+/// Returns `None` unless a clock could start so: with no intent open and no eviction or piece due.
+pub fn simulate(start: &Start, schedule: &Schedule, records: u64, seed: u64) -> Option<Vec<Line>> {
+    let simulator = Simulator::new(start).filter(|_| schedule.is_possible(&start.shape))?;
+    let known = start.objects.iter().chain(&start.orphans);
+    let objects = known.map(|name| (stem(name).to_owned(), (name.clone(), BTreeSet::new())));
+    let opening = [
+        Event::Open(VERSION),
+        Event::Start(start.clone().into()),
+        Event::Clock { schedule: schedule.clone(), started: 0 },
+    ];
+    let mut simulation = Simulation {
+        simulator,
+        rng: ChaCha20Rng::seed_from_u64(seed),
+        objects: objects.collect(),
+        lines: opening.into_iter().map(|event| Line { at: 0, event }).collect(),
+    };
+    let mut timetable = Timetable::new(schedule.clone(), 0);
+    for _ in 0..records {
+        let at = timetable.due + timetable.rung().interval;
+        let counts = timetable.record(&simulation.simulator, at, 0, false);
+        simulation.follow(at, Cue::Record(counts))?;
+        simulation.follow(at, Cue::Durable)?;
+        for cue in timetable.chores(&simulation.simulator) {
+            simulation.follow(at, cue)?;
+        }
+        let batch = simulation.draw_reads();
+        simulation.send(at, Request::Ranges(batch));
+    }
+    Some(simulation.lines)
+}
+
+impl Simulation {
+    fn follow(&mut self, at: u64, cue: Cue) -> Option<()> {
+        self.lines.push(Line { at, event: Event::Cue(cue) });
+        for request in self.simulator.follow(cue).ok()? {
+            let request = match request {
+                Request::Create(name, bytes) => Request::Create(self.salted(name), bytes),
+                Request::Get(names) => Request::Get(self.all_salted(names)),
+                Request::Delete(names) => Request::Delete(self.all_salted(names)),
+                other => other,
+            };
+            self.send(at, request);
+        }
+        Some(())
+    }
+
+    fn send(&mut self, at: u64, request: Request) {
+        self.lines.extend([Event::Request(request), Event::Answer].map(|event| Line { at, event }));
+    }
+
+    fn salted(&mut self, name: String) -> String {
+        let whole = format!("{name}-{:032x}", self.rng.random::<u128>());
+        if stem(&whole) != name {
+            return name;
+        }
+        self.objects.entry(name).or_insert((whole, BTreeSet::new())).0.clone()
+    }
+
+    fn all_salted(&mut self, names: Vec<String>) -> Vec<String> {
+        names.into_iter().map(|name| self.salted(name)).collect()
+    }
+
+    /// One unread slot of each written bucket on some uniform paths.
+    fn draw_reads(&mut self) -> Vec<Ranges> {
+        let Self { simulator: Simulator { shape, buckets, open, .. }, rng, objects, .. } = self;
+        let mut batch = BTreeMap::<u64, Ranges>::new();
+        for _ in 0..open.reads {
+            let leaf = rng.random_range(0..shape.leaves());
+            for (level, &slots) in shape.slots.iter().enumerate() {
+                let index = shape.index(level, leaf / shape.width(shape.slots.len() - 1 - level));
+                let object = buckets.get(&index).and_then(|bucket| objects.get_mut(&bucket.name));
+                let Some((name, read)) = object.filter(|(_, read)| read.len() < slots.into())
+                else {
+                    continue;
+                };
+                let mut draws = std::iter::repeat_with(|| rng.random_range(0..slots.into()));
+                let slot = draws.find(|&slot| read.insert(slot));
+                let len = shape.slot_bytes();
+                let new = || Ranges { name: name.clone(), len, offsets: Vec::new() };
+                let offsets = &mut batch.entry(index).or_insert_with(new).offsets;
+                offsets.extend(slot.map(|slot| PREFIX + slot * len));
+                offsets.sort_unstable();
+            }
+        }
+        batch.into_values().collect()
+    }
+}

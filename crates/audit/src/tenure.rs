@@ -1,0 +1,80 @@
+//! Following one server's cues.
+
+use std::collections::VecDeque;
+
+use crate::pending::Pending;
+use crate::simulator::Simulator;
+use crate::timetable::Timetable;
+use crate::{Counts, Cue, Request};
+
+/// One server's time with the store.
+pub struct Tenure {
+    pub simulator: Simulator,
+    pub pending: Pending,
+    /// On a clock, the schedule and the cues that must come next.
+    pub clock: Option<(Timetable, VecDeque<Cue>)>,
+    /// The last append, and its deadline until it has been sent.
+    pub append: Option<(Request, Option<u64>)>,
+    /// The time from which the open intent's reads may leave, and whether they have.
+    pub reading: Option<(u64, bool)>,
+}
+
+impl Tenure {
+    /// Whether the request is the simulator's. If so, when it should have left.
+    pub fn expects(&mut self, request: &Request) -> Option<Option<u64>> {
+        let is_housekeeping = self.simulator.follows_from_listings(request);
+        self.pending.take(request.unsalted()).or(is_housekeeping.then_some(None))
+    }
+
+    /// Takes a cue. Fails if it is out of turn, or if a request is missing before it.
+    pub fn follow(&mut self, cue: Cue, at: u64) -> Result<(), String> {
+        self.check_schedule(cue)?;
+        let missing = |request: &Request| Err(format!("the simulator has sent {request} by now"));
+        match (cue, &self.append, self.reading) {
+            (Cue::Record(_), _, Some((_, false))) if self.simulator.open.reads > 0 => {
+                return missing(&Request::Ranges(Vec::new()));
+            }
+            (Cue::Durable, Some((append, Some(_))), _) => return missing(append),
+            _ => {}
+        }
+        let mut requests = self.simulator.follow(cue)?;
+        let overdue = match cue {
+            Cue::Record(counts) => {
+                let due = counts.tick.map_or(at, |(due, _)| due);
+                (self.append, self.reading) = (requests.pop().map(|one| (one, Some(due))), None);
+                let is_logged = |name: &str| self.simulator.is_current(name);
+                self.pending.creation_of(is_logged)
+            }
+            Cue::Durable => {
+                self.reading = Some((at, false));
+                if let Some((timetable, chores)) = &mut self.clock {
+                    *chores = timetable.chores(&self.simulator).into();
+                }
+                None
+            }
+            Cue::Collect => self.pending.add_collection(requests),
+            _ => {
+                self.pending.add(requests, at);
+                None
+            }
+        };
+        overdue.map_or(Ok(()), missing)
+    }
+
+    /// On a clock, fails unless the cue is the schedule's next.
+    fn check_schedule(&mut self, cue: Cue) -> Result<(), String> {
+        let Some((timetable, chores)) = &mut self.clock else { return Ok(()) };
+        let expected = chores.pop_front().unwrap_or_else(|| match cue {
+            Cue::Record(Counts { batch, tick, .. }) => {
+                let (due, rung) = tick.unwrap_or_default();
+                Cue::Record(timetable.record(&self.simulator, due, rung, batch.slots() == 0))
+            }
+            _ => Cue::Durable,
+        });
+        if cue == expected {
+            Ok(())
+        } else {
+            Err(format!("the schedule has {expected:?}, not {cue:?}"))
+        }
+    }
+}

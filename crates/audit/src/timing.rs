@@ -1,0 +1,60 @@
+//! Whether a clocked pace's requests leave on their deadlines.
+
+/// A request is late once it is this many microseconds, or half an interval, behind its deadline.
+const LEAST_TOLERANCE: u64 = 20_000;
+/// A machine's own hiccups excuse one late request in this many, and none that is later than this.
+const LATE_ONE_IN: u64 = 10;
+const LATEST: u64 = 500_000;
+
+#[derive(Default)]
+pub struct Timing {
+    pub requests: u64,
+    pub late: u64,
+    pub latest: u64,
+    /// The deadlines that a slow store put off.
+    pub put_off: u64,
+    /// When the store last answered.
+    pub answered: u64,
+}
+
+impl Timing {
+    /// Takes a record's deadline, which follows that at `last`.
+    pub fn deadline(&mut self, due: u64, last: u64, interval: u64) -> Result<(), String> {
+        let usual = last + interval;
+        if due < usual {
+            return Err(format!("a deadline is {} early", milliseconds(usual - due)));
+        }
+        if due > usual {
+            self.put_off += 1;
+            self.lateness(due.saturating_sub(usual.max(self.answered + interval / 2)), interval)?;
+        }
+        Ok(())
+    }
+
+    /// Takes a request that left `at`.
+    pub fn departure(&mut self, at: u64, due: u64, interval: u64) -> Result<(), String> {
+        self.requests += 1;
+        let early = || format!("a request left {} early", milliseconds(due - at));
+        self.lateness(at.checked_sub(due).ok_or_else(early)?, interval)
+    }
+
+    fn lateness(&mut self, delay: u64, interval: u64) -> Result<(), String> {
+        self.late += u64::from(delay > LEAST_TOLERANCE.max(interval / 2));
+        self.latest = self.latest.max(delay);
+        if delay > LATEST {
+            return Err(format!(
+                "a request left {} late, and the store was not the cause",
+                milliseconds(delay)
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn is_often_late(&self) -> bool {
+        self.late > 1 + self.requests / LATE_ONE_IN
+    }
+}
+
+pub fn milliseconds(microseconds: u64) -> String {
+    format!("{:.1} ms", microseconds as f64 / 1e3)
+}

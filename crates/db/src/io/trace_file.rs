@@ -1,0 +1,45 @@
+//! The file of a trace.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use parking_lot::Mutex;
+use tacit_audit::Line;
+
+use super::micros;
+use crate::trace::Recorder;
+
+/// How every line starts.
+const START: &[u8] = br#"{"at":"#;
+
+/// Records to the end of a file. Each line is written before its request leaves, so a crash of the
+/// process loses none.
+pub fn record_to(path: &Path) -> io::Result<Recorder> {
+    let mut file = File::options().read(true).append(true).create(true).open(path)?;
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    file.try_lock().map_err(|_| io::Error::other("another server is writing to it"))?;
+    let (mut first, mut last) = (Vec::new(), [b'\n']);
+    (&file).take(START.len() as u64).read_to_end(&mut first)?;
+    if !START.starts_with(&first) {
+        return Err(io::Error::other("it holds something other than a trace"));
+    }
+    file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
+    if last != *b"\n" {
+        file.write_all(b"\n")?;
+    }
+    let file = Mutex::new(Some(file));
+    Ok(Recorder::new(move |event| {
+        let mut file = file.lock();
+        let mut line =
+            serde_json::to_vec(&Line { at: micros(), event }).expect("a line is plain data");
+        line.push(b'\n');
+        if let Some(Err(error)) = file.as_mut().map(|file| file.write_all(&line)) {
+            tracing::error!("the trace ends here, because it cannot be written: {error}");
+            *file = None;
+        }
+    }))
+}
