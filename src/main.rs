@@ -3,6 +3,7 @@
 mod commands;
 mod input;
 mod options;
+mod pace;
 mod portable;
 mod terminal;
 
@@ -10,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::commands::{bench, export, hash_password, import, info, init, serve};
+use crate::commands::{audit, bench, export, hash_password, import, info, init, serve};
 
 /// It reuses the large buffers of evictions, and backs the tables with huge pages.
 #[global_allocator]
@@ -33,6 +34,8 @@ enum Command {
     Import(import::Args),
     /// Write every record as JSON Lines, which import reads back.
     Export(export::Args),
+    /// Check a trace of what the store saw. With none, show what Tacit hides in a clinic.
+    Audit(audit::Args),
     /// Hash the password on standard input, for a config file.
     HashPassword,
     /// Measure what privacy costs, on YCSB, TPC-C, SmallBank and FreeHealth.
@@ -53,6 +56,7 @@ fn main() -> ExitCode {
         Command::Info(args) => info::run(&args),
         Command::Import(args) => import::run(&args),
         Command::Export(args) => export::run(&args),
+        Command::Audit(args) => audit::run(&args),
         Command::HashPassword => hash_password::run(),
         Command::Bench(args) => bench::run(&args),
     };

@@ -1,5 +1,6 @@
 //! One module for each command, with its `Args` and its `run`.
 
+pub mod audit;
 pub mod bench;
 pub mod export;
 pub mod hash_password;

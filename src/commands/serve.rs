@@ -14,6 +14,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::spawn_blocking;
 
 use crate::options::{Create, Store, parse_duration};
+use crate::pace;
 use crate::terminal::{self, say, size};
 
 #[derive(clap::Args)]
@@ -32,30 +33,13 @@ pub struct Args {
     /// How long an interactive transaction may go without a command [default: 30s].
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     transaction_idle: Option<Duration>,
-    /// When epochs run, which decides what the store learns.
-    #[arg(long, value_enum, default_value_t)]
-    pace: Pace,
+    /// Add every request that the store sees to this file, for `tacit audit`.
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    #[command(flatten)]
+    pace: pace::Args,
     #[command(flatten)]
     create: Create,
-}
-
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Pace {
-    /// An epoch runs when there is work.
-    #[default]
-    OnDemand,
-}
-
-impl Pace {
-    fn disclosure(self) -> &'static str {
-        match self {
-            Self::OnDemand => {
-                "The store never learns keys, values or which record is used. It can still learn how\n\
-                 many accesses there are and when, the rough size of a large value, its own geometry,\n\
-                 and when this server starts or crashes."
-            }
-        }
-    }
 }
 
 impl Args {
@@ -74,7 +58,7 @@ impl Args {
 
 pub fn run(args: &Args) -> Result<()> {
     args.create.check()?;
-    let config = args.config()?;
+    let (pace, config) = (args.pace.pace()?, args.config()?);
     let (has_tls, audit_log) = (config.has_tls(), config.audit_log());
     // The port comes first, so that a server that cannot listen neither makes nor fences a store.
     let server = Server::bind_with(&args.listen, config)?;
@@ -85,7 +69,10 @@ pub fn run(args: &Args) -> Result<()> {
         runtime.spawn(rotate(log, hang_ups.context("cannot handle signals")?));
     }
 
-    let vault = args.store.vault()?;
+    let mut vault = args.store.vault()?.with_pace(pace);
+    if let Some(path) = &args.trace {
+        vault = vault.with_trace(path)?;
+    }
     let created = args.create.apply(&vault)?;
     // Recovery can be slow, and is safe to abandon at any point.
     let opening = runtime.spawn_blocking(move || vault.open());
@@ -155,7 +142,7 @@ fn announce(args: &Args, info: &Info, created: bool) {
         terminal::say_bucket_size(info);
     }
     terminal::say_where_the_key_is(info);
-    say(args.pace.disclosure());
+    say(pace::disclosure(info.schedule.as_ref()));
     if !created {
         args.create.warn_of_other_sizes(info);
     }

@@ -185,11 +185,16 @@ impl Rung {
 pub struct Schedule {
     /// The ladder, fastest first. A fixed pace has one rung.
     pub rungs: Vec<Rung>,
-    /// The microseconds for which a choice of rung holds.
+    /// The microseconds for which a choice of rung holds: `u64::MAX` at a fixed pace.
     pub window: u64,
 }
 
 impl Schedule {
+    /// Whether no rung is ever chosen.
+    pub fn is_fixed(&self) -> bool {
+        self.window == u64::MAX
+    }
+
     /// The most that the choices of rung can tell the store in a day.
     pub fn bits_per_day(&self) -> f64 {
         (self.rungs.len() as f64).log2() * 86_400e6 / self.window as f64

@@ -39,6 +39,11 @@ fn sections(server: &Shared) -> [(&'static str, Fields); 9] {
     let (store, stats) = (server.db.info(), server.db.stats());
     let uptime = server.started.elapsed().as_secs();
     let keyspace = format!("keys={},expires={},avg_ttl=0", stats.keys, stats.expiring_keys);
+    let pace = match &store.schedule {
+        None => "on-demand",
+        Some(schedule) if schedule.is_fixed() => "fixed",
+        Some(_) => "stepped",
+    };
     [
         ("Server", fields! {
             "redis_version": REDIS_VERSION,
@@ -70,7 +75,10 @@ fn sections(server: &Shared) -> [(&'static str, Fields); 9] {
         ("Replication", fields! { "role": "master", "connected_slaves": 0 }),
         ("Cluster", fields! { "cluster_enabled": 0 }),
         ("Tacit", fields! {
-            "tacit_pace": "on-demand",
+            "tacit_pace": pace,
+            "tacit_pace_rate": stats.rung.map_or(0.0, |rung| rung.rate().round()),
+            "tacit_pace_behind": u8::from(stats.is_behind),
+            "tacit_late_batches": stats.late_batches,
             "tacit_outage": u8::from(stats.outage),
             "tacit_accesses": stats.accesses,
             "tacit_open_transactions": stats.open_transactions,

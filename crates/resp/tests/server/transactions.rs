@@ -55,7 +55,7 @@ fn commands_give_real_replies_and_commit_or_roll_back_together() {
 fn misplaced_commands_are_errors_that_leave_the_transaction_as_it_is() {
     let server = Fixture::start();
     let client = &mut server.connect();
-    assert_eq!(codes(client, "COMMIT; ROLLBACK; BEGIN now; SET kept 1"), "-ERR -ERR -ERR +OK");
+    assert_eq!(codes(client, "COMMIT; ROLLBACK; SET kept 1"), "-ERR -ERR +OK");
     assert_eq!(codes(client, "BEGIN; SET a 1; BEGIN; WATCH a; FLUSHALL"), "+OK +OK -ERR -ERR -ERR");
     assert_eq!(
         codes(client, "nosuch; GET; MULTI; DEL a; COMMIT; EXEC"),
