@@ -75,6 +75,7 @@ impl Audit {
         let checked = match event {
             Event::Open(VERSION) => {
                 (self.is_opening, self.tenure) = (true, None);
+                self.timing.answer(0, true);
                 Ok(())
             }
             Event::Open(_) => return damaged("is of another version of Tacit's traces"),
@@ -84,8 +85,11 @@ impl Audit {
             }
             Event::Cue(cue) => self.cue(cue, at),
             Event::Request(request) => self.request(request, at),
-            Event::Answer => {
-                self.timing.answered = at;
+            Event::Answer | Event::Fetched => {
+                let clock = self.tenure.as_ref().and_then(|tenure| tenure.clock.as_ref());
+                let is_slow =
+                    clock.is_some_and(|(table, _)| at > table.due + table.rung().interval / 2);
+                self.timing.answer(at, is_slow || event == Event::Fetched);
                 Ok(())
             }
             Event::Held => {
@@ -206,7 +210,10 @@ impl Audit {
                 }
                 None
             }
-            _ => tenure.expects(&request).ok_or_else(|| unexpected(&request))?,
+            _ => {
+                let due = tenure.expects(&request).ok_or_else(|| unexpected(&request))?;
+                due.map(|due| self.timing.excused(due))
+            }
         };
         let mut failures = Vec::new();
         if let (Some(due), Some((timetable, _))) = (due, &tenure.clock) {

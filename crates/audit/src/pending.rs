@@ -50,9 +50,13 @@ impl Pending {
         self.optional.extend(self.expected.extract_if(|one, _| deletes(one)).map(|(one, _)| one));
     }
 
-    /// The request that creates an object, if it is yet to be sent.
-    pub fn creation_of(&self, is_wanted: impl Fn(&str) -> bool) -> Option<&Request> {
-        self.expected.keys().find(|one| matches!(one, Request::Create(name, _) if is_wanted(name)))
+    /// A request that is yet to be sent, although the log has gone past it.
+    pub fn passed(&self, is_current: impl Fn(&str) -> bool) -> Option<&Request> {
+        self.expected.keys().find(|request| match request {
+            Request::Create(name, _) => is_current(name),
+            Request::Get(names) => !names.iter().all(|name| is_current(name)),
+            _ => false,
+        })
     }
 
     /// Whether the simulator made this request. If so, when it should have left.

@@ -42,8 +42,7 @@ impl Tenure {
             Cue::Record(counts) => {
                 let due = counts.tick.map_or(at, |(due, _)| due);
                 (self.append, self.reading) = (requests.pop().map(|one| (one, Some(due))), None);
-                let is_logged = |name: &str| self.simulator.is_current(name);
-                self.pending.creation_of(is_logged)
+                self.pending.passed(|name| self.simulator.is_current(name))
             }
             Cue::Durable => {
                 self.reading = Some((at, false));

@@ -13,11 +13,24 @@ pub struct Timing {
     pub latest: u64,
     /// The deadlines that a slow store put off.
     pub put_off: u64,
-    /// When the store last answered.
-    pub answered: u64,
+    /// When the store last answered, and when it last kept background work waiting.
+    answered: u64,
+    held_back: u64,
 }
 
 impl Timing {
+    pub fn answer(&mut self, at: u64, holds_back: bool) {
+        self.answered = at;
+        if holds_back {
+            self.held_back = at;
+        }
+    }
+
+    /// The deadline of background work, allowing for the store's own delays.
+    pub fn excused(&self, due: u64) -> u64 {
+        due.max(self.held_back)
+    }
+
     /// Takes a record's deadline, which follows that at `last`.
     pub fn deadline(&mut self, due: u64, last: u64, interval: u64) -> Result<(), String> {
         let usual = last + interval;

@@ -35,7 +35,9 @@ pub enum Event {
     Cue(Cue),
     /// It sends one.
     Request(Request),
-    /// The store has answered one.
+    /// The store has answered one that reads whole objects.
+    Fetched,
+    /// It has answered any other.
     Answer,
     /// The store has listed a reader's hold, which delays deletions.
     Held,

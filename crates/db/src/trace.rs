@@ -46,7 +46,9 @@ impl Observer for Recorder {
     }
 
     fn after(&self, request: &Request<'_>, received: usize) -> tacit_store::Result<()> {
-        self.record(|| Event::Answer);
+        self.record(|| {
+            if matches!(request, Request::Get(_)) { Event::Fetched } else { Event::Answer }
+        });
         if matches!(request, Request::List("hold")) && received > 0 {
             self.record(|| Event::Held);
         }

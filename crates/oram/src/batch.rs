@@ -53,7 +53,7 @@ impl Batch {
 
     /// Every block in hand, with its contents.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (BlockId, &mut [u8])> {
-        self.blocks.iter().copied().zip(self.data.chunks_exact_mut(self.block_size))
+        self.blocks.iter().copied().zip(self.data.chunks_exact_mut(self.block_size.max(1)))
     }
 
     /// Takes a block in hand as zeros, for a blind write in the slot of a padding access.

@@ -16,6 +16,8 @@ use crate::trace::Recorder;
 
 /// How often to start again when a live writer collects what is being read.
 const READ_TRIES: usize = 4;
+/// The pieces that are fetched at once.
+const PARALLEL_PIECES: usize = 4;
 /// How often to race a live writer for the next record.
 const FENCE_TRIES: usize = 100;
 
@@ -57,12 +59,12 @@ pub fn read_state<'a>(
     let objects = list_objects(store)?;
     let (mut replay, floor) = Replay::start(store, Arc::clone(&identity.keys))?;
     let mut state = State::new(identity.layout.clone(), Arc::clone(&identity.keys), &floor)?;
-    for (piece, name) in state.pieces.names().collect::<Vec<_>>() {
-        let mut object = store.get(&name)?;
-        state.load_piece(
-            piece,
-            identity.keys.open(Kind::Piece, name.as_bytes(), &mut object, &name)?,
-        )?;
+    for pieces in state.pieces.names().collect::<Vec<_>>().chunks(PARALLEL_PIECES) {
+        let names: Vec<_> = pieces.iter().map(|(_, name)| name.clone()).collect();
+        for ((piece, name), mut object) in pieces.iter().zip(store.get_all(&names)?) {
+            let contents = identity.keys.open(Kind::Piece, name.as_bytes(), &mut object, name)?;
+            state.load_piece(*piece, contents)?;
+        }
         progress()?;
     }
     catch_up(&mut replay, &mut state, progress)?;

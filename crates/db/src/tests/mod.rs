@@ -1,12 +1,20 @@
 //! The real engine, run from one seed on one thread against a store in memory.
 
+mod client;
 mod collections;
 mod crash;
 mod faults;
 mod histories;
+mod hostile;
 mod interactive;
 mod model;
 mod oracle;
+mod paces;
+#[cfg(debug_assertions)]
+mod planted;
 mod privacy;
+mod scheduling;
+mod server;
 mod sim;
+mod simulation;
 mod workload;

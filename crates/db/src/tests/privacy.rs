@@ -11,10 +11,10 @@ use super::sim::{Disk, Seen, Sim, Tap, rng};
 use super::workload::{Op, Script, get, key, set};
 use crate::engine::Mode;
 
-const KEYS: u32 = 600;
+pub const KEYS: u32 = 600;
 
 /// A store with records in it, and every bucket written.
-fn warm_disk() -> Disk {
+pub fn warm_disk() -> Disk {
     let disk = Disk::new(2048, 64 << 10).with_pieces(3, 400);
     let mut sim = Sim::open(&disk, 1);
     while sim.stats().unwritten_buckets > 0 {
@@ -24,9 +24,9 @@ fn warm_disk() -> Disk {
     disk
 }
 
-type Workload = fn(u32) -> Op;
+pub type Workload = fn(u32) -> Op;
 
-const WORKLOADS: [(&str, Workload); 6] = [
+pub const WORKLOADS: [(&str, Workload); 6] = [
     ("uniform", |draw| get(draw % KEYS)),
     ("hot key", |_| get(7)),
     ("all miss", |draw| get(KEYS + draw % 1000)),

@@ -155,6 +155,12 @@ impl Pipeline for Scripts {
 
 pub type Ticket = mpsc::Receiver<Vec<Result<Answer>>>;
 
+pub fn lane(session: u64, mode: Mode, scripts: Vec<(Role, Script)>) -> (Lane, Ticket) {
+    let (done, ticket) = mpsc::channel();
+    let pipeline = Scripts { answers: vec![Answer::new(); scripts.len()], scripts, done };
+    (Lane::new(SessionId(session), mode, Box::new(pipeline)), ticket)
+}
+
 pub struct Sim {
     pub disk: Disk,
     pub tap: Arc<Tap>,
@@ -202,11 +208,8 @@ impl Sim {
     }
 
     pub fn send(&mut self, session: u64, mode: Mode, scripts: Vec<(Role, Script)>) -> Ticket {
-        let (done, ticket) = mpsc::channel();
-        let pipeline = Scripts { answers: vec![Answer::new(); scripts.len()], scripts, done };
-        self.engine
-            .desk
-            .submit(Lane::new(SessionId(session), mode, Box::new(pipeline)), self.clock);
+        let (lane, ticket) = lane(session, mode, scripts);
+        self.engine.desk.submit(lane, self.clock);
         ticket
     }
 

@@ -1,0 +1,295 @@
+//! Whole runs from one seed: concurrent transactions at any pace, against crashes, a bad network,
+//! paused writers and a malicious store.
+//!
+//! After each round some serial order must explain all that the clients saw and all that the store
+//! then holds. So nothing acknowledged is lost, and no value is wrong. At the end the trace must pass
+//! the audit.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+use rand_chacha::ChaCha20Rng;
+use tacit_audit::{Audit, Line};
+
+use super::client::{Client, Fate, explain};
+use super::hostile::{Hostile, Straggler};
+use super::oracle::Model;
+use super::server::{Server, Trace};
+use super::sim::{Disk, rng};
+use super::workload::{Answer, Op};
+use crate::{Batches, Pace, Role};
+
+const ROUNDS: usize = 6;
+const CLIENTS: usize = 5;
+/// Seeds that once failed.
+const REGRESSIONS: [u64; 0] = [];
+
+/// How often each kind of trouble came about.
+#[derive(Debug, Default, PartialEq)]
+pub struct Tally {
+    committed: u64,
+    unknown: u64,
+    crashes: u64,
+    takeovers: u64,
+    stragglers: u64,
+    forgeries: u64,
+    rollbacks: u64,
+}
+
+struct World<'a> {
+    rng: ChaCha20Rng,
+    disk: Disk,
+    /// An earlier state of the store, to roll back to.
+    past: Disk,
+    /// The chances of a failure and of a forgery at each request.
+    unreliable: f64,
+    malicious: f64,
+    /// Every server that has started, until it dies. The last is the writer.
+    servers: Vec<Option<Server>>,
+    /// For how many more steps the others are paused.
+    paused: u32,
+    traces: Vec<Trace>,
+    stragglers: Vec<Straggler>,
+    tally: &'a mut Tally,
+}
+
+fn random_pace(rng: &mut ChaCha20Rng) -> Pace {
+    let batches = Batches {
+        interval: Some(Duration::from_millis(10)),
+        read_batches: Some(rng.random_range(1..4)),
+        read_batch: Some(rng.random_range(2..13)),
+        write_batch: Some(rng.random_range(0..5)),
+        rate: None,
+    };
+    match rng.random_range(0..5) {
+        0 | 1 => Pace::OnDemand,
+        2 | 3 => Pace::Fixed(batches),
+        _ => Pace::Stepped(batches, Duration::from_secs(2)),
+    }
+}
+
+impl World<'_> {
+    /// Starts a server, through whatever goes wrong meanwhile.
+    fn start(&mut self) {
+        for attempt in 0.. {
+            let (seed, pace) = (self.rng.random::<u64>(), random_pace(&mut self.rng));
+            let link = Hostile::new(self.disk.store.clone(), self.disk.pin.clone(), rng(!seed));
+            let mut mischief = link.mischief.lock();
+            if attempt < 3 && self.rng.random() {
+                (mischief.unreliable, mischief.malicious) = (self.unreliable, self.malicious);
+                (mischief.forges_listings, mischief.life) = (true, self.rng.random_range(1..60));
+            }
+            drop(mischief);
+            self.traces.push(Trace::default());
+            let trace = Arc::clone(self.traces.last().unwrap());
+            let opened = Server::open_with(&self.disk, &pace, seed, Arc::clone(&link), trace);
+            let mischief = &mut *link.mischief.lock();
+            self.stragglers.append(&mut mischief.stragglers);
+            let mut server = match opened {
+                Ok(server) => server,
+                Err(_) if attempt < 3 => continue,
+                Err(error) => panic!("an honest store does not open: {error}"),
+            };
+            (mischief.unreliable, mischief.malicious) = (self.unreliable, self.malicious);
+            mischief.life = self.rng.random_range(1..1500);
+            server.store_delay = 1..*[2, 3000, 3000, 20_000].choose(&mut self.rng).unwrap();
+            let (mut delays, slow) = (rng(seed), *[0.0, 0.05, 0.3].choose(&mut self.rng).unwrap());
+            server.clerk_delay = Box::new(move || {
+                delays.random_range(0..50_000) * u64::from(delays.random_bool(slow))
+            });
+            return self.servers.push(Some(server));
+        }
+    }
+
+    /// Runs one server for a step, unless it is paused, and replaces the writer if it dies.
+    fn step(&mut self, number: usize) {
+        let is_writer = number + 1 == self.servers.len();
+        self.paused = self.paused.saturating_sub(1);
+        let Some(server) = self.servers[number].as_mut().filter(|_| is_writer || self.paused == 0)
+        else {
+            return;
+        };
+        server.step();
+        assert_eq!(server.fooled, 0, "a forgery was believed");
+        let mut mischief = server.link.mischief.lock();
+        self.stragglers.append(&mut mischief.stragglers);
+        self.tally.forgeries += std::mem::take(&mut mischief.forgeries);
+        drop(mischief);
+        if !self.stragglers.is_empty() && self.rng.random_bool(0.02) {
+            let index = self.rng.random_range(0..self.stragglers.len() as u32) as usize;
+            self.stragglers.swap_remove(index)(&self.disk.store).ok();
+            self.tally.stragglers += 1;
+        }
+        if server.link.is_dead() || server.has_ended() {
+            self.servers[number] = None;
+            if is_writer {
+                self.tally.crashes += 1;
+                self.try_rollback();
+                self.start();
+            }
+        }
+    }
+
+    /// Offers a new server an earlier state of the store.
+    fn try_rollback(&mut self) {
+        let past = std::mem::replace(&mut self.past, self.disk.copy());
+        let pin = *self.disk.pin.lock();
+        if pin.record.number > past.pin.lock().record.number + 1 {
+            *past.pin.lock() = pin;
+            let link = Hostile::new(past.store.clone(), past.pin.clone(), rng(0));
+            let is_behind =
+                tacit_store::Store::records(&*past.store, pin.record.number, 1).unwrap().is_empty();
+            let opened = Server::open_with(&past, &Pace::OnDemand, 0, link, Trace::default());
+            assert!(!is_behind || opened.is_err(), "a rollback was accepted");
+            self.tally.rollbacks += u64::from(is_behind);
+        }
+    }
+
+    /// Pauses the writer, and has another machine with a copy of its pin take over.
+    fn take_over(&mut self) {
+        let pin = *self.disk.pin.lock();
+        self.disk.pin = Arc::new(Mutex::new(pin));
+        self.paused = self.rng.random_range(0..600);
+        self.tally.takeovers += 1;
+        self.start();
+    }
+
+    /// Runs each client to its end, on a server that was alive when it began.
+    fn serve(&mut self, clients: &mut [Client], round: usize) {
+        let mut homes = [0; CLIENTS];
+        for time in 0.. {
+            assert!(time < 1_000_000, "the clients wait for ever");
+            for (client, &home) in clients.iter_mut().zip(&homes) {
+                client.take_results(time, true);
+                if client.fate == Fate::Running
+                    && client.has_begun()
+                    && self.servers[home].is_none()
+                {
+                    client.cut_off();
+                }
+            }
+            if clients.iter().all(|client| client.fate != Fate::Running) {
+                return;
+            }
+            let alive: Vec<_> =
+                (0..self.servers.len()).filter(|&at| self.servers[at].is_some()).collect();
+            let (index, number) = (
+                self.rng.random_range(0..CLIENTS as u32) as usize,
+                *alive.choose(&mut self.rng).unwrap(),
+            );
+            let (client, session) = (&mut clients[index], (round * CLIENTS + index) as u64);
+            if !client.has_begun() {
+                homes[index] = number;
+            }
+            match self.rng.random_range(0..2000) {
+                0 => self.take_over(),
+                1 => self.servers[number].as_mut().unwrap().stop(),
+                2 => self.servers[number].as_mut().unwrap().store_delay.end = 5_000_000,
+                3..40 => self.servers[number].as_mut().unwrap().store_delay.end = 3000,
+                40..42 if client.fate == Fate::Running && client.has_begun() => {
+                    client.cut_off();
+                    self.servers[homes[index]].as_mut().unwrap().cancel(session);
+                }
+                42..600 if client.fate == Fate::Running && !client.is_waiting() => {
+                    let server = self.servers[homes[index]].as_mut().unwrap();
+                    client.send(&mut self.rng, time, |requests| server.send(session, requests));
+                }
+                _ => self.step(number),
+            }
+        }
+    }
+
+    /// All that the store holds, once no transaction so far can still take effect.
+    fn dump(&mut self, round: usize) -> Answer {
+        let mut ticket = None;
+        for _ in 0..1_000_000 {
+            let writer = self.servers.len() - 1;
+            let sent = ticket.get_or_insert_with(|| {
+                let server = self.servers[writer].as_mut().unwrap();
+                server.store_delay.end = server.store_delay.end.min(20_000);
+                (round * CLIENTS..(round + 1) * CLIENTS)
+                    .for_each(|session| server.cancel(session as u64));
+                server.send(u64::MAX, vec![(Role::Alone, Op::Dump.into())])
+            });
+            match sent.try_recv().map(|mut results| results.remove(0)) {
+                Ok(Ok(dump)) => return dump,
+                Ok(Err(_)) => ticket = None,
+                Err(_) => {}
+            }
+            self.step(writer);
+        }
+        panic!("the store cannot be read");
+    }
+}
+
+/// Runs a seed, and returns its trace.
+pub fn run(seed: u64, tally: &mut Tally) -> Vec<Line> {
+    static DISK: LazyLock<Disk> = LazyLock::new(|| Disk::new(2048, 96 << 10).with_pieces(3, 200));
+    let (mut rng, mut model) = (rng(seed), Model::default());
+    let [unreliable, malicious] = [(); 2].map(|()| *[0.0, 0.01, 0.05].choose(&mut rng).unwrap());
+    let (servers, paused, traces, stragglers) = Default::default();
+    let (disk, past) = (DISK.copy(), DISK.copy());
+    let mut world = World {
+        rng,
+        disk,
+        past,
+        unreliable,
+        malicious,
+        servers,
+        paused,
+        traces,
+        stragglers,
+        tally,
+    };
+    world.start();
+    for round in 0..ROUNDS {
+        let largest = if world.rng.random_bool(0.2) { 30_000 } else { 300 };
+        let mut clients: Vec<_> =
+            (0..CLIENTS).map(|_| Client::random(&mut world.rng, largest)).collect();
+        world.serve(&mut clients, round);
+        let count = |fate| clients.iter().filter(|client| client.fate == fate).count() as u64;
+        world.tally.committed += count(Fate::Committed);
+        world.tally.unknown += count(Fate::Unknown);
+        let counted: Vec<_> = clients.iter().filter(|one| one.fate != Fate::Discarded).collect();
+        let explained = explain(&model, &counted, &world.dump(round));
+        model = explained.unwrap_or_else(|| panic!("round {round} has no serial order"));
+    }
+    let trace: Vec<_> =
+        world.traces.iter().flat_map(|trace| std::mem::take(&mut *trace.lock())).collect();
+    let report = Audit::of(trace.iter().cloned()).unwrap();
+    assert!(report.failures().is_empty(), "the trace fails the audit:\n{report}");
+    trace
+}
+
+fn run_all(seeds: impl Iterator<Item = u64>) -> Tally {
+    let mut tally = Tally::default();
+    for seed in seeds {
+        let ran = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(seed, &mut tally)));
+        assert!(ran.is_ok(), "seed {seed} fails");
+    }
+    tally
+}
+
+#[test]
+fn the_quick_seeds_pass_and_meet_every_kind_of_trouble() {
+    let tally = run_all((0..100).chain(REGRESSIONS));
+    let Tally { committed, unknown, crashes, takeovers, stragglers, forgeries, rollbacks } = tally;
+    let troubles = [unknown, crashes, takeovers, stragglers, forgeries, rollbacks];
+    assert!(committed > 1000 && troubles.iter().all(|&count| count > 20), "{tally:?}");
+}
+
+/// `TACIT_FUZZ_SEEDS=0..10000 cargo test -p tacit-db --lib chosen_seeds`
+#[test]
+fn the_chosen_seeds_pass() {
+    println!("{:?}", run_all(tacit_harness::fuzz_seeds()));
+}
+
+#[test]
+fn a_seed_gives_the_same_run_every_time() {
+    let trace = |seed| run(seed, &mut Tally::default());
+    assert!((0..5).all(|seed| trace(seed) == trace(seed)));
+    assert!(trace(1) != trace(2));
+}
