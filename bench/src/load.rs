@@ -38,6 +38,11 @@ pub const LOADS: [Load; 3] = [
     Load { name: "1 connection", divisor: 10, connections: 1, pipeline: 1, pilot: 50 },
 ];
 
+/// Enough to fill every batch of a fixed pace, although a reply takes two intervals. Its peer is
+/// Tacit on demand.
+pub const SATURATING: Load =
+    Load { name: "120 connections, pipeline 64", connections: 120, ..LOADS[0] };
+
 impl Load {
     /// The rate of redis-benchmark's `test` over about `seconds`.
     ///

@@ -5,6 +5,7 @@
 
 mod footprint;
 mod load;
+mod paced;
 mod report;
 
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ use tacit_harness::{Client, Tacit, redis_server_in, run};
 
 use footprint::PeakSize;
 use load::LOADS;
+use paced::Paced;
 use report::{Rates, Report};
 
 /// The size that the targets are set for. Other runs keep the ratio of capacity to keys.
@@ -106,7 +108,12 @@ fn measure(binary: &Path, folder: &Path, options: &Options) -> Result<Report> {
     ensure!(count == format!(":{keys}\r\n").as_bytes(), "DBSIZE is {}", count.escape_ascii());
     let resident = footprint::peak_resident(server.id())?;
     server.stop();
-    Ok(Report { keys, capacity, rates, before, after, stored: stored.finish()?, resident })
+    let (stored, mut paced) = (stored.finish()?, Paced::default());
+    // A smaller store does not allow batches that large.
+    for _ in (0..rounds).filter(|_| keys >= FULL_KEYS) {
+        paced.add_round(&tacit, keys, seconds)?;
+    }
+    Ok(Report { keys, capacity, rates, before, after, stored, resident, paced })
 }
 
 /// A bucket that was never written costs no read, so rates count only once there is none.

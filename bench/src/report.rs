@@ -6,6 +6,7 @@ use tacit_harness::Info;
 
 use crate::FULL_KEYS;
 use crate::load::{LOADS, VALUE_BYTES};
+use crate::paced::Paced;
 
 /// One load's requests a second, in each round.
 #[derive(Default)]
@@ -24,11 +25,11 @@ impl Rates {
     }
 }
 
-fn median(sorted: &[f64]) -> f64 {
+pub fn median(sorted: &[f64]) -> f64 {
     sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
 }
 
-fn verdict(met: bool) -> &'static str {
+pub fn verdict(met: bool) -> &'static str {
     if met { "met" } else { "**missed**" }
 }
 
@@ -43,6 +44,7 @@ pub struct Report {
     /// The peaks, in bytes.
     pub stored: u64,
     pub resident: u64,
+    pub paced: Paced,
 }
 
 impl Report {
@@ -97,6 +99,7 @@ impl Display for Report {
         writeln!(f)?;
         self.write_rates(f)?;
         writeln!(f)?;
-        self.write_costs(f)
+        self.write_costs(f)?;
+        self.paced.fmt(f)
     }
 }

@@ -48,6 +48,8 @@ pub struct Info {
     pub buckets: u64,
     /// The bytes that they take in the store, once all are written.
     pub bucket_bytes: u64,
+    /// The most accesses that a clocked pace may have in a read batch and a write batch together.
+    pub largest_batch: u64,
     /// The schedule of an open database, unless it runs on demand.
     pub schedule: Option<Schedule>,
 }
@@ -69,6 +71,7 @@ impl Info {
             accesses_per_eviction: geometry.period,
             buckets: geometry.trees.iter().map(|tree| tree.nodes() as u64).sum(),
             bucket_bytes: geometry.stored_bytes(),
+            largest_batch: pace::largest_batch(&layout.shape()),
             schedule: None,
         }
     }
@@ -123,8 +126,11 @@ impl Vault {
 
     /// The same store, with an observer before it.
     pub(crate) fn observed(&self, observer: Arc<dyn Observer>) -> Self {
-        let bare: Arc<dyn Store> = Arc::new(Observed::new(Arc::clone(&self.bare), observer));
-        Self { store: Arc::new(Retrying(Arc::clone(&bare))), bare, ..self.clone() }
+        self.clone().on_store(Arc::new(Observed::new(Arc::clone(&self.bare), observer)))
+    }
+
+    pub(crate) fn on_store(self, bare: Arc<dyn Store>) -> Self {
+        Self { store: Arc::new(Retrying(Arc::clone(&bare))), bare, ..self }
     }
 
     fn schedule(&self, layout: &Layout) -> Result<Option<Schedule>> {

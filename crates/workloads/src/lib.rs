@@ -7,6 +7,7 @@
 
 mod check;
 mod client;
+mod fixed;
 mod freehealth;
 mod measure;
 mod plan;

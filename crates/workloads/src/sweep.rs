@@ -7,8 +7,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rand::RngExt;
+use tacit_db::Pace;
 
 use crate::check::Findings;
+use crate::fixed::{self, Paced};
 use crate::freehealth::FreeHealth;
 use crate::measure::{Sample, Trial, measure};
 use crate::plan::carry_on;
@@ -68,7 +70,9 @@ impl<'a> Run<'a> {
         carry_on(self.watcher)?;
         let folder = tempfile::Builder::new().prefix("tacit-bench-").tempdir_in(&plan.folder)?;
         let footprint = Footprint::of(suite, plan.seed);
-        let counts: usize = workloads.iter().map(|&workload| plan.counts(workload).len()).sum();
+        let paced =
+            |workload: Workload| workload.obladis_ratio().map_or(0, |_| fixed::SHARES.len());
+        let counts: usize = workloads.iter().map(|&one| plan.counts(one).len() + paced(one)).sum();
         // The clients are busy before and after each window too.
         let busy = plan.window * (2 * counts * plan.delays.len()) as u32;
         let load = |side| {
@@ -80,7 +84,7 @@ impl<'a> Run<'a> {
             self.watcher.say(format_args!("{}: loaded in {:.1?}", S::NAME, start.elapsed()));
             anyhow::Ok(system)
         };
-        let systems = [load(Side::Tacit)?, load(Side::NoPriv)?];
+        let mut systems = [load(Side::Tacit)?, load(Side::NoPriv)?];
 
         prelude(self, &systems[1], folder.path())?;
         for &workload in workloads {
@@ -91,7 +95,11 @@ impl<'a> Run<'a> {
                     let System { side, db, suite, .. } = &systems[index];
                     (side.to_string(), measure(db, suite, trial))
                 })?;
-                self.report.comparisons.push(Comparison::new(workload, delay, tacit, nopriv));
+                let mut comparison = Comparison::new(workload, delay, tacit, nopriv);
+                if workload.obladis_ratio().is_some() {
+                    self.at_fixed_paces(&mut systems[0], &mut comparison, delay, &label)?;
+                }
+                self.report.comparisons.push(comparison);
             }
         }
         systems.iter().try_for_each(|system| self.check(system))
@@ -125,6 +133,25 @@ impl<'a> Run<'a> {
             }
         }
         Ok(samples)
+    }
+
+    /// Adds Tacit at a fixed pace to a comparison, and leaves it on demand.
+    fn at_fixed_paces<S: Suite>(
+        &self,
+        tacit: &mut System<S>,
+        comparison: &mut Comparison,
+        delay: Duration,
+        label: &str,
+    ) -> Result<()> {
+        let (plan, watcher, workload) = (self.plan, self.watcher, comparison.workload);
+        let clients = plan.clients.iter().copied().max().unwrap_or(workload.saturating_clients());
+        let seed = random(plan.seed, self.report.comparisons.len() as u64).random();
+        let trial = Trial { workload, clients, window: plan.window, seed, watcher };
+        let say = |paced: &Paced| watcher.say(format_args!("{label}, Tacit at {paced}"));
+        let (light, peak) = (comparison.latency_clients, comparison.tacit_peak());
+        let paces = fixed::sweep(tacit, trial, light, delay, peak, say);
+        comparison.add_fixed(paces.with_context(|| format!("{label}, at a fixed pace"))?);
+        tacit.reopen(Pace::OnDemand)
     }
 
     /// Holds NoPriv against durable Redis, on YCSB A with no delay.

@@ -4,10 +4,10 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use tacit_db::bench::{Delay, open_delayed, open_plain};
-use tacit_db::{Db, Home, Location, Settings, Vault};
+use tacit_db::{Db, Home, Location, Pace, Settings, Vault};
 
 use crate::Watcher;
 use crate::plan::carry_on;
@@ -90,22 +90,32 @@ pub struct System<S> {
     pub db: Db,
     pub delay: Delay,
     pub suite: S,
+    /// Tacit's store.
+    vault: Option<Vault>,
 }
 
 impl<S: Suite> System<S> {
     /// Makes an empty system inside `folder`, which also takes Tacit's key.
     pub fn create(side: Side, suite: S, settings: &Settings, folder: &Path) -> Result<Self> {
         let delay = Delay::default();
-        let db = match side {
+        let (db, vault) = match side {
             Side::Tacit => {
                 let store = Location::Directory(folder.join("tacit"));
                 let vault = Vault::new(store, Home::at(folder.join("keys")))?;
                 vault.init(settings)?;
-                open_delayed(&vault, delay.clone())?
+                (open_delayed(&vault, delay.clone())?, Some(vault))
             }
-            Side::NoPriv => open_plain(&folder.join("nopriv"), settings, delay.clone())?,
+            Side::NoPriv => (open_plain(&folder.join("nopriv"), settings, delay.clone())?, None),
         };
-        Ok(Self { side, db, delay, suite })
+        Ok(Self { side, db, delay, suite, vault })
+    }
+
+    /// Closes Tacit's store, and opens it again at a pace.
+    pub fn reopen(&mut self, pace: Pace) -> Result<()> {
+        let vault = self.vault.clone().context("only Tacit has a pace")?.with_pace(pace);
+        self.db.close()?;
+        self.db = open_delayed(&vault, self.delay.clone())?;
+        Ok(())
     }
 
     pub fn load(&self, seed: u64, watcher: &dyn Watcher) -> Result<()> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use tacit_store::{Observer, Request};
+use tacit_store::{Observer, Request, Store};
 
 pub use plain::open_plain;
 
@@ -32,6 +32,11 @@ impl Observer for Delay {
         std::thread::sleep(self.get());
         Ok(())
     }
+}
+
+/// The same vault, but with another store in place of the one that it names.
+pub fn on_store(vault: Vault, store: Arc<dyn Store>) -> Vault {
+    vault.on_store(store)
 }
 
 /// Opens a store whose every request waits for `delay`. A batch of reads is one round trip.

@@ -169,7 +169,11 @@ impl Engine {
         if self.desk.scheduler.has_waiting() && self.has_room() {
             let Keeper { forest, rng, .. } = &mut self.keeper;
             let room = Room::on_demand(forest.room().min(self.batch_limit), self.batch_limit / 2);
-            intent = forest.plan(&self.desk.scheduler.plan(room, clock.unix).reads, 0, rng)?;
+            intent = forest.plan(
+                &self.desk.scheduler.plan(room, clock.unix, &|| false).reads,
+                0,
+                rng,
+            )?;
         }
         let committed = Committed { blocks, changes: self.desk.records().take_changes(), accesses };
         let (record, intent) = self.keeper.seal(committed, notes, intent, None);

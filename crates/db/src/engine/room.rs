@@ -46,6 +46,14 @@ impl Room {
         Self { all: price(reads + writes), whole: price(reads + most_writes), is_clocked: true }
     }
 
+    /// The weight that each of some lanes may take of what is left.
+    ///
+    /// On a clock a lane is away for the batch after its turn, while its results wait for their
+    /// commit. Double shares leave half of the lanes for that batch, which might otherwise be empty.
+    pub fn share(&self, left: Price, lanes: usize) -> usize {
+        self.weight(left) * (1 + usize::from(self.is_clocked)) / lanes
+    }
+
     /// The part of a price that clients share evenly.
     pub fn weight(&self, price: Price) -> usize {
         if self.is_clocked { price.slots } else { price.accesses }

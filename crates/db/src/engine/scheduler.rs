@@ -89,8 +89,8 @@ impl Scheduler {
         }
     }
 
-    /// Chooses the next epoch's accesses.
-    pub fn plan(&mut self, room: Room, now: u64) -> Plan {
+    /// Chooses the next epoch's accesses. Once time is up, it takes on nothing more.
+    pub fn plan(&mut self, room: Room, now: u64, is_time_up: &dyn Fn() -> bool) -> Plan {
         self.now = now;
         let Runner { records, transactions, waiting, .. } = &mut self.runner;
         records.expire(now, |key, entry| transactions.expired(key, entry));
@@ -110,12 +110,13 @@ impl Scheduler {
         let (mut plan, mut committing) = (Plan::new(room), Set::default());
         plan.prefers_blind = lanes.iter().map(Lane::transactions).sum::<usize>() > room.all.reads;
         for (others, mut lane) in (0..lanes.len()).rev().zip(lanes) {
-            let fair = room.weight(plan.left()) / (others + 1);
+            let quota = Quota { fair: room.share(plan.left(), others + 1), is_time_up };
             let work = match lane.role(0) {
+                _ if !self.running.is_empty() && is_time_up() => None,
                 Role::Commit => {
-                    self.plan_commit(&mut lane, &mut plan, fair, &mut long, &mut committing)
+                    self.plan_commit(&mut lane, &mut plan, quota, &mut long, &mut committing)
                 }
-                _ => self.plan_lane(&mut lane, &mut plan, fair, &mut long),
+                _ => self.plan_lane(&mut lane, &mut plan, quota, &mut long),
             };
             lane.urgent = work.is_none();
             if work.is_some() {
@@ -139,14 +140,14 @@ impl Scheduler {
         &mut self,
         lane: &mut Lane,
         plan: &mut Plan,
-        fair: usize,
+        quota: Quota<'_>,
         long: &mut usize,
         committing: &mut Set<SessionId>,
     ) -> Option<Work> {
         if !self.runner.transactions.sources(lane.session).all(|one| committing.contains(&one)) {
             return None;
         }
-        let work = self.plan_lane(lane, plan, fair, long)?;
+        let work = self.plan_lane(lane, plan, quota, long)?;
         self.runner.transactions.paid(lane.session);
         committing.extend((!lane.long).then_some(lane.session));
         Some(work)
@@ -156,7 +157,7 @@ impl Scheduler {
         &mut self,
         lane: &mut Lane,
         plan: &mut Plan,
-        fair: usize,
+        quota: Quota<'_>,
         long: &mut usize,
     ) -> Option<Work> {
         let is_busy = |lane: &Lane| lane.carry.as_ref().is_some_and(|carry| carry.is_busy());
@@ -167,7 +168,7 @@ impl Scheduler {
             return None;
         }
         if !is_busy(lane) {
-            let shares = self.plan_whole(lane, plan, fair);
+            let shares = self.plan_whole(lane, plan, quota);
             if !shares.is_empty() {
                 return Some(Work::Whole(shares));
             }
@@ -191,13 +192,13 @@ impl Scheduler {
         // Moving a record takes two reads.
         let least = Price { accesses: MIN_SHARE, reads: 2, slots: 2 };
         let carry = lane.carry.as_mut().filter(|_| least.fits(plan.left()))?;
-        let quota = fair.clamp(MIN_SHARE, plan.left().accesses);
+        let quota = quota.fair.clamp(MIN_SHARE, plan.left().accesses);
         Some(Work::Part(carry.plan(plan, &mut self.runner.records, quota)))
     }
 
     /// Plans as many of a lane's transactions as its fair share allows. If that is none, `effects` is
     /// the first one's dry run.
-    fn plan_whole(&mut self, lane: &mut Lane, plan: &mut Plan, fair: usize) -> Vec<Share> {
+    fn plan_whole(&mut self, lane: &mut Lane, plan: &mut Plan, quota: Quota<'_>) -> Vec<Share> {
         let (mut shares, mut spent, role) = (Vec::new(), 0, lane.role(0));
         // A stage's blocks are not in hand, so nothing may read them in the epoch that publishes it.
         let count = if lane.long || role == Role::Commit { 1 } else { lane.transactions() };
@@ -206,12 +207,16 @@ impl Scheduler {
                 break;
             }
             if index % LOOK_AHEAD == 0 && index + 1 < count {
-                self.runner.records.directory.warm(lane.likely_keys(index, LOOK_AHEAD));
+                if index > 0 && (quota.is_time_up)() {
+                    break;
+                }
+                let likely = LOOK_AHEAD.min(quota.fair.saturating_sub(spent) + 1);
+                self.runner.records.directory.warm(lane.likely_keys(index, likely));
             }
             self.rehearse(lane, index, plan);
             let price = self.price(lane, index, plan);
             let weight = plan.room.weight(price);
-            let is_fair = index == 0 || weight == 0 || spent + weight <= fair;
+            let is_fair = index == 0 || weight == 0 || spent + weight <= quota.fair;
             let fits = price.fits(plan.left()) && price.fits(plan.room.whole);
             if !(is_fair && fits && self.runs_whole(lane)) || self.gives_way(lane, index) {
                 break;
@@ -303,6 +308,14 @@ impl Scheduler {
         }
         check_setbacks(carry)
     }
+}
+
+/// What one lane may take of an epoch, beyond its first transaction.
+#[derive(Clone, Copy)]
+struct Quota<'a> {
+    /// Its even share of what is left.
+    fair: usize,
+    is_time_up: &'a dyn Fn() -> bool,
 }
 
 pub fn check_setbacks(carry: &Carry) -> Result<()> {

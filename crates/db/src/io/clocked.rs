@@ -16,6 +16,9 @@ use crate::Result;
 use crate::engine::{Job, Outcome};
 use crate::pace::{Clerk, Handover, Next, Notice, Pacer};
 
+/// A worker has several intervals for its job, and the other threads a part of one.
+const WORKER_NICENESS: i32 = 12;
+
 enum ToPacer {
     Done(Result<Outcome>),
     Handover(Handover),
@@ -31,7 +34,8 @@ pub fn start(
 ) -> Result<()> {
     let (to_pacer, inbox) = crossbeam_channel::unbounded();
     let reports = to_pacer.clone();
-    let jobs = crew.hire(workers, move |_, done| drop(reports.send(ToPacer::Done(done))))?;
+    let jobs = crew
+        .hire(workers, WORKER_NICENESS, move |_, done| drop(reports.send(ToPacer::Done(done))))?;
     publish(crew, &pacer);
     crew.spawn("tacit-clerk", move |crew| serve(crew, clerk, &to_pacer))?;
     *crew.writer.lock() = Some(crew.spawn("tacit-pacer", move |crew| {
@@ -104,7 +108,7 @@ fn serve(crew: &Crew, mut clerk: Clerk, pacer: &Sender<ToPacer>) {
                 Message::Done(_) | Message::Wake => {}
             }
         }
-        if let Some(handover) = clerk.hand_over(micros(), clock()) {
+        if let Some(handover) = clerk.hand_over(micros, clock()) {
             pacer.send(ToPacer::Handover(handover)).ok();
         }
         // This goes by the time of the last notices, so that a slow transaction is no outage.

@@ -20,8 +20,6 @@ use crate::{Error, Result, Stats};
 pub const TICK: Duration = Duration::from_millis(100);
 /// The pause before a failed job runs again.
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
-/// Enough to let the engine's thread go first, and too little to starve on a busy machine.
-const WORKER_NICENESS: i32 = 5;
 
 pub enum Message {
     Submit(Lane),
@@ -97,6 +95,7 @@ impl Crew {
     pub fn hire(
         self: &Arc<Self>,
         workers: usize,
+        niceness: i32,
         report: impl Fn(&Self, Result<Outcome>) + Clone + Send + 'static,
     ) -> Result<Sender<Job>> {
         let (jobs, queue) = crossbeam_channel::unbounded::<Job>();
@@ -104,7 +103,7 @@ impl Crew {
             self.spawn("tacit-worker", move |crew| {
                 // Clients wait for other threads and not for this one. Only Linux sets this by thread.
                 if cfg!(target_os = "linux") {
-                    rustix::process::nice(WORKER_NICENESS).ok();
+                    rustix::process::nice(niceness).ok();
                 }
                 let persist = |job| crew.persist(&job, |error| report(crew, Err(error)));
                 queue.iter().filter_map(persist).for_each(|outcome| report(crew, Ok(outcome)));

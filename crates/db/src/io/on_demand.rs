@@ -16,6 +16,9 @@ use super::crew::{Backend, Crew, Message, TICK};
 use crate::engine::{Engine, Job};
 use crate::{Result, Stats};
 
+/// Enough to let the engine's thread go first, and too little to starve on a busy machine.
+const WORKER_NICENESS: i32 = 5;
+
 /// A running engine.
 pub struct OnDemand {
     crew: Arc<Crew>,
@@ -31,7 +34,8 @@ impl OnDemand {
         workers: usize,
         lock: WriterLock,
     ) -> Result<Self> {
-        let jobs = crew.hire(workers, |crew, done| crew.send(Message::Done(done)))?;
+        let jobs =
+            crew.hire(workers, WORKER_NICENESS, |crew, done| crew.send(Message::Done(done)))?;
         let (nudge, nudges) = crossbeam_channel::bounded(1);
         let engine = Arc::new(Mutex::new(engine));
         let watched = Arc::clone(&engine);

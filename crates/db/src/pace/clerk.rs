@@ -1,5 +1,7 @@
 //! Running transactions for a pacer.
 
+use std::ops::Range;
+
 use tacit_oram::{Batch, BlockId};
 
 use super::{Handover, Notice};
@@ -10,7 +12,7 @@ use crate::engine::{Clock, Desk, Price, Room};
 struct Executed {
     batch: Batch,
     unused: Vec<BlockId>,
-    plan_at: u64,
+    planning: Range<u64>,
     room: Room,
 }
 
@@ -30,9 +32,9 @@ impl Clerk {
     pub fn notify(&mut self, notice: Notice, clock: Clock) {
         match notice {
             _ if self.ended.is_some() => return,
-            Notice::Turn(batch, plan_at, room) => {
+            Notice::Turn(batch, planning, room) => {
                 let (batch, unused) = self.desk.execute(batch, clock);
-                self.executed = Some(Executed { batch, unused, plan_at, room });
+                self.executed = Some(Executed { batch, unused, planning, room });
             }
             Notice::Logged { has_handover: true } => self.desk.confirm(),
             Notice::Logged { has_handover: false } => {}
@@ -58,15 +60,19 @@ impl Clerk {
 
     /// When it will hand over, in microseconds. Waiting lets later requests into the batch.
     pub fn hands_over_at(&self) -> Option<u64> {
-        self.executed.as_ref().map(|turn| if self.was_full { 0 } else { turn.plan_at })
+        self.executed.as_ref().map(|turn| if self.was_full { 0 } else { turn.planning.start })
     }
 
-    pub fn hand_over(&mut self, now: u64, clock: Clock) -> Option<Handover> {
+    pub fn hand_over(&mut self, now: impl Fn() -> u64, clock: Clock) -> Option<Handover> {
         self.desk.wind_down();
-        self.hands_over_at().filter(|&at| at <= now)?;
-        let Executed { batch, unused, room, .. } = self.executed.take()?;
+        self.hands_over_at().filter(|&at| at <= now())?;
+        let Executed { batch, unused, planning, room } = self.executed.take()?;
         self.desk.scheduler.runner.clock = clock;
-        let plan = self.desk.scheduler.plan(room, clock.unix);
+        // Half a plan in time is better than a batch of padding. Once that is lost, there is no hurry.
+        let quarter = (planning.end - planning.start) / 4;
+        let is_in_time = now() < planning.end;
+        let is_time_up = || is_in_time && now() + quarter > planning.end;
+        let plan = self.desk.scheduler.plan(room, clock.unix, &is_time_up);
         self.was_full = self.desk.scheduler.has_waiting() || plan.prefers_blind;
         let (left, records) = (plan.left(), self.desk.records());
         Some(Handover {

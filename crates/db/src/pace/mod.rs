@@ -11,9 +11,12 @@ mod ladder;
 mod pacer;
 mod settings;
 
+use std::ops::Range;
+
 use tacit_audit::Schedule;
 use tacit_oram::{Batch, BlockId};
 
+pub use chores::largest_batch;
 pub use clerk::Clerk;
 pub use pacer::{Next, Pacer};
 pub use settings::{Batches, Pace};
@@ -24,8 +27,8 @@ use crate::{Error, Result};
 
 /// What the pacer tells the clerk.
 pub enum Notice {
-    /// Run the last plan on these blocks, and by this time in microseconds plan for this room.
-    Turn(Batch, u64, Room),
+    /// Run the last plan on these blocks, and within these microseconds plan for this room.
+    Turn(Batch, Range<u64>, Room),
     /// A record is durable, with the last handover or without.
     Logged {
         has_handover: bool,

@@ -111,7 +111,7 @@ impl Pacer {
     }
 
     pub fn foreground(&mut self, now: u64) -> Next {
-        let sealed_at = self.due.saturating_sub(self.rung.interval / 4);
+        let sealed_at = self.sealed_at();
         let (phase, next) = match std::mem::replace(&mut self.phase, Phase::Ended) {
             phase @ Phase::Waiting(_) if now < sealed_at => (phase, Next::Wait(Some(sealed_at))),
             phase @ Phase::Waiting(_) if !self.chores.is_ready(&self.keeper) => {
@@ -135,6 +135,10 @@ impl Pacer {
         };
         self.phase = phase;
         next
+    }
+
+    fn sealed_at(&self) -> u64 {
+        self.due - self.rung.interval / 4
     }
 
     fn end(&mut self, result: Result<()>) -> Next {
@@ -203,8 +207,7 @@ impl Pacer {
             outcome => {
                 let was_ready = self.chores.is_ready(&self.keeper);
                 self.chores.complete(&mut self.keeper, outcome);
-                let is_overdue = now + self.rung.interval / 4 > self.due;
-                if matches!(self.phase, Phase::Waiting(_)) && !was_ready && is_overdue {
+                if matches!(self.phase, Phase::Waiting(_)) && !was_ready && now > self.sealed_at() {
                     self.put_off(now);
                 }
             }
@@ -257,8 +260,8 @@ impl Pacer {
         if self.open.is_some() {
             let mut copy = batch.clone();
             copy.resize(lower.map_or(usize::MAX, |room| room.all.slots).min(batch.slots()));
-            let plan_at = self.due - self.rung.interval / 2;
-            self.notices.push(Notice::Turn(copy, plan_at, self.ladder.next_room()));
+            let planning = self.due - self.rung.interval / 2..self.sealed_at();
+            self.notices.push(Notice::Turn(copy, planning, self.ladder.next_room()));
         }
         self.phase = Phase::Waiting(batch);
     }

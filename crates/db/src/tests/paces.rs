@@ -64,6 +64,7 @@ fn every_workload_gives_the_store_the_same_trace_however_slow_the_clerk() {
         ("flushing", 9, |draw| alone(if draw % 50 == 0 { Op::Clear } else { set(draw % KEYS, 9) })),
         ("contended", 20, |draw| match draw % 5 {
             0 => alone(set(draw % 2, 5)),
+            1 => vec![(Role::Begin, Script(vec![])), (Role::Within, get(0).into())],
             _ => interactive([get(draw % 2), set(1 - draw % 2, 5)], Role::Commit),
         }),
         ("aborting", 20, |draw| interactive([set(draw % 9, 5), get(draw % 7)], Role::Rollback)),

@@ -258,7 +258,7 @@ impl Server {
                 if ticks {
                     clerk.tick(clock);
                 }
-                if let Some(handover) = is_free.then(|| clerk.hand_over(now, clock)).flatten() {
+                if let Some(handover) = is_free.then(|| clerk.hand_over(|| now, clock)).flatten() {
                     self.clerk_is_free_at = now + (self.clerk_delay)();
                     self.schedule(self.clerk_is_free_at, Happening::Handover(handover));
                 }

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::fixed::Paced;
 use crate::measure::Sample;
-use crate::plan::{BASELINE_TARGET, LATENCY_TARGET};
+use crate::plan::{BASELINE_TARGET, FIXED_LATENCY_TARGET, FIXED_SHARE_TARGET, LATENCY_TARGET};
 use crate::system::Side;
 use crate::{Plan, Scale, Workload};
 
@@ -116,13 +117,25 @@ impl Verdict {
 /// Both systems on one workload at one delay.
 #[derive(Debug, Serialize)]
 pub struct Comparison {
-    workload: Workload,
+    pub workload: Workload,
     delay_ms: f64,
     throughput: Verdict,
     latency: Verdict,
-    latency_clients: u32,
+    pub latency_clients: u32,
     tacit: Sweep,
     nopriv: Sweep,
+    fixed: Option<Fixed>,
+}
+
+/// Tacit at the best fixed pace that it kept.
+#[derive(Debug, Serialize)]
+struct Fixed {
+    throughput: Verdict,
+    latency: Verdict,
+    share_of_on_demand: Option<f64>,
+    share_met: bool,
+    best: Paced,
+    paces: Vec<Paced>,
 }
 
 impl Comparison {
@@ -145,7 +158,30 @@ impl Comparison {
             latency_clients: judged.map_or(0, |(tacit, _)| tacit.clients),
             tacit,
             nopriv,
+            fixed: None,
         }
+    }
+
+    pub fn tacit_peak(&self) -> &Sample {
+        &self.tacit.peak
+    }
+
+    pub fn add_fixed(&mut self, paces: Vec<Paced>) {
+        let rate = |paced: &Paced| paced.saturated.commits_per_second;
+        let kept = paces.iter().filter(|paced| paced.is_kept() && paced.saturated.steady);
+        let best = kept.max_by(|a, b| rate(a).total_cmp(&rate(b))).cloned().unwrap_or_default();
+        let nopriv = self.nopriv.samples.iter().find(|one| one.clients == self.latency_clients);
+        let latency = nopriv.and_then(|nopriv| latency_ratio((&best.light, nopriv)));
+        let slowdown = ratio(self.nopriv.peak.commits_per_second, rate(&best));
+        let share = ratio(rate(&best), self.tacit.peak.commits_per_second);
+        self.fixed = Some(Fixed {
+            throughput: Verdict::new(slowdown, self.workload.obladis_ratio()),
+            latency: Verdict::new(latency, Some(FIXED_LATENCY_TARGET)),
+            share_of_on_demand: share,
+            share_met: share.is_some_and(|share| share >= FIXED_SHARE_TARGET),
+            best,
+            paces,
+        });
     }
 
     /// Tacit's and NoPriv's samples at each number of clients.
@@ -215,6 +251,21 @@ mod tests {
         tacit[1].steady = false;
         let bank = Comparison::new(Workload::Smallbank, Duration::ZERO, tacit, nopriv);
         assert_eq!((bank.throughput.ratio, bank.latency.met), (Some(2.0), Some(false)));
+    }
+
+    #[test]
+    fn a_fixed_pace_counts_only_if_it_was_kept() {
+        let (tacit, nopriv) = (samples(&[(64, 100.0, 9.0)]), samples(&[(64, 300.0, 2.0)]));
+        let mut bank = Comparison::new(Workload::Smallbank, Duration::ZERO, tacit, nopriv);
+        let paces = [(60.0, 0.0), (75.0, 0.1), (90.0, 0.2)].map(|(commits, late_share)| {
+            let [saturated, light] =
+                samples(&[(999, commits, 1.0), (64, 1.0, 40.0)]).try_into().unwrap();
+            Paced { late_share, saturated, light, ..Paced::default() }
+        });
+        bank.add_fixed(paces.to_vec());
+        let Fixed { throughput, latency, share_of_on_demand, .. } = bank.fixed.unwrap();
+        assert_eq!((throughput.ratio, share_of_on_demand), (Some(4.0), Some(0.75)));
+        assert_eq!((latency.ratio, latency.met), (Some(20.0), Some(false)));
     }
 
     #[test]

@@ -2,8 +2,9 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Baseline, Check, Comparison, Report, Sweep, Verdict, latency_ratio};
+use super::{Baseline, Check, Comparison, Fixed, Report, Sweep, Verdict, latency_ratio};
 use crate::Scale;
+use crate::fixed::Paced;
 use crate::measure::Sample;
 
 fn figure(value: Option<f64>, decimals: usize) -> String {
@@ -33,6 +34,17 @@ impl Display for Sample {
             self.aborts()
         )?;
         if self.refused > 0 { write!(f, ", {} tries refused", self.refused) } else { Ok(()) }
+    }
+}
+
+impl Display for Paced {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Self { rate, interval_ms, late_share, saturated, light } = self;
+        let late = 100.0 * late_share;
+        write!(
+            f,
+            "{rate:.0} accesses a second every {interval_ms:.0} ms, {late:.0}% late: {saturated}; {light}"
+        )
     }
 }
 
@@ -105,6 +117,23 @@ impl Comparison {
         })
     }
 
+    fn fixed_throughput_row(&self) -> Option<Vec<String>> {
+        let fixed @ Fixed { best, .. } = self.fixed.as_ref()?;
+        let pace = [best.rate, best.interval_ms].map(|value| figure(Some(value), 0));
+        let share = [
+            figure(fixed.share_of_on_demand, 2),
+            if fixed.share_met { "pass" } else { "FAIL" }.into(),
+        ];
+        let cells = pace.into_iter().chain([best.saturated.rate()]).chain(fixed.throughput.cells());
+        Some(self.row(cells.chain(share).chain([best.saturated.aborts()])))
+    }
+
+    fn fixed_latency_row(&self) -> Option<Vec<String>> {
+        let Fixed { best, latency, .. } = self.fixed.as_ref()?;
+        let medians = [self.latency_clients.to_string(), best.light.median()];
+        Some(self.row(medians.into_iter().chain(latency.cells())))
+    }
+
     fn sample_rows(&self) -> impl Iterator<Item = Vec<String>> {
         self.pairs().map(|pair @ (tacit, nopriv)| {
             self.row([
@@ -168,6 +197,20 @@ impl Display for Report {
             "Clients|Tacit, ms|NoPriv, ms|Ratio|At most|Result",
             all().flat_map(Comparison::latency_rows),
         )?;
+        if all().any(|comparison| comparison.fixed.is_some()) {
+            table(
+                f,
+                "Commits a second at the best fixed pace that was kept. It must reach 0.7 of the peak on demand.",
+                "Rate|Interval, ms|Tacit|Ratio|At most|Result|Of on demand|Result|Aborts",
+                all().filter_map(Comparison::fixed_throughput_row),
+            )?;
+            table(
+                f,
+                "Median latency at that pace.",
+                "Clients|Tacit, ms|Ratio|At most|Result",
+                all().filter_map(Comparison::fixed_latency_row),
+            )?;
+        }
         if self.scale == Scale::Small {
             writeln!(f, "The targets are set for the full scale, and this run was small.\n")?;
         }
