@@ -1,6 +1,7 @@
 //! The `tacit` command.
 
 mod commands;
+mod evidence;
 mod input;
 mod options;
 mod pace;

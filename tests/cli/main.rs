@@ -2,12 +2,14 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test, as it should")]
 
+mod audit;
 mod bench;
 mod config;
 mod damage;
 mod export;
 mod import;
 mod init;
+mod pace;
 mod serve;
 
 use std::collections::BTreeMap;
