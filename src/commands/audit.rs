@@ -100,7 +100,7 @@ fn show_trace(path: &Path) -> Result<(String, Vec<Panel>, Report)> {
 }
 
 fn show_clinic() -> Result<(String, Vec<Panel>, Report)> {
-    terminal::say("Playing a clinic's week on two temporary stores. This takes about 15 seconds.");
+    terminal::say("Playing a clinic's week on two temporary stores. This takes about 10 seconds.");
     let folder = tempfile::Builder::new()
         .prefix("tacit-audit-")
         .tempdir()

@@ -13,6 +13,18 @@ const DAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 /// How many of the frequent patients a guess at random finds on average.
 pub const CHANCE: f64 = (FREQUENT * FREQUENT) as f64 / PATIENTS as f64;
 
+/// The most that it finds in 99 runs of 100.
+fn luck() -> usize {
+    let ways = |all: usize, some: usize| {
+        (0..some).map(|at| (all - at) as f64 / (at + 1) as f64).product::<f64>()
+    };
+    let chance = |found| {
+        ways(FREQUENT, found) * ways(PATIENTS - FREQUENT, FREQUENT - found)
+            / ways(PATIENTS, FREQUENT)
+    };
+    (0..FREQUENT).find(|&most| (0..=most).map(chance).sum::<f64>() >= 0.99).unwrap_or(FREQUENT)
+}
+
 /// What one store saw.
 pub struct Panel {
     pub title: &'static str,
@@ -43,9 +55,10 @@ impl Display for Panel {
                 f,
                 "<p class=score>The attack picks out <b>{found} of the {FREQUENT}</b> frequently seen \
                  patients.</p><div class=bar><div style='width:{:.0}%'></div><i style='left:{:.1}%'></i>\
-                 </div>The mark is chance: guessing finds {CHANCE:.1} on average.",
+                 </div>The mark is chance: guessing finds {CHANCE:.1} on average, and up to {} in 99 runs of 100.",
                 percent(found as f64),
                 percent(CHANCE),
+                luck(),
             )?;
         }
         f.write_str("</figcaption></figure>")
