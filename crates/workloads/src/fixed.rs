@@ -1,4 +1,4 @@
-//! Tacit at a fixed pace: a search for the rate at which it commits the most.
+//! Tacit at a few fixed paces.
 
 use std::time::Duration;
 
@@ -10,10 +10,11 @@ use crate::measure::{Sample, Trial, measure};
 use crate::suite::Suite;
 use crate::system::System;
 
-/// The rates that are tried, as shares of the accesses a second at the on-demand peak.
-pub const SHARES: [f64; 3] = [0.7, 0.85, 1.0];
-/// The interval that is tried, besides the store's delays.
-const INTERVAL: Duration = Duration::from_millis(40);
+/// The paces that are tried: a share of the accesses a second at the on-demand peak, and an interval
+/// besides the store's delays. None is longer than the store's largest batch allows.
+pub const PACES: [(f64, Duration); 3] =
+    [(0.35, Duration::from_millis(10)), (0.7, LONGEST), (0.85, LONGEST)];
+const LONGEST: Duration = Duration::from_millis(200);
 /// A pace counts as kept if no more than this share of its batches left late.
 const MOST_LATE: f64 = 0.1;
 
@@ -44,11 +45,11 @@ pub fn sweep<S: Suite>(
     mut say: impl FnMut(&Paced),
 ) -> Result<Vec<Paced>> {
     let on_demand = peak.commits_per_second * peak.accesses_per_commit.unwrap_or(0.0);
-    let measure_at = |share: f64| {
+    let measure_at = |(share, interval): (f64, Duration)| {
         let rate = (share * on_demand).max(100.0).round();
-        // The record and the reads take a round trip each, and have half of the interval.
+        // The record and the reads take a round trip each, and must fit in half of the interval.
         let longest = Duration::from_secs_f64((system.db.info().largest_batch - 1) as f64 / rate);
-        let interval = (INTERVAL + 4 * delay)
+        let interval = (interval + 5 * delay)
             .min(longest)
             .clamp(Duration::from_millis(1), Duration::from_secs(1));
         let rate = rate.min((system.db.info().largest_batch - 1) as f64 / interval.as_secs_f64());
@@ -70,5 +71,5 @@ pub fn sweep<S: Suite>(
         say(&paced);
         Ok(paced)
     };
-    SHARES.into_iter().map(measure_at).collect()
+    PACES.into_iter().map(measure_at).collect()
 }

@@ -10,9 +10,7 @@ use serde::Serialize;
 
 /// Tacit's median latency may be at most this many times NoPriv's.
 pub const LATENCY_TARGET: f64 = 10.0;
-/// At a fixed pace it must beat the least of Obladi's ratios,
-pub const FIXED_LATENCY_TARGET: f64 = 17.0;
-/// and reach this share of its own peak on demand.
+/// At a fixed pace it must reach this share of its own peak on demand.
 pub const FIXED_SHARE_TARGET: f64 = 0.7;
 /// NoPriv counts as a baseline only if it reaches this share of durable Redis's rate.
 pub const BASELINE_TARGET: f64 = 0.5;
@@ -50,7 +48,7 @@ impl Workload {
 
     /// Enough clients to fill the batches of a fixed pace.
     pub(crate) fn saturating_clients(self) -> u32 {
-        if self == Self::Tpcc { 500 } else { 6000 }
+        if self == Self::Tpcc { 500 } else { 8000 }
     }
 
     /// The number of clients at which latency is judged. TPC-C has ten terminals a warehouse.
@@ -58,12 +56,12 @@ impl Workload {
         if self == Self::Tpcc { 100 } else { 64 }
     }
 
-    /// How many times lower Obladi's throughput is than NoPriv's in its paper, if it ran this.
-    pub(crate) fn obladis_ratio(self) -> Option<f64> {
+    /// How many times worse than NoPriv's Obladi's throughput and latency are in its paper.
+    pub(crate) fn obladis_ratios(self) -> Option<(f64, f64)> {
         match self {
-            Self::Tpcc => Some(8.0),
-            Self::Smallbank => Some(12.0),
-            Self::Freehealth => Some(4.0),
+            Self::Tpcc => Some((8.0, 70.0)),
+            Self::Smallbank => Some((12.0, 17.0)),
+            Self::Freehealth => Some((4.0, 20.0)),
             Self::YcsbA | Self::YcsbB | Self::YcsbC | Self::YcsbE => None,
         }
     }

@@ -71,7 +71,7 @@ impl<'a> Run<'a> {
         let folder = tempfile::Builder::new().prefix("tacit-bench-").tempdir_in(&plan.folder)?;
         let footprint = Footprint::of(suite, plan.seed);
         let paced =
-            |workload: Workload| workload.obladis_ratio().map_or(0, |_| fixed::SHARES.len());
+            |workload: Workload| workload.obladis_ratios().map_or(0, |_| fixed::PACES.len());
         let counts: usize = workloads.iter().map(|&one| plan.counts(one).len() + paced(one)).sum();
         // The clients are busy before and after each window too.
         let busy = plan.window * (2 * counts * plan.delays.len()) as u32;
@@ -96,7 +96,7 @@ impl<'a> Run<'a> {
                     (side.to_string(), measure(db, suite, trial))
                 })?;
                 let mut comparison = Comparison::new(workload, delay, tacit, nopriv);
-                if workload.obladis_ratio().is_some() {
+                if workload.obladis_ratios().is_some() {
                     self.at_fixed_paces(&mut systems[0], &mut comparison, delay, &label)?;
                 }
                 self.report.comparisons.push(comparison);
@@ -150,7 +150,8 @@ impl<'a> Run<'a> {
         let say = |paced: &Paced| watcher.say(format_args!("{label}, Tacit at {paced}"));
         let (light, peak) = (comparison.latency_clients, comparison.tacit_peak());
         let paces = fixed::sweep(tacit, trial, light, delay, peak, say);
-        comparison.add_fixed(paces.with_context(|| format!("{label}, at a fixed pace"))?);
+        let paces = paces.with_context(|| format!("{label}, at a fixed pace"))?;
+        paces.into_iter().for_each(|pace| comparison.add_fixed(pace));
         tacit.reopen(Pace::OnDemand)
     }
 

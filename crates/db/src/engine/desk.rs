@@ -12,7 +12,6 @@ use crate::records::Records;
 
 pub struct Desk {
     pub scheduler: Scheduler,
-    pub is_clocked: bool,
     /// Whether the log holds all that has been executed.
     pub is_durable: bool,
     /// The lanes whose results wait for their commit.
@@ -30,7 +29,6 @@ impl Desk {
     pub fn new(records: Records, patience_ms: u64) -> Self {
         Self {
             scheduler: Scheduler::new(records),
-            is_clocked: false,
             is_durable: true,
             replies: Vec::new(),
             patience_ms,
@@ -116,7 +114,7 @@ impl Desk {
     /// could never finish.
     pub fn tick(&mut self, clock: Clock, is_behind: bool) -> bool {
         self.scheduler.runner.clock = clock;
-        self.scheduler.tick(self.is_clocked);
+        self.scheduler.tick();
         self.answer();
         let waited = self.waiting_since.map(|since| clock.steady.saturating_sub(since));
         if waited.is_none_or(|waited| waited < self.patience_ms) {

@@ -3,7 +3,7 @@
 use tacit_oram::Batch;
 
 use super::compaction::Compaction;
-use super::lane::{Lane, Mode, SessionId};
+use super::lane::{Lane, Mode, Role, SessionId};
 use super::plan::{Paid, Share};
 use super::runner::{Runner, Verdict};
 use super::scheduler::{Scheduler, Turn, Work, check_setbacks};
@@ -36,7 +36,7 @@ impl Scheduler {
                 continue;
             }
             lane.drop_carry(&mut self.runner.records);
-            lane.awaits_log = true;
+            lane.awaits_log |= !(self.runner.is_clocked && lane.role(0) == Role::Within);
             self.runner.conclude(lane, results);
         }
         // A transaction may have failed while its lane was in the epoch.

@@ -37,6 +37,9 @@ pub struct Runner {
     replaced: Vec<Option<Write>>,
     pub clock: Clock,
     pub idle_limit_ms: u64,
+    /// On a clock the store cannot see when a reply leaves, so a step's leaves as soon as it has run.
+    /// It is provisional anyway. Every commit then waits for the log, even one with no writes.
+    pub is_clocked: bool,
 }
 
 impl Runner {
@@ -53,6 +56,7 @@ impl Runner {
             replaced,
             clock,
             idle_limit_ms,
+            is_clocked: false,
         }
     }
 
@@ -211,7 +215,7 @@ impl Runner {
                     Ok(Readiness::Queued) => None,
                     Ok(Readiness::Blocked) => return drop(self.blocked.insert(session, lane)),
                     Ok(Readiness::Done { had_sources }) => {
-                        lane.awaits_log |= had_sources;
+                        lane.awaits_log |= had_sources || self.is_clocked;
                         Some(Ok(()))
                     }
                     Err(error) => Some(Err(error)),

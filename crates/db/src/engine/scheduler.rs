@@ -76,13 +76,13 @@ impl Scheduler {
         }
     }
 
-    pub fn tick(&mut self, is_clocked: bool) {
+    pub fn tick(&mut self) {
         self.runner.tick(self.running.iter().map(|turn| turn.lane.session));
         let now = self.runner.clock.steady;
         let is_overdue = |lane: &Lane| now.saturating_sub(lane.since) >= QUEUE_LIMIT_MS;
         let error = Error::Unavailable("a large transaction is using the same keys".into());
         self.runner.refuse_waiting(&error, |lane| lane.gives_way && is_overdue(lane));
-        if is_clocked {
+        if self.runner.is_clocked {
             let error =
                 Error::Unavailable("more is asked of the server than its pace allows".into());
             self.runner.refuse_waiting(&error, |lane| is_overdue(lane));

@@ -25,7 +25,7 @@ pub struct Clerk {
 
 impl Clerk {
     pub(super) fn new(mut desk: Desk) -> Self {
-        (desk.is_clocked, desk.waiting_since) = (true, None);
+        (desk.scheduler.runner.is_clocked, desk.waiting_since) = (true, None);
         Self { desk, executed: None, was_full: false, ended: None }
     }
 

@@ -65,6 +65,7 @@ fn every_workload_gives_the_store_the_same_trace_however_slow_the_clerk() {
         ("contended", 20, |draw| match draw % 5 {
             0 => alone(set(draw % 2, 5)),
             1 => vec![(Role::Begin, Script(vec![])), (Role::Within, get(0).into())],
+            2 => vec![(Role::Within, set(0, 5).into()), (Role::Commit, Script(vec![]))],
             _ => interactive([get(draw % 2), set(1 - draw % 2, 5)], Role::Commit),
         }),
         ("aborting", 20, |draw| interactive([set(draw % 9, 5), get(draw % 7)], Role::Rollback)),
@@ -148,6 +149,23 @@ fn duplicates_and_misses_take_no_read_and_writes_need_none() {
     assert!((1100..=1200).contains(&reads), "{reads}");
     assert!(count(|number| set(number % KEYS, 100)) > 1300);
     assert!(count(|_| get(7)) > 4000 && count(|number| get(KEYS + number)) > 4000);
+}
+
+#[test]
+fn each_round_of_reads_takes_one_interval_and_the_commit_waits_for_the_log() {
+    let mut server = fixed(&warm_disk(), 1);
+    let mut time = |role, op: Op| {
+        let ticket = server.send(1, vec![(role, op.into())]);
+        std::iter::repeat_with(|| server.step())
+            .find_map(|()| ticket.try_recv().ok())
+            .unwrap()
+            .remove(0)
+            .unwrap();
+        server.now() / 10_000
+    };
+    let steps = [Role::Begin, Role::Within, Role::Within, Role::Within, Role::Commit];
+    let [_, first, rest @ ..] = steps.map(|role| time(role, get(1)));
+    assert_eq!(rest.map(|interval| interval - first), [1, 2, 3]);
 }
 
 #[test]

@@ -94,7 +94,7 @@ impl World<'_> {
                 Err(error) => panic!("an honest store does not open: {error}"),
             };
             (mischief.unreliable, mischief.malicious) = (self.unreliable, self.malicious);
-            mischief.life = self.rng.random_range(1..1500);
+            mischief.life = self.rng.random_range(1..700);
             server.store_delay = 1..*[2, 3000, 3000, 20_000].choose(&mut self.rng).unwrap();
             let (mut delays, slow) = (rng(seed), *[0.0, 0.05, 0.3].choose(&mut self.rng).unwrap());
             server.clerk_delay = Box::new(move || {

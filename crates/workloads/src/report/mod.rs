@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::fixed::Paced;
 use crate::measure::Sample;
-use crate::plan::{BASELINE_TARGET, FIXED_LATENCY_TARGET, FIXED_SHARE_TARGET, LATENCY_TARGET};
+use crate::plan::{BASELINE_TARGET, FIXED_SHARE_TARGET, LATENCY_TARGET};
 use crate::system::Side;
 use crate::{Plan, Scale, Workload};
 
@@ -124,18 +124,20 @@ pub struct Comparison {
     pub latency_clients: u32,
     tacit: Sweep,
     nopriv: Sweep,
-    fixed: Option<Fixed>,
+    fixed: Vec<Fixed>,
 }
 
-/// Tacit at the best fixed pace that it kept.
+/// Tacit at one fixed pace, against NoPriv and against its own peak on demand.
 #[derive(Debug, Serialize)]
 struct Fixed {
-    throughput: Verdict,
-    latency: Verdict,
+    #[serde(flatten)]
+    pace: Paced,
+    slowdown: Option<f64>,
+    latency_ratio: Option<f64>,
     share_of_on_demand: Option<f64>,
-    share_met: bool,
-    best: Paced,
-    paces: Vec<Paced>,
+    /// Neither holds of a pace that was not kept.
+    beats_obladi: bool,
+    reaches_share: bool,
 }
 
 impl Comparison {
@@ -158,7 +160,7 @@ impl Comparison {
             latency_clients: judged.map_or(0, |(tacit, _)| tacit.clients),
             tacit,
             nopriv,
-            fixed: None,
+            fixed: Vec::new(),
         }
     }
 
@@ -166,21 +168,23 @@ impl Comparison {
         &self.tacit.peak
     }
 
-    pub fn add_fixed(&mut self, paces: Vec<Paced>) {
-        let rate = |paced: &Paced| paced.saturated.commits_per_second;
-        let kept = paces.iter().filter(|paced| paced.is_kept() && paced.saturated.steady);
-        let best = kept.max_by(|a, b| rate(a).total_cmp(&rate(b))).cloned().unwrap_or_default();
+    pub fn add_fixed(&mut self, pace: Paced) {
+        let rate = pace.saturated.commits_per_second;
         let nopriv = self.nopriv.samples.iter().find(|one| one.clients == self.latency_clients);
-        let latency = nopriv.and_then(|nopriv| latency_ratio((&best.light, nopriv)));
-        let slowdown = ratio(self.nopriv.peak.commits_per_second, rate(&best));
-        let share = ratio(rate(&best), self.tacit.peak.commits_per_second);
-        self.fixed = Some(Fixed {
-            throughput: Verdict::new(slowdown, self.workload.obladis_ratio()),
-            latency: Verdict::new(latency, Some(FIXED_LATENCY_TARGET)),
+        let latency_ratio = nopriv.and_then(|nopriv| latency_ratio((&pace.light, nopriv)));
+        let slowdown = ratio(self.nopriv.peak.commits_per_second, rate);
+        let share = ratio(rate, self.tacit.peak.commits_per_second);
+        let counts = pace.is_kept() && pace.saturated.steady;
+        let beats = |(most, slowest)| {
+            slowdown.zip(latency_ratio).is_some_and(|(a, b)| a < most && b < slowest)
+        };
+        self.fixed.push(Fixed {
+            pace,
+            slowdown,
+            latency_ratio,
             share_of_on_demand: share,
-            share_met: share.is_some_and(|share| share >= FIXED_SHARE_TARGET),
-            best,
-            paces,
+            beats_obladi: counts && self.workload.obladis_ratios().is_some_and(beats),
+            reaches_share: counts && share.is_some_and(|share| share >= FIXED_SHARE_TARGET),
         });
     }
 
@@ -257,15 +261,15 @@ mod tests {
     fn a_fixed_pace_counts_only_if_it_was_kept() {
         let (tacit, nopriv) = (samples(&[(64, 100.0, 9.0)]), samples(&[(64, 300.0, 2.0)]));
         let mut bank = Comparison::new(Workload::Smallbank, Duration::ZERO, tacit, nopriv);
-        let paces = [(60.0, 0.0), (75.0, 0.1), (90.0, 0.2)].map(|(commits, late_share)| {
+        for (commits, median, late_share) in
+            [(60.0, 30.0, 0.0), (75.0, 200.0, 0.1), (90.0, 30.0, 0.2)]
+        {
             let [saturated, light] =
-                samples(&[(999, commits, 1.0), (64, 1.0, 40.0)]).try_into().unwrap();
-            Paced { late_share, saturated, light, ..Paced::default() }
-        });
-        bank.add_fixed(paces.to_vec());
-        let Fixed { throughput, latency, share_of_on_demand, .. } = bank.fixed.unwrap();
-        assert_eq!((throughput.ratio, share_of_on_demand), (Some(4.0), Some(0.75)));
-        assert_eq!((latency.ratio, latency.met), (Some(20.0), Some(false)));
+                samples(&[(999, commits, 1.0), (64, 1.0, median)]).try_into().unwrap();
+            bank.add_fixed(Paced { late_share, saturated, light, ..Paced::default() });
+        }
+        let verdicts = bank.fixed.iter().map(|fixed| (fixed.beats_obladi, fixed.reaches_share));
+        assert_eq!(verdicts.collect::<Vec<_>>(), [(true, false), (false, true), (false, false)]);
     }
 
     #[test]

@@ -117,21 +117,23 @@ impl Comparison {
         })
     }
 
-    fn fixed_throughput_row(&self) -> Option<Vec<String>> {
-        let fixed @ Fixed { best, .. } = self.fixed.as_ref()?;
-        let pace = [best.rate, best.interval_ms].map(|value| figure(Some(value), 0));
-        let share = [
-            figure(fixed.share_of_on_demand, 2),
-            if fixed.share_met { "pass" } else { "FAIL" }.into(),
-        ];
-        let cells = pace.into_iter().chain([best.saturated.rate()]).chain(fixed.throughput.cells());
-        Some(self.row(cells.chain(share).chain([best.saturated.aborts()])))
-    }
-
-    fn fixed_latency_row(&self) -> Option<Vec<String>> {
-        let Fixed { best, latency, .. } = self.fixed.as_ref()?;
-        let medians = [self.latency_clients.to_string(), best.light.median()];
-        Some(self.row(medians.into_iter().chain(latency.cells())))
+    fn fixed_rows(&self) -> impl Iterator<Item = Vec<String>> {
+        self.fixed.iter().map(|fixed @ Fixed { pace, .. }| {
+            let word = |holds| if holds { "yes" } else { "no" }.to_owned();
+            self.row([
+                format!("{:.0}", pace.rate),
+                format!("{:.0}", pace.interval_ms),
+                format!("{:.0}%", 100.0 * pace.late_share),
+                pace.saturated.rate(),
+                pace.saturated.aborts(),
+                figure(fixed.slowdown, 2),
+                pace.light.median(),
+                figure(fixed.latency_ratio, 1),
+                word(fixed.beats_obladi),
+                figure(fixed.share_of_on_demand, 2),
+                word(fixed.reaches_share),
+            ])
+        })
     }
 
     fn sample_rows(&self) -> impl Iterator<Item = Vec<String>> {
@@ -197,18 +199,12 @@ impl Display for Report {
             "Clients|Tacit, ms|NoPriv, ms|Ratio|At most|Result",
             all().flat_map(Comparison::latency_rows),
         )?;
-        if all().any(|comparison| comparison.fixed.is_some()) {
+        if all().any(|comparison| !comparison.fixed.is_empty()) {
             table(
                 f,
-                "Commits a second at the best fixed pace that was kept. It must reach 0.7 of the peak on demand.",
-                "Rate|Interval, ms|Tacit|Ratio|At most|Result|Of on demand|Result|Aborts",
-                all().filter_map(Comparison::fixed_throughput_row),
-            )?;
-            table(
-                f,
-                "Median latency at that pace.",
-                "Clients|Tacit, ms|Ratio|At most|Result",
-                all().filter_map(Comparison::fixed_latency_row),
+                "At fixed paces. One with over 10% of its batches late meets no target.",
+                "Rate|Interval, ms|Late|Commits|Aborts|Ratio|Median, ms|Ratio|Beats Obladi|Of on demand|At least 0.7",
+                all().flat_map(Comparison::fixed_rows),
             )?;
         }
         if self.scale == Scale::Small {
