@@ -75,7 +75,7 @@ pub fn disclosure(schedule: Option<&Schedule>) -> String {
     let Some(schedule @ Schedule { rungs, window }) = schedule else {
         return "The store never learns keys, values or which record is used. It can still learn how\n\
                 many accesses there are and when, the rough size of a large value, its own geometry,\n\
-                and when this server starts or crashes. --pace fixed hides the first three."
+                and when this server starts or crashes. --pace fixed hides the accesses' number and times."
             .to_owned();
     };
     if schedule.is_fixed() {

@@ -67,6 +67,8 @@ fn a_changed_trace_fails_and_a_damaged_one_is_refused() {
     assert_has(&findings(&tacit, &["changed"]), "FAIL  Shape: at line");
 
     fails(audit(&tacit).arg(file(&tacit, "cut", &trace[..trace.len() - 9])), "is cut short");
+    tacit.serve(&["--trace", tacit.folder().join("cut").to_str().unwrap()]).stop();
+    assert_has(&findings(&tacit, &["cut"]), "pass  Shape");
     fails(audit(&tacit).arg(file(&tacit, "empty", "")), "it is empty");
     fails(audit(&tacit).arg(sample("elements.csv")), "line 1 is not JSON");
     fails(audit(&tacit).arg("absent"), "cannot audit absent");

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::bets::ALARM;
-use crate::pending::Pending;
+use crate::pending::{Extras, Match, Pending};
 use crate::reads::{Failure, Reads};
 use crate::simulator::Simulator;
 use crate::tenure::Tenure;
@@ -44,6 +44,7 @@ pub struct Audit {
     /// `None` while a server opens the store, and after it has departed from the simulator.
     tenure: Option<Tenure>,
     timing: Timing,
+    extras: Extras,
     failures: BTreeMap<Check, String>,
     requests: u64,
     replays: u64,
@@ -85,7 +86,12 @@ impl Audit {
             }
             Event::Cue(cue) => self.cue(cue, at),
             Event::Request(request) => self.request(request, at),
+            Event::Failed => {
+                self.extras.failures += 1;
+                Ok(())
+            }
             Event::Answer | Event::Fetched => {
+                self.extras.failures -= i64::from(self.tenure.is_some());
                 let clock = self.tenure.as_ref().and_then(|tenure| tenure.clock.as_ref());
                 let is_slow =
                     clock.is_some_and(|(table, _)| at > table.due + table.rung().interval / 2);
@@ -120,12 +126,21 @@ impl Audit {
         }
         let last = start.fence.saturating_sub(start.fences.saturating_sub(store.fences.1));
         let known = store.intents.remove(&last);
+        // An intent whose reads never left may not be the record that is in the log.
+        let known = known.filter(|known| known.reads.is_some());
         let is_abandoned = known.as_ref().is_some_and(|known| known.batch != start.open);
         let open =
             known.filter(|_| !is_abandoned).unwrap_or(Intent { batch: start.open, reads: None });
         (store.fences, store.intents) = ((start.fence, start.fences), [(start.fence, open)].into());
         let (pending, reading) = (Pending::default(), Some((at, false)));
-        self.tenure = Some(Tenure { simulator, pending, clock: None, append: None, reading });
+        self.tenure = Some(Tenure {
+            simulator,
+            pending,
+            clock: None,
+            append: None,
+            reading,
+            has_run_on_demand: false,
+        });
         (self.is_opening, self.servers) = (false, self.servers + 1);
         if is_abandoned {
             self.fail((Check::Replay, format!("the intent of record {last} is abandoned")));
@@ -138,7 +153,7 @@ impl Audit {
         if !schedule.is_possible(&tenure.simulator.shape) || tenure.clock.is_some() {
             return Err("describes an impossible pace");
         }
-        self.clocks += 1;
+        self.clocks += u64::from(!tenure.has_run_on_demand);
         self.bits_per_day = self.bits_per_day.max(schedule.bits_per_day());
         tenure.clock = Some((Timetable::new(schedule, at), VecDeque::new()));
         Ok(())
@@ -148,12 +163,14 @@ impl Audit {
         let (Some(mut tenure), Some(store)) = (self.tenure.take(), &mut self.store) else {
             return Ok(());
         };
-        let mut timed = Ok(());
-        if let (Cue::Record(Counts { tick: Some((due, _)), .. }), Some((timetable, _))) =
-            (cue, &tenure.clock)
-        {
-            timed = self.timing.deadline(due, timetable.due, timetable.rung().interval);
-        }
+        self.extras.collections += u64::from(cue == Cue::Collect);
+        let timed = match (cue, tenure.clock.as_ref().map(|(table, _)| (table.due, table.rung()))) {
+            (Cue::Record(Counts { tick: Some((due, _)), .. }), Some((last, rung))) => {
+                self.timing.deadline(due, last, rung.interval)
+            }
+            (Cue::Durable, Some((_, rung))) => self.timing.reaction(at, rung.interval),
+            _ => Ok(()),
+        };
         tenure.follow(cue, at).map_err(|what| (Check::Shape, what))?;
         if let Cue::Record(Counts { batch, .. }) = cue {
             let record = tenure.simulator.record;
@@ -182,7 +199,8 @@ impl Audit {
             };
         };
         let (mut checked, mut is_read) = (Ok(()), false);
-        let due = match request {
+        self.extras.failures += 1;
+        let matched = match request {
             Request::Ranges(batch) => {
                 let (from, is_sent) = tenure.reading.as_mut().ok_or_else(|| {
                     (Check::Shape, "reads leave before their intent is durable".to_owned())
@@ -191,32 +209,37 @@ impl Audit {
                 let is_replay = is_first && tenure.append.is_none();
                 self.replays += u64::from(is_replay);
                 (checked, is_read) = (store.read(&tenure.simulator, batch, is_replay), true);
-                is_first.then_some(*from)
+                if is_first { Match::First(Some(*from)) } else { Match::Extra }
             }
             Request::Append(..) => match &mut tenure.append {
-                Some((expected, due)) if *expected == request => due.take(),
+                Some((expected, due)) if *expected == request => {
+                    due.take().map_or(Match::Extra, |due| Match::First(Some(due)))
+                }
                 Some((expected, due)) => {
                     *due = None;
                     return Err((Check::Shape, format!("{request} are sent, not {expected}")));
                 }
                 None => return Err(unexpected(&request)),
             },
-            Request::Get(names) if names.is_empty() => None,
             Request::Delete(names) => {
+                let mut matched = Match::Extra;
                 for name in names {
                     store.reads.forget(&name);
                     let one = Request::Delete(vec![stem(&name).to_owned()]);
-                    tenure.expects(&one).ok_or_else(|| unexpected(&one))?;
+                    if tenure.expects(&one).ok_or_else(|| unexpected(&one))? != Match::Extra {
+                        matched = Match::First(None);
+                    }
                 }
-                None
+                matched
             }
-            _ => {
-                let due = tenure.expects(&request).ok_or_else(|| unexpected(&request))?;
-                due.map(|due| self.timing.excused(due))
-            }
+            _ => match tenure.expects(&request).ok_or_else(|| unexpected(&request))? {
+                Match::First(due) => Match::First(due.map(|due| self.timing.excused(due))),
+                Match::Extra => Match::Extra,
+            },
         };
+        self.extras.count += u64::from(matched == Match::Extra);
         let mut failures = Vec::new();
-        if let (Some(due), Some((timetable, _))) = (due, &tenure.clock) {
+        if let (Match::First(Some(due)), Some((timetable, _))) = (matched, &tenure.clock) {
             let timed = self.timing.departure(at, due, timetable.rung().interval);
             failures.extend(timed.err().map(|what| (Check::Timing, what)));
         }
@@ -236,6 +259,13 @@ impl Audit {
              {put_off} deadlines",
             milliseconds(latest)
         );
+        if !self.extras.are_explained() {
+            let extras = format!(
+                "{} repeats and listings are more than failures and collections explain",
+                self.extras.count
+            );
+            self.failures.entry(Check::Shape).or_insert(extras);
+        }
         if self.timing.is_often_late() {
             self.failures.entry(Check::Timing).or_insert_with(|| lateness.clone());
         }

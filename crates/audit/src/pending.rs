@@ -7,6 +7,36 @@ use crate::Request;
 /// A collection has ended by the time that this many more have been cued.
 const COLLECTIONS_IN_LINE: u64 = 16;
 
+/// How a request stands to the simulator's.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Match {
+    /// It is one of them, which should leave at this time.
+    First(Option<u64>),
+    /// It repeats one, or is housekeeping. [`Extras`] bounds those.
+    Extra,
+}
+
+/// A count of the extra requests, and of what explains them.
+#[derive(Default)]
+pub struct Extras {
+    pub count: u64,
+    pub collections: u64,
+    /// The requests less the answers, plus the jobs that failed.
+    pub failures: i64,
+}
+
+impl Extras {
+    /// What one collection lists and deletes of its own accord, and what one failure has sent again.
+    const PER_COLLECTION: u64 = 8;
+    const PER_FAILURE: u64 = 32;
+
+    pub fn are_explained(&self) -> bool {
+        self.count
+            <= Self::PER_COLLECTION * self.collections
+                + Self::PER_FAILURE * self.failures.max(0) as u64
+    }
+}
+
 struct Expected {
     /// When it was cued, if nothing but the cue has to come before it.
     leaves_at: Option<u64>,
@@ -59,16 +89,15 @@ impl Pending {
         })
     }
 
-    /// Whether the simulator made this request. If so, when it should have left.
-    pub fn take(&mut self, request: Request) -> Option<Option<u64>> {
+    pub fn take(&mut self, request: Request) -> Option<Match> {
         let Some(expected) = self.expected.remove(&request) else {
-            return self.optional.contains(&request).then_some(None);
+            return self.optional.contains(&request).then_some(Match::Extra);
         };
         // A writer that is told that its object exists reads it back.
         if let Request::Create(name, _) = &request {
             self.optional.insert(Request::Get(vec![name.clone()]));
         }
         self.optional.insert(request);
-        Some(expected.leaves_at)
+        Some(Match::First(expected.leaves_at))
     }
 }

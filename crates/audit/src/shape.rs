@@ -50,13 +50,14 @@ impl Shape {
         let leaves = u64::from(self.arity).checked_pow(self.slots.len().saturating_sub(1) as u32);
         (1..=16).contains(&self.slots.len())
             && self.slots.iter().all(|&slots| slots > 0)
-            && self.arity >= 2
+            && (2..=64).contains(&self.arity)
+            && self.trees <= 1 << 16
             && leaves.is_some_and(|leaves| {
                 (1..=1 << 24).contains(&leaves.saturating_mul(self.trees.into()))
             })
             && self.block_size <= 1 << 20
             && (1..=self.lag).contains(&self.period)
-            && self.lag <= 1 << 20
+            && self.lag <= 1 << 16
             && (1..=16).contains(&self.evictors)
             && self.pieces > 0
             && self.piece_room < 1 << 48

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::pending::Pending;
+use crate::pending::{Match, Pending};
 use crate::simulator::Simulator;
 use crate::timetable::Timetable;
 use crate::{Counts, Cue, Request};
@@ -17,13 +17,15 @@ pub struct Tenure {
     pub append: Option<(Request, Option<u64>)>,
     /// The time from which the open intent's reads may leave, and whether they have.
     pub reading: Option<(u64, bool)>,
+    /// Whether it has made any access with no clock.
+    pub has_run_on_demand: bool,
 }
 
 impl Tenure {
-    /// Whether the request is the simulator's. If so, when it should have left.
-    pub fn expects(&mut self, request: &Request) -> Option<Option<u64>> {
+    /// What the simulator says of a request, unless it makes none such.
+    pub fn expects(&mut self, request: &Request) -> Option<Match> {
         let is_housekeeping = self.simulator.follows_from_listings(request);
-        self.pending.take(request.unsalted()).or(is_housekeeping.then_some(None))
+        self.pending.take(request.unsalted()).or(is_housekeeping.then_some(Match::Extra))
     }
 
     /// Takes a cue. Fails if it is out of turn, or if a request is missing before it.
@@ -40,6 +42,7 @@ impl Tenure {
         let mut requests = self.simulator.follow(cue)?;
         let overdue = match cue {
             Cue::Record(counts) => {
+                self.has_run_on_demand |= self.clock.is_none() && counts.batch.slots() > 0;
                 let due = counts.tick.map_or(at, |(due, _)| due);
                 (self.append, self.reading) = (requests.pop().map(|one| (one, Some(due))), None);
                 self.pending.passed(|name| self.simulator.is_current(name))
@@ -63,6 +66,9 @@ impl Tenure {
     /// On a clock, fails unless the cue is the schedule's next.
     fn check_schedule(&mut self, cue: Cue) -> Result<(), String> {
         let Some((timetable, chores)) = &mut self.clock else { return Ok(()) };
+        if timetable.has_stopped && cue != Cue::Durable {
+            return Err("the server goes on after a record with no intent".to_owned());
+        }
         let expected = chores.pop_front().unwrap_or_else(|| match cue {
             Cue::Record(Counts { batch, tick, .. }) => {
                 let (due, rung) = tick.unwrap_or_default();

@@ -103,6 +103,51 @@ fn a_smaller_batch_or_a_repeated_slot_fails() {
 }
 
 #[test]
+fn nothing_more_can_be_sent_often_and_no_batch_can_be_left_out() {
+    let lines = trace(100, 1);
+    let is_append = |line: &Line| matches!(line.event, Event::Request(Request::Append(..)));
+    let extras: [fn(&Line) -> Event; 2] =
+        [|append| append.event.clone(), |_| Event::Request(Request::List("hold".into()))];
+    for extra in extras {
+        let with_extras = lines.iter().flat_map(|line| {
+            let added = [extra(line), Event::Answer].map(|event| Line { at: line.at, event });
+            let added = std::iter::repeat_n(added, if is_append(line) { 3 } else { 0 });
+            [line.clone()].into_iter().chain(added.flatten())
+        });
+        assert_eq!(failures(with_extras.collect()), [Check::Shape]);
+    }
+
+    let mut idle = lines[..3].to_vec();
+    let shape = |line: &Line| {
+        if let Event::Start(start) = &line.event { Some(start.shape.clone()) } else { None }
+    };
+    for record in [2, 3] {
+        let at = (record - 1) * INTERVAL;
+        let counts = Counts { tick: Some((at, 0)), ..Counts::default() };
+        let append = Request::Append(
+            record,
+            shape(&lines[1]).unwrap().record_bytes(Batch::default(), counts),
+        );
+        let events = [
+            Event::Cue(Cue::Record(counts)),
+            Event::Request(append),
+            Event::Answer,
+            Event::Cue(Cue::Durable),
+        ];
+        idle.extend(events.map(|event| Line { at, event }));
+        assert_eq!(failures(idle.clone()).is_empty(), record == 2);
+    }
+}
+
+#[test]
+fn a_stall_before_the_reads_is_not_blamed_on_the_store() {
+    let mut lines = trace(10, 1);
+    let last = lines.iter().rposition(|line| line.event == Event::Cue(Cue::Durable)).unwrap();
+    lines[last..].iter_mut().for_each(|line| line.at += 600_000);
+    assert_eq!(failures(lines), [Check::Timing]);
+}
+
+#[test]
 fn timing_excuses_a_hiccup_and_nothing_more() {
     let delayed = |every: usize, delay: i64| {
         let mut lines = trace(100, 1);

@@ -17,11 +17,21 @@ pub struct Timetable {
     /// The last window in which a rung was chosen.
     window: u64,
     collects: bool,
+    pub has_stopped: bool,
 }
 
 impl Timetable {
     pub fn new(schedule: Schedule, started: u64) -> Self {
-        Self { schedule, started, due: started, rung: 0, place: 0, window: 0, collects: false }
+        Self {
+            schedule,
+            started,
+            due: started,
+            rung: 0,
+            place: 0,
+            window: 0,
+            collects: false,
+            has_stopped: false,
+        }
     }
 
     /// The rung of the last record.
@@ -29,11 +39,19 @@ impl Timetable {
         self.schedule.rungs[usize::from(self.rung)]
     }
 
+    fn largest_batch(&self) -> u64 {
+        self.schedule.rungs.iter().map(Rung::most).max().unwrap_or(0)
+    }
+
     /// How many accesses after it falls due an eviction takes effect.
-    fn eviction_span(&self, simulator: &Simulator) -> u64 {
-        let (shape, rungs) = (&simulator.shape, self.schedule.rungs.iter());
-        let most = rungs.map(Rung::most).max().unwrap_or(0);
-        (u64::from(shape.evictors) * u64::from(shape.period)).min(u64::from(shape.lag) - most)
+    fn eviction_span(&self, Simulator { shape, .. }: &Simulator) -> u64 {
+        let most = u64::from(shape.lag) - self.largest_batch();
+        (u64::from(shape.evictors) * u64::from(shape.period)).min(most)
+    }
+
+    /// How far into its span work is written.
+    fn to_write(&self, span: u64) -> u64 {
+        (span.saturating_sub(self.largest_batch()) / 2).max(self.largest_batch())
     }
 
     /// The next record, if it leaves at `due`. It has `rung` if a choice is open, and no intent if
@@ -43,6 +61,7 @@ impl Timetable {
         if self.place == 0 && std::mem::replace(&mut self.window, window) < window {
             self.rung = rung.min((self.schedule.rungs.len() - 1).min(255) as u8);
         }
+        self.has_stopped = stops;
         let batch = if stops { Batch::default() } else { self.rung().batch(self.place) };
         (self.place, self.due) = ((self.place + 1) % self.rung().read_batches, due);
 
@@ -59,14 +78,14 @@ impl Timetable {
     /// The cues that follow once that record is durable.
     pub fn chores(&self, simulator: &Simulator) -> Vec<Cue> {
         let Simulator { ref shape, committed, evictions, .. } = *simulator;
-        if simulator.open == Batch::default() {
+        if self.has_stopped {
             return Vec::new();
         }
         let beyond = |accesses: u64, under_way: usize| {
             (accesses / u64::from(shape.period)).saturating_sub(evictions + under_way as u64)
         };
-        let halfway = committed.saturating_sub(self.eviction_span(simulator) / 2);
-        let writes_piece = committed >= simulator.piece_due() + shape.piece_period / 2
+        let halfway = committed.saturating_sub(self.to_write(self.eviction_span(simulator)));
+        let writes_piece = committed >= simulator.piece_due() + self.to_write(shape.piece_period)
             && !simulator.next_piece.is_some_and(|(_, is_written)| is_written);
         let seals_piece = committed >= simulator.piece_due() && simulator.next_piece.is_none();
         [

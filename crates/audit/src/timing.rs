@@ -51,6 +51,11 @@ impl Timing {
         self.lateness(at.checked_sub(due).ok_or_else(early)?, interval)
     }
 
+    /// Takes the moment at which the server acts on the store's last answer.
+    pub fn reaction(&mut self, at: u64, interval: u64) -> Result<(), String> {
+        self.lateness(at.saturating_sub(self.answered), interval)
+    }
+
     fn lateness(&mut self, delay: u64, interval: u64) -> Result<(), String> {
         self.late += u64::from(delay > LEAST_TOLERANCE.max(interval / 2));
         self.latest = self.latest.max(delay);

@@ -39,6 +39,8 @@ pub enum Event {
     Fetched,
     /// It has answered any other.
     Answer,
+    /// The server has rejected an answer, or given up waiting for one, and will ask again.
+    Failed,
     /// The store has listed a reader's hold, which delays deletions.
     Held,
 }

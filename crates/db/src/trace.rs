@@ -21,10 +21,18 @@ impl Recorder {
     }
 }
 
+/// Whether nothing of it reaches the store.
+fn is_void(request: &Request<'_>) -> bool {
+    matches!(request, Request::Get([]) | Request::Delete([]))
+}
+
 impl Observer for Recorder {
     fn before(&self, request: &Request<'_>) -> tacit_store::Result<()> {
         use tacit_audit::Request as Seen;
 
+        if is_void(request) {
+            return Ok(());
+        }
         let seen = |ranges: &tacit_store::Ranges| Ranges {
             name: ranges.name.to_string(),
             len: ranges.len as u64,
@@ -46,6 +54,9 @@ impl Observer for Recorder {
     }
 
     fn after(&self, request: &Request<'_>, received: usize) -> tacit_store::Result<()> {
+        if is_void(request) {
+            return Ok(());
+        }
         self.record(|| {
             if matches!(request, Request::Get(_)) { Event::Fetched } else { Event::Answer }
         });

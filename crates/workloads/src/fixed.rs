@@ -11,10 +11,12 @@ use crate::suite::Suite;
 use crate::system::System;
 
 /// The paces that are tried: a share of the accesses a second at the on-demand peak, and an interval
-/// besides the store's delays. None is longer than the store's largest batch allows.
-pub const PACES: [(f64, Duration); 3] =
-    [(0.35, Duration::from_millis(10)), (0.7, LONGEST), (0.85, LONGEST)];
-const LONGEST: Duration = Duration::from_millis(200);
+/// besides the store's delays. No batch is over three quarters of the store's largest.
+pub const PACES: [(f64, Duration); 3] = [
+    (0.45, Duration::from_millis(10)),
+    (0.55, Duration::from_millis(35)),
+    (0.7, Duration::from_millis(35)),
+];
 /// A pace counts as kept if no more than this share of its batches left late.
 const MOST_LATE: f64 = 0.1;
 
@@ -35,7 +37,7 @@ impl Paced {
     }
 }
 
-/// Measures each rate, with `trial`'s clients and then with `light`. The last pace stays.
+/// Measures each rate, with enough of `trial`'s clients to fill it and then with `light`. The last pace stays.
 pub fn sweep<S: Suite>(
     system: &mut System<S>,
     trial: Trial<'_>,
@@ -48,18 +50,20 @@ pub fn sweep<S: Suite>(
     let measure_at = |(share, interval): (f64, Duration)| {
         let rate = (share * on_demand).max(100.0).round();
         // The record and the reads take a round trip each, and must fit in half of the interval.
-        let longest = Duration::from_secs_f64((system.db.info().largest_batch - 1) as f64 / rate);
-        let interval = (interval + 5 * delay)
-            .min(longest)
-            .clamp(Duration::from_millis(1), Duration::from_secs(1));
-        let rate = rate.min((system.db.info().largest_batch - 1) as f64 / interval.as_secs_f64());
+        let (interval, most) = (interval + 6 * delay, 0.75 * system.db.info().largest_batch as f64);
+        let interval = interval.min(Duration::from_secs_f64(most / rate));
+        let interval = interval.clamp(Duration::from_millis(1), Duration::from_secs(1));
+        let rate = rate.min(most / interval.as_secs_f64()).max(4.0 / interval.as_secs_f64());
+        let clients =
+            trial.workload.saturating_clients(rate * interval.as_secs_f64()).min(trial.clients);
         system.reopen(Pace::Fixed(Batches {
             rate: Some(rate),
             interval: Some(interval),
             ..Batches::default()
         }))?;
         let System { db, suite, .. } = &*system;
-        let (before, saturated, after) = (db.stats(), measure(db, suite, trial)?, db.stats());
+        let (before, saturated, after) =
+            (db.stats(), measure(db, suite, Trial { clients, ..trial })?, db.stats());
         let batches = (after.log_records - before.log_records).max(1);
         let paced = Paced {
             rate,

@@ -46,9 +46,9 @@ impl Workload {
         }
     }
 
-    /// Enough clients to fill the batches of a fixed pace.
-    pub(crate) fn saturating_clients(self) -> u32 {
-        if self == Self::Tpcc { 500 } else { 8000 }
+    /// Enough clients to fill the batches of a fixed pace, which have this many accesses.
+    pub(crate) fn saturating_clients(self, batch: f64) -> u32 {
+        (batch * if self == Self::Tpcc { 0.15 } else { 1.5 }).max(100.0) as u32
     }
 
     /// The number of clients at which latency is judged. TPC-C has ten terminals a warehouse.

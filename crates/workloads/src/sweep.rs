@@ -144,7 +144,7 @@ impl<'a> Run<'a> {
         label: &str,
     ) -> Result<()> {
         let (plan, watcher, workload) = (self.plan, self.watcher, comparison.workload);
-        let clients = plan.clients.iter().copied().max().unwrap_or(workload.saturating_clients());
+        let clients = plan.clients.iter().copied().max().unwrap_or(u32::MAX);
         let seed = random(plan.seed, self.report.comparisons.len() as u64).random();
         let trial = Trial { workload, clients, window: plan.window, seed, watcher };
         let say = |paced: &Paced| watcher.say(format_args!("{label}, Tacit at {paced}"));

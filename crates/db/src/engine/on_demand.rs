@@ -6,7 +6,7 @@
 //! takes, so the state never has to be rolled back: clients get errors meanwhile.
 
 use rand_chacha::ChaCha20Rng;
-use tacit_audit::Cue;
+use tacit_audit::{Cue, Event};
 use tacit_log::{Durable, SealedRecord};
 use tacit_oram::{Batch, Commit, Fault, Intent, Opened};
 
@@ -232,6 +232,7 @@ impl Engine {
 
     /// Takes an error from a job, which will be run again unless this ends the engine.
     pub fn failed(&mut self, error: Error) {
+        self.keeper.recorder.record(|| Event::Failed);
         if error.is_fatal() {
             self.halt(error);
         } else {

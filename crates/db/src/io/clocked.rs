@@ -1,7 +1,7 @@
 //! The threads of a clocked pace.
 //!
 //! The pacer's thread keeps the deadlines and runs the foreground jobs. The clerk's runs the
-//! transactions and answers the clients. They share no lock but that of the counters.
+//! transactions and answers the clients. Neither holds a lock while it works.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;

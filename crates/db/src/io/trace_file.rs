@@ -17,20 +17,22 @@ const START: &[u8] = br#"{"at":"#;
 /// Records to the end of a file. Each line is written before its request leaves, so a crash of the
 /// process loses none.
 pub fn record_to(path: &Path) -> io::Result<Recorder> {
-    let mut file = File::options().read(true).append(true).create(true).open(path)?;
+    let file = File::options().read(true).append(true).create(true).open(path)?;
     if !file.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
     file.try_lock().map_err(|_| io::Error::other("another server is writing to it"))?;
-    let (mut first, mut last) = (Vec::new(), [b'\n']);
+    let mut first = Vec::new();
     (&file).take(START.len() as u64).read_to_end(&mut first)?;
     if !START.starts_with(&first) {
         return Err(io::Error::other("it holds something other than a trace"));
     }
-    file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
-    if last != *b"\n" {
-        file.write_all(b"\n")?;
+    // A line that a crash or a full disk cut short would make the rest unreadable.
+    let (mut end, mut last) = (file.metadata()?.len(), [0]);
+    while end > 0 && file.read_exact_at(&mut last, end - 1).map(|()| last != *b"\n")? {
+        end -= 1;
     }
+    file.set_len(end)?;
     let file = Mutex::new(Some(file));
     Ok(Recorder::new(move |event| {
         let mut file = file.lock();

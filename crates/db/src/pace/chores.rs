@@ -27,8 +27,9 @@ pub fn largest_batch(shape: &Shape) -> u64 {
 }
 
 pub struct Chores {
-    /// How many accesses after it falls due an eviction takes effect. It is written halfway.
+    /// How many accesses after it falls due an eviction takes effect, and the largest batch.
     eviction_span: u64,
+    most: u64,
     /// The evictions that are sealed, with their buckets until those are sent.
     rewritten: BTreeMap<u64, (Evicted, Vec<NewBucket>)>,
     /// The count of evictions that may be written, and whether the piece may.
@@ -52,6 +53,7 @@ impl Chores {
         let (rewritten, deltas, unused, collections, ready) = Default::default();
         Self {
             eviction_span: (u64::from(geometry.evictors) * period).min(lag - most),
+            most,
             rewritten,
             writable: keeper.forest.evictions(),
             piece_is_writable: false,
@@ -106,11 +108,19 @@ impl Chores {
         self.unused.remove_smallest(count as u64);
     }
 
+    /// How far into its span work is written. It is a little before halfway, since the writes must end
+    /// before the last batch is sealed.
+    fn to_write(&self, span: u64) -> u64 {
+        ((span - self.most) / 2).max(self.most)
+    }
+
     /// Lets the work go whose count has come, now that a record is durable.
     pub fn release(&mut self, keeper: &mut Keeper) {
         let (committed, period) = (keeper.forest.committed(), keeper.forest.geometry().period);
         self.ready.extend(std::iter::from_fn(|| keeper.start_eviction()).map(Job::Rewrite));
-        while self.writable < committed.saturating_sub(self.eviction_span / 2) / u64::from(period) {
+        while self.writable
+            < committed.saturating_sub(self.to_write(self.eviction_span)) / u64::from(period)
+        {
             keeper.cue(Cue::WriteBuckets);
             self.writable += 1;
         }
@@ -118,7 +128,8 @@ impl Chores {
         let mirrored =
             |_| Contents::Mirrored(Arc::clone(&self.mirror), std::mem::take(deltas).into());
         self.ready.extend(keeper.start_piece(committed, mirrored));
-        let halfway = keeper.checkpointer.due_at() + keeper.checkpointer.layout.piece_period / 2;
+        let halfway =
+            keeper.checkpointer.due_at() + self.to_write(keeper.checkpointer.layout.piece_period);
         if committed >= halfway && !std::mem::replace(&mut self.piece_is_writable, true) {
             keeper.cue(Cue::WritePiece);
         }

@@ -216,6 +216,7 @@ impl Pacer {
 
     /// Takes an error from a job, which will be run again unless this ends the pace.
     pub fn failed(&mut self, error: Error) {
+        self.keeper.recorder.record(|| Event::Failed);
         if error.is_fatal() {
             self.end(Err(error));
         } else {

@@ -13,6 +13,8 @@ const NEAR_INTERVAL: f64 = 20_000.0;
 const FAR_INTERVAL: f64 = 400_000.0;
 /// A reply takes up to two and a half intervals, and must come before clients give up.
 const INTERVALS: std::ops::RangeInclusive<u64> = 1000..=1_000_000;
+/// A transaction that needs the write batch waits for the end of an epoch.
+const LONGEST_EPOCH: u64 = 2_000_000;
 /// Low rates get longer intervals, not batches smaller than this.
 const SMALL_BATCH: f64 = 10.0;
 /// One access in this many is in the write batch.
@@ -100,6 +102,7 @@ impl Batches {
         let (batches, given) =
             (f64::from(read_batches), self.interval.map(|time| time.as_micros() as f64));
         let usual = if is_far { FAR_INTERVAL } else { NEAR_INTERVAL };
+        let usual = usual.min(0.9 * LONGEST_EPOCH as f64 / batches);
         // The accesses of an interval on average, if the read batch does not decide them.
         let mean = given.map_or((rate * usual / 1e6).max(SMALL_BATCH), |time| rate * time / 1e6);
         let (read_batch, write_batch) = match (self.read_batch, self.write_batch) {
@@ -146,6 +149,11 @@ fn check(rung: Rung, most: u64) -> Result<()> {
             "batches would be {interval:?} apart, and clients give up if that is over 1s. Choose a \
              higher rate, smaller batches or a shorter interval"
         ))
+    } else if rung.interval * u64::from(rung.read_batches) > LONGEST_EPOCH {
+        refuse(format!(
+            "an epoch would last {:?}, and clients give up if that is over 2s. Choose fewer read batches",
+            interval * rung.read_batches
+        ))
     } else if rung.interval < *INTERVALS.start() {
         refuse(format!(
             "batches of {} would be {interval:?} apart, and the least is 1ms. Choose a lower rate, \
@@ -166,7 +174,7 @@ fn below(rung: &Rung) -> Option<Rung> {
     let mut lower = Rung { read_batch, write_batch, ..*rung };
     lower.interval =
         (rung.interval as f64 * (STEP * lower.rate() / rung.rate()).max(1.0)).round() as u64;
-    INTERVALS.contains(&lower.interval).then_some(lower)
+    check(lower, u64::MAX).is_ok().then_some(lower)
 }
 
 #[cfg(test)]
@@ -225,6 +233,10 @@ mod tests {
             (Batches { rate: Some(1e6), interval: second, ..usual() }, "this store allows"),
             (Batches { read_batch: Some(1), ..usual() }, "needs 2 accesses"),
             (Batches { write_batch: Some(u32::MAX), ..usual() }, "this store allows"),
+            (
+                Batches { read_batches: Some(3), interval: second, ..usual() },
+                "an epoch would last 3s",
+            ),
             (Batches { read_batches: Some(0), ..usual() }, "from 1 to 64"),
             (
                 Batches { rate: Some(9.0), interval: second, read_batch: Some(9), ..usual() },

@@ -251,11 +251,12 @@ fn a_stop_answers_every_client_and_leaves_no_intent_open() {
     let mut written = 0;
     for (number, ticket) in (0..).zip(tickets) {
         let is_written = next.one(get(number)).unwrap()[0].as_ref().unwrap().len() == 7;
-        match ticket.try_recv().unwrap().remove(0) {
-            Ok(_) => written += 1,
-            Err(error) => assert!(matches!(error, Error::Unavailable(_)) && !is_written, "{error}"),
-        }
-        assert!(is_written || written <= number);
+        let result = ticket.try_recv().unwrap().remove(0);
+        assert!(matches!(
+            (result, is_written),
+            (Ok(_), true) | (Err(Error::Unavailable(_)), false)
+        ));
+        written += u32::from(is_written);
     }
     assert!((20..60).contains(&written), "{written}");
 }

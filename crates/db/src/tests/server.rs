@@ -18,7 +18,7 @@ use super::sim::{Disk, PATIENCE_MS, Ticket, lane, rng};
 use super::workload::{Answer, Script};
 use crate::engine::{Clock, Desk, Engine, Job, Mode, Outcome, SessionId};
 use crate::io::{self, Identity, Message};
-use crate::pace::{self, Clerk, Handover, Next, Pacer};
+use crate::pace::{self, Clerk, Handover, Next, Notice, Pacer};
 use crate::trace::Recorder;
 use crate::{Pace, Result, Role, Stats, Traffic};
 
@@ -61,6 +61,8 @@ pub struct Server {
     clerk_is_free_at: u64,
     /// How many jobs took a forged bucket or slot for a true one.
     pub fooled: u64,
+    /// How many records went without the clerk's handover.
+    pub missed: u64,
 }
 
 impl Server {
@@ -97,7 +99,7 @@ impl Server {
                 Machine::Clocked(pacer.into(), clerk.into())
             }
         };
-        let (agenda, happenings, inbox, wakes_at, ticked, clerk_is_free_at, fooled) =
+        let (agenda, happenings, inbox, wakes_at, ticked, clerk_is_free_at, fooled, missed) =
             Default::default();
         Ok(Self {
             machine,
@@ -116,6 +118,7 @@ impl Server {
             clerk_delay: Box::new(|| 0),
             clerk_is_free_at,
             fooled,
+            missed,
         })
     }
 
@@ -247,6 +250,9 @@ impl Server {
                     }
                     Next::Wait(time) => time,
                 };
+                let is_missed =
+                    |notice: &&Notice| matches!(notice, Notice::Logged { has_handover: false });
+                self.missed += pacer.notices.iter().filter(is_missed).count() as u64;
                 self.inbox.extend(pacer.notices.drain(..).map(Message::Notice));
                 while let Some(message) = self.inbox.pop_front_if(|_| is_free) {
                     match message {

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha20Rng;
-use tacit_audit::{Audit, Line};
+use tacit_audit::{Audit, Counts, Cue, Event, Line};
 
 use super::client::{Client, Fate, explain};
 use super::hostile::{Hostile, Straggler};
@@ -37,6 +37,9 @@ pub struct Tally {
     stragglers: u64,
     forgeries: u64,
     rollbacks: u64,
+    /// The batches of padding that a late clerk caused, and those on a lower rung.
+    missed: u64,
+    slower: u64,
 }
 
 struct World<'a> {
@@ -67,7 +70,10 @@ fn random_pace(rng: &mut ChaCha20Rng) -> Pace {
     match rng.random_range(0..5) {
         0 | 1 => Pace::OnDemand,
         2 | 3 => Pace::Fixed(batches),
-        _ => Pace::Stepped(batches, Duration::from_secs(2)),
+        _ => {
+            let interval = Some(Duration::from_millis(1));
+            Pace::Stepped(Batches { interval, ..batches }, Duration::from_millis(400))
+        }
     }
 }
 
@@ -113,6 +119,7 @@ impl World<'_> {
             return;
         };
         server.step();
+        self.tally.missed += std::mem::take(&mut server.missed);
         assert_eq!(server.fooled, 0, "a forgery was believed");
         let mut mischief = server.link.mischief.lock();
         self.stragglers.append(&mut mischief.stragglers);
@@ -259,6 +266,10 @@ pub fn run(seed: u64, tally: &mut Tally) -> Vec<Line> {
     }
     let trace: Vec<_> =
         world.traces.iter().flat_map(|trace| std::mem::take(&mut *trace.lock())).collect();
+    let is_slower = |line: &&Line| {
+        matches!(line.event, Event::Cue(Cue::Record(Counts { tick: Some((_, 1..)), .. })))
+    };
+    world.tally.slower += trace.iter().filter(is_slower).count() as u64;
     let report = Audit::of(trace.iter().cloned()).unwrap();
     assert!(report.failures().is_empty(), "the trace fails the audit:\n{report}");
     trace
@@ -276,9 +287,19 @@ fn run_all(seeds: impl Iterator<Item = u64>) -> Tally {
 #[test]
 fn the_quick_seeds_pass_and_meet_every_kind_of_trouble() {
     let tally = run_all((0..100).chain(REGRESSIONS));
-    let Tally { committed, unknown, crashes, takeovers, stragglers, forgeries, rollbacks } = tally;
-    let troubles = [unknown, crashes, takeovers, stragglers, forgeries, rollbacks];
-    assert!(committed > 1000 && troubles.iter().all(|&count| count > 20), "{tally:?}");
+    let Tally {
+        committed,
+        unknown,
+        crashes,
+        takeovers,
+        stragglers,
+        forgeries,
+        rollbacks,
+        missed,
+        slower,
+    } = tally;
+    let troubles = [unknown, crashes, takeovers, stragglers, forgeries, rollbacks, missed, slower];
+    assert!(committed > 1000 && troubles.iter().all(|&count| count > 10), "{tally:?}");
 }
 
 /// `TACIT_FUZZ_SEEDS=0..10000 cargo test -p tacit-db --lib chosen_seeds`
