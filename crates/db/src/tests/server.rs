@@ -34,7 +34,8 @@ enum Machine {
 }
 
 enum Happening {
-    Done(Job, Result<Outcome>),
+    /// With the store's last answer, which the trace has yet to get.
+    Done(Job, Result<Outcome>, Option<Event>),
     Retry(Job),
     Handover(Handover),
 }
@@ -216,7 +217,10 @@ impl Server {
             .filter(|first| first.key().0 <= next)
             .map(|first| first.remove())
         {
-            Some(Happening::Done(job, done)) => self.complete(job, done),
+            Some(Happening::Done(job, done, answer)) => {
+                answer.into_iter().for_each(|answer| self.recorder.record(|| answer));
+                self.complete(job, done);
+            }
             Some(Happening::Retry(job)) => self.dispatch(job),
             Some(Happening::Handover(handover)) => {
                 let Machine::Clocked(pacer, _) = &mut self.machine else { unreachable!() };
@@ -279,28 +283,28 @@ impl Server {
     }
 
     fn dispatch(&mut self, job: Job) {
-        let forgeries = self.link.mischief.lock().forgeries;
+        let (forgeries, lines) = (self.link.mischief.lock().forgeries, self.trace.lock().len());
         let done = io::run(&job, &self.log, self.clock());
         let reads_buckets = matches!(job, Job::Read(_) | Job::Evict(_) | Job::Rewrite(_));
         self.fooled += u64::from(
             reads_buckets && done.is_ok() && self.link.mischief.lock().forgeries > forgeries,
         );
-        let delay = match job {
-            Job::SealPiece(_) => 0,
-            _ => self.delays.random_range(self.store_delay.clone()),
-        };
-        self.schedule(self.now() + delay, Happening::Done(job, done));
+        let is_answer =
+            |line: &mut Line| done.is_ok() && matches!(line.event, Event::Answer | Event::Fetched);
+        let asked_the_store = self.trace.lock().len() > lines;
+        let answer = asked_the_store.then(|| self.trace.lock().pop_if(is_answer));
+        let delay =
+            answer.as_ref().map_or(0, |_| self.delays.random_range(self.store_delay.clone()));
+        self.schedule(
+            self.now() + delay,
+            Happening::Done(job, done, answer.flatten().map(|line| line.event)),
+        );
     }
 
     fn complete(&mut self, job: Job, done: Result<Outcome>) {
         let (now, clock) = (self.now(), self.clock());
-        match (&job, &done) {
-            (_, Err(error)) if !error.is_fatal() => {
-                self.schedule(now + RETRY_PAUSE, Happening::Retry(job))
-            }
-            (Job::SealPiece(_), _) => {}
-            (Job::Rewrite(_), _) => self.recorder.record(|| Event::Fetched),
-            _ => self.recorder.record(|| Event::Answer),
+        if done.as_ref().is_err_and(|error| !error.is_fatal()) {
+            self.schedule(now + RETRY_PAUSE, Happening::Retry(job));
         }
         match (&mut self.machine, done) {
             (Machine::OnDemand(engine), Ok(outcome)) => engine.complete(outcome, clock),

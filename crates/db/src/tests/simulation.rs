@@ -5,6 +5,7 @@
 //! then holds. So nothing acknowledged is lost, and no value is wrong. At the end the trace must pass
 //! the audit.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -25,7 +26,7 @@ use crate::{Batches, Pace, Role};
 const ROUNDS: usize = 6;
 const CLIENTS: usize = 5;
 /// Seeds that once failed.
-const REGRESSIONS: [u64; 0] = [];
+const REGRESSIONS: [u64; 2] = [102, 5102];
 
 /// How often each kind of trouble came about.
 #[derive(Debug, Default, PartialEq)]
@@ -277,10 +278,8 @@ pub fn run(seed: u64, tally: &mut Tally) -> Vec<Line> {
 
 fn run_all(seeds: impl Iterator<Item = u64>) -> Tally {
     let mut tally = Tally::default();
-    for seed in seeds {
-        let ran = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(seed, &mut tally)));
-        assert!(ran.is_ok(), "seed {seed} fails");
-    }
+    let fails = |&seed: &u64| catch_unwind(AssertUnwindSafe(|| run(seed, &mut tally))).is_err();
+    assert_eq!(seeds.filter(fails).take(10).collect::<Vec<_>>(), [0; 0], "these seeds fail");
     tally
 }
 
