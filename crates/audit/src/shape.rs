@@ -53,7 +53,8 @@ impl Shape {
             && (2..=64).contains(&self.arity)
             && self.trees <= 1 << 16
             && leaves.is_some_and(|leaves| {
-                (1..=1 << 24).contains(&leaves.saturating_mul(self.trees.into()))
+                (1..=u64::from(self.blocks).min(1 << 24))
+                    .contains(&leaves.saturating_mul(self.trees.into()))
             })
             && self.block_size <= 1 << 20
             && (1..=self.lag).contains(&self.period)

@@ -76,8 +76,9 @@ pub struct Lane {
     /// When its first transaction began to wait, and whether that is for one with precedence.
     pub since: u64,
     pub gives_way: bool,
-    /// Its first transaction is known to need several epochs.
+    /// Its first transaction is known to need several epochs, and little memory.
     pub long: bool,
+    pub is_light: bool,
     /// Some of its transactions have to do with an interactive one.
     pub is_interactive: bool,
     /// Its results may not leave before the log holds all that has been executed.
@@ -97,6 +98,7 @@ impl Lane {
             since: 0,
             gives_way: false,
             long: false,
+            is_light: false,
             is_interactive: (0..pipeline.transactions()).any(|at| pipeline.role(at) != Role::Alone),
             awaits_log: false,
             results: Vec::new(),

@@ -11,8 +11,12 @@ use super::runner::Runner;
 use crate::records::{Pass, Records, Stage, StageId};
 use crate::{Error, MAX_TRANSACTION_BYTES, Map, Result, Set};
 
-/// How many transactions may be spread over epochs at once. Each holds its values in memory.
+/// How many transactions may be spread over epochs at once. Each holds its values in memory, so a
+/// light one, of up to these bytes, has a line of its own.
 const LONG_TRANSACTIONS: usize = 4;
+const LIGHT_TRANSACTIONS: (usize, usize) = (64, 256 << 10);
+/// About what it holds for each key besides.
+const TOUCH_BYTES: usize = 256;
 /// How often a transaction may have to start again before its client is told.
 const MAX_SETBACKS: u32 = 32;
 /// How long a transaction may wait for its turn before its client is told to try again.
@@ -96,7 +100,9 @@ impl Scheduler {
         records.expire(now, |key, entry| transactions.expired(key, entry));
         let mut lanes = std::mem::take(waiting);
         self.precedence = lanes.iter().find_map(|lane| lane.carry.as_ref()?.precedence.clone());
-        let mut long = lanes.iter().filter(|lane| lane.long && lane.carry.is_some()).count();
+        let mut long = Spread::default();
+        let spread = lanes.iter().filter(|lane| lane.long && lane.carry.is_some());
+        spread.for_each(|lane| long.add(lane));
         // Commits go in the order of their stamps. Of the rest the smallest go first, so that what
         // they leave is shared among the larger.
         lanes.sort_by_cached_key(|lane| match lane {
@@ -141,7 +147,7 @@ impl Scheduler {
         lane: &mut Lane,
         plan: &mut Plan,
         quota: Quota<'_>,
-        long: &mut usize,
+        long: &mut Spread,
         committing: &mut Set<SessionId>,
     ) -> Option<Work> {
         if !self.runner.transactions.sources(lane.session).all(|one| committing.contains(&one)) {
@@ -158,13 +164,10 @@ impl Scheduler {
         lane: &mut Lane,
         plan: &mut Plan,
         quota: Quota<'_>,
-        long: &mut usize,
+        long: &mut Spread,
     ) -> Option<Work> {
         let is_busy = |lane: &Lane| lane.carry.as_ref().is_some_and(|carry| carry.is_busy());
-        let must_wait = |lane: &Lane, long: usize| {
-            lane.long && lane.carry.is_none() && long >= LONG_TRANSACTIONS
-        };
-        if plan.left().accesses == 0 || plan.left().slots == 0 || must_wait(lane, *long) {
+        if plan.left().accesses == 0 || plan.left().slots == 0 || long.must_wait(lane) {
             return None;
         }
         if !is_busy(lane) {
@@ -179,11 +182,15 @@ impl Scheduler {
             {
                 return None;
             }
-            lane.long = true;
-            if must_wait(lane, *long) {
+            let Runner { effects, .. } = &self.runner;
+            let bytes = effects.bytes + effects.touches.len() * TOUCH_BYTES;
+            (lane.long, lane.is_light) = (true, bytes <= LIGHT_TRANSACTIONS.1);
+            if long.must_wait(lane) {
                 return None;
             }
-            *long += usize::from(lane.carry.is_none());
+            if lane.carry.is_none() {
+                long.add(lane);
+            }
             if let Err(error) = self.spread(lane) {
                 plan.pad(&mut Share::default(), 1);
                 return Some(Work::Refusal(error));
@@ -307,6 +314,27 @@ impl Scheduler {
             carry.paid = Paid::Everything;
         }
         check_setbacks(carry)
+    }
+}
+
+/// How many transactions are spread over epochs.
+#[derive(Default)]
+struct Spread {
+    heavy: usize,
+    light: usize,
+}
+
+impl Spread {
+    fn add(&mut self, lane: &Lane) {
+        *if lane.is_light { &mut self.light } else { &mut self.heavy } += 1;
+    }
+
+    fn must_wait(&self, lane: &Lane) -> bool {
+        let is_full = match lane.is_light {
+            true => self.light >= LIGHT_TRANSACTIONS.0,
+            false => self.heavy >= LONG_TRANSACTIONS,
+        };
+        lane.long && lane.carry.is_none() && is_full
     }
 }
 

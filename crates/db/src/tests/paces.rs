@@ -183,6 +183,15 @@ fn the_longest_key_and_a_value_of_many_batches_survive_a_crash() {
 }
 
 #[test]
+fn large_values_leave_room_for_one_that_is_only_larger_than_a_batch() {
+    let mut server = fixed(&Disk::new(16_384, 64 << 10), 1);
+    let large: Vec<_> =
+        (0..4).map(|client| server.send(client, alone(set(client as u32, 400_000)))).collect();
+    server.one(set(9, 5000)).unwrap();
+    assert!(server.now() < SECOND && large.iter().all(|ticket| ticket.try_recv().is_err()));
+}
+
+#[test]
 fn overload_gives_a_retryable_error_within_four_seconds() {
     let mut server = fixed(&warm_disk(), 1);
     let tickets: Vec<_> =
