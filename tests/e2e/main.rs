@@ -30,6 +30,7 @@ mod ledger;
 mod libraries;
 mod minio;
 mod outage;
+mod pace;
 mod parity;
 mod refusals;
 mod site;

@@ -12,10 +12,11 @@ use crate::system::System;
 
 /// The paces that are tried: a share of the accesses a second at the on-demand peak, and an interval
 /// besides the store's delays. No batch is over three quarters of the store's largest.
-pub const PACES: [(f64, Duration); 3] = [
+pub const PACES: [(f64, Duration); 4] = [
+    (0.25, Duration::from_millis(5)),
     (0.45, Duration::from_millis(10)),
-    (0.55, Duration::from_millis(35)),
-    (0.7, Duration::from_millis(35)),
+    (0.58, Duration::from_millis(35)),
+    (0.72, Duration::from_millis(35)),
 ];
 /// A pace counts as kept if no more than this share of its batches left late.
 const MOST_LATE: f64 = 0.1;

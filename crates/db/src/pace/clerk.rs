@@ -1,10 +1,8 @@
 //! Running transactions for a pacer.
 
-use std::ops::Range;
-
 use tacit_oram::{Batch, BlockId};
 
-use super::{Handover, Notice};
+use super::{Handover, Notice, Times};
 use crate::Result;
 use crate::engine::{Clock, Desk, Price, Room};
 
@@ -12,7 +10,7 @@ use crate::engine::{Clock, Desk, Price, Room};
 struct Executed {
     batch: Batch,
     unused: Vec<BlockId>,
-    planning: Range<u64>,
+    times: Times,
     room: Room,
 }
 
@@ -20,21 +18,23 @@ pub struct Clerk {
     pub desk: Desk,
     executed: Option<Executed>,
     was_full: bool,
+    /// The microseconds that the last plan took.
+    planned_for: u64,
     pub ended: Option<Result<()>>,
 }
 
 impl Clerk {
     pub(super) fn new(mut desk: Desk) -> Self {
         (desk.scheduler.runner.is_clocked, desk.waiting_since) = (true, None);
-        Self { desk, executed: None, was_full: false, ended: None }
+        Self { desk, executed: None, was_full: false, planned_for: 0, ended: None }
     }
 
     pub fn notify(&mut self, notice: Notice, clock: Clock) {
         match notice {
             _ if self.ended.is_some() => return,
-            Notice::Turn(batch, planning, room) => {
+            Notice::Turn(batch, times, room) => {
                 let (batch, unused) = self.desk.execute(batch, clock);
-                self.executed = Some(Executed { batch, unused, planning, room });
+                self.executed = Some(Executed { batch, unused, times, room });
             }
             Notice::Logged { has_handover: true } => self.desk.confirm(),
             Notice::Logged { has_handover: false } => {}
@@ -60,19 +60,18 @@ impl Clerk {
 
     /// When it will hand over, in microseconds. Waiting lets later requests into the batch.
     pub fn hands_over_at(&self) -> Option<u64> {
-        self.executed.as_ref().map(|turn| if self.was_full { 0 } else { turn.planning.start })
+        self.executed.as_ref().map(|turn| if self.was_full { 0 } else { turn.times.plan_at })
     }
 
     pub fn hand_over(&mut self, now: impl Fn() -> u64, clock: Clock) -> Option<Handover> {
         self.desk.wind_down();
         self.hands_over_at().filter(|&at| at <= now())?;
-        let Executed { batch, unused, planning, room } = self.executed.take()?;
+        let Executed { batch, unused, times, room } = self.executed.take()?;
         self.desk.scheduler.runner.clock = clock;
-        // Half a plan in time is better than a batch of padding. Once that is lost, there is no hurry.
-        let quarter = (planning.end - planning.start) / 4;
-        let is_in_time = now() < planning.end;
-        let is_time_up = || is_in_time && now() + quarter > planning.end;
-        let plan = self.desk.scheduler.plan(room, clock.unix, &is_time_up);
+        let began = now();
+        let end = self.end_of_planning(times, began);
+        let plan = self.desk.scheduler.plan(room, clock.unix, &|| now() > end);
+        self.planned_for = now() - began;
         self.was_full = self.desk.scheduler.has_waiting() || plan.prefers_blind;
         let (left, records) = (plan.left(), self.desk.records());
         Some(Handover {
@@ -88,6 +87,15 @@ impl Clerk {
             reads: plan.reads,
             is_full: self.was_full,
         })
+    }
+
+    /// Half a plan in time is better than a batch of padding. Under load, a plan must also leave the
+    /// next turn the time to run it, in the proportion of the last.
+    fn end_of_planning(&self, Times { start, plan_by, .. }: Times, now: u64) -> u64 {
+        let (turn, ran_for) = (plan_by.saturating_sub(start), now.saturating_sub(start));
+        let share = (turn * self.planned_for).checked_div(self.planned_for + ran_for);
+        let share = share.filter(|_| self.was_full).unwrap_or(turn);
+        if now < plan_by { plan_by.min(now + share) } else { now + share }
     }
 
     /// Ends the transactions that have taken too long, and starts an outage if the store has.

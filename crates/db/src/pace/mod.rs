@@ -11,8 +11,6 @@ mod ladder;
 mod pacer;
 mod settings;
 
-use std::ops::Range;
-
 use tacit_audit::Schedule;
 use tacit_oram::{Batch, BlockId};
 
@@ -27,8 +25,8 @@ use crate::{Error, Result};
 
 /// What the pacer tells the clerk.
 pub enum Notice {
-    /// Run the last plan on these blocks, and within these microseconds plan for this room.
-    Turn(Batch, Range<u64>, Room),
+    /// Run the last plan on these blocks, and plan for this room.
+    Turn(Batch, Times, Room),
     /// A record is durable, with the last handover or without.
     Logged {
         has_handover: bool,
@@ -36,6 +34,15 @@ pub enum Notice {
     /// A job failed, and will be run again.
     Trouble(Error),
     Ended(Result<()>),
+}
+
+/// The times of a turn, in microseconds.
+#[derive(Clone, Copy)]
+pub struct Times {
+    start: u64,
+    /// When planning starts, unless enough is waiting before, and when it should have ended.
+    plan_at: u64,
+    plan_by: u64,
 }
 
 /// What the clerk makes of a turn.

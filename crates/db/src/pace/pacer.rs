@@ -10,7 +10,7 @@ use tacit_oram::{Batch, Intent, Opened};
 
 use super::chores::Chores;
 use super::ladder::Ladder;
-use super::{Handover, Notice};
+use super::{Handover, Notice, Times};
 use crate::engine::{Committed, Job, Keeper, MIN_SHARE, Outcome, Price, Stats};
 use crate::records::{Mirror, changes_room};
 use crate::{Error, Result, Traffic};
@@ -261,8 +261,10 @@ impl Pacer {
         if self.open.is_some() {
             let mut copy = batch.clone();
             copy.resize(lower.map_or(usize::MAX, |room| room.all.slots).min(batch.slots()));
-            let planning = self.due - self.rung.interval / 2..self.sealed_at();
-            self.notices.push(Notice::Turn(copy, planning, self.ladder.next_room()));
+            let Rung { interval, .. } = self.rung;
+            let (plan_at, plan_by) = (self.due - interval / 2, self.sealed_at() - interval / 16);
+            let times = Times { start: now, plan_at, plan_by };
+            self.notices.push(Notice::Turn(copy, times, self.ladder.next_room()));
         }
         self.phase = Phase::Waiting(batch);
     }

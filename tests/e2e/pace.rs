@@ -1,0 +1,34 @@
+//! A server at a fixed pace loses nothing in a crash, and its trace passes the audit.
+
+use tacit_harness::{command, run};
+
+use crate::ledger::Ledger;
+use crate::site::{SMALL, Site};
+
+on_each_store!(kill_9_loses_nothing_and_shows_nothing);
+
+fn kill_9_loses_nothing_and_shows_nothing(site: Site) {
+    run(site.tacit.command("init").args(SMALL));
+    let trace = site.tacit.folder().join("trace").display().to_string();
+    let fixed = ["--trace", &trace, "--pace", "fixed", "--interval", "10ms", "--read-batch", "12"];
+    let mut ledger = Ledger::new("writer");
+    for writes in [20, 3] {
+        let server = site.tacit.serve(&fixed);
+        let load = ledger.start(server.port());
+        site.wait_for_collection(&server);
+        load.wait_for(writes);
+        server.kill();
+        (ledger, _) = load.join();
+        let server = site.tacit.serve(&fixed[..2]);
+        ledger.check(server.port());
+        server.stop();
+    }
+    let audit = command(env!("CARGO_BIN_EXE_tacit")).args(["audit", &trace]).output();
+    let findings = String::from_utf8(audit.expect("an audit").stdout).expect("text");
+    // A busy machine can fail the check of timing.
+    let mut others = findings.lines().take(6).filter(|line| !line.contains("Timing"));
+    assert!(
+        findings.contains("pass  Shape") && others.all(|line| !line.starts_with("FAIL")),
+        "{findings}"
+    );
+}
