@@ -41,7 +41,7 @@ pub const LOADS: [Load; 3] = [
 /// Enough to fill every batch of a fixed pace, although a reply takes two intervals. Its peer is
 /// Tacit on demand.
 pub const SATURATING: Load =
-    Load { name: "120 connections, pipeline 64", connections: 120, ..LOADS[0] };
+    Load { name: "150 connections, pipeline 64", connections: 150, ..LOADS[0] };
 
 impl Load {
     /// The rate of redis-benchmark's `test` over about `seconds`.

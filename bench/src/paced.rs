@@ -10,9 +10,9 @@ use crate::report::{median, verdict};
 
 const TESTS: [&str; 2] = ["get", "set"];
 /// The rates that are tried, as shares of that on demand.
-const SHARES: [f64; 3] = [0.8, 0.9, 1.0];
+const SHARES: [f64; 3] = [0.72, 0.81, 0.9];
 /// The interval is the time of this many accesses.
-const BATCH: f64 = 3000.0;
+const BATCH: f64 = 3600.0;
 /// A pace counts as kept if no more than this share of its batches left late.
 const MOST_LATE: f64 = 0.1;
 const TARGET: f64 = 0.7;

@@ -13,7 +13,7 @@ fn kill_9_loses_nothing_and_shows_nothing(site: Site) {
     let fixed = ["--trace", &trace, "--pace", "fixed", "--interval", "10ms", "--read-batch", "12"];
     let mut ledger = Ledger::new("writer");
     for writes in [20, 3] {
-        let server = site.tacit.serve(&fixed);
+        let mut server = site.tacit.serve(&fixed);
         let load = ledger.start(server.port());
         site.wait_for_collection(&server);
         load.wait_for(writes);
