@@ -22,7 +22,7 @@ enum Kind {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Pace")]
-pub struct Args {
+pub struct Pacing {
     /// When epochs run, which decides what the store learns.
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pace: Kind,
@@ -46,7 +46,7 @@ pub struct Args {
     window: Option<Duration>,
 }
 
-impl Args {
+impl Pacing {
     pub fn pace(&self) -> Result<Pace> {
         let Self { pace, rate, interval, read_batches, read_batch, write_batch, window } = *self;
         let batches = Batches { rate, interval, read_batches, read_batch, write_batch };

@@ -37,7 +37,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
     #[command(flatten)]
-    pace: pace::Args,
+    pace: pace::Pacing,
     #[command(flatten)]
     create: Create,
 }
