@@ -40,7 +40,7 @@ fn sizes_that_cannot_work_make_no_store() {
 #[test]
 fn arguments_that_mean_nothing_are_usage_errors() {
     for (command, flag, advice) in
-        [("init", "--capacity=lots", "384MiB"), ("serve", "--pace=fixed", "on-demand")]
+        [("init", "--capacity=lots", "384MiB"), ("serve", "--pace=brisk", "on-demand")]
     {
         let output = machine().command(command).arg(flag).output().unwrap();
         assert_eq!(output.status.code(), Some(2));
