@@ -1,6 +1,6 @@
 //! A server that is killed, stopped, or paused and replaced loses nothing that it acknowledged.
 
-use tacit_harness::{Client, Signal, run};
+use tacit_harness::{Client, Signal, eventually, run};
 
 use crate::ledger::{Ending, Ledger};
 use crate::site::Site;
@@ -74,6 +74,12 @@ fn a_replaced_server_acknowledges_nothing(site: Site) {
     for reply in [late_writer.read(), late_reader.read()].into_iter().flatten() {
         assert!(reply.starts_with(b"-"), "the old server answered {}", reply.escape_ascii());
     }
+    // After a long pause it refuses those as in an outage, and only a later epoch meets the fence.
+    eventually("the old server to hang up", || {
+        let sent = late_writer.try_send_raw(&Client::encode(&["SET", "owner", "old again"]));
+        let reply = sent.and_then(|()| late_writer.read());
+        reply.map(|reply| assert!(reply.starts_with(b"-"), "{}", reply.escape_ascii())).err()
+    });
     assert_eq!(old.wait().code(), Some(1));
     assert!(old.log().contains("another server has taken this store over"));
 
