@@ -18,7 +18,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const PASSES: usize = 8;
 /// The last of them, which count as settled.
 const SETTLED: usize = 3;
-const WINDOWS: usize = 8;
+/// The windows of a workload. The first half warms the groups and the cache up.
+const WINDOWS: usize = 24;
 
 /// Measures super blocks against their absence, and prints Markdown tables.
 #[derive(Parser)]
@@ -86,8 +87,10 @@ fn main() -> Result<()> {
     let setup = |modes| Setup { modes, scale: Scale::Full, folder, watcher: &Quiet };
     let workload = |workload: Workload| {
         let setup = setup(&[Off, Adaptive]);
-        let all = setup.workload(workload, WINDOWS, Duration::from_secs(2));
-        all.map(|all| table(&workload.to_string(), &setup, &all))
+        let mut all = setup.workload(workload, WINDOWS, Duration::from_secs(2))?;
+        all.iter_mut().for_each(|series| drop(series.rounds.drain(..WINDOWS / 2)));
+        table(&workload.to_string(), &setup, &all);
+        anyhow::Ok(())
     };
     for part in if options.parts.is_empty() { Part::value_variants() } else { &options.parts } {
         match part {

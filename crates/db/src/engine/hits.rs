@@ -19,7 +19,9 @@ impl Runner {
     /// Runs a lane's next transaction or step, if all that it does is read cached values.
     pub(super) fn answer_hit(&mut self, lane: &mut Lane) -> Option<Result<()>> {
         let may_be_stale = self.clock.steady >= self.leased_until;
-        if self.records.space.cache.bytes() == 0 || lane.mode != Mode::Apply || may_be_stale {
+        let is_unlikely =
+            self.records.space.cache.bytes() == 0 || self.prefetcher.as_ref()?.ledger.is_resting();
+        if is_unlikely || lane.mode != Mode::Apply || may_be_stale {
             return None;
         }
         let (now, role, no_blocks) = (self.clock.unix, lane.role(0), Batch::default());

@@ -53,6 +53,9 @@ impl Prefetcher {
     pub fn plan(&mut self, plan: &mut Plan, records: &mut Records, is_time_up: &dyn Fn() -> bool) {
         self.ledger.count_saved(plan.saved);
         self.ledger.count_epoch(plan.spent);
+        if self.ledger.is_resting() {
+            return;
+        }
         let mut homes = Set::default();
         for (key, is_named) in std::mem::take(&mut plan.missed) {
             let first = self.groups.find(&key).map(|(first, _)| first);

@@ -11,6 +11,12 @@ const CREDITS_PER_ACCESS: usize = 50;
 /// The accesses that can be afforded at the start, and the most that can be saved up.
 const FIRST_BUDGET: usize = 32;
 const MOST_BUDGET: usize = 2048;
+/// A window is barren if it saves less than this share of its reads, and if those that follow a
+/// neighbour's exceed chance by less than the next.
+const LEAST_SAVING: f64 = 0.125;
+const LEAST_LOCALITY: f64 = 0.05;
+/// Each barren window in a row doubles the rest after it, up to this many windows.
+const LONGEST_REST: u32 = 15;
 
 /// The counters of super blocks, since the store was opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,6 +53,8 @@ impl PrefetchStats {
 #[derive(Default)]
 struct Window {
     reads: u32,
+    /// How many more of them followed a neighbour's than chance explains.
+    local: f64,
     epochs: u32,
     accesses: usize,
     start: PrefetchStats,
@@ -59,12 +67,34 @@ pub struct Ledger {
     /// The adaptive threshold of a group, divided by the square of its size.
     wariness: f64,
     credits: usize,
+    /// The windows of the last rest, and the reads that are left of it.
+    rest: u32,
+    resting: u32,
 }
 
 impl Ledger {
     pub fn new(mode: Prefetch) -> Self {
-        let (stats, window) = Default::default();
-        Self { mode, stats, window, wariness: 0.0, credits: FIRST_BUDGET * CREDITS_PER_ACCESS }
+        let (stats, window, wariness, rest, resting) = Default::default();
+        let credits = FIRST_BUDGET * CREDITS_PER_ACCESS;
+        Self { mode, stats, window, wariness, credits, rest, resting }
+    }
+
+    /// Whether looking for locality has lately cost more time than it saved.
+    pub fn is_resting(&self) -> bool {
+        self.resting > 0
+    }
+
+    /// Counts a read during a rest.
+    pub fn rest(&mut self) {
+        self.resting -= 1;
+        if self.resting == 0 {
+            self.window = Window { start: self.stats, ..Window::default() };
+        }
+    }
+
+    /// Counts whether a read followed a neighbour's, which a random one does with this chance.
+    pub fn count_locality(&mut self, follows: bool, chance: f64) {
+        self.window.local += f64::from(follows) - chance;
     }
 
     fn earn(&mut self, credits: usize) {
@@ -105,13 +135,18 @@ impl Ledger {
     /// evictions, and the size of epochs for the share of time that its ORAM is busy.
     fn adapt(&mut self) {
         let next = Window { start: self.stats, ..Window::default() };
-        let Window { reads, epochs, accesses, start } = std::mem::replace(&mut self.window, next);
+        let Window { reads, local, epochs, accesses, start } =
+            std::mem::replace(&mut self.window, next);
         let since = |count: fn(&PrefetchStats) -> u64| (count(&self.stats) - count(&start)) as f64;
         let wasted = since(|stats| stats.extra_accesses) - since(|stats| stats.saved_accesses);
         let busy = (accesses as f64 / f64::from(epochs.max(1)) / BUSY_EPOCH).min(1.0);
         let hit_rate = (since(|stats| stats.hits) + 1.0) / (since(|stats| stats.prefetched) + 1.0);
         if self.mode == Prefetch::Adaptive {
-            self.wariness = wasted.max(0.0) / f64::from(reads) * busy / hit_rate.min(1.0);
+            let reads = f64::from(reads);
+            self.wariness = wasted.max(0.0) / reads * busy / hit_rate.min(1.0);
+            let is_barren = -wasted < LEAST_SAVING * reads && local < LEAST_LOCALITY * reads;
+            self.rest = if is_barren { (2 * self.rest + 1).min(LONGEST_REST) } else { 0 };
+            self.resting = self.rest * WINDOW_READS;
         }
     }
 
@@ -154,6 +189,24 @@ mod tests {
         assert_eq!(after_window(Prefetch::Adaptive, 32, 49, 0), (3 + 8, false));
         assert_eq!(after_window(Prefetch::Adaptive, 32, 9, 30), (8, false));
         assert_eq!(after_window(Prefetch::Constant, 32, 9, 0), (8, false));
+    }
+
+    #[test]
+    fn rests_lengthen_while_there_is_no_locality_and_end_when_there_is() {
+        let mut ledger = Ledger::new(Prefetch::Adaptive);
+        let mut rest_after = |follows: u32, saved: usize| {
+            ledger.count_saved(saved);
+            for read in 0..WINDOW_READS {
+                ledger.count_locality(read < follows, 0.2);
+                ledger.count_read(false);
+            }
+            std::iter::from_fn(|| ledger.is_resting().then(|| ledger.rest())).count() / 1000
+        };
+        let windows = [(200, 0), (240, 100), (0, 0), (0, 0), (0, 0), (260, 0), (0, 0), (0, 130)];
+        assert_eq!(
+            windows.map(|(follows, saved)| rest_after(follows, saved)),
+            [1, 3, 7, 15, 15, 0, 1, 0]
+        );
     }
 
     #[test]

@@ -23,6 +23,13 @@ fn hash(key: &[u8]) -> u64 {
 }
 
 impl Locality {
+    /// About how often a random read follows a neighbour's. The cap is for a store so small that
+    /// most do.
+    pub fn chance(directory: &Directory) -> f64 {
+        let keys = directory.tally().keys + directory.tally().files;
+        (2.0 * RECENT_READS as f64 / keys.max(1) as f64).min(0.25)
+    }
+
     pub fn new(bytes: usize) -> Self {
         Self { recent: vec![0; RECENT_READS], counters: vec![0; bytes.max(RECENT_READS)] }
     }

@@ -91,14 +91,21 @@ impl Prefetcher {
     pub fn observe(&mut self, effects: &Effects, records: &mut Records) {
         for (key, touch) in effects.touches.iter().filter(|(_, touch)| touch.read) {
             let Some(old) = touch.old.filter(|old| old.extent.len > 0) else { continue };
+            if self.ledger.is_resting() {
+                self.ledger.rest();
+                continue;
+            }
             let is_hit = records.space.cache.touch(old.extent);
             self.ledger.count_read(is_hit);
             if is_hit && let Some((_, group)) = self.groups.find(key) {
                 group.count_hit();
             }
-            if self.mode != Prefetch::Static
-                && let Some((pair, count)) = self.locality.observe(key, &records.directory)
-            {
+            if self.mode == Prefetch::Static {
+                continue;
+            }
+            let found = self.locality.observe(key, &records.directory);
+            self.ledger.count_locality(found.is_some(), Locality::chance(&records.directory));
+            if let Some((pair, count)) = found {
                 self.consider(pair, count, records);
             }
         }
