@@ -17,8 +17,8 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::commands::{
-    audit, bench, cluster, export, hash_password, head, import, info, init, mount, nbd, plan,
-    serve, store,
+    audit, bench, cluster, export, grow, hash_password, head, import, info, init, mount, nbd, plan,
+    serve, store, stores, worker,
 };
 
 /// It reuses the large buffers of evictions, and backs the tables with huge pages.
@@ -49,6 +49,12 @@ enum Command {
     Import(import::Args),
     /// Write every record as JSON Lines, which import reads back.
     Export(export::Args),
+    /// Double a store's capacity. A server may be running.
+    Grow(grow::Args),
+    /// List the stores that a database is spread over, or add or drain one. A server may be running.
+    Stores(stores::Args),
+    /// Do a server's reads and evictions, on a trusted machine near the store.
+    Worker(worker::Args),
     /// Keep stores for other machines, which reach them as tacit://. It needs no key.
     Store(store::Args),
     /// Check a trace of what the store saw. With none, show what Tacit hides in a clinic.
@@ -87,6 +93,9 @@ fn main() -> ExitCode {
         Command::Head(args) => head::run(&args),
         Command::Import(args) => import::run(&args),
         Command::Export(args) => export::run(&args),
+        Command::Grow(args) => grow::run(&args),
+        Command::Stores(args) => stores::run(&args),
+        Command::Worker(args) => worker::run(&args),
         Command::Store(args) => store::run(&args),
         Command::Audit(args) => audit::run(&args),
         Command::HashPassword => hash_password::run(),

@@ -24,11 +24,11 @@ impl Store {
     }
 }
 
-/// The sizes that are fixed when a store is made.
+/// The sizes that a store is made with.
 #[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Sizes of a new store")]
 pub struct Sizes {
-    /// Room for values, in bytes of blocks [default: 1GiB; for nbd, the disk's size].
+    /// Room for values, in bytes of blocks [default: it starts small and doubles as it fills; for nbd, the disk's size].
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     capacity: Option<u64>,
     /// What one access moves: a multiple of 64, from 128 bytes to 1MiB [default: 1024; 4KiB for mount and nbd].
@@ -46,7 +46,7 @@ impl Sizes {
     /// These sizes, and those of `usual` for the rest.
     pub fn or(&self, usual: &Settings) -> Settings {
         Settings {
-            capacity: self.capacity.unwrap_or(usual.capacity),
+            capacity: self.capacity.or(usual.capacity),
             block_size: self.block_size.unwrap_or(usual.block_size),
             memory: self.memory.unwrap_or(usual.memory),
             directory: self.directory_size,

@@ -1,9 +1,12 @@
 //! Opening and closing the store that `serve`, `mount` or `nbd` works on.
 
+use std::net::TcpListener;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use tacit_db::{Db, Info, Pace, Prefetch, Settings, Vault};
+use tacit_workers::Pool;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
@@ -19,6 +22,9 @@ pub struct Opening {
     /// Add every request that the store sees to this file, for `tacit audit`.
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// Listen here for `tacit worker`, and hand reads and evictions to those that join.
+    #[arg(long, value_name = "ADDRESS")]
+    workers: Option<String>,
     /// Fetch neighbouring records together, and make reads of what is at hand free [default: on for
     /// mount, nbd and a clocked pace].
     #[arg(long, value_enum, value_name = "MODE", ignore_case = true)]
@@ -72,7 +78,14 @@ impl Opening {
         if let Some(prefetch) = self.prefetch.map(Prefetch::from).or(usual.prefetch) {
             vault = vault.with_prefetch(prefetch);
         }
+        let listen = |at| TcpListener::bind(at).with_context(|| format!("cannot listen on {at}"));
+        let listener = self.workers.as_ref().map(listen).transpose()?;
         let created = self.create.apply(&vault, &usual.settings)?;
+        if let Some(listener) = listener {
+            let (address, pool) = (listener.local_addr()?, Pool::start(listener, &vault)?);
+            say(format_args!("Listening for workers on {address}"));
+            vault = vault.with_workers(Arc::new(pool));
+        }
         // Recovery can be slow, and is safe to abandon at any point.
         let (opened, opening) = tokio::sync::oneshot::channel();
         let open = if usual.stands_by { Vault::stand_by } else { Vault::open };

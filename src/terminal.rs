@@ -6,7 +6,7 @@ use std::path::Path;
 
 use bytesize::ByteSize;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
-use tacit_db::Info;
+use tacit_db::{Info, Stats};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -42,7 +42,10 @@ pub fn warn(line: impl Display) {
 
 /// Says what a new store will take, which for a small one is many times its capacity.
 pub fn say_bucket_size(info: &Info) {
-    say(format_args!("Its buckets will take {}.", size(info.bucket_bytes)));
+    let growth = info
+        .grows_to
+        .map_or("", |_| " It doubles by itself as it fills, and the provider sees when.");
+    say(format_args!("Its buckets will take {}.{growth}", size(info.bucket_bytes)));
 }
 
 /// Says where the key is, and why that matters.
@@ -85,6 +88,17 @@ pub fn progress(action: &'static str, total: u64) -> ProgressBar {
         .unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = ProgressBar::new(total).with_style(style);
     bar.with_message(action).with_finish(ProgressFinish::AndClear)
+}
+
+/// The same for work that takes an unknown number of evictions.
+pub fn evictions(action: &'static str) -> impl FnMut(&Stats) {
+    let (spinner, mut first) =
+        (ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear), None);
+    move |stats| {
+        let done = stats.evictions.saturating_sub(*first.get_or_insert(stats.evictions));
+        spinner.set_message(format!("{action}: {} rewritten", count(done, "path")));
+        spinner.tick();
+    }
 }
 
 /// A number of bytes, such as `384.0 MiB`.

@@ -21,7 +21,7 @@ const TARGET: Duration = Duration::from_secs(3);
 /// The history is cut into this many parts, with a recovery after each.
 const PARTS: u64 = 4;
 
-/// Measures recovery of a store with the default sizes.
+/// Measures recovery of a store of 1 GiB.
 #[derive(Parser)]
 struct Options {
     /// The keys that are loaded first
@@ -63,7 +63,7 @@ fn main() -> Result<()> {
 
 /// The longest times from opening the store to the reply of a first read: on demand, and on a clock.
 fn measure(vault: &Vault, &Options { keys, commands }: &Options) -> Result<[Duration; 2]> {
-    vault.init(&Settings::default())?;
+    vault.init(&Settings { capacity: Some(1 << 30), ..Settings::default() })?;
     let mut db = vault.open_patiently()?;
     let mut load = db.load();
     (0..keys).try_for_each(|number| load.add(record(number)))?;

@@ -82,8 +82,8 @@ fn explain(error: anyhow::Error, checked: &Pass, db: &Db) -> anyhow::Error {
         }
         Some(Error::Full) => anyhow!(
             "nothing was imported: the store would be full. The file has {} with {} of values and \
-             {} of keys. The store holds {} in a capacity of {}, with a directory of {}. Make one \
-             with a larger --capacity or --directory-size",
+             {} of keys. The store holds {} in a capacity of {}, with a directory of {}. Enlarge \
+             both with `tacit grow`",
             count(checked.records, "record"),
             size(checked.value_bytes),
             size(checked.key_bytes),

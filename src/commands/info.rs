@@ -22,10 +22,10 @@ pub fn run(args: &Args) -> Result<()> {
         format!("{}, {} used ({}%)", size(of), size(used), used * 100 / of.max(1))
     };
     let forest = format!(
-        "{} of arity {} with {}, an eviction every {} accesses",
+        "{} with {} and {} leaves in all, an eviction every {} accesses",
         count(info.trees.into(), "tree"),
-        info.arity,
         count(info.levels.into(), "level"),
+        info.leaves,
         info.accesses_per_eviction,
     );
     let buckets = format!(
@@ -40,6 +40,7 @@ pub fn run(args: &Args) -> Result<()> {
         ("key file", info.key_path.display().to_string()),
         ("keys", format!("{} ({} with an expiry)", stats.keys, stats.expiring_keys)),
         ("capacity", usage(stats.used_bytes, info.capacity)),
+        ("growth", info.grows_to.map_or("by tacit grow", |_| "by itself").to_owned()),
         ("directory", usage(stats.directory_bytes, info.directory_budget)),
         ("block size", format!("{} bytes", info.block_size)),
         ("memory", size(info.memory).to_string()),

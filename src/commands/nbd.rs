@@ -61,8 +61,7 @@ pub fn run(args: &Args) -> Result<()> {
     let (listener, place, _socket) = runtime.block_on(bind(args))?;
     let mut stop = runtime.block_on(async { Stop::listen_for_hang_up_too() })?;
     let usual = Settings { block_size: BLOCK_SIZE, ..Settings::default() };
-    let capacity =
-        args.size.map_or(usual.capacity, |size| size.max(1 << 20).next_multiple_of(1 << 20));
+    let capacity = args.size.map(|size| size.max(1 << 20).next_multiple_of(1 << 20));
     let usual = Usual::behind_a_kernel(Settings { capacity, ..usual });
     let Some(db) = args.opening.open(&args.store, &usual, &runtime, &mut stop)? else {
         return Ok(());
@@ -78,10 +77,11 @@ async fn serve(
     mut stop: Stop,
 ) -> Result<()> {
     let volume = Volume::open(db.clone(), wanted).await?;
-    if volume.size() > db.info().capacity {
+    let capacity = db.info().grows_to.unwrap_or(db.info().capacity);
+    if volume.size() > capacity {
         terminal::warn(format_args!(
-            "the disk is larger than the store, so writes fail once {} of it is in use",
-            size(db.info().capacity)
+            "the disk is larger than the store, so writes fail once {} of it is in use. `tacit grow` enlarges the store",
+            size(capacity)
         ));
     }
     let stopped = served::until_stopped_with_reports(db, &mut stop)?;

@@ -171,7 +171,7 @@ fn open_chart(db: &Db, &Visit { patient, writes, .. }: &Visit) -> Result<()> {
 pub fn make_store(folder: &Path) -> Result<Vault> {
     let vault =
         Vault::new(Location::Directory(folder.join("vault")), Home::at(folder.join("keys")))?;
-    vault.init(&Settings { capacity: 8 << 20, block_size: 512, ..Settings::default() })?;
+    vault.init(&Settings { capacity: Some(8 << 20), block_size: 512, ..Settings::default() })?;
     let db = vault.open_patiently()?;
     db.transact(|txn| {
         (0..PATIENTS)

@@ -84,6 +84,7 @@ impl Audit {
             Event::Clock { schedule, started } => {
                 return self.start_clock(schedule, started.min(at)).or_else(damaged);
             }
+            Event::Reshape(shape) => self.reshape(*shape),
             Event::Cue(cue) => self.cue(cue, at),
             Event::Request(request) => self.request(request, at),
             Event::Failed => {
@@ -119,7 +120,7 @@ impl Audit {
             intents: BTreeMap::new(),
             reads: Reads::new(&start.shape),
         });
-        if store.shape != start.shape || store.fences.0 >= start.fence {
+        if !store.shape.is_akin(&start.shape) || store.fences.0 >= start.fence {
             return Err(
                 "starts another store, or an older copy of this one. Give each its own trace",
             );
@@ -156,6 +157,13 @@ impl Audit {
         self.clocks += u64::from(!tenure.has_run_on_demand);
         self.bits_per_day = self.bits_per_day.max(schedule.bits_per_day());
         tenure.clock = Some((Timetable::new(schedule, at), VecDeque::new()));
+        Ok(())
+    }
+
+    fn reshape(&mut self, shape: Shape) -> Result<(), Failure> {
+        let Some(mut tenure) = self.tenure.take() else { return Ok(()) };
+        tenure.simulator.reshape(shape).map_err(|what| (Check::Shape, what.to_owned()))?;
+        self.tenure = Some(tenure);
         Ok(())
     }
 

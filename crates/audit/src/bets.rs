@@ -52,6 +52,13 @@ impl Gambler {
         self.see(cell);
     }
 
+    /// Goes on with another number of cells, and with the same wealth.
+    pub fn recut(&mut self, cells: u64) {
+        if std::mem::replace(&mut self.cells, cells as f64) != cells as f64 {
+            self.forget();
+        }
+    }
+
     pub fn forget(&mut self) {
         self.seen.clear();
         self.total = 0;

@@ -7,9 +7,11 @@
 mod audit;
 mod bets;
 mod file;
+mod objects;
 mod pending;
 mod reads;
 mod report;
+mod schedule;
 mod shape;
 mod simulation;
 mod simulator;
@@ -24,7 +26,8 @@ pub use audit::Audit;
 pub use bets::FALSE_ALARM;
 pub use file::read_lines;
 pub use report::{Check, Finding, Report, Verdict};
-pub use shape::{Rung, Schedule, Shape};
+pub use schedule::{Rung, Schedule};
+pub use shape::{Level, Shape};
 pub use simulation::simulate;
 pub use trace::{Batch, Counts, Cue, Event, Line, Ranges, Request, Start, VERSION};
 

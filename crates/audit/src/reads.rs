@@ -7,9 +7,9 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 
 use crate::bets::Gambler;
-use crate::shape::PREFIX;
+use crate::shape::{Node, PREFIX};
 use crate::simulator::Simulator;
-use crate::trace::{numbers, shown, stem};
+use crate::trace::{shown, stem};
 use crate::{Check, Ranges, Shape};
 
 /// A slot's rank among a bucket's unread ones is sorted into this many cells.
@@ -46,7 +46,7 @@ impl Reads {
             by_leaf: Gambler::new(shape.leaves()),
             within_batch: Gambler::new(shape.leaves()),
             by_last_batch: Gambler::new(shape.leaves()),
-            by_age: Gambler::new(shape.trees.into()),
+            by_age: Gambler::new(shape.trees()),
             by_slot: Gambler::new(SLOT_CELLS),
             by_step: Gambler::new(SLOT_CELLS),
             paths: 0,
@@ -60,15 +60,14 @@ impl Reads {
 
     /// Takes the reads of the open intent, which have not been seen before.
     pub fn take(&mut self, simulator: &Simulator, batch: &[Ranges]) -> Result<(), Failure> {
-        let shape = &simulator.shape;
         let (mut counts, mut slots) = (BTreeMap::new(), Vec::new());
         for ranges in batch {
-            let (index, level, read) = parse(simulator, ranges)?;
-            if counts.last_key_value().is_some_and(|(&last, _)| last >= index) {
+            let (node, size, read) = parse(simulator, ranges)?;
+            if counts.last_key_value().is_some_and(|(&last, _)| last >= node) {
                 return Err((Check::Shape, "a batch's buckets are not in order".into()));
             }
-            counts.insert(index, read.len() as u64);
-            slots.push((stem(&ranges.name), shape.slots[level], read));
+            counts.insert(node, read.len() as u64);
+            slots.push((stem(&ranges.name), size, read));
         }
         let leaves = self.leaves(simulator, counts)?;
         self.bet_on_leaves(simulator, &leaves);
@@ -80,29 +79,37 @@ impl Reads {
     fn leaves(
         &mut self,
         simulator: &Simulator,
-        mut counts: BTreeMap<u64, u64>,
+        mut counts: BTreeMap<Node, u64>,
     ) -> Result<Vec<u64>, Failure> {
-        let Simulator { shape, buckets, open, .. } = simulator;
+        let Simulator { shape, objects, open, .. } = simulator;
         let mismatch = || {
             (
                 Check::Shape,
                 format!("a batch is not one slot of each bucket on {} paths", open.reads),
             )
         };
-        let mut parents = BTreeMap::from([(0, u64::from(open.reads))]);
-        for level in 0..shape.slots.len() {
-            let fan = u64::from(if level == 0 { shape.trees } else { shape.arity });
-            let mut children = BTreeMap::new();
-            for (parent, mut left) in parents {
-                let mut unwritten = Vec::new();
-                for place in parent * fan..(parent + 1) * fan {
-                    let index = shape.index(level, place);
-                    if let Some(count) = counts.remove(&index) {
-                        left = left.checked_sub(count).ok_or_else(mismatch)?;
-                        children.insert(place, count);
-                    } else if !buckets.contains_key(&index) {
-                        unwritten.push(place);
+        // Runs of leaves, as the first and the count, each with the paths that lead into it.
+        let mut parents = BTreeMap::from([((0, shape.leaves()), u64::from(open.reads))]);
+        for (height, level) in shape.levels.iter().enumerate().rev() {
+            let (own_span, mut children) =
+                (1 << (shape.levels[0].shift - level.shift), BTreeMap::new());
+            for ((first, span), mut left) in parents {
+                let (mut unwritten, mut leaf) = (Vec::new(), first);
+                while leaf < first + span {
+                    let own = objects.on_path(shape, height, leaf);
+                    // A new level may stand unwritten above a former root.
+                    let seen = own.or_else(|| objects.on_path(shape, height.checked_sub(1)?, leaf));
+                    let run = (leaf, own.map_or(own_span, |(_, span, _)| span));
+                    match seen.map(|(node, ..)| (node, counts.get(&node))) {
+                        Some((node, Some(&count))) => {
+                            left = left.checked_sub(count).ok_or_else(mismatch)?;
+                            children.insert(run, count);
+                            own.and_then(|_| counts.remove(&node));
+                        }
+                        Some(_) => {}
+                        None => unwritten.push(run),
                     }
+                    leaf += run.1;
                 }
                 if left > 0 && unwritten.is_empty() {
                     return Err(mismatch());
@@ -114,20 +121,24 @@ impl Reads {
             }
             parents = children;
         }
-        let leaves = parents.into_iter().flat_map(|(leaf, count)| (0..count).map(move |_| leaf));
+        let runs = parents.into_iter().flat_map(|(run, count)| (0..count).map(move |_| run));
+        let leaves = runs.map(|(first, span)| first + self.rng.random_range(0..span));
         if counts.is_empty() { Ok(leaves.collect()) } else { Err(mismatch()) }
     }
 
     /// No gambler's wealth after a batch depends on the order within it, so sorting gives no hint.
     fn bet_on_leaves(&mut self, simulator: &Simulator, leaves: &[u64]) {
-        let trees = u64::from(simulator.shape.trees);
-        let per_tree = simulator.shape.leaves() / trees;
+        let shape = &simulator.shape;
+        self.by_age.recut(shape.trees());
+        for gambler in [&mut self.by_leaf, &mut self.within_batch, &mut self.by_last_batch] {
+            gambler.recut(shape.leaves());
+        }
         self.within_batch.forget();
         for &leaf in leaves {
             self.by_leaf.bet_and_see(leaf);
             self.within_batch.bet_and_see(leaf);
             self.by_last_batch.bet(leaf);
-            self.by_age.bet_and_see((simulator.evictions + trees - leaf / per_tree) % trees);
+            self.by_age.bet_and_see(shape.age(simulator.evictions, leaf));
         }
         self.by_last_batch.forget();
         leaves.iter().for_each(|&leaf| self.by_last_batch.see(leaf));
@@ -171,22 +182,19 @@ impl Reads {
     }
 }
 
-/// The index, the level and the slots of a current bucket.
-fn parse(simulator: &Simulator, ranges: &Ranges) -> Result<(u64, usize, Vec<u64>), Failure> {
+/// The node, the size and the slots that are read of a current bucket.
+fn parse(simulator: &Simulator, ranges: &Ranges) -> Result<(Node, u16, Vec<u64>), Failure> {
     let (shape, name) = (&simulator.shape, stem(&ranges.name));
     let fault = |what: &str| (Check::Shape, format!("{} {what}", shown(name)));
-    let current = |[index, _, _]: [u64; 3]| {
-        simulator.buckets.get(&index).filter(|bucket| bucket.name == name)?;
-        Some((index, shape.place(index)?.0))
-    };
-    let (index, level) =
-        numbers(name, "bucket").and_then(current).ok_or_else(|| fault("is no current bucket"))?;
+    let node = Node::of(name).filter(|_| simulator.objects.has(name));
+    let current = node.and_then(|node| Some((node, shape.level(node)?.slots)));
+    let (node, size) = current.ok_or_else(|| fault("is no current bucket"))?;
     let slot = |offset: &u64| {
         let start = offset.checked_sub(PREFIX).filter(|_| ranges.len == shape.slot_bytes())?;
         let slot = start / ranges.len;
-        (start % ranges.len == 0 && slot < shape.slots[level].into()).then_some(slot)
+        (start % ranges.len == 0 && slot < size.into()).then_some(slot)
     };
     let slots = ranges.offsets.iter().map(slot).collect::<Option<Vec<_>>>();
     let slots = slots.filter(|slots| slots.is_sorted() && !slots.is_empty());
-    Ok((index, level, slots.ok_or_else(|| fault("is not read in whole slots, in order"))?))
+    Ok((node, size, slots.ok_or_else(|| fault("is not read in whole slots, in order"))?))
 }

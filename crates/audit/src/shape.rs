@@ -17,7 +17,39 @@ const ALLOWANCE: u64 = 100;
 /// On a clock, it has that room for this many more.
 const EXTRA_ALLOWANCES: u64 = 64;
 
-/// The sizes of a store, which its header fixes.
+/// Keys and blocks are dealt into this many shards, and a piece holds a run of them.
+pub(crate) const SHARDS: u64 = 64;
+/// A bucket's index and its object's id, and the same of a piece with its snapshot.
+const VERSION: u64 = 8 + OBJECT_ID;
+const PIECE_NOTE: u64 = 2 + OBJECT_ID + MARK;
+
+/// The buckets at one height.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Level {
+    /// There are [`Shape::base`] times two to this power.
+    pub shift: u8,
+    /// The slots of each.
+    pub slots: u16,
+}
+
+/// A bucket's generation, its height and its place on that level.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Node {
+    pub generation: u8,
+    pub height: usize,
+    pub place: u64,
+}
+
+impl Node {
+    /// The node that a bucket's name stands for.
+    pub fn of(name: &str) -> Option<Self> {
+        let [index, _, _] = crate::trace::numbers(crate::trace::stem(name), "bucket")?;
+        let (generation, height) = ((index >> 40) as u8, usize::from((index >> 32) as u8));
+        Some(Self { generation, height, place: index & u64::from(u32::MAX) })
+    }
+}
+
+/// The sizes of a store, from one step of its growth to the next.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shape {
     /// The number of blocks.
@@ -30,12 +62,16 @@ pub struct Shape {
     pub lag: u32,
     /// How many evictions may run at once.
     pub evictors: u32,
-    /// The number of trees.
-    pub trees: u32,
-    /// The children of an inner bucket.
-    pub arity: u32,
-    /// The slots of a bucket on each level, root first.
-    pub slots: Vec<u16>,
+    /// The number of trees that the store began with.
+    pub base: u32,
+    /// How often it has doubled.
+    pub generation: u8,
+    /// The number of the list of stores that new buckets go to.
+    pub spread: u16,
+    /// The levels, leaves first.
+    pub levels: Vec<Level>,
+    /// Those of the generation before.
+    pub former: Vec<Level>,
     /// The pieces of a checkpoint.
     pub pieces: u8,
     /// The room in each for keys.
@@ -47,167 +83,134 @@ pub struct Shape {
 impl Shape {
     /// Whether a store could have it. That keeps every sum here from overflowing.
     pub(crate) fn is_possible(&self) -> bool {
-        let leaves = u64::from(self.arity).checked_pow(self.slots.len().saturating_sub(1) as u32);
-        (1..=16).contains(&self.slots.len())
-            && self.slots.iter().all(|&slots| slots > 0)
-            && (2..=64).contains(&self.arity)
-            && self.trees <= 1 << 16
-            && leaves.is_some_and(|leaves| {
-                (1..=u64::from(self.blocks).min(1 << 24))
-                    .contains(&leaves.saturating_mul(self.trees.into()))
-            })
+        let are_levels = |levels: &[Level]| {
+            levels.len() <= 32
+                && levels.iter().all(|level| level.slots > 0 && level.shift < 28)
+                && levels
+                    .windows(2)
+                    .all(|two| (1..=6).contains(&two[0].shift.saturating_sub(two[1].shift)))
+        };
+        let halves = |(now, was): (&Level, &Level)| now.shift.wrapping_sub(was.shift) <= 1;
+        !self.levels.is_empty()
+            && are_levels(&self.levels)
+            && are_levels(&self.former)
+            && self.former.len() <= self.levels.len()
+            && self.former.is_empty() == (self.generation == 0)
+            && self.levels.iter().zip(&self.former).all(halves)
+            && (1..=u64::from(self.blocks).min(1 << 27)).contains(&self.leaves())
+            && self.trees() <= 1 << 20
             && self.block_size <= 1 << 20
             && (1..=self.lag).contains(&self.period)
             && self.lag <= 1 << 16
             && (1..=16).contains(&self.evictors)
-            && self.pieces > 0
+            && self.pieces.is_power_of_two()
+            && u64::from(self.pieces) <= SHARDS
             && self.piece_room < 1 << 48
             && (1..1 << 48).contains(&self.piece_period)
     }
 
-    /// The buckets on a level of one tree.
-    pub fn width(&self, level: usize) -> u64 {
-        u64::from(self.arity).pow(level as u32)
+    /// Whether one store could have both, at different times.
+    pub(crate) fn is_akin(&self, other: &Self) -> bool {
+        let fixed = |it: &Self| (it.block_size, it.period, it.lag, it.evictors, it.base);
+        let first = |it: &Self| it.blocks.checked_shr(it.generation.into());
+        fixed(self) == fixed(other) && first(self) == first(other)
     }
 
     /// The leaves of all trees.
     pub fn leaves(&self) -> u64 {
-        u64::from(self.trees) * self.width(self.slots.len() - 1)
+        u64::from(self.base) << self.levels[0].shift
     }
 
-    /// The index in a bucket's name, from its place among those on its level of the whole forest.
-    pub(crate) fn index(&self, level: usize, place: u64) -> u64 {
-        let above: u64 = (0..level).map(|level| self.width(level)).sum();
-        (place / self.width(level)) << 32 | (above + place % self.width(level))
+    pub(crate) fn trees(&self) -> u64 {
+        u64::from(self.base) << self.levels[self.levels.len() - 1].shift
     }
 
-    /// The level and the place of the bucket with this index.
-    pub(crate) fn place(&self, index: u64) -> Option<(usize, u64)> {
-        let (tree, mut node) = (index >> 32, index & u64::from(u32::MAX));
-        for level in (0..self.slots.len()).filter(|_| tree < self.trees.into()) {
-            if node < self.width(level) {
-                return Some((level, tree * self.width(level) + node));
-            }
-            node -= self.width(level);
-        }
-        None
+    /// The level of a node that is of this generation or the one before.
+    pub(crate) fn level(&self, node: Node) -> Option<Level> {
+        let age = usize::from(self.generation.checked_sub(node.generation)?);
+        let level = *[&self.levels, &self.former].get(age)?.get(node.height)?;
+        (node.place < u64::from(self.base) << level.shift).then_some(level)
     }
 
-    /// The leaf that a bucket's name stands for, among those of all trees, if it is a leaf's.
+    /// The node at a height on the path to a leaf, and then that of the generation before. Each comes
+    /// with the number of leaves below it.
+    pub(crate) fn nodes(&self, height: usize, leaf: u64) -> impl Iterator<Item = (Node, u64)> {
+        (0..).zip([&self.levels, &self.former]).filter_map(move |(age, levels)| {
+            let span = 1 << (self.levels[0].shift - levels.get(height)?.shift);
+            Some((Node { generation: self.generation - age, height, place: leaf / span }, span))
+        })
+    }
+
+    /// The index in a new bucket's name.
+    pub(crate) fn index(&self, Node { generation, height, place }: Node) -> u64 {
+        u64::from(self.spread) << 48 | u64::from(generation) << 40 | (height as u64) << 32 | place
+    }
+
+    /// The leaf that a bucket's name stands for, if it is a leaf's of any generation.
     pub fn leaf_of(&self, name: &str) -> Option<u64> {
-        let [index, _, _] = crate::trace::numbers(crate::trace::stem(name), "bucket")?;
-        self.place(index).filter(|&(level, _)| level + 1 == self.slots.len()).map(|(_, leaf)| leaf)
+        let node = Node::of(name).filter(|node| node.height == 0)?;
+        let leaf = u128::from(node.place).checked_shl(self.generation.into())?;
+        let leaf = u64::try_from(leaf.checked_shr(node.generation.into())?).ok()?;
+        (leaf < self.leaves()).then_some(leaf)
     }
 
-    /// The indices of the buckets that an eviction rewrites, root first.
-    pub(crate) fn eviction_path(&self, number: u64) -> Vec<u64> {
-        let (trees, arity) = (u64::from(self.trees), u64::from(self.arity));
-        let (mut place, mut turn) = (number % trees, number / trees);
-        let step = |level| {
-            let index = self.index(level, place);
-            (place, turn) = (place * arity + turn % arity, turn / arity);
-            index
-        };
-        (0..self.slots.len()).map(step).collect()
+    /// The leaf of an eviction. Its count of rounds gives the turns on the way down, lowest bit first.
+    pub(crate) fn eviction_leaf(&self, number: u64) -> u64 {
+        let (base, turns) = (u64::from(self.base), 0..self.levels[0].shift);
+        turns.fold(number % base, |place, turn| place << 1 | (number / base) >> turn & 1)
+    }
+
+    /// How many evictions before this one the tree of a leaf had its last.
+    pub(crate) fn age(&self, evictions: u64, leaf: u64) -> u64 {
+        let (below, above) = (self.levels[0].shift, self.levels[self.levels.len() - 1].shift);
+        let rounds: u64 = (0..above).map(|turn| (leaf >> (below - 1 - turn) & 1) << turn).sum();
+        (evictions + self.trees() - rounds * u64::from(self.base) - (leaf >> below)) % self.trees()
     }
 
     pub(crate) fn slot_bytes(&self) -> u64 {
         12 + u64::from(self.block_size) + TAG
     }
 
-    pub(crate) fn bucket_bytes(&self, level: usize) -> u64 {
-        PREFIX + u64::from(self.slots[level]) * self.slot_bytes()
+    pub(crate) fn bucket_bytes(&self, slots: u16) -> u64 {
+        PREFIX + u64::from(slots) * self.slot_bytes()
     }
 
-    pub(crate) fn piece_bytes(&self, piece: u64) -> u64 {
-        let edge = |piece| u64::from(self.blocks) * piece / u64::from(self.pieces);
-        PREFIX + (edge(piece + 1) - edge(piece)) * 15 + self.piece_room + TAG
+    pub(crate) fn piece_bytes(&self, shards: std::ops::Range<u64>) -> u64 {
+        let blocks =
+            shards.map(|shard| u64::from(self.blocks).saturating_sub(shard).div_ceil(SHARDS));
+        PREFIX + COUNT + blocks.sum::<u64>() * 15 + self.piece_room + TAG
     }
 
-    /// The size of a record that commits `open`.
-    pub(crate) fn record_bytes(&self, open: Batch, counts: Counts) -> u64 {
+    fn layout_bytes(&self) -> u64 {
+        35 + 2 * COUNT + 5 * (self.levels.len() + self.former.len()) as u64 + 41
+    }
+
+    /// The size of a record that commits `open`. It may bring this shape in, and its evictions write
+    /// buckets of these sizes.
+    pub(crate) fn record_bytes(
+        &self,
+        open: Batch,
+        counts: Counts,
+        is_new: bool,
+        slots: &[u16],
+    ) -> u64 {
         let commit = COUNT + open.slots() * (self.slot_bytes() - TAG);
         let allowances = open.slots() + counts.tick.map_or(0, |_| EXTRA_ALLOWANCES);
         let changes = COUNT + allowances * ALLOWANCE + 9;
-        let levels = self.slots.iter().map(|&slots| OBJECT_ID + COUNT + 4 * u64::from(slots));
-        let eviction = 8 + MARK + COUNT + levels.sum::<u64>();
-        let evictions = COUNT + u64::from(counts.evictions) * eviction;
-        let piece = 1 + u64::from(counts.piece) * (OBJECT_ID + MARK);
-        let access = 12 + 2 * self.slots.len() as u64;
+        let buckets = slots.iter().map(|&slots| VERSION + COUNT + 4 * u64::from(slots));
+        let evictions =
+            COUNT + u64::from(counts.evictions) * (8 + MARK + COUNT) + buckets.sum::<u64>();
+        let piece = 1 + u64::from(counts.piece) * PIECE_NOTE;
+        let layout = 1 + u64::from(is_new) * self.layout_bytes();
+        let access = 8 + 2 * self.levels.len() as u64;
         let intent = 2 * COUNT + u64::from(counts.batch.reads) * access + 4;
-        PREFIX + 1 + commit + changes + evictions + piece + intent + TAG
+        PREFIX + 1 + commit + changes + evictions + piece + layout + intent + TAG
     }
 
-    /// The size of a floor, once this many fences, buckets and pieces are written.
+    /// The size of a floor, with this many fences, buckets and pieces.
     pub(crate) fn floor_bytes(&self, fences: u64, buckets: u64, pieces: u64) -> u64 {
-        let (trees, levels) = (u64::from(self.trees), self.slots.len());
-        let geometry = 20 + COUNT + trees * (14 + COUNT + 4 * levels as u64);
-        let nodes: u64 = (0..levels).map(|level| self.width(level)).sum();
-        let forest = 16 + COUNT + trees * (MARK + COUNT + nodes) + buckets * (OBJECT_ID + 2);
-        let checkpoint = 8 + COUNT + u64::from(self.pieces) + pieces * (OBJECT_ID + MARK);
-        PREFIX + 2 * MARK + COUNT + fences * MARK + COUNT + geometry + forest + checkpoint + TAG
-    }
-}
-
-/// One rate of a clocked pace. An epoch is its read batches, and one write batch with the last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rung {
-    /// R: the read batches in an epoch.
-    pub read_batches: u32,
-    /// The paths that each reads.
-    pub read_batch: u32,
-    /// The blocks that an epoch writes with no read.
-    pub write_batch: u32,
-    /// The microseconds from one read batch to the next.
-    pub interval: u64,
-}
-
-impl Rung {
-    /// Its accesses a second.
-    pub fn rate(&self) -> f64 {
-        let batches = f64::from(self.read_batches);
-        let accesses = f64::from(self.read_batch) + f64::from(self.write_batch) / batches;
-        accesses * 1e6 / self.interval as f64
-    }
-
-    /// The batch at this place in an epoch.
-    pub fn batch(&self, place: u32) -> Batch {
-        let is_last = place + 1 == self.read_batches;
-        Batch { reads: self.read_batch, writes: if is_last { self.write_batch } else { 0 } }
-    }
-
-    /// The accesses of its largest batch.
-    pub fn most(&self) -> u64 {
-        u64::from(self.read_batch) + u64::from(self.write_batch)
-    }
-}
-
-/// A clocked pace.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Schedule {
-    /// The ladder, fastest first. A fixed pace has one rung.
-    pub rungs: Vec<Rung>,
-    /// The microseconds for which a choice of rung holds: `u64::MAX` at a fixed pace.
-    pub window: u64,
-}
-
-impl Schedule {
-    /// Whether no rung is ever chosen.
-    pub fn is_fixed(&self) -> bool {
-        self.window == u64::MAX
-    }
-
-    /// The most that the choices of rung can tell the store in a day.
-    pub fn bits_per_day(&self) -> f64 {
-        (self.rungs.len() as f64).log2() * 86_400e6 / self.window as f64
-    }
-
-    pub(crate) fn is_possible(&self, shape: &Shape) -> bool {
-        let is_possible = |rung: &Rung| {
-            rung.read_batches > 0
-                && rung.most() <= u64::from(shape.lag / 2)
-                && (1..1 << 40).contains(&rung.interval)
-        };
-        self.window > 0 && !self.rungs.is_empty() && self.rungs.iter().all(is_possible)
+        let forest = 16 + COUNT + buckets * (VERSION + MARK + 2);
+        let summary = self.layout_bytes() + forest + 8 + COUNT + pieces * PIECE_NOTE;
+        PREFIX + 2 * MARK + COUNT + fences * MARK + COUNT + summary + TAG
     }
 }

@@ -86,13 +86,18 @@ impl Simulation {
 
     /// One unread slot of each written bucket on some uniform paths.
     fn draw_reads(&mut self) -> Vec<Ranges> {
-        let Self { simulator: Simulator { shape, buckets, open, .. }, rng, objects, .. } = self;
-        let mut batch = BTreeMap::<u64, Ranges>::new();
+        let Self {
+            simulator: Simulator { shape, objects: current, open, .. }, rng, objects, ..
+        } = self;
+        let mut batch = BTreeMap::new();
         for _ in 0..open.reads {
             let leaf = rng.random_range(0..shape.leaves());
-            for (level, &slots) in shape.slots.iter().enumerate() {
-                let index = shape.index(level, leaf / shape.width(shape.slots.len() - 1 - level));
-                let object = buckets.get(&index).and_then(|bucket| objects.get_mut(&bucket.name));
+            for height in 0..shape.levels.len() {
+                let Some((node, _, bucket)) = current.on_path(shape, height, leaf) else {
+                    continue;
+                };
+                let slots = shape.level(node).map_or(0, |level| level.slots);
+                let object = objects.get_mut(&bucket.name);
                 let Some((name, read)) = object.filter(|(_, read)| read.len() < slots.into())
                 else {
                     continue;
@@ -101,7 +106,7 @@ impl Simulation {
                 let slot = draws.find(|&slot| read.insert(slot));
                 let len = shape.slot_bytes();
                 let new = || Ranges { name: name.clone(), len, offsets: Vec::new() };
-                let offsets = &mut batch.entry(index).or_insert_with(new).offsets;
+                let offsets = &mut batch.entry(node).or_insert_with(new).offsets;
                 offsets.extend(slot.map(|slot| PREFIX + slot * len));
                 offsets.sort_unstable();
             }

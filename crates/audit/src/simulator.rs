@@ -1,8 +1,9 @@
 //! The simulator of "Obladi: Oblivious Serializable Transactions in the Cloud" (OSDI 2018), §9: the
 //! requests that follow from the cues, with no knowledge of any key, value or transaction.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
+use crate::objects::{Object, Objects, Target};
 use crate::shape::{FENCE_BYTES, PREFIX};
 use crate::trace::{numbers, stem};
 use crate::{Batch, Counts, Cue, Request, Shape, Start};
@@ -12,12 +13,12 @@ const PACK: (usize, u64, usize) = (1024, 2 << 20, 32);
 /// Above any counter of a real store.
 const MAX_COUNT: u64 = 1 << 60;
 
-/// A version of a bucket or a piece.
-#[derive(Clone)]
-pub struct Object {
-    /// Its name, without the salt.
-    pub name: String,
-    snapshot: u64,
+/// The piece that is under way.
+pub struct Piece {
+    object: Object,
+    end: u64,
+    bytes: u64,
+    pub is_written: bool,
 }
 
 /// The store's objects and counters, as anyone who watches it knows them.
@@ -31,16 +32,16 @@ pub struct Simulator {
     /// The last intent, and the accesses before it.
     pub open: Batch,
     pub committed: u64,
-    /// The written buckets and pieces, by index.
-    pub buckets: BTreeMap<u64, Object>,
-    pieces: BTreeMap<u64, Object>,
-    /// The evictions in the log, the snapshots of those under way, and how many of these may write.
+    pub objects: Objects,
+    /// The shape that the next record brings in.
+    next_shape: Option<Shape>,
+    /// The evictions in the log, the buckets of those under way, and how many of these may write.
     pub evictions: u64,
-    pub evicting: VecDeque<u64>,
+    pub evicting: VecDeque<Vec<Target>>,
     pub writing: usize,
-    /// The pieces in the log, and the next one's snapshot and whether it may be written.
-    pub pieces_logged: u64,
-    pub next_piece: Option<(u64, bool)>,
+    /// The count of accesses at which the next piece is due.
+    pub piece_due: u64,
+    pub next_piece: Option<Piece>,
     /// What the record that is being sent retires, and whether it raises the floor.
     retiring: Vec<String>,
     raises_floor: bool,
@@ -55,27 +56,19 @@ pub struct Simulator {
 impl Simulator {
     /// Fails if no store could be in this state.
     pub fn new(start: &Start) -> Option<Self> {
-        let Start { ref shape, fence, fences, accesses, evictions, pieces, open, .. } = *start;
+        let Start { ref shape, fence, fences, accesses, evictions, piece_due, open, .. } = *start;
         let sizes = start.unpacked.iter().flatten();
         let is_possible = shape.is_possible()
-            && [fence, accesses, evictions, pieces].iter().all(|&count| count < MAX_COUNT)
+            && [fence, accesses, evictions, piece_due].iter().all(|&count| count < MAX_COUNT)
             && fences < 1 << 40
             && sizes.clone().count() as u64 <= fence.saturating_sub(1).min(PACK.0 as u64)
             && sizes.into_iter().all(|&bytes| bytes < PACK.1)
             && open.slots() <= accesses.min(shape.lag.into());
         if !is_possible
             || (accesses / u64::from(shape.period)).abs_diff(evictions) > shape.lag.into()
-            || pieces.checked_mul(shape.piece_period)? > accesses
         {
             return None;
         }
-        let objects = |folder| {
-            let object = |name: &String| {
-                let [index, _, snapshot] = numbers(stem(name), folder)?;
-                Some((index, Object { name: stem(name).to_owned(), snapshot }))
-            };
-            start.objects.iter().filter_map(object).collect::<BTreeMap<_, _>>()
-        };
         let mut simulator = Self {
             shape: shape.clone(),
             fence,
@@ -84,12 +77,12 @@ impl Simulator {
             sending: None,
             open,
             committed: accesses - open.slots(),
-            buckets: objects("bucket"),
-            pieces: objects("piece"),
+            objects: Objects::new(shape, &start.objects)?,
+            next_shape: None,
             evictions,
             evicting: VecDeque::new(),
             writing: 0,
-            pieces_logged: pieces,
+            piece_due,
             next_piece: None,
             retiring: start.orphans.iter().map(|name| stem(name).to_owned()).collect(),
             raises_floor: true,
@@ -99,8 +92,26 @@ impl Simulator {
             floor: None,
         };
         simulator.logged(FENCE_BYTES);
-        let mut indices = simulator.buckets.keys();
-        indices.all(|&index| shape.place(index).is_some()).then_some(simulator)
+        Some(simulator)
+    }
+
+    /// Has the next record bring in another shape. Fails unless that can follow this one.
+    pub fn reshape(&mut self, next: Shape) -> Result<(), &'static str> {
+        let now = &self.shape;
+        let under_way = self.evicting.iter().flatten().map(|(node, ..)| node);
+        let mut nodes = self.objects.buckets.keys().chain(under_way);
+        let follows = if next.generation == now.generation {
+            (&next.levels, &next.former) == (&now.levels, &now.former)
+        } else {
+            next.generation.checked_sub(1) == Some(now.generation)
+                && next.former == now.levels
+                && nodes.all(|node| node.generation == now.generation)
+        };
+        if !(follows && next.is_possible() && next.is_akin(now) && next.pieces >= now.pieces) {
+            return Err("the store cannot take this shape now");
+        }
+        self.next_shape = Some(next);
+        Ok(())
     }
 
     /// The requests that follow from a cue, but for the reads of an intent, which are random.
@@ -118,58 +129,47 @@ impl Simulator {
                 if number >= self.committed / u64::from(self.shape.period) {
                     return Err("no eviction is due");
                 }
-                self.evicting.push_back(self.record);
-                let path = self.shape.eviction_path(number).into_iter();
-                let names = path.filter_map(|index| Some(self.buckets.get(&index)?.name.clone()));
-                let names: Vec<_> = names.collect();
+                let (names, nodes) =
+                    self.objects.path(&self.shape, self.shape.eviction_leaf(number));
+                let target = |node| {
+                    let object = self.object("bucket", self.shape.index(node));
+                    (node, object, self.shape.levels[node.height].slots)
+                };
+                let targets = nodes.into_iter().map(target).collect();
+                self.evicting.push_back(targets);
                 Ok(if names.is_empty() { Vec::new() } else { vec![Request::Get(names)] })
             }
             Cue::WriteBuckets => {
-                let snapshot = *self.evicting.get(self.writing).ok_or("no eviction has begun")?;
-                let path = self.shape.eviction_path(self.evictions + self.writing as u64);
+                let targets = self.evicting.get(self.writing).ok_or("no eviction has begun")?;
                 self.writing += 1;
-                let create = |(level, index)| {
-                    let name = self.object("bucket", index, snapshot).name;
-                    Request::Create(name, self.shape.bucket_bytes(level))
+                let create = |(_, object, slots): &Target| {
+                    Request::Create(object.name.clone(), self.shape.bucket_bytes(*slots))
                 };
-                Ok(path.into_iter().enumerate().map(create).collect())
+                Ok(targets.iter().map(create).collect())
             }
             Cue::SealPiece => {
-                if self.next_piece.is_some()
-                    || self.committed + self.open.slots() < self.piece_due()
+                if self.next_piece.is_some() || self.committed + self.open.slots() < self.piece_due
                 {
                     return Err("no piece is due");
                 }
-                self.next_piece = Some((self.record, false));
+                let shards = self.objects.next_shards(&self.shape);
+                let object = self.object("piece", shards.start << 8 | shards.end);
+                let (end, bytes) = (shards.end, self.shape.piece_bytes(shards));
+                self.next_piece = Some(Piece { object, end, bytes, is_written: false });
                 Ok(Vec::new())
             }
             Cue::WritePiece => {
-                let Some((snapshot, false)) = self.next_piece else {
-                    return Err("no piece is sealed");
-                };
-                self.next_piece = Some((snapshot, true));
-                let index = self.pieces_logged % u64::from(self.shape.pieces);
-                let name = self.object("piece", index, snapshot).name;
-                Ok(vec![Request::Create(name, self.shape.piece_bytes(index))])
+                let sealed = self.next_piece.as_mut().filter(|piece| !piece.is_written);
+                let piece = sealed.ok_or("no piece is sealed")?;
+                piece.is_written = true;
+                Ok(vec![Request::Create(piece.object.name.clone(), piece.bytes)])
             }
             Cue::Collect => Ok(self.collect()),
         }
     }
 
-    /// The count of accesses at which the next piece is due.
-    pub fn piece_due(&self) -> u64 {
-        (self.pieces_logged + 1) * self.shape.piece_period
-    }
-
-    /// Whether the log names this bucket or piece.
-    pub fn is_current(&self, name: &str) -> bool {
-        [("bucket", &self.buckets), ("piece", &self.pieces)].into_iter().any(|(folder, objects)| {
-            let object = numbers(name, folder).and_then(|[index, _, _]| objects.get(&index));
-            object.is_some_and(|object| object.name == name)
-        })
-    }
-
-    fn object(&self, folder: &str, index: u64, snapshot: u64) -> Object {
+    fn object(&self, folder: &str, index: u64) -> Object {
+        let snapshot = self.record;
         Object { name: format!("{folder}/{index:x}-{:x}-{snapshot:x}", self.fence), snapshot }
     }
 
@@ -181,22 +181,20 @@ impl Simulator {
             .writing
             .checked_sub(counts.evictions as usize)
             .ok_or("an eviction is not written")?;
-        for snapshot in self.evicting.drain(..counts.evictions as usize).collect::<Vec<_>>() {
-            for index in self.shape.eviction_path(self.evictions) {
-                let old = self.buckets.insert(index, self.object("bucket", index, snapshot));
-                self.retiring.extend(old.map(|old| old.name));
-            }
-            self.evictions += 1;
+        let mut slots = Vec::new();
+        for (node, object, size) in self.evicting.drain(..counts.evictions as usize).flatten() {
+            self.retiring.extend(self.objects.put_bucket(&self.shape, node, object));
+            slots.push(size);
         }
+        self.evictions += u64::from(counts.evictions);
         if counts.piece {
-            let Some((snapshot, true)) = self.next_piece.take() else {
-                return Err("no piece is written");
-            };
-            let index = self.pieces_logged % u64::from(self.shape.pieces);
-            let old = self.pieces.insert(index, self.object("piece", index, snapshot));
-            self.retiring.extend(old.map(|old| old.name));
-            (self.pieces_logged, self.raises_floor) = (self.pieces_logged + 1, true);
+            let piece = self.next_piece.take_if(|piece| piece.is_written);
+            let Piece { object, end, .. } = piece.ok_or("no piece is written")?;
+            self.retiring.extend(self.objects.pieces.insert(end, object).map(|old| old.name));
+            (self.piece_due, self.raises_floor) = (self.piece_due + self.shape.piece_period, true);
         }
+        let is_reshaped = self.next_shape.take().map(|shape| self.shape = shape).is_some();
+        self.raises_floor |= is_reshaped;
         let Shape { period, lag, .. } = self.shape;
         let accesses = self.committed + self.open.slots() + counts.batch.slots();
         if counts.batch.slots() > u64::from(lag / 2)
@@ -204,7 +202,7 @@ impl Simulator {
         {
             return Err("the batch is too large for the buckets' bounds");
         }
-        let bytes = self.shape.record_bytes(self.open, counts);
+        let bytes = self.shape.record_bytes(self.open, counts, is_reshaped, &slots);
         (self.committed, self.open) = (self.committed + self.open.slots(), counts.batch);
         (self.record, self.sending) = (self.record + 1, Some(bytes));
         Ok(vec![Request::Append(self.record, bytes)])
@@ -223,13 +221,10 @@ impl Simulator {
             }
         }
         if std::mem::take(&mut self.raises_floor) {
-            let snapshot = |object: Option<&Object>| object.map_or(0, |object| object.snapshot);
-            let roots =
-                (0..self.shape.trees.into()).map(|tree: u64| self.buckets.get(&(tree << 32)));
-            let pieces = (0..self.shape.pieces.into()).map(|index| self.pieces.get(&index));
-            let start = roots.chain(pieces).map(snapshot).min().unwrap_or(0);
-            let (buckets, pieces) = (self.buckets.len() as u64, self.pieces.len() as u64);
-            let bytes = self.shape.floor_bytes(self.fences, buckets, pieces);
+            let (Objects { buckets, pieces }, start) =
+                (&self.objects, self.objects.start(&self.shape));
+            let bytes =
+                self.shape.floor_bytes(self.fences, buckets.len() as u64, pieces.len() as u64);
             self.owed_floor = Some((self.record, start, bytes));
         }
         self.owed.extend(self.retiring.drain(..).map(|name| Request::Delete(vec![name])));

@@ -45,7 +45,7 @@ impl Tenure {
                 self.has_run_on_demand |= self.clock.is_none() && counts.batch.slots() > 0;
                 let due = counts.tick.map_or(at, |(due, _)| due);
                 (self.append, self.reading) = (requests.pop().map(|one| (one, Some(due))), None);
-                self.pending.passed(|name| self.simulator.is_current(name))
+                self.pending.passed(|name| self.simulator.objects.has(name))
             }
             Cue::Durable => {
                 self.reading = Some((at, false));

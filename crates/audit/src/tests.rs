@@ -15,9 +15,11 @@ fn trace(records: u64, seed: u64) -> Vec<Line> {
         period: 64,
         lag: 256,
         evictors: 2,
-        trees: 3,
-        arity: 3,
-        slots: vec![400, 500],
+        base: 3,
+        generation: 0,
+        spread: 0,
+        levels: vec![Level { shift: 2, slots: 500 }, Level { shift: 0, slots: 400 }],
+        former: Vec::new(),
         pieces: 2,
         piece_room: 9000,
         piece_period: 300,
@@ -30,7 +32,7 @@ fn trace(records: u64, seed: u64) -> Vec<Line> {
         fences: 1,
         accesses: 0,
         evictions: 0,
-        pieces: 0,
+        piece_due: 300,
         open,
         objects,
         orphans,
@@ -126,7 +128,7 @@ fn nothing_more_can_be_sent_often_and_no_batch_can_be_left_out() {
         let counts = Counts { tick: Some((at, 0)), ..Counts::default() };
         let append = Request::Append(
             record,
-            shape(&lines[1]).unwrap().record_bytes(Batch::default(), counts),
+            shape(&lines[1]).unwrap().record_bytes(Batch::default(), counts, false, &[]),
         );
         let events = [
             Event::Cue(Cue::Record(counts)),
@@ -192,7 +194,7 @@ fn a_file_from_windows_reads_the_same_and_a_damaged_one_names_the_cause() {
         ("{\"time\":1}", "line 1 is not an event"),
         (whole.split_once('\n').unwrap().1, "line 1 is not how a trace starts"),
         (&whole.replace("\"open\":1", "\"open\":2"), "another version"),
-        (&whole.replace("\"arity\":3", "\"arity\":0"), "line 2 describes an impossible store"),
+        (&whole.replace("\"base\":3", "\"base\":0"), "line 2 describes an impossible store"),
         (&whole.replace("\"window\":1", "\"window\":0"), "line 3 describes an impossible pace"),
         (&whole.repeat(2), "another store"),
     ] {

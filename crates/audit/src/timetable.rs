@@ -68,7 +68,7 @@ impl Timetable {
         let committed = simulator.committed + simulator.open.slots();
         let late = committed.saturating_sub(self.eviction_span(simulator));
         let logged = (late / u64::from(simulator.shape.period)).max(simulator.evictions);
-        let piece = committed >= simulator.piece_due() + simulator.shape.piece_period;
+        let piece = committed >= simulator.piece_due + simulator.shape.piece_period;
         self.collects = piece
             || logged / EVICTIONS_PER_COLLECTION > simulator.evictions / EVICTIONS_PER_COLLECTION;
         let evictions = (logged - simulator.evictions) as u32;
@@ -85,9 +85,9 @@ impl Timetable {
             (accesses / u64::from(shape.period)).saturating_sub(evictions + under_way as u64)
         };
         let halfway = committed.saturating_sub(self.to_write(self.eviction_span(simulator)));
-        let writes_piece = committed >= simulator.piece_due() + self.to_write(shape.piece_period)
-            && !simulator.next_piece.is_some_and(|(_, is_written)| is_written);
-        let seals_piece = committed >= simulator.piece_due() && simulator.next_piece.is_none();
+        let writes_piece = committed >= simulator.piece_due + self.to_write(shape.piece_period)
+            && !simulator.next_piece.as_ref().is_some_and(|piece| piece.is_written);
+        let seals_piece = committed >= simulator.piece_due && simulator.next_piece.is_none();
         [
             (Cue::Evict, beyond(committed, simulator.evicting.len())),
             (Cue::WriteBuckets, beyond(halfway, simulator.writing)),

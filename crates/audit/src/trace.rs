@@ -31,6 +31,8 @@ pub enum Event {
         /// The time from which its deadlines and windows count.
         started: u64,
     },
+    /// Its next record doubles the store, moves new buckets to other stores, or spaces the pieces anew.
+    Reshape(Box<Shape>),
     /// It has decided on some requests.
     Cue(Cue),
     /// It sends one.
@@ -58,8 +60,8 @@ pub struct Start {
     pub accesses: u64,
     /// The evictions in the log.
     pub evictions: u64,
-    /// The pieces in the log.
-    pub pieces: u64,
+    /// The count of accesses at which the next piece is due.
+    pub piece_due: u64,
     /// The intent that no commit has answered.
     pub open: Batch,
     /// The names of the current buckets and pieces.

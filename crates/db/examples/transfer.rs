@@ -13,7 +13,7 @@ fn count(value: Option<Bytes>) -> i64 {
 fn main() -> Result<(), Box<dyn Error>> {
     let store = std::env::args().nth(1).ok_or("name a store: a directory or s3://bucket/prefix")?;
     let vault = Vault::new(store.parse()?, Home::from_env()?)?;
-    vault.create_if_new(&Settings { capacity: 16 << 20, ..Settings::default() })?;
+    vault.create_if_new(&Settings { capacity: Some(16 << 20), ..Settings::default() })?;
     let db = vault.open()?;
 
     let (back, front) = db.transact(|txn| {

@@ -91,6 +91,11 @@ impl Db {
         Session::new(SessionId(self.0.sessions.fetch_add(1, Ordering::Relaxed)), self.clone())
     }
 
+    /// Fails if the database has stopped by itself.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.0.driver.ended().unwrap_or(Ok(()))
+    }
+
     /// Blocks until the database has closed, or has stopped by itself with the error returned.
     pub fn wait(&self) -> Result<()> {
         self.0.driver.wait()

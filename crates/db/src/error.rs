@@ -13,7 +13,7 @@ pub enum Error {
     /// The blocks or the key directory have no room for the write.
     #[error(
         "the store is full: no block has room for a value of this size, or the key directory has \
-         none for the key. Nothing was changed. Delete keys, or move to a larger store"
+         none for the key. Nothing was changed. Delete keys, or run `tacit grow`"
     )]
     Full,
     /// A key is longer than [`MAX_KEY_BYTES`](crate::MAX_KEY_BYTES).

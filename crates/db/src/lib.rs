@@ -31,9 +31,12 @@ mod collections;
 mod db;
 mod engine;
 mod error;
+mod info;
 mod io;
+mod layout;
 mod load;
 mod mvtso;
+mod orders;
 mod pace;
 mod prefetch;
 mod records;
@@ -57,8 +60,10 @@ pub use collections::{
 pub use db::Db;
 pub use engine::{Pipeline, Role, Stats};
 pub use error::{Error, Result};
-pub use io::Snapshot;
+pub use info::Info;
+pub use io::{Snapshot, Worker, Workers};
 pub use load::{Load, Portable, Record};
+pub use orders::{Progress, Stores};
 pub use pace::{Batches, Pace};
 pub use prefetch::{Prefetch, PrefetchStats};
 #[doc(hidden)]
@@ -67,7 +72,7 @@ pub use records::{Kind, Meta, Order, Txn, Watch, gather};
 pub use session::Session;
 pub use settings::Settings;
 pub use transaction::Transaction;
-pub use vault::{Info, Vault};
+pub use vault::Vault;
 
 /// The longest key.
 pub const MAX_KEY_BYTES: usize = 4096;

@@ -1,98 +1,39 @@
 //! Making, finding and opening a store.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use rand::RngExt;
 use tacit_audit::{Event, Schedule};
 use tacit_log::header;
-use tacit_log::{History, Home, Keys, MasterKey, Salt, StoreId, decode, encode};
+use tacit_log::{History, Home, Keys, MasterKey, Replay, Salt, StoreId, Striped, decode, encode};
 use tacit_store::{Location, Observed, Observer, Retrying, Store};
+use zeroize::Zeroizing;
 
-use crate::io::{self, Identity, Snapshot, Standby, Writer};
-use crate::settings::Layout;
+use crate::engine::Summary;
+use crate::io::{self, Foreman, Identity, Snapshot, Standby, Writer};
+use crate::layout::Layout;
 use crate::trace::Recorder;
-use crate::{Db, Error, Pace, Prefetch, Result, Settings, pace};
+use crate::{Db, Error, Info, Pace, Prefetch, Result, Settings, Worker, Workers};
 
 /// How long a transaction waits for a store that makes no progress. Redis clients resend after 5 s.
 const PATIENCE_MS: u64 = 3_500;
 const LONG_PATIENCE_MS: u64 = 120_000;
-
-/// A store's settings and shape.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Info {
-    /// The store's random id.
-    pub id: String,
-    /// The file with its key. Without that file the data is lost.
-    pub key_path: PathBuf,
-    /// Whether this machine had a pin. Without one it cannot rule out a rollback.
-    pub pinned: bool,
-    /// The bytes of blocks.
-    pub capacity: u64,
-    /// The bytes in a block.
-    pub block_size: u32,
-    /// The memory that the geometry was chosen for.
-    pub memory: u64,
-    /// The byte budget of the key directory.
-    pub directory_budget: u64,
-    /// The trees in the forest.
-    pub trees: u32,
-    /// The children of each inner bucket.
-    pub arity: u32,
-    /// The levels of a tree, and so the range reads in an access.
-    pub levels: u32,
-    /// The accesses from one eviction to the next.
-    pub accesses_per_eviction: u32,
-    /// The number of buckets.
-    pub buckets: u64,
-    /// The bytes that they take in the store, once all are written.
-    pub bucket_bytes: u64,
-    /// The most accesses that a clocked pace may have in a read batch and a write batch together.
-    pub largest_batch: u64,
-    /// The schedule of an open database, unless it runs on demand.
-    pub schedule: Option<Schedule>,
-    /// The super blocks of an open database.
-    pub prefetch: Prefetch,
-}
-
-impl Info {
-    pub(crate) fn new(home: &Home, id: StoreId, layout: &Layout, pinned: bool) -> Self {
-        let geometry = &layout.geometry;
-        Self {
-            id: id.to_string(),
-            key_path: home.key_path(id),
-            pinned,
-            capacity: u64::from(geometry.blocks) * u64::from(geometry.block_size),
-            block_size: geometry.block_size,
-            memory: layout.memory,
-            directory_budget: layout.directory_budget,
-            trees: geometry.trees.len() as u32,
-            arity: geometry.trees[0].arity,
-            levels: geometry.trees[0].levels.len() as u32,
-            accesses_per_eviction: geometry.period,
-            buckets: geometry.trees.iter().map(|tree| tree.nodes() as u64).sum(),
-            bucket_bytes: geometry.stored_bytes(),
-            largest_batch: pace::largest_batch(&layout.shape()),
-            schedule: None,
-            prefetch: Prefetch::Off,
-        }
-    }
-}
 
 /// The place of a store, and the trusted folder with its key and pin.
 ///
 /// Every method blocks.
 #[derive(Clone)]
 pub struct Vault {
-    location: Location,
-    home: Home,
+    pub(crate) location: Location,
+    pub(crate) home: Home,
     /// The store itself, and the same behind retries.
     bare: Arc<dyn Store>,
-    store: Arc<dyn Store>,
+    pub(crate) store: Arc<dyn Store>,
     pace: Pace,
     prefetch: Option<Prefetch>,
     recorder: Recorder,
+    workers: Option<Arc<dyn Workers>>,
 }
 
 impl Vault {
@@ -101,8 +42,8 @@ impl Vault {
         home.check_outside(&location)?;
         let bare = location.connect(&home.access())?;
         let store = Arc::new(Retrying(Arc::clone(&bare)));
-        let (pace, prefetch, recorder) = Default::default();
-        Ok(Self { location, home, bare, store, pace, prefetch, recorder })
+        let (pace, prefetch, recorder, workers) = Default::default();
+        Ok(Self { location, home, bare, store, pace, prefetch, recorder, workers })
     }
 
     /// The same store, to be opened at another pace than on demand.
@@ -125,6 +66,24 @@ impl Vault {
         Ok(Self { recorder: io::record_to(path).map_err(refuse)?, ..self })
     }
 
+    /// The same store, whose writer hands its reads and evictions to these workers when it can.
+    ///
+    /// On a clock it keeps the evictions, whose writes must leave on time.
+    pub fn with_workers(self, workers: Arc<dyn Workers>) -> Self {
+        Self { workers: Some(workers), ..self }
+    }
+
+    /// What a machine needs to work for the store's writer.
+    pub fn worker(&self) -> Result<Worker> {
+        let (keys, layout) = self.unlock()?;
+        Ok(Worker::new(Arc::clone(&keys), self.on_all_stores(&keys, &layout).store))
+    }
+
+    /// A secret that every machine with the store's key has, and no other.
+    pub fn secret(&self, purpose: &str) -> Result<Zeroizing<[u8; 32]>> {
+        Ok(self.unlock()?.0.derive("secret", purpose.as_bytes()))
+    }
+
     /// The same store, with an observer before it.
     pub(crate) fn observed(&self, observer: Arc<dyn Observer>) -> Self {
         self.clone().on_store(Arc::new(Observed::new(Arc::clone(&self.bare), observer)))
@@ -134,6 +93,23 @@ impl Vault {
         Self { store: Arc::new(Retrying(Arc::clone(&bare))), bare, ..self }
     }
 
+    /// The first store, and through it the others.
+    pub(crate) fn striped(
+        &self,
+        first: Arc<dyn Store>,
+        keys: &Arc<Keys>,
+        layout: &Layout,
+    ) -> Arc<Striped> {
+        let access = self.home.access();
+        let connect = Box::new(move |location: &Location| location.connect(&access));
+        Arc::new(Striped::new(first, Arc::clone(keys), layout.geometry.slot_bytes(), connect))
+    }
+
+    fn on_all_stores(&self, keys: &Arc<Keys>, layout: &Layout) -> Self {
+        self.clone().on_store(self.striped(Arc::clone(&self.bare), keys, layout))
+    }
+
+    /// It follows from the first layout, so a pace stays as it is while the store grows.
     fn schedule(&self, layout: &Layout) -> Result<Option<Schedule>> {
         self.pace.schedule(&layout.shape(), !matches!(self.location, Location::Directory(_)))
     }
@@ -188,13 +164,16 @@ impl Vault {
     /// It returns at once. Until the takeover, every transaction fails with [`Error::Unavailable`].
     pub fn stand_by(&self) -> Result<Db> {
         let (keys, layout) = self.unlock()?;
+        let store = self.on_all_stores(&keys, &layout).store;
         let writer = self.writer(keys, layout, PATIENCE_MS)?;
-        header::probe(&*self.store, Salt::fresh(&mut io::system_rng()?))?;
-        let info = writer.info.clone();
-        Ok(Db::new(
-            Box::new(Standby::start(writer, Arc::clone(&self.store), self.home.clone())?),
-            info,
-        ))
+        header::probe(&*store, Salt::fresh(&mut io::system_rng()?))?;
+        let Identity { keys, layout, .. } = writer.identity.clone();
+        // A live writer may collect its floor at any moment. The standby reports any real damage.
+        let summary =
+            Replay::start(&*store, keys).and_then(|(_, floor)| Summary::of(&floor, layout));
+        let info =
+            summary.iter().fold(writer.info.clone(), |info, it| info.with_layout(&it.layout));
+        Ok(Db::new(Box::new(Standby::start(writer, store, self.home.clone())?), info))
     }
 
     fn open_with(&self, patience_ms: u64) -> Result<Db> {
@@ -206,36 +185,44 @@ impl Vault {
         let (writer, mut rng) = (self.writer(keys, layout, patience_ms)?, io::system_rng()?);
         header::probe(&*traced.store, Salt::fresh(&mut rng))?;
         let engine = io::take_over(&writer.log, &writer.identity, rng, patience_ms, io::clock)?;
-        Ok(Db::new(writer.start(engine, lock)?, writer.info))
+        let info = writer.info.clone().with_layout(engine.keeper.layout());
+        Ok(Db::new(writer.start(engine, lock)?, info))
     }
 
     fn traced(&self) -> Self {
         self.observed(Arc::new(self.recorder.clone()))
     }
 
-    fn writer(&self, keys: Keys, layout: Layout, patience_ms: u64) -> Result<Writer> {
+    fn writer(&self, keys: Arc<Keys>, layout: Layout, patience_ms: u64) -> Result<Writer> {
         let (schedule, pin) = (self.schedule(&layout)?, self.home.pin(keys.id()));
         let (identity, info) = self.identify(keys, layout)?;
         let usual = if schedule.is_some() { Prefetch::Adaptive } else { Prefetch::Off };
         let info = Info { prefetch: self.prefetch.unwrap_or(usual), schedule, ..info };
         // On a connection of its own, an answer to a call never queues behind a bucket.
-        let aside = self.location.connect(&self.home.access())?;
-        Writer::new((self.traced().store, aside), pin, identity, info, patience_ms)
+        let Identity { keys, layout, .. } = &identity;
+        let aside = self.striped(self.location.connect(&self.home.access())?, keys, layout);
+        let store = self.on_all_stores(keys, layout).traced().store;
+        let mut writer = Writer::new((store, aside), pin, identity, info, patience_ms)?;
+        let foreman = |workers| Foreman { workers, recorder: self.recorder.clone() };
+        writer.foreman = self.workers.clone().map(foreman);
+        Ok(writer)
     }
 
     /// Verifies the store's log to its end, and remembers how far that is. A server may be running.
     pub fn history(&self) -> Result<History> {
-        Ok(self.home.history(&*self.store, &Arc::new(self.unlock()?.0))?)
+        Ok(self.home.history(&*self.store, &self.unlock()?.0)?)
     }
 
     /// Reads the store's last committed epoch. A server may be running meanwhile.
     pub fn snapshot(&self) -> Result<Snapshot> {
         let (keys, layout) = self.unlock()?;
+        let store = self.on_all_stores(&keys, &layout).store;
         let (identity, info) = self.identify(keys, layout)?;
-        Snapshot::take(Arc::clone(&self.store), &identity, info, self.home.path().to_owned())
+        Snapshot::take(store, &identity, info, self.home.path().to_owned())
     }
 
-    fn unlock(&self) -> Result<(Keys, Layout)> {
+    /// The keys, and the layout that the store began with.
+    pub(crate) fn unlock(&self) -> Result<(Arc<Keys>, Layout)> {
         let (keys, settings) = self.home.unlock(&*self.store, &self.location)?;
         if settings == header::CLUSTER {
             let location = &self.location;
@@ -243,12 +230,12 @@ impl Vault {
                 "the store at {location} is a cluster's. Use `tacit cluster` for it"
             )));
         }
-        Ok((keys, decode(&settings, "the header")?))
+        Ok((Arc::new(keys), decode(&settings, "the header")?))
     }
 
-    fn identify(&self, keys: Keys, layout: Layout) -> Result<(Identity, Info)> {
+    fn identify(&self, keys: Arc<Keys>, layout: Layout) -> Result<(Identity, Info)> {
         let pins = self.home.pins(keys.id())?;
         let info = Info::new(&self.home, keys.id(), &layout, !pins.is_empty());
-        Ok((Identity { keys: Arc::new(keys), layout, pins, recorder: self.recorder.clone() }, info))
+        Ok((Identity { keys, layout, pins, recorder: self.recorder.clone() }, info))
     }
 }

@@ -5,7 +5,9 @@ use tacit_db::*;
 fn vault(folder: &tempfile::TempDir, capacity: u64, block_size: u32) -> Vault {
     let store = Location::Directory(folder.path().join("vault"));
     let vault = Vault::new(store, Home::at(folder.path().join("home"))).expect("vault");
-    vault.init(&Settings { capacity, block_size, ..Settings::default() }).expect("init");
+    vault
+        .init(&Settings { capacity: Some(capacity), block_size, ..Settings::default() })
+        .expect("init");
     vault
 }
 
@@ -109,8 +111,8 @@ fn settings_that_cannot_work_are_refused_with_the_cause() {
     for (settings, cause) in [
         (Settings { block_size: 200, ..usual() }, "multiple of 64"),
         (Settings { block_size: 0, ..usual() }, "multiple of 64"),
-        (Settings { capacity: 100, ..usual() }, "capacity"),
-        (Settings { capacity: u64::MAX, ..usual() }, "capacity"),
+        (Settings { capacity: Some(100), ..usual() }, "capacity"),
+        (Settings { capacity: Some(u64::MAX), ..usual() }, "capacity"),
         (Settings { memory: 1000, ..usual() }, "MiB of memory"),
         (Settings { directory: Some(u64::MAX), ..usual() }, "directory"),
     ] {

@@ -21,7 +21,14 @@ impl Site {
         let folder = tempfile::tempdir().unwrap();
         let store = Location::Directory(folder.path().join("store"));
         let vault = Vault::new(store, Home::at(folder.path().join("keys"))).unwrap();
-        vault.init(&Settings { capacity, block_size, directory, ..Settings::default() }).unwrap();
+        vault
+            .init(&Settings {
+                capacity: Some(capacity),
+                block_size,
+                directory,
+                ..Settings::default()
+            })
+            .unwrap();
         Self { db: vault.open().unwrap(), vault, _folder: folder }
     }
 

@@ -107,6 +107,9 @@ pub enum Error {
          a newer Tacit"
     )]
     Format(u16),
+    /// A store cannot be one of a database's, or is not as that left it.
+    #[error("{0}")]
+    Spread(String),
     /// The trusted folder cannot be used.
     #[error("{0}")]
     Home(String),

@@ -76,6 +76,12 @@ pub enum Kind {
     Bucket = b'B',
     /// A piece of a checkpoint.
     Piece = b'P',
+    /// A list of stores.
+    Spread = b'S',
+    /// An order to the writer.
+    Order = b'O',
+    /// A letter between two sites.
+    Letter = b'L',
 }
 
 impl Kind {

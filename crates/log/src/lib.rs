@@ -15,9 +15,11 @@ mod hold;
 mod home;
 mod keys;
 mod object;
+mod order;
 mod pack;
 mod pin;
 mod replay;
+mod spread;
 
 pub use append::{Appender, Durable};
 pub use chain::{Chain, Entry, Mark, SealedRecord};
@@ -28,10 +30,12 @@ pub use history::{Fingerprint, History};
 pub use hold::Hold;
 pub use home::{Home, WriterLock, write_private};
 pub use keys::{Keys, Kind, MasterKey, ObjectKey, PREFIX_BYTES, Salt, StoreId, TAG_BYTES};
-pub use object::{BUCKETS, ObjectId, PIECES};
+pub use object::{BUCKETS, ObjectId, PIECES, SPREAD_SHIFT};
+pub use order::Order;
 pub use pack::{Pack, Packer};
 pub use pin::{Pin, PinFile, Pinner};
 pub use replay::Replay;
+pub use spread::{Connect, Striped};
 
 /// Encodes a value in the layout that `docs/format.md` describes.
 pub fn encode(value: &impl borsh::BorshSerialize) -> Vec<u8> {

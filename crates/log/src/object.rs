@@ -6,6 +6,8 @@ use crate::{Salt, name_fields};
 
 /// The folder of buckets.
 pub const BUCKETS: &str = "bucket";
+/// The bits of a bucket's index from this one up are the number of its spread.
+pub const SPREAD_SHIFT: u32 = 48;
 /// The folder of checkpoint pieces.
 pub const PIECES: &str = "piece";
 

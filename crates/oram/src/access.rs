@@ -5,17 +5,16 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 use rand::CryptoRng;
 use tacit_log::Durable;
-use tacit_store::Ranges;
 
-use crate::bucket::{BucketFile, dummy_entry, entry_header};
+use crate::bucket::{dummy_entry, entry_header};
 use crate::geometry::ENTRY_HEADER;
 use crate::position::{Label, Place, Position};
-use crate::{Batch, BlockId, Error, Fault, Forest, Map, Result};
+use crate::reads::NOTHING;
+use crate::{Batch, BlockId, Error, Fault, Forest, Map, Opened, Reads, Result};
 
 #[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Access {
     pub block: BlockId,
-    pub tree: u32,
     pub leaf: u32,
 }
 
@@ -23,7 +22,7 @@ pub(crate) struct Access {
 #[derive(Clone, Default, BorshSerialize, BorshDeserialize)]
 pub struct Intent {
     pub(crate) accesses: Vec<Access>,
-    /// One slot for each level of each access, root first.
+    /// One slot for each level of each access, leaf first.
     pub(crate) slots: Vec<u16>,
     /// The accesses that read nothing, and are only a slot in the commit.
     pub(crate) writes: u32,
@@ -44,55 +43,6 @@ impl Intent {
 /// One entry for each access of a batch: a block under its new label, or a dummy.
 #[derive(Default, BorshSerialize, BorshDeserialize)]
 pub struct Commit(pub(crate) Vec<u8>);
-
-/// The range reads of a durable intent, sorted by bucket and slot.
-pub struct Reads {
-    ranges: Vec<Ranges>,
-    files: Vec<Arc<BucketFile>>,
-    /// For each read, in order: the slot, and its index in the intent's slots.
-    slots: Vec<(u16, u32)>,
-    intent_slots: usize,
-    /// Empty but for [`Fault::DummyUnverified`].
-    unverified: Vec<u32>,
-}
-
-/// The slots that a batch read, every one of them verified.
-pub struct Opened {
-    bytes: Vec<u8>,
-    /// Where each of the intent's slots starts in `bytes`.
-    offsets: Vec<usize>,
-}
-
-impl Reads {
-    /// What to ask of the store.
-    pub fn ranges(&self) -> &[Ranges] {
-        &self.ranges
-    }
-
-    /// Verifies the store's answer. A bad dummy fails the batch exactly as a bad block does.
-    pub fn open(&self, mut bytes: Vec<u8>) -> tacit_log::Result<Opened> {
-        if bytes.len() != self.ranges.iter().map(Ranges::bytes).sum::<usize>() {
-            return Err(tacit_log::Error::malformed("the answer to a batch of reads"));
-        }
-        let mut offsets = vec![0; self.intent_slots];
-        let (mut slots, mut at, mut forged) = (self.slots.iter(), 0, None);
-        for (file, ranges) in self.files.iter().zip(&self.ranges) {
-            for &(slot, index) in slots.by_ref().take(ranges.offsets.len()) {
-                if file.key.open(slot.into(), b"", &mut bytes[at..at + ranges.len]).is_none()
-                    && !(Fault::DummyUnverified.is_planted() && self.unverified.contains(&index))
-                {
-                    forged.get_or_insert(file);
-                }
-                offsets[index as usize] = at;
-                at += ranges.len;
-            }
-        }
-        match forged {
-            Some(file) => Err(tacit_log::Error::forged(&file.name)),
-            None => Ok(Opened { bytes, offsets }),
-        }
-    }
-}
 
 impl Forest {
     /// Plans one access for each of `blocks`. `None` or a repeat reads a fresh random path. The
@@ -130,11 +80,9 @@ impl Forest {
             // A stashed block has its own path read too: which blocks are still in the stash
             // depends on their labels, so skipping those paths would skew the rest.
             let position = known.filter(|known| known.place != Place::Nowhere).unwrap_or(random);
-            let tree = self.geometry.tree_of(position.label);
-            let shape = &self.geometry.trees[tree];
-            let leaf = shape.leaf(position.label);
-            for level in 0..shape.levels.len() {
-                let Some(bucket) = &mut self.trees[tree].buckets[shape.node(level, leaf)] else {
+            let leaf = self.geometry.leaf(position.label);
+            for height in self.geometry.heights() {
+                let Some(bucket) = self.buckets.on_path_mut(&self.geometry, height, leaf) else {
                     intent.slots.push(0);
                     continue;
                 };
@@ -142,65 +90,42 @@ impl Forest {
                 let dummy = *dummy.ok_or(Error::BoundHit("dummy"))?;
                 bucket.reads += 1;
                 intent.slots.push(match position.place {
-                    Place::Bucket { level: own, slot } if usize::from(own) == level => slot,
+                    Place::Bucket { height: own, slot } if own == height => slot,
                     _ => dummy,
                 });
             }
-            intent.accesses.push(Access {
-                block: block.unwrap_or(BlockId::NONE),
-                tree: tree as u32,
-                leaf,
-            });
+            intent.accesses.push(Access { block: block.unwrap_or(BlockId::NONE), leaf });
         }
         self.accesses += accesses as u64;
         self.uncommitted = accesses as u64;
         Ok(intent)
     }
 
-    /// The tree and node of each of an intent's slots.
-    pub(crate) fn buckets_of<'a>(
-        geometry: &'a crate::Geometry,
-        intent: &'a Intent,
-    ) -> impl Iterator<Item = (usize, usize)> + 'a {
-        intent.accesses.iter().flat_map(|&Access { tree, leaf, .. }| {
-            let shape = &geometry.trees[tree as usize];
-            (0..shape.levels.len()).map(move |level| (tree as usize, shape.node(level, leaf)))
-        })
-    }
-
     /// The reads of an intent, which may leave only once it is durable.
     pub fn reads(&self, intent: &Intent, _: &Durable) -> Reads {
-        let buckets = Self::buckets_of(&self.geometry, intent).zip(&intent.slots).zip(0u32..);
-        let mut wanted: Vec<(u64, u16, u32)> = buckets
-            .map(|(((tree, node), &slot), index)| ((tree as u64) << 32 | node as u64, slot, index))
-            .collect();
-        wanted.sort_unstable();
-        let (mut ranges, mut files, mut slots) = (Vec::new(), Vec::new(), Vec::new());
-        let mut unverified = Vec::new();
-        for run in wanted.chunk_by(|a, b| a.0 == b.0) {
-            let (tree, node) = ((run[0].0 >> 32) as usize, run[0].0 as u32 as usize);
-            let Some(bucket) = &self.trees[tree].buckets[node] else { continue };
-            let file = &bucket.file;
-            let offsets = run.iter().map(|&(_, slot, _)| file.offset(slot) as u64).collect();
-            ranges.push(Ranges { name: Arc::clone(&file.name), len: file.slot_bytes, offsets });
-            files.push(Arc::clone(file));
-            slots.extend(run.iter().map(|&(_, slot, index)| (slot, index)));
-            if Fault::DummyUnverified.is_planted() {
-                let dummies = run.iter().filter(|(_, slot, _)| bucket.dummies.contains(slot));
-                unverified.extend(dummies.map(|&(.., index)| index));
+        let geometry = &self.geometry;
+        let mut all = Vec::with_capacity(intent.slots.len());
+        let paths = intent.accesses.iter().zip(intent.slots.chunks(geometry.levels.len()));
+        for (access, (&Access { block, leaf }, slots)) in (0..).zip(paths) {
+            let place = (block != BlockId::NONE).then(|| self.positions.get(block).place);
+            for (height, &slot) in (0..).zip(slots) {
+                let Some(bucket) = self.buckets.on_path(geometry, height, leaf) else { continue };
+                let is_own = place == Some(Place::Bucket { height, slot });
+                let wanted_by = if is_own { access } else { NOTHING };
+                all.push((bucket.file.version.node, slot, wanted_by, &bucket.file));
             }
         }
-        Reads { ranges, files, slots, intent_slots: intent.slots.len(), unverified }
+        all.sort_unstable_by_key(|&(node, slot, ..)| (node, slot));
+        let files = all.chunk_by(|a, b| a.0 == b.0).map(|run| {
+            (Arc::clone(run[0].3), run.iter().map(|&(_, slot, access, _)| (slot, access)).collect())
+        });
+        Reads::new(Arc::clone(geometry), files.collect(), intent.reads())
     }
 
     /// Takes the intent's blocks in hand, from the slots that were read or from the stash.
     pub fn fetch(&self, intent: &Intent, opened: &Opened) -> Result<Batch> {
-        let entry_bytes = self.geometry.entry_bytes();
         let mut batch = Batch::new(intent.accesses(), self.geometry.block_size as usize);
-        let mut first_slot = 0;
-        for &Access { block, tree, .. } in &intent.accesses {
-            let offsets = &opened.offsets[first_slot..];
-            first_slot += self.geometry.trees[tree as usize].levels.len();
+        for (access, &Access { block, .. }) in intent.accesses.iter().enumerate() {
             if block == BlockId::NONE {
                 continue;
             }
@@ -208,13 +133,8 @@ impl Forest {
             let Position { label, place } = self.positions.get(block);
             let entry = match place {
                 Place::Nowhere => continue,
-                Place::Stash => {
-                    self.trees[self.geometry.tree_of(label)].stash.get(&block).map(|entry| &**entry)
-                }
-                Place::Bucket { level, .. } => {
-                    let at = offsets[usize::from(level)];
-                    opened.bytes.get(at..at + entry_bytes)
-                }
+                Place::Stash => self.stashed(block, label),
+                Place::Bucket { .. } => opened.entry(access, self.geometry.entry_bytes()),
             };
             let entry = entry.filter(|entry| entry_header(entry) == (block, label));
             let entry = entry.ok_or_else(|| tacit_log::Error::malformed("the position map"))?;

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 use tacit_log::{
-    BUCKETS, Error, Keys, Kind, ObjectId, ObjectKey, PREFIX_BYTES, Result, Salt, TAG_BYTES,
+    BUCKETS, Error, Keys, Kind, Mark, ObjectId, ObjectKey, PREFIX_BYTES, Result, SPREAD_SHIFT,
+    Salt, TAG_BYTES,
 };
 
-use crate::geometry::ENTRY_HEADER;
+use crate::geometry::{ENTRY_HEADER, Node};
 use crate::position::Label;
 use crate::{BlockId, Geometry, Level};
 
@@ -47,33 +49,43 @@ pub(crate) fn permutation(keys: &Keys, salt: Salt, level: Level) -> Vec<u16> {
     order
 }
 
+/// What names one written version of a bucket.
+#[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Version {
+    pub spread: u16,
+    pub node: Node,
+    pub id: ObjectId,
+}
+
 /// One written version of a bucket, and the means to open it.
 pub struct BucketFile {
     /// Its name in the store.
     pub name: Arc<str>,
     /// Its length.
     pub bytes: usize,
-    pub(crate) id: ObjectId,
+    pub(crate) version: Version,
+    pub(crate) level: Level,
     pub(crate) slot_bytes: usize,
     pub(crate) key: ObjectKey,
 }
 
 impl BucketFile {
-    pub(crate) fn new(
-        geometry: &Geometry,
-        keys: &Keys,
-        tree: usize,
-        node: usize,
-        id: ObjectId,
-    ) -> Self {
-        let shape = &geometry.trees[tree];
-        Self {
-            name: id.name(BUCKETS, (tree as u64) << 32 | node as u64).into(),
-            bytes: geometry.bucket_bytes(shape.levels[shape.level_of(node)]),
-            id,
+    pub(crate) fn new(geometry: &Geometry, keys: &Keys, version: Version) -> Result<Arc<Self>> {
+        let Version { spread, node: Node { generation, height, place }, id } = version;
+        let level = geometry.level(generation, height);
+        let level = level.ok_or_else(|| Error::malformed("a bucket's place"))?;
+        let index = u64::from(spread) << SPREAD_SHIFT
+            | u64::from(generation) << 40
+            | u64::from(height) << 32
+            | u64::from(place);
+        Ok(Arc::new(Self {
+            name: id.name(BUCKETS, index).into(),
+            bytes: geometry.bucket_bytes(level),
+            version,
+            level,
             slot_bytes: geometry.slot_bytes(),
             key: keys.object(Kind::Bucket, id.salt),
-        }
+        }))
     }
 
     pub(crate) fn offset(&self, slot: u16) -> usize {
@@ -100,7 +112,7 @@ impl BucketFile {
 }
 
 /// One bit for each slot of a bucket.
-#[derive(Clone)]
+#[derive(Clone, BorshSerialize, BorshDeserialize)]
 pub(crate) struct SlotSet(Vec<u64>);
 
 impl SlotSet {
@@ -109,18 +121,22 @@ impl SlotSet {
     }
 
     pub fn contains(&self, slot: usize) -> bool {
-        self.0[slot / 64] >> (slot % 64) & 1 == 1
+        self.0.get(slot / 64).is_some_and(|word| word >> (slot % 64) & 1 == 1)
     }
 
+    /// A replay may name a slot of an earlier, larger version of the bucket.
     pub fn set(&mut self, slot: u16, present: bool) {
-        let (word, bit) = (&mut self.0[usize::from(slot / 64)], slot % 64);
-        *word = *word & !(1 << bit) | u64::from(present) << bit;
+        if let Some(word) = self.0.get_mut(usize::from(slot / 64)) {
+            *word = *word & !(1 << (slot % 64)) | u64::from(present) << (slot % 64);
+        }
     }
 }
 
 /// The current version of a bucket that has been written.
 pub(crate) struct Bucket {
     pub file: Arc<BucketFile>,
+    /// The last record that its eviction saw.
+    pub snapshot: Mark,
     /// How many accesses have read it.
     pub reads: u16,
     /// The dummy for each read. Empty until recovery ends.

@@ -1,17 +1,20 @@
-//! Choosing a geometry from a capacity, a block size and a memory budget.
+//! Choosing a geometry from a capacity, a block size and a memory budget, and doubling one.
 
-use crate::{Geometry, Level, Tree};
+use crate::{Geometry, Level};
 
 /// A bucket overflows, or runs out of dummies, with a chance below 2^-SECURITY.
 const SECURITY: f64 = 80.0;
 /// The mean stash is at most this share of the blocks, except in the smallest stores.
-const STASH_SHARE: f64 = 0.03;
+const STASH_SHARE: f64 = 0.035;
 /// Evictions may fall this many periods behind.
 const LAG_PERIODS: u32 = 4;
 /// The least lag, so that a batch has room for the longest key.
 const MIN_LAG: u32 = 256;
 /// Buckets are kept to a size that one request moves well, where the block size allows.
 const BUCKET_BYTES: f64 = (8 << 20) as f64;
+
+/// A bucket has at most two to this power children.
+const MAX_FAN: u8 = 3;
 
 /// What a user asks of a forest.
 #[derive(Clone, Copy, Debug)]
@@ -41,84 +44,118 @@ pub(crate) fn tail_bound(mean: f64) -> u64 {
     low
 }
 
-/// A forest of equal trees, before it is spelt out.
-struct Candidate {
-    /// The geometry with only its first tree.
-    geometry: Geometry,
-    memory: u64,
-    cost: f64,
-}
-
 impl Demand {
     /// The cheapest geometry that fits, or else the least memory that any would need.
     pub fn derive(&self) -> Result<Geometry, u64> {
         let mut candidates = Vec::new();
         for period in (8..=24).map(|half| 2f64.powf(f64::from(half) / 2.0) as u32) {
-            for (depth, arity) in (1..=12).flat_map(|depth| (2..=12).map(move |d| (depth, d))) {
+            for (depth, fan) in (1..=12).flat_map(|depth| (1..=MAX_FAN).map(move |f| (depth, f))) {
                 for fill in [1.0, 1.5, 2.0, 2.5, 3.0, 3.5, 4.0, 6.0] {
-                    candidates.extend(self.candidates(period, depth, arity, fill));
+                    let found = self.candidate(period, depth, fan, fill);
+                    candidates.extend(found.iter().flat_map(|one| {
+                        (1..=3.min(one.base)).map(|evictors| Geometry { evictors, ..one.clone() })
+                    }));
                 }
             }
         }
-        let fits = candidates.iter().filter(|candidate| candidate.memory <= self.memory);
-        let Some(best) = fits.min_by(|a, b| a.cost.total_cmp(&b.cost)) else {
-            return Err(candidates.iter().map(|candidate| candidate.memory).min().unwrap_or(0));
-        };
-        let first = &best.geometry.trees[0];
-        let trees = (0..first.parts).map(|part| Tree { part, ..first.clone() }).collect();
-        Ok(Geometry { trees, ..best.geometry.clone() })
+        let fits = candidates.iter().filter(|candidate| candidate.memory() <= self.memory);
+        let best = fits.map(|one| (one.cost(), one)).min_by(|a, b| a.0.total_cmp(&b.0));
+        let least = || candidates.iter().map(Geometry::memory).min().unwrap_or(0);
+        best.map(|(_, geometry)| geometry.clone()).ok_or_else(least)
     }
 
-    /// The forests whose leaves hold about `fill` periods of blocks each.
-    fn candidates(&self, period: u32, depth: u32, arity: u32, fill: f64) -> Vec<Candidate> {
-        let (blocks, a, d) = (f64::from(self.blocks), f64::from(period), f64::from(arity));
-        let leaves = d.powi(depth as i32);
+    /// The forest whose leaves hold about `fill` periods of blocks each.
+    fn candidate(&self, period: u32, depth: u8, fan: u8, fill: f64) -> Option<Geometry> {
+        let (blocks, a) = (f64::from(self.blocks), f64::from(period));
+        let leaves = 2f64.powi((depth * fan).into());
         let trees = (blocks / (fill * a * leaves)).round().max(1.0);
-        let stash = trees * a / 2.0;
-        if stash > (STASH_SHARE * blocks).max(8.0) || leaves > blocks.max(2.0) {
-            return Vec::new();
+        if trees * a / 2.0 > (STASH_SHARE * blocks).max(8.0) || leaves > blocks.max(2.0) {
+            return None;
         }
-        let lag = (LAG_PERIODS * period).max(MIN_LAG);
-        let w = f64::from(lag);
-        let level = |level: u32| {
-            let buckets = trees * d.powi(level as i32);
-            let load = if level == depth {
-                blocks / buckets
-            } else {
-                (d - 1.0) * (a / 2.0 + w / (buckets * d))
+        let bare = Geometry {
+            blocks: self.blocks,
+            block_size: self.block_size,
+            period,
+            lag: (LAG_PERIODS * period).max(MIN_LAG),
+            evictors: 1,
+            base: trees as u32,
+            generation: 0,
+            spread: 0,
+            since: 0,
+            levels: Vec::new(),
+            former: Vec::new(),
+        };
+        bare.with_levels(&(0..=depth).rev().map(|above| above * fan).collect::<Vec<_>>())
+    }
+}
+
+impl Geometry {
+    /// The forest of twice the blocks. It has twice the trees if their stash fits `memory`, and else
+    /// wider roots or one more level.
+    ///
+    /// No bucket has fewer children than before, so half a former bucket always fits a new one.
+    pub fn doubled(&self, memory: u64) -> Option<Self> {
+        let next = Self {
+            blocks: self.blocks.checked_mul(2)?,
+            generation: self.generation + 1,
+            former: self.levels.clone(),
+            ..self.clone()
+        };
+        let doubled: Vec<u8> = self.levels.iter().map(|level| level.shift + 1).collect();
+        let (&root, below) = doubled.split_last()?;
+        let has_spare_fan = below.last()? - root < MAX_FAN;
+        let more_trees = next.with_levels(&doubled).filter(|wide| wide.memory() <= memory);
+        let wider_roots =
+            || next.with_levels(&[below, &[root - 1]].concat()).filter(|_| has_spare_fan);
+        let taller = || next.with_levels(&[&doubled[..], &[root - 1]].concat());
+        more_trees.or_else(wider_roots).or_else(taller)
+    }
+
+    /// The same with levels of these widths, if their buckets can be large enough.
+    fn with_levels(&self, shifts: &[u8]) -> Option<Self> {
+        let (a, w) = (f64::from(self.period), f64::from(self.lag));
+        let level = |(height, &shift): (usize, &u8)| {
+            let buckets = f64::from(self.base) * 2f64.powi(shift.into());
+            let load = match height.checked_sub(1) {
+                None => f64::from(self.blocks) / buckets,
+                Some(below) => {
+                    let d = f64::from(1u8 << (shifts[below] - shift));
+                    (d - 1.0) * (a / 2.0 + w / (buckets * d))
+                }
             };
             let (real, dummy) =
                 (tail_bound(load).min(self.blocks.into()), tail_bound(a + w / buckets));
-            u16::try_from(real + dummy)
-                .ok()
-                .map(|_| Level { real: real as u16, dummy: dummy as u16 })
+            u16::try_from(real + dummy).ok()?;
+            Some(Level { shift, real: real as u16, dummy: dummy as u16 })
         };
-        let Some(levels) = (0..=depth).map(level).collect::<Option<Vec<_>>>() else {
-            return Vec::new();
-        };
-        let path: f64 = levels.iter().map(|level| level.slots() as f64).sum();
-        let widest = levels.iter().map(|level| level.slots()).max().unwrap_or(0) as f64;
-        let tree = Tree { part: 0, parts: trees as u32, store: 0, arity, levels };
-        let Self { blocks: count, block_size, .. } = *self;
-        let geometry =
-            Geometry { blocks: count, block_size, period, lag, evictors: 1, trees: vec![tree] };
+        let levels = shifts.iter().enumerate().map(level).collect::<Option<_>>()?;
+        Some(Self { levels, ..self.clone() })
+    }
 
-        // Costs are in slots moved per access. A range read costs about as much time as moving
-        // 2.5 KB, and a request for a whole bucket as much as 250 KB.
-        let slot = geometry.slot_bytes() as f64;
-        let requests = f64::from(depth + 1) * (1.0 + (2_500.0 + 2.0 * 250_000.0 / a) / slot);
-        let stored = trees * geometry.stored_bytes() as f64 / (blocks * slot);
+    fn path_slots(&self) -> f64 {
+        self.levels.iter().map(|level| level.slots() as f64).sum()
+    }
+
+    /// The bytes of the stash, the evictions' buffers and one epoch's.
+    pub fn memory(&self) -> u64 {
+        let (a, w) = (f64::from(self.period), f64::from(self.lag));
+        let stash = tail_bound((f64::from(self.trees()) + 1.0) * a / 2.0 + w);
+        let epoch = w / 2.0 * (self.levels.len() + 3) as f64;
+        let evictions = 2.0 * self.path_slots() * f64::from(self.evictors);
+        let slots = stash.min(self.blocks.into()) as f64 + epoch + evictions;
+        (slots * (self.slot_bytes() + 48) as f64) as u64
+    }
+
+    /// In slots moved per access. A range read costs about as much time as moving 2.5 KB, and a
+    /// request for a whole bucket as much as 250 KB.
+    fn cost(&self) -> f64 {
+        let (a, slot) = (f64::from(self.period), self.slot_bytes() as f64);
+        let requests = self.levels.len() as f64 * (1.0 + (2_500.0 + 2.0 * 250_000.0 / a) / slot);
+        let stored = self.stored_bytes() as f64 / (f64::from(self.blocks) * slot);
+        let widest = self.levels.iter().map(|level| level.slots()).max().unwrap_or(0) as f64;
         let oversize = (widest * slot / BUCKET_BYTES).log2().max(0.0);
-        let cost = 2.0 * path / a + requests + 10.0 * stored + 8.0 * oversize;
-
-        let stash = tail_bound(stash + a / 2.0 + w).min(self.blocks.into()) as f64;
-        let epoch = w / 2.0 * f64::from(depth + 4);
-        let with_evictors = |evictors: u32| Candidate {
-            geometry: Geometry { evictors, ..geometry.clone() },
-            memory: ((stash + epoch + 2.0 * path * f64::from(evictors)) * (slot + 48.0)) as u64,
-            // Evictions that overlap hide each other's waits for the store.
-            cost: cost * (1.0 + 0.3 / f64::from(evictors)),
-        };
-        (1..=3.min(trees as u32)).map(with_evictors).collect()
+        let cost = 2.0 * self.path_slots() / a + requests + 10.0 * stored + 8.0 * oversize;
+        // Evictions that overlap hide each other's waits for the store.
+        cost * (1.0 + 0.3 / f64::from(self.evictors))
     }
 }

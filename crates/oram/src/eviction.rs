@@ -7,28 +7,32 @@ use bytes::Bytes;
 use rand::CryptoRng;
 use tacit_log::{Durable, Garbage, Keys, Mark, ObjectId, Salt};
 
-use crate::bucket::{Bucket, BucketFile, SlotSet, dummy_entry, entry_header, permutation};
+use crate::bucket::{Bucket, BucketFile, SlotSet, Version, dummy_entry, entry_header, permutation};
+use crate::geometry::Node;
 use crate::position::{Label, Place, Position};
 use crate::{BlockId, Error, Fault, Forest, Geometry, Result};
 
 /// All that is needed to rewrite one path. Running it again gives the same bytes.
 pub struct Eviction {
-    number: u64,
-    snapshot: Mark,
-    geometry: Arc<Geometry>,
-    keys: Arc<Keys>,
+    pub(crate) number: u64,
+    pub(crate) snapshot: Mark,
+    pub(crate) geometry: Arc<Geometry>,
+    pub(crate) keys: Arc<Keys>,
     /// The path's written buckets, with the slots that were live at the snapshot.
-    sources: Vec<(Arc<BucketFile>, SlotSet)>,
-    stash: Vec<Arc<[u8]>>,
-    targets: Vec<ObjectId>,
+    pub(crate) sources: Vec<(Arc<BucketFile>, SlotSet)>,
+    pub(crate) stash: Vec<Arc<[u8]>>,
+    /// A public bound on the mean length of `stash`.
+    pub(crate) stash_mean: f64,
+    /// The new buckets, lowest first. A former bucket gives way to both its halves.
+    pub(crate) targets: Vec<Arc<BucketFile>>,
 }
 
 /// A bucket to create: its name and its bytes.
 pub type NewBucket = (Arc<str>, Bytes);
 
-struct Written {
-    bucket: Bucket,
-    blocks: Vec<(BlockId, Label, u16)>,
+pub(crate) struct Written {
+    pub bucket: Bucket,
+    pub blocks: Vec<(BlockId, Label, u16)>,
 }
 
 /// An eviction whose buckets are written, and which has yet to take effect.
@@ -38,7 +42,7 @@ pub struct Evicted {
     /// The slots that it read and wrote.
     pub slots_moved: u64,
     snapshot: Mark,
-    levels: Vec<Written>,
+    pub(crate) written: Vec<Written>,
 }
 
 /// What the log says of an eviction.
@@ -46,8 +50,8 @@ pub struct Evicted {
 pub struct EvictionNote {
     pub(crate) number: u64,
     pub(crate) snapshot: Mark,
-    /// For each level, the new bucket and the block that moved to each of its slots, if any.
-    pub(crate) levels: Vec<(ObjectId, Vec<BlockId>)>,
+    /// Each new bucket, and the block that moved to each of its slots, if any.
+    pub(crate) buckets: Vec<(Version, Vec<BlockId>)>,
 }
 
 impl Eviction {
@@ -56,62 +60,65 @@ impl Eviction {
         self.sources.iter().map(|(file, _)| file.name.to_string()).collect()
     }
 
+    /// The buckets that it creates.
+    pub fn targets(&self) -> &[Arc<BucketFile>] {
+        &self.targets
+    }
+
     /// Turns the old buckets into the new ones, with each block as deep as it can go.
     pub fn run(&self, mut sources: Vec<Vec<u8>>) -> Result<(Evicted, Vec<NewBucket>)> {
         assert_eq!(sources.len(), self.sources.len(), "an eviction needs all its buckets");
-        let (tree, leaf) = self.geometry.eviction_path(self.number);
-        let shape = &self.geometry.trees[tree];
-        let mut entries: Vec<Vec<&[u8]>> = vec![Vec::new(); shape.levels.len()];
-        let level_for = |entry: &[u8]| shape.shared_level(leaf, shape.leaf(entry_header(entry).1));
-        let mut slots_moved = 0;
+        let mut all: Vec<&[u8]> = Vec::new();
         for ((file, live), object) in self.sources.iter().zip(&mut sources) {
-            for (slot, entry) in file.open(object)?.enumerate() {
-                slots_moved += 1;
-                if live.contains(slot) {
-                    entries[level_for(entry)].push(entry);
-                }
-            }
+            let slots = file.open(object)?.enumerate();
+            all.extend(slots.filter(|&(slot, _)| live.contains(slot)).map(|(_, entry)| entry));
         }
-        for entry in &self.stash {
-            entries[level_for(entry)].push(entry);
+        let mut entries: Vec<Vec<&[u8]>> = vec![Vec::new(); self.targets.len()];
+        for entry in all.into_iter().chain(self.stash.iter().map(|entry| &**entry)) {
+            let leaf = self.geometry.leaf(entry_header(entry).1);
+            let mut nodes = self.targets.iter().map(|file| file.version.node);
+            let lowest = nodes.position(|node| self.geometry.node(node.height, leaf) == node);
+            let lowest = lowest.ok_or_else(|| tacit_log::Error::malformed("a block's label"))?;
+            entries[lowest].push(entry);
         }
 
-        let (mut levels, mut objects) = (Vec::new(), Vec::new());
-        for (level, entries) in entries.iter().enumerate() {
-            let (written, object) = self.write(tree, shape.node(level, leaf), level, entries)?;
-            slots_moved += shape.levels[level].slots() as u64;
-            objects.push((Arc::clone(&written.bucket.file.name), object));
-            levels.push(written);
+        let (mut written, mut objects) = (Vec::new(), Vec::new());
+        for (file, entries) in self.targets.iter().zip(&entries) {
+            let bucket = self.lay_out(file, entries.iter().map(|entry| entry_header(entry)))?;
+            objects.push((Arc::clone(&file.name), self.seal(&bucket, entries)));
+            written.push(bucket);
         }
-        Ok((Evicted { number: self.number, slots_moved, snapshot: self.snapshot, levels }, objects))
+        Ok((self.done(written), objects))
     }
 
-    fn write(
+    /// Gives each of a new bucket's blocks its slot.
+    pub(crate) fn lay_out(
         &self,
-        tree: usize,
-        node: usize,
-        level: usize,
-        entries: &[&[u8]],
-    ) -> Result<(Written, Bytes)> {
-        let (id, shape) = (self.targets[level], self.geometry.trees[tree].levels[level]);
-        if entries.len() > shape.real.into() {
+        file: &Arc<BucketFile>,
+        blocks: impl ExactSizeIterator<Item = (BlockId, Label)>,
+    ) -> Result<Written> {
+        let level = file.level;
+        if blocks.len() > level.real.into() {
             return Err(Error::BoundHit("real"));
         }
-        let mut order = permutation(&self.keys, id.salt, shape);
+        let mut order = permutation(&self.keys, file.version.id.salt, level);
         if Fault::DummiesInOrder.is_planted() {
-            order[..shape.dummy.into()].sort_unstable();
+            order[..level.dummy.into()].sort_unstable();
         }
-        let (dummies, reals) = order.split_at(shape.dummy.into());
-        let dummy = dummy_entry(self.geometry.entry_bytes());
-        let mut contents = vec![&dummy[..]; shape.slots()];
-        let mut blocks = Vec::with_capacity(entries.len());
-        for (&entry, &slot) in entries.iter().zip(reals) {
-            contents[usize::from(slot)] = entry;
-            let (block, label) = entry_header(entry);
-            blocks.push((block, label, slot));
-        }
+        let (dummies, reals) = order.split_at(level.dummy.into());
+        let blocks =
+            blocks.zip(reals).map(|((block, label), &slot)| (block, label, slot)).collect();
+        let (file, snapshot, live) = (Arc::clone(file), self.snapshot, SlotSet::new(level));
+        let bucket = Bucket { file, snapshot, reads: 0, dummies: dummies.into(), live };
+        Ok(Written { bucket, blocks })
+    }
 
-        let file = BucketFile::new(&self.geometry, &self.keys, tree, node, id);
+    fn seal(&self, Written { bucket, blocks }: &Written, entries: &[&[u8]]) -> Bytes {
+        let (file, dummy) = (&bucket.file, dummy_entry(self.geometry.entry_bytes()));
+        let mut contents = vec![&dummy[..]; file.level.slots()];
+        for (&entry, &(.., slot)) in entries.iter().zip(blocks) {
+            contents[usize::from(slot)] = entry;
+        }
         let mut object = Vec::with_capacity(file.bytes);
         object.extend_from_slice(file.key.prefix());
         for entry in contents {
@@ -120,9 +127,13 @@ impl Eviction {
         }
         let slots = object[tacit_log::PREFIX_BYTES..].chunks_exact_mut(file.slot_bytes);
         (0..).zip(slots).for_each(|(slot, bytes)| file.key.seal(slot, b"", bytes));
-        let live = SlotSet::new(shape);
-        let bucket = Bucket { file: Arc::new(file), reads: 0, dummies: dummies.into(), live };
-        Ok((Written { bucket, blocks }, object.into()))
+        object.into()
+    }
+
+    pub(crate) fn done(&self, written: Vec<Written>) -> Evicted {
+        let files = self.sources.iter().map(|(file, _)| file).chain(&self.targets);
+        let slots_moved = files.map(|file| file.level.slots() as u64).sum();
+        Evicted { number: self.number, slots_moved, snapshot: self.snapshot, written }
     }
 }
 
@@ -136,27 +147,47 @@ impl Forest {
         fence: u64,
         rng: &mut impl CryptoRng,
     ) -> Option<Eviction> {
-        let due = self.committed() / u64::from(self.geometry.period);
-        // A tree runs one eviction at a time.
-        if self.started >= due || self.started - self.evicted >= self.trees.len() as u64 {
+        let (geometry, number, snapshot) = (&self.geometry, self.started, durable.mark());
+        let period = u64::from(geometry.period);
+        // A tree runs one eviction at a time, and so does a former one.
+        let trees = geometry.former.last().map_or(geometry.trees(), |&root| geometry.width(root));
+        if number >= self.committed() / period || number - self.evicted >= trees.into() {
             return None;
         }
-        let number = self.started;
-        self.started += 1;
-        let (tree, leaf) = self.geometry.eviction_path(number);
-        let (shape, state) = (&self.geometry.trees[tree], &self.trees[tree]);
-        let path = (0..shape.levels.len()).map(|level| &state.buckets[shape.node(level, leaf)]);
-        let snapshot = durable.mark();
-        let target = |_| ObjectId { fence, snapshot: snapshot.number, salt: Salt::fresh(rng) };
-        Some(Eviction {
+        let leaf = geometry.eviction_leaf(number);
+        let (mut sources, mut nodes) = (Vec::new(), Vec::new());
+        for height in geometry.heights() {
+            let (node, old) =
+                (geometry.node(height, leaf), self.buckets.on_path(geometry, height, leaf));
+            sources.extend(old.map(|old| (Arc::clone(&old.file), old.live.clone())));
+            let is_former = old.is_some_and(|old| old.file.version.node != node);
+            let halves = u32::from(is_former && geometry.halvings(height) == Some(1));
+            nodes.extend(
+                (node.place & !halves..=node.place | halves).map(|place| Node { place, ..node }),
+            );
+        }
+        let roots = nodes.iter().filter(|node| node.height + 1 == geometry.heights().end);
+        let stash = roots.clone().flat_map(|root| self.stashes[root.place as usize].values());
+        // These trees' last eviction saw every access up to the count at which it fell due.
+        let round = u64::from(geometry.trees()) / roots.count() as u64;
+        let stashed = self.committed() - (number + 1).saturating_sub(round) * period;
+        let target = |&node| {
+            let id = ObjectId { fence, snapshot: snapshot.number, salt: Salt::fresh(rng) };
+            BucketFile::new(geometry, &self.keys, Version { spread: geometry.spread, node, id })
+                .expect("the node is of this generation")
+        };
+        let eviction = Eviction {
             number,
             snapshot,
-            geometry: Arc::clone(&self.geometry),
+            geometry: Arc::clone(geometry),
             keys: Arc::clone(&self.keys),
-            sources: path.flatten().map(|old| (Arc::clone(&old.file), old.live.clone())).collect(),
-            stash: state.stash.values().cloned().collect(),
-            targets: shape.levels.iter().map(target).collect(),
-        })
+            sources,
+            stash: stash.cloned().collect(),
+            stash_mean: stashed as f64 / round as f64,
+            targets: nodes.iter().map(target).collect(),
+        };
+        self.started += 1;
+        Some(eviction)
     }
 
     /// Makes the next eviction take effect with log record `record`.
@@ -174,11 +205,10 @@ impl Forest {
             evicted.number == self.evicted && self.uncommitted == 0,
             "an eviction must wait its turn"
         );
-        let (tree, leaf) = self.geometry.eviction_path(evicted.number);
-        let (shape, state) = (&self.geometry.trees[tree], &mut self.trees[tree]);
-        let (mut levels, mut retired) = (Vec::new(), Vec::new());
-        for (level, Written { mut bucket, blocks }) in evicted.levels.into_iter().enumerate() {
-            let mut moved = vec![BlockId::NONE; shape.levels[level].slots()];
+        let (mut buckets, mut retired) = (Vec::new(), Vec::new());
+        for Written { mut bucket, blocks } in evicted.written {
+            let version = bucket.file.version;
+            let mut moved = vec![BlockId::NONE; bucket.file.level.slots()];
             // In a loop of their own, these reads of memory overlap.
             let now: Vec<Position> =
                 blocks.iter().map(|&(block, ..)| self.positions.get(block)).collect();
@@ -188,23 +218,20 @@ impl Forest {
                     continue;
                 }
                 if now.place == Place::Stash {
-                    state.stash.remove(&block);
+                    self.unstash(block, label);
                 }
-                let place = Place::Bucket { level: level as u8, slot };
+                let place = Place::Bucket { height: version.node.height, slot };
                 self.positions.set(block, Position { label, place });
                 bucket.live.set(slot, true);
                 moved[usize::from(slot)] = block;
             }
-            levels.push((bucket.file.id, moved));
-            if let Some(old) = state.buckets[shape.node(level, leaf)].replace(bucket) {
-                retired.push(Garbage {
-                    name: old.file.name.to_string(),
-                    life: old.file.id.snapshot..record,
-                });
-            }
+            buckets.push((version, moved));
+            retired.extend(self.buckets.put(&self.geometry, bucket).map(|old| Garbage {
+                name: old.file.name.to_string(),
+                life: old.snapshot.number..record,
+            }));
         }
-        state.flushed = evicted.snapshot;
         self.evicted += 1;
-        (EvictionNote { number: evicted.number, snapshot: evicted.snapshot, levels }, retired)
+        (EvictionNote { number: evicted.number, snapshot: evicted.snapshot, buckets }, retired)
     }
 }

@@ -5,24 +5,20 @@ use std::sync::Arc;
 use tacit_log::{Keys, Mark};
 
 use crate::bucket::{Bucket, entry_header};
+use crate::buckets::Buckets;
 use crate::position::{Label, Place, Position, Positions};
 use crate::{BlockId, Geometry, Map};
 
-pub(crate) struct TreeState {
-    /// `None` for a bucket that has never been written.
-    pub buckets: Vec<Option<Bucket>>,
-    /// The entries of the stashed blocks whose labels this tree owns.
-    pub stash: Map<BlockId, Arc<[u8]>>,
-    /// The snapshot of the last eviction, which emptied the stash.
-    pub flushed: Mark,
-}
+/// The entries of the stashed blocks whose labels one tree owns.
+pub(crate) type Stash = Map<BlockId, Arc<[u8]>>;
 
 /// The proxy's side of the ORAM.
 pub struct Forest {
     pub(crate) geometry: Arc<Geometry>,
     pub(crate) keys: Arc<Keys>,
     pub(crate) positions: Positions,
-    pub(crate) trees: Vec<TreeState>,
+    pub(crate) buckets: Buckets,
+    pub(crate) stashes: Vec<Stash>,
     /// The accesses in all intents, and how many of them are not committed yet.
     pub(crate) accesses: u64,
     pub(crate) uncommitted: u64,
@@ -34,14 +30,10 @@ pub struct Forest {
 impl Forest {
     /// A forest with no block in it and no bucket written.
     pub fn new(geometry: Geometry, keys: Arc<Keys>) -> Self {
-        let trees = geometry.trees.iter().map(|tree| TreeState {
-            buckets: (0..tree.nodes()).map(|_| None).collect(),
-            stash: Map::default(),
-            flushed: Mark::default(),
-        });
         Self {
             positions: Positions::new(geometry.blocks),
-            trees: trees.collect(),
+            buckets: Buckets::default(),
+            stashes: vec![Stash::default(); geometry.trees() as usize],
             geometry: Arc::new(geometry),
             keys,
             accesses: 0,
@@ -73,11 +65,36 @@ impl Forest {
 
     /// The buckets that no eviction has reached yet.
     pub fn unwritten_buckets(&self) -> u64 {
-        // Evictions go round the trees, and round each level of a tree, so the count follows.
-        let trees = self.geometry.trees.len() as u64;
-        let shape = &self.geometry.trees[0];
-        let widths = (0..shape.levels.len() as u32).map(|depth| u64::from(shape.arity).pow(depth));
-        widths.map(|width| (trees * width).saturating_sub(self.evicted)).sum()
+        self.geometry.buckets() - self.buckets.written(&self.geometry)
+    }
+
+    /// The evictions that have been started. A geometry that takes effect now applies from here.
+    pub fn evictions_started(&self) -> u64 {
+        self.started
+    }
+
+    /// Whether no bucket is left, or on its way, of a generation before this one.
+    pub fn may_double(&self) -> bool {
+        self.evicted >= self.geometry.since && self.buckets.are_from(0, self.geometry.generation)
+    }
+
+    /// Whether none is of a spread before this one.
+    pub fn is_spread_from(&self, spread: u16) -> bool {
+        spread == 0 || self.evicted >= self.geometry.since && self.buckets.are_from(spread, 0)
+    }
+
+    /// Takes on another spread or, if [`Forest::may_double`], the next generation. No block moves
+    /// and no label changes: each former bucket is split when an eviction next reaches it.
+    pub fn reshape(&mut self, geometry: Geometry) {
+        self.positions.grow(geometry.blocks);
+        if geometry.trees() != self.geometry.trees() {
+            let empty = vec![Stash::default(); geometry.trees() as usize];
+            for (block, entry) in std::mem::replace(&mut self.stashes, empty).into_iter().flatten()
+            {
+                self.stashes[geometry.tree_of(entry_header(&entry).1)].insert(block, entry);
+            }
+        }
+        self.geometry = Arc::new(geometry);
     }
 
     /// The most accesses that the next batch may have. The bounds on buckets rest on this.
@@ -89,7 +106,19 @@ impl Forest {
 
     /// The last record that no stashed block depends on.
     pub fn flushed(&self) -> Mark {
-        self.trees.iter().map(|tree| tree.flushed).min().unwrap_or_default()
+        let geometry = &*self.geometry;
+        let leaves = geometry.width(geometry.levels[0]);
+        // The eviction that wrote a tree's highest bucket emptied its stash.
+        let flushed = |leaf| {
+            let mut path = geometry.heights().rev();
+            let top = path.find_map(|height| self.buckets.on_path(geometry, height, leaf));
+            top.map(|bucket| bucket.snapshot).unwrap_or_default()
+        };
+        (0..leaves)
+            .step_by((leaves / geometry.trees()) as usize)
+            .map(flushed)
+            .min()
+            .unwrap_or_default()
     }
 
     /// Forgets a block whose contents nothing needs, so that no eviction carries them along.
@@ -102,11 +131,17 @@ impl Forest {
         }
     }
 
-    /// The tree and the bucket at `level` on a label's path.
-    pub(crate) fn locate(&self, label: Label, level: u8) -> (usize, usize) {
-        let tree = self.geometry.tree_of(label);
-        let shape = &self.geometry.trees[tree];
-        (tree, shape.node(level.into(), shape.leaf(label)))
+    /// The written bucket at `height` on a label's path.
+    pub(crate) fn holder(&mut self, label: Label, height: u8) -> Option<&mut Bucket> {
+        self.buckets.on_path_mut(&self.geometry, height, self.geometry.leaf(label))
+    }
+
+    pub(crate) fn stashed(&self, block: BlockId, label: Label) -> Option<&[u8]> {
+        self.stashes[self.geometry.tree_of(label)].get(&block).map(|entry| &**entry)
+    }
+
+    pub(crate) fn unstash(&mut self, block: BlockId, label: Label) {
+        self.stashes[self.geometry.tree_of(label)].remove(&block);
     }
 
     /// Makes a block's present copy stale.
@@ -114,10 +149,9 @@ impl Forest {
         let Position { label, place } = self.positions.get(block);
         match place {
             Place::Nowhere => {}
-            Place::Stash => drop(self.trees[self.geometry.tree_of(label)].stash.remove(&block)),
-            Place::Bucket { level, slot } => {
-                let (tree, node) = self.locate(label, level);
-                if let Some(bucket) = &mut self.trees[tree].buckets[node] {
+            Place::Stash => self.unstash(block, label),
+            Place::Bucket { height, slot } => {
+                if let Some(bucket) = self.holder(label, height) {
                     bucket.live.set(slot, false);
                 }
             }
@@ -129,6 +163,6 @@ impl Forest {
         let (block, label) = entry_header(entry);
         self.vacate(block);
         self.positions.set(block, Position { label, place: Place::Stash });
-        self.trees[self.geometry.tree_of(label)].stash.insert(block, entry.into());
+        self.stashes[self.geometry.tree_of(label)].insert(block, entry.into());
     }
 }

@@ -1,4 +1,7 @@
 //! The forest's public shape.
+//!
+//! Each level cuts all labels into equal slices, one for each bucket, and each count of slices is
+//! `base` times a power of two. So a bucket of one generation is one or two of the next.
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_log::{PREFIX_BYTES, TAG_BYTES};
@@ -8,9 +11,11 @@ use crate::position::Label;
 /// What precedes a block's data in a slot or a commit: its id and its label.
 pub(crate) const ENTRY_HEADER: usize = 12;
 
-/// The slots of each bucket on one level of a tree.
+/// The buckets at one height.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Level {
+    /// There are [`Geometry::base`] times two to this power.
+    pub shift: u8,
     /// Z: the most blocks that a bucket holds.
     pub real: u16,
     /// S: the most reads of a bucket between rewrites.
@@ -24,65 +29,13 @@ impl Level {
     }
 }
 
-/// One tree, which owns slice `part` of `parts` equal slices of all labels.
-#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
-pub struct Tree {
-    /// Which slice.
-    pub part: u32,
-    /// How many slices of this width make the whole.
-    pub parts: u32,
-    /// Which store holds the tree's buckets. 0 is the one with the log.
-    pub store: u16,
-    /// The children of each inner bucket.
-    pub arity: u32,
-    /// The levels, root first.
-    pub levels: Vec<Level>,
-}
-
-impl Tree {
-    fn depth(&self) -> u32 {
-        self.levels.len() as u32 - 1
-    }
-
-    pub(crate) fn leaves(&self) -> u32 {
-        self.arity.pow(self.depth())
-    }
-
-    /// The number of buckets.
-    pub fn nodes(&self) -> usize {
-        self.node(self.levels.len() - 1, self.leaves() - 1) + 1
-    }
-
-    /// The bucket at `level` on the path to `leaf`. Buckets are numbered level by level.
-    pub(crate) fn node(&self, level: usize, leaf: u32) -> usize {
-        let above: u32 = (0..level as u32).map(|level| self.arity.pow(level)).sum();
-        (above + leaf / self.arity.pow(self.depth() - level as u32)) as usize
-    }
-
-    pub(crate) fn level_of(&self, node: usize) -> usize {
-        (1..self.levels.len()).take_while(|&level| self.node(level, 0) <= node).count()
-    }
-
-    /// The leaf of a label that this tree owns.
-    pub(crate) fn leaf(&self, label: Label) -> u32 {
-        Label(label.0.wrapping_mul(self.parts.into())).slice(self.leaves())
-    }
-
-    /// The deepest level that the paths to two leaves share.
-    pub(crate) fn shared_level(&self, mut a: u32, mut b: u32) -> usize {
-        let mut level = self.levels.len() - 1;
-        while a != b {
-            (a, b, level) = (a / self.arity, b / self.arity, level - 1);
-        }
-        level
-    }
-
-    /// The leaf of this tree's eviction number `turn`: reverse lexicographic order.
-    pub(crate) fn eviction_leaf(&self, turn: u64) -> u32 {
-        let arity = u64::from(self.arity);
-        (0..self.depth()).fold(0, |leaf, digit| leaf * arity + turn / arity.pow(digit) % arity)
-            as u32
-    }
+/// A bucket's place in the forest of one generation.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Node {
+    pub generation: u8,
+    /// A leaf's is 0, so a new level on top changes no block's position.
+    pub height: u8,
+    pub place: u32,
 }
 
 /// Everything about the forest that the store may know.
@@ -96,10 +49,20 @@ pub struct Geometry {
     pub period: u32,
     /// How many accesses may pass between an eviction falling due and its taking effect.
     pub lag: u32,
-    /// How many evictions may run at once.
+    /// How many evictions may run at once. It is at most `base`, so each has a tree to itself.
     pub evictors: u32,
-    /// The trees, in the order of their labels.
-    pub trees: Vec<Tree>,
+    /// The number of trees that the forest began with.
+    pub base: u32,
+    /// How often it has doubled.
+    pub generation: u8,
+    /// The number of the list of stores that new buckets go to.
+    pub spread: u16,
+    /// The first eviction that was started with this generation and spread.
+    pub since: u64,
+    /// The levels, leaves first.
+    pub levels: Vec<Level>,
+    /// Those of the generation before, whose buckets serve until an eviction reaches them.
+    pub former: Vec<Level>,
 }
 
 impl Geometry {
@@ -123,23 +86,69 @@ impl Geometry {
         PREFIX_BYTES + level.slots() * self.slot_bytes()
     }
 
+    /// The buckets on a level.
+    pub fn width(&self, level: Level) -> u32 {
+        self.base << level.shift
+    }
+
+    /// P: the number of trees.
+    pub fn trees(&self) -> u32 {
+        self.width(self.levels[self.levels.len() - 1])
+    }
+
+    /// The number of buckets.
+    pub fn buckets(&self) -> u64 {
+        self.levels.iter().map(|&level| u64::from(self.width(level))).sum()
+    }
+
     /// The bytes of all buckets.
     pub fn stored_bytes(&self) -> u64 {
-        let levels = self.trees.iter().flat_map(|tree| {
-            (0..).zip(&tree.levels).map(|(depth, &level)| (u64::from(tree.arity).pow(depth), level))
-        });
-        levels.map(|(buckets, level)| buckets * self.bucket_bytes(level) as u64).sum()
+        let bytes = |&level| u64::from(self.width(level)) * self.bucket_bytes(level) as u64;
+        self.levels.iter().map(bytes).sum()
     }
 
-    /// The tree that owns a label.
+    pub(crate) fn heights(&self) -> std::ops::Range<u8> {
+        0..self.levels.len() as u8
+    }
+
+    /// The level of a node of this generation or the one before.
+    pub(crate) fn level(&self, generation: u8, height: u8) -> Option<Level> {
+        let age = usize::from(self.generation.checked_sub(generation)?);
+        [&self.levels, &self.former].get(age)?.get(usize::from(height)).copied()
+    }
+
     pub(crate) fn tree_of(&self, label: Label) -> usize {
-        self.trees.partition_point(|tree| label.slice(tree.parts) > tree.part)
+        label.slice(self.trees()) as usize
     }
 
-    /// The tree and leaf of eviction `number`. Trees take turns.
-    pub(crate) fn eviction_path(&self, number: u64) -> (usize, u32) {
-        let trees = self.trees.len() as u64;
-        let tree = (number % trees) as usize;
-        (tree, self.trees[tree].eviction_leaf(number / trees))
+    pub(crate) fn leaf(&self, label: Label) -> u32 {
+        label.slice(self.width(self.levels[0]))
+    }
+
+    /// The bucket at `height` on the path to `leaf`.
+    pub(crate) fn node(&self, height: u8, leaf: u32) -> Node {
+        let place = leaf >> (self.levels[0].shift - self.levels[usize::from(height)].shift);
+        Node { generation: self.generation, height, place }
+    }
+
+    /// How many times a former bucket at this height is halved: once or not at all.
+    pub(crate) fn halvings(&self, height: u8) -> Option<u8> {
+        let height = usize::from(height);
+        Some(self.levels.get(height)?.shift - self.former.get(height)?.shift)
+    }
+
+    /// The bucket of the generation before that has the labels of a current one.
+    pub(crate) fn forerunner(&self, node: Node) -> Option<Node> {
+        let place = node.place >> self.halvings(node.height)?;
+        Some(Node { generation: self.generation.checked_sub(1)?, height: node.height, place })
+            .filter(|_| node.generation == self.generation)
+    }
+
+    /// The leaf of eviction `number`, in reverse lexicographic order. A level of w buckets has each
+    /// of them rewritten every w evictions, and that carries on across a doubling.
+    pub(crate) fn eviction_leaf(&self, number: u64) -> u32 {
+        let (base, shift) = (u64::from(self.base), self.levels[0].shift);
+        let within = u64::from(((number / base) as u32).reverse_bits()) >> (32 - shift);
+        ((number % base) << shift | within) as u32
     }
 }

@@ -6,17 +6,20 @@
 //! [`Forest::finish_eviction`]. Each step returns what the log must hold to repeat it.
 //!
 //! None of those steps shows its caller a label, or whether a block is in the stash. Only a
-//! checkpoint's opaque bytes and [`Forest::find`], which is for offline readers, hold either.
+//! checkpoint's or an errand's opaque bytes, and [`Forest::find`], which is for offline readers, hold either.
 
 mod access;
 mod batch;
 mod bucket;
+mod buckets;
 mod derive;
+mod errand;
 mod eviction;
 mod fault;
 mod forest;
 mod geometry;
 mod position;
+mod reads;
 mod recovery;
 mod sweep;
 #[cfg(test)]
@@ -24,14 +27,16 @@ mod tests;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-pub use access::{Commit, Intent, Opened, Reads};
+pub use access::{Commit, Intent};
 pub use batch::Batch;
 pub use bucket::BucketFile;
 pub use derive::Demand;
+pub use errand::Errand;
 pub use eviction::{Evicted, Eviction, EvictionNote, NewBucket};
 pub use fault::Fault;
 pub use forest::Forest;
-pub use geometry::{Geometry, Level, Tree};
+pub use geometry::{Geometry, Level};
+pub use reads::{Opened, Reads};
 pub use recovery::{Found, Head};
 pub use sweep::Sweep;
 

@@ -1,7 +1,5 @@
 //! The position map: each block's label, and where on its path it is.
 
-use std::ops::Range;
-
 use rand::CryptoRng;
 
 use crate::BlockId;
@@ -27,7 +25,7 @@ pub(crate) enum Place {
     Nowhere,
     Stash,
     Bucket {
-        level: u8,
+        height: u8,
         slot: u16,
     },
 }
@@ -41,11 +39,16 @@ pub(crate) struct Position {
 /// The bytes of one position, in memory and in a checkpoint: label, slot, and a code for the place.
 pub(crate) const POSITION_BYTES: usize = 11;
 
-pub(crate) struct Positions(Vec<[u8; POSITION_BYTES]>);
+pub(crate) struct Positions(pub Vec<[u8; POSITION_BYTES]>);
 
 impl Positions {
     pub fn new(blocks: u32) -> Self {
         Self(vec![[0; POSITION_BYTES]; blocks as usize])
+    }
+
+    pub fn grow(&mut self, blocks: u32) {
+        self.0.reserve_exact(blocks as usize - self.0.len());
+        self.0.resize(blocks as usize, [0; POSITION_BYTES]);
     }
 
     pub fn get(&self, block: BlockId) -> Position {
@@ -53,7 +56,7 @@ impl Positions {
         let place = match code {
             0 => Place::Nowhere,
             1 => Place::Stash,
-            _ => Place::Bucket { level: code - 2, slot: u16::from_le_bytes([low, high]) },
+            _ => Place::Bucket { height: code - 2, slot: u16::from_le_bytes([low, high]) },
         };
         Position { label: Label(u64::from_le_bytes(label)), place }
     }
@@ -62,19 +65,11 @@ impl Positions {
         let (code, slot) = match position.place {
             Place::Nowhere => (0, 0),
             Place::Stash => (1, 0),
-            Place::Bucket { level, slot } => (level + 2, slot),
+            Place::Bucket { height, slot } => (height + 2, slot),
         };
         let bytes = &mut self.0[block.index()];
         bytes[..8].copy_from_slice(&position.label.0.to_le_bytes());
         bytes[8..10].copy_from_slice(&slot.to_le_bytes());
         bytes[10] = code;
-    }
-
-    pub fn bytes(&self, blocks: Range<usize>) -> &[u8] {
-        self.0[blocks].as_flattened()
-    }
-
-    pub fn bytes_mut(&mut self, blocks: Range<usize>) -> &mut [u8] {
-        self.0[blocks].as_flattened_mut()
     }
 }

@@ -8,24 +8,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use tacit_log::{Error, Keys, Mark, ObjectId, Result};
+use tacit_log::{Error, Keys, Mark, Result};
 
-use crate::bucket::{Bucket, BucketFile, SlotSet, entry_header, permutation};
-use crate::forest::TreeState;
+use crate::bucket::{Bucket, BucketFile, SlotSet, Version, entry_header, permutation};
 use crate::geometry::ENTRY_HEADER;
 use crate::position::{POSITION_BYTES, Place, Position};
 use crate::{BlockId, Commit, EvictionNote, Forest, Geometry, Intent};
 
-/// A bucket's version and how often it was read, if it has been written.
-type SavedBucket = Option<(ObjectId, u16)>;
-
-/// The small, public part of the forest: the table of trees, their buckets, and the counters.
-#[derive(BorshSerialize, BorshDeserialize)]
+/// The small, public part of the forest: the counters, and each written bucket with its snapshot and
+/// how often it was read.
+#[derive(Default, BorshSerialize, BorshDeserialize)]
 pub struct Head {
-    geometry: Geometry,
     accesses: u64,
     evicted: u64,
-    trees: Vec<(Mark, Vec<SavedBucket>)>,
+    buckets: Vec<(Version, Mark, u16)>,
 }
 
 /// Where a reader of whole buckets finds a block.
@@ -50,46 +46,36 @@ impl Forest {
 
     /// The head as it is now.
     pub fn head(&self) -> Head {
-        let save = |bucket: &Option<Bucket>| bucket.as_ref().map(|b| (b.file.id, b.reads));
-        let tree = |tree: &TreeState| (tree.flushed, tree.buckets.iter().map(save).collect());
-        Head {
-            geometry: (*self.geometry).clone(),
-            accesses: self.accesses,
-            evicted: self.evicted,
-            trees: self.trees.iter().map(tree).collect(),
-        }
+        let save = |bucket: &Bucket| (bucket.file.version, bucket.snapshot, bucket.reads);
+        let buckets = self.buckets.sorted().into_iter().map(save).collect();
+        Head { accesses: self.accesses, evicted: self.evicted, buckets }
     }
 
-    /// Starts recovery from a head.
-    pub fn from_head(head: Head, keys: Arc<Keys>) -> Self {
-        let mut forest = Self::new(head.geometry, keys);
+    /// Starts recovery from a head, and the geometry of its time.
+    pub fn from_head(geometry: Geometry, head: Head, keys: Arc<Keys>) -> Result<Self> {
+        let mut forest = Self::new(geometry, keys);
         (forest.accesses, forest.evicted) = (head.accesses, head.evicted);
-        for (tree, (flushed, buckets)) in head.trees.into_iter().enumerate() {
-            forest.trees[tree].flushed = flushed;
-            for (node, saved) in buckets.into_iter().enumerate() {
-                if let Some((id, reads)) = saved {
-                    forest.restore_bucket(tree, node, id, reads);
-                }
-            }
+        for (version, snapshot, reads) in head.buckets {
+            forest.restore_bucket(version, snapshot, reads)?;
         }
-        forest
+        Ok(forest)
     }
 
-    fn restore_bucket(&mut self, tree: usize, node: usize, id: ObjectId, reads: u16) {
-        let shape = &self.geometry.trees[tree];
-        let file = Arc::new(BucketFile::new(&self.geometry, &self.keys, tree, node, id));
-        let live = SlotSet::new(shape.levels[shape.level_of(node)]);
-        self.trees[tree].buckets[node] = Some(Bucket { file, reads, dummies: [].into(), live });
+    fn restore_bucket(&mut self, version: Version, snapshot: Mark, reads: u16) -> Result<()> {
+        let file = BucketFile::new(&self.geometry, &self.keys, version)?;
+        let (live, dummies) = (SlotSet::new(file.level), [].into());
+        self.buckets.put(&self.geometry, Bucket { file, snapshot, reads, dummies, live });
+        Ok(())
     }
 
-    /// The positions of these blocks, for a checkpoint.
-    pub fn save_positions(&self, blocks: Range<usize>) -> &[u8] {
-        self.positions.bytes(blocks)
+    /// Every block's position, for a checkpoint.
+    pub fn positions(&self) -> &[[u8; POSITION_BYTES]] {
+        &self.positions.0
     }
 
-    /// Restores what [`Forest::save_positions`] returned.
-    pub fn restore_positions(&mut self, blocks: Range<usize>, bytes: &[u8]) {
-        self.positions.bytes_mut(blocks).copy_from_slice(bytes);
+    /// The same, to restore.
+    pub fn positions_mut(&mut self) -> &mut [[u8; POSITION_BYTES]] {
+        &mut self.positions.0
     }
 
     /// Repeats a logged commit.
@@ -102,29 +88,31 @@ impl Forest {
     }
 
     /// Repeats a logged eviction.
-    pub fn replay_eviction(&mut self, note: &EvictionNote) {
-        let (tree, leaf) = self.geometry.eviction_path(note.number);
-        for (level, (id, moved)) in note.levels.iter().enumerate() {
+    pub fn replay_eviction(&mut self, note: &EvictionNote) -> Result<()> {
+        for (version, moved) in &note.buckets {
             for (slot, &block) in moved.iter().enumerate().filter(|&(_, &b)| b != BlockId::NONE) {
-                self.trees[tree].stash.remove(&block);
-                let place = Place::Bucket { level: level as u8, slot: slot as u16 };
-                self.positions.set(block, Position { place, ..self.positions.get(block) });
+                let label = self.positions.get(block).label;
+                self.unstash(block, label);
+                let place = Place::Bucket { height: version.node.height, slot: slot as u16 };
+                self.positions.set(block, Position { label, place });
             }
             if note.number >= self.evicted {
-                self.restore_bucket(tree, self.geometry.trees[tree].node(level, leaf), *id, 0);
+                self.restore_bucket(*version, note.snapshot, 0)?;
             }
         }
-        if note.number >= self.evicted {
-            (self.trees[tree].flushed, self.evicted) = (note.snapshot, note.number + 1);
-        }
+        self.evicted = self.evicted.max(note.number + 1);
+        Ok(())
     }
 
     /// Counts a logged intent that is newer than the head.
     pub fn replay_intent(&mut self, intent: &Intent) {
         self.accesses += intent.accesses() as u64;
-        for (tree, node) in Self::buckets_of(&self.geometry, intent) {
-            if let Some(bucket) = &mut self.trees[tree].buckets[node] {
-                bucket.reads += 1;
+        for access in &intent.accesses {
+            for height in self.geometry.heights() {
+                if let Some(bucket) = self.buckets.on_path_mut(&self.geometry, height, access.leaf)
+                {
+                    bucket.reads += 1;
+                }
             }
         }
     }
@@ -135,23 +123,17 @@ impl Forest {
         (self.uncommitted, self.started) = (open.accesses() as u64, self.evicted);
         let all = (0..self.geometry.blocks).map(BlockId);
         all.clone().filter(|&block| !used(block)).for_each(|block| self.discard(block));
-        for (shape, state) in self.geometry.trees.iter().zip(&mut self.trees) {
-            for (node, bucket) in state.buckets.iter_mut().enumerate() {
-                let Some(bucket) = bucket else { continue };
-                let level = shape.levels[shape.level_of(node)];
-                let order = permutation(&self.keys, bucket.file.id.salt, level);
-                bucket.dummies = order[..level.dummy.into()].into();
-            }
+        for Bucket { file, dummies, .. } in self.buckets.iter_mut() {
+            let order = permutation(&self.keys, file.version.id.salt, file.level);
+            *dummies = order[..file.level.dummy.into()].into();
         }
         for block in all.filter(|&block| used(block)) {
             let Position { label, place } = self.positions.get(block);
             let found = match place {
                 Place::Nowhere => false,
-                Place::Stash => self.trees[self.geometry.tree_of(label)].stash.contains_key(&block),
-                Place::Bucket { level, slot } => {
-                    let (tree, node) = self.locate(label, level);
-                    let bucket = self.trees[tree].buckets[node].as_mut();
-                    bucket.map(|bucket| bucket.live.set(slot, true)).is_some()
+                Place::Stash => self.stashed(block, label).is_some(),
+                Place::Bucket { height, slot } => {
+                    self.holder(label, height).map(|bucket| bucket.live.set(slot, true)).is_some()
                 }
             };
             if !found {
@@ -163,7 +145,7 @@ impl Forest {
 
     /// Every written bucket, in a public order.
     pub fn buckets(&self) -> impl Iterator<Item = &BucketFile> {
-        self.trees.iter().flat_map(|tree| tree.buckets.iter().flatten()).map(|bucket| &*bucket.file)
+        self.buckets.sorted().into_iter().map(|bucket| &*bucket.file)
     }
 
     /// Where a block is, for a reader that has a private copy of [`Forest::buckets`].
@@ -173,13 +155,10 @@ impl Forest {
         let Position { label, place } = self.positions.get(block);
         match place {
             Place::Nowhere => None,
-            Place::Stash => {
-                let entry = self.trees[self.geometry.tree_of(label)].stash.get(&block)?;
-                Some(Found::Here(&entry[ENTRY_HEADER..]))
-            }
-            Place::Bucket { level, slot } => {
-                let (tree, node) = self.locate(label, level);
-                let file = &self.trees[tree].buckets[node].as_ref()?.file;
+            Place::Stash => Some(Found::Here(&self.stashed(block, label)?[ENTRY_HEADER..])),
+            Place::Bucket { height, slot } => {
+                let leaf = self.geometry.leaf(label);
+                let file = &self.buckets.on_path(&self.geometry, height, leaf)?.file;
                 let at = file.offset(slot);
                 Some(Found::InBucket(file, slot, at..at + file.slot_bytes))
             }

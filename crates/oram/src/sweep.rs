@@ -18,16 +18,15 @@ impl Sweep {
     /// Drops the blocks that the writer must have discarded. Call it often during a replay.
     pub fn run(&mut self, forest: &mut Forest) {
         // One round of evictions may have been under way, with snapshots from before.
-        if forest.evicted < self.evicted + 2 * forest.trees.len() as u64 {
+        if forest.evicted < self.evicted + 2 * forest.stashes.len() as u64 {
             return;
         }
         for (block, label) in self.stashed.drain(..) {
-            let stash = &forest.trees[forest.geometry.tree_of(label)].stash;
-            if stash.get(&block).is_some_and(|entry| entry_header(entry).1 == label) {
+            if forest.stashed(block, label).is_some_and(|entry| entry_header(entry).1 == label) {
                 forest.discard(block);
             }
         }
-        let entries = forest.trees.iter().flat_map(|tree| tree.stash.values());
+        let entries = forest.stashes.iter().flat_map(|stash| stash.values());
         self.stashed.extend(entries.map(|entry| entry_header(entry)));
         self.evicted = forest.evicted;
     }

@@ -60,14 +60,14 @@ impl Bench {
     }
 
     /// Returns the block's first byte, and the leaf that was read.
-    fn access(&mut self, block: u32, write: Option<u8>) -> (u8, (u32, u32)) {
+    fn access(&mut self, block: u32, write: Option<u8>) -> (u8, u32) {
         let (intent, reads, bytes) = self.plan(&[Some(BlockId(block))]);
         let mut batch = self.forest.fetch(&intent, &reads.open(bytes).unwrap()).unwrap();
         let data = batch.get_mut(BlockId(block)).unwrap();
         let old = data[0];
         data[0] = write.unwrap_or(old);
         self.forest.commit(batch, &mut self.rng);
-        (old, (intent.accesses[0].tree, intent.accesses[0].leaf))
+        (old, intent.accesses[0].leaf)
     }
 
     fn start(&mut self) -> Option<Eviction> {
@@ -87,10 +87,13 @@ impl Bench {
         }
     }
 
-    fn path_of(&self, block: u32) -> (u32, u32) {
-        let label = self.forest.positions.get(BlockId(block)).label;
-        let tree = self.forest.geometry.tree_of(label);
-        (tree as u32, self.forest.geometry.trees[tree].leaf(label))
+    fn path_of(&self, block: u32) -> u32 {
+        self.forest.geometry.leaf(self.forest.positions.get(BlockId(block)).label)
+    }
+
+    fn double(&mut self, memory: u64) {
+        let doubled = self.forest.geometry.doubled(memory).unwrap();
+        self.forest.reshape(Geometry { since: self.forest.started, ..doubled });
     }
 }
 
@@ -117,8 +120,7 @@ fn a_duplicate_reads_a_random_path_and_its_slot_can_carry_a_blind_write() {
     let mut bench = Bench::filled();
     let (accesses, label) = (bench.forest.accesses(), bench.forest.positions.get(BlockId(9)).label);
     let (intent, reads, bytes) = bench.plan(&[Some(BlockId(5)); 40]);
-    let own =
-        intent.accesses.iter().filter(|access| (access.tree, access.leaf) == bench.path_of(5));
+    let own = intent.accesses.iter().filter(|access| access.leaf == bench.path_of(5));
     assert!(own.count() < 30);
     assert_eq!(intent.accesses.iter().filter(|access| access.block == BlockId::NONE).count(), 39);
     let mut batch = bench.forest.fetch(&intent, &reads.open(bytes).unwrap()).unwrap();
@@ -149,28 +151,79 @@ fn a_flipped_bit_in_any_slot_fails_the_batch_or_the_eviction_alike() {
 }
 
 #[test]
-fn writes_during_the_latest_possible_evictions_are_kept() {
+fn writes_during_the_latest_possible_evictions_are_kept_through_every_kind_of_doubling() {
     let mut bench = Bench::filled();
     let mut model: Vec<u8> = (0..1024).map(|block| block as u8).collect();
-    let mut running = std::collections::VecDeque::new();
-    for _ in 0..20_000 {
+    let (mut running, mut budgets) =
+        (std::collections::VecDeque::new(), vec![1 << 30, 0, 0, 0, 1 << 30]);
+    let (first, mut flushed) = (bench.forest.geometry.clone(), bench.forest.flushed());
+    for step in 0..60_000 {
         running.extend(std::iter::from_fn(|| bench.start()));
-        assert!(running.len() <= bench.forest.geometry.trees.len());
+        assert!(running.len() <= bench.forest.geometry.trees() as usize);
+        if step > 5000
+            && bench.forest.may_double()
+            && let Some(memory) = budgets.pop()
+        {
+            bench.double(memory);
+            model.resize(2 * model.len(), 0);
+        }
         if bench.forest.room() == 0 {
             bench.finish(&running.pop_front().unwrap()).unwrap();
+            assert!(std::mem::replace(&mut flushed, bench.forest.flushed()) <= flushed);
         }
-        let (block, value) = (bench.rng.random_range(0..1024), bench.rng.random());
-        assert_eq!(
-            bench.access(block, Some(value)).0,
-            std::mem::replace(&mut model[block as usize], value)
-        );
+        let (block, value) = (bench.rng.random_range(0..model.len() as u32), bench.rng.random());
+        let path = bench.path_of(block);
+        let is_known = bench.forest.positions.get(BlockId(block)).place != Place::Nowhere;
+        let (old, read) = bench.access(block, Some(value));
+        assert_eq!(old, std::mem::replace(&mut model[block as usize], value));
+        assert!(!is_known || read == path);
     }
+    let last = &bench.forest.geometry;
+    assert_eq!((last.blocks, last.trees()), (32 * 1024, 4 * first.trees()));
+    assert!(last.levels.len() > first.levels.len());
+    assert!(bench.forest.may_double() && bench.forest.unwritten_buckets() == 0);
+}
+
+#[test]
+fn a_worker_gives_the_same_results_in_messages_whose_sizes_show_nothing() {
+    let sizes = |blocks: fn(u32) -> Option<BlockId>| {
+        let (mut bench, mut sizes) = (Bench::filled(), Vec::new());
+        let keys = bench.forest.keys.clone();
+        bench.double(1 << 30);
+        for round in 0..100 {
+            let blocks: Vec<_> = (round * 10..round * 10 + 10).map(blocks).collect();
+            let (intent, reads, bytes) = bench.plan(&blocks);
+            let Ok(Errand::Read(far)) = Errand::decode(&reads.errand(), &keys) else { panic!() };
+            assert_eq!(far.ranges(), reads.ranges());
+            let answer = far.answer(&far.open(bytes).unwrap());
+            sizes.extend([answer.len(), reads.errand().len() - 44 * reads.ranges().len()]);
+            let batch = bench.forest.fetch(&intent, &reads.answered(answer).unwrap()).unwrap();
+            assert!(blocks.iter().flatten().all(|&id| batch.get(id).unwrap()[0] == id.0 as u8));
+            bench.forest.commit(batch, &mut bench.rng);
+            while let Some(eviction) = bench.start() {
+                let Ok(Errand::Evict(far)) = Errand::decode(&eviction.errand(), &keys) else {
+                    panic!()
+                };
+                let sources = bench.store.get_all(&far.sources()).unwrap();
+                let (evicted, objects) = far.run(sources.clone()).unwrap();
+                assert_eq!(objects, eviction.run(sources).unwrap().1);
+                objects
+                    .into_iter()
+                    .for_each(|(name, object)| bench.store.create(&name, object).unwrap());
+                sizes.extend([eviction.errand().len(), evicted.answer().len()]);
+                bench.forest.finish_eviction(eviction.answered(&evicted.answer()).unwrap(), 0);
+            }
+        }
+        sizes
+    };
+    let distinct = sizes(|block| Some(BlockId(block)));
+    assert_eq!((sizes(|_| Some(BlockId(7))), sizes(|_| None)), (distinct.clone(), distinct));
 }
 
 #[test]
 fn a_bound_that_is_hit_is_an_error_and_loses_nothing() {
     let mut geometry = geometry(1024, 128, 1 << 30);
-    geometry.trees.iter_mut().flat_map(|tree| &mut tree.levels).for_each(|level| level.real = 1);
+    geometry.levels.iter_mut().for_each(|level| level.real = 1);
     let mut bench = Bench::new(geometry);
     (0..200).for_each(|block| _ = bench.access(block, Some(block as u8)));
     let eviction = bench.start().unwrap();
@@ -179,28 +232,27 @@ fn a_bound_that_is_hit_is_an_error_and_loses_nothing() {
 }
 
 #[test]
-fn evictions_go_in_reverse_lexicographic_order_and_labels_cover_the_trees() {
-    let tree = Tree {
-        part: 0,
-        parts: 1,
-        store: 0,
-        arity: 3,
-        levels: vec![Level { real: 1, dummy: 1 }; 3],
-    };
+fn evictions_go_in_reverse_lexicographic_order_across_a_doubling() {
+    let levels = [2, 0].map(|shift| Level { shift, real: 1, dummy: 1 }).into();
+    let small = Geometry { base: 2, levels, ..geometry(1024, 128, 1 << 30) };
+    let leaves =
+        |geometry: &Geometry| (0..9).map(|n| geometry.eviction_leaf(n)).collect::<Vec<_>>();
+    assert_eq!(leaves(&small), [0, 4, 2, 6, 1, 5, 3, 7, 0]);
+    assert_eq!(leaves(&small.doubled(u64::MAX).unwrap()), [0, 8, 4, 12, 2, 10, 6, 14, 1]);
     assert_eq!(
-        (0..10).map(|turn| tree.eviction_leaf(turn)).collect::<Vec<_>>(),
-        [0, 3, 6, 1, 4, 7, 2, 5, 8, 0]
+        [0, (1 << 63) - 1, 1 << 63, u64::MAX].map(|at| small.tree_of(Label(at))),
+        [0, 0, 1, 1]
     );
-    // The table of trees allows one that is split in two.
-    let split = |(part, parts)| Tree { part, parts, ..tree.clone() };
-    let geometry = Geometry {
-        trees: [(0, 2), (2, 4), (3, 4)].map(split).into(),
-        ..geometry(1024, 128, 1 << 30)
-    };
-    assert_eq!(
-        [0, (1 << 63) - 1, 1 << 63, 3 << 62, u64::MAX].map(|label| geometry.tree_of(Label(label))),
-        [0, 0, 1, 2, 2]
-    );
+}
+
+#[test]
+fn doubling_keeps_the_stash_within_memory() {
+    let first = geometry(1 << 16, 1024, 160 << 20);
+    let all = std::iter::successors(Some(first), |last| last.doubled(160 << 20));
+    for geometry in all.take(15) {
+        let stash = u64::from(geometry.trees()) * u64::from(geometry.period) / 2 * 1024;
+        assert!(stash < 160 << 20 && geometry.memory() < 256 << 20, "{geometry:?}");
+    }
 }
 
 #[test]
@@ -219,14 +271,14 @@ fn tail_bounds_hold_against_the_exact_poisson_tail() {
 #[test]
 fn geometry_meets_the_budgets_and_adds_levels_to_fit_memory() {
     let usual = geometry(1 << 21, 192, 256 << 20);
-    let path: usize = usual.trees[0].levels.iter().map(|level| level.slots()).sum();
-    assert_eq!(usual.trees[0].levels.len(), 2);
+    let path: usize = usual.levels.iter().map(|level| level.slots()).sum();
+    assert_eq!(usual.levels.len(), 2);
     assert!(2 * path / usual.period as usize + 2 < 25);
     assert!(usual.stored_bytes() < 21 * (192 << 21) / 10);
 
     let large = geometry(1 << 26, 1024, 256 << 20);
-    assert!(large.trees[0].levels.len() > 2);
-    assert!(large.trees.len() as u64 * u64::from(large.period) / 2 * 1024 < 256 << 20);
+    assert!(large.levels.len() > 2);
+    assert!(u64::from(large.trees()) * u64::from(large.period) / 2 * 1024 < 256 << 20);
     let needed =
         Demand { blocks: 1024, block_size: 1 << 20, memory: 1 << 20 }.derive().unwrap_err();
     assert!(Demand { blocks: 1024, block_size: 1 << 20, memory: needed }.derive().is_ok());

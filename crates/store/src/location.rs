@@ -77,6 +77,14 @@ impl Location {
         matches!(self, Self::Directory(root) if resolve(path).starts_with(resolve(root)))
     }
 
+    /// The same place, by a name that does not depend on the working directory.
+    pub fn resolved(&self) -> Self {
+        match self {
+            Self::Directory(path) => Self::Directory(resolve(path)),
+            other => other.clone(),
+        }
+    }
+
     /// One spelling for all the ways to name this place.
     pub fn canonical(&self) -> String {
         match self {

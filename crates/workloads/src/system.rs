@@ -76,7 +76,7 @@ impl Footprint {
         let accesses = (side.most_accesses_per_second() * busy.as_secs_f64()) as u64;
         let room = |bytes: u64, growth: u64| (bytes + bytes / 5 + accesses * growth).max(1 << 20);
         Settings {
-            capacity: room(self.block_bytes, S::GROWTH.0),
+            capacity: Some(room(self.block_bytes, S::GROWTH.0)),
             block_size: S::BLOCK_SIZE,
             directory: Some(room(self.directory_bytes, S::GROWTH.1)),
             ..Settings::default()

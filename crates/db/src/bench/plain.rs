@@ -23,15 +23,15 @@ use super::Delay;
 use super::journal::Journal;
 use crate::engine::{Lane, Runner, SessionId, Verdict};
 use crate::io::{Backend, Message, clock};
+use crate::layout::Layout;
 use crate::records::{Extent, Key, Records, Values, Write};
-use crate::settings::Layout;
 use crate::{Db, Error, Home, Info, Map, Result, Role, Settings, Stats};
 
 const TICK: Duration = Duration::from_millis(100);
 
 /// Makes a plain database in a folder that has none.
 pub fn open_plain(folder: &Path, settings: &Settings, delay: Delay) -> Result<Db> {
-    let (layout, id) = (Layout::new(settings)?, StoreId([0; 16]));
+    let (layout, id) = (Layout { grows: false, ..Layout::new(settings)? }, StoreId([0; 16]));
     let keys = Keys::new(id, &MasterKey::generate(&mut rand_chacha::ChaCha20Rng::seed_from_u64(0)));
     let (outbox, inbox) = crossbeam_channel::unbounded();
     let stats = Arc::<Mutex<Stats>>::default();
@@ -76,6 +76,10 @@ impl Backend for Handle {
 
     fn stats(&self) -> Stats {
         *self.stats.lock()
+    }
+
+    fn ended(&self) -> Option<Result<()>> {
+        self.thread.lock().is_none().then_some(Ok(()))
     }
 
     fn wait(&self) -> Result<()> {

@@ -160,7 +160,7 @@ impl Carry {
         }
         self.paid =
             if reading && self.paid != Paid::Everything { Paid::Reads } else { Paid::Everything };
-        if chained <= records.space.empty_blocks() {
+        if records.can_grow || chained <= records.space.empty_blocks() {
             return Ok(());
         }
         (self.owed, self.puts) = Default::default();

@@ -92,6 +92,7 @@ impl Scheduler {
                 self.runner.installed(lane, index);
                 Some(Ok(()))
             }
+            Err(Setback::Full | Setback::Cramped) if records.awaits_room() => None,
             Err(Setback::Full) if index > 0 => {
                 Compaction::for_writes(effects, records).is_none().then_some(Err(Error::Full))
             }
@@ -116,7 +117,13 @@ impl Scheduler {
     fn publish_load(&mut self, session: SessionId) -> std::result::Result<(), Setback> {
         let Some(stage) = self.loads.remove(&session) else { return Ok(()) };
         let Runner { records, transactions, .. } = &mut self.runner;
-        records.publish(&stage).inspect_err(|_| records.abandon(&stage))?;
+        if let Err(setback) = records.publish(&stage) {
+            match records.can_grow {
+                true => drop(self.loads.insert(session, stage)),
+                false => records.abandon(&stage),
+            }
+            return Err(setback);
+        }
         transactions.fail_started("a bulk load was published");
         Ok(())
     }
@@ -131,7 +138,7 @@ impl Scheduler {
         hand.credit(share.accesses, share.spare);
         let carry = lane.carry.as_mut()?;
         if carry.stage(&mut self.runner.records, hand) == Err(Setback::Full) {
-            return Some(Err(Error::Full));
+            return (!self.runner.records.awaits_room()).then_some(Err(Error::Full));
         }
         if lane.mode != Mode::Load || carry.is_busy() || carry.is_making_room() {
             return None;

@@ -3,7 +3,7 @@
 use tacit_log::{Collection, Durable, Garbage, SealedRecord};
 use tacit_oram::{Evicted, Eviction, NewBucket, Opened, Reads};
 
-use super::checkpoint::{PieceNote, PieceSnapshot, SealedPiece};
+use super::pieces::{PieceNote, PieceSnapshot, SealedPiece};
 
 /// Work that needs the store, or a lot of time. Running one again sends the same requests.
 pub enum Job {

@@ -2,7 +2,6 @@
 //! of transactions, and leaves it to a pace to say when each thing happens.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use rand_chacha::ChaCha20Rng;
 use tacit_audit::{Batch, Counts, Cue, Event, Start};
@@ -11,9 +10,12 @@ use tacit_log::{
 };
 use tacit_oram::{Commit, Evicted, Eviction, EvictionNote, Forest, Intent};
 
-use super::checkpoint::{Checkpointer, Contents, PieceNote};
+use super::Wishes;
+use super::checkpoint::Checkpointer;
 use super::job::{Job, Outcome};
+use super::pieces::{Contents, PieceNote};
 use super::state::{LogRecord, Summary};
+use crate::layout::Layout;
 use crate::records::changes_room;
 use crate::trace::Recorder;
 
@@ -28,8 +30,12 @@ pub struct Tenure {
     pub recorder: Recorder,
 }
 
-/// The background work that takes effect with a record.
-pub struct Notes(Vec<EvictionNote>, Option<PieceNote>);
+/// What takes effect with a record, besides its commit.
+pub struct Notes {
+    evictions: Vec<EvictionNote>,
+    piece: Option<PieceNote>,
+    pub layout: Option<Layout>,
+}
 
 /// What a record commits: blocks, and changes with the allowance of this many accesses.
 #[derive(Default)]
@@ -45,6 +51,7 @@ pub struct Keeper {
     pub durable: Durable,
     pub rng: ChaCha20Rng,
     pub recorder: Recorder,
+    pub wishes: Wishes,
     chain: Chain,
     packer: Packer,
     /// The evictions that are running, and the written ones that wait to be logged.
@@ -73,27 +80,28 @@ impl Keeper {
         let Tenure { chain, fence, durable, packer, orphans, recorder } = tenure;
         recorder.record(|| {
             let buckets = forest.buckets().map(|file| file.name.to_string());
-            let pieces = checkpointer.pieces.names().map(|(_, name)| name);
+            let pieces = checkpointer.pieces.notes.iter().map(PieceNote::name);
             Event::Start(Box::new(Start {
                 shape: checkpointer.layout.shape(),
                 fence: fence.mark().number,
                 fences: chain.fences().len() as u64,
                 accesses: forest.accesses(),
                 evictions: forest.evictions(),
-                pieces: checkpointer.pieces.written(),
+                piece_due: checkpointer.due_at(),
                 open: batch_of(open),
                 objects: buckets.chain(pieces).collect(),
                 orphans: orphans.iter().map(|orphan| orphan.name.clone()).collect(),
                 unpacked: packer.waiting(),
             }))
         });
-        let (evicted, owed, held) = Default::default();
+        let (wishes, evicted, owed, held) = Default::default();
         let mut keeper = Self {
             forest,
             checkpointer,
             durable,
             rng,
             recorder,
+            wishes,
             chain,
             packer,
             evicting: 0,
@@ -120,9 +128,18 @@ impl Keeper {
             .unwrap_or(u64::MAX)
     }
 
+    pub fn layout(&self) -> &Layout {
+        &self.checkpointer.layout
+    }
+
+    /// The layout that the next record should bring in, if any. Records want this many blocks.
+    pub fn next_layout(&self, blocks: u32) -> Option<Layout> {
+        self.wishes.next(self.layout(), &self.forest, blocks)
+    }
+
     /// Makes written work take effect with the next record: evictions until there have been this
-    /// many, and the piece if that is wanted.
-    pub fn take_notes(&mut self, evictions: u64, piece: bool) -> Notes {
+    /// many, the piece if that is wanted, and then the next layout.
+    pub fn take_notes(&mut self, evictions: u64, piece: bool, blocks: u32) -> Notes {
         let mut notes = Vec::new();
         while self.forest.evictions() < evictions
             && let Some(evicted) = self.evicted.remove(&self.forest.evictions())
@@ -138,14 +155,23 @@ impl Keeper {
                 self.raises_floor = true;
                 note
             });
-        Notes(notes, piece)
+        let layout = self.next_layout(blocks);
+        if let Some(layout) = &layout {
+            if layout.capacity() > self.layout().capacity() {
+                tracing::info!("the store has doubled, to {} MiB", layout.capacity() >> 20);
+            }
+            self.recorder.record(|| Event::Reshape(layout.shape().into()));
+            self.forest.reshape(layout.geometry.clone());
+            (self.checkpointer.layout, self.raises_floor) = (layout.clone(), true);
+        }
+        Notes { evictions: notes, piece, layout }
     }
 
     /// Seals the next record, and gives the intent back. On a clock it has a deadline and a rung.
     pub fn seal(
         &mut self,
         Committed { blocks: commit, mut changes, accesses }: Committed,
-        Notes(evictions, piece): Notes,
+        Notes { evictions, piece, layout }: Notes,
         intent: Intent,
         tick: Option<(u64, u8)>,
     ) -> (SealedRecord, Intent) {
@@ -161,7 +187,7 @@ impl Keeper {
             piece: piece.is_some(),
             tick,
         }));
-        let content = LogRecord { commit, changes, evictions, piece, intent };
+        let content = LogRecord { commit, changes, evictions, piece, layout, intent };
         (self.chain.seal(Salt::fresh(&mut self.rng), &content), content.intent)
     }
 
@@ -178,7 +204,11 @@ impl Keeper {
         if std::mem::take(&mut self.raises_floor) {
             let pieces = self.checkpointer.pieces.clone();
             let start = pieces.snapshots().fold(self.forest.flushed(), Ord::min);
-            let summary = encode(&Summary { head: self.forest.head(), pieces });
+            let summary = encode(&Summary {
+                layout: self.layout().clone(),
+                head: self.forest.head(),
+                pieces,
+            });
             let salt = Salt::fresh(&mut self.rng);
             self.owed.raise_floor(&self.durable, &self.chain, start, summary, salt);
         }
@@ -212,7 +242,7 @@ impl Keeper {
     pub fn start_piece(
         &mut self,
         accesses: u64,
-        contents: impl FnOnce(Range<usize>) -> Contents,
+        contents: impl FnOnce(&PieceNote) -> Contents,
     ) -> Option<Job> {
         let (fence, snapshot) = (self.chain.fence().number, self.durable.mark().number);
         let id = || ObjectId { fence, snapshot, salt: Salt::fresh(&mut self.rng) };

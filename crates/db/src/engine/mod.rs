@@ -14,6 +14,7 @@ mod job;
 mod keeper;
 mod lane;
 mod on_demand;
+mod pieces;
 mod plan;
 mod precedence;
 mod room;
@@ -21,18 +22,20 @@ mod runner;
 mod scheduler;
 mod state;
 mod stats;
+mod wishes;
 
-pub use checkpoint::Contents;
 pub use desk::Desk;
 pub use job::{Job, Outcome};
 pub use keeper::{Committed, Keeper, Tenure};
 pub use lane::{Lane, Mode, Pipeline, Role, SessionId};
 pub use on_demand::Engine;
+pub use pieces::Contents;
 pub use plan::{Plan, Share};
 pub use room::{MIN_SHARE, Price, Room};
 pub use runner::{Runner, Verdict};
-pub use state::State;
+pub use state::{State, Summary};
 pub use stats::Stats;
+pub use wishes::Wishes;
 
 /// The time, in milliseconds.
 #[derive(Clone, Copy, Default)]

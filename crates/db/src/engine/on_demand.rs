@@ -10,7 +10,8 @@ use tacit_audit::{Cue, Event};
 use tacit_log::{Durable, SealedRecord};
 use tacit_oram::{Batch, Commit, Fault, Intent, Opened};
 
-use super::checkpoint::{Checkpointer, Contents};
+use super::checkpoint::Checkpointer;
+use super::pieces::{Contents, save_rows};
 use super::{Clock, Committed, Desk, Job, Keeper, MIN_SHARE, Outcome, Room, State, Stats, Tenure};
 use crate::{Error, Result, Traffic};
 
@@ -35,6 +36,10 @@ pub struct Engine {
     pub keeper: Keeper,
     /// Whether a piece is sent as soon as it is sealed, as before a clock starts.
     pub hurries: bool,
+    /// Whether it makes accesses of its own when a growth step or a drain waits for evictions.
+    pub pads: bool,
+    /// How many the last batch had, if it had no others.
+    idle_padding: usize,
     phase: Phase,
     /// The largest batch for now, by the store's speed.
     batch_limit: usize,
@@ -63,6 +68,8 @@ impl Engine {
                 rng,
             ),
             hurries: false,
+            pads: false,
+            idle_padding: 0,
             phase: Phase::after(open),
             background_jobs: 0,
             ended: None,
@@ -107,13 +114,13 @@ impl Engine {
             return Some(Job::Evict(eviction));
         }
         let accesses = keeper.forest.accesses();
-        let contents = |blocks| {
-            Contents::Taken(records.space.save_links(blocks).to_vec(), records.directory.freeze())
+        let contents = |note: &_| {
+            Contents::Taken(save_rows(records.space.links(), note), records.directory.freeze())
         };
         keeper.start_piece(accesses, contents).or_else(|| {
             // Sealing takes longer the more keys there are, so the piece waits for its time.
             let Checkpointer { layout, started_at, .. } = &keeper.checkpointer;
-            let is_time = accesses >= started_at + layout.piece_period / 4
+            let is_time = accesses >= started_at + layout.piece_period() / 4
                 || keeper.checkpointer.is_behind(&keeper.forest);
             let job = (is_time || self.hurries).then(|| keeper.checkpointer.send())?;
             job.inspect(|_| keeper.cue(Cue::WritePiece))
@@ -129,10 +136,7 @@ impl Engine {
         if Fault::CacheHitsAnsweredEarly.is_planted() && self.is_idle() {
             self.desk.scheduler.runner.answer_from(&self.cache, clock.unix);
         }
-        let Self { keeper, desk, .. } = &*self;
-        let has_work = keeper.evictions_written() > keeper.forest.evictions()
-            || keeper.checkpointer.has_note()
-            || desk.scheduler.has_waiting() && self.has_room();
+        let has_work = self.is_idle() && self.has_work();
         let job = match &mut self.phase {
             Phase::Reading { sent: true, .. } | Phase::Appending(..) => return None,
             Phase::Reading { intent, sent } => {
@@ -157,6 +161,37 @@ impl Engine {
         job.inspect_err(|error| self.halt(error.clone())).ok()
     }
 
+    fn has_work(&self) -> bool {
+        let Self { keeper, desk, .. } = self;
+        keeper.evictions_written() > keeper.forest.evictions()
+            || keeper.checkpointer.has_note()
+            || (desk.scheduler.has_waiting() || self.must_pad()) && self.has_room()
+            || !desk.stopping && keeper.next_layout(self.wanted_blocks()).is_some()
+    }
+
+    fn wanted_blocks(&self) -> u32 {
+        self.desk.scheduler.runner.records.wanted_blocks()
+    }
+
+    fn must_pad(&self) -> bool {
+        let Self { keeper, desk, pads, .. } = self;
+        *pads
+            && !desk.stopping
+            && keeper.layout().needs_evictions(&keeper.forest, self.wanted_blocks())
+    }
+
+    /// The blind writes to add to a batch of `reads`. Clients keep most of the speed, and while none
+    /// comes the batches double.
+    fn padding(&mut self, reads: usize) -> usize {
+        let idle = if reads == 0 { (2 * self.idle_padding).clamp(1, self.batch_limit) } else { 0 };
+        self.idle_padding = idle;
+        match self.must_pad() {
+            true if self.desk.records().lacks_room => usize::MAX,
+            true => idle + reads.div_ceil(2),
+            false => 0,
+        }
+    }
+
     /// Whether the background work is near enough for another batch.
     fn has_room(&self) -> bool {
         let Keeper { forest, checkpointer, .. } = &self.keeper;
@@ -164,16 +199,17 @@ impl Engine {
     }
 
     fn next_record(&mut self, blocks: Commit, accesses: usize, clock: Clock) -> Result<Job> {
-        let notes = self.keeper.take_notes(u64::MAX, true);
+        let notes = self.keeper.take_notes(u64::MAX, true, self.wanted_blocks());
+        notes.layout.iter().for_each(|layout| self.desk.records().reshape(layout));
         let mut intent = Intent::default();
-        if self.desk.scheduler.has_waiting() && self.has_room() {
-            let Keeper { forest, rng, .. } = &mut self.keeper;
-            let room = Room::on_demand(forest.room().min(self.batch_limit), self.batch_limit / 2);
-            intent = forest.plan(
-                &self.desk.scheduler.plan(room, clock.unix, &|| false).reads,
-                0,
-                rng,
-            )?;
+        if self.has_room() {
+            let (budget, scheduler) =
+                (self.keeper.forest.room().min(self.batch_limit), &mut self.desk.scheduler);
+            let room = Room::on_demand(budget, self.batch_limit / 2);
+            let plan = scheduler.has_waiting().then(|| scheduler.plan(room, clock.unix, &|| false));
+            let reads = plan.map_or(Vec::new(), |plan| plan.reads);
+            let writes = self.padding(reads.len()).min(budget - reads.len());
+            intent = self.keeper.forest.plan(&reads, writes as u32, &mut self.keeper.rng)?;
         }
         let committed = Committed { blocks, changes: self.desk.records().take_changes(), accesses };
         let (record, intent) = self.keeper.seal(committed, notes, intent, None);

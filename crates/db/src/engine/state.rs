@@ -6,9 +6,9 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_log::{Entry, Floor, Keys, Mark, Result, decode};
 use tacit_oram::{Commit, EvictionNote, Forest, Head, Intent};
 
-use super::checkpoint::{self, PieceNote, Pieces};
+use super::pieces::{self, PieceNote, Pieces};
+use crate::layout::Layout;
 use crate::records::Records;
-use crate::settings::Layout;
 
 /// The content of a log record. Its parts take effect in this order, so an eviction never takes
 /// effect between an intent and its commit.
@@ -19,14 +19,26 @@ pub struct LogRecord {
     pub changes: Vec<u8>,
     pub evictions: Vec<EvictionNote>,
     pub piece: Option<PieceNote>,
+    pub layout: Option<Layout>,
     pub intent: Intent,
 }
 
 /// What a floor holds for the engine.
 #[derive(BorshSerialize, BorshDeserialize)]
 pub struct Summary {
+    pub layout: Layout,
     pub head: Head,
     pub pieces: Pieces,
+}
+
+impl Summary {
+    /// That of a floor, in a store that began with this layout.
+    pub fn of(floor: &Floor, layout: Layout) -> Result<Self> {
+        if floor.at != Mark::default() {
+            return decode(&floor.state, "the floor");
+        }
+        Ok(Self { head: Head::default(), pieces: Pieces::new(&layout), layout })
+    }
 }
 
 /// The state that the store and the key give back.
@@ -38,7 +50,7 @@ pub struct State {
     pub pieces: Pieces,
     /// The last intent. No commit answers it, so its reads may or may not have left.
     pub open: Intent,
-    /// The record that the floor is at, and the last record that each loaded piece holds.
+    /// The record that the floor is at, and the last record that the pieces hold of each shard.
     floor: u64,
     loaded: Vec<u64>,
 }
@@ -46,12 +58,8 @@ pub struct State {
 impl State {
     /// Starts from a floor. Load each of `pieces` next, and then apply the records.
     pub fn new(layout: Layout, keys: Arc<Keys>, floor: &Floor) -> Result<Self> {
-        let (forest, pieces) = if floor.at == Mark::default() {
-            (Forest::new(layout.geometry.clone(), Arc::clone(&keys)), Pieces::new(&layout))
-        } else {
-            let Summary { head, pieces } = decode(&floor.state, "the floor")?;
-            (Forest::from_head(head, Arc::clone(&keys)), pieces)
-        };
+        let Summary { layout, head, pieces } = Summary::of(floor, layout)?;
+        let forest = Forest::from_head(layout.geometry.clone(), head, Arc::clone(&keys))?;
         let loaded = pieces.snapshots().map(|mark| mark.number).collect();
         let records = Records::new(&layout, &keys);
         Ok(Self {
@@ -66,12 +74,13 @@ impl State {
         })
     }
 
-    pub fn load_piece(&mut self, piece: u8, contents: &[u8]) -> Result<()> {
-        checkpoint::restore(&self.layout, piece, contents, &mut self.forest, &mut self.records)
+    pub fn load_piece(&mut self, note: &PieceNote, contents: &[u8]) -> Result<()> {
+        let is_newest = |shard: u8, snapshot| self.loaded[usize::from(shard)] == snapshot;
+        pieces::restore(note, contents, is_newest, &mut self.forest, &mut self.records)
     }
 
     pub fn apply(&mut self, mark: Mark, entry: Entry) -> Result<()> {
-        let is_older = |piece: u8| self.loaded[usize::from(piece)] < mark.number;
+        let is_older = |shard: u8| self.loaded[usize::from(shard)] < mark.number;
         let Entry::Data(content) = entry else {
             self.records.directory.drop_stages(is_older);
             return Ok(());
@@ -79,9 +88,14 @@ impl State {
         let record: LogRecord = decode(&content, "a record of the log")?;
         self.forest.replay_commit(&record.commit);
         self.records.replay(&record.changes, is_older)?;
-        record.evictions.iter().for_each(|note| self.forest.replay_eviction(note));
+        record.evictions.iter().try_for_each(|note| self.forest.replay_eviction(note))?;
         if mark.number > self.floor {
-            record.piece.and_then(|note| self.pieces.add(note));
+            record.piece.and_then(|note| self.pieces.add(note, &self.layout));
+            if let Some(layout) = record.layout {
+                self.forest.reshape(layout.geometry.clone());
+                self.records.reshape(&layout);
+                self.layout = layout;
+            }
             self.forest.replay_intent(&record.intent);
         }
         self.open = record.intent;
@@ -97,6 +111,6 @@ impl State {
     /// The names of the buckets and pieces that the log names.
     pub fn objects(&self) -> impl Iterator<Item = String> {
         let buckets = self.forest.buckets().map(|file| file.name.to_string());
-        buckets.chain(self.pieces.names().map(|(_, name)| name))
+        buckets.chain(self.pieces.notes.iter().map(PieceNote::name))
     }
 }

@@ -4,7 +4,8 @@ use tacit_audit::Rung;
 use tacit_log::Mark;
 use tacit_oram::Forest;
 
-use super::{Desk, Keeper, Runner};
+use super::{Desk, Keeper, Runner, State};
+use crate::layout::Layout;
 use crate::records::Records;
 use crate::{PrefetchStats, Traffic};
 
@@ -18,6 +19,20 @@ pub struct Stats {
     pub expiring_keys: u64,
     /// The keys that files and volumes are made of, which are not among those.
     pub file_keys: u64,
+    /// The bytes of blocks.
+    pub capacity: u64,
+    /// The same, or what they have been ordered to reach if that is more.
+    pub goal: u64,
+    /// The byte budget of the key directory.
+    pub directory_budget: u64,
+    /// The number of the list of stores that new buckets go to. It rises with each change.
+    pub spread: u16,
+    /// Whether a store that has been drained still has buckets that are needed.
+    pub is_draining: bool,
+    /// The workers that are connected.
+    pub workers: u64,
+    /// The bytes to and from workers since the store was opened.
+    pub worker_bytes: u64,
     /// The bytes of the capacity that values take.
     pub used_bytes: u64,
     /// The bytes of the directory's budget that keys take.
@@ -86,12 +101,23 @@ impl Stats {
         Self {
             slots_moved: keeper.evicted_slots + traffic.range_reads,
             traffic,
-            ..self.with_forest(&keeper.forest, keeper.durable.mark())
+            ..self.with_forest(keeper.layout(), &keeper.forest, keeper.durable.mark())
         }
     }
 
-    pub(crate) fn with_forest(self, forest: &Forest, tail: Mark) -> Self {
+    pub(crate) fn with_state(self, state: &State, tail: Mark) -> Self {
+        self.with_records(&state.records).with_forest(&state.layout, &state.forest, tail)
+    }
+
+    fn with_forest(self, layout: &Layout, forest: &Forest, tail: Mark) -> Self {
         Self {
+            capacity: layout.capacity(),
+            goal: layout
+                .capacity()
+                .max(u64::from(layout.goal) * u64::from(layout.geometry.block_size)),
+            directory_budget: layout.directory_budget,
+            spread: layout.geometry.spread,
+            is_draining: layout.is_draining(forest),
             accesses: forest.accesses(),
             evictions: forest.evictions(),
             unwritten_buckets: forest.unwritten_buckets(),

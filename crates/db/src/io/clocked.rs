@@ -13,15 +13,16 @@ use tacit_log::WriterLock;
 use super::crew::{Crew, Message, TICK};
 use super::{clock, micros};
 use crate::Result;
-use crate::engine::{Job, Outcome};
+use crate::engine::{Job, Outcome, Wishes};
 use crate::pace::{Clerk, Handover, Next, Notice, Pacer};
 
-/// A worker has several intervals for its job, and the other threads a part of one.
-const WORKER_NICENESS: i32 = 12;
+/// A hand has several intervals for its job, and the other threads a part of one.
+const HAND_NICENESS: i32 = 12;
 
 enum ToPacer {
     Done(Result<Outcome>),
     Handover(Handover),
+    Wishes(Wishes),
     Stop,
 }
 
@@ -29,13 +30,13 @@ enum ToPacer {
 pub fn start(
     (pacer, clerk): (Pacer, Clerk),
     crew: &Arc<Crew>,
-    workers: usize,
+    hands: usize,
     lock: WriterLock,
 ) -> Result<()> {
     let (to_pacer, inbox) = crossbeam_channel::unbounded();
     let reports = to_pacer.clone();
-    let jobs = crew
-        .hire(workers, WORKER_NICENESS, move |_, done| drop(reports.send(ToPacer::Done(done))))?;
+    let jobs =
+        crew.hire(hands, HAND_NICENESS, move |_, done| drop(reports.send(ToPacer::Done(done))))?;
     publish(crew, &pacer);
     crew.spawn("tacit-clerk", move |crew| serve(crew, clerk, &to_pacer))?;
     *crew.writer.lock() = Some(crew.spawn("tacit-pacer", move |crew| {
@@ -63,6 +64,7 @@ fn keep_pace(crew: &Crew, mut pacer: Pacer, inbox: &Receiver<ToPacer>, jobs: &Se
                 ToPacer::Done(Ok(outcome)) => pacer.complete(outcome, micros()),
                 ToPacer::Done(Err(error)) => pacer.failed(error),
                 ToPacer::Handover(handover) => pacer.hand_over(handover),
+                ToPacer::Wishes(wishes) => pacer.wish(wishes),
                 ToPacer::Stop => pacer.stopping = true,
             }
         }
@@ -100,6 +102,7 @@ fn serve(crew: &Crew, mut clerk: Clerk, pacer: &Sender<ToPacer>) {
                 Message::Submit(lane) => clerk.desk.submit(lane, now),
                 Message::Cancel(session) => clerk.desk.cancel(session),
                 Message::IdleLimit(milliseconds) => clerk.desk.set_idle_limit(milliseconds),
+                Message::Wishes(wishes) => drop(pacer.send(ToPacer::Wishes(wishes))),
                 Message::Stop => {
                     clerk.desk.stopping = true;
                     pacer.send(ToPacer::Stop).ok();

@@ -11,8 +11,8 @@ use parking_lot::{Condvar, Mutex};
 use tacit_log::Appender;
 use tacit_store::Meter;
 
-use super::{clock, run};
-use crate::engine::{Job, Lane, Outcome, SessionId};
+use super::{Foreman, clock, run};
+use crate::engine::{Job, Lane, Outcome, SessionId, Wishes};
 use crate::pace::Notice;
 use crate::{Error, Result, Stats};
 
@@ -25,6 +25,7 @@ pub enum Message {
     Submit(Lane),
     Cancel(SessionId),
     IdleLimit(u64),
+    Wishes(Wishes),
     Stop,
     /// What came of a job, on demand.
     Done(Result<Outcome>),
@@ -40,12 +41,16 @@ pub trait Backend: Send + Sync {
 
     fn stats(&self) -> Stats;
 
+    /// How it ended, if it has.
+    fn ended(&self) -> Option<Result<()>>;
+
     /// Blocks until it has ended.
     fn wait(&self) -> Result<()>;
 }
 
 pub struct Crew {
     log: Appender,
+    pub foreman: Option<Foreman>,
     pub meter: Arc<Meter>,
     outbox: Sender<Message>,
     pub inbox: Receiver<Message>,
@@ -58,11 +63,17 @@ pub struct Crew {
 }
 
 impl Crew {
-    pub fn new(log: Appender, meter: Arc<Meter>, stats: Stats) -> Arc<Self> {
+    pub fn new(
+        log: Appender,
+        foreman: Option<Foreman>,
+        meter: Arc<Meter>,
+        stats: Stats,
+    ) -> Arc<Self> {
         let (outbox, inbox) = crossbeam_channel::unbounded();
         let (writer, away, ended, on_end) = Default::default();
         Arc::new(Self {
             log,
+            foreman,
             meter,
             outbox,
             inbox,
@@ -93,13 +104,13 @@ impl Crew {
     /// Starts threads for background jobs, which `report` each failure and then the outcome.
     pub fn hire(
         self: &Arc<Self>,
-        workers: usize,
+        hands: usize,
         niceness: i32,
         report: impl Fn(&Self, Result<Outcome>) + Clone + Send + 'static,
     ) -> Result<Sender<Job>> {
         let (jobs, queue) = crossbeam_channel::unbounded::<Job>();
-        for (queue, report) in std::iter::repeat_n((queue, report), workers) {
-            self.spawn("tacit-worker", move |crew| {
+        for (queue, report) in std::iter::repeat_n((queue, report), hands) {
+            self.spawn("tacit-hand", move |crew| {
                 // Clients wait for other threads and not for this one. Only Linux sets this by thread.
                 if cfg!(target_os = "linux") {
                     rustix::process::nice(niceness).ok();
@@ -113,6 +124,9 @@ impl Crew {
 
     /// Runs a job until it works. Returns `None` if it never can, or the database ends first.
     pub fn persist(&self, job: &Job, mut report: impl FnMut(Error)) -> Option<Outcome> {
+        if let Some(outcome) = self.foreman.as_ref().and_then(|foreman| foreman.delegate(job)) {
+            return Some(outcome);
+        }
         let mut is_logged = false;
         while self.ended().is_none() {
             let error = match run(job, &self.log, clock()) {
@@ -169,7 +183,13 @@ impl Backend for Arc<Crew> {
     }
 
     fn stats(&self) -> Stats {
-        *self.stats.lock()
+        let counts = |Foreman { workers, .. }: &Foreman| (workers.count(), workers.bytes());
+        let (workers, worker_bytes) = self.foreman.as_ref().map(counts).unwrap_or_default();
+        Stats { workers, worker_bytes, ..*self.stats.lock() }
+    }
+
+    fn ended(&self) -> Option<Result<()>> {
+        Crew::ended(self)
     }
 
     fn wait(&self) -> Result<()> {

@@ -31,10 +31,7 @@ impl<'a> Follower<'a> {
     }
 
     pub fn stats(&self) -> Stats {
-        let Self { state, replay, .. } = self;
-        Stats::default()
-            .with_records(&state.records)
-            .with_forest(&state.forest, replay.chain().tail())
+        Stats::default().with_state(&self.state, self.replay.chain().tail())
     }
 
     /// Reads to the end of the log, and returns whether there was anything.

@@ -8,6 +8,7 @@ mod recover;
 mod snapshot;
 mod standby;
 mod trace_file;
+mod workers;
 mod writer;
 
 use std::sync::LazyLock;
@@ -16,6 +17,8 @@ use std::time::{Instant, SystemTime};
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
 use tacit_log::Appender;
+use tacit_oram::{Evicted, Eviction, NewBucket, Opened, Reads};
+use tacit_store::Store;
 
 pub use crew::{Backend, Crew, Message};
 pub use follower::Follower;
@@ -24,6 +27,7 @@ pub use recover::{Identity, finish_chores, read_state, take_over};
 pub use snapshot::Snapshot;
 pub use standby::Standby;
 pub use trace_file::record_to;
+pub use workers::{Foreman, Worker, Workers};
 pub use writer::Writer;
 
 use crate::engine::{Clock, Job, Outcome};
@@ -50,33 +54,41 @@ pub fn system_rng() -> Result<ChaCha20Rng> {
     Ok(ChaCha20Rng::from_seed(seed))
 }
 
+fn read(reads: &Reads, store: &dyn Store) -> Result<Opened> {
+    Ok(reads.open(store.read_ranges(reads.ranges())?).inspect_err(|_| store.refresh())?)
+}
+
+fn rewrite(eviction: &Eviction, store: &dyn Store) -> Result<(Evicted, Vec<NewBucket>)> {
+    Ok(eviction.run(store.get_all(&eviction.sources())?)?)
+}
+
+fn write(buckets: impl IntoIterator<Item = NewBucket>, store: &dyn Store) -> Result<()> {
+    Ok(buckets.into_iter().try_for_each(|(name, object)| store.create_once(&name, object))?)
+}
+
+fn evict(eviction: &Eviction, store: &dyn Store) -> Result<Evicted> {
+    let (evicted, buckets) = rewrite(eviction, store)?;
+    write(buckets, store).map(|()| evicted)
+}
+
 /// Does one job, once.
 pub fn run(job: &Job, log: &Appender, clock: Clock) -> Result<Outcome> {
     let store = &*log.store;
     Ok(match job {
         Job::Append(record) => Outcome::Appended(log.append(record)?),
-        Job::Read(reads) => {
-            let answer = store.read_ranges(reads.ranges())?;
-            Outcome::Read(reads.open(answer).inspect_err(|_| store.refresh())?)
-        }
-        Job::Evict(eviction) => {
-            let (evicted, buckets) = eviction.run(store.get_all(&eviction.sources())?)?;
-            buckets.into_iter().try_for_each(|(name, object)| store.create_once(&name, object))?;
-            Outcome::Evicted(evicted)
-        }
+        Job::Read(reads) => Outcome::Read(read(reads, store)?),
+        Job::Evict(eviction) => Outcome::Evicted(evict(eviction, store)?),
         Job::Rewrite(eviction) => {
-            let (evicted, buckets) = eviction.run(store.get_all(&eviction.sources())?)?;
+            let (evicted, buckets) = rewrite(eviction, store)?;
             Outcome::Rewritten(evicted, buckets)
         }
         Job::WriteBuckets(number, buckets) => {
-            buckets
-                .iter()
-                .try_for_each(|(name, object)| store.create_once(name, object.clone()))?;
+            write(buckets.iter().cloned(), store)?;
             Outcome::BucketsWritten(*number)
         }
         Job::SealPiece(snapshot) => Outcome::PieceSealed(snapshot.seal()),
         Job::WritePiece(piece) => {
-            store.create_once(&piece.name, piece.object.clone())?;
+            store.create_once(&piece.note.name(), piece.object.clone())?;
             Outcome::PieceWritten(piece.note)
         }
         Job::Collect(collection) => Outcome::Collected(collection.run(store, clock.unix)?),

@@ -1,6 +1,6 @@
 //! The threads that drive the engine on demand.
 //!
-//! One thread runs the engine and its foreground jobs, so that an epoch crosses no thread. Workers
+//! One thread runs the engine and its foreground jobs, so that an epoch crosses no thread. Hands
 //! run the background jobs. A watchdog answers clients while the store keeps the first one waiting,
 //! both with time-outs and with the steps of interactive transactions that need no epoch.
 
@@ -17,7 +17,7 @@ use crate::engine::{Engine, Job};
 use crate::{Result, Stats};
 
 /// Enough to let the engine's thread go first, and too little to starve on a busy machine.
-const WORKER_NICENESS: i32 = 5;
+const HAND_NICENESS: i32 = 5;
 
 /// A running engine.
 pub struct OnDemand {
@@ -28,14 +28,8 @@ pub struct OnDemand {
 
 impl OnDemand {
     /// `lock` is held for as long as the engine might still write a pin.
-    pub fn start(
-        engine: Engine,
-        crew: Arc<Crew>,
-        workers: usize,
-        lock: WriterLock,
-    ) -> Result<Self> {
-        let jobs =
-            crew.hire(workers, WORKER_NICENESS, |crew, done| crew.send(Message::Done(done)))?;
+    pub fn start(engine: Engine, crew: Arc<Crew>, hands: usize, lock: WriterLock) -> Result<Self> {
+        let jobs = crew.hire(hands, HAND_NICENESS, |crew, done| crew.send(Message::Done(done)))?;
         let (nudge, nudges) = crossbeam_channel::bounded(1);
         let engine = Arc::new(Mutex::new(engine));
         let watched = Arc::clone(&engine);
@@ -61,6 +55,10 @@ impl Backend for OnDemand {
         self.crew.stats()
     }
 
+    fn ended(&self) -> Option<Result<()>> {
+        self.crew.ended()
+    }
+
     fn wait(&self) -> Result<()> {
         self.crew.wait()
     }
@@ -74,6 +72,7 @@ fn deliver(crew: &Crew, engine: &mut Engine, first: Option<Message>) {
             Message::Submit(lane) => engine.desk.submit(lane, now),
             Message::Cancel(session) => engine.desk.cancel(session),
             Message::IdleLimit(milliseconds) => engine.desk.set_idle_limit(milliseconds),
+            Message::Wishes(wishes) => engine.keeper.wishes.update(wishes),
             Message::Stop => engine.desk.stopping = true,
             Message::Done(Ok(outcome)) => engine.complete(outcome, clock()),
             Message::Done(Err(error)) => engine.failed(error),

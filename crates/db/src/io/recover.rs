@@ -12,7 +12,7 @@ use tacit_store::Store;
 
 use crate::Result;
 use crate::engine::{Clock, Engine, State, Tenure};
-use crate::settings::Layout;
+use crate::layout::Layout;
 use crate::trace::Recorder;
 
 /// How often to start again when a live writer collects what is being read.
@@ -26,6 +26,7 @@ const FENCE_TRIES: usize = 100;
 #[derive(Clone)]
 pub struct Identity {
     pub keys: Arc<Keys>,
+    /// The one that the store began with.
     pub layout: Layout,
     pub pins: Vec<Pin>,
     pub recorder: Recorder,
@@ -60,11 +61,11 @@ pub fn read_state<'a>(
     let objects = list_objects(store)?;
     let (mut replay, floor) = Replay::start(store, Arc::clone(&identity.keys))?;
     let mut state = State::new(identity.layout.clone(), Arc::clone(&identity.keys), &floor)?;
-    for pieces in state.pieces.names().collect::<Vec<_>>().chunks(PARALLEL_PIECES) {
-        let names: Vec<_> = pieces.iter().map(|(_, name)| name.clone()).collect();
-        for ((piece, name), mut object) in pieces.iter().zip(store.get_all(&names)?) {
+    for notes in state.pieces.notes.clone().chunks(PARALLEL_PIECES) {
+        let names: Vec<_> = notes.iter().map(|note| note.name()).collect();
+        for ((note, name), mut object) in notes.iter().zip(&names).zip(store.get_all(&names)?) {
             let contents = identity.keys.open(Kind::Piece, name.as_bytes(), &mut object, name)?;
-            state.load_piece(*piece, contents)?;
+            state.load_piece(note, contents)?;
         }
         progress()?;
     }
@@ -152,6 +153,7 @@ pub fn settle(mut engine: Engine, log: &Appender, clock: impl Fn() -> Clock) -> 
     {
         engine.complete(super::run(&job, log, clock())?, clock());
     }
+    engine.pads = true;
     engine.ended().cloned().unwrap_or(Ok(())).map(|()| engine)
 }
 
@@ -176,7 +178,7 @@ pub fn take_over(
 
 /// Does all the background work that is due, so that a clock can start from a clean slate.
 pub fn finish_chores(engine: &mut Engine, log: &Appender, clock: impl Fn() -> Clock) -> Result<()> {
-    engine.hurries = true;
+    (engine.hurries, engine.pads) = (true, false);
     while let Some(job) = engine.background().or_else(|| engine.foreground(clock())) {
         engine.complete(super::run(&job, log, clock())?, clock());
     }

@@ -53,8 +53,8 @@ impl Snapshot {
         state.finish()?;
         state.records.expire(clock().unix, |_, _| {});
         Ok(Self {
-            info,
-            stats: Stats::default().with_records(&state.records).with_forest(&state.forest, tail),
+            info: info.with_layout(&state.layout),
+            stats: Stats::default().with_state(&state, tail),
             state,
             store,
             hold,

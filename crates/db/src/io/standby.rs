@@ -184,6 +184,10 @@ impl Backend for Arc<Standby> {
         self.promoted.get().map_or_else(own, |promoted| promoted.stats())
     }
 
+    fn ended(&self) -> Option<Result<()>> {
+        self.promoted.get().map_or_else(|| self.waiting.lock().ended.clone(), |it| it.ended())
+    }
+
     fn wait(&self) -> Result<()> {
         let mut waiting = self.waiting.lock();
         let is_waiting =

@@ -1,15 +1,17 @@
-//! All that a process needs to become a store's writer, and its answers to a standby's calls.
+//! All that a process needs to become a store's writer, and its answers to calls and orders.
 
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tacit_log::call::{self, ANSWER_EVERY_MS};
-use tacit_log::{Appender, Pin, PinFile, Pinner, WriterLock};
+use tacit_log::{Appender, Order, Pin, PinFile, Pinner, Striped, WriterLock};
 use tacit_store::{Meter, Observed, Store};
 
-use super::{Backend, Crew, Identity, OnDemand, clock, clocked, finish_chores, micros};
-use crate::engine::Engine;
+use super::{
+    Backend, Crew, Foreman, Identity, Message, OnDemand, clock, clocked, finish_chores, micros,
+};
+use crate::engine::{Engine, Wishes};
 use crate::{Error, Info, Result, pace};
 
 pub struct Writer {
@@ -17,6 +19,8 @@ pub struct Writer {
     pub identity: Identity,
     pub info: Info,
     pub patience_ms: u64,
+    pub foreman: Option<Foreman>,
+    aside: Arc<Striped>,
     meter: Arc<Meter>,
     presence: Arc<Presence>,
 }
@@ -55,10 +59,25 @@ fn answer_calls(presence: &Weak<Presence>, store: &dyn Store) {
     }
 }
 
+/// Apart from the calls, since a store that is being added may keep it waiting.
+fn take_orders(crew: &Crew, store: &Striped, is_clocked: bool) {
+    loop {
+        std::thread::sleep(Duration::from_millis(ANSWER_EVERY_MS));
+        if crew.ended().is_some() {
+            return;
+        }
+        let has_workers = crew.foreman.as_ref().is_some_and(|it| it.workers.count() > 0);
+        let order = Order::take(store).ok().flatten().and_then(|order| {
+            order.inspect_err(|error| tracing::warn!("an order is refused: {error}")).ok()
+        });
+        crew.send(Message::Wishes(Wishes { order, is_lean: has_workers && !is_clocked }));
+    }
+}
+
 impl Writer {
-    /// The log goes to `store`, and the answers to calls go to `aside`.
+    /// The log goes to `store`, and calls and orders go through `aside`.
     pub fn new(
-        (store, aside): (Arc<dyn Store>, Arc<dyn Store>),
+        (store, aside): (Arc<dyn Store>, Arc<Striped>),
         file: PinFile,
         identity: Identity,
         info: Info,
@@ -67,10 +86,11 @@ impl Writer {
         let presence = Arc::new(Presence { file, pin: Mutex::default(), crew: OnceLock::new() });
         let (meter, weak) = (Arc::new(Meter::default()), Arc::downgrade(&presence));
         let thread = std::thread::Builder::new().name("tacit-calls".into());
-        thread.spawn(move || answer_calls(&weak, &*aside)).map_err(Error::no_thread)?;
+        let calls = Arc::clone(&aside);
+        thread.spawn(move || answer_calls(&weak, &*calls)).map_err(Error::no_thread)?;
         let store = Arc::new(Observed::new(store, meter.clone()));
         let log = Appender { store, pinner: presence.clone() };
-        Ok(Self { log, identity, info, patience_ms, meter, presence })
+        Ok(Self { log, identity, info, patience_ms, foreman: None, aside, meter, presence })
     }
 
     /// Stops answering calls, and returns whether its fence was in the log.
@@ -84,15 +104,18 @@ impl Writer {
         if self.info.schedule.is_some() {
             finish_chores(&mut engine, &self.log, clock)?;
         }
-        // One worker for each eviction, one for the checkpoint and one for collection.
-        let workers = self.identity.layout.geometry.evictors as usize + 2;
+        // One hand for each eviction, one for the checkpoint and one for collection.
+        let hands = self.identity.layout.geometry.evictors as usize + 2;
         let stats = engine.stats(self.meter.traffic());
-        let crew = Crew::new(self.log.clone(), Arc::clone(&self.meter), stats);
+        let crew =
+            Crew::new(self.log.clone(), self.foreman.clone(), Arc::clone(&self.meter), stats);
         self.presence.crew.get_or_init(|| Arc::downgrade(&crew));
+        let (aside, is_clocked) = (Arc::clone(&self.aside), self.info.schedule.is_some());
+        crew.spawn("tacit-orders", move |crew| take_orders(crew, &aside, is_clocked))?;
         let Some(schedule) = self.info.schedule.clone() else {
-            return Ok(Box::new(OnDemand::start(engine, crew, workers, lock)?));
+            return Ok(Box::new(OnDemand::start(engine, crew, hands, lock)?));
         };
-        clocked::start(pace::start(engine, schedule, micros), &crew, workers, lock)?;
+        clocked::start(pace::start(engine, schedule, micros), &crew, hands, lock)?;
         Ok(Box::new(crew))
     }
 }

@@ -73,7 +73,7 @@ impl Chores {
         let (accesses, checkpointer) = (keeper.forest.accesses(), &keeper.checkpointer);
         let period = u64::from(keeper.forest.geometry().period);
         let evictions = accesses.saturating_sub(self.eviction_span) / period;
-        let piece = accesses >= checkpointer.due_at() + checkpointer.layout.piece_period;
+        let piece = accesses >= checkpointer.due_at() + checkpointer.layout.piece_period();
         (evictions.max(keeper.forest.evictions()), piece)
     }
 
@@ -126,10 +126,10 @@ impl Chores {
         }
         let deltas = &mut self.deltas;
         let mirrored =
-            |_| Contents::Mirrored(Arc::clone(&self.mirror), std::mem::take(deltas).into());
+            |_: &_| Contents::Mirrored(Arc::clone(&self.mirror), std::mem::take(deltas).into());
         self.ready.extend(keeper.start_piece(committed, mirrored));
         let halfway =
-            keeper.checkpointer.due_at() + self.to_write(keeper.checkpointer.layout.piece_period);
+            keeper.checkpointer.due_at() + self.to_write(keeper.checkpointer.layout.piece_period());
         if committed >= halfway && !std::mem::replace(&mut self.piece_is_writable, true) {
             keeper.cue(Cue::WritePiece);
         }

@@ -38,6 +38,7 @@ impl Clerk {
             }
             Notice::Logged { has_handover: true } => self.desk.confirm(),
             Notice::Logged { has_handover: false } => {}
+            Notice::Reshaped(layout) => return self.desk.records().reshape(&layout),
             Notice::Trouble(error) => {
                 self.desk.waiting_since.get_or_insert(clock.steady);
                 self.desk.trouble = Some(error);
@@ -86,6 +87,7 @@ impl Clerk {
             },
             reads: plan.reads,
             is_full: self.was_full,
+            wanted_blocks: records.wanted_blocks(),
         })
     }
 

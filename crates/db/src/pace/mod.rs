@@ -20,6 +20,7 @@ pub use pacer::{Next, Pacer};
 pub use settings::{Batches, Pace};
 
 use crate::engine::{Engine, Price, Room};
+use crate::layout::Layout;
 use crate::records::Delta;
 use crate::{Error, Result};
 
@@ -31,6 +32,8 @@ pub enum Notice {
     Logged {
         has_handover: bool,
     },
+    /// The record that has just been sealed brings this layout in.
+    Reshaped(Box<Layout>),
     /// A job failed, and will be run again.
     Trouble(Error),
     Ended(Result<()>),
@@ -57,6 +60,8 @@ pub struct Handover {
     price: Price,
     /// Whether some transaction had to wait.
     is_full: bool,
+    /// The blocks that the store should have.
+    wanted_blocks: u32,
 }
 
 /// Starts a clock on an engine that has no intent open and no work due.

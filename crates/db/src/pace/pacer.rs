@@ -11,7 +11,7 @@ use tacit_oram::{Batch, Intent, Opened};
 use super::chores::Chores;
 use super::ladder::Ladder;
 use super::{Handover, Notice, Times};
-use crate::engine::{Committed, Job, Keeper, MIN_SHARE, Outcome, Price, Stats};
+use crate::engine::{Committed, Job, Keeper, MIN_SHARE, Outcome, Price, Stats, Wishes};
 use crate::records::{Mirror, changes_room};
 use crate::{Error, Result, Traffic};
 
@@ -104,6 +104,10 @@ impl Pacer {
         self.handover = Some(handover);
     }
 
+    pub fn wish(&mut self, wishes: Wishes) {
+        self.keeper.wishes.update(wishes);
+    }
+
     /// The next job for a background thread.
     pub fn background(&mut self) -> Option<Job> {
         let goes_on = !matches!(self.phase, Phase::Stopped | Phase::Ended);
@@ -156,10 +160,11 @@ impl Pacer {
                 && handover.changes.len() <= changes_room(slots + MIN_SHARE)
                 && handover.price.fits(room.all)
         });
-        let (mut changes, mut reads, mut is_full) = (Vec::new(), Vec::new(), true);
+        let (mut changes, mut reads, mut is_full, mut wanted_blocks) =
+            (Vec::new(), Vec::new(), true, 0);
         self.open = handover.as_ref().map(|handover| handover.price);
         if let Some(handover) = handover {
-            Handover { batch, changes, reads, is_full, .. } = handover;
+            Handover { batch, changes, reads, is_full, wanted_blocks, .. } = handover;
             batch.resize(slots);
             self.chores.committed(batch.blocks(), &handover.unused, handover.delta);
         }
@@ -167,7 +172,8 @@ impl Pacer {
         self.chores.discard(&mut self.keeper, DISCARDS_PER_ACCESS * slots);
         let (evictions, piece) = self.chores.due(&self.keeper);
         self.chores.sealing(&self.keeper);
-        let notes = self.keeper.take_notes(evictions, piece);
+        let notes = self.keeper.take_notes(evictions, piece, wanted_blocks);
+        self.notices.extend(notes.layout.clone().map(|layout| Notice::Reshaped(layout.into())));
 
         let mut intent = Intent::default();
         if !self.stopping {

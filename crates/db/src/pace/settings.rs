@@ -181,10 +181,10 @@ fn below(rung: &Rung) -> Option<Rung> {
 mod tests {
     use super::*;
     use crate::Settings;
-    use crate::settings::Layout;
+    use crate::layout::Layout;
 
     fn shape(capacity: u64) -> Shape {
-        Layout::new(&Settings { capacity, ..Settings::default() }).unwrap().shape()
+        Layout::new(&Settings { capacity: Some(capacity), ..Settings::default() }).unwrap().shape()
     }
 
     fn rungs(pace: Pace) -> Result<Vec<(u32, u32, u64)>> {

@@ -32,10 +32,11 @@ const COUNTERS_SHARE: u64 = 128;
 ///
 /// With any but `Off`, a read that needs no block of its own costs no access. On demand, the number
 /// of accesses then shows how local the workload is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Prefetch {
     /// Every read costs the same.
+    #[default]
     Off,
     /// Groups merge and break as they are used, the more warily the more accesses that has wasted.
     Adaptive,

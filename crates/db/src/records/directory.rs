@@ -1,9 +1,11 @@
 //! The ordered directory of keys, with its public byte budget.
 //!
-//! A keyed hash assigns each key to one checkpoint piece, for its staged entries too. So each piece
-//! is a directory of its own, which recovery brings up to date from the moment it was saved.
+//! A keyed hash assigns each key to one shard, for its staged entries too, and a checkpoint's piece
+//! holds a run of shards. So each shard is a directory of its own, which recovery brings up to date
+//! from the moment it was saved.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use siphasher::sip::SipHasher13;
@@ -14,10 +16,10 @@ use super::entry::Entry;
 use super::item::Item;
 use super::key::{Key, Order, Span, is_file, is_top};
 use super::pages::{Among, ChangedPages, Page, Pages};
-use crate::settings::Layout;
+use crate::layout::Layout;
 
-/// The most pieces in a checkpoint. Saving one takes a pass over the whole directory.
-pub const MAX_PIECES: usize = 64;
+/// Also the most pieces in a checkpoint. Saving one takes a pass over the whole directory.
+pub const SHARDS: u8 = 64;
 
 /// What the directory holds, or what a write set would add to it.
 #[derive(Clone)]
@@ -29,33 +31,38 @@ pub struct Tally {
     pub files: i64,
     /// The live entries' share of the budget.
     pub bytes: i64,
-    /// What each piece holds, live and staged.
-    pieces: [i64; MAX_PIECES],
+    /// What each shard holds, live and staged.
+    shards: [i64; SHARDS as usize],
 }
 
 impl Default for Tally {
     fn default() -> Self {
-        Self { keys: 0, expiring: 0, files: 0, bytes: 0, pieces: [0; MAX_PIECES] }
+        Self { keys: 0, expiring: 0, files: 0, bytes: 0, shards: [0; SHARDS as usize] }
     }
 }
 
 impl Tally {
     /// Counts a live key in, or with a `sign` of -1 out.
-    pub fn live(&mut self, key: &[u8], piece: u8, sign: i64) {
+    pub fn live(&mut self, key: &[u8], shard: u8, sign: i64) {
         let bytes = sign * (key.len() + PUT_OVERHEAD) as i64;
         self.keys += sign * i64::from(is_top(key));
         self.files += sign * i64::from(is_file(key));
         self.bytes += bytes;
-        self.pieces[usize::from(piece)] += bytes;
+        self.shards[usize::from(shard)] += bytes;
     }
 
     /// The same for a staged one.
-    pub fn staged(&mut self, key: &[u8], piece: u8, sign: i64) {
-        self.pieces[usize::from(piece)] += sign * (key.len() + STAGE_OVERHEAD) as i64;
+    pub fn staged(&mut self, key: &[u8], shard: u8, sign: i64) {
+        self.shards[usize::from(shard)] += sign * (key.len() + STAGE_OVERHEAD) as i64;
+    }
+
+    /// What each of this many pieces holds.
+    fn pieces(&self, pieces: u8) -> impl Iterator<Item = i64> {
+        self.shards.chunks((SHARDS / pieces).into()).map(|shards| shards.iter().sum())
     }
 
     fn item(&mut self, item: Item<'_>, sign: i64) {
-        self.live(item.key(), item.piece(), sign);
+        self.live(item.key(), item.shard(), sign);
         self.expiring += sign * i64::from(item.deadline() != u64::MAX);
     }
 }
@@ -64,10 +71,10 @@ impl Tally {
 pub struct Frozen(pub(super) Vec<(Option<StageId>, Vec<Arc<Page>>)>);
 
 impl Frozen {
-    /// Writes the changes that rebuild one piece.
-    pub fn write(&self, piece: u8, out: &mut Vec<u8>) {
+    /// Writes the changes that rebuild some shards.
+    pub fn write(&self, shards: &Range<u8>, out: &mut Vec<u8>) {
         for (stage, pages) in &self.0 {
-            for item in pages.iter().flat_map(|page| page.items_of(piece)) {
+            for item in pages.iter().flat_map(|page| page.items_of(shards.clone())) {
                 stage.map_or(Change::Put(item), |stage| Change::Stage(stage, item)).write(out);
             }
         }
@@ -99,8 +106,18 @@ impl Directory {
         }
     }
 
-    pub fn piece_of(&self, key: &[u8]) -> u8 {
-        (self.hasher.hash(key) % u64::from(self.pieces)) as u8
+    pub(super) fn reshape(&mut self, layout: &Layout) {
+        (self.pieces, self.budget) = (layout.pieces, layout.directory_budget as i64);
+        self.piece_room = layout.piece_room as i64;
+    }
+
+    /// Whether it takes over three quarters of its budget, staged entries included.
+    pub(super) fn is_filling(&self) -> bool {
+        self.tally.shards.iter().sum::<i64>() > self.budget / 4 * 3
+    }
+
+    pub fn shard_of(&self, key: &[u8]) -> u8 {
+        (self.hasher.hash(key) % u64::from(SHARDS)) as u8
     }
 
     pub fn tally(&self) -> &Tally {
@@ -109,7 +126,7 @@ impl Directory {
 
     /// Whether there is room for `growth`.
     pub fn admits(&self, growth: &Tally) -> bool {
-        let mut pieces = self.tally.pieces.iter().zip(&growth.pieces).take(self.pieces.into());
+        let mut pieces = self.tally.pieces(self.pieces).zip(growth.pieces(self.pieces));
         self.tally.bytes + growth.bytes <= self.budget
             && pieces.all(|(held, more)| held + more <= self.piece_room)
     }
@@ -175,30 +192,30 @@ impl Directory {
         all.map(|(stage, pages)| (stage, pages.take_changed())).collect()
     }
 
-    /// Applies a change to the pieces that `applies` picks.
+    /// Applies a change to the shards that `applies` picks.
     pub fn apply(&mut self, change: Change<'_>, applies: impl Fn(u8) -> bool) {
         let Self { live, stages, tally, .. } = self;
         match change {
-            Change::Put(item) if applies(item.piece()) => put(live, tally, item),
-            Change::Stage(stage, item) if applies(item.piece()) => {
-                tally.staged(item.key(), item.piece(), 1);
-                let replaced = |old: Item<'_>| tally.staged(old.key(), old.piece(), -1);
+            Change::Put(item) if applies(item.shard()) => put(live, tally, item),
+            Change::Stage(stage, item) if applies(item.shard()) => {
+                tally.staged(item.key(), item.shard(), 1);
+                let replaced = |old: Item<'_>| tally.staged(old.key(), old.shard(), -1);
                 stages.entry(stage).or_default().set(item.key(), Some(item), replaced);
             }
             Change::Publish(stage) => self.end_stage(stage, true, applies),
             Change::Clear => {
-                self.remove(Among::Span(&Span::all_records()), |item| applies(item.piece()))
+                self.remove(Among::Span(&Span::all_records()), |item| applies(item.shard()))
             }
             Change::Cut(start, end) => {
                 let span = Span { start: Key::new(start), end: Key::new(end) };
-                self.remove(Among::Span(&span), |item| applies(item.piece()));
+                self.remove(Among::Span(&span), |item| applies(item.shard()));
             }
-            Change::Expire(now) => self.remove(Among::ExpiredBy(now), |item| applies(item.piece())),
+            Change::Expire(now) => self.remove(Among::ExpiredBy(now), |item| applies(item.shard())),
             Change::Sweep => {
-                self.remove(Among::All, |item| item.is_marked() && applies(item.piece()))
+                self.remove(Among::All, |item| item.is_marked() && applies(item.shard()))
             }
             Change::Unmark => {
-                let marked = live.iter().filter(|item| item.is_marked() && applies(item.piece()));
+                let marked = live.iter().filter(|item| item.is_marked() && applies(item.shard()));
                 for mut packed in marked.map(|item| item.bytes().to_vec()).collect::<Vec<_>>() {
                     put(live, tally, Item::with_mark(&mut packed, false));
                 }
@@ -216,17 +233,17 @@ impl Directory {
         });
     }
 
-    /// Publishes or drops a stage, in the pieces that `applies` picks.
+    /// Publishes or drops a stage, in the shards that `applies` picks.
     pub fn end_stage(&mut self, stage: StageId, publish: bool, applies: impl Fn(u8) -> bool) {
         let Some(pages) = self.stages.get_mut(&stage) else { return };
         pages.remove_where(Among::All, |item| {
-            if applies(item.piece()) {
-                self.tally.staged(item.key(), item.piece(), -1);
+            if applies(item.shard()) {
+                self.tally.staged(item.key(), item.shard(), -1);
                 if publish {
                     put(&mut self.live, &mut self.tally, item);
                 }
             }
-            applies(item.piece())
+            applies(item.shard())
         });
         if pages.iter().next().is_none() {
             self.stages.remove(&stage);

@@ -69,9 +69,9 @@ impl Records {
             let staged =
                 stage.is_some_and(|stage| self.directory.staged_item(stage.id, key).is_some());
             if added != 0 || staged {
-                let piece = self.directory.piece_of(key);
-                growth.live(key, piece, added);
-                growth.staged(key, piece, -i64::from(staged));
+                let shard = self.directory.shard_of(key);
+                growth.live(key, shard, added);
+                growth.staged(key, shard, -i64::from(staged));
             }
             if !is_staged(stage, key, write) {
                 changes += key.len() + PUT_OVERHEAD;

@@ -11,7 +11,7 @@ const MARKED: u8 = 4;
 /// The flags from this bit up are zero, or one more than the place in `KINDS` of what is inline.
 const KIND_SHIFT: u8 = 3;
 const KINDS: [Kind; 5] = [Kind::String, Kind::Hash, Kind::List, Kind::Set, Kind::SortedSet];
-/// Key length, piece, flags, value length, block and tag.
+/// Key length, shard, flags, value length, block and tag.
 const FIXED_BYTES: usize = 13;
 /// The most that an item adds to its key.
 pub const ITEM_OVERHEAD: usize = FIXED_BYTES + 8;
@@ -22,7 +22,7 @@ pub struct Item<'a>(&'a [u8]);
 
 impl<'a> Item<'a> {
     /// Packs an item into `out`. No entry means that the key is deleted.
-    pub fn pack(out: &'a mut Vec<u8>, key: &[u8], piece: u8, entry: Option<Entry>) -> Self {
+    pub fn pack(out: &'a mut Vec<u8>, key: &[u8], shard: u8, entry: Option<Entry>) -> Self {
         let Entry { extent, inline, expiry } = entry.unwrap_or(Entry::stored(Extent::EMPTY, None));
         let flags = (u8::from(expiry.is_some()) * EXPIRES)
             | (u8::from(entry.is_none()) * DELETED)
@@ -30,7 +30,7 @@ impl<'a> Item<'a> {
         let place = u64::from(extent.len) | u64::from(extent.block.0) << 32;
         out.clear();
         out.extend_from_slice(&(key.len() as u16).to_le_bytes());
-        out.extend_from_slice(&[piece, flags]);
+        out.extend_from_slice(&[shard, flags]);
         out.extend_from_slice(key);
         out.extend_from_slice(&inline.map_or(place, |inline| inline.word).to_le_bytes());
         out.push(extent.tag);
@@ -74,8 +74,8 @@ impl<'a> Item<'a> {
         &self.0[4..4 + usize::from(u16::from_le_bytes([self.0[0], self.0[1]]))]
     }
 
-    /// The checkpoint piece that holds the key.
-    pub fn piece(self) -> u8 {
+    /// The shard of the directory that holds the key.
+    pub fn shard(self) -> u8 {
         self.0[2]
     }
 

@@ -2,7 +2,6 @@
 //! transactions are running. It shares every page with the directory until that changes.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 use tacit_oram::BlockId;
@@ -20,13 +19,13 @@ pub struct Delta {
 
 pub struct Mirror {
     pages: BTreeMap<Option<StageId>, BTreeMap<Key, Arc<Page>>>,
-    links: Vec<u8>,
+    links: Vec<[u8; LINK_BYTES]>,
 }
 
 impl Records {
     /// Makes a mirror, which must be given every later delta in order.
     pub fn mirror(&mut self) -> Mirror {
-        let links = self.space.save_links(0..self.space.block_count()).to_vec();
+        let links = self.space.links().to_vec();
         let mut mirror = Mirror { pages: BTreeMap::new(), links };
         mirror.apply(self.take_delta());
         mirror
@@ -51,13 +50,14 @@ impl Mirror {
             }
         }
         for (from, to) in links {
-            self.links[from.index() * LINK_BYTES..][..LINK_BYTES]
-                .copy_from_slice(&to.0.to_le_bytes());
+            self.links(from.index() + 1)[from.index()] = to.0.to_le_bytes();
         }
     }
 
-    pub fn save_links(&self, blocks: Range<usize>) -> &[u8] {
-        &self.links[blocks.start * LINK_BYTES..blocks.end * LINK_BYTES]
+    /// The links of a store that has at least this many blocks.
+    pub fn links(&mut self, blocks: usize) -> &mut [[u8; LINK_BYTES]] {
+        self.links.resize(blocks.max(self.links.len()), [0; LINK_BYTES]);
+        &mut self.links[..blocks]
     }
 
     pub fn freeze(&self) -> Frozen {

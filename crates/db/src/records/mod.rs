@@ -7,6 +7,7 @@ mod effects;
 mod elements;
 mod entry;
 mod files;
+mod growth;
 mod hand;
 mod install;
 mod item;
@@ -29,7 +30,7 @@ use tacit_log::Keys;
 use tacit_oram::{Batch, BlockId};
 
 pub use change::{ALLOWANCE, PUT_OVERHEAD, StageId, changes_room};
-pub use directory::{Directory, Frozen, MAX_PIECES};
+pub use directory::{Directory, Frozen, SHARDS};
 pub use effects::{Charges, Effects, Touch, Write};
 pub use elements::Elements;
 pub use entry::{Entry, Extent, Kind, Meta};
@@ -44,7 +45,7 @@ pub use timeline::{Chain, Stamp, Timeline, View, footprint};
 pub use txn::{Pass, Popped, Txn, Values, gather};
 pub use versions::{Held, Watch};
 
-use crate::settings::Layout;
+use crate::layout::Layout;
 use change::Change;
 use item::Item;
 use pages::Among;
@@ -57,6 +58,9 @@ pub struct Records {
     pub space: Space,
     pub versions: Versions,
     marks: Option<Marks>,
+    /// Whether the store will double when it must, and whether a write is waiting for that.
+    pub can_grow: bool,
+    pub lacks_room: bool,
     /// The id of the next collection.
     next_id: Cell<u64>,
     /// The changes that the next log record must hold.
@@ -73,6 +77,8 @@ impl Records {
             space: Space::new(layout.geometry.blocks, layout.geometry.block_size),
             versions: Versions::default(),
             marks: None,
+            can_grow: growth::can_grow(layout),
+            lacks_room: false,
             next_id: Cell::new(0),
             changes: Vec::new(),
             linked: None,
@@ -80,7 +86,7 @@ impl Records {
         }
     }
 
-    /// Applies a change to the pieces that `applies` picks.
+    /// Applies a change to the shards that `applies` picks.
     fn apply(&mut self, change: Change<'_>, applies: impl Fn(u8) -> bool) {
         match change {
             Change::Link(from, to) => {
@@ -100,7 +106,7 @@ impl Records {
     /// Sets or deletes a key, for all to see or in a stage.
     fn record_put(&mut self, stage: Option<StageId>, key: &[u8], entry: Option<Entry>) {
         let mut scratch = std::mem::take(&mut self.scratch);
-        Item::pack(&mut scratch, key, self.directory.piece_of(key), entry);
+        Item::pack(&mut scratch, key, self.directory.shard_of(key), entry);
         let marked =
             stage.is_none() && self.marks.as_ref().is_some_and(|marks| marks.keys.contains(key));
         let item = Item::with_mark(&mut scratch, marked);

@@ -21,12 +21,12 @@ const CACHE_LINE: usize = 64;
 struct Tab {
     start: u16,
     hash: u8,
-    piece: u8,
+    shard: u8,
 }
 
 impl Tab {
     fn new(start: usize, item: Item<'_>) -> Self {
-        Self { start: start as u16, hash: hash(item.key()), piece: item.piece() }
+        Self { start: start as u16, hash: hash(item.key()), shard: item.shard() }
     }
 }
 
@@ -69,10 +69,11 @@ impl Page {
         self.tabs.iter().map(|tab| self.item(tab))
     }
 
-    /// The items of one checkpoint piece.
-    pub fn items_of(&self, piece: u8) -> impl Iterator<Item = Item<'_>> {
+    /// The items of some shards.
+    pub fn items_of(&self, shards: Range<u8>) -> impl Iterator<Item = Item<'_>> {
         // Taking each length from the tabs lets the processor fetch many items at once.
-        let indices = (0..self.tabs.len()).filter(move |&index| self.tabs[index].piece == piece);
+        let indices =
+            (0..self.tabs.len()).filter(move |&index| shards.contains(&self.tabs[index].shard));
         indices.map(|index| Item::whole(&self.bytes[self.edge(index)..self.edge(index + 1)]))
     }
 

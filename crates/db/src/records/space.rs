@@ -1,7 +1,6 @@
 //! Which blocks have room. Only the links are stored: the rest follows from the directory.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use roaring::RoaringBitmap;
 use tacit_oram::BlockId;
@@ -68,19 +67,36 @@ impl Space {
     pub fn new(blocks: u32, block_size: u32) -> Self {
         // A block shares out one tag for each 16 bytes, from 32 to 256 in all.
         let words = (block_size as usize / 512).clamp(1, 8);
-        let mut empty = RoaringBitmap::new();
-        empty.insert_range(..blocks);
-        Self {
+        let (used, tags, links, by_room, set_aside, freed, used_bytes, cache) = Default::default();
+        let mut space = Self {
             block_size,
-            used: vec![0; blocks as usize],
-            tags: vec![0; blocks as usize * words],
+            used,
+            tags,
             words,
-            links: vec![[0; LINK_BYTES]; blocks as usize],
-            by_room: [(block_size, empty)].into(),
-            set_aside: Vec::new(),
-            freed: Vec::new(),
-            used_bytes: 0,
-            cache: Cache::default(),
+            links,
+            by_room,
+            set_aside,
+            freed,
+            used_bytes,
+            cache,
+        };
+        space.grow(blocks);
+        space
+    }
+
+    /// Adds empty blocks until there are this many.
+    pub fn grow(&mut self, blocks: u32) {
+        /// Unlike `resize`, it touches no memory that is still unused.
+        fn extend<T: Copy + Default>(list: &mut Vec<T>, len: usize) {
+            let old = std::mem::replace(list, vec![T::default(); len]);
+            list[..old.len()].copy_from_slice(&old);
+        }
+        let new = self.used.len() as u32..blocks;
+        if !new.is_empty() {
+            self.by_room.entry(self.block_size).or_default().insert_range(new);
+            extend(&mut self.used, blocks as usize);
+            extend(&mut self.tags, blocks as usize * self.words);
+            extend(&mut self.links, blocks as usize);
         }
     }
 
@@ -125,12 +141,13 @@ impl Space {
         self.links[from.index()] = to.0.to_le_bytes();
     }
 
-    pub fn save_links(&self, blocks: Range<usize>) -> &[u8] {
-        self.links[blocks].as_flattened()
+    /// Every block's link, for a checkpoint.
+    pub fn links(&self) -> &[[u8; LINK_BYTES]] {
+        &self.links
     }
 
-    pub fn restore_links(&mut self, blocks: Range<usize>, bytes: &[u8]) {
-        self.links[blocks].as_flattened_mut().copy_from_slice(bytes);
+    pub fn links_mut(&mut self) -> &mut [[u8; LINK_BYTES]] {
+        &mut self.links
     }
 
     fn tag_words(&self, block: BlockId) -> &[u32] {

@@ -144,7 +144,7 @@ impl Records {
         let Some(write) = &put.write else { return Ok(()) };
         let mut growth = Tally::default();
         let is_new = self.directory.staged_item(stage.id, &put.key).is_none();
-        growth.staged(&put.key, self.directory.piece_of(&put.key), is_new.into());
+        growth.staged(&put.key, self.directory.shard_of(&put.key), is_new.into());
         if !self.directory.admits(&growth) {
             if *write != Write::Delete || stage.writes.is_none() {
                 return Err(Setback::Full);
@@ -188,8 +188,8 @@ impl Records {
         for item in self.directory.staged(stage.id) {
             let added = i64::from(item.entry().is_some())
                 - i64::from(self.directory.get(item.key()).is_some());
-            growth.live(item.key(), item.piece(), added);
-            growth.staged(item.key(), item.piece(), -1);
+            growth.live(item.key(), item.shard(), added);
+            growth.staged(item.key(), item.shard(), -1);
         }
         if !self.directory.admits(&growth) {
             return Err(Setback::Full);

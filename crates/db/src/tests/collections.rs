@@ -16,7 +16,7 @@ fn fill(number: u32, count: u32) -> Script {
 fn a_dropped_collection_frees_all_its_room_for_one_access_and_stays_gone() {
     let drops = [Op::Delete(key(1)), set(1, 0), Op::Expire(key(1), Some(1001))];
     for drop in drops {
-        let mut sim = Sim::open(&Disk::new(1024, 128 << 10).with_pieces(3, 400), 1);
+        let mut sim = Sim::open(&Disk::new(1024, 128 << 10).with_pieces(4, 400), 1);
         sim.one(fill(1, 2000)).unwrap();
         assert_eq!(sim.cost(drop), 1);
         sim.clock.unix += 1;

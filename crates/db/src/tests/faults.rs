@@ -237,10 +237,7 @@ fn collection_keeps_the_store_bounded_and_spares_what_a_reader_holds() {
     let mut sim = Sim::open(&disk, 1);
     churn(&mut sim);
     let (buckets, records) = (disk.names("bucket"), disk.names("log").len());
-    assert_eq!(
-        buckets.len(),
-        disk.layout.geometry.trees.iter().map(|tree| tree.nodes()).sum::<usize>()
-    );
+    assert_eq!(buckets.len(), disk.layout.geometry.buckets() as usize);
 
     let mut hold = Hold::new(disk.store.clone(), Salt([1; 16]), sim.clock.unix).unwrap();
     let (held_at, held_log) = (sim.stats().log_records, disk.names("log"));

@@ -11,7 +11,7 @@ use crate::Prefetch;
 #[test]
 fn cuts_and_clears_keep_to_their_own_keys_after_any_crash() {
     for (seed, mode) in (0..).zip([Prefetch::Off, Prefetch::Static]) {
-        let disk = Disk::new(4096, 128 << 10).with_pieces(5, 150).with_prefetch(mode, 4 << 10);
+        let disk = Disk::new(4096, 128 << 10).with_pieces(8, 150).with_prefetch(mode, 4 << 10);
         let (mut rng, mut sim, mut model) = (rng(seed), Sim::open(&disk, seed), Model::default());
         for round in 0..120 {
             let mut draw = || {

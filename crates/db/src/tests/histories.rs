@@ -41,7 +41,7 @@ fn interleave(sim: &mut Sim, rng: &mut ChaCha20Rng, clients: &mut [Client]) {
 fn random_interleavings_with_crashes_are_strictly_serializable() {
     let (mut committed, mut conflicts) = (0, 0);
     for seed in 0..4 {
-        let disk = Disk::new(4096, 128 << 10).with_pieces(3, 300);
+        let disk = Disk::new(4096, 128 << 10).with_pieces(4, 300);
         let (mut rng, mut sim, mut model) = (rng(seed), Sim::open(&disk, seed), Model::default());
         for round in 0..400 {
             let largest = if round % 20 == 0 { 60_000 } else { 300 };

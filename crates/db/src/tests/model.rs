@@ -61,7 +61,7 @@ fn pipelines(seed: u64, disk: &Disk, largest: u32) -> usize {
 #[test]
 fn pipelines_agree_with_a_plain_map_across_restarts() {
     for seed in 0..4 {
-        assert_eq!(pipelines(seed, &Disk::new(8192, 128 << 10).with_pieces(5, 150), 20_000), 0);
+        assert_eq!(pipelines(seed, &Disk::new(8192, 128 << 10).with_pieces(8, 150), 20_000), 0);
     }
 }
 
@@ -69,7 +69,7 @@ fn pipelines_agree_with_a_plain_map_across_restarts() {
 fn pipelines_agree_with_a_plain_map_with_super_blocks() {
     for (seed, mode) in (4..).zip([Prefetch::Static, Prefetch::Adaptive].repeat(2)) {
         let disk = |blocks, directory| {
-            Disk::new(blocks, directory).with_pieces(3, 100).with_prefetch(mode, 1 << (seed + 7))
+            Disk::new(blocks, directory).with_pieces(4, 100).with_prefetch(mode, 1 << (seed + 7))
         };
         assert_eq!(pipelines(seed, &disk(8192, 128 << 10), 20_000), 0);
         assert!(pipelines(seed, &disk(64, 16 << 10), 3000) > 20);
@@ -79,7 +79,7 @@ fn pipelines_agree_with_a_plain_map_with_super_blocks() {
 #[test]
 fn a_store_that_keeps_filling_up_refuses_whole_and_stays_right() {
     for seed in (10..15).chain([223]) {
-        assert!(pipelines(seed, &Disk::new(64, 16 << 10).with_pieces(3, 100), 3000) > 20);
+        assert!(pipelines(seed, &Disk::new(64, 16 << 10).with_pieces(4, 100), 3000) > 20);
     }
 }
 
@@ -169,7 +169,7 @@ fn concurrent_long_and_short_transactions_are_serializable() {
 #[test]
 fn large_deletes_in_a_crowded_directory_agree_with_a_plain_map() {
     for seed in 30..34 {
-        let mut disk = Disk::new(1024, 16 << 10).with_pieces(3, 150);
+        let mut disk = Disk::new(1024, 16 << 10).with_pieces(4, 150);
         disk.layout.piece_room = 5 << 10;
         let (mut rng, mut sim, runs) = (rng(seed), Sim::open(&disk, seed), Arc::default());
         let (done, history) = mpsc::channel();
@@ -290,7 +290,7 @@ fn a_long_transaction_leaves_room_for_short_ones() {
 
 #[test]
 fn a_bulk_load_appears_whole_or_not_at_all() {
-    let disk = Disk::new(1024, 64 << 10).with_pieces(3, 100);
+    let disk = Disk::new(1024, 64 << 10).with_pieces(4, 100);
     let mut sim = Sim::open(&disk, 1);
     sim.one(set(5, 300)).unwrap();
     let load = |sim: &mut Sim, mode, numbers: std::ops::Range<u32>| {

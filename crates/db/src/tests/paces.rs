@@ -97,7 +97,7 @@ fn every_workload_gives_the_store_the_same_trace_however_slow_the_clerk() {
 
 #[test]
 fn the_simulator_gives_the_engines_requests_from_public_parameters() {
-    let mut server = fixed(&Disk::new(2048, 64 << 10).with_pieces(3, 400), 1);
+    let mut server = fixed(&Disk::new(2048, 64 << 10).with_pieces(4, 400), 1);
     server.store_delay = 0..1;
     server.drive(30, 6 * SECOND, |client| alone(set(client as u32, 50)));
     let trace = server.trace.lock();
@@ -170,7 +170,7 @@ fn each_round_of_reads_takes_one_interval_and_the_commit_waits_for_the_log() {
 
 #[test]
 fn the_longest_key_and_a_value_of_many_batches_survive_a_crash() {
-    let disk = Disk::new(2048, 64 << 10).with_pieces(3, 100);
+    let disk = Disk::new(2048, 64 << 10).with_pieces(4, 100);
     let pace = Pace::Fixed(Batches { read_batch: Some(2), write_batch: Some(0), ..batches() });
     let mut server = Server::open(&disk, &pace, 1);
     let (long, value) = (

@@ -15,7 +15,7 @@ pub const KEYS: u32 = 600;
 
 /// A store with records in it, and every bucket written.
 pub fn warm_disk() -> Disk {
-    let disk = Disk::new(2048, 64 << 10).with_pieces(3, 400);
+    let disk = Disk::new(2048, 64 << 10).with_pieces(4, 400);
     let mut sim = Sim::open(&disk, 1);
     while sim.stats().unwritten_buckets > 0 {
         sim.run(&(0..KEYS).map(|number| set(number, 100).into()).collect::<Vec<_>>());
@@ -102,9 +102,8 @@ fn every_workload_gives_the_store_the_same_shape() {
 #[test]
 fn reads_are_sorted_uniform_and_never_repeat_a_slot() {
     let disk = warm_disk();
-    let tree = &disk.layout.geometry.trees[0];
-    let leaves = tree.arity.pow(tree.levels.len() as u32 - 1) as usize;
-    let slots = tree.levels.last().unwrap().slots() as u64;
+    let geometry = &disk.layout.geometry;
+    let (leaves, slots) = (geometry.width(geometry.levels[0]), geometry.levels[0].slots() as u64);
     for (seed, (name, workload)) in (30..).zip(WORKLOADS) {
         let trace = trace(&disk, seed, workload);
         let (mut read, mut by_leaf, mut by_eighth) =
@@ -118,7 +117,7 @@ fn reads_are_sorted_uniform_and_never_repeat_a_slot() {
                     "{name}"
                 );
                 let number = bucket_number(&ranges.name);
-                if number as u32 as usize >= tree.nodes() - leaves {
+                if number < leaves.into() {
                     *by_leaf.entry(number).or_default() += ranges.offsets.len() as u64;
                     ranges.offsets.iter().for_each(|at| {
                         by_eighth[(at / ranges.len as u64 * 8 / slots) as usize] += 1
@@ -126,7 +125,7 @@ fn reads_are_sorted_uniform_and_never_repeat_a_slot() {
                 }
             }
         }
-        assert_eq!(by_leaf.len(), leaves * disk.layout.geometry.trees.len(), "{name}");
+        assert_eq!(by_leaf.len(), leaves as usize, "{name}");
         assert!(!is_skewed(&by_leaf.into_values().collect::<Vec<_>>()), "{name}: leaves");
         assert!(!is_skewed(&by_eighth), "{name}: slots {by_eighth:?}");
     }

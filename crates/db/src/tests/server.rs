@@ -16,11 +16,11 @@ use super::client::NOW;
 use super::hostile::Hostile;
 use super::sim::{Disk, Ticket, lane, rng, take_over};
 use super::workload::{Answer, Script};
-use crate::engine::{Clock, Desk, Engine, Job, Mode, Outcome, SessionId};
-use crate::io::{self, Follower, Identity, Message};
+use crate::engine::{Clock, Desk, Engine, Job, Mode, Outcome, SessionId, Wishes};
+use crate::io::{self, Follower, Foreman, Identity, Message};
 use crate::pace::{self, Clerk, Handover, Next, Notice, Pacer};
 use crate::trace::Recorder;
-use crate::{Pace, Result, Role, Stats, Traffic};
+use crate::{Pace, Result, Role, Stats, Traffic, Workers};
 
 pub const SECOND: u64 = 1_000_000;
 const TICK: u64 = 100_000;
@@ -64,6 +64,7 @@ pub struct Server {
     pub fooled: u64,
     /// How many records went without the clerk's handover.
     pub missed: u64,
+    pub foreman: Option<Foreman>,
 }
 
 impl Server {
@@ -97,7 +98,7 @@ impl Server {
             lines.lock().push(Line { at: now.load(Ordering::Relaxed), event })
         });
         recorder.record(|| Event::Open(tacit_audit::VERSION));
-        let store = Arc::new(Observed::new(link.clone(), Arc::new(recorder.clone())));
+        let store = Arc::new(Observed::new(disk.striped(link.clone()), Arc::new(recorder.clone())));
         let log = Appender { store, pinner: link.clone() };
         let identity = Identity { recorder: recorder.clone(), ..disk.identity() };
         let clock = || Clock { unix: NOW, steady: 0 };
@@ -132,6 +133,7 @@ impl Server {
             clerk_is_free_at,
             fooled,
             missed,
+            foreman: None,
         })
     }
 
@@ -168,6 +170,18 @@ impl Server {
 
     pub fn cancel(&mut self, session: u64) {
         self.inbox.push_back(Message::Cancel(SessionId(session)));
+    }
+
+    pub fn wish(&mut self, wishes: Wishes) {
+        match &mut self.machine {
+            Machine::OnDemand(engine) => engine.keeper.wishes.update(wishes),
+            Machine::Clocked(pacer, _) => pacer.wish(wishes),
+        }
+    }
+
+    pub fn hire(&mut self, workers: Arc<dyn Workers>) {
+        self.foreman = Some(Foreman { workers, recorder: self.recorder.clone() });
+        self.wish(Wishes { order: None, is_lean: matches!(self.machine, Machine::OnDemand(_)) });
     }
 
     pub fn stop(&mut self) {
@@ -296,7 +310,8 @@ impl Server {
 
     fn dispatch(&mut self, job: Job) {
         let (forgeries, lines) = (self.link.mischief.lock().forgeries, self.trace.lock().len());
-        let done = io::run(&job, &self.log, self.clock());
+        let delegated = self.foreman.as_ref().and_then(|foreman| foreman.delegate(&job));
+        let done = delegated.map_or_else(|| io::run(&job, &self.log, self.clock()), Ok);
         let reads_buckets = matches!(job, Job::Read(_) | Job::Evict(_) | Job::Rewrite(_));
         self.fooled += u64::from(
             reads_buckets && done.is_ok() && self.link.mischief.lock().forgeries > forgeries,

@@ -6,13 +6,13 @@ use std::sync::{Arc, mpsc};
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha20Rng;
-use tacit_log::{Appender, Keys, MasterKey, Pin, StoreId};
-use tacit_store::{MemoryStore, Observed, Observer, Ranges, Request};
+use tacit_log::{Appender, Keys, MasterKey, Order, Pin, Salt, StoreId, Striped};
+use tacit_store::{Location, MemoryStore, Observed, Observer, Ranges, Request, Store};
 
 use super::workload::{Answer, Script};
-use crate::engine::{Clock, Engine, Job, Lane, Mode, SessionId};
+use crate::engine::{Clock, Engine, Job, Lane, Mode, SessionId, Wishes};
 use crate::io::{self, Follower, Identity};
-use crate::settings::Layout;
+use crate::layout::Layout;
 use crate::{
     Home, Info, Pipeline, Prefetch, Result, Role, Settings, Snapshot, Stats, Traffic, Txn,
 };
@@ -41,6 +41,8 @@ pub fn take_over(
 #[derive(Clone)]
 pub struct Disk {
     pub store: Arc<MemoryStore>,
+    /// The stores that may be added to it.
+    pub others: [Arc<MemoryStore>; 2],
     pub pin: Arc<Mutex<Pin>>,
     pub layout: Layout,
     /// The super blocks of whoever opens it, and the memory that they take shares of.
@@ -51,13 +53,19 @@ impl Disk {
     /// A new store of `blocks` blocks of 128 bytes.
     pub fn new(blocks: u64, directory: u64) -> Self {
         let settings = Settings {
-            capacity: blocks * 128,
+            capacity: Some(blocks * 128),
             block_size: 128,
             directory: Some(directory),
             ..Settings::default()
         };
         let (layout, prefetch) = (Layout::new(&settings).unwrap(), (Prefetch::Off, 0));
-        Self { store: Arc::default(), pin: Arc::default(), layout, prefetch }
+        Self {
+            store: Arc::default(),
+            others: Default::default(),
+            pin: Arc::default(),
+            layout,
+            prefetch,
+        }
     }
 
     /// The same, opened with super blocks and a cache of this many bytes.
@@ -67,13 +75,39 @@ impl Disk {
 
     /// The same, with a checkpoint of `pieces` pieces and one written every `period` accesses.
     pub fn with_pieces(mut self, pieces: u8, period: u64) -> Self {
-        (self.layout.pieces, self.layout.piece_period) = (pieces, period);
+        (self.layout.pieces, self.layout.usual_piece_period) = (pieces, period);
         self
+    }
+
+    /// The same, but it doubles by itself.
+    pub fn growing(mut self) -> Self {
+        self.layout.grows = true;
+        self
+    }
+
+    /// All its stores, with this way to the first.
+    pub fn striped(&self, first: Arc<dyn Store>) -> Arc<Striped> {
+        let others = self.others.clone();
+        let connect = move |location: &Location| -> tacit_store::Result<Arc<dyn Store>> {
+            Ok(others[location.to_string().parse::<usize>().unwrap()].clone())
+        };
+        let (keys, slot_bytes) = (self.identity().keys, self.layout.geometry.slot_bytes());
+        Arc::new(Striped::new(first, keys, slot_bytes, Box::new(connect)))
+    }
+
+    /// The order that moves new buckets to the first store and these others.
+    pub fn spread_over(&self, others: &[usize], from: u16, drains: bool) -> Wishes {
+        let stores = self.striped(self.store.clone());
+        let locations: Vec<_> = others.iter().map(|it| it.to_string().parse().unwrap()).collect();
+        locations.iter().for_each(|location| stores.claim(location, || Ok(())).unwrap());
+        let to = stores.publish(from, &locations, Salt::fresh(&mut rng(from.into()))).unwrap();
+        Wishes { order: Some(Order::Spread { from, to, drains }), is_lean: false }
     }
 
     pub fn copy(&self) -> Self {
         Self {
             store: Arc::new((*self.store).clone()),
+            others: self.others.each_ref().map(|other| Arc::new((**other).clone())),
             pin: Arc::new(Mutex::new(*self.pin.lock())),
             ..self.clone()
         }
@@ -92,7 +126,7 @@ impl Disk {
     /// Exports the store, and calls `visit` for each record.
     pub fn export(&self, tap: Arc<Tap>, mut visit: impl FnMut()) {
         let (home, identity) = (tempfile::tempdir().unwrap(), self.identity());
-        let store = Arc::new(Observed::new(self.store.clone(), tap));
+        let store = Arc::new(Observed::new(self.striped(self.store.clone()), tap));
         let info = Info::new(&Home::at(home.path()), identity.keys.id(), &self.layout, true);
         let snapshot = Snapshot::take(store, &identity, info, home.path().into()).unwrap();
         let visit = |_| {
@@ -103,7 +137,7 @@ impl Disk {
     }
 
     pub fn names(&self, folder: &str) -> Vec<String> {
-        tacit_store::Store::list(&*self.store, folder).unwrap()
+        self.store.list(folder).unwrap()
     }
 }
 
@@ -215,7 +249,7 @@ impl Sim {
         seed: u64,
         tap: Arc<Tap>,
     ) -> Result<Self> {
-        let store = Arc::new(Observed::new(disk.store.clone(), tap.clone()));
+        let store = Arc::new(Observed::new(disk.striped(disk.store.clone()), tap.clone()));
         let log = Appender { store, pinner: disk.pin.clone() };
         let clock = Clock { unix: 1000, steady: 0 };
         let mut engine = take_over(follower, &log, &disk.identity(), seed, clock)?;

@@ -1,5 +1,6 @@
 //! Whole runs from one seed: concurrent transactions at any pace, against crashes, a bad network,
-//! paused writers, standbys and a malicious store.
+//! paused writers, standbys and a malicious store, while the store grows, its stores come and go, and
+//! workers die.
 //!
 //! After each round some serial order must explain all that the clients saw and all that the store
 //! then holds. So nothing acknowledged is lost, and no value is wrong. At the end the trace must pass
@@ -14,13 +15,16 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha20Rng;
 use tacit_audit::{Audit, Counts, Cue, Event, Line};
+use tacit_log::Order;
 
 use super::client::{Client, Fate, explain};
 use super::hostile::{Hostile, Straggler};
 use super::oracle::Model;
 use super::server::{Server, Trace};
 use super::sim::{Disk, rng};
+use super::workers::Hired;
 use super::workload::{Answer, Op};
+use crate::engine::Wishes;
 use crate::io::Follower;
 use crate::{Batches, Pace, Prefetch, Role};
 
@@ -44,6 +48,9 @@ pub struct Tally {
     /// The batches of padding that a late clerk caused, and those on a lower rung.
     missed: u64,
     slower: u64,
+    doublings: u64,
+    spreads: u64,
+    workers: u64,
 }
 
 struct World<'a> {
@@ -58,6 +65,8 @@ struct World<'a> {
     servers: Vec<Option<Server>>,
     /// For how many more steps the others are paused.
     paused: u32,
+    /// Whether it is given orders and workers.
+    scales: bool,
     /// In some runs, the store as a standby reaches it, and the standby that is to serve next.
     followed: Option<&'a dyn tacit_store::Store>,
     standby: Option<Follower<'a>>,
@@ -177,6 +186,29 @@ impl World<'_> {
         self.start();
     }
 
+    /// Gives a server an order or a worker.
+    fn scale(&mut self, number: usize) {
+        let server = self.servers[number].as_mut().unwrap();
+        match self.rng.random_range(0..4) {
+            0 => {
+                let order = Some(Order::Grow { blocks: 2048 << self.rng.random_range(1..3) });
+                server.wish(Wishes { order, is_lean: false });
+            }
+            1 => {
+                let others = [&[][..], &[0], &[1], &[1, 0]].choose(&mut self.rng).unwrap();
+                server.wish(self.disk.spread_over(
+                    others,
+                    server.stats().spread,
+                    self.rng.random(),
+                ));
+            }
+            _ => {
+                server.hire(Hired::new(&self.disk, 0.1, self.rng.random()));
+                self.tally.workers += 1;
+            }
+        }
+    }
+
     /// Runs each client to its end, on a server that was alive when it began.
     fn serve(&mut self, clients: &mut [Client], round: usize) {
         let mut homes = [0; CLIENTS];
@@ -213,6 +245,7 @@ impl World<'_> {
                     client.cut_off();
                     self.servers[homes[index]].as_mut().unwrap().cancel(session);
                 }
+                600..604 if self.scales => self.scale(number),
                 42..600 if client.fate == Fate::Running && !client.is_waiting() => {
                     let server = self.servers[homes[index]].as_mut().unwrap();
                     client.send(&mut self.rng, time, |requests| server.send(session, requests));
@@ -247,7 +280,7 @@ impl World<'_> {
 
 /// Runs a seed, and returns its trace.
 pub fn run(seed: u64, tally: &mut Tally) -> Vec<Line> {
-    static DISK: LazyLock<Disk> = LazyLock::new(|| Disk::new(2048, 96 << 10).with_pieces(3, 200));
+    static DISK: LazyLock<Disk> = LazyLock::new(|| Disk::new(2048, 96 << 10).with_pieces(4, 200));
     let (mut rng, mut model) = (rng(seed), Model::default());
     let [unreliable, malicious] = [(); 2].map(|()| *[0.0, 0.01, 0.05].choose(&mut rng).unwrap());
     let (servers, paused, traces, stragglers) = Default::default();
@@ -262,6 +295,7 @@ pub fn run(seed: u64, tally: &mut Tally) -> Vec<Line> {
         malicious,
         servers,
         paused,
+        scales: seed % 5 >= 3,
         followed: (seed % 3 == 1).then_some(&*store),
         standby: None,
         traces,
@@ -287,6 +321,9 @@ pub fn run(seed: u64, tally: &mut Tally) -> Vec<Line> {
         matches!(line.event, Event::Cue(Cue::Record(Counts { tick: Some((_, 1..)), .. })))
     };
     world.tally.slower += trace.iter().filter(is_slower).count() as u64;
+    let last = world.servers.last().unwrap().as_ref().unwrap().stats();
+    world.tally.doublings += u64::from((last.capacity / DISK.layout.capacity()).ilog2());
+    world.tally.spreads += u64::from(last.spread);
     let report = Audit::of(trace.iter().cloned()).unwrap();
     assert!(report.failures().is_empty(), "the trace fails the audit:\n{report}");
     trace
@@ -313,9 +350,14 @@ fn the_quick_seeds_pass_and_meet_every_kind_of_trouble() {
         rollbacks,
         missed,
         slower,
+        doublings,
+        spreads,
+        workers,
     } = tally;
-    let troubles =
-        [unknown, crashes, takeovers, promotions, stragglers, forgeries, rollbacks, missed, slower];
+    let troubles = [
+        unknown, crashes, takeovers, promotions, stragglers, forgeries, rollbacks, missed, slower,
+        doublings, spreads, workers,
+    ];
     assert!(committed > 1000 && troubles.iter().all(|&count| count > 10), "{tally:?}");
 }
 

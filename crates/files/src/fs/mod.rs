@@ -61,7 +61,7 @@ pub struct Entry {
 /// How full a file system is.
 #[derive(Clone, Copy, Debug)]
 pub struct Usage {
-    /// The store's capacity in bytes.
+    /// The store's capacity in bytes, or the most that it can grow to by itself.
     pub bytes: u64,
     /// What is left of that.
     pub free_bytes: u64,
@@ -122,12 +122,13 @@ impl FileSystem {
     pub fn usage(&self) -> Usage {
         let (info, stats) = (self.0.runner.db.info(), self.0.runner.db.stats());
         let dirty = self.0.nodes.lock().dirty_pages as u64 * self.page_size();
+        let bytes = info.grows_to.unwrap_or(stats.capacity);
+        let directory = stats.directory_budget.saturating_mul(bytes / stats.capacity.max(1));
         Usage {
-            bytes: info.capacity,
-            free_bytes: info.capacity.saturating_sub(stats.used_bytes + dirty),
-            files: info.directory_budget / FILE_DIRECTORY_BYTES,
-            free_files: info.directory_budget.saturating_sub(stats.directory_bytes)
-                / FILE_DIRECTORY_BYTES,
+            bytes,
+            free_bytes: bytes.saturating_sub(stats.used_bytes + dirty),
+            files: directory / FILE_DIRECTORY_BYTES,
+            free_files: directory.saturating_sub(stats.directory_bytes) / FILE_DIRECTORY_BYTES,
         }
     }
 

@@ -88,7 +88,7 @@ fn of_store(db: &Db) -> [Fields; 3] {
     [
         fields! {
             "used_memory": stats.used_bytes,
-            "maxmemory": store.capacity,
+            "maxmemory": memory_limit(db),
             "maxmemory_policy": "noeviction",
         },
         fields! {
@@ -119,13 +119,21 @@ fn of_store(db: &Db) -> [Fields; 3] {
             "tacit_range_reads": stats.traffic.range_reads,
             "tacit_bytes_read": stats.traffic.bytes_read,
             "tacit_bytes_written": stats.traffic.bytes_written,
-            "tacit_capacity": store.capacity,
+            "tacit_capacity": stats.capacity,
             "tacit_used_bytes": stats.used_bytes,
             "tacit_directory_bytes": stats.directory_bytes,
-            "tacit_directory_budget": store.directory_budget,
+            "tacit_directory_budget": stats.directory_budget,
+            "tacit_workers": stats.workers,
+            "tacit_worker_bytes": stats.worker_bytes,
+            "tacit_draining": u8::from(stats.is_draining),
         },
         if stats.keys == 0 { Vec::new() } else { fields! { "db0": keyspace } },
     ]
+}
+
+/// As in Redis, zero means that there is none.
+fn memory_limit(db: &Db) -> u64 {
+    db.info().grows_to.map_or(db.stats().capacity, |_| 0)
 }
 
 /// The same for a cluster, where no node knows how many keys there are.
@@ -144,7 +152,7 @@ fn of_cluster(gateway: &Gateway) -> [Fields; 3] {
 pub fn config_get(client: &mut Client, args: &[Bytes]) -> Outcome {
     let server = &client.server;
     let (capacity, longest) = match &server.backend {
-        Backend::Store(db) => (db.info().capacity, MAX_VALUE_BYTES),
+        Backend::Store(db) => (memory_limit(db), MAX_VALUE_BYTES),
         Backend::Cluster(gateway) => (0, gateway.value_size()),
     };
     let mut settings: Fields = fields! {

@@ -59,7 +59,7 @@ fn a_multi_cannot_queue_without_end() {
 
 #[test]
 fn a_full_store_refuses_writes_whole_and_still_reads_and_deletes() {
-    let server = Fixture::with(Settings { capacity: 1 << 20, ..Settings::default() });
+    let server = Fixture::with(Settings { capacity: Some(1 << 20), ..Settings::default() });
     let client = &mut server.connect();
     let value = "v".repeat(30_000);
     let refusal = (0..100).map(|n| run(client, &format!("SET {n} {value}"))).find(|r| r != "+OK");

@@ -112,7 +112,7 @@ fn vault(folder: &Path) -> Vault {
 }
 
 fn small() -> Settings {
-    Settings { capacity: 8 << 20, ..Settings::default() }
+    Settings { capacity: Some(8 << 20), ..Settings::default() }
 }
 
 fn config(folder: &Path, text: &str) -> Config {

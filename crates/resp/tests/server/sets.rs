@@ -13,7 +13,7 @@ pub const MANY: usize = 20_000;
 
 /// A server with room for a few large collections.
 pub fn roomy() -> Fixture {
-    Fixture::with(Settings { capacity: 64 << 20, ..Settings::default() })
+    Fixture::with(Settings { capacity: Some(64 << 20), ..Settings::default() })
 }
 
 /// Sends `command` with the words that `element` gives for each number below [`MANY`].

@@ -124,7 +124,7 @@ impl Setup<'_> {
         let array = Array::new(if self.scale == Scale::Full { 38_400 } else { 6400 });
         let tight = Footprint::of(&array, SEED).settings::<Array>(Side::Tacit, Duration::ZERO);
         // A little under half full.
-        let capacity = (tight.capacity * 7 / 4).next_multiple_of(1024);
+        let capacity = tight.capacity.map(|bytes| (bytes * 7 / 4).next_multiple_of(1024));
         let settings = Settings { capacity, memory: ARRAY_MEMORY, ..tight };
         let rivals = Rivals::load(&array, &settings, self)?;
         let mut all = rivals.compare(passes.len() * TURNS, |system, round| {

@@ -1,0 +1,168 @@
+//! The pieces of a checkpoint: which are current, and what each holds.
+//!
+//! A piece has the keys of a run of shards, and the positions and links of the blocks whose numbers,
+//! modulo the count of shards, are in that run.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use bytes::{Buf, Bytes};
+use parking_lot::Mutex;
+use tacit_log::{Error, Garbage, Keys, Kind, Mark, ObjectId, PIECES, Result, TAG_BYTES};
+use tacit_oram::Forest;
+
+use crate::layout::Layout;
+use crate::records::{Delta, Frozen, Mirror, Records, SHARDS};
+
+/// One saved version of a piece.
+#[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
+pub struct PieceNote {
+    first: u8,
+    end: u8,
+    id: ObjectId,
+    snapshot: Mark,
+}
+
+impl PieceNote {
+    fn shards(&self) -> Range<u8> {
+        self.first..self.end
+    }
+
+    pub fn name(&self) -> String {
+        self.id.name(PIECES, u64::from(self.first) << 8 | u64::from(self.end))
+    }
+}
+
+/// The current pieces. After a growth step, a wide one serves until both its halves are saved.
+#[derive(Clone, BorshSerialize, BorshDeserialize)]
+pub struct Pieces {
+    /// The count of accesses at which the next is due.
+    pub due: u64,
+    /// Oldest first.
+    pub notes: Vec<PieceNote>,
+}
+
+impl Pieces {
+    pub fn new(layout: &Layout) -> Self {
+        Self { due: layout.piece_period(), notes: Vec::new() }
+    }
+
+    /// The note of the piece whose turn it is.
+    pub fn next(&self, layout: &Layout, id: ObjectId, snapshot: Mark) -> PieceNote {
+        let first = self.notes.last().map_or(0, |note| note.end % SHARDS);
+        PieceNote { first, end: first + SHARDS / layout.pieces, id, snapshot }
+    }
+
+    /// Makes a piece current, and returns the one that it retires.
+    pub fn add(&mut self, note: PieceNote, layout: &Layout) -> Option<Garbage> {
+        let old = self.notes.extract_if(.., |old| old.end == note.end).last();
+        self.notes.push(note);
+        self.due += layout.piece_period();
+        // Only a reader that is still finding the end of the log needs a piece.
+        old.map(|old| Garbage { name: old.name(), life: 0..0 })
+    }
+
+    /// The last record that is saved of each shard.
+    pub fn snapshots(&self) -> impl Iterator<Item = Mark> {
+        (0..SHARDS).map(|shard| {
+            let newest = self.notes.iter().rfind(|note| note.shards().contains(&shard));
+            newest.map(|note| note.snapshot).unwrap_or_default()
+        })
+    }
+}
+
+/// The runs of block numbers that some shards have.
+fn runs(blocks: usize, shards: Range<u8>) -> impl Iterator<Item = Range<usize>> {
+    let edge = move |row: usize, shard: u8| (row + usize::from(shard)).min(blocks);
+    (0..blocks)
+        .step_by(SHARDS.into())
+        .map(move |row| edge(row, shards.start)..edge(row, shards.end))
+}
+
+/// Copies what a piece holds of a table with a row for each block.
+pub fn save_rows<const N: usize>(table: &[[u8; N]], note: &PieceNote) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    runs(table.len(), note.shards()).for_each(|run| bytes.extend(table[run].as_flattened()));
+    bytes
+}
+
+fn restore_rows<const N: usize>(
+    table: &mut [[u8; N]],
+    note: &PieceNote,
+    from: &mut &[u8],
+) -> Option<()> {
+    let mut runs = runs(table.len(), note.shards());
+    runs.try_for_each(|run| from.try_copy_to_slice(table[run].as_flattened_mut()).ok())
+}
+
+/// Loads the opened contents of a piece, oldest first. `is_newest` picks the shards that no later has.
+pub fn restore(
+    note: &PieceNote,
+    mut contents: &[u8],
+    is_newest: impl Fn(u8, u64) -> bool,
+    forest: &mut Forest,
+    records: &mut Records,
+) -> Result<()> {
+    let mut rows = || {
+        let blocks = contents.try_get_u32_le().ok()? as usize;
+        restore_rows(forest.positions_mut().get_mut(..blocks)?, note, &mut contents)?;
+        restore_rows(records.space.links_mut().get_mut(..blocks)?, note, &mut contents)
+    };
+    rows().ok_or_else(|| Error::malformed("a checkpoint"))?;
+    records.replay(contents, |shard| is_newest(shard, note.snapshot.number))
+}
+
+/// Where a piece's links and keys come from.
+pub enum Contents {
+    Taken(Vec<u8>, Frozen),
+    /// A mirror, once it has been given these deltas. That is left to the thread that seals.
+    Mirrored(Arc<Mutex<Mirror>>, Mutex<Vec<Delta>>),
+}
+
+/// A piece's contents at one moment.
+pub struct PieceSnapshot {
+    pub keys: Arc<Keys>,
+    pub note: PieceNote,
+    /// The blocks of the whole store.
+    pub blocks: u32,
+    pub positions: Vec<u8>,
+    pub contents: Contents,
+    pub room: usize,
+}
+
+/// A piece that is ready to be written.
+#[derive(Clone)]
+pub struct SealedPiece {
+    pub object: Bytes,
+    pub note: PieceNote,
+}
+
+impl PieceSnapshot {
+    pub fn seal(&self) -> SealedPiece {
+        match &self.contents {
+            Contents::Taken(links, directory) => self.seal_with(links, directory),
+            Contents::Mirrored(mirror, deltas) => {
+                let mut mirror = mirror.lock();
+                deltas.lock().drain(..).for_each(|delta| mirror.apply(delta));
+                let links = save_rows(mirror.links(self.blocks as usize), &self.note);
+                self.seal_with(&links, &mirror.freeze())
+            }
+        }
+    }
+
+    fn seal_with(&self, links: &[u8], directory: &Frozen) -> SealedPiece {
+        let note = self.note;
+        let object = self.keys.seal(Kind::Piece, note.id.salt, note.name().as_bytes(), |out| {
+            out.extend(self.blocks.to_le_bytes());
+            let end = out.len() + self.positions.len() + links.len() + self.room;
+            out.reserve_exact(end + TAG_BYTES - out.len());
+            out.extend_from_slice(&self.positions);
+            out.extend_from_slice(links);
+            directory.write(&note.shards(), out);
+            assert!(out.len() <= end, "the directory keeps each piece within its room");
+            out.resize(end, 0);
+        });
+        SealedPiece { object: object.into(), note }
+    }
+}

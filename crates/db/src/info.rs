@@ -1,0 +1,81 @@
+//! What can be told of a store without an access.
+
+use std::path::PathBuf;
+
+use tacit_audit::Schedule;
+use tacit_log::{Home, StoreId};
+
+use crate::layout::Layout;
+use crate::{Prefetch, pace};
+
+/// A store's settings, and its shape when it was opened. [`Stats`](crate::Stats) follows its growth.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Info {
+    /// The store's random id.
+    pub id: String,
+    /// The file with its key. Without that file the data is lost.
+    pub key_path: PathBuf,
+    /// Whether this machine had a pin. Without one it cannot rule out a rollback.
+    pub pinned: bool,
+    /// The bytes of blocks.
+    pub capacity: u64,
+    /// The most that it can grow to by itself, unless its size is fixed.
+    pub grows_to: Option<u64>,
+    /// The bytes in a block.
+    pub block_size: u32,
+    /// The memory that the geometry was chosen for.
+    pub memory: u64,
+    /// The byte budget of the key directory.
+    pub directory_budget: u64,
+    /// The trees in the forest.
+    pub trees: u32,
+    /// The leaves of all of them.
+    pub leaves: u32,
+    /// The levels of a tree, and so the range reads in an access.
+    pub levels: u32,
+    /// The accesses from one eviction to the next.
+    pub accesses_per_eviction: u32,
+    /// The number of buckets.
+    pub buckets: u64,
+    /// The bytes that they take in the store, once all are written.
+    pub bucket_bytes: u64,
+    /// The most accesses that a clocked pace may have in a read batch and a write batch together.
+    pub largest_batch: u64,
+    /// The schedule of an open database, unless it runs on demand.
+    pub schedule: Option<Schedule>,
+    /// The super blocks of an open database.
+    pub prefetch: Prefetch,
+}
+
+impl Info {
+    /// That of a store that began with this layout.
+    pub(crate) fn new(home: &Home, id: StoreId, layout: &Layout, pinned: bool) -> Self {
+        let info = Self {
+            id: id.to_string(),
+            key_path: home.key_path(id),
+            pinned,
+            grows_to: layout.grows.then(|| layout.largest_capacity()),
+            block_size: layout.geometry.block_size,
+            memory: layout.memory,
+            accesses_per_eviction: layout.geometry.period,
+            largest_batch: pace::largest_batch(&layout.shape()),
+            ..Self::default()
+        };
+        info.with_layout(layout)
+    }
+
+    pub(crate) fn with_layout(self, layout: &Layout) -> Self {
+        let geometry = &layout.geometry;
+        Self {
+            capacity: layout.capacity(),
+            directory_budget: layout.directory_budget,
+            trees: geometry.trees(),
+            leaves: geometry.width(geometry.levels[0]),
+            levels: geometry.levels.len() as u32,
+            buckets: geometry.buckets(),
+            bucket_bytes: geometry.stored_bytes(),
+            ..self
+        }
+    }
+}

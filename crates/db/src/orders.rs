@@ -1,0 +1,157 @@
+//! Growing a store, and adding or draining one, whether or not a server is running.
+//!
+//! The caller posts an order and stands by. A live writer obeys it. If there is none, the caller
+//! becomes the writer for as long as the work takes.
+
+use std::time::Duration;
+
+use tacit_log::{Order, Salt, Striped};
+
+use crate::io::{clock, system_rng};
+use crate::{Db, Error, Location, Result, Stats, Vault};
+
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// An order that has had no effect is posted again after this long, and given up after that.
+const POST_EVERY_MS: u64 = 5_000;
+const PATIENCE_MS: u64 = 30_000;
+
+/// What is shown the counters now and then, while an order is carried out.
+pub type Progress<'a> = &'a mut dyn FnMut(&Stats);
+
+/// The stores that hold a database's buckets, besides the first.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stores {
+    /// Those that new buckets go to.
+    pub active: Vec<Location>,
+    /// Whether one that has been drained is still needed.
+    pub is_draining: bool,
+}
+
+/// Waits until the counters pass a test.
+fn wait_until(db: &Db, mut is_done: impl FnMut(&Stats) -> Result<bool>) -> Result<Stats> {
+    loop {
+        let stats = db.stats();
+        db.check()?;
+        // A standby has no counters until it has read the log.
+        if stats.capacity > 0 && is_done(&stats)? {
+            return Ok(stats);
+        }
+        std::thread::sleep(LOOK_EVERY);
+    }
+}
+
+impl Vault {
+    /// Doubles the capacity: once, or until it is at least `capacity`. Returns the new one.
+    ///
+    /// A second doubling must wait until the first has reached every bucket. If the caller is
+    /// interrupted once the order is logged, the store's writer goes on, now or when it next runs.
+    pub fn grow(&self, capacity: Option<u64>, progress: Progress<'_>) -> Result<u64> {
+        let (layout, stores) = (self.unlock()?.1, self.all_stores()?);
+        let (largest, block_size) = (layout.largest_capacity(), layout.geometry.block_size.into());
+        let within = |capacity: u64| {
+            let why = format!("this store cannot grow past {largest} bytes");
+            (capacity <= largest).then_some(capacity).ok_or(Error::Settings(why))
+        };
+        let (capacity, db) = (capacity.map(within).transpose()?, self.stand_by()?);
+        let before = wait_until(&db, |_| Ok(true))?.capacity;
+        let goal = within(capacity.unwrap_or(2 * before))?;
+        let order = Order::Grow { blocks: goal.div_ceil(block_size) as u32 };
+        post(&stores, &db, order, |stats| Ok(stats.goal >= goal))?;
+        let grown = wait_until(&db, |stats| {
+            progress(stats);
+            Ok(stats.capacity >= goal)
+        })?;
+        db.close().map(|()| grown.capacity)
+    }
+
+    /// Where the buckets are. A server may be running.
+    pub fn stores(&self) -> Result<Stores> {
+        let Stats { spread, is_draining, .. } = self.snapshot()?.stats();
+        Ok(Stores { active: self.all_stores()?.locations(spread)?, is_draining })
+    }
+
+    /// Adds an empty store. It takes its share of each bucket that is written from now on.
+    pub fn add_store(&self, location: &Location) -> Result<()> {
+        self.home.check_outside(location)?;
+        let (stores, location) = (self.all_stores()?, location.resolved());
+        let db = self.stand_by()?;
+        let from = wait_until(&db, |_| Ok(true))?.spread;
+        let mut locations = stores.locations(from)?;
+        if !locations.contains(&location) {
+            stores.claim(&location, || location.prepare(&self.home.access()))?;
+            locations.push(location);
+            respread(&stores, &db, from, &locations, false)?;
+        }
+        db.close()
+    }
+
+    /// Moves every bucket off a store. Once this returns, nothing there is needed.
+    ///
+    /// If the caller is interrupted once the order is logged, the store's writer goes on.
+    pub fn drain_store(&self, location: &Location, progress: Progress<'_>) -> Result<()> {
+        let (stores, location) = (self.all_stores()?, location.resolved());
+        let refuse = |why| Err(Error::Settings(format!("{location} cannot be drained: {why}")));
+        if location == self.location.resolved() {
+            return refuse("it is the first store, which holds the log");
+        }
+        let db = self.stand_by()?;
+        let from = wait_until(&db, |_| Ok(true))?.spread;
+        let mut locations = stores.locations(from)?;
+        if locations.contains(&location) {
+            locations.retain(|other| *other != location);
+            respread(&stores, &db, from, &locations, true)?;
+        } else if !stores.has_listed(&location)? {
+            return refuse("it is not one of this database's stores");
+        }
+        wait_until(&db, |stats| {
+            progress(stats);
+            Ok(!stats.is_draining)
+        })?;
+        db.close()
+    }
+
+    fn all_stores(&self) -> Result<std::sync::Arc<Striped>> {
+        let (keys, layout) = self.unlock()?;
+        Ok(self.striped(std::sync::Arc::clone(&self.store), &keys, &layout))
+    }
+}
+
+fn respread(
+    stores: &Striped,
+    db: &Db,
+    from: u16,
+    locations: &[Location],
+    drains: bool,
+) -> Result<()> {
+    let to = stores.publish(from, locations, Salt::fresh(&mut system_rng()?))?;
+    post(stores, db, Order::Spread { from, to, drains }, |stats| {
+        let raced = || Error::Settings("another command changed the stores. Try again".into());
+        [from, to].contains(&stats.spread).then_some(stats.spread == to).ok_or_else(raced)
+    })
+}
+
+/// Posts an order until the log shows it.
+fn post(
+    stores: &Striped,
+    db: &Db,
+    order: Order,
+    is_obeyed: impl Fn(&Stats) -> Result<bool>,
+) -> Result<()> {
+    let (began, mut posted) = (clock().steady, None);
+    let waited = wait_until(db, |stats| {
+        let now = clock().steady;
+        if is_obeyed(stats)? {
+            return Ok(true);
+        } else if now - began > PATIENCE_MS {
+            return Err(Error::Settings(
+                "the server has not taken the order, and its log says why".into(),
+            ));
+        } else if posted.is_none_or(|posted| now - posted > POST_EVERY_MS) {
+            order.post(stores, Salt::fresh(&mut system_rng()?))?;
+            posted = Some(now);
+        }
+        Ok(false)
+    });
+    waited.map(drop)
+}

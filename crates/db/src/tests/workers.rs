@@ -1,0 +1,65 @@
+//! Workers do what the proxy would, in messages whose sizes show nothing.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rand::RngExt;
+use rand_chacha::ChaCha20Rng;
+
+use super::server::Server;
+use super::sim::{Disk, rng};
+use super::workload::{Op, get, set};
+use crate::{Pace, Worker, Workers};
+
+/// A worker on the same thread, which may die before or after its work.
+pub struct Hired {
+    worker: Worker,
+    frailty: f64,
+    rng: Mutex<ChaCha20Rng>,
+    /// The bytes of each errand and its answer.
+    pub sizes: Mutex<Vec<[usize; 2]>>,
+}
+
+impl Hired {
+    pub fn new(disk: &Disk, frailty: f64, seed: u64) -> Arc<Self> {
+        let worker = Worker::new(disk.identity().keys, disk.striped(disk.store.clone()));
+        Arc::new(Self { worker, frailty, rng: rng(seed).into(), sizes: Mutex::default() })
+    }
+}
+
+impl Workers for Hired {
+    fn count(&self) -> u64 {
+        1
+    }
+
+    fn bytes(&self) -> u64 {
+        self.sizes.lock().iter().flatten().sum::<usize>() as u64
+    }
+
+    fn ask(&self, errand: Vec<u8>, _: Duration) -> Option<Vec<u8>> {
+        let lives = || !self.rng.lock().random_bool(self.frailty);
+        let answer = lives().then(|| self.worker.run(&errand).ok())?.filter(|_| lives())?;
+        self.sizes.lock().push([errand.len(), answer.len()]);
+        Some(answer)
+    }
+}
+
+#[test]
+fn the_messages_of_two_workloads_differ_only_as_the_random_paths_do() {
+    let run = |workload: fn(u32) -> Op, seed| {
+        let disk = Disk::new(2048, 96 << 10);
+        let (mut server, hired) =
+            (Server::open(&disk, &Pace::OnDemand, seed), Hired::new(&disk, 0.0, 0));
+        while server.stats().unwritten_buckets > 0 {
+            server.one(get(0)).unwrap();
+        }
+        server.hire(hired.clone());
+        (0..1500).for_each(|number| drop(server.one(workload(number)).unwrap()));
+        assert!(server.audit().failures().is_empty(), "{}", server.audit());
+        std::mem::take(&mut *hired.sizes.lock())
+    };
+    let (writes, misses) = (run(|number| set(number, 100), 1), run(|_| get(7), 2));
+    assert!(writes.len() > 1510, "no eviction went to the worker");
+    assert_eq!(writes, misses);
+}

@@ -1,0 +1,54 @@
+//! Orders: how a machine with the key asks the writer for another layout, through the store alone.
+//!
+//! The store can replay an order, so each is one that does nothing the second time.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use tacit_store::{Error as StoreError, Store};
+
+use crate::{Kind, Result, Salt, Striped, decode, encode};
+
+const NAME: &str = "order";
+
+/// What the writer is asked to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Order {
+    /// Double until there are this many blocks.
+    Grow {
+        /// The least that will do.
+        blocks: u32,
+    },
+    /// Send new buckets to another list of stores.
+    Spread {
+        /// The number of the list that it replaces.
+        from: u16,
+        /// Its own.
+        to: u16,
+        /// Whether the old buckets are to be rewritten without waiting for clients' accesses.
+        drains: bool,
+    },
+}
+
+impl Order {
+    /// Leaves it for the writer, unless another is waiting.
+    pub fn post(self, stores: &Striped, salt: Salt) -> Result<()> {
+        let sealed = stores.keys.seal(Kind::Order, salt, b"", |out| out.extend(encode(&self)));
+        match stores.create(NAME, sealed.into()) {
+            Err(StoreError::Exists(_)) => Ok(()),
+            posted => Ok(posted?),
+        }
+    }
+
+    /// Takes the one that is waiting, if any. The inner error says why it cannot be obeyed.
+    pub fn take(stores: &Striped) -> Result<Option<Result<Self>>> {
+        let mut sealed = match stores.get(NAME) {
+            Err(StoreError::NotFound(_)) => return Ok(None),
+            sealed => sealed?,
+        };
+        stores.delete(&[NAME.to_owned()])?;
+        let opened = stores.keys.open(Kind::Order, b"", &mut sealed, NAME);
+        Ok(Some(opened.and_then(|bytes| decode(bytes, NAME)).and_then(|order| match order {
+            Self::Spread { to, .. } => stores.reach(to).map(|()| order),
+            Self::Grow { .. } => Ok(order),
+        })))
+    }
+}

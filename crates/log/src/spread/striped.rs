@@ -1,0 +1,224 @@
+//! Sending each request about a bucket to all its stores at once.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tacit_store::{Error, Location, Ranges, Result, Store};
+
+use super::Striped;
+use super::stripes::Stripes;
+use crate::{BUCKETS, SPREAD_SHIFT, name_fields};
+
+/// A store, by its location unless it is the first.
+type Place = Option<Location>;
+
+fn spread_of(name: &str) -> u16 {
+    let fields = name_fields::<4>(name).filter(|_| name.starts_with(BUCKETS));
+    fields.map_or(0, |[index, ..]| (index >> SPREAD_SHIFT) as u16)
+}
+
+/// What is to be asked of each store.
+struct Shares<T>(Vec<(Place, Vec<T>)>);
+
+impl<T> Shares<T> {
+    fn new() -> Self {
+        Self(vec![(None, Vec::new())])
+    }
+
+    /// The number of a store's share.
+    fn of(&mut self, place: &Place) -> usize {
+        self.0.iter().position(|(other, _)| other == place).unwrap_or_else(|| {
+            self.0.push((place.clone(), Vec::new()));
+            self.0.len() - 1
+        })
+    }
+
+    fn push(&mut self, place: &Place, item: T) -> usize {
+        let number = self.of(place);
+        self.0[number].1.push(item);
+        number
+    }
+}
+
+impl Striped {
+    fn places(&self, spread: u16) -> Result<Vec<Place>> {
+        let locations = self.locations(spread).map_err(|error| match error {
+            crate::Error::Store(error) => error,
+            crate::Error::Damaged(what) => Error::Damaged(what),
+            error => Error::Refused(error.to_string()),
+        })?;
+        Ok([None].into_iter().chain(locations.into_iter().map(Some)).collect())
+    }
+
+    fn stripes(&self, places: &[Place]) -> Stripes {
+        Stripes { stores: places.len(), slot_bytes: self.slot_bytes }
+    }
+
+    /// Asks every store at once. An error names the store that it came from.
+    fn ask<T: Sync, U: Send>(
+        &self,
+        Shares(shares): &Shares<T>,
+        ask: impl Fn(&dyn Store, &[T]) -> Result<U> + Sync,
+    ) -> Vec<Result<U>> {
+        let one = |(place, share): &(Place, Vec<T>)| {
+            let Some(place) = place else { return ask(&*self.first, share) };
+            ask(&*self.other(place)?, share).map_err(|error| match error {
+                Error::NotFound(name) => Error::NotFound(format!("{name} in {place}")),
+                Error::Failed(why) => Error::Failed(format!("{place}: {why}")),
+                error => error,
+            })
+        };
+        let no_thread = || Error::Failed("a thread for one of the stores failed".to_owned());
+        std::thread::scope(|scope| {
+            let spawn = |share| std::thread::Builder::new().spawn_scoped(scope, move || one(share));
+            let others: Vec<_> = shares[1..].iter().map(spawn).collect();
+            let others = others
+                .into_iter()
+                .map(|it| it.ok().and_then(|it| it.join().ok()).ok_or_else(no_thread)?);
+            [one(&shares[0])].into_iter().chain(others).collect()
+        })
+    }
+
+    /// Leaves out the failures of drained stores, which may be gone. `spread` is the latest in use.
+    fn excuse<T, U>(
+        &self,
+        shares: &Shares<T>,
+        answers: Vec<Result<U>>,
+        spread: u16,
+    ) -> Result<Vec<U>> {
+        let active = self.places(spread)?;
+        let counts = |((place, _), answer): &(&(Place, _), Result<U>)| {
+            answer.is_ok() || active.contains(place)
+        };
+        shares.0.iter().zip(answers).filter(counts).map(|(_, answer)| answer).collect()
+    }
+}
+
+impl Store for Striped {
+    fn get(&self, name: &str) -> Result<Vec<u8>> {
+        match spread_of(name) {
+            0 => self.first.get(name),
+            _ => Ok(self.get_all(&[name.to_owned()])?.concat()),
+        }
+    }
+
+    fn get_all(&self, names: &[String]) -> Result<Vec<Vec<u8>>> {
+        if names.iter().all(|name| spread_of(name) == 0) {
+            return self.first.get_all(names);
+        }
+        let (mut shares, mut sources) = (Shares::new(), Vec::new());
+        for name in names {
+            let places = self.places(spread_of(name))?;
+            let numbers: Vec<_> =
+                places.iter().map(|place| shares.push(place, name.clone())).collect();
+            sources.push((name, self.stripes(&places), numbers));
+        }
+        let answers = self.ask(&shares, |store, names| Ok(store.get_all(names)?.into_iter()));
+        let mut answers = answers.into_iter().collect::<Result<Vec<_>>>()?;
+        let join = |(name, stripes, numbers): (&String, Stripes, Vec<usize>)| {
+            let parts: Option<Vec<_>> =
+                numbers.into_iter().map(|number| answers[number].next()).collect();
+            let bucket = parts.and_then(|parts| stripes.join(&parts));
+            bucket.ok_or_else(|| Error::Damaged(format!("the parts of {name} do not fit together")))
+        };
+        sources.into_iter().map(join).collect()
+    }
+
+    fn read_ranges(&self, batch: &[Ranges]) -> Result<Vec<u8>> {
+        if batch.iter().all(|ranges| spread_of(&ranges.name) == 0) {
+            return self.first.read_ranges(batch);
+        }
+        // For each range, the share that has it and its length.
+        let (mut shares, mut sources) = (Shares::new(), Vec::new());
+        for Ranges { name, len, offsets } in batch {
+            let places = self.places(spread_of(name))?;
+            let numbers: Vec<_> = places.iter().map(|place| shares.of(place)).collect();
+            let mut parts = vec![Vec::new(); places.len()];
+            for &offset in offsets {
+                let (store, offset) = self.stripes(&places).locate(offset);
+                parts[store].push(offset);
+                sources.push((numbers[store], *len));
+            }
+            for (place, offsets) in places.iter().zip(parts).filter(|(_, part)| !part.is_empty()) {
+                shares.push(place, Ranges { name: Arc::clone(name), len: *len, offsets });
+            }
+        }
+        let answers = self.ask(&shares, |store, batch| store.read_ranges(batch));
+        let answers = answers.into_iter().collect::<Result<Vec<_>>>()?;
+        let mut rests: Vec<&[u8]> = answers.iter().map(Vec::as_slice).collect();
+        let ranges: Option<Vec<_>> =
+            sources.into_iter().map(|(share, len)| rests[share].split_off(..len)).collect();
+        let ranges = ranges.filter(|_| rests.iter().all(|rest| rest.is_empty()));
+        Ok(ranges
+            .ok_or_else(|| Error::Damaged("an answer has the wrong length".to_owned()))?
+            .concat())
+    }
+
+    fn create(&self, name: &str, bytes: Bytes) -> Result<()> {
+        let places = self.places(spread_of(name))?;
+        if places.len() == 1 {
+            return self.first.create(name, bytes);
+        }
+        let stripes = self.stripes(&places);
+        let shares = Shares(places.into_iter().zip((0..).map(|store| vec![store])).collect());
+        // An earlier try may have reached some of the stores.
+        let create = |store: &dyn Store, number: &[usize]| {
+            store.create_once(name, stripes.part(&bytes, number[0]).into())
+        };
+        self.ask(&shares, create).into_iter().collect()
+    }
+
+    fn delete(&self, names: &[String]) -> Result<()> {
+        let mut shares = Shares::new();
+        for name in names {
+            for place in self.places(spread_of(name))? {
+                shares.push(&place, name.clone());
+            }
+        }
+        let answers = self.ask(&shares, |store, names| store.delete(names));
+        let latest = self.spreads.lock().keys().last().copied().unwrap_or(0);
+        self.excuse(&shares, answers, latest).map(drop)
+    }
+
+    /// A bucket is listed if any of its parts is.
+    fn list(&self, folder: &str) -> Result<Vec<String>> {
+        let names = self.first.list(folder)?;
+        let spreads: BTreeSet<_> = names.iter().map(|name| spread_of(name)).collect();
+        let mut shares = Shares::new();
+        for &spread in &spreads {
+            for place in self.places(spread)?.iter().filter(|place| place.is_some()) {
+                shares.push(place, ());
+            }
+        }
+        let list = |store: &dyn Store, share: &[()]| {
+            share.first().map_or(Ok(Vec::new()), |()| store.list(folder))
+        };
+        let lists =
+            self.excuse(&shares, self.ask(&shares, list), spreads.last().copied().unwrap_or(0))?;
+        let parts = lists.into_iter().flatten().filter(|name| spreads.contains(&spread_of(name)));
+        Ok(parts.chain(names).collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    fn append(&self, number: u64, record: Bytes) -> Result<()> {
+        self.first.append(number, record)
+    }
+
+    fn records(&self, from: u64, limit: usize) -> Result<Vec<Bytes>> {
+        self.first.records(from, limit)
+    }
+
+    fn trim(&self, numbers: Range<u64>, keep: &[u64]) -> Result<()> {
+        self.first.trim(numbers, keep)
+    }
+
+    fn refresh(&self) {
+        let others: Vec<_> = self.others.lock().values().cloned().collect();
+        others.iter().chain([&self.first]).for_each(|store| store.refresh());
+    }
+
+    fn has_object_per_record(&self) -> bool {
+        self.first.has_object_per_record()
+    }
+}
