@@ -195,7 +195,7 @@ impl World<'_> {
                 server.wish(Wishes { order, is_lean: false });
             }
             1 => {
-                let others = [&[][..], &[0], &[1], &[1, 0]].choose(&mut self.rng).unwrap();
+                let others = *[&[][..], &[0], &[1], &[1, 0]].choose(&mut self.rng).unwrap();
                 server.wish(self.disk.spread_over(
                     others,
                     server.stats().spread,
