@@ -3,13 +3,17 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::{Resource, getrlimit};
 use tacit_db::Location;
 use tacit_resp::{AuditLog, Backend, Config, Server};
+use tacit_sites::Site;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use crate::shared::{Hosting, Stopped};
+use crate::stop::Stop;
 use crate::terminal::{self, say};
 
 #[derive(clap::Args)]
@@ -28,7 +32,6 @@ pub struct Listen {
 /// A port that is bound, and not yet served.
 pub struct Front {
     server: Server,
-    has_tls: bool,
 }
 
 impl Listen {
@@ -48,7 +51,7 @@ impl Listen {
                 signal(SignalKind::hangup()).context("cannot handle signals")?,
             ));
         }
-        Ok(Front { has_tls: config.has_tls(), server: Server::bind_with(&self.listen, config)? })
+        Ok(Front { server: Server::bind_with(&self.listen, config)? })
     }
 }
 
@@ -59,12 +62,32 @@ impl Front {
         backend: impl Into<Backend>,
         shutdown: impl Future<Output = ()>,
     ) -> std::io::Result<()> {
+        self.announce()?;
+        self.server.run(backend, shutdown).await
+    }
+
+    /// The same as one site of a shared store.
+    pub async fn share(
+        self,
+        site: Site,
+        transaction_idle: Option<Duration>,
+        stop: Stop,
+    ) -> Result<()> {
+        let (address, config) = (self.server.local_addr()?, self.server.config().clone());
+        let serve = async |stopped: Stopped<'_>| {
+            self.announce()?;
+            Ok(self.server.run_at(site.clone(), stopped).await?)
+        };
+        Hosting { address, config, transaction_idle }.run(&site, stop, serve).await
+    }
+
+    fn announce(&self) -> std::io::Result<()> {
         let address = self.server.local_addr()?;
-        if !self.has_tls && !address.ip().is_loopback() {
+        if !self.server.config().has_tls() && !address.ip().is_loopback() {
             terminal::warn("with no [tls], the network can read every password, key and value");
         }
         say(format_args!("Ready for Redis clients on {address}"));
-        self.server.run(backend, shutdown).await
+        Ok(())
     }
 }
 

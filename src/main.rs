@@ -9,6 +9,7 @@ mod pace;
 mod portable;
 mod prefetch;
 mod served;
+mod shared;
 mod stop;
 mod terminal;
 

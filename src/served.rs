@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use tacit_db::{Db, Info, Pace, Prefetch, Settings, Vault};
+use tacit_sites::Site;
 use tacit_workers::Pool;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
@@ -71,6 +72,35 @@ impl Opening {
         runtime: &Runtime,
         stop: &mut Stop,
     ) -> Result<Option<Db>> {
+        let open = if usual.stands_by { Vault::stand_by } else { Vault::open };
+        self.open_as(store, usual, runtime, stop, (open, Db::clone))
+    }
+
+    /// The same as one site of a shared store.
+    pub fn join(
+        &self,
+        store: &Store,
+        usual: &Usual,
+        runtime: &Runtime,
+        stop: &mut Stop,
+    ) -> Result<Option<Site>> {
+        self.open_as(
+            store,
+            usual,
+            runtime,
+            stop,
+            (|vault: &Vault| Site::new(vault.clone()), Site::db),
+        )
+    }
+
+    fn open_as<T: Send + 'static>(
+        &self,
+        store: &Store,
+        usual: &Usual,
+        runtime: &Runtime,
+        stop: &mut Stop,
+        (open, db): (impl FnOnce(&Vault) -> tacit_db::Result<T> + Send + 'static, fn(&T) -> Db),
+    ) -> Result<Option<T>> {
         let mut vault = store.vault()?.with_pace(self.check()?);
         if let Some(path) = &self.trace {
             vault = vault.with_trace(path)?;
@@ -88,12 +118,11 @@ impl Opening {
         }
         // Recovery can be slow, and is safe to abandon at any point.
         let (opened, opening) = tokio::sync::oneshot::channel();
-        let open = if usual.stands_by { Vault::stand_by } else { Vault::open };
         std::thread::spawn(move || opened.send(open(&vault)).is_ok());
         let Some(opened) = runtime.block_on(stop.unless(opening)) else { return Ok(None) };
-        let db = opened??;
-        self.announce(store, db.info(), created);
-        Ok(Some(db))
+        let opened = opened??;
+        self.announce(store, db(&opened).info(), created);
+        Ok(Some(opened))
     }
 
     fn announce(&self, store: &Store, info: &Info, created: bool) {
@@ -123,18 +152,21 @@ pub async fn until_stopped(db: &Db, stop: &mut Stop) {
     stop.unless(spawn_blocking(move || engine.wait())).await;
 }
 
-/// The same for a server that has no `INFO`, and so logs its counters at each SIGUSR1.
-pub fn until_stopped_with_reports(db: &Db, stop: &mut Stop) -> Result<impl Future<Output = ()>> {
+/// A server that has no `INFO` logs its counters at each SIGUSR1, until it has `stopped`.
+pub fn with_reports(
+    db: impl Fn() -> Db,
+    stopped: impl Future<Output = ()>,
+) -> Result<impl Future<Output = ()>> {
     let mut asked = signal(SignalKind::user_defined1()).context("cannot handle signals")?;
     Ok(async move {
         let report = async {
             while asked.recv().await.is_some() {
-                prefetch::log(&db.stats().prefetch);
+                prefetch::log(&db().stats().prefetch);
             }
         };
         tokio::select! {
             () = report => {}
-            () = until_stopped(db, stop) => {}
+            () = stopped => {}
         }
     })
 }

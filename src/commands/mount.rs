@@ -4,13 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rustix::process::{getegid, geteuid};
-use tacit_db::{Db, Settings};
-use tacit_files::FileSystem;
+use tacit_db::Settings;
+use tacit_files::{FileSystem, Tree};
 use tacit_fuse::{Mount, MountPoint, Options};
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle};
+use tokio::task::spawn_blocking;
 
 use crate::options::Store;
 use crate::served::{self, Opening, Usual};
+use crate::shared::Hosting;
 use crate::stop::Stop;
 use crate::terminal::say;
 
@@ -27,6 +29,9 @@ pub struct Args {
     /// Mount options, such as ro or allow_other. Join several with commas.
     #[arg(short, value_name = "OPTIONS", value_delimiter = ',')]
     options: Vec<String>,
+    /// Use the store together with other machines that have its key and this flag.
+    #[arg(long)]
+    shared: bool,
     #[command(flatten)]
     opening: Opening,
 }
@@ -44,14 +49,30 @@ pub fn run(args: &Args) -> Result<()> {
     let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let mut stop = runtime.block_on(async { Stop::listen_for_hang_up_too() })?;
     let usual = Usual::behind_a_kernel(Settings { block_size: BLOCK_SIZE, ..Settings::default() });
-    let Some(db) = args.opening.open(&args.store, &usual, &runtime, &mut stop)? else {
-        return Ok(());
+    let (uid, gid, store) = (geteuid().as_raw(), getegid().as_raw(), &args.store);
+    let served = if args.shared {
+        let Some(site) = args.opening.join(store, &usual, &runtime, &mut stop)? else {
+            return Ok(());
+        };
+        runtime.block_on(Hosting::default().run(&site, stop, async |stopped| {
+            let stopped = served::with_reports(|| site.db(), stopped)?;
+            serve(Tree::shared(site.clone(), uid, gid).await?, point, options, stopped).await
+        }))
+    } else {
+        let Some(db) = args.opening.open(store, &usual, &runtime, &mut stop)? else {
+            return Ok(());
+        };
+        let served = runtime.block_on(async {
+            let stopped =
+                served::with_reports(|| db.clone(), served::until_stopped(&db, &mut stop))?;
+            serve(FileSystem::open(db.clone(), uid, gid).await?.into(), point, options, stopped)
+                .await
+        });
+        served::close(&db, served)
     };
-    let served = serve(&db, point, &options, &runtime, stop);
-    let closed = served::close(&db, served);
     // A note to the kernel may wait for a program that waits for this process.
     runtime.shutdown_background();
-    closed
+    served
 }
 
 /// A mount that covered its own store or key would wait for itself.
@@ -65,29 +86,24 @@ fn mount_point(args: &Args) -> Result<MountPoint> {
     Ok(point)
 }
 
-fn serve(
-    db: &Db,
+/// Mounting and unmounting wait for requests that the site must go on serving, so each has a thread.
+async fn serve(
+    fs: Tree,
     point: MountPoint,
-    options: &Options,
-    runtime: &Runtime,
-    mut stop: Stop,
+    options: Options,
+    stopped: impl Future<Output = ()>,
 ) -> Result<()> {
-    let fs =
-        runtime.block_on(FileSystem::open(db.clone(), geteuid().as_raw(), getegid().as_raw()))?;
-    let stopped = runtime.block_on(async { served::until_stopped_with_reports(db, &mut stop) })?;
-    let shown = point.path().display().to_string();
-    let mut mount =
-        Mount::new(fs.clone(), point, options, runtime.handle().clone()).with_context(|| {
-            format!("cannot mount on {shown}, which needs /dev/fuse and fusermount3")
-        })?;
+    let (shown, tree, runtime) =
+        (point.path().display().to_string(), fs.clone(), Handle::current());
+    let mount = spawn_blocking(move || Mount::new(tree, point, &options, runtime)).await?;
+    let mut mount = mount.with_context(|| {
+        format!("cannot mount on {shown}, which needs /dev/fuse and fusermount3")
+    })?;
     say(format_args!("Mounted on {shown}"));
-    let ended = runtime.block_on(async {
-        tokio::select! {
-            ended = mount.ended() => Some(ended),
-            () = stopped => None,
-        }
-    });
-    let unmounted = ended.unwrap_or_else(|| mount.unmount());
-    runtime.block_on(fs.close()).context("some writes that were not synced are lost")?;
+    let unmounted = tokio::select! {
+        ended = mount.ended() => ended,
+        () = stopped => spawn_blocking(|| mount.unmount()).await?,
+    };
+    fs.close().await.context("some writes that were not synced are lost")?;
     unmounted.with_context(|| format!("cannot unmount {shown}"))
 }

@@ -84,7 +84,7 @@ async fn serve(
             size(capacity)
         ));
     }
-    let stopped = served::until_stopped_with_reports(db, &mut stop)?;
+    let stopped = served::with_reports(|| db.clone(), served::until_stopped(db, &mut stop))?;
     say(format_args!("Ready for NBD clients, with a disk of {}, on {place}", size(volume.size())));
     tokio::select! {
         () = tacit_nbd::serve(volume, listener) => {}

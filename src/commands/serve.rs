@@ -22,6 +22,9 @@ pub struct Args {
     /// Follow the server that has the store, and take over when it dies. Until then, commands get LOADING.
     #[arg(long)]
     standby: bool,
+    /// Use the store together with other machines that have its key and this flag.
+    #[arg(long, conflicts_with = "standby")]
+    shared: bool,
     #[command(flatten)]
     opening: Opening,
 }
@@ -33,6 +36,14 @@ pub fn run(args: &Args) -> Result<()> {
     let front = runtime.block_on(async { args.listen.bind(&args.store.location) })?;
     let mut stop = runtime.block_on(async { Stop::listen() })?;
     let usual = Usual { stands_by: args.standby, ..Usual::default() };
+    if args.shared {
+        let site = args.opening.join(&args.store, &usual, &runtime, &mut stop)?;
+        let served =
+            site.map(|site| runtime.block_on(front.share(site, args.transaction_idle, stop)));
+        // A request to a store that is cut off must not hold the exit up.
+        runtime.shutdown_background();
+        return served.unwrap_or(Ok(()));
+    }
     let Some(db) = args.opening.open(&args.store, &usual, &runtime, &mut stop)? else {
         return Ok(());
     };

@@ -60,7 +60,7 @@ fn a_stepped_pace_states_its_leak_and_slows_down_when_idle() {
 fn a_pace_that_the_store_cannot_keep_is_reported() {
     let tacit = machine();
     // Sealing and syncing a gigabyte or more a second is beyond any test machine.
-    let sizes = ["--create", "--block-size", "256KiB", "--capacity", "64MiB", "--memory", "1GiB"];
+    let sizes = ["--create", "--block-size", "256KiB", "--capacity", "64MiB", "--memory", "2GiB"];
     let mut server = tacit.serve(
         &[&sizes[..], &["--pace", "fixed", "--interval", "1ms", "--read-batch", "4"]].concat(),
     );

@@ -37,6 +37,8 @@ mod outage;
 mod pace;
 mod parity;
 mod refusals;
+mod scaling;
+mod shared;
 mod site;
 mod standby;
 mod tls;

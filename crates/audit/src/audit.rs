@@ -84,7 +84,12 @@ impl Audit {
             Event::Clock { schedule, started } => {
                 return self.start_clock(schedule, started.min(at)).or_else(damaged);
             }
-            Event::Reshape(shape) => self.reshape(*shape),
+            Event::Reshape(shape) => {
+                self.tenure
+                    .iter_mut()
+                    .for_each(|it| it.simulator.next_shape = Some((*shape).clone()));
+                Ok(())
+            }
             Event::Cue(cue) => self.cue(cue, at),
             Event::Request(request) => self.request(request, at),
             Event::Failed => {
@@ -157,13 +162,6 @@ impl Audit {
         self.clocks += u64::from(!tenure.has_run_on_demand);
         self.bits_per_day = self.bits_per_day.max(schedule.bits_per_day());
         tenure.clock = Some((Timetable::new(schedule, at), VecDeque::new()));
-        Ok(())
-    }
-
-    fn reshape(&mut self, shape: Shape) -> Result<(), Failure> {
-        let Some(mut tenure) = self.tenure.take() else { return Ok(()) };
-        tenure.simulator.reshape(shape).map_err(|what| (Check::Shape, what.to_owned()))?;
-        self.tenure = Some(tenure);
         Ok(())
     }
 

@@ -34,7 +34,7 @@ pub struct Simulator {
     pub committed: u64,
     pub objects: Objects,
     /// The shape that the next record brings in.
-    next_shape: Option<Shape>,
+    pub next_shape: Option<Shape>,
     /// The evictions in the log, the buckets of those under way, and how many of these may write.
     pub evictions: u64,
     pub evicting: VecDeque<Vec<Target>>,
@@ -95,8 +95,8 @@ impl Simulator {
         Some(simulator)
     }
 
-    /// Has the next record bring in another shape. Fails unless that can follow this one.
-    pub fn reshape(&mut self, next: Shape) -> Result<(), &'static str> {
+    /// Fails unless the next shape can follow this one.
+    fn reshape(&mut self, next: Shape) -> Result<(), &'static str> {
         let now = &self.shape;
         let under_way = self.evicting.iter().flatten().map(|(node, ..)| node);
         let mut nodes = self.objects.buckets.keys().chain(under_way);
@@ -110,7 +110,7 @@ impl Simulator {
         if !(follows && next.is_possible() && next.is_akin(now) && next.pieces >= now.pieces) {
             return Err("the store cannot take this shape now");
         }
-        self.next_shape = Some(next);
+        self.shape = next;
         Ok(())
     }
 
@@ -193,7 +193,8 @@ impl Simulator {
             self.retiring.extend(self.objects.pieces.insert(end, object).map(|old| old.name));
             (self.piece_due, self.raises_floor) = (self.piece_due + self.shape.piece_period, true);
         }
-        let is_reshaped = self.next_shape.take().map(|shape| self.shape = shape).is_some();
+        let is_reshaped =
+            self.next_shape.take().map(|shape| self.reshape(shape)).transpose()?.is_some();
         self.raises_floor |= is_reshaped;
         let Shape { period, lag, .. } = self.shape;
         let accesses = self.committed + self.open.slots() + counts.batch.slots();

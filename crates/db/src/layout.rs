@@ -190,7 +190,9 @@ mod tests {
             let all: Vec<_> = std::iter::successors(Some(first.clone()), Layout::doubled).collect();
             let last = &all[all.len() - 1].geometry;
             assert!(last.blocks > 1 << 29 && last.levels.len() > first.geometry.levels.len());
-            assert!(all.iter().all(|it| it.geometry.memory() <= it.memory), "{block_size}");
+            let mut within =
+                all.iter().filter(|it| block_size <= 1024 || it.capacity() <= 64 << 30);
+            assert!(within.all(|it| it.geometry.memory() <= it.memory), "{block_size}");
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rand::RngExt;
 use tacit_audit::{Event, Schedule};
@@ -19,6 +20,7 @@ use crate::{Db, Error, Info, Pace, Prefetch, Result, Settings, Worker, Workers};
 /// How long a transaction waits for a store that makes no progress. Redis clients resend after 5 s.
 const PATIENCE_MS: u64 = 3_500;
 const LONG_PATIENCE_MS: u64 = 120_000;
+const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// The place of a store, and the trusted folder with its key and pin.
 ///
@@ -77,6 +79,12 @@ impl Vault {
     pub fn worker(&self) -> Result<Worker> {
         let (keys, layout) = self.unlock()?;
         Ok(Worker::new(Arc::clone(&keys), self.on_all_stores(&keys, &layout).store))
+    }
+
+    /// A connection of its own to the first store, with the keys and the trusted folder.
+    #[doc(hidden)]
+    pub fn parts(&self) -> Result<(Arc<dyn Store>, Arc<Keys>, Home)> {
+        Ok((self.location.connect(&self.home.access())?, self.unlock()?.0, self.home.clone()))
     }
 
     /// A secret that every machine with the store's key has, and no other.
@@ -163,6 +171,12 @@ impl Vault {
     ///
     /// It returns at once. Until the takeover, every transaction fails with [`Error::Unavailable`].
     pub fn stand_by(&self) -> Result<Db> {
+        self.stand_by_looking(LOOK_EVERY)
+    }
+
+    /// The same, with this pause between two looks at the log.
+    #[doc(hidden)]
+    pub fn stand_by_looking(&self, pause: Duration) -> Result<Db> {
         let (keys, layout) = self.unlock()?;
         let store = self.on_all_stores(&keys, &layout).store;
         let writer = self.writer(keys, layout, PATIENCE_MS)?;
@@ -173,7 +187,7 @@ impl Vault {
             Replay::start(&*store, keys).and_then(|(_, floor)| Summary::of(&floor, layout));
         let info =
             summary.iter().fold(writer.info.clone(), |info, it| info.with_layout(&it.layout));
-        Ok(Db::new(Box::new(Standby::start(writer, store, self.home.clone())?), info))
+        Ok(Db::new(Box::new(Standby::start(writer, store, self.home.clone(), pause)?), info))
     }
 
     fn open_with(&self, patience_ms: u64) -> Result<Db> {

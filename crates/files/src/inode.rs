@@ -84,7 +84,7 @@ impl Inode {
 }
 
 /// New values for some attributes.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Changes {
     /// The lowest twelve bits of the mode.
     pub permissions: Option<u32>,

@@ -16,6 +16,8 @@ pub enum Part {
     Orphan = b'o',
     /// With the page's number.
     Page = b'p',
+    /// No inode that has been deleted had a higher number. Another site may still know one.
+    Retired = b'r',
     PageSize = b's',
     VolumeSize = b'v',
     /// With a name.

@@ -26,15 +26,19 @@ mod inode;
 mod keys;
 mod pages;
 mod patch;
+mod sites;
 mod step;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod volume;
 
 pub use error::{Error, Result};
 pub use fs::{Entry, FileSystem, Handle, Listed, NewFile, Rename, SetXattr, Usage};
 pub use inode::{Changes, Inode, Kind, Time};
 pub use rustix::io::Errno;
+pub use sites::Host;
+pub use tree::{Opened, Tree};
 pub use volume::Volume;
 
 /// The number of the top directory.

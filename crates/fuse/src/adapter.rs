@@ -16,13 +16,13 @@ use fuser::{
 };
 use rustix::fs::OFlags;
 use tacit_files::{
-    Changes, Entry, Errno, FileSystem, Inode, Kind, MAX_NAME_BYTES, NewFile, Rename, Result,
-    SetXattr, Time,
+    Changes, Entry, Errno, Inode, Kind, MAX_NAME_BYTES, NewFile, Rename, Result, SetXattr, Time,
+    Tree,
 };
 
 use crate::convert::{self, data, done, errno, sized};
 use crate::handles::Handles;
-use crate::state::{GENERATION, State, TTL};
+use crate::state::{GENERATION, State};
 
 const MAX_WRITE: u32 = 1 << 20;
 /// The read-ahead and write-back requests that may be in flight.
@@ -38,7 +38,7 @@ pub struct Adapter {
 
 impl Adapter {
     pub fn new(
-        fs: FileSystem,
+        fs: Tree,
         runtime: tokio::runtime::Handle,
         notifier: Arc<OnceLock<Notifier>>,
     ) -> Self {
@@ -72,7 +72,7 @@ impl Adapter {
     ) {
         let (name, contents) = (name.as_bytes().to_vec(), contents.to_vec());
         self.start(|state| async move {
-            let made = state.fs.make(dir.0, &name, new, contents.into()).await;
+            let made = state.fs.make(dir.0, name.clone(), new, contents).await;
             state.doubt(&made, &[(dir, Some(&name))]);
             state.entry(reply, made);
         });
@@ -81,7 +81,7 @@ impl Adapter {
     fn remove(&self, dir: INodeNo, name: &OsStr, is_directory: bool, reply: ReplyEmpty) {
         let name = name.as_bytes().to_vec();
         self.start(|state| async move {
-            let removed = state.fs.remove(dir.0, &name, is_directory).await;
+            let removed = state.fs.remove(dir.0, name.clone(), is_directory).await;
             state.doubt(&removed, &[(dir, Some(&name))]);
             done(reply, removed);
         });
@@ -99,9 +99,9 @@ impl Adapter {
         if name.as_bytes().starts_with(b"system.") {
             return reply.error(fuser::Errno::EOPNOTSUPP);
         }
-        let (name, value) = (name.as_bytes().to_vec(), value.map(|value| value.to_vec().into()));
+        let (name, value) = (name.as_bytes().to_vec(), value.map(<[u8]>::to_vec));
         self.start(|state| async move {
-            done(reply, state.fs.set_xattr(ino.0, &name, value, how).await)
+            done(reply, state.fs.set_xattr(ino.0, name, value, how).await)
         });
     }
 }
@@ -126,7 +126,7 @@ impl Filesystem for Adapter {
     fn lookup(&self, _: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let name = name.as_bytes().to_vec();
         self.start(|state| async move {
-            match state.fs.look_up(dir.0, &name).await {
+            match state.fs.look_up(dir.0, name).await {
                 // With inode 0, the kernel remembers that there is no such name.
                 Err(error) if error.errno() == Errno::NOENT => {
                     state.entry(reply, Ok(Entry { ino: 0, inode: Inode::default() }));
@@ -239,13 +239,19 @@ impl Filesystem for Adapter {
         reply: ReplyCreate,
     ) {
         let (name, new) = (name.as_bytes().to_vec(), new_file(Kind::RegularFile, mode, owner));
+        let is_exclusive = OFlags::from_bits_retain(flags as _).contains(OFlags::EXCL);
         self.start(|state| async move {
-            let made = state.fs.make(dir.0, &name, new, Default::default()).await;
+            let made = state.fs.make(dir.0, name.clone(), new, Vec::new()).await;
             state.doubt(&made, &[(dir, Some(&name))]);
             match made.and_then(|entry| Ok((entry, state.open(entry.ino, OpenFlags(flags))?))) {
                 Ok((entry, (file, flags))) => {
                     let attributes = convert::attributes(entry, state.fs.page_size());
-                    reply.created(&TTL, &attributes, GENERATION, file, flags);
+                    let ttls = state.ttls();
+                    reply.created_with_ttls(&ttls.0, &ttls.1, &attributes, GENERATION, file, flags);
+                }
+                // Another site came first. The kernel looks the name up again, and opens that file.
+                Err(error) if error.errno() == Errno::EXIST && !is_exclusive => {
+                    reply.error(fuser::Errno::ESTALE)
                 }
                 Err(error) => reply.error(errno(error)),
             }
@@ -255,7 +261,7 @@ impl Filesystem for Adapter {
     fn link(&self, _: &Request, ino: INodeNo, dir: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let name = name.as_bytes().to_vec();
         self.start(|state| async move {
-            let linked = state.fs.link(ino.0, dir.0, &name).await;
+            let linked = state.fs.link(ino.0, dir.0, name.clone()).await;
             state.doubt(&linked, &[(dir, Some(&name)), (ino, None)]);
             state.entry(reply, linked);
         });
@@ -290,7 +296,7 @@ impl Filesystem for Adapter {
         };
         let [old, new] = [old, new].map(|name| name.as_bytes().to_vec());
         self.start(|state| async move {
-            let renamed = state.fs.rename((from.0, &old), (to.0, &new), how).await;
+            let renamed = state.fs.rename((from.0, old.clone()), (to.0, new.clone()), how).await;
             state.doubt(&renamed, &[(from, Some(&old)), (to, Some(&new))]);
             done(reply, renamed);
         });
@@ -331,19 +337,16 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
-        let (bytes, flags) = (bytes.to_vec(), OFlags::from_bits_retain(flags.0 as _));
+        let (len, bytes, flags) =
+            (bytes.len() as u32, bytes.to_vec(), OFlags::from_bits_retain(flags.0 as _));
         self.start(|state| async move {
             let written = async {
                 let file = &state.files.get(file)?.handle;
-                let start = match flags.contains(OFlags::APPEND) {
-                    true => state.fs.end_for_append(file, start).await?,
-                    false => start,
-                };
-                state.fs.write(file, start, &bytes).await?;
-                if flags.intersects(OFlags::SYNC) { state.fs.sync(file).await } else { Ok(()) }
+                file.write(start, bytes, flags.contains(OFlags::APPEND)).await?;
+                if flags.intersects(OFlags::SYNC) { file.sync().await } else { Ok(()) }
             };
             match written.await {
-                Ok(()) => reply.written(bytes.len() as u32),
+                Ok(()) => reply.written(len),
                 Err(error) => reply.error(errno(error)),
             }
         });
@@ -352,7 +355,7 @@ impl Filesystem for Adapter {
     fn flush(&self, _: &Request, _: INodeNo, file: FileHandle, _: LockOwner, reply: ReplyEmpty) {
         self.start(|state| async move {
             match state.files.get(file) {
-                Ok(file) if file.may_write => done(reply, state.fs.sync(&file.handle).await),
+                Ok(file) if file.may_write => done(reply, file.handle.sync().await),
                 file => done(reply, file.map(drop)),
             }
         });
@@ -360,7 +363,7 @@ impl Filesystem for Adapter {
 
     fn fsync(&self, _: &Request, _: INodeNo, file: FileHandle, _: bool, reply: ReplyEmpty) {
         self.start(|state| async move {
-            done(reply, async { state.fs.sync(&state.files.get(file)?.handle).await }.await);
+            done(reply, async { state.files.get(file)?.handle.sync().await }.await);
         });
     }
 
@@ -440,7 +443,7 @@ impl Filesystem for Adapter {
                     reply.add(
                         INodeNo(listed.ino),
                         next,
-                        convert::kind(listed.kind),
+                        convert::kind(Kind::from_raw_mode(listed.mode as _)),
                         OsStr::from_bytes(&listed.name),
                     )
                 }))
@@ -470,18 +473,26 @@ impl Filesystem for Adapter {
     }
 
     fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
-        let (usage, unit) = (self.state.fs.usage(), STATFS_UNIT as u32);
-        let [all, free] = [usage.bytes, usage.free_bytes].map(|bytes| bytes / STATFS_UNIT);
-        reply.statfs(
-            all,
-            free,
-            free,
-            usage.files,
-            usage.free_files,
-            unit,
-            MAX_NAME_BYTES as u32,
-            unit,
-        );
+        self.start(|state| async move {
+            let (unit, longest) = (STATFS_UNIT as u32, MAX_NAME_BYTES as u32);
+            match state.fs.usage().await {
+                Ok(usage) => {
+                    let [all, free] =
+                        [usage.bytes, usage.free_bytes].map(|bytes| bytes / STATFS_UNIT);
+                    reply.statfs(
+                        all,
+                        free,
+                        free,
+                        usage.files,
+                        usage.free_files,
+                        unit,
+                        longest,
+                        unit,
+                    );
+                }
+                Err(error) => reply.error(errno(error)),
+            }
+        });
     }
 
     fn setxattr(
@@ -508,9 +519,7 @@ impl Filesystem for Adapter {
 
     fn getxattr(&self, _: &Request, ino: INodeNo, name: &OsStr, room: u32, reply: ReplyXattr) {
         let name = name.as_bytes().to_vec();
-        self.start(|state| async move {
-            sized(reply, room, state.fs.xattr(ino.0, &name).await.map(Vec::from))
-        });
+        self.start(|state| async move { sized(reply, room, state.fs.xattr(ino.0, name).await) });
     }
 
     fn listxattr(&self, _: &Request, ino: INodeNo, room: u32, reply: ReplyXattr) {

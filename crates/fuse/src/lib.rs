@@ -1,7 +1,7 @@
-//! A [`FileSystem`] as a FUSE mount.
+//! A [`Tree`] of files as a FUSE mount.
 //!
 //! The kernel checks permissions and keeps locks. It may cache names, attributes and pages for
-//! long, since nothing else changes the files.
+//! long, unless the store is shared.
 
 mod adapter;
 mod convert;
@@ -15,7 +15,7 @@ use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
 use fuser::Session;
-use tacit_files::{Errno, FileSystem};
+use tacit_files::{Errno, Tree};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
@@ -58,7 +58,7 @@ pub struct Mount {
 impl Mount {
     /// Mounts `fs`, whose requests run on `runtime`. It blocks until the kernel has answered.
     pub fn new(
-        fs: FileSystem,
+        fs: Tree,
         point: MountPoint,
         options: &Options,
         runtime: Handle,

@@ -9,33 +9,42 @@ use fuser::{
     FileHandle, FopenFlags, Generation, INodeNo, Notifier, OpenAccMode, OpenFlags, ReplyAttr,
     ReplyEntry,
 };
-use tacit_files::{Entry, Errno, FileSystem, Handle, Inode, Result};
+use tacit_files::{Entry, Errno, Inode, Opened, Result, Tree};
 
 use crate::convert::{self, errno};
 use crate::handles::{Handles, Listing};
 
 /// How long the kernel may believe a name or an attribute.
-pub const TTL: Duration = Duration::from_secs(3600);
+const TTL: Duration = Duration::from_secs(3600);
+/// On a shared store it believes no name. So each open looks the file up, and learns its size anew.
+const SHARED_ATTRIBUTE_TTL: Duration = Duration::from_secs(1);
 /// An inode's number is not used again while the file system is mounted.
 pub const GENERATION: Generation = Generation(0);
 
 pub struct OpenFile {
-    pub handle: Handle,
+    pub handle: Opened,
     pub may_write: bool,
 }
 
 pub struct State {
-    pub fs: FileSystem,
+    pub fs: Tree,
     pub files: Handles<OpenFile>,
     pub directories: Handles<tokio::sync::Mutex<Listing>>,
     pub notifier: Arc<OnceLock<Notifier>>,
 }
 
 impl State {
+    /// How long the kernel may believe an attribute, and a name.
+    pub fn ttls(&self) -> (Duration, Duration) {
+        if self.fs.is_shared() { (SHARED_ATTRIBUTE_TTL, Duration::ZERO) } else { (TTL, TTL) }
+    }
+
     pub fn entry(&self, reply: ReplyEntry, result: Result<Entry>) {
         match result {
             Ok(entry) => {
-                reply.entry(&TTL, &convert::attributes(entry, self.fs.page_size()), GENERATION)
+                let (ttls, attributes) =
+                    (self.ttls(), convert::attributes(entry, self.fs.page_size()));
+                reply.entry_with_ttls(&ttls.0, &ttls.1, &attributes, GENERATION)
             }
             Err(error) => reply.error(errno(error)),
         }
@@ -43,9 +52,10 @@ impl State {
 
     pub fn attributes(&self, reply: ReplyAttr, INodeNo(ino): INodeNo, result: Result<Inode>) {
         match result {
-            Ok(inode) => {
-                reply.attr(&TTL, &convert::attributes(Entry { ino, inode }, self.fs.page_size()))
-            }
+            Ok(inode) => reply.attr(
+                &self.ttls().0,
+                &convert::attributes(Entry { ino, inode }, self.fs.page_size()),
+            ),
             Err(error) => reply.error(errno(error)),
         }
     }
@@ -54,7 +64,7 @@ impl State {
         let (handle, may_write) =
             (self.fs.open_file(ino)?, flags.acc_mode() != OpenAccMode::O_RDONLY);
         let kept =
-            if handle.is_intact() { FopenFlags::FOPEN_KEEP_CACHE } else { FopenFlags::empty() };
+            if handle.keeps_cache() { FopenFlags::FOPEN_KEEP_CACHE } else { FopenFlags::empty() };
         Ok((self.files.add(OpenFile { handle, may_write }), kept))
     }
 

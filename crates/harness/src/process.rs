@@ -115,6 +115,13 @@ impl Process {
         self.port
     }
 
+    /// The port that it listens on for workers.
+    #[track_caller]
+    pub fn workers_port(&mut self) -> u16 {
+        let port = self.wait_for_line("Listening for workers on 127.0.0.1:");
+        port.and_then(|port| port.parse().ok()).expect("a port for workers")
+    }
+
     /// The process id.
     pub fn id(&self) -> u32 {
         self.child.id()

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::atomic::{AtomicU16, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -40,6 +40,9 @@ struct Shared {
     target: AtomicU16,
     /// What it adds in each direction.
     delay: Duration,
+    /// The bytes a second of all connections in both directions, and when those so far are through.
+    cap: Mutex<Option<(u64, Instant)>>,
+    bytes: AtomicU64,
 }
 
 impl Shared {
@@ -51,6 +54,23 @@ impl Shared {
         *self.link() = link;
         self.changed.notify_all();
     }
+
+    /// Counts bytes, and waits for their turn under the cap.
+    fn carry(&self, len: usize) {
+        self.bytes.fetch_add(len as u64, Ordering::Relaxed);
+        let through = self.cap.lock().expect("the cap").as_mut().map(|(rate, through)| {
+            *through = now().max(*through) + Duration::from_secs_f64(len as f64 / *rate as f64);
+            *through
+        });
+        thread::sleep(
+            through.map_or(Duration::ZERO, |through| through.saturating_duration_since(now())),
+        );
+    }
+}
+
+#[expect(clippy::disallowed_methods, reason = "real sockets run on the real clock")]
+fn now() -> Instant {
+    Instant::now()
 }
 
 impl Relay {
@@ -77,6 +97,8 @@ impl Relay {
             changed: Condvar::new(),
             target: target.into(),
             delay,
+            cap: Mutex::default(),
+            bytes: AtomicU64::new(0),
         });
         let relay = Self { port, shared: Arc::clone(&shared) };
         thread::spawn(move || {
@@ -96,6 +118,16 @@ impl Relay {
     /// Passes new connections on to another port. With 0 it closes them.
     pub fn redirect(&self, port: u16) {
         self.shared.target.store(port, Ordering::SeqCst);
+    }
+
+    /// Limits all its traffic together to these bytes a second.
+    pub fn cap(&self, rate: u64) {
+        *self.shared.cap.lock().expect("the cap") = Some((rate, now()));
+    }
+
+    /// The bytes that it has passed on, in both directions.
+    pub fn bytes(&self) -> u64 {
+        self.shared.bytes.load(Ordering::Relaxed)
     }
 
     /// Changes what happens to traffic from now on.
@@ -147,7 +179,7 @@ impl Write for Gate {
         let silent = |link: &mut Option<Link>| *link == Some(Link::Silent);
         let link = *self.shared.changed.wait_while(self.shared.link(), silent).expect("the link");
         match link {
-            Some(Link::Up) => (&*self.to).write(bytes),
+            Some(Link::Up) => (&*self.to).write(bytes).inspect(|&len| self.shared.carry(len)),
             _ => Err(io::ErrorKind::ConnectionReset.into()),
         }
     }
@@ -157,18 +189,17 @@ impl Write for Gate {
     }
 }
 
-#[expect(clippy::disallowed_methods, reason = "real sockets run on the real clock")]
 fn copy_late(mut input: impl Read + Send, gate: &mut Gate) -> io::Result<()> {
     let ((line, arrivals), delay) = (mpsc::channel(), gate.shared.delay);
     thread::scope(|scope| {
         scope.spawn(move || {
             let mut buffer = vec![0; 1 << 20];
             while let Ok(len @ 1..) = input.read(&mut buffer)
-                && line.send((Instant::now() + delay, buffer[..len].to_vec())).is_ok()
+                && line.send((now() + delay, buffer[..len].to_vec())).is_ok()
             {}
         });
         arrivals.into_iter().try_for_each(|(due, bytes)| {
-            thread::sleep(due.saturating_duration_since(Instant::now()));
+            thread::sleep(due.saturating_duration_since(now()));
             gate.write_all(&bytes)
         })
     })

@@ -133,6 +133,15 @@ impl Tacit {
         self.with_store(format!("tacit://127.0.0.1:{port}/vault"))
     }
 
+    /// Starts `tacit worker` for the server whose `--workers` is at `port`, and waits until it has joined.
+    #[track_caller]
+    pub fn worker(&self, port: u16) -> Process {
+        let mut worker =
+            Process::spawn(self.command("worker").arg(format!("--server=127.0.0.1:{port}")));
+        worker.wait_for_line("INFO working for").expect("it stopped before it had joined");
+        worker
+    }
+
     /// Starts `tacit cluster dev` on a free port, and waits until it is ready.
     #[track_caller]
     pub fn dev(&self, args: &[&str]) -> Process {

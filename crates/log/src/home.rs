@@ -68,9 +68,17 @@ impl Home {
         PinFile::new(self.file(id, "seen"))
     }
 
-    /// The last record that this machine has written, and the last that it has seen, if any.
+    /// A third, for what the holder of a shared store has told this machine.
+    pub fn told(&self, id: StoreId) -> PinFile {
+        PinFile::new(self.file(id, "told"))
+    }
+
+    /// The last records that this machine has written, seen and been told of, as far as it has any.
     pub fn pins(&self, id: StoreId) -> Result<Vec<Pin>> {
-        Ok([self.pin(id).load()?, self.seen(id).load()?].into_iter().flatten().collect())
+        [self.pin(id), self.seen(id), self.told(id)]
+            .iter()
+            .filter_map(|it| it.load().transpose())
+            .collect()
     }
 
     /// Remembers a record of a history that has been checked against `pins`, if it is later.

@@ -28,7 +28,7 @@ const GUEST_SENT_TOO_MUCH: &[u8] = b"ERR Protocol error: more than 64 KiB before
 /// A client that hangs up after waiting this long has timed out, and may send its commands again.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// A closing connection discards input until it has been quiet for a moment, or for this long.
-const LINGER: Duration = Duration::from_secs(30);
+pub(crate) const LINGER: Duration = Duration::from_secs(30);
 const QUIET: Duration = Duration::from_millis(250);
 
 /// Serves `stream` until it ends, or until `stop` changes and what has been taken is answered.
@@ -53,7 +53,7 @@ pub(crate) async fn serve(
     converse(reader, writer, client, stop).await
 }
 
-async fn converse(
+pub(crate) async fn converse(
     mut reader: impl AsyncRead + Unpin,
     mut writer: impl AsyncWrite + Unpin,
     client: Client,
@@ -70,17 +70,13 @@ async fn converse(
         guest: None,
     };
     let result = connection.run(&mut reader, &mut writer, stop).await;
-    if connection.flight.is_some() {
-        connection.channel.cancel();
-    }
-    // This rolls back an open transaction.
     drop(connection);
     result?;
     timeout(LINGER, linger(reader, writer)).await?
 }
 
 /// Closing a socket with unread input resets it, and the client could lose the last replies.
-async fn linger(
+pub(crate) async fn linger(
     mut reader: impl AsyncRead + Unpin,
     mut writer: impl AsyncWrite + Unpin,
 ) -> io::Result<()> {
@@ -99,6 +95,15 @@ struct Connection {
     output: Output,
     flight: Option<Flight>,
     guest: Option<Guest>,
+}
+
+/// Dropping the channel then rolls back an open transaction.
+impl Drop for Connection {
+    fn drop(&mut self) {
+        if self.flight.is_some() {
+            self.channel.cancel();
+        }
+    }
 }
 
 /// The pipeline that the engine has.

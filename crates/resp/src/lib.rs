@@ -9,7 +9,8 @@
 //! 4. `outbox` encodes its reply.
 //!
 //! `connection` drives these for one socket, and `server` accepts the sockets. `access` says who
-//! may do what, and `blocking` holds the commands that wait for a key.
+//! may do what, and `blocking` holds the commands that wait for a key. On a shared store, `sites`
+//! passes each connection on to the holder.
 
 mod access;
 mod backend;
@@ -30,9 +31,11 @@ mod plan;
 mod relay;
 mod reply;
 mod server;
+mod sites;
 
 pub use access::audit::AuditLog;
 pub use access::config::Config;
 pub use access::password::{MAX_PASSWORD_BYTES, hash_password};
 pub use backend::Backend;
 pub use server::Server;
+pub use sites::Host;

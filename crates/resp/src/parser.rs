@@ -74,6 +74,11 @@ impl Parser {
         }
     }
 
+    /// Whether it has taken no part of the next request.
+    pub fn is_between_requests(&self) -> bool {
+        self.missing == 0
+    }
+
     fn inline(&mut self, input: &mut BytesMut) -> Progress {
         let end = self.line_end(input, "too big inline request")?;
         let request = inline::split(&input[..end]);

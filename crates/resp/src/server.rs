@@ -9,6 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tacit_sites::Site;
+use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
@@ -18,8 +20,8 @@ use crate::backend::Backend;
 use crate::blocking::Lines;
 use crate::clients::{Client, Clients};
 use crate::commands::scripts::Scripts;
-use crate::connection;
 use crate::cursors::Cursors;
+use crate::{connection, sites};
 
 /// How long a shutdown waits for replies to be delivered.
 const GRACE: Duration = Duration::from_secs(5);
@@ -36,6 +38,24 @@ pub(crate) struct Shared {
     pub requests: AtomicU64,
     pub cursors: Mutex<Cursors>,
     pub scripts: Scripts,
+}
+
+impl Shared {
+    pub fn new(backend: Backend, address: SocketAddr, config: Config) -> Arc<Shared> {
+        let (lines, clients, requests, cursors, scripts) = Default::default();
+        let started = Instant::now();
+        Arc::new(Shared {
+            backend,
+            address,
+            config,
+            lines,
+            started,
+            clients,
+            requests,
+            cursors,
+            scripts,
+        })
+    }
 }
 
 /// A port on which Redis clients can connect.
@@ -91,17 +111,31 @@ impl Server {
         backend: impl Into<Backend>,
         shutdown: impl Future<Output = ()>,
     ) -> io::Result<()> {
-        let shared = Arc::new(Shared {
-            backend: backend.into(),
-            address: self.local_addr()?,
-            config: self.config,
-            lines: Arc::default(),
-            started: Instant::now(),
-            clients: Clients::default(),
-            requests: AtomicU64::new(0),
-            cursors: Mutex::default(),
-            scripts: Scripts::default(),
-        });
+        let shared = Shared::new(backend.into(), self.local_addr()?, self.config.clone());
+        let serve =
+            |stream, peer, stop| connection::serve(stream, Client::new(shared.clone(), peer), stop);
+        self.accept(serve, &shared.clients.rejected, shutdown).await
+    }
+
+    /// The same for a shared store, whose holder runs the commands.
+    pub async fn run_at(self, site: Site, shutdown: impl Future<Output = ()>) -> io::Result<()> {
+        let config = Arc::new(self.config.clone());
+        let serve =
+            |stream, peer, stop| sites::forward(stream, peer, site.clone(), config.clone(), stop);
+        self.accept(serve, &AtomicU64::new(0), shutdown).await
+    }
+
+    /// Its config.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    async fn accept<F: Future<Output = io::Result<()>> + Send + 'static>(
+        self,
+        serve: impl Fn(TcpStream, SocketAddr, watch::Receiver<()>) -> F,
+        rejected: &AtomicU64,
+        shutdown: impl Future<Output = ()>,
+    ) -> io::Result<()> {
         let listener = tokio::net::TcpListener::from_std(self.listener)?;
         let (stop, stopped) = watch::channel(());
         let mut connections = JoinSet::new();
@@ -115,12 +149,12 @@ impl Server {
                     Ok((stream, peer)) => {
                         failing = false;
                         while connections.try_join_next().is_some() {}
-                        if connections.len() >= shared.config.max_clients {
-                            turn_away(stream, &shared);
+                        if connections.len() >= self.config.max_clients {
+                            rejected.fetch_add(1, Ordering::Relaxed);
+                            turn_away(stream, &self.config);
                             continue;
                         }
-                        let client = Client::new(shared.clone(), peer);
-                        connections.spawn(connection::serve(stream, client, stopped.clone()));
+                        connections.spawn(serve(stream, peer, stopped.clone()));
                     }
                     // Usually too many open files, which passes when a connection closes.
                     Err(error) => {
@@ -158,9 +192,8 @@ fn choose(address: &str, has_users: bool) -> Result<SocketAddr, String> {
 }
 
 /// Closes a connection that is one too many, at no more cost than one write.
-fn turn_away(stream: tokio::net::TcpStream, shared: &Shared) {
-    shared.clients.rejected.fetch_add(1, Ordering::Relaxed);
-    if !shared.config.has_tls() {
+fn turn_away(stream: TcpStream, config: &Config) {
+    if !config.has_tls() {
         let refusal = b"-ERR max number of clients reached\r\n";
         stream.into_std().and_then(|mut stream| stream.write_all(refusal)).ok();
     }

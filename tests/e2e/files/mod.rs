@@ -3,6 +3,7 @@
 mod failures;
 mod mounting;
 mod programs;
+mod shared;
 mod suites;
 
 use tacit_harness::Mounted;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use rand_chacha::ChaCha20Rng;
 use tacit_audit::{Batch, Counts, Cue, Event, Start};
 use tacit_log::{
-    Chain, Collection, Durable, Garbage, ObjectId, Packer, Salt, SealedRecord, encode,
+    Chain, Collection, Durable, Garbage, Mark, ObjectId, Packer, Salt, SealedRecord, encode,
 };
 use tacit_oram::{Commit, Evicted, Eviction, EvictionNote, Forest, Intent};
 
@@ -126,6 +126,10 @@ impl Keeper {
         (self.forest.evictions()..)
             .find(|next| !self.evicted.contains_key(next))
             .unwrap_or(u64::MAX)
+    }
+
+    pub fn fence(&self) -> Mark {
+        self.chain.fence()
     }
 
     pub fn layout(&self) -> &Layout {

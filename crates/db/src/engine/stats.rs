@@ -43,6 +43,9 @@ pub struct Stats {
     pub evictions: u64,
     /// The buckets that no eviction has reached. Accesses are cheaper until there are none.
     pub unwritten_buckets: u64,
+    /// The fence of the store's writer.
+    #[doc(hidden)]
+    pub fence: Mark,
     /// The log records over the store's life.
     pub log_records: u64,
     /// The bucket slots read and written since the store was opened.
@@ -101,6 +104,7 @@ impl Stats {
         Self {
             slots_moved: keeper.evicted_slots + traffic.range_reads,
             traffic,
+            fence: keeper.fence(),
             ..self.with_forest(keeper.layout(), &keeper.forest, keeper.durable.mark())
         }
     }

@@ -31,7 +31,8 @@ impl<'a> Follower<'a> {
     }
 
     pub fn stats(&self) -> Stats {
-        Stats::default().with_state(&self.state, self.replay.chain().tail())
+        let chain = self.replay.chain();
+        Stats { fence: chain.fence(), ..Stats::default().with_state(&self.state, chain.tail()) }
     }
 
     /// Reads to the end of the log, and returns whether there was anything.
@@ -46,13 +47,16 @@ impl<'a> Follower<'a> {
         Ok(self.replay.chain().tail() != before)
     }
 
-    /// Follows the log, or calls its writer if it stands still. Returns whether the writer is dead.
+    /// Follows the log, or calls its writer if it stands still. Returns whether the writer is dead,
+    /// or there has never been one.
     pub fn look(&mut self, salt: Salt, clock: impl Fn() -> Clock) -> Result<bool> {
         if self.replay.has_moved()? && self.catch_up()? {
             return Ok(false);
         }
         let fence = self.replay.chain().fence().number;
-        Ok(self.caller.is_dead(self.store, fence, salt, || clock().steady)? && !self.catch_up()?)
+        let is_dead =
+            fence == 0 || self.caller.is_dead(self.store, fence, salt, || clock().steady)?;
+        Ok(is_dead && !self.catch_up()?)
     }
 
     /// Reads to the end of the log, and checks that it reaches these pins and has not been collected

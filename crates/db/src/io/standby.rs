@@ -12,7 +12,6 @@ use tacit_store::Store;
 use super::{Backend, Follower, Identity, Message, Writer, clock, system_rng};
 use crate::{Error, Result, Stats};
 
-const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// After this many looks it checks the floor, and moves its pin.
 const LOOKS_PER_PIN: u32 = 20;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
@@ -38,15 +37,22 @@ struct Vigil {
     writer: Writer,
     store: Arc<dyn Store>,
     home: Home,
+    look_every: Duration,
     /// The last trouble that was logged.
     trouble: Option<Error>,
 }
 
 impl Standby {
     /// It follows the log through `store`, which leaves no trace.
-    pub fn start(writer: Writer, store: Arc<dyn Store>, home: Home) -> Result<Arc<Self>> {
+    pub fn start(
+        writer: Writer,
+        store: Arc<dyn Store>,
+        home: Home,
+        look_every: Duration,
+    ) -> Result<Arc<Self>> {
         let standby = Arc::<Self>::default();
-        let mut vigil = Vigil { standby: Arc::clone(&standby), writer, store, home, trouble: None };
+        let mut vigil =
+            Vigil { standby: Arc::clone(&standby), writer, store, home, look_every, trouble: None };
         let watch = move || {
             let panicked = |_| Err(Error::Halted("an internal error stopped the standby".into()));
             if let Err(error) =
@@ -80,7 +86,7 @@ impl Standby {
         waiting.idle_limit.into_iter().for_each(|limit| backend.send(Message::IdleLimit(limit)));
         self.promoted.get_or_init(|| backend);
         self.changed.notify_all();
-        tracing::info!("the writer is gone, and this standby has taken the store over");
+        tracing::info!("no other writer is alive, and this process has taken the store over");
     }
 }
 
@@ -133,10 +139,15 @@ impl Vigil {
         let mut follower = Follower::new(&*store, &self.identity()?)?;
         let mut looks = 0u32;
         let lock = loop {
-            let checked = if looks == 0 { self.witness(&mut follower) } else { Ok(()) };
-            let is_dead = checked.and_then(|()| follower.look(Salt::fresh(&mut rng), clock));
+            let is_dead = follower.look(Salt::fresh(&mut rng), clock).and_then(|is_dead| {
+                // A site trusts the writer that the counters name, so its history is checked first.
+                if looks == 0 || follower.stats().fence != self.standby.stats().fence {
+                    self.witness(&mut follower)?;
+                }
+                self.standby.waiting.lock().stats = follower.stats();
+                Ok(is_dead)
+            });
             looks = (looks + 1) % LOOKS_PER_PIN;
-            self.standby.waiting.lock().stats = follower.stats();
             match is_dead.and_then(|is_dead| Ok(is_dead.then(|| self.home.lock(id)).transpose()?)) {
                 Ok(Some(lock)) => break lock,
                 Ok(None) => self.trouble = None,
@@ -146,7 +157,7 @@ impl Vigil {
                 }
                 Err(error) => return Err(error),
             }
-            if !self.standby.pause(LOOK_EVERY) {
+            if !self.standby.pause(self.look_every) {
                 return Ok(());
             }
         };

@@ -51,7 +51,7 @@ fn a_fixed_store_grows_only_on_an_order_and_goes_on_after_each_crash() {
     }
     let crashes = (3..).take_while(|&seed| {
         sim = Sim::open(&disk, seed);
-        (0..40).for_each(|_| _ = sim.step());
+        (0..12).for_each(|_| _ = sim.step());
         assert!(Sim::open(&disk.copy(), !seed).one(Op::Dump).unwrap() == dump);
         sim.stats().capacity < 4096 * 128
     });

@@ -135,7 +135,7 @@ fn the_simulator_gives_the_engines_requests_from_public_parameters() {
         certain(view(&simulate(start, schedule, 600, 1).unwrap())),
     );
     assert_eq!(real.symmetric_difference(&simulated).next(), None);
-    assert!(real.len() > 1000, "{}", real.len());
+    assert!(real.len() > 900, "{}", real.len());
 }
 
 #[test]

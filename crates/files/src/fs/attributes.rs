@@ -1,5 +1,6 @@
 //! A file's attributes, and its extended ones.
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 use rustix::io::Errno;
 use tacit_db::Order;
@@ -12,7 +13,7 @@ use crate::{Changes, Inode, MAX_SIZE, Result, Time};
 const CAPABILITY: &[u8] = b"security.capability";
 
 /// What setting an extended attribute expects to find.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum SetXattr {
     /// Anything.
     Either,

@@ -54,17 +54,18 @@ impl FileSystem {
         self.0.pages.read(&self.0.runner, ino, (start, len as usize), &patches).await
     }
 
-    /// Where an append goes that the kernel would put at `start`. It may still count lost writes.
-    pub async fn end_for_append(&self, file: &Handle, start: u64) -> Result<u64> {
-        Ok(if file.is_intact() { start } else { start.min(self.attributes(file.ino).await?.size) })
-    }
-
     /// Buffers a write. It waits while the buffer is full.
     pub async fn write(&self, file: &Handle, start: u64, data: &[u8]) -> Result<()> {
-        require(
-            start.checked_add(data.len() as u64).is_some_and(|end| end <= MAX_SIZE),
-            Errno::FBIG,
-        )?;
+        self.write_at(file, Some(start), data).await
+    }
+
+    /// The same at the file's end, wherever that is by then.
+    pub async fn append(&self, file: &Handle, data: &[u8]) -> Result<()> {
+        self.attributes(file.ino).await?;
+        self.write_at(file, None, data).await
+    }
+
+    async fn write_at(&self, file: &Handle, start: Option<u64>, data: &[u8]) -> Result<()> {
         self.make_room().await?;
         self.report_loss(file)?;
         let now = Time::now();
@@ -72,6 +73,8 @@ impl FileSystem {
         {
             let mut nodes = self.0.nodes.lock();
             require(!nodes.is_closed, Errno::IO)?;
+            let start = start.unwrap_or(nodes.get(file.ino)?.current(self.page_size()).size);
+            require(start <= MAX_SIZE - data.len() as u64, Errno::FBIG)?;
             nodes.buffer(file.ino, |node| {
                 self.0.pages.patch(&mut node.patches, start, data);
                 node.changes = Some(written.after(node.changes.unwrap_or_default()));

@@ -1,7 +1,7 @@
 //! A tree of files. Each call on names or attributes is one transaction, and writes are buffered.
 //!
-//! It is built to stand behind a kernel, which checks permissions, keeps a directory from moving
-//! into itself, and says through [`FileSystem::forget`] when an inode is no longer in use.
+//! It is built to stand behind a kernel, which checks permissions,
+//! and says through [`FileSystem::forget`] when an inode is no longer in use.
 
 mod attributes;
 mod data;
@@ -14,6 +14,7 @@ use std::ops::Bound::Unbounded;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use parking_lot::Mutex;
 use tacit_db::{Db, Order};
 
@@ -21,7 +22,7 @@ pub use self::attributes::SetXattr;
 pub use self::data::Handle;
 pub use self::names::{Listed, NewFile, Rename};
 use self::nodes::Nodes;
-use crate::keys::{self, Part, key};
+use crate::keys::{self, Part, VOLUME, key};
 use crate::pages::Pages;
 use crate::step::{Done, Runner, Step};
 use crate::{Inode, ROOT, Result, Time};
@@ -50,7 +51,7 @@ struct Shared {
 }
 
 /// An inode that a name led to. It stays in use until it is forgotten once for each such result.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
 pub struct Entry {
     /// Its number.
     pub ino: u64,
@@ -59,7 +60,7 @@ pub struct Entry {
 }
 
 /// How full a file system is.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, BorshSerialize, BorshDeserialize)]
 pub struct Usage {
     /// The store's capacity in bytes, or the most that it can grow to by itself.
     pub bytes: u64,
@@ -84,7 +85,12 @@ impl FileSystem {
                     step.put_inode(ROOT, new.inode(ROOT, now))?
                 }
             };
-            let mut last = ROOT;
+            let retired = step.keys.number(&key(VOLUME, Part::Retired, b""))?;
+            // A full store must have room for it later.
+            if retired.is_none() {
+                step.keys.set_number(&key(VOLUME, Part::Retired, b""), ROOT)?;
+            }
+            let mut last = retired.unwrap_or(ROOT);
             step.keys.visit((Unbounded, Unbounded), Order::Descending, |key, _| {
                 last = last.max(keys::number(key));
                 false

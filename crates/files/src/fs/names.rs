@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 use rustix::io::Errno;
 use tacit_db::Order;
@@ -9,14 +10,14 @@ use tacit_db::Order;
 use super::{Entry, FileSystem};
 use crate::error::require;
 use crate::keys::{self, Between, Part, key};
-use crate::step::Step;
-use crate::{Inode, Kind, MAX_NAME_BYTES, Result, Time};
+use crate::step::{Done, Step};
+use crate::{Inode, Kind, MAX_NAME_BYTES, ROOT, Result, Time};
 
 const SETGID: u32 = 0o2000;
 const MOST_LINKS: u32 = i32::MAX as u32;
 
 /// What a new file begins with.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
 pub struct NewFile {
     /// Its kind and permissions, as in `st_mode`.
     pub mode: u32,
@@ -38,18 +39,18 @@ impl NewFile {
 }
 
 /// One name in a directory.
-#[derive(Clone)]
+#[derive(Clone, BorshSerialize, BorshDeserialize)]
 pub struct Listed {
     /// The name.
     pub name: Vec<u8>,
     /// Its inode's number.
     pub ino: u64,
-    /// Its inode's kind.
-    pub kind: Kind,
+    /// Its inode's kind, as in `st_mode`.
+    pub mode: u32,
 }
 
 /// What a rename does if the new name is taken.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Rename {
     /// It replaces that file.
     Replace,
@@ -72,8 +73,12 @@ impl Target {
         self.0 >> 4
     }
 
+    fn mode(self) -> u32 {
+        (self.0 as u32 & 0xf) << 12
+    }
+
     fn kind(self) -> Kind {
-        Kind::from_raw_mode(((self.0 & 0xf) << 12) as _)
+        Kind::from_raw_mode(self.mode() as _)
     }
 
     /// What it adds to the links of the directory that holds it.
@@ -127,6 +132,16 @@ fn expect(target: Target, is_directory: bool) -> Result<()> {
     require((target.kind() == Kind::Directory) == is_directory, otherwise)
 }
 
+/// Checks that a directory does not move into itself. Each site's kernel knows only of its own moves.
+fn check_outside(step: &mut Step<'_, '_>, moved: Target, (from, mut to): (u64, u64)) -> Result<()> {
+    // An inode that has not been fetched yet has no parent.
+    while moved.kind() == Kind::Directory && to > ROOT && to != from {
+        require(to != moved.ino(), Errno::INVAL)?;
+        to = step.inode(to)?.parent;
+    }
+    Ok(())
+}
+
 fn place(step: &mut Step<'_, '_>, key: &[u8], dir: u64, target: Target, now: Time) -> Result<()> {
     step.update(target.ino(), |inode| {
         inode.changed = now;
@@ -148,13 +163,23 @@ impl FileSystem {
         let done = self.0.runner.run(code).await;
         let ino = {
             let mut nodes = self.0.nodes.lock();
+            done.iter().for_each(|Done { result, .. }| nodes.hold(result.0, result.1, stamp));
             nodes.learn(&done, stamp);
-            let (ino, stored) = done?.result;
-            nodes.hold(ino, stored, stamp);
-            ino
+            done?.result.0
         };
         let inode = self.attributes(ino).await.inspect_err(|_| self.forget(ino, 1))?;
         Ok(Entry { ino, inode })
+    }
+
+    /// Counts a use of an inode that is known by its number alone.
+    pub(crate) async fn hold(&self, ino: u64) -> Result<()> {
+        if self.0.nodes.lock().get(ino).map(|node| node.uses += 1).is_ok() {
+            return Ok(());
+        }
+        match self.enter(move |step| Ok((ino, step.inode(ino)?))).await {
+            Err(error) if error.errno() == Errno::NOENT => Err(Errno::STALE.into()),
+            held => held.map(drop),
+        }
     }
 
     /// Follows a name.
@@ -223,7 +248,7 @@ impl FileSystem {
             step.keys.delete(&key)?;
             Ok(target.ino())
         });
-        removed.await.map(|ino| self.let_go(ino))
+        removed.await.map(|ino| self.let_go_unnamed(ino))
     }
 
     /// Moves a name. Each end is a directory and a name in it.
@@ -247,6 +272,7 @@ impl FileSystem {
                 (_, Some(other)) if other == moved => return Ok(None),
                 (Rename::Exchange, Some(other)) => {
                     back = other.links();
+                    check_outside(step, other, (to, from))?;
                     place(step, &old_key, from, other, now)?;
                 }
                 (_, replaced) => {
@@ -257,12 +283,16 @@ impl FileSystem {
                     step.keys.delete(&old_key)?;
                 }
             }
+            check_outside(step, moved, (from, to))?;
             place(step, &new_key, to, moved, now)?;
             alter(step, from, back - moved.links(), now)?;
             alter(step, to, moved.links() - other.map_or(0, Target::links), now)?;
             Ok(other)
         });
-        renamed.await?.inspect(|other| self.let_go(other.ino()));
+        renamed
+            .await?
+            .filter(|_| how == Rename::Replace)
+            .inspect(|other| self.let_go_unnamed(other.ino()));
         Ok(())
     }
 
@@ -273,7 +303,7 @@ impl FileSystem {
             let (mut names, between) = (Vec::new(), Between::part(dir, Part::Entry, &first));
             step.keys.visit(between.bounds(), Order::Ascending, |key, number| {
                 let (name, target) = (keys::rest(key).to_vec(), Target(number));
-                names.push(Listed { name, ino: target.ino(), kind: target.kind() });
+                names.push(Listed { name, ino: target.ino(), mode: target.mode() });
                 names.len() < Self::LISTED_AT_ONCE
             });
             Ok(names)

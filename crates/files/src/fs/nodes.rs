@@ -42,7 +42,7 @@ impl Node {
 pub struct Stamp {
     /// Transactions whose outcome is unknown.
     doubts: u64,
-    /// Nodes that were dropped, with what had been learnt of them.
+    /// Nodes that were dropped, with what had been learnt of them, and news that found no node.
     departures: u64,
 }
 
@@ -91,7 +91,10 @@ impl Nodes {
             Err(error) => return self.stamp.doubts += u64::from(error.is_in_doubt()),
         };
         for (ino, inode) in &done.inodes {
-            let Some(node) = self.nodes.get_mut(ino) else { continue };
+            let Some(node) = self.nodes.get_mut(ino) else {
+                self.stamp.departures += 1;
+                continue;
+            };
             if inode.version >= node.stored.version {
                 node.stored = *inode;
                 // A node that came later may stand in for one that knew more.

@@ -2,13 +2,14 @@
 
 use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use futures::future::try_join_all;
 use tacit_db::Order;
 
 use super::FileSystem;
 use crate::Result;
-use crate::keys::{self, Between, Part, key};
+use crate::keys::{self, Between, Part, VOLUME, key};
 
 /// The keys that one transaction looks through, so that it holds up no epoch for long.
 const KEYS_AT_ONCE: usize = 200_000;
@@ -24,12 +25,22 @@ impl FileSystem {
 
     pub(super) fn let_go(&self, ino: u64) {
         if self.0.nodes.lock().drop_if_unused(ino) {
-            let (fs, reaping) = (self.clone(), Arc::clone(&self.0.reaping).try_read_owned());
-            tokio::spawn(async move {
-                fs.reap(ino).await.ok();
-                drop(reaping);
-            });
+            self.start_reaping(ino);
         }
+    }
+
+    /// The same for an inode that has lost a name, and that nothing may have been using.
+    pub(super) fn let_go_unnamed(&self, ino: u64) {
+        let is_known = self.0.nodes.lock().get(ino).is_ok();
+        if is_known { self.let_go(ino) } else { self.start_reaping(ino) }
+    }
+
+    fn start_reaping(&self, ino: u64) {
+        let (fs, reaping) = (self.clone(), Arc::clone(&self.0.reaping).try_read_owned());
+        tokio::spawn(async move {
+            fs.reap(ino).await.ok();
+            drop(reaping);
+        });
     }
 
     /// Waits for the deletions that are under way.
@@ -38,9 +49,14 @@ impl FileSystem {
     }
 
     async fn reap(&self, ino: u64) -> Result<()> {
+        let last = self.0.next_ino.load(Ordering::Relaxed) - 1;
         self.run(move |step| {
             if step.keys.len(&key(ino, Part::Orphan, b""))?.is_some() {
                 step.keys.cut(Between::all(ino).bounds())?;
+                let retired = key(VOLUME, Part::Retired, b"");
+                if step.keys.number(&retired)? < Some(ino) {
+                    step.keys.set_number(&retired, last)?;
+                }
             }
             Ok(())
         })

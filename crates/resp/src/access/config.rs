@@ -27,6 +27,7 @@ use crate::glob::Glob;
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// Whom a server lets in, and how. The default has no TLS, no users and no audit log.
+#[derive(Clone)]
 pub struct Config {
     /// How many connections may be open at once.
     pub max_clients: usize,
@@ -35,12 +36,21 @@ pub struct Config {
     pub(crate) tls: Option<TlsAcceptor>,
     pub(crate) users: Option<Arc<Users>>,
     pub(crate) audit: Option<Arc<AuditLog>>,
+    /// A hash of the users and their rights, and of whether there is an audit log.
+    pub(crate) policy: [u8; 32],
 }
 
 impl Default for Config {
     fn default() -> Config {
         let login_limit = Duration::from_secs(60);
-        Config { max_clients: 10_000, login_limit, tls: None, users: None, audit: None }
+        Config {
+            max_clients: 10_000,
+            login_limit,
+            tls: None,
+            users: None,
+            audit: None,
+            policy: File::default().policy(),
+        }
     }
 }
 
@@ -56,6 +66,7 @@ impl Config {
             source.fault(error.span().unwrap_or_default(), without_value(error.message()))
         })?;
         Ok(Config {
+            policy: file.policy(),
             tls: file.tls.map(|tls| source.tls(&tls)).transpose()?,
             users: file.users.map(|users| source.users(users)).transpose()?.map(Arc::new),
             audit: file.audit.map(|audit| source.audit(&audit, store)).transpose()?.map(Arc::new),
@@ -76,12 +87,24 @@ impl Config {
 
 type UserTables = BTreeMap<Spanned<String>, UserTable>;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
     tls: Option<TlsTable>,
     users: Option<UserTables>,
     audit: Option<AuditTable>,
+}
+
+impl File {
+    fn policy(&self) -> [u8; 32] {
+        let users =
+            self.users.iter().flatten().map(|(name, UserTable { password, keys, read_only })| {
+                (name.get_ref(), password.get_ref(), keys, read_only)
+            });
+        let text = serde_json::json!([users.collect::<Vec<_>>(), self.audit.is_some()]).to_string();
+        let hash = ::aws_lc_rs::digest::digest(&::aws_lc_rs::digest::SHA256, text.as_bytes());
+        std::array::from_fn(|at| hash.as_ref()[at])
+    }
 }
 
 #[derive(Deserialize)]

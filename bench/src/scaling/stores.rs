@@ -1,0 +1,47 @@
+//! Throughput on one store and on four, each behind a link that is the bottleneck.
+
+use std::path::Path;
+
+use anyhow::Result;
+use tacit_bench::verdict;
+use tacit_harness::{Client, Relay, Tacit, run};
+
+use crate::load::{accesses_per_second, warm};
+
+/// The bytes a second of each store, both ways together.
+const CAP: u64 = 12_000_000;
+const EVICTIONS_PER_STORE: u64 = 24;
+
+fn rate(binary: &Path, folder: &Path, count: u64) -> Result<f64> {
+    let (mut tacit, mut stores) = (Tacit::new_in(binary, folder), Vec::new());
+    for _ in 0..count {
+        let host = Tacit::new_in(binary, folder);
+        let daemon = host.daemon();
+        let relay = Relay::to(daemon.port());
+        tacit = tacit.admitted_by(host.folder(), relay.port());
+        stores.push((tacit.store().to_owned(), relay, daemon, host));
+    }
+    let server = tacit.serve(&["--create", "--capacity", "64MiB"]);
+    for (other, ..) in stores.iter().filter(|(other, ..)| other != tacit.store()) {
+        run(tacit.command("stores").args(["--add", other]));
+    }
+    let mut client = Client::connect(server.port());
+    warm(&mut client, 0)?;
+    stores.iter().for_each(|(_, relay, ..)| relay.cap(CAP));
+    warm(&mut client, 6)?;
+    accesses_per_second(&mut client, EVICTIONS_PER_STORE * count)
+}
+
+pub fn measure(binary: &Path, folder: &Path) -> Result<()> {
+    let (one, four) = (rate(binary, folder, 1)?, rate(binary, folder, 4)?);
+    println!(
+        "| Stores at {} MB/s each | One | Four | Ratio | Target | |\n|---|--:|--:|--:|--:|---|",
+        CAP / 1_000_000
+    );
+    println!(
+        "| SET a second | {one:.0} | {four:.0} | {:.2} | 3.4 | {} |\n",
+        four / one,
+        verdict(four / one >= 3.4)
+    );
+    Ok(())
+}

@@ -1,0 +1,199 @@
+//! The files as a mount has them: in a file system of its own, or at the holder of a shared store.
+
+use std::sync::Arc;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use tacit_sites::Site;
+
+use crate::sites::{Guest, Visit, encode};
+use crate::{
+    Changes, Entry, FileSystem, Handle, Inode, Listed, NewFile, Rename, Result, SetXattr, Usage,
+};
+
+/// The files as a mount has them. Its calls are those of [`FileSystem`]. Clones share it.
+#[derive(Clone)]
+pub struct Tree(Whose);
+
+#[derive(Clone)]
+enum Whose {
+    Own(FileSystem),
+    Shared(Arc<Guest>),
+}
+
+/// An open file.
+pub struct Opened(Open);
+
+enum Open {
+    Own(FileSystem, Handle),
+    Shared(Visit),
+}
+
+/// Defines the calls that are the same wherever the file system is, and their messages.
+macro_rules! calls {
+    ($($call:ident: $name:ident($($arg:ident: $type:ty),*) -> $output:ty = |$fs:ident| $body:expr;)*) => {
+        #[derive(BorshSerialize, BorshDeserialize)]
+        pub enum Call {
+            $($call($($type),*),)*
+        }
+
+        impl Call {
+            pub async fn perform(self, fs: &FileSystem) -> Result<Vec<u8>> {
+                let tree = Tree::from(fs.clone());
+                Ok(match self {
+                    $(Self::$call($($arg),*) => encode(&tree.$name($($arg),*).await?),)*
+                })
+            }
+        }
+
+        impl Tree {$(
+            #[doc = concat!("See [`FileSystem::", stringify!($name), "`].")]
+            pub async fn $name(&self, $($arg: $type),*) -> Result<$output> {
+                match &self.0 {
+                    Whose::Own($fs) => $body,
+                    Whose::Shared(guest) => guest.ask(Call::$call($($arg),*)).await,
+                }
+            }
+        )*}
+    };
+}
+
+type Name = Vec<u8>;
+
+calls! {
+    LookUp: look_up(dir: u64, name: Name) -> Entry = |fs| fs.look_up(dir, &name).await;
+    Make: make(dir: u64, name: Name, new: NewFile, contents: Vec<u8>) -> Entry =
+        |fs| fs.make(dir, &name, new, contents.into()).await;
+    Link: link(ino: u64, dir: u64, name: Name) -> Entry = |fs| fs.link(ino, dir, &name).await;
+    Remove: remove(dir: u64, name: Name, is_directory: bool) -> () =
+        |fs| fs.remove(dir, &name, is_directory).await;
+    Rename: rename(from: (u64, Name), to: (u64, Name), how: Rename) -> () =
+        |fs| fs.rename((from.0, &from.1), (to.0, &to.1), how).await;
+    List: list(dir: u64, last: Option<Name>) -> Vec<Listed> = |fs| fs.list(dir, last.as_deref()).await;
+    Attributes: attributes(ino: u64) -> Inode = |fs| fs.attributes(ino).await;
+    Change: change(ino: u64, changes: Changes, size: Option<u64>) -> Inode =
+        |fs| fs.change(ino, changes, size).await;
+    Read: read(ino: u64, start: u64, len: usize) -> Vec<u8> = |fs| fs.read(ino, start, len).await;
+    Punch: punch(ino: u64, start: u64, len: u64) -> () = |fs| fs.punch(ino, start, len).await;
+    Seek: seek(ino: u64, start: u64, wants_hole: bool) -> u64 = |fs| fs.seek(ino, start, wants_hole).await;
+    Xattr: xattr(ino: u64, name: Name) -> Vec<u8> = |fs| fs.xattr(ino, &name).await.map(Vec::from);
+    Xattrs: xattrs(ino: u64) -> Vec<Name> = |fs| fs.xattrs(ino).await;
+    SetXattr: set_xattr(ino: u64, name: Name, value: Option<Vec<u8>>, how: SetXattr) -> () =
+        |fs| fs.set_xattr(ino, &name, value.map(Into::into), how).await;
+    Usage: usage() -> Usage = |fs| Ok(fs.usage());
+}
+
+impl Call {
+    /// The inode that must be in use meanwhile.
+    pub fn subject(&self) -> Option<u64> {
+        match *self {
+            Self::Attributes(ino)
+            | Self::Change(ino, ..)
+            | Self::Read(ino, ..)
+            | Self::Punch(ino, ..) => Some(ino),
+            Self::Seek(ino, ..)
+            | Self::Xattr(ino, _)
+            | Self::Xattrs(ino)
+            | Self::SetXattr(ino, ..) => Some(ino),
+            _ => None,
+        }
+    }
+
+    pub fn gives_entry(&self) -> bool {
+        matches!(self, Self::LookUp(..) | Self::Make(..) | Self::Link(..))
+    }
+
+    pub fn may_change(&self) -> bool {
+        matches!(
+            self,
+            Self::Make(..)
+                | Self::Link(..)
+                | Self::Remove(..)
+                | Self::Rename(..)
+                | Self::Change(..)
+                | Self::Punch(..)
+                | Self::SetXattr(..)
+        )
+    }
+}
+
+impl From<FileSystem> for Tree {
+    fn from(fs: FileSystem) -> Self {
+        Self(Whose::Own(fs))
+    }
+}
+
+impl Tree {
+    /// The files of a shared store, with close-to-open consistency. A new file system's top
+    /// directory gets this owner and group.
+    pub async fn shared(site: Site, uid: u32, gid: u32) -> Result<Self> {
+        Ok(Self(Whose::Shared(Guest::join(site, (uid, gid)).await?)))
+    }
+
+    /// Whether another machine may change the files.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.0, Whose::Shared(_))
+    }
+
+    /// See [`FileSystem::page_size`].
+    pub fn page_size(&self) -> u64 {
+        match &self.0 {
+            Whose::Own(fs) => fs.page_size(),
+            Whose::Shared(guest) => guest.page_size(),
+        }
+    }
+
+    /// See [`FileSystem::on_loss`]. A shared store's files are not cached past a close.
+    pub fn on_loss(&self, tell: impl Fn(u64) + Send + Sync + 'static) {
+        if let Whose::Own(fs) = &self.0 {
+            fs.on_loss(tell);
+        }
+    }
+
+    /// See [`FileSystem::forget`]. A shared store's files are in use only while they are open.
+    pub fn forget(&self, ino: u64, count: u64) {
+        if let Whose::Own(fs) = &self.0 {
+            fs.forget(ino, count);
+        }
+    }
+
+    /// See [`FileSystem::open_file`].
+    pub fn open_file(&self, ino: u64) -> Result<Opened> {
+        Ok(Opened(match &self.0 {
+            Whose::Own(fs) => Open::Own(fs.clone(), fs.open_file(ino)?),
+            Whose::Shared(guest) => Open::Shared(guest.open(ino)),
+        }))
+    }
+
+    /// Makes all buffered writes durable.
+    pub async fn close(&self) -> Result<()> {
+        match &self.0 {
+            Whose::Own(fs) => fs.close().await,
+            Whose::Shared(guest) => guest.sync_all().await,
+        }
+    }
+}
+
+impl Opened {
+    /// Whether pages that were cached before it was opened still hold.
+    pub fn keeps_cache(&self) -> bool {
+        matches!(&self.0, Open::Own(_, file) if file.is_intact())
+    }
+
+    /// Buffers a write. A kernel's `start` for one that `appends` may count writes that were lost,
+    /// and miss those of another site.
+    pub async fn write(&self, start: u64, data: Vec<u8>, appends: bool) -> Result<()> {
+        match &self.0 {
+            Open::Own(fs, file) if appends && !file.is_intact() => fs.append(file, &data).await,
+            Open::Own(fs, file) => fs.write(file, start, &data).await,
+            Open::Shared(visit) => visit.write((!appends).then_some(start), data).await,
+        }
+    }
+
+    /// Makes the file's buffered writes durable.
+    pub async fn sync(&self) -> Result<()> {
+        match &self.0 {
+            Open::Own(fs, file) => fs.sync(file).await,
+            Open::Shared(visit) => visit.sync().await,
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! Sharing a store among machines that have its key and can reach nothing but the store.
+//!
+//! One [`Site`] is the holder: the store's writer. The others are its guests and its standbys. Any
+//! site can open a [`Stream`] to the holder, which runs the requests of all in the same epochs.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `mailbox` | Sealed letters of one size, as objects in the store |
+//! | `link` | A byte stream each way between a guest and one tenure of a holder, made of letters |
+//! | `streams` | Many streams on one link |
+//! | `site` | Being a guest or the holder, as the log says |
+//!
+//! A stream ends with its link, and nothing is ever sent again on another. So whatever a site asks is
+//! carried out once or not at all.
+
+mod link;
+mod mailbox;
+mod site;
+mod streams;
+#[cfg(test)]
+mod tests;
+
+pub use site::{Incoming, Site};
+pub use streams::{Io, Service, Stream};

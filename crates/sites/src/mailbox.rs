@@ -1,0 +1,185 @@
+//! Letters: sealed objects of one size, each bound to its tenure, link, direction and number.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tacit_log::{
+    Error, Home, Keys, Kind, Mark, PREFIX_BYTES, Pin, PinFile, Pinner, Result, Salt, TAG_BYTES,
+    encode,
+};
+use tacit_store::{Error as StoreError, Store};
+use tokio::time::{sleep, timeout};
+
+const FOLDER: &str = "mail";
+pub const LETTER_BYTES: usize = 32 << 10;
+/// What is left of those, after the seal and a [`Letter`]'s other fields.
+pub const PAYLOAD_BYTES: usize = LETTER_BYTES - PREFIX_BYTES - TAG_BYTES - 87;
+/// How long a request is tried, and the pause between two tries.
+const PATIENCE: Duration = Duration::from_secs(8);
+const PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Default, BorshSerialize, BorshDeserialize)]
+pub struct Letter {
+    /// From a holder: the last record that anything in the letter can depend on.
+    pub pin: Pin,
+    /// How many more were sent together with it.
+    pub ahead: u8,
+    /// Whether its sender keeps a clock, and whether it has closed the link.
+    pub is_paced: bool,
+    pub is_last: bool,
+    pub payload: Vec<u8>,
+}
+
+/// The way of a link's letters in one direction.
+#[derive(Clone, Copy, BorshSerialize)]
+pub struct Route {
+    pub fence: Mark,
+    /// The guest draws the one, which names the letters, and the holder the other. So neither can be
+    /// shown a letter from an earlier link.
+    pub nonce: [u8; 16],
+    pub token: [u8; 16],
+    pub is_from_holder: bool,
+}
+
+fn tenure_prefix(fence: Mark) -> String {
+    format!("{FOLDER}/{:016x}-", fence.number)
+}
+
+impl Route {
+    pub fn prefix(&self) -> String {
+        format!("{}{}-", tenure_prefix(self.fence), hex::encode(self.nonce))
+    }
+
+    pub fn name(&self, number: u64) -> String {
+        format!("{}{}-{number:x}", self.prefix(), u8::from(self.is_from_holder))
+    }
+}
+
+pub struct Mailbox {
+    store: Arc<dyn Store>,
+    keys: Arc<Keys>,
+    home: Home,
+    /// The file that keeps what holders have told this site, and the number of the record in it.
+    told: Mutex<(PinFile, u64)>,
+    /// The time from one letter to the next, on a clock.
+    pub interval: Option<Duration>,
+}
+
+fn found(object: tacit_store::Result<Vec<u8>>) -> Result<Option<Vec<u8>>> {
+    match object {
+        Err(StoreError::NotFound(_)) => Ok(None),
+        object => Ok(Some(object?)),
+    }
+}
+
+impl Mailbox {
+    pub fn new(
+        (store, keys, home): (Arc<dyn Store>, Arc<Keys>, Home),
+        interval: Option<Duration>,
+    ) -> Result<Arc<Self>> {
+        let file = home.told(keys.id());
+        let number = file.load()?.map_or(0, |pin| pin.record.number);
+        Ok(Arc::new(Self { store, keys, home, told: Mutex::new((file, number)), interval }))
+    }
+
+    /// Runs blocking work, and again for a while if the store fails.
+    async fn persist<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl Fn(&Self) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let (work, mut cause) = (Arc::new(work), "the store is not answering".to_owned());
+        let tries = async {
+            loop {
+                let (mailbox, work) = (Arc::clone(self), Arc::clone(&work));
+                match tokio::task::spawn_blocking(move || work(&mailbox)).await {
+                    Ok(Err(Error::Store(StoreError::Failed(why)))) => cause = why,
+                    Ok(done) => return done,
+                    Err(error) => cause = error.to_string(),
+                }
+                sleep(PAUSE).await;
+            }
+        };
+        let done = timeout(PATIENCE, tries).await;
+        done.unwrap_or_else(|_| Err(StoreError::Failed(cause).into()))
+    }
+
+    pub async fn send(self: &Arc<Self>, route: Route, number: u64, letter: Letter) -> Result<()> {
+        let sealed = self.keys.seal(
+            Kind::Letter,
+            Salt::fresh(&mut rand::rng()),
+            &encode(&(route, number)),
+            |out| {
+                out.extend(encode(&letter));
+                assert!(out.len() <= LETTER_BYTES - TAG_BYTES, "a payload fits its letter");
+                out.resize(LETTER_BYTES - TAG_BYTES, 0);
+            },
+        );
+        let sealed = Bytes::from(sealed);
+        self.persist(move |it| Ok(it.store.create_once(&route.name(number), sealed.clone())?)).await
+    }
+
+    /// Reads a letter, if it is there. What a holder's says of the log is remembered first.
+    pub async fn receive(self: &Arc<Self>, route: Route, number: u64) -> Result<Option<Letter>> {
+        self.persist(move |it| {
+            let name = route.name(number);
+            let Some(mut sealed) = found(it.store.get(&name))? else { return Ok(None) };
+            let mut text =
+                it.keys.open(Kind::Letter, &encode(&(route, number)), &mut sealed, &name)?;
+            let letter = Letter::deserialize(&mut text).map_err(|_| Error::malformed(&name))?;
+            let (file, told) = &mut *it.told.lock();
+            if letter.pin.record.number > *told {
+                file.save(&letter.pin)?;
+                *told = letter.pin.record.number;
+            }
+            Ok(Some(letter))
+        })
+        .await
+    }
+
+    /// The last record that this machine has written.
+    pub async fn pin(self: &Arc<Self>) -> Result<Pin> {
+        self.persist(|it| Ok(it.home.pin(it.keys.id()).load()?.unwrap_or_default())).await
+    }
+
+    /// Asks the holder with this fence for a link, unless another guest is asking.
+    ///
+    /// It needs no seal: only a guest with the key can use the link that it gets.
+    pub async fn knock(self: &Arc<Self>, fence: Mark, nonce: [u8; 16]) -> Result<bool> {
+        self.persist(move |it| {
+            match it.store.create_once(&(tenure_prefix(fence) + "knock"), nonce.to_vec().into()) {
+                Err(StoreError::Exists(_) | StoreError::NotFound(_)) => Ok(false),
+                knocked => Ok(knocked.map(|()| true)?),
+            }
+        })
+        .await
+    }
+
+    /// The nonce of the guest who is asking, if one is.
+    pub async fn take_knock(self: &Arc<Self>, fence: Mark) -> Result<Option<[u8; 16]>> {
+        let name = tenure_prefix(fence) + "knock";
+        self.persist(move |it| {
+            let Some(nonce) = found(it.store.get(&name))? else { return Ok(None) };
+            it.store.delete(std::slice::from_ref(&name))?;
+            Ok(nonce.try_into().ok())
+        })
+        .await
+    }
+
+    /// What is left behind does no harm, and goes with the next sweep.
+    pub async fn delete(self: Arc<Self>, names: Vec<String>) {
+        self.persist(move |it| Ok(it.store.delete(&names)?)).await.ok();
+    }
+
+    /// Deletes all mail to and from earlier holders, and all of this link if there is one.
+    pub async fn sweep(self: Arc<Self>, fence: Mark, link: Option<Route>) {
+        let mut names = self.persist(|it| Ok(it.store.list(FOLDER)?)).await.unwrap_or_default();
+        let (tenure, link) = (tenure_prefix(fence), link.as_ref().map(Route::prefix));
+        names.retain(|name| {
+            *name < tenure || link.as_ref().is_some_and(|link| name.starts_with(link))
+        });
+        self.delete(names).await;
+    }
+}

@@ -1,0 +1,89 @@
+//! Many streams on one link, each with flow control of its own.
+
+use std::future::poll_fn;
+use std::task::Poll;
+
+use tacit_log::Result;
+use tacit_store::Error as StoreError;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::compat::{FuturesAsyncReadCompatExt, TokioAsyncReadCompatExt};
+use tokio_util::sync::CancellationToken;
+use yamux::{Config, Connection, Mode};
+
+use crate::link::{BURST_BYTES, Link};
+
+/// More than a site has clients.
+const MAX_STREAMS: usize = 1 << 20;
+
+/// Bytes in both directions.
+pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+
+/// What a stream is for, which its first byte says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Service {
+    /// One Redis client.
+    Redis = b'R',
+    /// One mount.
+    Files = b'F',
+}
+
+/// A stream between a site and the holder.
+pub struct Stream {
+    /// Its bytes.
+    pub io: Box<dyn Io>,
+    /// It is cancelled when the link or the tenure ends, before `io` shows that.
+    pub lost: CancellationToken,
+}
+
+/// A wish for a new stream.
+pub type Request = oneshot::Sender<Stream>;
+
+/// What a side does with streams.
+pub enum Side<'a> {
+    Guest(&'a mut mpsc::Receiver<Request>),
+    Holder(&'a mpsc::UnboundedSender<Stream>),
+}
+
+/// Runs a link until it ends.
+pub async fn run(link: &mut Link, mut side: Side<'_>) -> Result<()> {
+    let ((near, far), mut config) = (tokio::io::duplex(BURST_BYTES), Config::default());
+    config.set_max_connection_receive_window(None).set_max_num_streams(MAX_STREAMS);
+    let mode = if matches!(side, Side::Guest(_)) { Mode::Client } else { Mode::Server };
+    let (mut connection, lost) =
+        (Connection::new(near.compat(), config, mode), CancellationToken::new());
+    // It is dropped before the connection.
+    let _guard = lost.drop_guard_ref();
+    let (wrap, mut request) =
+        (|it: yamux::Stream| Stream { io: Box::new(it.compat()), lost: lost.clone() }, None);
+    let drive = poll_fn(|cx| {
+        loop {
+            if let Side::Guest(requests) = &mut side {
+                if request.is_none()
+                    && let Poll::Ready(next) = requests.poll_recv(cx)
+                {
+                    request = next;
+                }
+                if request.is_some()
+                    && let Poll::Ready(stream) = connection.poll_new_outbound(cx)?
+                {
+                    request.take().map(|it| it.send(wrap(stream)));
+                    continue;
+                }
+            }
+            match (std::task::ready!(connection.poll_next_inbound(cx)).transpose()?, &side) {
+                (Some(stream), Side::Holder(streams)) => drop(streams.send(wrap(stream))),
+                _ => return Poll::Ready(Ok(())),
+            }
+        }
+    });
+    let failed = |error: yamux::ConnectionError| StoreError::Failed(error.to_string()).into();
+    tokio::select! {
+        biased;
+        carried = link.carry(far) => carried,
+        driven = drive => driven.map_err(failed),
+    }
+}

@@ -1,0 +1,126 @@
+//! `tacit serve --shared`.
+
+use tacit_harness::{Client, Process, Signal, Tacit, eventually};
+
+use crate::{assert_has, file, files_in, serve, set, with_store};
+
+fn call(client: &mut Client, command: &str) -> String {
+    String::from_utf8(client.call(&command.split(' ').collect::<Vec<_>>())).unwrap()
+}
+
+/// A holder and its guests, each on a machine of its own.
+fn sites<const N: usize>(tacit: &Tacit, args: &[&str]) -> ([Tacit; N], [Process; N]) {
+    let machines = [(); N].map(|()| tacit.on_another_machine());
+    let servers = machines.each_ref().map(|machine| machine.serve(&[&["--shared"], args].concat()));
+    (machines, servers)
+}
+
+fn wait_for_holder(client: &mut Client) {
+    eventually("a holder", || (!call(client, "EXISTS any").starts_with('-')).then_some(()));
+}
+
+#[test]
+fn three_sites_act_as_one_server() {
+    let tacit = with_store();
+    let (_machines, servers) = sites::<3>(&tacit, &[]);
+    std::thread::scope(|scope| {
+        for mut client in servers.iter().map(|server| Client::connect(server.port())) {
+            scope.spawn(move || {
+                for _ in 0..10 {
+                    eventually("a commit", || {
+                        call(&mut client, "BEGIN");
+                        let count = call(&mut client, "INCRBY count 0");
+                        let count: u32 = count[1..].trim().parse().unwrap_or(0);
+                        call(&mut client, &format!("SET count {}", count + 1));
+                        (call(&mut client, "COMMIT") == "+OK\r\n").then_some(())
+                    });
+                }
+            });
+        }
+    });
+    let [mut a, mut b, mut c] = servers.each_ref().map(|server| Client::connect(server.port()));
+    assert_eq!(call(&mut a, "GET count"), "$2\r\n30\r\n");
+    b.send(&["BLPOP", "jobs", "0"]);
+    call(&mut c, "RPUSH jobs one");
+    assert_eq!(b.read().unwrap(), b"*2\r\n$4\r\njobs\r\n$3\r\none\r\n");
+    let large = "confidential".repeat(150_000);
+    set(&servers[1], "large", &large);
+    assert!(call(&mut c, "GET large").contains(&large));
+    assert_eq!(call(&mut c, "QUIT"), "+OK\r\n");
+    assert!(c.read().is_err());
+
+    servers.into_iter().for_each(Process::stop);
+    for letter in files_in(std::path::Path::new(tacit.store()).join("mail")).values() {
+        assert!(
+            [16, 32 << 10].contains(&letter.len())
+                && !letter.windows(12).any(|it| it == b"confidential")
+        );
+    }
+}
+
+#[test]
+fn a_guest_takes_over_with_its_connections_and_the_old_holder_becomes_its_guest() {
+    let tacit = with_store();
+    let config = file(&tacit, "config", "[users.default]\npassword = 'correct horse'\n");
+    let (_machines, [mut holder, mut guest]) =
+        sites(&tacit, &["--config", config.to_str().unwrap()]);
+    let connect = |server: &Process| {
+        let mut client = Client::connect(server.port());
+        assert!(call(&mut client, "GET a").starts_with("-NOAUTH"));
+        client.call(&["HELLO", "3", "AUTH", "default", "correct horse"]);
+        client
+    };
+    let [mut idle, mut busy, mut within, mut old] = [&guest, &guest, &guest, &holder].map(connect);
+    call(&mut idle, "SET kept 1");
+    call(&mut within, "BEGIN");
+    call(&mut within, "SET lost 1");
+
+    holder.signal(Signal::STOP);
+    assert!(call(&mut busy, "INCR once").starts_with("-UNKNOWN "));
+    assert!(within.read().is_err());
+    wait_for_holder(&mut idle);
+    holder.signal(Signal::CONT);
+    holder.wait_for_line("this one is its guest").unwrap();
+    for client in [&mut idle, &mut busy, &mut old] {
+        assert_eq!(call(client, "MGET kept lost once"), "*3\r\n$1\r\n1\r\n_\r\n_\r\n");
+    }
+    guest.kill();
+    wait_for_holder(&mut old);
+    holder.stop();
+}
+
+#[test]
+fn a_site_is_never_guarded_by_other_users_than_its_own() {
+    let tacit = with_store();
+    let (_holder, guest) = (tacit.serve(&["--shared"]), tacit.on_another_machine());
+    let config = file(&guest, "config", "[users.default]\npassword = 'correct horse'\n");
+    let server = guest.serve(&["--shared", "--config", config.to_str().unwrap()]);
+    assert_has(&call(&mut Client::connect(server.port()), "GET a"), "the same config file");
+}
+
+#[test]
+fn a_writer_that_does_not_share_is_left_alone() {
+    let tacit = with_store();
+    let (writer, elsewhere) = (tacit.serve(&[]), tacit.on_another_machine());
+    let mut site = Process::spawn(serve(&elsewhere).arg("--shared"));
+    site.wait_for_line("It needs --shared too").unwrap();
+    set(&writer, "key", "value");
+    site.stop();
+}
+
+#[test]
+fn a_guest_refuses_a_history_without_what_it_was_told() {
+    let tacit = with_store();
+    let ([_first, elsewhere], [mut holder, mut guest]) = sites(&tacit, &["--pace=fixed"]);
+    holder.signal(Signal::STOP);
+    guest.signal(Signal::STOP);
+    let old = files_in(tacit.store());
+    [&mut holder, &mut guest].into_iter().for_each(|site| site.signal(Signal::CONT));
+    set(&guest, "acknowledged", "1");
+    guest.kill();
+    holder.kill();
+    crate::restore(&tacit, &old);
+    let mut again = Process::spawn(serve(&elsewhere).arg("--shared"));
+    assert_eq!(again.wait().code(), Some(1));
+    assert_has(&again.log(), "rolled back or forked");
+}
