@@ -75,11 +75,11 @@ impl Vault {
     pub fn add_store(&self, location: &Location) -> Result<()> {
         self.home.check_outside(location)?;
         let (stores, location) = (self.all_stores()?, location.resolved());
+        stores.claim(&location, || location.prepare(&self.home.access()))?;
         let db = self.stand_by()?;
         let from = wait_until(&db, |_| Ok(true))?.spread;
         let mut locations = stores.locations(from)?;
         if !locations.contains(&location) {
-            stores.claim(&location, || location.prepare(&self.home.access()))?;
             locations.push(location);
             respread(&stores, &db, from, &locations, false)?;
         }
@@ -94,6 +94,8 @@ impl Vault {
         let refuse = |why| Err(Error::Settings(format!("{location} cannot be drained: {why}")));
         if location == self.location.resolved() {
             return refuse("it is the first store, which holds the log");
+        } else if !stores.has_listed(&location)? {
+            return refuse("it is not one of this database's stores");
         }
         let db = self.stand_by()?;
         let from = wait_until(&db, |_| Ok(true))?.spread;
@@ -101,8 +103,6 @@ impl Vault {
         if locations.contains(&location) {
             locations.retain(|other| *other != location);
             respread(&stores, &db, from, &locations, true)?;
-        } else if !stores.has_listed(&location)? {
-            return refuse("it is not one of this database's stores");
         }
         wait_until(&db, |stats| {
             progress(stats);

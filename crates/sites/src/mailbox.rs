@@ -160,12 +160,12 @@ impl Mailbox {
     /// The nonce of the guest who is asking, if one is.
     pub async fn take_knock(self: &Arc<Self>, fence: Mark) -> Result<Option<[u8; 16]>> {
         let name = tenure_prefix(fence) + "knock";
-        self.persist(move |it| {
-            let Some(nonce) = found(it.store.get(&name))? else { return Ok(None) };
-            it.store.delete(std::slice::from_ref(&name))?;
-            Ok(nonce.try_into().ok())
-        })
-        .await
+        let names = vec![name.clone()];
+        let Some(nonce) = self.persist(move |it| found(it.store.get(&name))).await? else {
+            return Ok(None);
+        };
+        Arc::clone(self).delete(names).await;
+        Ok(nonce.try_into().ok())
     }
 
     /// What is left behind does no harm, and goes with the next sweep.
