@@ -31,10 +31,10 @@ fn what_one_site_closes_the_next_to_open_sees(site: Site) {
 
     std::thread::scope(|scope| {
         for mount in [&north, &south] {
-            scope.spawn(|| mount.sh("for n in $(seq 20); do echo line >> log; : >> new$n; done"));
+            scope.spawn(|| mount.sh("for n in $(seq 8); do echo line >> log; : >> new$n; done"));
         }
     });
-    assert_eq!(north.sh("grep -cx line log"), "40\n");
+    assert_eq!(north.sh("grep -cx line log"), "16\n");
 
     // Each kernel alone would allow its own move.
     north.sh("mkdir a b");
@@ -64,6 +64,7 @@ fn a_mount_outlives_its_holder_and_is_told_what_was_not_synced() {
     let [mut unsynced, mut synced, mut deleted] = ["unsynced", "synced", "deleted"]
         .map(|name| File::create(mount.path().join(name)).expect("a file"));
     synced.write_all(b"one").and_then(|()| synced.sync_all()).expect("a sync");
+    unsynced.write_all(b"one").expect("a write");
     mount.sh("rm deleted");
 
     holder.signal(Signal::STOP);

@@ -10,7 +10,8 @@ use crate::error::require;
 use crate::keys::{self, Between, Part, key};
 use crate::{Changes, Inode, MAX_SIZE, Result, Time};
 
-const CAPABILITY: &[u8] = b"security.capability";
+/// The kernel asks for it before every write.
+pub const CAPABILITY: &[u8] = b"security.capability";
 
 /// What setting an extended attribute expects to find.
 #[derive(Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]

@@ -18,7 +18,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use parking_lot::Mutex;
 use tacit_db::{Db, Order};
 
-pub use self::attributes::SetXattr;
+pub use self::attributes::{CAPABILITY, SetXattr};
 pub use self::data::Handle;
 pub use self::names::{Listed, NewFile, Rename};
 use self::nodes::Nodes;

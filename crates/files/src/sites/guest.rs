@@ -19,6 +19,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::{Answer, Message, encode, framed};
+use crate::fs::CAPABILITY;
 use crate::tree::Call;
 use crate::{Error, Result};
 
@@ -66,6 +67,8 @@ struct File {
     /// How often writes have failed, and the last cause.
     losses: u64,
     cause: Option<Error>,
+    /// Whether it is known to have no capability. The holder is asked once while it is open.
+    lacks_capability: bool,
     /// Held during a sync, so that none returns before an earlier one's failure is known.
     turn: Arc<tokio::sync::Mutex<()>>,
 }
@@ -198,6 +201,23 @@ impl Guest {
     }
 
     pub async fn ask<T: BorshDeserialize>(self: &Arc<Self>, call: Call) -> Result<T> {
+        let (&Call::Xattr(ino, ref name) | &Call::SetXattr(ino, ref name, ..)) = &call else {
+            return self.ask_holder(call).await;
+        };
+        if name != CAPABILITY {
+            return self.ask_holder(call).await;
+        }
+        let is_query = !call.may_change();
+        if is_query && self.state.lock().files.get(&ino).is_some_and(|file| file.lacks_capability) {
+            return Err(Errno::NODATA.into());
+        }
+        let answer = self.ask_holder(call).await;
+        let is_absent = answer.as_ref().is_err_and(|error| error.errno() == Errno::NODATA);
+        self.state.lock().files.entry(ino).and_modify(|file| file.lacks_capability = is_absent);
+        answer
+    }
+
+    async fn ask_holder<T: BorshDeserialize>(self: &Arc<Self>, call: Call) -> Result<T> {
         let (may_change, message) = (call.may_change(), bytes(&Message::Call(call)));
         for _ in 0..TRIES {
             self.connect().await?;
