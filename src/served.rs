@@ -84,13 +84,16 @@ impl Opening {
         runtime: &Runtime,
         stop: &mut Stop,
     ) -> Result<Option<Site>> {
-        self.open_as(
-            store,
-            usual,
-            runtime,
-            stop,
-            (|vault: &Vault| Site::new(vault.clone()), Site::db),
-        )
+        let open = (|vault: &Vault| Site::new(vault.clone()), Site::db as fn(&Site) -> Db);
+        let site = self.open_as(store, usual, runtime, stop, open)?;
+        match site.as_ref().map(|site| site.db().info().schedule.is_some()) {
+            Some(true) => say("The store also sees each site that shares it."),
+            Some(false) => say(
+                "The store also sees each site that shares it, when that asks, and roughly how much.",
+            ),
+            None => {}
+        }
+        Ok(site)
     }
 
     fn open_as<T: Send + 'static>(

@@ -9,8 +9,12 @@ use tacit_db::Db;
 use tacit_resp::Config;
 use tacit_sites::{Incoming, Service, Site};
 use tokio::sync::watch;
+use tokio::time::timeout;
 
 use crate::stop::Stop;
+
+/// After this long with no holder, clients are told so.
+const FIRST_WAIT: Duration = Duration::from_secs(3);
 
 /// It completes when a signal comes, or the site has stopped by itself.
 pub type Stopped<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;
@@ -44,7 +48,7 @@ impl Hosting {
         files.close().await.ok();
     }
 
-    /// Runs the site, and `serve` once there is a holder.
+    /// Runs the site, and `serve` beside it.
     pub async fn run(
         &self,
         site: &Site,
@@ -60,7 +64,7 @@ impl Hosting {
             let mut stopped = Box::pin(async { _ = stop.unless(ended.changed()).await });
             let served = tokio::select! {
                 () = &mut stopped => Ok(()),
-                () = site.ready() => serve(stopped).await,
+                _ = timeout(FIRST_WAIT, site.ready()) => serve(stopped).await,
             };
             site.stop();
             served

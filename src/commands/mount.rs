@@ -7,6 +7,7 @@ use rustix::process::{getegid, geteuid};
 use tacit_db::Settings;
 use tacit_files::{FileSystem, Tree};
 use tacit_fuse::{Mount, MountPoint, Options};
+use tacit_resp::Config;
 use tokio::runtime::{Builder, Handle};
 use tokio::task::spawn_blocking;
 
@@ -32,6 +33,9 @@ pub struct Args {
     /// Use the store together with other machines that have its key and this flag.
     #[arg(long)]
     shared: bool,
+    /// The config file of the sites that serve Redis clients, for when this one holds the store.
+    #[arg(long, value_name = "FILE", requires = "shared")]
+    config: Option<PathBuf>,
     #[command(flatten)]
     opening: Opening,
 }
@@ -46,6 +50,8 @@ pub fn run(args: &Args) -> Result<()> {
     // The directory comes first, so that a wrong one neither makes nor fences a store.
     let point = mount_point(args)
         .with_context(|| format!("cannot mount on {}", args.directory.display()))?;
+    let config = args.config.as_ref().map(|path| Config::load(path, &args.store.location));
+    let hosting = Hosting { config: config.transpose()?.unwrap_or_default(), ..Hosting::default() };
     let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let mut stop = runtime.block_on(async { Stop::listen_for_hang_up_too() })?;
     let usual = Usual::behind_a_kernel(Settings { block_size: BLOCK_SIZE, ..Settings::default() });
@@ -54,7 +60,7 @@ pub fn run(args: &Args) -> Result<()> {
         let Some(site) = args.opening.join(store, &usual, &runtime, &mut stop)? else {
             return Ok(());
         };
-        runtime.block_on(Hosting::default().run(&site, stop, async |stopped| {
+        runtime.block_on(hosting.run(&site, stop, async |stopped| {
             let stopped = served::with_reports(|| site.db(), stopped)?;
             serve(Tree::shared(site.clone(), uid, gid).await?, point, options, stopped).await
         }))

@@ -102,10 +102,20 @@ fn a_site_is_never_guarded_by_other_users_than_its_own() {
 fn a_writer_that_does_not_share_is_left_alone() {
     let tacit = with_store();
     let (writer, elsewhere) = (tacit.serve(&[]), tacit.on_another_machine());
-    let mut site = Process::spawn(serve(&elsewhere).arg("--shared"));
+    let mut site = elsewhere.serve(&["--shared"]);
     site.wait_for_line("It needs --shared too").unwrap();
     set(&writer, "key", "value");
+    assert!(call(&mut Client::connect(site.port()), "PING").starts_with("-LOADING "));
     site.stop();
+}
+
+#[test]
+fn a_site_with_another_pace_than_the_holder_ends() {
+    let tacit = with_store();
+    let (_holder, elsewhere) = (tacit.serve(&["--shared"]), tacit.on_another_machine());
+    let mut site = Process::spawn(serve(&elsewhere).args(["--shared", "--pace=fixed"]));
+    assert_eq!(site.wait().code(), Some(1));
+    assert_has(&site.log(), "has another pace");
 }
 
 #[test]

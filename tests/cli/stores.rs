@@ -33,6 +33,7 @@ fn a_store_is_added_and_drained_beside_a_server() {
         &mut serve(&tacit),
         "other is one of this database's stores, and its objects are not there",
     );
+    fails(tacit.command("stores").arg("--drain").arg(&other), "its objects are not there");
     fs::rename(&away, &other).unwrap();
 
     let server = tacit.serve(&[]);
@@ -50,7 +51,8 @@ fn a_place_that_belongs_to_something_else_is_refused() {
     let (part, home) = (neighbour.folder().join("part"), tacit.folder().to_str().unwrap());
     succeeds(neighbour.command("stores").arg("--add").arg(&part));
     for (flag, place, cause) in [
-        ("--add", tacit.store(), "holds a database"),
+        ("--add", tacit.store(), "overlaps"),
+        ("--add", &format!("{}/inner", tacit.store()), "overlaps"),
         ("--add", neighbour.store(), "holds a database"),
         ("--add", part.to_str().unwrap(), "holds a database"),
         ("--add", home, "is inside the store"),
@@ -59,5 +61,23 @@ fn a_place_that_belongs_to_something_else_is_refused() {
     ] {
         fails(tacit.command("stores").args([flag, place]), cause);
     }
-    fails(tacit.bare("init").arg(&part), "It was left as it is");
+    for command in ["init", "info"] {
+        fails(tacit.bare(command).arg(&part), "holds a part of a database");
+    }
+    fails(neighbour.command("stores").arg("--add").arg(part.join("inner")), "overlaps");
+}
+
+#[test]
+fn a_store_is_not_added_twice_under_two_names() {
+    let (tacit, host) = (with_store(), crate::machine());
+    let (first, daemon) = (tacit.store().to_owned(), host.daemon());
+    let relay = tacit_harness::Relay::to(daemon.port());
+    let tacit = tacit
+        .admitted_by(host.folder(), daemon.port())
+        .admitted_by(host.folder(), relay.port())
+        .with_store(first);
+    let [one, other] =
+        [daemon.port(), relay.port()].map(|port| format!("tacit://127.0.0.1:{port}/vault"));
+    succeeds(tacit.command("stores").args(["--add", &one]));
+    fails(tacit.command("stores").args(["--add", &other]), "is another name for");
 }

@@ -3,9 +3,11 @@
 //! The caller posts an order and stands by. A live writer obeys it. If there is none, the caller
 //! becomes the writer for as long as the work takes.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use tacit_log::{Order, Salt, Striped};
+use tacit_log::{BUCKETS, Order, Salt, Striped};
+use tacit_store::Store;
 
 use crate::io::{clock, system_rng};
 use crate::{Db, Error, Location, Result, Stats, Vault};
@@ -50,7 +52,7 @@ impl Vault {
         let (layout, stores) = (self.unlock()?.1, self.all_stores()?);
         let (largest, block_size) = (layout.largest_capacity(), layout.geometry.block_size.into());
         let within = |capacity: u64| {
-            let why = format!("this store cannot grow past {largest} bytes");
+            let why = format!("this store cannot grow past {} GiB", largest >> 30);
             (capacity <= largest).then_some(capacity).ok_or(Error::Settings(why))
         };
         let (capacity, db) = (capacity.map(within).transpose()?, self.stand_by()?);
@@ -75,7 +77,16 @@ impl Vault {
     pub fn add_store(&self, location: &Location) -> Result<()> {
         self.home.check_outside(location)?;
         let (stores, location) = (self.all_stores()?, location.resolved());
-        stores.claim(&location, || location.prepare(&self.home.access()))?;
+        let listed = stores.ever_listed()?.into_iter().filter(|other| *other != location);
+        if let Some(other) = listed.chain([self.location.clone()]).find(|it| it.overlaps(&location))
+        {
+            return Err(Error::Settings(format!(
+                "{location} overlaps {other}, so deleting one would delete the other"
+            )));
+        }
+        stores.claim(&location, Salt::fresh(&mut system_rng()?), || {
+            location.prepare(&self.home.access())
+        })?;
         let db = self.stand_by()?;
         let from = wait_until(&db, |_| Ok(true))?.spread;
         let mut locations = stores.locations(from)?;
@@ -94,7 +105,7 @@ impl Vault {
         let refuse = |why| Err(Error::Settings(format!("{location} cannot be drained: {why}")));
         if location == self.location.resolved() {
             return refuse("it is the first store, which holds the log");
-        } else if !stores.has_listed(&location)? {
+        } else if !stores.ever_listed()?.contains(&location) {
             return refuse("it is not one of this database's stores");
         }
         let db = self.stand_by()?;
@@ -111,9 +122,11 @@ impl Vault {
         db.close()
     }
 
-    fn all_stores(&self) -> Result<std::sync::Arc<Striped>> {
+    fn all_stores(&self) -> Result<Arc<Striped>> {
         let (keys, layout) = self.unlock()?;
-        Ok(self.striped(std::sync::Arc::clone(&self.store), &keys, &layout))
+        let stores = self.striped(Arc::clone(&self.store), &keys, &layout);
+        // A standby would wait for ever for a store that is missing.
+        Ok(stores.list(BUCKETS).map(|_| stores)?)
     }
 }
 

@@ -215,9 +215,10 @@ impl Vault {
         // On a connection of its own, an answer to a call never queues behind a bucket.
         let Identity { keys, layout, .. } = &identity;
         let aside = self.striped(self.location.connect(&self.home.access())?, keys, layout);
-        let store = self.on_all_stores(keys, layout).traced().store;
+        let stores = self.striped(Arc::clone(&self.bare), keys, layout);
+        let store = self.clone().on_store(stores.clone()).traced().store;
         let mut writer = Writer::new((store, aside), pin, identity, info, patience_ms)?;
-        let foreman = |workers| Foreman { workers, recorder: self.recorder.clone() };
+        let foreman = |workers| Foreman { workers, stores, recorder: self.recorder.clone() };
         writer.foreman = self.workers.clone().map(foreman);
         Ok(writer)
     }

@@ -110,6 +110,11 @@ pub enum Error {
     /// A store cannot be one of a database's, or is not as that left it.
     #[error("{0}")]
     Spread(String),
+    /// A site has another pace than the holder of a shared store.
+    #[error(
+        "the site that holds the store has another pace. Give every site the same, and stop them all to change it"
+    )]
+    OtherPace,
     /// The trusted folder cannot be used.
     #[error("{0}")]
     Home(String),

@@ -40,7 +40,8 @@ pub fn read(store: &dyn Store) -> Result<Option<Header>> {
 
 /// Fails if a place with no header holds anything under a store's names.
 pub fn check_empty(store: &dyn Store, location: &str) -> Result<()> {
-    for folder in [crate::floor::FOLDER, BUCKETS, PIECES, "log", crate::spread::CLAIMS] {
+    crate::spread::check_unclaimed(store, location)?;
+    for folder in [crate::floor::FOLDER, BUCKETS, PIECES, "log"] {
         if let Some(name) = store.list(folder)?.pop() {
             return Err(Error::NotEmpty { location: location.to_owned(), name });
         }

@@ -140,6 +140,9 @@ impl Home {
     /// Opens the header of the store at `location`, and returns the store's keys and settings.
     pub fn unlock(&self, store: &dyn Store, location: &Location) -> Result<(Keys, Vec<u8>)> {
         let (header, place) = (header::read(store)?, location.canonical());
+        if header.is_none() {
+            crate::spread::check_unclaimed(store, &place)?;
+        }
         let known = self.recognise(&place, header.as_ref().map(|header| header.id))?;
         let header = header.ok_or_else(|| Error::NoStore(location.to_string()))?;
         let id = header.id;

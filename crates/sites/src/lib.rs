@@ -19,6 +19,7 @@ mod site;
 mod streams;
 #[cfg(test)]
 mod tests;
+mod timers;
 
 pub use site::{Incoming, Site};
 pub use streams::{Io, Service, Stream};

@@ -12,10 +12,10 @@ use rand::RngExt;
 use tacit_log::{Error, Mark, Pin, Result};
 use tacit_store::Error as StoreError;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::mailbox::{Letter, Mailbox, PAYLOAD_BYTES, Route};
+use crate::timers::{Alertness, Deadline};
 
 /// The letters that may be on their way at once, and that are deleted together.
 const BURST: usize = 16;
@@ -25,42 +25,29 @@ const GATHER: Duration = Duration::from_millis(1);
 /// A side with nothing to say sends a letter this often, and one that gets none gives up.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const SILENCE: Duration = Duration::from_secs(30);
-/// The pause between two looks is this share of the time that nothing has happened, up to a limit.
-const BACK_OFF: u32 = 8;
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// The holder sends some letter this soon after one that held anything. A guest that gets none gives
+/// up before its Redis clients resend, at 5 s, and later if it has sent many letters at once.
+const ACKNOWLEDGE: Duration = Duration::from_millis(500);
+const UNACKNOWLEDGED: Duration = Duration::from_millis(3500);
+const PER_LETTER: Duration = Duration::from_millis(300);
 
-/// When something last happened, which says how eagerly to look for more.
-pub struct Alertness(watch::Sender<Instant>);
+fn silent() -> Error {
+    StoreError::Failed("the other site has gone silent".to_owned()).into()
+}
 
-impl Alertness {
-    pub fn new() -> Self {
-        Self(watch::Sender::new(Instant::now()))
-    }
-
-    pub fn rouse(&self) {
-        self.0.send_replace(Instant::now());
-    }
-
-    pub async fn pause(&self) {
-        let mut roused = self.0.subscribe();
-        let pause = (roused.borrow().elapsed() / BACK_OFF).min(LONGEST_PAUSE);
-        timeout(pause.max(GATHER), roused.changed()).await.ok();
-    }
-
-    /// Looks until it finds something, or for too long.
-    async fn until<T, F: Future<Output = Result<Option<T>>>>(
-        &self,
-        look: impl Fn() -> F,
-    ) -> Result<T> {
-        let began = Instant::now();
-        while began.elapsed() < SILENCE {
-            match look().await? {
-                Some(found) => return Ok(found),
-                None => self.pause().await,
-            }
+/// Looks until it finds something, or for too long.
+async fn until<T, F: Future<Output = Result<Option<T>>>>(
+    alertness: &Alertness,
+    look: impl Fn() -> F,
+) -> Result<T> {
+    let began = Instant::now();
+    while began.elapsed() < SILENCE {
+        match look().await? {
+            Some(found) => return Ok(found),
+            None => alertness.pause().await,
         }
-        Err(StoreError::Failed("the other site has gone silent".to_owned()).into())
     }
+    Err(silent())
 }
 
 /// One side of a link.
@@ -75,11 +62,17 @@ impl Link {
     /// Asks the holder with this fence for a link.
     pub async fn ask(mailbox: Arc<Mailbox>, fence: Mark) -> Result<Self> {
         let (nonce, alertness) = (rand::rng().random(), Alertness::new());
-        alertness.until(|| async { Ok(mailbox.knock(fence, nonce).await?.then_some(())) }).await?;
+        until(&alertness, || async { Ok(mailbox.knock(fence, nonce).await?.then_some(())) })
+            .await?;
         let route = Route { fence, nonce, token: [0; 16], is_from_holder: true };
         alertness.rouse();
-        let welcome = alertness.until(|| mailbox.receive(route, 0)).await?;
-        let token = welcome.payload.try_into().map_err(|_| Error::malformed("a welcome"))?;
+        let welcome = until(&alertness, || mailbox.receive(route, 0)).await?;
+        let (&token, pace) =
+            welcome.payload.split_first_chunk().ok_or_else(|| Error::malformed("a welcome"))?;
+        // Otherwise a takeover, or the holder's epochs, would show what this site's pace is to hide.
+        if pace != mailbox.pace() {
+            return Err(Error::OtherPace);
+        }
         Ok(Self { mailbox, route: Route { token, is_from_holder: false, ..route }, sent: 1 })
     }
 
@@ -89,7 +82,13 @@ impl Link {
             Route { fence, nonce, token: [0; 16], is_from_holder: true },
             rand::rng().random::<[u8; 16]>(),
         );
-        mailbox.send(route, 0, Letter { payload: token.into(), ..Letter::default() }).await?;
+        mailbox
+            .send(
+                route,
+                0,
+                Letter { payload: [&token[..], &mailbox.pace()].concat(), ..Letter::default() },
+            )
+            .await?;
         Ok(Self { mailbox, route: Route { token, ..route }, sent: 1 })
     }
 
@@ -97,31 +96,37 @@ impl Link {
     pub async fn carry(&mut self, pipe: DuplexStream) -> Result<()> {
         let (mailbox, alertness) = (Arc::clone(&self.mailbox), Alertness::new());
         let route = Route { is_from_holder: !self.route.is_from_holder, ..self.route };
-        let (from, to) = tokio::io::split(pipe);
+        // When the holder's next letter is due.
+        let ((from, to), owed) = (tokio::io::split(pipe), Deadline::default());
         tokio::select! {
             biased;
-            received = receive(&mailbox, route, to, &alertness) => received,
-            sent = self.send(from, &alertness) => sent,
+            received = receive(&mailbox, route, to, (&alertness, &owed)) => received,
+            sent = self.send(from, (&alertness, &owed)) => sent,
+            () = owed.passed(), if route.is_from_holder => Err(silent()),
         }
     }
 
     async fn send(
         &mut self,
         mut pipe: impl AsyncRead + Unpin,
-        alertness: &Alertness,
+        (alertness, owed): (&Alertness, &Deadline),
     ) -> Result<()> {
         let (mut buffer, mut due) = (vec![0; BURST_BYTES], Instant::now());
         loop {
-            let (mut len, room) = match self.mailbox.interval {
+            let (mut len, room) = match self.mailbox.interval() {
                 Some(interval) => {
                     due = (due + interval).max(Instant::now());
                     sleep_until(due).await;
                     (0, PAYLOAD_BYTES)
                 }
                 None => {
-                    let first = timeout(HEARTBEAT, pipe.read(&mut buffer)).await;
+                    let first = tokio::select! {
+                        read = pipe.read(&mut buffer) => read.unwrap_or(0),
+                        () = sleep(HEARTBEAT) => 0,
+                        () = owed.passed(), if self.route.is_from_holder => 0,
+                    };
                     sleep(GATHER).await;
-                    (first.map_or(0, |read| read.unwrap_or(0)), BURST_BYTES)
+                    (first, BURST_BYTES)
                 }
             };
             while len < room {
@@ -132,7 +137,12 @@ impl Link {
                 }
             }
             let (is_paced, count) =
-                (self.mailbox.interval.is_some(), len.div_ceil(PAYLOAD_BYTES).max(1));
+                (self.mailbox.interval().is_some(), len.div_ceil(PAYLOAD_BYTES).max(1));
+            if self.route.is_from_holder {
+                owed.clear();
+            } else if is_paced || len > 0 {
+                owed.set(UNACKNOWLEDGED + PER_LETTER * (count as u32 - 1));
+            }
             let pin =
                 if self.route.is_from_holder { self.mailbox.pin().await? } else { Pin::default() };
             let (mut payloads, first) = (buffer[..len].chunks(PAYLOAD_BYTES), self.sent);
@@ -142,7 +152,7 @@ impl Link {
                 self.mailbox.send(
                     self.route,
                     number,
-                    Letter { pin, ahead, is_paced, is_last: false, payload },
+                    Letter { pin, ahead, is_last: false, payload },
                 )
             });
             try_join_all(letters).await?;
@@ -170,17 +180,25 @@ async fn receive(
     mailbox: &Arc<Mailbox>,
     route: Route,
     mut pipe: impl AsyncWrite + Unpin,
-    alertness: &Alertness,
+    (alertness, owed): (&Alertness, &Deadline),
 ) -> Result<()> {
     let (mut next, mut deleted, mut expected) = (1, 0, 1);
     loop {
-        let fetch = |number| alertness.until(move || mailbox.receive(route, number));
+        let fetch = |number| async move {
+            let letter = until(alertness, || mailbox.receive(route, number)).await?;
+            if route.is_from_holder {
+                owed.clear();
+            } else if !letter.payload.is_empty() {
+                owed.set(ACKNOWLEDGE);
+            }
+            Result::Ok(letter)
+        };
         for letter in try_join_all((next..next + expected).map(fetch)).await? {
             if letter.is_last || pipe.write_all(&letter.payload).await.is_err() {
                 return Ok(());
             }
             // On a clock, the looks must not show whether a letter held anything.
-            if letter.is_paced || !letter.payload.is_empty() {
+            if mailbox.interval().is_some() || !letter.payload.is_empty() {
                 alertness.rouse();
             }
             (next, expected) = (next + 1, u64::from(letter.ahead).max(1));

@@ -6,6 +6,7 @@ use std::time::Duration;
 use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 use parking_lot::Mutex;
+use tacit_db::{Rung, Schedule};
 use tacit_log::{
     Error, Home, Keys, Kind, Mark, PREFIX_BYTES, Pin, PinFile, Pinner, Result, Salt, TAG_BYTES,
     encode,
@@ -16,10 +17,12 @@ use tokio::time::{sleep, timeout};
 const FOLDER: &str = "mail";
 pub const LETTER_BYTES: usize = 32 << 10;
 /// What is left of those, after the seal and a [`Letter`]'s other fields.
-pub const PAYLOAD_BYTES: usize = LETTER_BYTES - PREFIX_BYTES - TAG_BYTES - 87;
+pub const PAYLOAD_BYTES: usize = LETTER_BYTES - PREFIX_BYTES - TAG_BYTES - 86;
 /// How long a request is tried, and the pause between two tries.
 const PATIENCE: Duration = Duration::from_secs(8);
 const PAUSE: Duration = Duration::from_millis(100);
+/// Letters on a clock are no closer than this.
+const LEAST_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Default, BorshSerialize, BorshDeserialize)]
 pub struct Letter {
@@ -27,8 +30,7 @@ pub struct Letter {
     pub pin: Pin,
     /// How many more were sent together with it.
     pub ahead: u8,
-    /// Whether its sender keeps a clock, and whether it has closed the link.
-    pub is_paced: bool,
+    /// Whether its sender has closed the link.
     pub is_last: bool,
     pub payload: Vec<u8>,
 }
@@ -64,8 +66,7 @@ pub struct Mailbox {
     home: Home,
     /// The file that keeps what holders have told this site, and the number of the record in it.
     told: Mutex<(PinFile, u64)>,
-    /// The time from one letter to the next, on a clock.
-    pub interval: Option<Duration>,
+    schedule: Option<Schedule>,
 }
 
 fn found(object: tacit_store::Result<Vec<u8>>) -> Result<Option<Vec<u8>>> {
@@ -78,11 +79,30 @@ fn found(object: tacit_store::Result<Vec<u8>>) -> Result<Option<Vec<u8>>> {
 impl Mailbox {
     pub fn new(
         (store, keys, home): (Arc<dyn Store>, Arc<Keys>, Home),
-        interval: Option<Duration>,
+        schedule: Option<Schedule>,
     ) -> Result<Arc<Self>> {
         let file = home.told(keys.id());
         let number = file.load()?.map_or(0, |pin| pin.record.number);
-        Ok(Arc::new(Self { store, keys, home, told: Mutex::new((file, number)), interval }))
+        Ok(Arc::new(Self { store, keys, home, told: Mutex::new((file, number)), schedule }))
+    }
+
+    /// The time from one letter to the next, on a clock.
+    pub fn interval(&self) -> Option<Duration> {
+        Some(
+            Duration::from_micros(self.schedule.as_ref()?.rungs.first()?.interval)
+                .max(LEAST_INTERVAL),
+        )
+    }
+
+    /// What tells this site's pace from any other.
+    pub fn pace(&self) -> Vec<u8> {
+        let sizes = |it: &Rung| (it.read_batches, it.read_batch, it.write_batch, it.interval);
+        encode(
+            &self
+                .schedule
+                .as_ref()
+                .map(|it| (it.window, it.rungs.iter().map(sizes).collect::<Vec<_>>())),
+        )
     }
 
     /// Runs blocking work, and again for a while if the store fails.

@@ -11,9 +11,10 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::link::{Alertness, BURST_BYTES, Link};
+use crate::link::{BURST_BYTES, Link};
 use crate::mailbox::Mailbox;
 use crate::streams::{self, Request, Service, Side, Stream};
+use crate::timers::Alertness;
 
 /// How often a guest looks at the log, and at what its standby has found there.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -23,8 +24,6 @@ const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
 const WELCOME_PATIENCE: Duration = Duration::from_secs(10);
 const FAREWELL_PATIENCE: Duration = Duration::from_secs(2);
 const MAX_GUESTS: usize = 64;
-/// Letters on a clock are no closer than this.
-const LEAST_INTERVAL: Duration = Duration::from_millis(50);
 
 /// One machine's part in a shared store. Clones share it.
 #[derive(Clone)]
@@ -73,9 +72,7 @@ impl Site {
     /// Starts to follow the store's log. It blocks. Nothing is served before [`Site::run`].
     pub fn new(vault: Vault) -> Result<Self> {
         let db = vault.stand_by_looking(LOOK_EVERY)?;
-        let interval =
-            db.info().schedule.as_ref().map(|it| Duration::from_micros(it.rungs[0].interval));
-        let mailbox = Mailbox::new(vault.parts()?, interval.map(|it| it.max(LEAST_INTERVAL)))?;
+        let mailbox = Mailbox::new(vault.parts()?, db.info().schedule.clone())?;
         let (db, way, stop) =
             (watch::Sender::new(db), watch::Sender::new(None), CancellationToken::new());
         Ok(Self(Arc::new(Shared { vault, mailbox, db, way, stop })))
@@ -129,7 +126,7 @@ impl Site {
             });
             while let Some(stats) = over.run_until_cancelled(news(&db, Mark::default())).await {
                 if stats.is_standby {
-                    self.visit(&db, stats.fence, &over).await;
+                    self.visit(&db, stats.fence, &over).await.inspect_err(|_| drop(db.close()))?;
                 } else {
                     let (streams, incoming) = mpsc::unbounded_channel();
                     let hosting = host(db.clone(), Incoming(incoming, JoinSet::new()));
@@ -161,7 +158,7 @@ impl Site {
     }
 
     /// Is the guest of the holder with this fence, for as long as one link lasts.
-    async fn visit(&self, db: &Db, fence: Mark, over: &CancellationToken) {
+    async fn visit(&self, db: &Db, fence: Mark, over: &CancellationToken) -> Result<()> {
         let (mut link, (way, mut requests)) = (None, mpsc::channel(1));
         let visit = async {
             let Ok(asked) =
@@ -177,7 +174,7 @@ impl Site {
         };
         let failure = tokio::select! {
             visited = visit => visited.err(),
-            _ = news(db, fence) => return,
+            _ = news(db, fence) => return Ok(()),
             () = over.cancelled() => None,
         };
         self.0.way.send_replace(None);
@@ -185,10 +182,15 @@ impl Site {
         if let Some(link) = link {
             timeout(FAREWELL_PATIENCE, link.close()).await.ok();
         }
-        if let Some(error) = failure {
-            tracing::warn!("the link to the holder is lost: {error}");
-            over.run_until_cancelled(sleep(PAUSE_AFTER_ERROR)).await;
+        match failure {
+            Some(error @ tacit_log::Error::OtherPace) => return Err(error.into()),
+            Some(error) => {
+                tracing::warn!("the link to the holder is lost: {error}");
+                over.run_until_cancelled(sleep(PAUSE_AFTER_ERROR)).await;
+            }
+            None => {}
         }
+        Ok(())
     }
 
     /// Opens its own streams, and gives each guest a link, until the tenure is over.

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use rand::seq::IteratorRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha20Rng;
+use tacit_db::{Rung, Schedule};
 use tacit_log::{Home, Keys, Mark, MasterKey, Pin, Pinner, StoreId};
 use tacit_store::{Error, MemoryStore, Observed, Observer, Request};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
@@ -75,7 +76,7 @@ fn carry(mut link: Link) -> End {
 }
 
 impl World {
-    fn new(seed: u64, unreliable: f64, interval: Option<Duration>) -> Self {
+    fn new(seed: u64, unreliable: f64, schedule: Option<Schedule>) -> Self {
         let (store, writes, reads, letters) = Default::default();
         let (rng, started) = (ChaCha20Rng::seed_from_u64(seed).into(), Instant::now());
         let provider =
@@ -85,7 +86,7 @@ impl World {
             [(); 2].map(|()| tempfile::tempdir().map(|it| (Home::at(it.path()), it)).unwrap());
         let mailboxes = homes.each_ref().map(|(home, _)| {
             let store = Arc::new(Observed::new(provider.store.clone(), provider.clone()));
-            Mailbox::new((store, keys.clone(), home.clone()), interval).unwrap()
+            Mailbox::new((store, keys.clone(), home.clone()), schedule.clone()).unwrap()
         });
         Self { provider, homes, mailboxes }
     }
@@ -189,7 +190,8 @@ async fn an_idle_link_backs_off_stays_alive_and_notices_a_death() {
 #[tokio::test(start_paused = true)]
 async fn on_a_clock_the_store_sees_the_same_busy_or_idle() {
     let view = async |bytes: usize| {
-        let world = World::new(0, 0.0, Some(Duration::from_millis(50)));
+        let rung = Rung { read_batches: 1, read_batch: 9, write_batch: 1, interval: 20_000 };
+        let world = World::new(0, 0.0, Some(Schedule { rungs: vec![rung], window: u64::MAX }));
         let [(mut holder, _), (mut guest, _)] = world.link().await;
         let (start, (sent, mut got)) =
             (world.provider.writes.lock().len(), (vec![7; bytes], vec![0; bytes]));
@@ -206,4 +208,17 @@ async fn on_a_clock_the_store_sees_the_same_busy_or_idle() {
     let idle = view(0).await;
     assert_eq!(idle.len(), 120);
     assert_eq!(view(1 << 20).await, idle);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_guest_waits_for_a_slow_reply_but_not_for_a_holder_that_has_not_heard_it() {
+    let world = World::new(0, 0.0, None);
+    let [(_holder, holding), (mut guest, visiting)] = world.link().await;
+    guest.write_all(b"BLPOP").await.unwrap();
+    sleep(Duration::from_secs(63)).await;
+    assert!(!visiting.is_finished());
+    holding.abort();
+    guest.write_all(b"INCR").await.unwrap();
+    sleep(Duration::from_secs(4)).await;
+    assert!(visiting.is_finished());
 }

@@ -77,6 +77,12 @@ impl Location {
         matches!(self, Self::Directory(root) if resolve(path).starts_with(resolve(root)))
     }
 
+    /// Whether deleting one of the two would delete the other.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let [a, b] = [self, other].map(|it| PathBuf::from(it.resolved().to_string()));
+        a.starts_with(&b) || b.starts_with(&a)
+    }
+
     /// The same place, by a name that does not depend on the working directory.
     pub fn resolved(&self) -> Self {
         match self {

@@ -36,6 +36,11 @@ fn what_one_site_closes_the_next_to_open_sees(site: Site) {
     });
     assert_eq!(north.sh("grep -cx line log"), "16\n");
 
+    std::thread::scope(|scope| {
+        scope.spawn(|| north.sh("for n in $(seq 12); do echo $n > next; mv next note; done"));
+        south.sh("for n in $(seq 12); do cat note; done");
+    });
+
     // Each kernel alone would allow its own move.
     north.sh("mkdir a b");
     let (a, b) = (north.path().display(), south.path().display());

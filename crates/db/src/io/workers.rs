@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use tacit_log::Keys;
+use tacit_log::{Keys, Striped};
 use tacit_oram::Errand;
 use tacit_store::{Observer, Request, Store};
 
@@ -33,17 +33,18 @@ pub trait Workers: Send + Sync {
     fn ask(&self, errand: Vec<u8>, patience: Duration) -> Option<Vec<u8>>;
 }
 
-/// A proxy's workers, and the trace that their requests belong in.
+/// A proxy's workers, the stores that they must use, and the trace that their requests belong in.
 #[derive(Clone)]
 pub struct Foreman {
     pub workers: Arc<dyn Workers>,
+    pub stores: Arc<Striped>,
     pub recorder: Recorder,
 }
 
 impl Foreman {
     /// Has a worker do a job, if one can.
     pub fn delegate(&self, job: &Job) -> Option<Outcome> {
-        let Self { workers, recorder } = self;
+        let Self { workers, stores, recorder } = self;
         match job {
             _ if workers.count() == 0 => None,
             Job::Read(reads) => {
@@ -55,6 +56,13 @@ impl Foreman {
             Job::Evict(eviction) => {
                 let evicted =
                     eviction.answered(&workers.ask(eviction.errand(), EVICTION_PATIENCE)?).ok()?;
+                // A worker that was given a copy of the store would take the only buckets with it.
+                let names: Vec<_> =
+                    eviction.targets().iter().map(|it| Arc::clone(&it.name)).collect();
+                let warn = |error: &_| {
+                    tracing::warn!("a worker's buckets are not in this server's store: {error}")
+                };
+                stores.check_present(&names).inspect_err(warn).ok()?;
                 let sources = eviction.sources();
                 let creates =
                     eviction.targets().iter().map(|it| Request::Create(&it.name, it.bytes));

@@ -179,8 +179,9 @@ impl Server {
         }
     }
 
-    pub fn hire(&mut self, workers: Arc<dyn Workers>) {
-        self.foreman = Some(Foreman { workers, recorder: self.recorder.clone() });
+    pub fn hire(&mut self, workers: Arc<dyn Workers>, disk: &Disk) {
+        let stores = disk.striped(disk.store.clone());
+        self.foreman = Some(Foreman { workers, stores, recorder: self.recorder.clone() });
         self.wish(Wishes { order: None, is_lean: matches!(self.machine, Machine::OnDemand(_)) });
     }
 

@@ -99,7 +99,9 @@ impl Disk {
     pub fn spread_over(&self, others: &[usize], from: u16, drains: bool) -> Wishes {
         let stores = self.striped(self.store.clone());
         let locations: Vec<_> = others.iter().map(|it| it.to_string().parse().unwrap()).collect();
-        locations.iter().for_each(|location| stores.claim(location, || Ok(())).unwrap());
+        locations
+            .iter()
+            .for_each(|location| stores.claim(location, Salt([0; 16]), || Ok(())).unwrap());
         let to = stores.publish(from, &locations, Salt::fresh(&mut rng(from.into()))).unwrap();
         Wishes { order: Some(Order::Spread { from, to, drains }), is_lean: false }
     }

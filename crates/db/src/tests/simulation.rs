@@ -203,7 +203,7 @@ impl World<'_> {
                 ));
             }
             _ => {
-                server.hire(Hired::new(&self.disk, 0.1, self.rng.random()));
+                server.hire(Hired::new(&self.disk, 0.1, self.rng.random()), &self.disk);
                 self.tally.workers += 1;
             }
         }

@@ -54,7 +54,7 @@ fn the_messages_of_two_workloads_differ_only_as_the_random_paths_do() {
         while server.stats().unwritten_buckets > 0 {
             server.one(get(0)).unwrap();
         }
-        server.hire(hired.clone());
+        server.hire(hired.clone(), &disk);
         (0..1500).for_each(|number| drop(server.one(workload(number)).unwrap()));
         assert!(server.audit().failures().is_empty(), "{}", server.audit());
         std::mem::take(&mut *hired.sizes.lock())
@@ -62,4 +62,15 @@ fn the_messages_of_two_workloads_differ_only_as_the_random_paths_do() {
     let (writes, misses) = (run(|number| set(number, 100), 1), run(|_| get(7), 2));
     assert!(writes.len() > 1510, "no eviction went to the worker");
     assert_eq!(writes, misses);
+}
+
+#[test]
+fn a_worker_on_a_copy_of_the_store_takes_nothing_with_it() {
+    let disk = Disk::new(2048, 96 << 10);
+    let (mut server, astray) = (Server::open(&disk, &Pace::OnDemand, 1), disk.copy());
+    server.hire(Hired::new(&astray, 0.0, 0), &disk);
+    (0..500).for_each(|number| drop(server.one(set(number, 100)).unwrap()));
+    assert!(!astray.names("bucket").is_empty());
+    let dump = server.one(Op::Dump).unwrap();
+    assert!(Server::open(&disk, &Pace::OnDemand, 2).one(Op::Dump).unwrap() == dump);
 }

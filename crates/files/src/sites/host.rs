@@ -2,17 +2,22 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{SinkExt, StreamExt};
+use futures::{FutureExt, SinkExt, StreamExt};
 use rustix::io::Errno;
 use tacit_db::Db;
 use tacit_sites::Stream;
 use tokio::sync::{OnceCell, mpsc};
+use tokio::time::sleep;
 
 use super::{Answer, Message, encode, framed};
 use crate::tree::Call;
 use crate::{Entry, Error, FileSystem, Handle, Result};
+
+/// A file that a name led to stays for this long, so that one which is replaced can still be opened.
+const ENTRY_GRACE: Duration = Duration::from_secs(5);
 
 /// The file system of one tenure, which the first mount opens. Clones share it.
 #[derive(Clone)]
@@ -75,7 +80,8 @@ async fn perform(fs: FileSystem, call: Call) -> Result<Vec<u8>> {
     };
     let (gives_entry, answer) = (call.gives_entry(), call.perform(&fs).await?);
     if gives_entry && let Ok(Entry { ino, .. }) = borsh::from_slice(&answer) {
-        fs.forget(ino, 1);
+        let held = Held(fs, ino);
+        tokio::spawn(sleep(ENTRY_GRACE).map(|()| drop(held)));
     }
     Ok(answer)
 }

@@ -18,7 +18,7 @@ use crate::{Error, Keys, Kind, Result, Salt, decode, encode, header, name_fields
 
 const FOLDER: &str = "spread";
 /// The folder whose one name says which database a store besides the first belongs to.
-pub(crate) const CLAIMS: &str = "claim";
+const CLAIMS: &str = "claim";
 /// The most stores, the first included.
 const MAX_STORES: usize = 32;
 
@@ -38,6 +38,16 @@ pub struct Striped {
 
 fn name(number: u16) -> String {
     format!("{FOLDER}/{number:04x}")
+}
+
+/// Fails if a place with no header is a store besides some database's first.
+pub(crate) fn check_unclaimed(store: &dyn Store, location: &str) -> Result<()> {
+    if store.list(CLAIMS).is_ok_and(|claims| !claims.is_empty()) {
+        return Err(Error::Spread(format!(
+            "{location} holds a part of a database, and was left as it is. Name that database's first store"
+        )));
+    }
+    Ok(())
 }
 
 impl Striped {
@@ -72,10 +82,10 @@ impl Striped {
         Ok(self.first.list(FOLDER)?.iter().filter_map(number).collect())
     }
 
-    /// Whether any spread has had this store.
-    pub fn has_listed(&self, location: &Location) -> Result<bool> {
+    /// The stores that any spread has had.
+    pub fn ever_listed(&self) -> Result<Vec<Location>> {
         let spreads = self.numbers()?.into_iter().map(|number| self.locations(number));
-        Ok(spreads.collect::<Result<Vec<_>>>()?.concat().contains(location))
+        Ok(spreads.collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// Writes a spread, and returns its number, which is above `after`. An order puts it to use.
@@ -101,15 +111,16 @@ impl Striped {
     pub fn claim(
         &self,
         location: &Location,
+        salt: Salt,
         prepare: impl FnOnce() -> tacit_store::Result<()>,
     ) -> Result<()> {
         let store = (self.connect)(location)?;
         prepare()?;
         if store.list(CLAIMS)? == [self.claim_name()] {
-            return Ok(());
+            return self.check_no_alias(location, &*store, salt);
         }
         let is_taken = match header::check_empty(&*store, "") {
-            Err(Error::NotEmpty { .. }) => true,
+            Err(Error::NotEmpty { .. } | Error::Spread(_)) => true,
             checked => checked.and_then(|()| header::read(&*store))?.is_some(),
         };
         if is_taken {
@@ -118,6 +129,18 @@ impl Striped {
             )));
         }
         Ok(store.create_once(&self.claim_name(), Bytes::new())?)
+    }
+
+    /// Two stripes of a bucket cannot be in one place, whatever it is called.
+    fn check_no_alias(&self, location: &Location, store: &dyn Store, salt: Salt) -> Result<()> {
+        let (listed, probe) = (self.ever_listed()?, format!("probe/{}", hex::encode(salt.0)));
+        store.create_once(&probe, Bytes::new())?;
+        let shows_it = |other: &&Location| self.other(other).is_ok_and(|it| it.get(&probe).is_ok());
+        let alias = listed.iter().filter(|&other| other != location).find(shows_it);
+        store.delete(&[probe])?;
+        alias.map_or(Ok(()), |alias| {
+            Err(Error::Spread(format!("{location} is another name for {alias}. Use that one")))
+        })
     }
 
     /// A store besides the first. Its claim keeps a disk that is not mounted from passing for it.

@@ -9,7 +9,7 @@ use tacit_store::{Error, Location, Ranges, Result, Store};
 
 use super::Striped;
 use super::stripes::Stripes;
-use crate::{BUCKETS, SPREAD_SHIFT, name_fields};
+use crate::{BUCKETS, PREFIX_BYTES, SPREAD_SHIFT, name_fields};
 
 /// A store, by its location unless it is the first.
 type Place = Option<Location>;
@@ -79,6 +79,20 @@ impl Striped {
                 .map(|it| it.ok().and_then(|it| it.join().ok()).ok_or_else(no_thread)?);
             [one(&shares[0])].into_iter().chain(others).collect()
         })
+    }
+
+    /// Checks that every store has its part of these buckets.
+    pub fn check_present(&self, names: &[Arc<str>]) -> Result<()> {
+        let mut shares = Shares::new();
+        for name in names {
+            for place in self.places(spread_of(name))? {
+                shares.push(
+                    &place,
+                    Ranges { name: Arc::clone(name), len: PREFIX_BYTES, offsets: vec![0] },
+                );
+            }
+        }
+        self.ask(&shares, |store, batch| store.read_ranges(batch).map(drop)).into_iter().collect()
     }
 
     /// Leaves out the failures of drained stores, which may be gone. `spread` is the latest in use.
