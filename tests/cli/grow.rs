@@ -1,6 +1,6 @@
 //! Growth, by itself and with `tacit grow`.
 
-use tacit_harness::Client;
+use tacit_harness::{Client, Process, eventually};
 
 use crate::{assert_has, contents, fails, machine, set, succeeds, with_elements};
 
@@ -42,4 +42,17 @@ fn a_store_grows_on_request_with_a_server_or_without() {
     assert_eq!(contents(&tacit), before);
     fails(tacit.command("grow").arg("--capacity=9PiB"), "cannot grow past");
     fails(&mut machine().command("grow"), "there is no store");
+}
+
+#[test]
+fn an_order_gets_through_while_the_log_is_collected_as_fast_as_it_can_be() {
+    let tacit = with_elements();
+    let server = tacit.serve(&[]);
+    let (mut client, mut grow) =
+        (Client::connect(server.port()), Process::spawn(&mut tacit.command("grow")));
+    let status = eventually("the order", || {
+        client.call(&[&["MGET"][..], &["absent"; 5000]].concat());
+        grow.status()
+    });
+    assert!(status.success());
 }

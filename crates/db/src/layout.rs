@@ -40,7 +40,7 @@ pub(crate) struct Layout {
     pub goal: u32,
     /// The spreads before this one have a store that is to be emptied.
     pub drained_below: u16,
-    /// Whether pieces are rare, to spare the link of a proxy that has workers.
+    /// Whether pieces are rare, since buckets have other links and pieces would hold this one up.
     pub is_lean: bool,
 }
 

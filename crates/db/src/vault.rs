@@ -20,7 +20,6 @@ use crate::{Db, Error, Info, Pace, Prefetch, Result, Settings, Worker, Workers};
 /// How long a transaction waits for a store that makes no progress. Redis clients resend after 5 s.
 const PATIENCE_MS: u64 = 3_500;
 const LONG_PATIENCE_MS: u64 = 120_000;
-const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// The place of a store, and the trusted folder with its key and pin.
 ///
@@ -171,10 +170,10 @@ impl Vault {
     ///
     /// It returns at once. Until the takeover, every transaction fails with [`Error::Unavailable`].
     pub fn stand_by(&self) -> Result<Db> {
-        self.stand_by_looking(LOOK_EVERY)
+        self.stand_by_looking(io::LOOK_EVERY)
     }
 
-    /// The same, with this pause between two looks at the log.
+    /// The same, with this pause between two looks at a log that stands still.
     #[doc(hidden)]
     pub fn stand_by_looking(&self, pause: Duration) -> Result<Db> {
         let (keys, layout) = self.unlock()?;

@@ -168,9 +168,11 @@ impl Forest {
         }
         let roots = nodes.iter().filter(|node| node.height + 1 == geometry.heights().end);
         let stash = roots.clone().flat_map(|root| self.stashes[root.place as usize].values());
-        // These trees' last eviction saw every access up to the count at which it fell due.
+        // These trees' last eviction saw every access up to its snapshot, and at least until it fell due.
         let round = u64::from(geometry.trees()) / roots.count() as u64;
-        let stashed = self.committed() - (number + 1).saturating_sub(round) * period;
+        let seen = self.snapshots.get(round as usize - 1).copied();
+        let stashed =
+            self.committed() - seen.unwrap_or((number + 1).saturating_sub(round) * period);
         let target = |&node| {
             let id = ObjectId { fence, snapshot: snapshot.number, salt: Salt::fresh(rng) };
             BucketFile::new(geometry, &self.keys, Version { spread: geometry.spread, node, id })
@@ -187,6 +189,8 @@ impl Forest {
             targets: nodes.iter().map(target).collect(),
         };
         self.started += 1;
+        self.snapshots.push_front(self.committed());
+        self.snapshots.truncate(self.geometry.trees() as usize);
         Some(eviction)
     }
 

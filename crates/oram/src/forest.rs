@@ -1,5 +1,6 @@
 //! The forest's state, and the changes that both serving and recovery make to it.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use tacit_log::{Keys, Mark};
@@ -25,6 +26,8 @@ pub struct Forest {
     /// How many evictions have taken effect, and how many have been started.
     pub(crate) evicted: u64,
     pub(crate) started: u64,
+    /// The committed accesses at the snapshots of the last round of them, latest first.
+    pub(crate) snapshots: VecDeque<u64>,
 }
 
 impl Forest {
@@ -40,6 +43,7 @@ impl Forest {
             uncommitted: 0,
             evicted: 0,
             started: 0,
+            snapshots: VecDeque::new(),
         }
     }
 

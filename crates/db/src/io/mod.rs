@@ -25,7 +25,7 @@ pub use follower::Follower;
 pub use on_demand::OnDemand;
 pub use recover::{Identity, finish_chores, read_state, take_over};
 pub use snapshot::Snapshot;
-pub use standby::Standby;
+pub use standby::{LOOK_EVERY, Standby};
 pub use trace_file::record_to;
 pub use workers::{Foreman, Worker, Workers};
 pub use writer::Writer;

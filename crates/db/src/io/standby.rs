@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use tacit_audit::Event;
-use tacit_log::{Error as LogError, Home, Replay, Salt};
+use tacit_log::{Error as LogError, Hold, Home, Replay, Salt};
 use tacit_store::Store;
 
 use super::{Backend, Follower, Identity, Message, Writer, clock, system_rng};
 use crate::{Error, Result, Stats};
 
+/// The pause between two looks while the log moves.
+pub const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// After this many looks it checks the floor, and moves its pin.
 const LOOKS_PER_PIN: u32 = 20;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
@@ -37,6 +39,7 @@ struct Vigil {
     writer: Writer,
     store: Arc<dyn Store>,
     home: Home,
+    /// The pause between two looks while the log stands still.
     look_every: Duration,
     /// The last trouble that was logged.
     trouble: Option<Error>,
@@ -136,9 +139,13 @@ impl Vigil {
     fn follow(&mut self) -> Result<()> {
         let (store, mut rng, id) =
             (Arc::clone(&self.store), system_rng()?, self.writer.identity.keys.id());
+        // A busy writer would collect the checkpoint and the log faster than they can be read.
+        let hold = Hold::new(Arc::clone(&store), Salt::fresh(&mut rng), clock().unix)?;
         let mut follower = Follower::new(&*store, &self.identity()?)?;
+        drop(hold);
         let mut looks = 0u32;
         let lock = loop {
+            let before = follower.settled();
             let is_dead = follower.look(Salt::fresh(&mut rng), clock).and_then(|is_dead| {
                 // A site trusts the writer that the counters name, so its history is checked first.
                 if looks == 0 || follower.stats().fence != self.standby.stats().fence {
@@ -157,7 +164,11 @@ impl Vigil {
                 }
                 Err(error) => return Err(error),
             }
-            if !self.standby.pause(self.look_every) {
+            if !self.standby.pause(if follower.settled() == before {
+                self.look_every
+            } else {
+                LOOK_EVERY
+            }) {
                 return Ok(());
             }
         };

@@ -67,10 +67,15 @@ fn take_orders(crew: &Crew, store: &Striped, is_clocked: bool) {
             return;
         }
         let has_workers = crew.foreman.as_ref().is_some_and(|it| it.workers.count() > 0);
+        let spread = crew.stats.lock().spread;
+        let has_others = store.locations(spread).is_ok_and(|others| !others.is_empty());
         let order = Order::take(store).ok().flatten().and_then(|order| {
             order.inspect_err(|error| tracing::warn!("an order is refused: {error}")).ok()
         });
-        crew.send(Message::Wishes(Wishes { order, is_lean: has_workers && !is_clocked }));
+        crew.send(Message::Wishes(Wishes {
+            order,
+            is_lean: (has_workers || has_others) && !is_clocked,
+        }));
     }
 }
 
