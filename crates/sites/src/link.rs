@@ -78,17 +78,10 @@ impl Link {
 
     /// Gives a link to the guest who has knocked with this nonce.
     pub async fn grant(mailbox: Arc<Mailbox>, fence: Mark, nonce: [u8; 16]) -> Result<Self> {
-        let (route, token) = (
-            Route { fence, nonce, token: [0; 16], is_from_holder: true },
-            rand::rng().random::<[u8; 16]>(),
-        );
-        mailbox
-            .send(
-                route,
-                0,
-                Letter { payload: [&token[..], &mailbox.pace()].concat(), ..Letter::default() },
-            )
-            .await?;
+        let route = Route { fence, nonce, token: [0; 16], is_from_holder: true };
+        let token: [u8; 16] = rand::rng().random();
+        let payload = [&token[..], &mailbox.pace()].concat();
+        mailbox.send(route, 0, Letter { payload, ..Letter::default() }).await?;
         Ok(Self { mailbox, route: Route { token, ..route }, sent: 1 })
     }
 

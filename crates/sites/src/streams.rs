@@ -3,6 +3,8 @@
 use std::future::poll_fn;
 use std::task::Poll;
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use tacit_log::Result;
 use tacit_store::Error as StoreError;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -80,10 +82,12 @@ pub async fn run(link: &mut Link, mut side: Side<'_>) -> Result<()> {
             }
         }
     });
+    // With a waker of its own it sleeps while the link is idle. Each poll might make it ping.
+    let mut drive = FuturesUnordered::from_iter([drive]);
     let failed = |error: yamux::ConnectionError| StoreError::Failed(error.to_string()).into();
     tokio::select! {
         biased;
         carried = link.carry(far) => carried,
-        driven = drive => driven.map_err(failed),
+        Some(driven) = drive.next() => driven.map_err(failed),
     }
 }

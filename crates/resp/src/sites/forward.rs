@@ -90,6 +90,7 @@ impl Forwarder {
         let (mut dialled, mut deadline) = (pin!(site.dial(Service::Redis)), Instant::now());
         while !(self.has_ended && self.up.is_empty()) {
             let is_waiting = !self.up.is_empty();
+            let may_read = !self.has_ended && self.up.len() < READ_BYTES;
             tokio::select! {
                 stream = &mut dialled => return Ok(Some(stream)),
                 () = sleep_until(deadline), if is_waiting => break,
@@ -97,7 +98,7 @@ impl Forwarder {
                     self.has_ended = true;
                     break;
                 }
-                goes_on = read(&mut self.reader, &mut self.up, &mut self.ledger), if !self.has_ended && self.up.len() < READ_BYTES => {
+                goes_on = read(&mut self.reader, &mut self.up, &mut self.ledger), if may_read => {
                     self.has_ended = !goes_on?;
                     deadline = if is_waiting { deadline } else { Instant::now() + PATIENCE };
                 }
@@ -117,6 +118,9 @@ impl Forwarder {
                 self.writer.flush().await?;
             }
             let (has_up, has_down) = (!self.up.is_empty(), !self.down.is_empty());
+            let send = async {
+                if has_up { to.write(&self.up).await } else { to.shutdown().await.map(|()| 0) }
+            };
             tokio::select! {
                 biased;
                 sent = self.writer.write(&self.down), if has_down => {
@@ -129,7 +133,7 @@ impl Forwarder {
                 },
                 () = lost.cancelled(), if !has_down => return Ok(()),
                 _ = self.stop.changed(), if !self.has_ended => self.has_ended = true,
-                sent = async { if has_up { to.write(&self.up).await } else { to.shutdown().await.map(|()| 0) } }, if !is_shut && (has_up || self.has_ended) => {
+                sent = send, if !is_shut && (has_up || self.has_ended) => {
                     // The holder may have closed its side, with a last reply still to come.
                     is_shut = !has_up || sent.is_err();
                     self.up.advance(sent.unwrap_or(0));
