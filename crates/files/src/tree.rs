@@ -189,6 +189,14 @@ impl Opened {
         }
     }
 
+    /// See [`FileSystem::sync_for_close`].
+    pub async fn sync_for_close(&self) -> Result<()> {
+        match &self.0 {
+            Open::Own(fs, file) => fs.sync_for_close(file).await,
+            Open::Shared(visit) => visit.twin().sync().await,
+        }
+    }
+
     /// Makes the file's buffered writes durable.
     pub async fn sync(&self) -> Result<()> {
         match &self.0 {

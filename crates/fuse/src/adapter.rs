@@ -355,7 +355,7 @@ impl Filesystem for Adapter {
     fn flush(&self, _: &Request, _: INodeNo, file: FileHandle, _: LockOwner, reply: ReplyEmpty) {
         self.start(|state| async move {
             match state.files.get(file) {
-                Ok(file) if file.may_write => done(reply, file.handle.sync().await),
+                Ok(file) if file.may_write => done(reply, file.handle.sync_for_close().await),
                 file => done(reply, file.map(drop)),
             }
         });

@@ -74,6 +74,7 @@ fn a_mount_outlives_its_holder_and_is_told_what_was_not_synced() {
 
     holder.signal(Signal::STOP);
     unsynced.write_all(b"lost").expect("a buffered write");
+    // The child closes its copy of each descriptor, which must not use the error up.
     assert_eq!(mount.sh("cat kept; echo other > newer"), "closed\n");
     holder.kill();
     assert_eq!(unsynced.sync_all().err().and_then(|error| error.raw_os_error()), Some(5));

@@ -96,6 +96,12 @@ impl FileSystem {
         self.report_loss(file).and(flushed)
     }
 
+    /// The same for a close. A loss stays to be reported, since a forked child's close goes unheard.
+    pub async fn sync_for_close(&self, file: &Handle) -> Result<()> {
+        self.sync(&Handle { ino: file.ino, losses: file.losses.load(Ordering::Relaxed).into() })
+            .await
+    }
+
     /// Turns a range into zeros and frees its room. The size stays.
     pub async fn punch(&self, ino: u64, start: u64, len: u64) -> Result<()> {
         require(start.checked_add(len).is_some_and(|end| end <= MAX_SIZE), Errno::FBIG)?;

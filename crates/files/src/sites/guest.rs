@@ -287,6 +287,13 @@ impl Visit {
         })
     }
 
+    /// The same opening, which is told of the same losses without using them up.
+    pub fn twin(&self) -> Self {
+        let twin = self.guest.open(self.ino);
+        twin.losses.store(self.losses.load(Ordering::Relaxed), Ordering::Relaxed);
+        twin
+    }
+
     pub async fn sync(&self) -> Result<()> {
         let _turn = self.with_file(|file, _| Arc::clone(&file.turn)).lock_owned().await;
         let (written, reply) = self.with_file(|file, session| {
