@@ -1,6 +1,6 @@
 apiVersion: v2
 name: tacit
-description: The balancers and shards of a Tacit confidential cluster
+description: A Tacit proxy with its standbys and workers, or a confidential cluster
 type: application
 version: 0.1.0
 appVersion: 0.1.0

@@ -9,3 +9,11 @@ app.kubernetes.io/name: tacit
 app.kubernetes.io/instance: {{ index . 0 | quote }}
 app.kubernetes.io/component: {{ index . 1 }}
 {{- end -}}
+
+{{/* The mode, which must be one of the two. */}}
+{{- define "tacit.mode" -}}
+{{- if not (has .Values.mode (list "cluster" "proxy")) }}
+  {{- fail "mode must be cluster or proxy" }}
+{{- end }}
+{{- .Values.mode }}
+{{- end -}}

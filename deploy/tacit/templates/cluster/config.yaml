@@ -1,3 +1,4 @@
+{{- if eq (include "tacit.mode" .) "cluster" }}
 {{- $config := required "give the config with --set-file config=DIR/cluster.toml" .Values.config | fromToml }}
 {{- if not (and $config.store $config.shards $config.balancers) }}
   {{- fail "config is not a cluster.toml. Give it with --set-file, not --set" }}
@@ -17,3 +18,4 @@ metadata:
   name: {{ .Release.Name }}-config
 data:
   cluster.toml: {{ .Values.config | quote }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if eq (include "tacit.mode" .) "cluster" }}
 {{- range $role := list "balancer" "shard" }}
 ---
 # Gives each pod a name in DNS.
@@ -28,4 +29,5 @@ spec:
     - name: grpc
       port: {{ splitList ":" $address | last | int }}
       targetPort: grpc
+{{- end }}
 {{- end }}

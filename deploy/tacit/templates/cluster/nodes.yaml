@@ -1,3 +1,4 @@
+{{- if eq (include "tacit.mode" .) "cluster" }}
 {{- $config := fromToml .Values.config }}
 {{- range $role := list "balancer" "shard" }}
 {{- $own := get $.Values $role }}
@@ -90,4 +91,5 @@ spec:
         {{- range $.Values.extraVolumes }}
         - {{ toJson . }}
         {{- end }}
+{{- end }}
 {{- end }}
