@@ -15,6 +15,12 @@ fn number(server: &Process, field: &str) -> u64 {
     Client::connect(server.port()).info().number(field)
 }
 
+/// With several stores checkpoints are rare, and a collection of the log would take minutes.
+fn wait_for_evictions(server: &Process) {
+    let goal = number(server, "tacit_evictions") + 20;
+    eventually("evictions", || (number(server, "tacit_evictions") >= goal).then_some(()));
+}
+
 fn growth_goes_on_after_a_kill(site: Site) {
     let mut server = site.serve_small();
     let load = Ledger::new("writer").start(server.port());
@@ -39,7 +45,7 @@ fn a_daemon_is_added_lost_and_drained(mut site: Site) {
     let mut server = site.serve_small();
     let load = Ledger::new("writer").start(server.port());
     run(site.tacit.command("stores").args(["--add", &other]));
-    site.wait_for_collection(&server);
+    wait_for_evictions(&server);
 
     relay.set(Link::Cut);
     let (mut ledger, replies) = load.join_in_outage();
@@ -52,7 +58,7 @@ fn a_daemon_is_added_lost_and_drained(mut site: Site) {
     let load = ledger.start(server.port());
     run(site.tacit.command("stores").args(["--drain", &other]));
     daemon.kill();
-    site.wait_for_collection(&server);
+    wait_for_evictions(&server);
     let mut ledger = load.stop();
     server.stop();
     ledger.check(site.tacit.serve(&[]).port());
@@ -70,8 +76,10 @@ fn a_worker_is_cut_off_or_killed(site: Site) {
             (number(&server, "tacit_workers") == u64::from(link == Link::Up)).then_some(())
         });
         let before = number(&server, "tacit_worker_bytes");
+        let has_worked = || number(&server, "tacit_worker_bytes") > before;
         load.wait_for(300);
-        assert_eq!(number(&server, "tacit_worker_bytes") > before, link == Link::Up);
+        // A link that comes back may first deliver a connection that the worker has given up.
+        eventually("errands", || (has_worked() == (link == Link::Up)).then_some(()));
     }
     worker.kill();
     load.wait_for(300);
