@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::Value;
@@ -67,7 +67,7 @@ struct Pod<'a> {
 }
 
 impl<'a> Pod<'a> {
-    fn new(site: &'a Site, name: &str, manifest: &str, key: &Path) -> Self {
+    fn new(site: &'a Site, name: &str, manifest: &str, secrets: &[PathBuf]) -> Self {
         let root = site.tacit.folder().join(name);
         let mut manifest = manifest.to_owned();
         for path in values(&manifest, "mountPath:") {
@@ -76,7 +76,7 @@ impl<'a> Pod<'a> {
         for path in ["/etc/tacit", "/run/tacit", "/var/lib/tacit"] {
             manifest = manifest.replace(path, &format!("{}{path}", root.display()));
         }
-        run(command("install").arg("-m440").arg(key).arg(root.join("etc/tacit-keys/key")));
+        run(command("install").arg("-m440").args(secrets).arg(root.join("etc/tacit-keys")));
         Self { site, root, manifest }
     }
 
@@ -163,14 +163,17 @@ fn a_store_that_a_pod_would_lose_is_refused() {
 #[test]
 fn a_proxy_a_standby_and_a_worker_run_as_their_pods_would() {
     let site = Site::minio();
-    run(&mut site.tacit.command("init"));
+    let passphrase = site.tacit.folder().join("passphrase");
+    fs::write(&passphrase, "correct horse battery\n").unwrap();
+    run(site.tacit.command("init").arg("--passphrase-file").arg(&passphrase));
     let mut stores = fs::read_dir(site.tacit.home().join("stores")).unwrap();
     let id = stores.next().unwrap().unwrap().file_name().into_string().unwrap();
-    let key = site.tacit.home().join(format!("stores/{id}/key"));
-    let words = "template tacit --set proxy.standbys=1,worker.replicas=1";
+    let secrets = [site.tacit.home().join(format!("stores/{id}/key")), passphrase];
+    let words =
+        "template tacit --set proxy.standbys=1,worker.replicas=1,proxy.passphraseSecret=words";
     let manifests = run(&mut helm_for_proxy(words, site.tacit.store(), &id));
     let servers = manifest(&manifests, "StatefulSet", "tacit-proxy");
-    let [first, second] = ["first", "second"].map(|name| Pod::new(&site, name, servers, &key));
+    let [first, second] = ["first", "second"].map(|name| Pod::new(&site, name, servers, &secrets));
 
     let (mut writer, mut client) = first.serve();
     eventually("a ready server", || first.passes(&writer, "readinessProbe").then_some(()));
@@ -180,7 +183,8 @@ fn a_proxy_a_standby_and_a_worker_run_as_their_pods_would() {
     assert!(kept.join("key").canonicalize().unwrap().ends_with("run/tacit/key"));
     assert_eq!(kept.join("key").metadata().unwrap().permissions().mode() & 0o777, 0o600);
 
-    let pod = Pod::new(&site, "worker", manifest(&manifests, "Deployment", "tacit-worker"), &key);
+    let pod =
+        Pod::new(&site, "worker", manifest(&manifests, "Deployment", "tacit-worker"), &secrets);
     let mut worker =
         Process::spawn(&mut pod.start(&[("tacit-writer:7380", writer.workers_port())]));
     worker.wait_for_line("INFO working for").expect("it stopped before it had joined");
