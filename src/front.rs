@@ -1,14 +1,13 @@
 //! The port on which a server or a gateway takes Redis clients.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::{Resource, getrlimit};
 use tacit_db::Location;
-use tacit_resp::{AuditLog, Backend, Config, Server};
+use tacit_resp::{AuditLog, Backend, Server};
 use tacit_sites::Site;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -21,9 +20,6 @@ pub struct Listen {
     /// Where to listen. Without users it must be a loopback address. Port 0 picks a free port.
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:6379")]
     listen: String,
-    /// A TOML file that sets up TLS, users and the audit log.
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
     /// The most connections at once [default: 10000, or half the limit on open files].
     #[arg(long, value_name = "COUNT")]
     max_clients: Option<NonZeroUsize>,
@@ -37,10 +33,7 @@ pub struct Front {
 impl Listen {
     /// It needs a runtime, on which it rotates the audit log.
     pub fn bind(&self, store: &Location) -> Result<Front> {
-        let mut config = match &self.config {
-            Some(path) => Config::load(path, store)?,
-            None => Config::default(),
-        };
+        let mut config = crate::globals::access(store)?;
         // Clients must leave descriptors for the store.
         let files = getrlimit(Resource::Nofile).current.and_then(|n| usize::try_from(n).ok());
         let usual = config.max_clients.min(files.unwrap_or(usize::MAX) / 2);

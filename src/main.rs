@@ -1,26 +1,37 @@
 //! The `tacit` command.
 
 mod commands;
+mod config;
 mod evidence;
+mod exit;
 mod front;
+mod globals;
 mod input;
+mod metrics;
 mod options;
 mod pace;
+mod passphrase;
 mod portable;
 mod prefetch;
+mod prices;
+mod report;
 mod served;
 mod shared;
 mod stop;
 mod terminal;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
 
 use crate::commands::{
-    audit, bench, cluster, export, grow, hash_password, head, import, info, init, mount, nbd, plan,
-    serve, store, stores, worker,
+    audit, backup, bench, check, cluster, export, grow, hash_password, head, import, info, init,
+    key, manuals, mount, nbd, plan, rebuild, salvage, serve, store, stores, worker,
 };
+use crate::exit::Exit;
+use crate::globals::Globals;
 
 /// It reuses the large buffers of evictions, and backs the tables with huge pages.
 #[global_allocator]
@@ -32,7 +43,15 @@ const FOR_EVER: std::ffi::c_long = -1;
 
 /// A database that hides from its storage which records are used.
 #[derive(Parser)]
-#[command(name = "tacit", version, after_help = HOME_HELP)]
+#[command(name = "tacit", version, after_help = format!("{HOME_HELP}\n\n{}", exit::HELP))]
+struct Line {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+#[derive(clap::Subcommand)]
 enum Command {
     /// Make a new store and its key.
     Init(init::Args),
@@ -50,6 +69,19 @@ enum Command {
     Import(import::Args),
     /// Write every record as JSON Lines, which import reads back.
     Export(export::Args),
+    /// Copy a store to a place of backups, and verify the copy. A server may be running.
+    Backup(backup::Args),
+    /// Make a new store from a backup.
+    Restore(rebuild::Restore),
+    /// Verify every object of a store, or of its backups. A server may be running.
+    Check(check::Args),
+    /// Copy what survives of a damaged store to a new one, and list what is lost.
+    Salvage(salvage::Args),
+    /// Copy a store to a new one: to shrink it, change its block size, or accept a rollback.
+    Rebuild(rebuild::Rebuild),
+    /// Print the recovery key or use it, change the passphrase, or replace the key.
+    #[command(subcommand)]
+    Key(key::Command),
     /// Double a store's capacity. A server may be running.
     Grow(grow::Args),
     /// List the stores that a database is spread over, or add or drain one. A server may be running.
@@ -67,25 +99,53 @@ enum Command {
     /// Make and run a confidential cluster, whose own machines cannot tell which keys are used.
     #[command(subcommand)]
     Cluster(cluster::Command),
-    /// Work out what a deployment needs.
-    #[command(subcommand)]
-    Plan(plan::Command),
+    /// Work out a store's geometry, its proxy's memory and its monthly bill.
+    Plan(plan::Args),
+    /// Print a shell's script that completes these commands.
+    Completions {
+        /// The shell.
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Write a man page for each command.
+    Manpages {
+        /// The folder for them.
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
 }
 
-const HOME_HELP: &str =
-    "Keys and pins are kept under TACIT_HOME, by default `tacit` in the platform's data directory.";
+const HOME_HELP: &str = "\
+Keys and pins are kept under TACIT_HOME, by default `tacit` in the platform's data directory. A variable \
+such as TACIT_LISTEN gives the flag of that name, and the config file gives what neither does.";
 
 fn main() -> ExitCode {
-    let command = Command::parse();
+    match read_line().and_then(run) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<terminal::ReaderLeft>() => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::fail(&error);
+            ExitCode::from(Exit::of(&error) as u8)
+        }
+    }
+}
+
+fn read_line() -> Result<Command> {
+    let completed = config::complete(Line::command(), std::env::args_os().collect());
+    let (words, file) = completed.map_err(|error| Exit::Usage.because(error))?;
+    let Line { command, globals } = Line::parse_from(words);
+    globals.adopt(file).map(|()| command)
+}
+
+fn run(command: Command) -> Result<()> {
     let keep = match command {
         // A shard copies its rows at each snapshot, and would stall while it took that memory anew.
         Command::Cluster(cluster::Command::Shard(_) | cluster::Command::Dev(_)) => FOR_EVER,
         _ => KEEP_FREED_MEMORY_MS,
     };
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, keep);
-    terminal::start_logging();
     raise_open_file_limit();
-    let outcome = match command {
+    match command {
         Command::Init(args) => init::run(&args),
         Command::Serve(args) => serve::run(&args),
         Command::Mount(args) => mount::run(&args),
@@ -102,15 +162,15 @@ fn main() -> ExitCode {
         Command::HashPassword => hash_password::run(),
         Command::Bench(args) => bench::run(&args),
         Command::Cluster(command) => cluster::run(&command),
-        Command::Plan(command) => plan::run(&command),
-    };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) if error.is::<terminal::ReaderLeft>() => ExitCode::SUCCESS,
-        Err(error) => {
-            terminal::say(format_args!("error: {error:#}"));
-            ExitCode::FAILURE
-        }
+        Command::Plan(args) => plan::run(&args),
+        Command::Backup(args) => backup::run(&args),
+        Command::Restore(args) => rebuild::restore(&args),
+        Command::Check(args) => check::run(&args),
+        Command::Salvage(args) => salvage::run(&args),
+        Command::Rebuild(args) => rebuild::rebuild(&args),
+        Command::Key(command) => key::run(&command),
+        Command::Completions { shell } => manuals::completions(shell, Line::command()),
+        Command::Manpages { folder } => manuals::manpages(&folder, Line::command()),
     }
 }
 

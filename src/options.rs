@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
-use tacit_db::{Home, Info, Location, Settings, Vault};
+use tacit_db::{Info, Location, Rebuild, Settings, Vault};
 
-use crate::terminal;
+use crate::{globals, terminal};
 
 /// The store that a command works on.
 #[derive(clap::Args)]
@@ -20,7 +20,39 @@ pub struct Store {
 impl Store {
     /// The store together with this machine's trusted folder.
     pub fn vault(&self) -> Result<Vault> {
-        Ok(Vault::new(self.location.clone(), Home::from_env()?)?)
+        vault_at(&self.location)
+    }
+}
+
+pub fn vault_at(location: &Location) -> Result<Vault> {
+    Ok(Vault::new(location.clone(), globals::home()?)?)
+}
+
+/// What a rebuilt store has in place of the old one's.
+#[derive(clap::Args)]
+#[command(next_help_heading = "What to change")]
+pub struct Changes {
+    /// Room for values, in bytes of blocks. The store then no longer doubles by itself.
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    capacity: Option<u64>,
+    /// What one access moves: a multiple of 64, from 128 bytes to 1MiB.
+    #[arg(long, value_name = "SIZE", value_parser = parse_block_size)]
+    block_size: Option<u32>,
+    /// Memory for the stash, eviction buffers and queues.
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory: Option<u64>,
+    /// Room for keys [default: derived from --capacity, if that is given].
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    directory_size: Option<u64>,
+    /// Give the new store a key of its own, and so another recovery key.
+    #[arg(long)]
+    pub new_key: bool,
+}
+
+impl Changes {
+    pub fn rebuild(&self) -> Rebuild {
+        let Self { capacity, block_size, memory, directory_size: directory, new_key } = *self;
+        Rebuild { capacity, block_size, memory, directory, new_key }
     }
 }
 

@@ -94,7 +94,7 @@ pub fn disclosure(schedule: Option<&Schedule>) -> String {
     )
 }
 
-fn describe(rung: &Rung) -> String {
+pub fn describe(rung: &Rung) -> String {
     let Rung { read_batches, read_batch, write_batch, interval } = *rung;
     let writes = match read_batches {
         1 => format!(" and {write_batch} blind writes"),

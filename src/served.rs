@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use tacit_db::{Db, Info, Pace, Prefetch, Settings, Vault};
+use futures::FutureExt;
+use tacit_db::{Db, Info, Location, Pace, Prefetch, Settings, Vault};
 use tacit_sites::Site;
 use tacit_workers::Pool;
 use tokio::runtime::Runtime;
@@ -13,9 +14,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 
 use crate::options::{Create, Store};
+use crate::prices::Pricing;
 use crate::stop::Stop;
 use crate::terminal::{self, say, size};
-use crate::{pace, prefetch};
+use crate::{metrics, pace, prefetch};
+
+type Probe<T> = fn(&T) -> (Db, bool);
 
 /// How to open a store.
 #[derive(clap::Args)]
@@ -26,6 +30,11 @@ pub struct Opening {
     /// Listen here for `tacit worker`, and hand reads and evictions to those that join.
     #[arg(long, value_name = "ADDRESS")]
     workers: Option<String>,
+    /// Serve /metrics, /healthz and /readyz here, over HTTP. Metrics are as sensitive as the workload.
+    #[arg(long, value_name = "ADDRESS")]
+    metrics: Option<String>,
+    #[command(flatten)]
+    pricing: Pricing,
     /// Fetch neighbouring records together, and make reads of what is at hand free [default: on for
     /// mount, nbd and a clocked pace].
     #[arg(long, value_enum, value_name = "MODE", ignore_case = true)]
@@ -73,7 +82,7 @@ impl Opening {
         stop: &mut Stop,
     ) -> Result<Option<Db>> {
         let open = if usual.stands_by { Vault::stand_by } else { Vault::open };
-        self.open_as(store, usual, runtime, stop, (open, Db::clone))
+        self.open_as(store, usual, runtime, stop, (open, |db| (db.clone(), !db.stats().is_standby)))
     }
 
     /// The same as one site of a shared store.
@@ -84,8 +93,14 @@ impl Opening {
         runtime: &Runtime,
         stop: &mut Stop,
     ) -> Result<Option<Site>> {
-        let open = (|vault: &Vault| Site::new(vault.clone()), Site::db as fn(&Site) -> Db);
-        let site = self.open_as(store, usual, runtime, stop, open)?;
+        let open = |vault: &Vault| Site::new(vault.clone());
+        let site = self.open_as(
+            store,
+            usual,
+            runtime,
+            stop,
+            (open, |site| (site.db(), site.ready().now_or_never().is_some())),
+        )?;
         match site.as_ref().map(|site| site.db().info().schedule.is_some()) {
             Some(true) => say("The store also sees each site that shares it."),
             Some(false) => say(
@@ -96,13 +111,14 @@ impl Opening {
         Ok(site)
     }
 
-    fn open_as<T: Send + 'static>(
+    /// `probe` gives the database, and whether it takes commands.
+    fn open_as<T: Clone + Send + Sync + 'static>(
         &self,
         store: &Store,
         usual: &Usual,
         runtime: &Runtime,
         stop: &mut Stop,
-        (open, db): (impl FnOnce(&Vault) -> tacit_db::Result<T> + Send + 'static, fn(&T) -> Db),
+        (open, probe): (impl FnOnce(&Vault) -> tacit_db::Result<T> + Send + 'static, Probe<T>),
     ) -> Result<Option<T>> {
         let mut vault = store.vault()?.with_pace(self.check()?);
         if let Some(path) = &self.trace {
@@ -113,7 +129,31 @@ impl Opening {
         }
         let listen = |at| TcpListener::bind(at).with_context(|| format!("cannot listen on {at}"));
         let listener = self.workers.as_ref().map(listen).transpose()?;
+        let (subject, timer) = self.metrics.as_deref().map(metrics::start).transpose()?.unzip();
+        vault = timer.into_iter().fold(vault, Vault::with_timer);
+        let prices = match &store.location {
+            Location::Cloud { scheme, .. } if self.check()? != Pace::OnDemand => {
+                Some(self.pricing.of(scheme)?)
+            }
+            _ => None,
+        };
         let created = self.create.apply(&vault, &usual.settings)?;
+        if let Some(prices) = prices {
+            let totals: Vec<_> = vault
+                .usage_on_a_clock()?
+                .iter()
+                .map(|it| prices.money(prices.bill(it).total))
+                .collect();
+            let cost = match &totals[..] {
+                [top, .., bottom] => {
+                    format!("from {bottom} a month when idle to {top} at its top rate")
+                }
+                totals => format!("{} a month, busy or idle", totals.concat()),
+            };
+            say(format_args!(
+                "This pace costs about {cost}. `tacit plan` shows the parts, and --prices gives your own."
+            ));
+        }
         if let Some(listener) = listener {
             let (address, pool) = (listener.local_addr()?, Pool::start(listener, &vault)?);
             say(format_args!("Listening for workers on {address}"));
@@ -124,7 +164,10 @@ impl Opening {
         std::thread::spawn(move || opened.send(open(&vault)).is_ok());
         let Some(opened) = runtime.block_on(stop.unless(opening)) else { return Ok(None) };
         let opened = opened??;
-        self.announce(store, db(&opened).info(), created);
+        self.announce(store, probe(&opened).0.info(), created);
+        if let Some((subject, opened)) = subject.map(|subject| (subject, opened.clone())) {
+            subject.set(move || probe(&opened));
+        }
         Ok(Some(opened))
     }
 

@@ -3,41 +3,87 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytesize::ByteSize;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
-use tacit_db::{Info, Stats};
+use tacit_db::{Info, Stats, Step};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum LogFormat {
+    /// Lines for a person.
+    #[default]
+    Text,
+    /// One object on each line, with `timestamp`, `level` and `message`.
+    Json,
+}
+
+static IS_JSON: AtomicBool = AtomicBool::new(false);
+
 /// Sends the log to standard error.
-pub fn start_logging() {
+pub fn start_logging(format: LogFormat) {
+    IS_JSON.store(format == LogFormat::Json, Ordering::Relaxed);
     let no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    tracing_subscriber::fmt()
+    let lines = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal() && !no_colour)
         .with_target(false)
-        .log_internal_errors(false)
-        .finish()
-        // The cloud client's retries end in an error of Tacit's own, or in nothing.
-        // The FUSE library's warnings are of requests that need no answer, and may name files.
-        .with(
-            Targets::new()
-                .with_default(Level::INFO)
-                .with_targets([("object_store", Level::ERROR), ("fuser", Level::ERROR)]),
-        )
+        .log_internal_errors(false);
+    let lines = match format {
+        LogFormat::Text => lines.with_ansi(io::stderr().is_terminal() && !no_colour).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    // The cloud client's retries end in an error of Tacit's own, or in nothing.
+    // The FUSE library's warnings are of requests that need no answer, and may name files.
+    let quiet = [("object_store", Level::ERROR), ("fuser", Level::ERROR)];
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(Targets::new().with_default(Level::INFO).with_targets(quiet))
         .init();
 }
 
-/// Writes a line to standard error. Unlike `eprintln!`, it survives a closed pipe.
+/// Writes a line to standard error, or an event if that is JSON. Unlike `eprintln!`, it survives a closed pipe.
+fn tell(line: impl Display, event: impl FnOnce()) {
+    if IS_JSON.load(Ordering::Relaxed) {
+        event();
+    } else {
+        io::stderr().write_all(format!("{line}\n").as_bytes()).ok();
+    }
+}
+
+/// Says how the command is doing.
 pub fn say(line: impl Display) {
-    io::stderr().write_all(format!("{line}\n").as_bytes()).ok();
+    tell(&line, || tracing::info!("{line}"));
 }
 
 /// Points out something that does not stop the command.
 pub fn warn(line: impl Display) {
-    say(format_args!("warning: {line}"));
+    tell(format_args!("warning: {line}"), || tracing::warn!("{line}"));
+}
+
+/// Says what has stopped it.
+pub fn fail(error: &anyhow::Error) {
+    tell(format_args!("error: {error:#}"), || tracing::error!("{error:#}"));
+}
+
+/// The shape of a store's forest.
+pub fn forest(info: &Info) -> String {
+    let (trees, levels) = (count(info.trees.into(), "tree"), count(info.levels.into(), "level"));
+    format!(
+        "{trees} with {levels} and {} leaves in all, an eviction every {} accesses",
+        info.leaves, info.accesses_per_eviction
+    )
+}
+
+/// That and its sizes, for a program.
+pub fn geometry(info: &Info) -> serde_json::Value {
+    serde_json::json!({
+        "capacity_bytes": info.capacity, "block_size": info.block_size, "directory_bytes": info.directory_budget,
+        "memory_bytes": info.memory, "trees": info.trees, "levels": info.levels, "leaves": info.leaves,
+        "accesses_per_eviction": info.accesses_per_eviction, "buckets": info.buckets, "bucket_bytes": info.bucket_bytes,
+    })
 }
 
 /// Says what a new store will take, which for a small one is many times its capacity.
@@ -51,7 +97,9 @@ pub fn say_bucket_size(info: &Info) {
 /// Says where the key is, and why that matters.
 pub fn say_where_the_key_is(path: &Path) {
     say(format_args!("The key is in {}", path.display()));
-    say("Keep a copy away from the store: losing the key loses the data.");
+    say(
+        "Keep a copy away from the store, or what `tacit key show` prints: losing the key loses the data.",
+    );
 }
 
 /// Tells the user if the store was opened on trust.
@@ -88,6 +136,22 @@ pub fn progress(action: &'static str, total: u64) -> ProgressBar {
         .unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = ProgressBar::new(total).with_style(style);
     bar.with_message(action).with_finish(ProgressFinish::AndClear)
+}
+
+/// The same for each step of the work on a whole store.
+pub fn watcher() -> impl Fn(Step, u64, u64) + Sync {
+    let bar = progress("", 0);
+    move |step, done, total| {
+        bar.set_message(match step {
+            Step::Copying => "Copying",
+            Step::Packing => "Packing",
+            Step::Writing => "Writing",
+            Step::Rotating => "Sealing anew",
+            _ => "Reading",
+        });
+        bar.set_length(total);
+        bar.set_position(done);
+    }
 }
 
 /// The same for work that takes an unknown number of evictions.

@@ -1,5 +1,7 @@
 //! What the benchmarks share.
 
+pub mod load;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;

@@ -10,6 +10,7 @@ const MOST_PER_SECOND: u64 = 1_000_000;
 
 /// One way to drive a server.
 pub struct Load {
+    /// What a table calls it.
     pub name: &'static str,
     /// Tacit's rate must be at least the peer's divided by this.
     pub divisor: u32,
@@ -94,4 +95,16 @@ pub fn fill(port: u16, keys: u64) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A bucket that was never written costs no read, so rates count only once there is none.
+pub fn write_every_bucket(client: &mut Client, port: u16, keys: u64) -> Result<()> {
+    const MOST_RUNS: usize = 100;
+    for _ in 0..MOST_RUNS {
+        if client.info().number("tacit_unwritten_buckets") == 0 {
+            return Ok(());
+        }
+        LOADS[0].rate(port, "set", keys, 1)?;
+    }
+    anyhow::bail!("some buckets are still unwritten")
 }

@@ -4,7 +4,6 @@
 //! error. It needs Linux, `redis-server`, `redis-benchmark` and 4 GB of disk.
 
 mod footprint;
-mod load;
 mod paced;
 mod report;
 
@@ -12,10 +11,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::{Parser, value_parser};
+use tacit_bench::load::{self, LOADS, write_every_bucket};
 use tacit_harness::{Client, Tacit, redis_server_in, run};
 
 use footprint::PeakSize;
-use load::LOADS;
 use paced::Paced;
 use report::{Rates, Report};
 
@@ -101,16 +100,4 @@ fn measure(binary: &Path, folder: &Path, options: &Options) -> Result<Report> {
         paced.add_round(&tacit, keys, seconds)?;
     }
     Ok(Report { keys, capacity, rates, before, after, stored, resident, paced })
-}
-
-/// A bucket that was never written costs no read, so rates count only once there is none.
-fn write_every_bucket(client: &mut Client, port: u16, keys: u64) -> Result<()> {
-    const MOST_RUNS: usize = 100;
-    for _ in 0..MOST_RUNS {
-        if client.info().number("tacit_unwritten_buckets") == 0 {
-            return Ok(());
-        }
-        LOADS[0].rate(port, "set", keys, 1)?;
-    }
-    anyhow::bail!("some buckets are still unwritten")
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tacit_bench::{median, verdict};
 use tacit_harness::{Client, Tacit};
 
-use crate::load::SATURATING;
+use tacit_bench::load::SATURATING;
 
 const TESTS: [&str; 2] = ["get", "set"];
 /// The rates that are tried, as shares of that on demand.

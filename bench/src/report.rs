@@ -6,8 +6,8 @@ use tacit_bench::{median, verdict};
 use tacit_harness::Info;
 
 use crate::FULL_KEYS;
-use crate::load::{LOADS, VALUE_BYTES};
 use crate::paced::Paced;
+use tacit_bench::load::{LOADS, VALUE_BYTES};
 
 /// One load's requests a second, in each round.
 #[derive(Default)]

@@ -1,7 +1,7 @@
 //! `tacit audit`.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, Write};
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -22,6 +22,8 @@ pub struct Args {
     /// Also write the results as one self-contained web page.
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    #[command(flatten)]
+    output: crate::report::Output,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -42,10 +44,17 @@ pub fn run(args: &Args) -> Result<()> {
              Chance is {CHANCE:.1}.\n"
         );
     }
-    let printed =
-        writeln!(io::stdout(), "{introduction}\n{text}\n{}", report.to_string().trim_end());
+    let finding = |it: &tacit_audit::Finding| {
+        let verdict = it.verdict.to_string().to_lowercase();
+        serde_json::json!({ "check": it.check.title(), "verdict": verdict, "detail": it.detail })
+    };
+    let findings: Vec<_> = report.findings.iter().map(finding).collect();
+    let printed = args.output.print(
+        format_args!("{introduction}\n{text}\n{}\n", report.to_string().trim_end()),
+        &serde_json::json!({ "passed": report.failures().is_empty(), "findings": findings, "declared": report.declared }),
+    );
     ensure!(report.failures().is_empty(), "the trace fails the audit");
-    printed.map_err(terminal::output_error)
+    printed
 }
 
 /// Finds what would keep the page from being written, before the work.

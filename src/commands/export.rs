@@ -50,25 +50,23 @@ fn write_records(snapshot: Snapshot, out: impl Write) -> Result<u64> {
     terminal::warn_if_unpinned(snapshot.info().pinned);
     if snapshot.stats().file_keys > 0 {
         terminal::warn(
-            "this store has files or a volume, which an export leaves out. Copy them with `tacit mount` or `tacit nbd`",
+            "this store has files or a volume, which an export leaves out. `tacit backup` has them",
         );
     }
     let bar = terminal::progress("Reading the store", snapshot.info().buckets);
+    let watcher = |_, done, total| {
+        bar.set_length(total);
+        bar.set_position(done);
+    };
     let mut out = BufWriter::with_capacity(1 << 16, out);
     let mut records = 0;
-    snapshot.export(
-        |done, total| {
-            bar.set_length(total);
-            bar.set_position(done);
-        },
-        |portable| {
-            if records == 0 {
-                bar.finish_and_clear();
-            }
-            records += u64::from(portable.starts_key());
-            portable::write(&mut out, &portable).map_err(output_error)
-        },
-    )?;
+    snapshot.export(&watcher, |portable| {
+        if records == 0 {
+            bar.finish_and_clear();
+        }
+        records += u64::from(portable.starts_key());
+        portable::write(&mut out, &portable).map_err(output_error)
+    })?;
     out.flush().map_err(output_error)?;
     Ok(records)
 }

@@ -1,11 +1,10 @@
 //! `tacit head`.
 
-use std::io::{self, Write};
-
 use anyhow::Result;
 use tacit_db::Fingerprint;
 
 use crate::options::Store;
+use crate::report::Output;
 use crate::terminal::{self, say};
 
 #[derive(clap::Args)]
@@ -15,6 +14,8 @@ pub struct Args {
     /// What this command printed earlier at another site. It fails unless the history includes that.
     #[arg(value_name = "FINGERPRINT")]
     other: Option<Fingerprint>,
+    #[command(flatten)]
+    output: Output,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -24,5 +25,9 @@ pub fn run(args: &Args) -> Result<()> {
         history.includes(other)?;
         say(format_args!("The history that this machine is shown includes {other}."));
     }
-    writeln!(io::stdout(), "{}", history.head()).map_err(terminal::output_error)
+    let head = history.head().to_string();
+    args.output.print(
+        format_args!("{head}\n"),
+        &serde_json::json!({ "fingerprint": head, "pinned": history.pinned }),
+    )
 }

@@ -6,6 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result, anyhow, ensure};
 use tacit_db::{Db, Error};
 
+use crate::exit::Exit;
 use crate::input::{Pass, Repeats, Rules, Source};
 use crate::options::{Create, Store};
 use crate::terminal::{self, count, size};
@@ -30,7 +31,13 @@ pub fn run(args: &Args) -> Result<()> {
     checked.notes.iter().for_each(terminal::warn);
 
     let created = args.create.apply(&vault, &Default::default())?;
-    let db = vault.open_patiently()?;
+    let db = vault.open_beside_no_other().map_err(|error| match error {
+        Error::Log(tacit_log::Error::Locked | tacit_log::Error::Contended) => Exit::InUse.because(
+            "nothing was imported: a server is already serving this store. Stop it, import, and start it again. To \
+             load while it runs, send it the records as commands, as `redis-cli --pipe` does",
+        ).into(),
+        error => anyhow!(error),
+    })?;
     if created {
         terminal::say(format_args!("Made a store at {}.", args.store.location));
         terminal::say_bucket_size(db.info());

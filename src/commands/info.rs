@@ -1,33 +1,47 @@
 //! `tacit info`.
 
-use std::io::{self, Write};
-
 use anyhow::Result;
+use serde_json::json;
+use tacit_db::Vault;
 
 use crate::options::Store;
-use crate::terminal::{self, count, size};
+use crate::report::{self, Output, table};
+use crate::terminal::{self, size};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     store: Store,
+    #[command(flatten)]
+    output: Output,
+}
+
+fn list_backups(vault: &Vault, output: &Output) -> Result<()> {
+    let backups: Vec<_> =
+        vault.backups()?.iter().map(|id| (id.record, report::time(id.time))).collect();
+    if backups.is_empty() {
+        terminal::warn("no backup here has finished");
+    }
+    let json: Vec<_> =
+        backups.iter().map(|(number, time)| json!({ "backup": number, "time": time })).collect();
+    output.print(
+        table(backups.into_iter().map(|(number, time)| (format!("backup {number}"), time))),
+        &json!({ "backups": json }),
+    )
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let snapshot = args.store.vault()?.snapshot()?;
+    let vault = args.store.vault()?;
+    if vault.holds_backups()? {
+        return list_backups(&vault, &args.output);
+    }
+    let snapshot = vault.snapshot()?;
     let (info, stats) = (snapshot.info(), snapshot.stats());
     terminal::warn_if_unpinned(info.pinned);
 
     let usage = |used: u64, of: u64| {
         format!("{}, {} used ({}%)", size(of), size(used), used * 100 / of.max(1))
     };
-    let forest = format!(
-        "{} with {} and {} leaves in all, an eviction every {} accesses",
-        count(info.trees.into(), "tree"),
-        count(info.levels.into(), "level"),
-        info.leaves,
-        info.accesses_per_eviction,
-    );
     let buckets = format!(
         "{} ({} not written yet), {} in all",
         info.buckets,
@@ -44,12 +58,18 @@ pub fn run(args: &Args) -> Result<()> {
         ("directory", usage(stats.directory_bytes, info.directory_budget)),
         ("block size", format!("{} bytes", info.block_size)),
         ("memory", size(info.memory).to_string()),
-        ("forest", forest),
+        ("forest", terminal::forest(info)),
         ("buckets", buckets),
         ("accesses", stats.accesses.to_string()),
         ("evictions", stats.evictions.to_string()),
         ("log records", stats.log_records.to_string()),
     ];
-    let text = rows.map(|(name, value)| format!("{name:<13}{value}\n")).concat();
-    io::stdout().write_all(text.as_bytes()).map_err(terminal::output_error)
+    let json = json!({
+        "store": args.store.location.to_string(), "id": info.id, "key_file": info.key_path.display().to_string(),
+        "pinned": info.pinned, "keys": stats.keys, "expiring_keys": stats.expiring_keys, "used_bytes": stats.used_bytes,
+        "directory_used_bytes": stats.directory_bytes, "grows": info.grows_to.is_some(), "geometry": terminal::geometry(info),
+        "unwritten_buckets": stats.unwritten_buckets, "accesses": stats.accesses, "evictions": stats.evictions,
+        "log_records": stats.log_records,
+    });
+    args.output.print(table(rows), &json)
 }

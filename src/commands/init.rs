@@ -1,7 +1,9 @@
 //! `tacit init`.
 
 use anyhow::Result;
+use tacit_db::Vault;
 
+use crate::globals;
 use crate::options::{Sizes, Store};
 use crate::terminal::{self, size};
 
@@ -9,12 +11,17 @@ use crate::terminal::{self, size};
 pub struct Args {
     #[command(flatten)]
     store: Store,
+    /// Ask at the terminal for a passphrase for the key.
+    #[arg(long)]
+    ask_passphrase: bool,
     #[command(flatten)]
     sizes: Sizes,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let info = args.store.vault()?.init(&args.sizes.or(&Default::default()))?;
+    let vault =
+        Vault::new(args.store.location.clone(), globals::home_asking(args.ask_passphrase)?)?;
+    let info = vault.init(&args.sizes.or(&Default::default()))?;
     terminal::say(format_args!(
         "Made a store at {}: {} in blocks of {}. ",
         args.store.location,

@@ -1,7 +1,9 @@
 //! One module for each command, with its `Args` and its `run`.
 
 pub mod audit;
+pub mod backup;
 pub mod bench;
+pub mod check;
 pub mod cluster;
 pub mod export;
 pub mod grow;
@@ -10,9 +12,13 @@ pub mod head;
 pub mod import;
 pub mod info;
 pub mod init;
+pub mod key;
+pub mod manuals;
 pub mod mount;
 pub mod nbd;
 pub mod plan;
+pub mod rebuild;
+pub mod salvage;
 pub mod serve;
 pub mod store;
 pub mod stores;

@@ -7,7 +7,6 @@ use rustix::process::{getegid, geteuid};
 use tacit_db::Settings;
 use tacit_files::{FileSystem, Tree};
 use tacit_fuse::{Mount, MountPoint, Options};
-use tacit_resp::Config;
 use tokio::runtime::{Builder, Handle};
 use tokio::task::spawn_blocking;
 
@@ -33,9 +32,6 @@ pub struct Args {
     /// Use the store together with other machines that have its key and this flag.
     #[arg(long)]
     shared: bool,
-    /// The config file of the sites that serve Redis clients, for when this one holds the store.
-    #[arg(long, value_name = "FILE", requires = "shared")]
-    config: Option<PathBuf>,
     #[command(flatten)]
     opening: Opening,
 }
@@ -50,7 +46,8 @@ pub fn run(args: &Args) -> Result<()> {
     // The directory comes first, so that a wrong one neither makes nor fences a store.
     let point = mount_point(args)
         .with_context(|| format!("cannot mount on {}", args.directory.display()))?;
-    let config = args.config.as_ref().map(|path| Config::load(path, &args.store.location));
+    // A site that holds the store serves the other sites' Redis clients too.
+    let config = args.shared.then(|| crate::globals::access(&args.store.location));
     let hosting = Hosting { config: config.transpose()?.unwrap_or_default(), ..Hosting::default() };
     let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let mut stop = runtime.block_on(async { Stop::listen_for_hang_up_too() })?;

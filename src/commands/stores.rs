@@ -1,11 +1,10 @@
 //! `tacit stores`.
 
-use std::io::{self, Write};
-
 use anyhow::Result;
 use tacit_db::Location;
 
 use crate::options::Store;
+use crate::report::Output;
 use crate::terminal::{self, say};
 
 #[derive(clap::Args)]
@@ -18,6 +17,8 @@ pub struct Args {
     /// Move every bucket off this store, and wait until that is done.
     #[arg(long, value_name = "OTHER")]
     drain: Option<Location>,
+    #[command(flatten)]
+    output: Output,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -38,8 +39,11 @@ pub fn run(args: &Args) -> Result<()> {
             );
         }
         let all = [&args.store.location].into_iter().chain(&stores.active);
-        let text: String = all.map(|location| format!("{location}\n")).collect();
-        io::stdout().write_all(text.as_bytes()).map_err(terminal::output_error)?;
+        let all: Vec<_> = all.map(ToString::to_string).collect();
+        args.output.print(
+            all.join("\n") + "\n",
+            &serde_json::json!({ "stores": all, "draining": stores.is_draining }),
+        )?;
     }
     Ok(())
 }

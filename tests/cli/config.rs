@@ -65,7 +65,7 @@ fn a_faulty_file_is_refused_with_its_line_and_without_its_password() {
     std::os::unix::fs::symlink("vault/audit.jsonl", tacit.folder().join("link")).unwrap();
     let tls = |key| format!("[tls]\ncertificate = 'cert.pem'\nkey = '{key}'");
     for (text, line, cause) in [
-        ("\n[user.a]\npassword = '271828'", 2, "unknown field `user`"),
+        ("\n[user.a]\npassword = '271828'", 2, "unknown key `user`"),
         ("[users.a]\npassword = '271828'\nreadonly = true", 3, "unknown field `readonly`"),
         ("[users.a]\npassword = 271828", 2, "expected a string"),
         ("[users.a]\npassword = x271828", 2, "quoted"),

@@ -3,17 +3,22 @@
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test, as it should")]
 
 mod audit;
+mod backup;
 mod bench;
 mod cluster;
 mod config;
 mod damage;
 mod export;
+mod flags;
 mod grow;
 mod head;
 mod import;
 mod init;
+mod key;
+mod metrics;
 mod nbd;
 mod pace;
+mod plan;
 mod prefetch;
 mod serve;
 mod shared;
@@ -88,16 +93,26 @@ fn succeeds(command: &mut Command) -> Printed {
     Printed { out, err }
 }
 
-/// Checks that a command prints nothing but a one-line error that holds `cause`.
+/// Checks that a command prints nothing but a one-line error that holds `cause`. Returns its exit status.
 #[track_caller]
-fn fails(command: &mut Command, cause: &str) {
+fn fails(command: &mut Command, cause: &str) -> i32 {
     let mut process = Process::spawn(command);
     let ready = process.wait_for_line("Ready for Redis clients");
     assert_eq!(ready, None, "it serves, in spite of {cause:?}");
-    assert_eq!(process.wait().code(), Some(1));
+    let status = process.wait().code().filter(|status| (1..=8).contains(status));
     let log = process.log();
     assert!(log.starts_with("error: ") && log.lines().count() == 1, "{log}");
     assert_has(&log, cause);
+    status.expect("the status of an error")
+}
+
+/// The exit status of a command, and the one JSON object that it prints.
+#[track_caller]
+fn json(command: &mut Command) -> (i32, Value) {
+    let output = command.arg("--json").output().unwrap();
+    let printed =
+        serde_json::from_slice(&output.stdout).map_err(|_| String::from_utf8(output.stderr));
+    (output.status.code().unwrap(), printed.unwrap())
 }
 
 #[track_caller]

@@ -94,7 +94,7 @@ fn a_server_that_is_taken_over_exits_with_the_cause() {
     // It may have noticed already.
     let sent = client.try_send_raw(&Client::encode(&["SET", "chart:1", "after"]));
     assert!(!sent.and_then(|()| client.read()).is_ok_and(|reply| !reply.starts_with(b"-")));
-    assert_eq!(old.wait().code(), Some(1));
+    assert_eq!(old.wait().code(), Some(6));
     assert_has(old.log().lines().last().unwrap(), "another server has taken this store over");
     assert_eq!(contents(&elsewhere)["chart:1"], "before");
 }

@@ -61,7 +61,7 @@ fn an_idle_writer_that_was_replaced_ends_by_itself() {
     writer.signal(Signal::STOP);
     wait_for_takeover(&mut standby);
     writer.signal(Signal::CONT);
-    assert_eq!(writer.wait().code(), Some(1));
+    assert_eq!(writer.wait().code(), Some(6));
     assert_has(&writer.log(), "another server has taken this store over");
     set(&standby, "owner", "standby");
 }

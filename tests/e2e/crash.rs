@@ -88,7 +88,7 @@ fn a_replaced_server_acknowledges_nothing(site: Site) {
         let reply = sent.and_then(|()| late_writer.read());
         reply.map(|reply| assert!(reply.starts_with(b"-"), "{}", reply.escape_ascii())).err()
     });
-    assert_eq!(old.wait().code(), Some(1));
+    assert_eq!(old.wait().code(), Some(6));
     assert!(old.log().contains("another server has taken this store over"));
 
     // A write that was durable before the pause may be acknowledged after it.

@@ -42,3 +42,4 @@ mod shared;
 mod site;
 mod standby;
 mod tls;
+mod upkeep;

@@ -47,6 +47,11 @@ pub fn allow_unsigned(port: u16) {
         "Version": "2012-10-17",
         "Statement": [{"Effect": "Allow", "Principal": "*", "Action": "s3:*", "Resource": resources}],
     });
+    set_policy(port, &policy);
+}
+
+/// Sets the bucket's policy.
+pub fn set_policy(port: u16, policy: &serde_json::Value) {
     let mut put = put(port, &format!("{BUCKET}?policy="));
     put.args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]);
     run(put.args(["--json", &policy.to_string()]));

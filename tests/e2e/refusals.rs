@@ -11,7 +11,7 @@ use crate::site::{SMALL, Site};
 #[track_caller]
 fn assert_refused(command: &mut Command, cause: &str) {
     let mut process = Process::spawn(command);
-    assert_eq!(process.wait().code(), Some(1));
+    assert!(matches!(process.wait().code(), Some(1..=8)));
     assert!(process.log().contains(cause), "the error does not say {cause:?}");
 }
 

@@ -14,7 +14,7 @@ pub type Variables = Vec<(OsString, OsString)>;
 /// A store so small that a few hundred accesses bring evictions, checkpoints and collections.
 pub const SMALL: [&str; 4] = ["--capacity", "512KiB", "--block-size", "256"];
 const BINARY: &str = env!("CARGO_BIN_EXE_tacit");
-const PREFIX: &str = "vault";
+pub const PREFIX: &str = "vault";
 
 pub struct Site {
     pub tacit: Tacit,

@@ -44,7 +44,7 @@ fn partition((site, relay): (Site, Relay), direct: impl Fn(&Site, Tacit) -> Taci
     let load = Ledger::new("new").start(standby.port());
     site.wait_for_collection(&standby);
     relay.set(Link::Up);
-    assert_eq!(old.wait().code(), Some(1));
+    assert_eq!(old.wait().code(), Some(6));
     let mut new_ledger = load.stop();
     standby.stop();
     let server = elsewhere.serve(&[]);

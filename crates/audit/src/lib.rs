@@ -21,6 +21,7 @@ mod tests;
 mod timetable;
 mod timing;
 mod trace;
+mod usage;
 
 pub use audit::Audit;
 pub use bets::FALSE_ALARM;
@@ -30,6 +31,7 @@ pub use schedule::{Rung, Schedule};
 pub use shape::{Level, Shape};
 pub use simulation::simulate;
 pub use trace::{Batch, Counts, Cue, Event, Line, Ranges, Request, Start, VERSION};
+pub use usage::Usage;
 
 /// Why a trace cannot be audited.
 #[derive(Debug, thiserror::Error)]

@@ -19,8 +19,8 @@ const EXTRA_ALLOWANCES: u64 = 64;
 
 /// Keys and blocks are dealt into this many shards, and a piece holds a run of them.
 pub(crate) const SHARDS: u64 = 64;
-/// A bucket's index and its object's id, and the same of a piece with its snapshot.
-const VERSION: u64 = 8 + OBJECT_ID;
+/// A bucket's index, its object's id and its key's generation. A piece has its snapshot too.
+const VERSION: u64 = 8 + OBJECT_ID + 2;
 const PIECE_NOTE: u64 = 2 + OBJECT_ID + MARK;
 
 /// The buckets at one height.

@@ -8,12 +8,13 @@ use bytes::Bytes;
 
 use crate::engine::{Mode, SessionId};
 use crate::io::{Backend, Message};
-use crate::{Info, Load, Result, Role, Session, Stats, Txn};
+use crate::{Info, Load, Result, Role, Session, Stats, Timer, Txn};
 
 struct Open {
     driver: Box<dyn Backend>,
     info: Info,
     sessions: AtomicU64,
+    timer: Option<Timer>,
 }
 
 impl Drop for Open {
@@ -31,12 +32,16 @@ impl Drop for Open {
 pub struct Db(Arc<Open>);
 
 impl Db {
-    pub(crate) fn new(driver: Box<dyn Backend>, info: Info) -> Self {
-        Self(Arc::new(Open { driver, info, sessions: AtomicU64::new(0) }))
+    pub(crate) fn new(driver: Box<dyn Backend>, info: Info, timer: Option<Timer>) -> Self {
+        Self(Arc::new(Open { driver, info, sessions: AtomicU64::new(0), timer }))
     }
 
     pub(crate) fn send(&self, message: Message) {
         self.0.driver.send(message);
+    }
+
+    pub(crate) fn timer(&self) -> Option<&Timer> {
+        self.0.timer.as_ref()
     }
 
     /// The store's settings and shape.

@@ -137,9 +137,28 @@ impl Layout {
         Some(next.with_pieces((self.pieces << u8::from(splits)).min(SHARDS)))
     }
 
+    /// The same sizes, for a store that starts with them.
+    pub fn anew(&self) -> Self {
+        let geometry = Geometry {
+            generation: 0,
+            spread: 0,
+            since: 0,
+            former: Vec::new(),
+            ..self.geometry.clone()
+        };
+        Self { geometry, goal: 0, drained_below: 0, is_lean: false, ..self.clone() }
+    }
+
     /// The bytes of blocks.
     pub fn capacity(&self) -> u64 {
         u64::from(self.geometry.blocks) * u64::from(self.geometry.block_size)
+    }
+
+    /// The memory that was asked for, a full directory, and each block's position, link, fill and tags.
+    pub fn proxy_memory(&self) -> u64 {
+        let Geometry { blocks, block_size, .. } = self.geometry;
+        let fill_and_tags = 4 + 4 * u64::from(block_size / 512).clamp(1, 8);
+        self.memory + self.checkpoint_bytes() + u64::from(blocks) * fill_and_tags
     }
 
     /// The most that doubling can bring that to.

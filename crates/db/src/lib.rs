@@ -23,7 +23,7 @@
 //! ```
 //!
 //! `records`, `mvtso`, `prefetch`, `engine` and `pace` are state machines that do no I/O. `io` owns
-//! the threads, the clock and the store.
+//! a writer's threads, its clock and its store, and `offline` works on a whole store at once.
 
 #[doc(hidden)]
 pub mod bench;
@@ -31,11 +31,14 @@ mod collections;
 mod db;
 mod engine;
 mod error;
+mod forecast;
 mod info;
 mod io;
+mod keys;
 mod layout;
 mod load;
 mod mvtso;
+mod offline;
 mod orders;
 mod pace;
 mod prefetch;
@@ -44,13 +47,14 @@ mod session;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod timed;
 mod trace;
 mod transaction;
 mod vault;
 
 pub use bytes::Bytes;
-pub use tacit_audit::{Rung, Schedule};
-pub use tacit_log::{Fingerprint, History, Home};
+pub use tacit_audit::{Rung, Schedule, Usage};
+pub use tacit_log::{Ask, BackupId, Fingerprint, History, Home, Passphrase, Purpose, RecoveryKey};
 pub use tacit_store::{Location, Traffic};
 
 pub use collections::{
@@ -60,9 +64,11 @@ pub use collections::{
 pub use db::Db;
 pub use engine::{Pipeline, Role, Stats};
 pub use error::{Error, Result};
+pub use forecast::{Forecast, Workload};
 pub use info::Info;
-pub use io::{Snapshot, Worker, Workers};
+pub use io::{Worker, Workers};
 pub use load::{Load, Portable, Record};
+pub use offline::{Backup, Image, Loss, Lost, Rebuild, Salvage, Snapshot, Step, Watcher};
 pub use orders::{Progress, Stores};
 pub use pace::{Batches, Pace};
 pub use prefetch::{Prefetch, PrefetchStats};
@@ -71,6 +77,7 @@ pub use records::FileKeys;
 pub use records::{Kind, Meta, Order, Txn, Watch, gather};
 pub use session::Session;
 pub use settings::Settings;
+pub use timed::Timer;
 pub use transaction::Transaction;
 pub use vault::Vault;
 

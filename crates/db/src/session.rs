@@ -6,6 +6,7 @@ use std::sync::mpsc;
 
 use crate::engine::{Lane, Mode, SessionId};
 use crate::io::Message;
+use crate::timed::timed;
 use crate::{Db, Error, Pipeline, Result, Role, Txn};
 
 /// One client's ordered stream of transactions. Dropping it rolls back an interactive one.
@@ -27,7 +28,7 @@ impl Session {
     }
 
     fn submit_as(&self, mode: Mode, pipeline: Box<dyn Pipeline>) {
-        let lane = Lane::new(self.id, mode, pipeline);
+        let lane = Lane::new(self.id, mode, timed(pipeline, self.db.timer()));
         if lane.is_interactive {
             self.may_be_open.store(true, Ordering::Relaxed);
         }

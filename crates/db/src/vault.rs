@@ -7,15 +7,15 @@ use std::time::Duration;
 use rand::RngExt;
 use tacit_audit::{Event, Schedule};
 use tacit_log::header;
-use tacit_log::{History, Home, Keys, MasterKey, Replay, Salt, StoreId, Striped, decode, encode};
+use tacit_log::{Floor, History, Home, Keys, MasterKey, Salt, StoreId, Striped, decode, encode};
 use tacit_store::{Location, Observed, Observer, Retrying, Store};
 use zeroize::Zeroizing;
 
 use crate::engine::Summary;
-use crate::io::{self, Foreman, Identity, Snapshot, Standby, Writer};
+use crate::io::{self, Foreman, Identity, Standby, Writer};
 use crate::layout::Layout;
 use crate::trace::Recorder;
-use crate::{Db, Error, Info, Pace, Prefetch, Result, Settings, Worker, Workers};
+use crate::{Db, Error, Info, Pace, Prefetch, Result, Settings, Timer, Worker, Workers};
 
 /// How long a transaction waits for a store that makes no progress. Redis clients resend after 5 s.
 const PATIENCE_MS: u64 = 3_500;
@@ -35,6 +35,7 @@ pub struct Vault {
     prefetch: Option<Prefetch>,
     recorder: Recorder,
     workers: Option<Arc<dyn Workers>>,
+    timer: Option<Timer>,
 }
 
 impl Vault {
@@ -43,8 +44,8 @@ impl Vault {
         home.check_outside(&location)?;
         let bare = location.connect(&home.access())?;
         let store = Arc::new(Retrying(Arc::clone(&bare)));
-        let (pace, prefetch, recorder, workers) = Default::default();
-        Ok(Self { location, home, bare, store, pace, prefetch, recorder, workers })
+        let (pace, prefetch, recorder, workers, timer) = Default::default();
+        Ok(Self { location, home, bare, store, pace, prefetch, recorder, workers, timer })
     }
 
     /// The same store, to be opened at another pace than on demand.
@@ -72,6 +73,11 @@ impl Vault {
     /// On a clock it keeps the evictions, whose writes must leave on time.
     pub fn with_workers(self, workers: Arc<dyn Workers>) -> Self {
         Self { workers: Some(workers), ..self }
+    }
+
+    /// The same store, whose transactions are shown to `timer` as they end.
+    pub fn with_timer(self, timer: Timer) -> Self {
+        Self { timer: Some(timer), ..self }
     }
 
     /// What a machine needs to work for the store's writer.
@@ -117,17 +123,19 @@ impl Vault {
     }
 
     /// It follows from the first layout, so a pace stays as it is while the store grows.
-    fn schedule(&self, layout: &Layout) -> Result<Option<Schedule>> {
+    pub(crate) fn schedule(&self, layout: &Layout) -> Result<Option<Schedule>> {
         self.pace.schedule(&layout.shape(), !matches!(self.location, Location::Directory(_)))
     }
 
     /// Makes a new store and its key. Fails if there is a store already.
     pub fn init(&self, settings: &Settings) -> Result<Info> {
-        let (layout, name) = (Layout::new(settings)?, self.location.to_string());
+        self.init_as(Layout::new(settings)?)
+    }
+
+    pub(crate) fn init_as(&self, layout: Layout) -> Result<Info> {
+        let name = self.location.to_string();
         self.schedule(&layout)?;
-        if header::read(&*self.store)?.is_some() {
-            return Err(tacit_log::Error::AlreadyStore(name).into());
-        }
+        header::check_none(&*self.store, &name)?;
         self.location.prepare(&self.home.access())?;
         header::check_empty(&*self.store, &name)?;
         let mut rng = io::system_rng()?;
@@ -181,12 +189,40 @@ impl Vault {
         let writer = self.writer(keys, layout, PATIENCE_MS)?;
         header::probe(&*store, Salt::fresh(&mut io::system_rng()?))?;
         let Identity { keys, layout, .. } = writer.identity.clone();
-        // A live writer may collect its floor at any moment. The standby reports any real damage.
+        let info = writer.info.clone().with_layout(&self.latest_layout(&keys, layout));
+        Ok(Db::new(
+            Box::new(Standby::start(writer, store, self.home.clone(), pause)?),
+            info,
+            self.timer.clone(),
+        ))
+    }
+
+    /// The layout at the highest floor. A live writer may collect that at any moment, and whoever reads the
+    /// log reports real damage, so the first layout stands in for one that cannot be read.
+    pub(crate) fn latest_layout(&self, keys: &Keys, first: Layout) -> Layout {
         let summary =
-            Replay::start(&*store, keys).and_then(|(_, floor)| Summary::of(&floor, layout));
-        let info =
-            summary.iter().fold(writer.info.clone(), |info, it| info.with_layout(&it.layout));
-        Ok(Db::new(Box::new(Standby::start(writer, store, self.home.clone(), pause)?), info))
+            Floor::highest(&*self.store, keys).and_then(|floor| Summary::of(&floor, first.clone()));
+        summary.map_or(first, |summary| summary.layout)
+    }
+
+    /// [`Vault::open_patiently`], unless a server on any machine is alive.
+    pub fn open_beside_no_other(&self) -> Result<Db> {
+        self.exclude_servers().and_then(|_lock| self.check_no_writer())?;
+        self.open_patiently()
+    }
+
+    /// Calls the store's last writer, unless that was this machine, and fails if it answers.
+    pub(crate) fn check_no_writer(&self) -> Result<()> {
+        let (keys, _) = self.unlock()?;
+        let fence = self.home.history(&*self.store, &keys)?.fence();
+        if fence.number == 0
+            || self.home.pin(keys.id()).load()?.is_some_and(|pin| pin.fence == fence)
+        {
+            return Ok(());
+        }
+        let salt = Salt::fresh(&mut io::system_rng()?);
+        let is_alive = tacit_log::call::is_answered(&*self.store, fence.number, salt)?;
+        if is_alive { Err(tacit_log::Error::Contended.into()) } else { Ok(()) }
     }
 
     fn open_with(&self, patience_ms: u64) -> Result<Db> {
@@ -199,7 +235,7 @@ impl Vault {
         header::probe(&*traced.store, Salt::fresh(&mut rng))?;
         let engine = io::take_over(&writer.log, &writer.identity, rng, patience_ms, io::clock)?;
         let info = writer.info.clone().with_layout(engine.keeper.layout());
-        Ok(Db::new(writer.start(engine, lock)?, info))
+        Ok(Db::new(writer.start(engine, lock)?, info, self.timer.clone()))
     }
 
     fn traced(&self) -> Self {
@@ -227,12 +263,15 @@ impl Vault {
         Ok(self.home.history(&*self.store, &self.unlock()?.0)?)
     }
 
-    /// Reads the store's last committed epoch. A server may be running meanwhile.
-    pub fn snapshot(&self) -> Result<Snapshot> {
+    pub(crate) fn stores_and_keys(&self) -> Result<(Arc<dyn Store>, Arc<Keys>, Layout)> {
         let (keys, layout) = self.unlock()?;
-        let store = self.on_all_stores(&keys, &layout).store;
-        let (identity, info) = self.identify(keys, layout)?;
-        Snapshot::take(store, &identity, info, self.home.path().to_owned())
+        Ok((self.on_all_stores(&keys, &layout).store, keys, layout))
+    }
+
+    /// All the stores as one, and what reading them needs.
+    pub(crate) fn reader(&self) -> Result<(Arc<dyn Store>, Identity)> {
+        let (store, keys, layout) = self.stores_and_keys()?;
+        Ok((store, self.identify(keys, layout)?.0))
     }
 
     /// The keys, and the layout that the store began with.

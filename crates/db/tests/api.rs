@@ -95,7 +95,7 @@ fn a_snapshot_is_one_epoch_while_the_writer_goes_on() {
         records.push(record);
         Ok::<(), Error>(())
     };
-    snapshot.export(|_, _| (), visit).unwrap();
+    snapshot.export(&|_, _, _| (), visit).unwrap();
     assert!(records.into_iter().eq((0..=255).map(|key| tacit_db::Portable::from(record(key, 4)))));
     assert_eq!(number(db.get(&[9]).unwrap()), 19);
 }

@@ -39,6 +39,11 @@ pub fn number(bytes: &[u8]) -> u64 {
     bytes.first_chunk().copied().map_or(0, u64::from_be_bytes)
 }
 
+/// Whether a key has this letter.
+pub fn is(key: &[u8], part: Part) -> bool {
+    key.get(PREFIX - 1) == Some(&(part as u8))
+}
+
 /// What follows a key's letter.
 pub fn rest(key: &[u8]) -> &[u8] {
     key.get(PREFIX..).unwrap_or_default()

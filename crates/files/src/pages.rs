@@ -40,12 +40,16 @@ impl AsRef<[u8]> for Shared {
     }
 }
 
+/// A page is a block, or a power of two of small ones, since a value costs such a number.
+pub fn usual_size(block: u64) -> u64 {
+    block * SMALLEST_PAGE.div_ceil(block).next_power_of_two()
+}
+
 impl Pages {
-    /// A page is a block, or a power of two of small ones, since a value costs such a number.
     pub async fn open(runner: &Runner) -> Result<Self> {
         let info = runner.db.info();
         let block = u64::from(info.block_size);
-        let usual = block * SMALLEST_PAGE.div_ceil(block).next_power_of_two();
+        let usual = usual_size(block);
         let stored = runner.run(move |step| {
             let key = key(VOLUME, Part::PageSize, b"");
             let stored = step.keys.number(&key)?;

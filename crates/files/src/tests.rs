@@ -336,3 +336,85 @@ fn times_keep_their_nanoseconds_on_both_sides_of_1970() {
         assert_eq!(Time::from(std::time::SystemTime::from(Time(nanos))), Time(nanos));
     }
 }
+
+/// Every path under the top directory, with its inode and contents.
+async fn walk(fs: &FileSystem) -> std::collections::BTreeMap<Vec<u8>, (Inode, Vec<u8>)> {
+    let (mut all, mut directories) = (std::collections::BTreeMap::new(), vec![(ROOT, Vec::new())]);
+    while let Some((dir, path)) = directories.pop() {
+        for Listed { name, ino, .. } in fs.list(dir, None).await.unwrap() {
+            let (path, inode) =
+                ([&path[..], b"/", &name].concat(), fs.attributes(ino).await.unwrap());
+            let is_directory = inode.kind() == Kind::Directory;
+            let contents =
+                if is_directory { Vec::new() } else { fs.read(ino, 0, usize::MAX).await.unwrap() };
+            directories.extend(is_directory.then(|| (ino, path.clone())));
+            all.insert(path, (inode, contents));
+        }
+    }
+    all
+}
+
+#[tokio::test]
+async fn a_salvage_names_each_hurt_file_and_leaves_a_tree_that_works() {
+    let site = Site::new(2 << 20, 4096, None);
+    let (fs, mut random) = (site.fs().await, ChaCha8Rng::seed_from_u64(1));
+    let top = fs.make(ROOT, b"top", DIRECTORY, Default::default()).await.unwrap().ino;
+    let inner = fs.make(top, b"inner", DIRECTORY, Default::default()).await.unwrap().ino;
+    for number in 0..60 {
+        let (ino, file) =
+            create(&fs, [ROOT, top, inner][number % 3], &format!("file {number}")).await.unwrap();
+        let mut data = vec![0; random.random_range(1..20_000)];
+        random.fill_bytes(&mut data);
+        fs.write(&file, 0, &data).await.unwrap();
+        fs.sync(&file).await.unwrap();
+        if number == 1 {
+            fs.link(ino, ROOT, b"link").await.unwrap();
+        }
+    }
+    let before = walk(&fs).await;
+    site.db.close().unwrap();
+
+    let (folder, quiet) = (site._folder.path(), &|_, _, _| ());
+    let mut buckets =
+        std::fs::read_dir(folder.join("store/bucket")).unwrap().map(|entry| entry.unwrap().path());
+    for (round, destroyed) in [0, 6, usize::MAX].into_iter().enumerate() {
+        buckets.by_ref().take(destroyed).for_each(|bucket| std::fs::remove_file(bucket).unwrap());
+        let new = Vault::new(
+            Location::Directory(folder.join(round.to_string())),
+            Home::at(folder.join("keys")),
+        )
+        .unwrap();
+        let mut hurts = Vec::new();
+        let mending =
+            |image: &mut _, lost: Vec<_>| mend(image, &lost, (7, 7)).map(|found| hurts = found);
+        let changes =
+            tacit_db::Rebuild { block_size: (round == 0).then_some(1024), ..Default::default() };
+        new.salvage(site.vault.survey().unwrap(), changes, mending, quiet).unwrap();
+        let fs = FileSystem::open(new.open().unwrap(), 0, 0).await.unwrap();
+        let after = walk(&fs).await;
+        assert!(after.keys().eq(before.keys()) && (round == 1 || hurts.is_empty() == (round == 0)));
+        for (path, (inode, mut contents)) in before.clone() {
+            let names = [&b"/link"[..], b"/top/file 1"];
+            let named = if names.contains(&&path[..]) { names[0] } else { &path };
+            let Some(hurt) = hurts.iter().find(|hurt| hurt.path.as_deref() == Some(named)) else {
+                assert!(after[&path] == (inode, contents));
+                continue;
+            };
+            let (saved, saved_contents) = &after[&path];
+            contents.resize(saved.size as usize, 0);
+            hurt.bytes
+                .iter()
+                .for_each(|range| contents[range.start as usize..range.end as usize].fill(0));
+            assert!(
+                *saved_contents == contents
+                    && saved.size >= inode.size
+                    && saved.links == inode.links
+            );
+            assert_eq!(saved.uid == 7, hurt.inode);
+        }
+        for number in (2..60).step_by(3) {
+            fs.remove(inner, format!("file {number}").as_bytes(), false).await.unwrap();
+        }
+        fs.remove(top, b"inner", true).await.unwrap();
+    }
+}

@@ -44,6 +44,22 @@ pub fn answer(store: &dyn Store, pin: &Pin) -> Result<()> {
     Ok(())
 }
 
+/// Calls the writer with this fence once, and waits for as long as a live one may take to answer.
+pub fn is_answered(store: &dyn Store, fence: u64, salt: Salt) -> Result<bool> {
+    const LOOK_MS: u64 = 100;
+    let standing = match store.create(&name(fence), salt.0.to_vec().into()) {
+        Err(StoreError::Exists(_)) => read(store, fence)?,
+        created => created.map(|()| Some(salt.0.to_vec()))?,
+    };
+    for _ in 0..SILENCE_MS / LOOK_MS {
+        if standing.is_none() || read(store, fence)? != standing {
+            return Ok(true);
+        }
+        std::thread::sleep(std::time::Duration::from_millis(LOOK_MS));
+    }
+    Ok(false)
+}
+
 /// A standby's watch on one call. Start a new one whenever the log moves.
 #[derive(Default)]
 pub struct Caller(Option<Standing>);

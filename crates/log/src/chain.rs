@@ -115,6 +115,9 @@ impl Chain {
 
     /// Opens `record`, which must be the next one.
     pub(crate) fn open(&mut self, record: &[u8]) -> Result<Entry> {
+        if record == crate::genesis::RECORD {
+            return Err(Error::Damaged("the floor of this rebuilt store is missing".to_owned()));
+        }
         let mark = self.tail.next(record);
         let what = format!("record {} of the log", mark.number);
         let mut record = record.to_vec();

@@ -12,14 +12,14 @@ pub enum Error {
     /// Something in the store is missing or is not what was written.
     #[error(
         "the store is damaged or was tampered with: {0}. No wrong data was served. Put the \
-         store's objects back as they were"
+         object back as it was, or see `tacit check`, `tacit restore` and `tacit salvage`"
     )]
     Damaged(String),
     /// The store shows an older or different history than this machine has seen.
     #[error(
         "the store was rolled back or forked: this machine saw record {pinned} of its log, and \
-         the store {found}. Put the current store back. To accept the loss instead, see \
-         \"Rollback\" in docs/security.md"
+         the store {found}. Put the current store back. To accept the loss instead, run \
+         `tacit rebuild --accept-rollback`"
     )]
     RolledBack {
         /// The last record that this machine saw.
@@ -92,15 +92,40 @@ pub enum Error {
     /// This machine has no key for the store.
     #[error(
         "the key to this store is missing: there is no {}. Copy it from the machine that made \
-         the store, or set TACIT_HOME to the folder that has it", .0.display()
+         the store, set TACIT_HOME to the folder that has it, or run `tacit key recover` with the \
+         recovery key", .0.display()
     )]
     NoKey(PathBuf),
     /// The key does not open the store's header.
     #[error(
         "the key in {} does not open this store: it is the wrong key, or the store's header was \
-         tampered with. Nothing was changed", .0.display()
+         tampered with. Nothing was changed. `tacit key recover` makes a new key file", .0.display()
     )]
     WrongKey(PathBuf),
+    /// The key file, the passphrase or the recovery key cannot be used.
+    #[error("{0}")]
+    Key(String),
+    /// An object says that a later key than this machine has sealed it.
+    #[error(
+        "{0} is sealed with a later key than this machine has, or is damaged. After a rotation, run \
+         `tacit key recover` here with the new recovery key"
+    )]
+    NewerKey(String),
+    /// The place holds backups, where a store or nothing was wanted.
+    #[error(
+        "{0} holds backups, and was left as it is. They are never served: `tacit restore` makes a \
+         store of one, in another place"
+    )]
+    Backups(String),
+    /// The place holds no backup, or not the one that was wanted.
+    #[error("there is no complete backup at {0}. Check the name, or take one with `tacit backup`")]
+    NoBackup(String),
+    /// A rebuild into the place was cut short.
+    #[error(
+        "{0} holds a restore, rebuild or salvage that has not finished. Run that command again, or \
+         choose another place"
+    )]
+    Unfinished(String),
     /// The store was written in a format that this build does not know.
     #[error(
         "the store has format version {0}, which this build cannot read: it is damaged, or needs \

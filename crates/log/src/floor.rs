@@ -1,15 +1,17 @@
 //! Floors: where recovery starts, and below which records may be collected.
 
+use std::sync::Arc;
+
 use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 use tacit_store::Store;
 
-use crate::{Chain, Keys, Kind, Mark, Result, Salt, decode, encode, list_pairs, pair_name};
+use crate::{Chain, Error, Keys, Kind, Mark, Result, Salt, decode, encode, list_pairs, pair_name};
 
 pub(crate) const FOLDER: &str = "floor";
 
 /// A summary of the log up to one durable record. The default stands for a new store.
-#[derive(Default, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Default, BorshSerialize, BorshDeserialize)]
 pub struct Floor {
     /// The record that the summary is true at.
     pub at: Mark,
@@ -39,9 +41,37 @@ pub(crate) fn list(store: &dyn Store) -> Result<Vec<FloorName>> {
 }
 
 impl Floor {
-    pub(crate) fn read(store: &dyn Store, keys: &Keys, name: FloorName) -> Result<Self> {
+    fn read(store: &dyn Store, keys: &Keys, name: FloorName) -> Result<Self> {
         let name = name.name();
         decode(keys.open(Kind::Floor, name.as_bytes(), &mut store.get(&name)?, &name)?, &name)
+    }
+
+    /// The highest floor of a store.
+    pub fn highest(store: &dyn Store, keys: &Keys) -> Result<Self> {
+        let read = |name| Self::read(store, keys, name);
+        Ok(list(store)?.pop().map(read).transpose()?.unwrap_or_default())
+    }
+
+    /// The log as far as its start.
+    pub(crate) fn chain(&self, keys: Arc<Keys>) -> Chain {
+        let fences = self.fences.iter().filter(|fence| fence.number <= self.start.number);
+        Chain::new(keys, self.start, fences.copied().collect())
+    }
+
+    /// The fences before its start that the store no longer has as they were. Nothing needs them but
+    /// a writer that has been replaced, and does not know it yet.
+    pub fn lost_fences(&self, store: &dyn Store) -> Result<Vec<u64>> {
+        let mut lost = Vec::new();
+        for fence in self.fences.iter().filter(|fence| fence.number <= self.start.number) {
+            let found = match store.records(fence.number, 1).map_err(Error::from) {
+                Err(Error::Damaged(_)) => Vec::new(),
+                found => found?,
+            };
+            if found.first().is_none_or(|record| fence.next(record).hash != fence.hash) {
+                lost.push(fence.number);
+            }
+        }
+        Ok(lost)
     }
 
     /// Seals a floor at the tail of `chain`.

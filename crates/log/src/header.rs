@@ -2,17 +2,22 @@
 
 use tacit_store::Store;
 
-use crate::keys::{FORMAT_VERSION, MAGIC};
+use crate::keys::{MAGIC, check_format};
 use crate::{BUCKETS, Error, Keys, Kind, PIECES, Result, Salt, StoreId};
 
 const NAME: &str = "store";
+/// The name of its copy in a place of backups, which must never pass for a store.
+const COPY: &str = "origin";
 /// The settings of a store that holds a cluster, and no forest.
 pub const CLUSTER: &[u8] = b"cluster";
 
 /// A header that has been read, but not opened.
+#[derive(Clone)]
 pub struct Header {
     /// The store's id.
     pub id: StoreId,
+    /// Whether the place holds that store's backups, and not the store.
+    pub is_of_backups: bool,
     object: Vec<u8>,
 }
 
@@ -21,26 +26,49 @@ impl Header {
     pub fn open(mut self, keys: &Keys) -> Option<Vec<u8>> {
         keys.open(Kind::Header, b"", &mut self.object, NAME).ok().map(<[u8]>::to_vec)
     }
+
+    /// Marks a place as that of this store's backups.
+    pub(crate) fn copy_to(self, backups: &dyn Store) -> Result<()> {
+        Ok(backups.create_once(COPY, self.object.into())?)
+    }
 }
 
 /// Reads the header, if there is one.
 pub fn read(store: &dyn Store) -> Result<Option<Header>> {
-    let object = match store.get(NAME) {
-        Err(tacit_store::Error::NotFound(_)) => return Ok(None),
-        object => object?,
-    };
-    let Some(salt) = Salt::of(&object).filter(|_| object.starts_with(MAGIC)) else {
-        return Err(Error::malformed("the header, `store`,"));
-    };
-    match u16::from_le_bytes([object[4], object[5]]) {
-        FORMAT_VERSION => Ok(Some(Header { id: StoreId(salt.0), object })),
-        version => Err(Error::Format(version)),
+    for name in [NAME, COPY] {
+        let object = match store.get(name) {
+            Err(tacit_store::Error::NotFound(_)) => continue,
+            object => object?,
+        };
+        let Some(salt) = Salt::of(&object).filter(|_| object.starts_with(MAGIC)) else {
+            return Err(Error::malformed(&format!("the header, `{name}`,")));
+        };
+        check_format(&object)?;
+        return Ok(Some(Header { id: StoreId(salt.0), is_of_backups: name == COPY, object }));
     }
+    Ok(None)
+}
+
+/// Fails if a place has a header.
+pub fn check_none(store: &dyn Store, location: &str) -> Result<()> {
+    match read(store)? {
+        Some(header) if header.is_of_backups => Err(Error::Backups(location.to_owned())),
+        Some(_) => Err(Error::AlreadyStore(location.to_owned())),
+        None => Ok(()),
+    }
+}
+
+/// Fails if a place with no header is part of a database, or one that a rebuild has not finished.
+pub(crate) fn check_vacant(store: &dyn Store, location: &str) -> Result<()> {
+    if crate::genesis::is_unfinished(store) {
+        return Err(Error::Unfinished(location.to_owned()));
+    }
+    crate::spread::check_unclaimed(store, location)
 }
 
 /// Fails if a place with no header holds anything under a store's names.
 pub fn check_empty(store: &dyn Store, location: &str) -> Result<()> {
-    crate::spread::check_unclaimed(store, location)?;
+    check_vacant(store, location)?;
     for folder in [crate::floor::FOLDER, BUCKETS, PIECES, "log"] {
         if let Some(name) = store.list(folder)?.pop() {
             return Err(Error::NotEmpty { location: location.to_owned(), name });

@@ -77,6 +77,16 @@ impl History {
         Fingerprint { record, fence: std::array::from_fn(|index| name[index]) }
     }
 
+    /// The fence of its last writer.
+    pub fn fence(&self) -> Mark {
+        self.fences.last().copied().unwrap_or_default()
+    }
+
+    /// The number of its last record.
+    pub fn records(&self) -> u64 {
+        self.tail.number
+    }
+
     /// The fingerprint of its last record.
     pub fn head(&self) -> Fingerprint {
         self.fingerprint_at(self.tail.number)

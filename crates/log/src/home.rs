@@ -8,15 +8,25 @@ use std::sync::Arc;
 
 use aws_lc_rs::digest;
 use tacit_store::{Location, Store};
-use zeroize::Zeroizing;
 
-use crate::{Error, History, Keys, MasterKey, Pin, PinFile, Pinner, Result, StoreId, header};
-
-const KEY_LABEL: &str = "tacit-key-1 ";
+use crate::keyring::KeyFiles;
+use crate::{
+    Ask, Error, History, Keyring, Keys, MasterKey, Pin, PinFile, Pinner, Result, Salt, StoreId,
+    header,
+};
 
 /// The folder that holds what the store must never see or change.
-#[derive(Clone, Debug)]
-pub struct Home(PathBuf);
+#[derive(Clone)]
+pub struct Home {
+    path: PathBuf,
+    pub(crate) key_files: KeyFiles,
+}
+
+impl std::fmt::Debug for Home {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Home").field(&self.path).finish()
+    }
+}
 
 /// Keeps other processes on this machine from writing to a store, until it is dropped.
 pub struct WriterLock {
@@ -35,22 +45,28 @@ impl Home {
     /// The folder at `path`.
     pub fn at(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
-        Self(std::path::absolute(&path).unwrap_or(path))
+        Self { path: std::path::absolute(&path).unwrap_or(path), key_files: KeyFiles::default() }
+    }
+
+    /// The same folder, with a way to get passphrases.
+    pub fn with_passphrases(mut self, ask: Ask) -> Self {
+        self.key_files.ask = Some(ask);
+        self
     }
 
     /// Where the folder is.
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     /// The folder with the access files for `tacit://` stores.
     pub fn access(&self) -> PathBuf {
-        self.0.join("access")
+        self.path.join("access")
     }
 
     /// Where one of a store's files is.
     pub fn file(&self, id: StoreId, name: &str) -> PathBuf {
-        self.0.join("stores").join(id.to_string()).join(name)
+        self.path.join("stores").join(id.to_string()).join(name)
     }
 
     /// Where a store's key is.
@@ -97,61 +113,52 @@ impl Home {
 
     /// Saves the key of a new store, and a pin on its empty log.
     pub fn add_store(&self, id: StoreId, key: &MasterKey) -> Result<()> {
-        let digits = Zeroizing::new(hex::encode(key.0.as_slice()));
-        let line = Zeroizing::new([KEY_LABEL, &digits, "\n"].concat());
-        write_private(&self.key_path(id), line.as_bytes())?;
+        let wrapping = self.key_files.protection(Salt(id.0))?;
+        self.key_files.write(
+            &self.key_path(id),
+            &Keyring::new(key.clone()),
+            wrapping.as_ref(),
+            Salt(id.0),
+        )?;
         self.pin(id).save(&Pin::default())
     }
 
-    /// Reads a store's key.
-    pub fn key(&self, id: StoreId) -> Result<MasterKey> {
-        let path = self.key_path(id);
-        let text = match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Err(Error::NoKey(path)),
-            text => Zeroizing::new(text.map_err(|error| Error::local("read", &path, &error))?),
-        };
-        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).trim_ascii();
-        let mut key = Zeroizing::new([0; 32]);
-        match text
-            .strip_prefix(KEY_LABEL.as_bytes())
-            .map(|hex| hex::decode_to_slice(hex, &mut *key))
-        {
-            Some(Ok(())) => Ok(MasterKey(key)),
-            _ => Err(Error::Home(format!(
-                "the key file {} is damaged: it should be `{KEY_LABEL}` and 64 hexadecimal \
-                 digits. Restore it from your copy",
-                path.display()
-            ))),
-        }
+    /// Reads a store's keys.
+    pub fn keyring(&self, id: StoreId) -> Result<Keyring> {
+        Ok(self.key_files.read(&self.key_path(id))?.0)
     }
 
     /// Refuses a store that has this folder inside it.
     pub fn check_outside(&self, location: &Location) -> Result<()> {
-        if !location.contains(&self.0) {
+        if !location.contains(&self.path) {
             return Ok(());
         }
         Err(Error::Home(format!(
             "the folder for keys, {}, is inside the store, where the provider could read them. \
              Choose another store or another TACIT_HOME",
-            self.0.display()
+            self.path.display()
         )))
     }
 
     /// Opens the header of the store at `location`, and returns the store's keys and settings.
     pub fn unlock(&self, store: &dyn Store, location: &Location) -> Result<(Keys, Vec<u8>)> {
         let (header, place) = (header::read(store)?, location.canonical());
-        if header.is_none() {
-            crate::spread::check_unclaimed(store, &place)?;
+        match &header {
+            None => header::check_vacant(store, &place)?,
+            Some(header) if header.is_of_backups => {
+                return Err(Error::Backups(location.to_string()));
+            }
+            Some(_) => {}
         }
         let known = self.recognise(&place, header.as_ref().map(|header| header.id))?;
         let header = header.ok_or_else(|| Error::NoStore(location.to_string()))?;
         let id = header.id;
-        let keys = Keys::new(id, &self.key(id)?);
-        let settings = header.open(&keys).ok_or_else(|| Error::WrongKey(self.key_path(id)))?;
+        let unlocked = self.keyring(id)?.unlock(store, header)?;
+        let unlocked = unlocked.ok_or_else(|| Error::WrongKey(self.key_path(id)))?;
         if !known {
             self.remember(&place, id)?;
         }
-        Ok((keys, settings))
+        Ok(unlocked)
     }
 
     /// The names of the files that are kept for a store.
@@ -179,23 +186,38 @@ impl Home {
 
     /// Claims the right to write to a store from this machine.
     pub fn lock(&self, id: StoreId) -> Result<WriterLock> {
-        let path = self.file(id, "lock");
-        let file = File::create(&path).map_err(|error| Error::local("create", &path, &error))?;
+        Ok(WriterLock { _file: self.try_lock(id, "lock", Error::Locked)? })
+    }
+
+    pub(crate) fn try_lock(&self, id: StoreId, name: &str, busy: Error) -> Result<File> {
+        let path = self.file(id, name);
+        let folder = DirBuilder::new().recursive(true).mode(0o700).create(self.file(id, ""));
+        let file = folder.and_then(|()| File::create(&path));
+        let file = file.map_err(|error| Error::local("create", &path, &error))?;
         match file.try_lock() {
-            Ok(()) => Ok(WriterLock { _file: file }),
-            Err(TryLockError::WouldBlock) => Err(Error::Locked),
+            Ok(()) => Ok(file),
+            Err(TryLockError::WouldBlock) => Err(busy),
             Err(TryLockError::Error(error)) => Err(Error::local("lock", &path, &error)),
         }
     }
 
     fn memory_of(&self, location: &str) -> PathBuf {
         let hash = digest::digest(&digest::SHA256, location.as_bytes());
-        self.0.join("locations").join(hex::encode(&hash.as_ref()[..16]))
+        self.path.join("locations").join(hex::encode(&hash.as_ref()[..16]))
     }
 
     /// Remembers that `location` holds store `id`.
     pub fn remember(&self, location: &str, id: StoreId) -> Result<()> {
         write_private(&self.memory_of(location), format!("{id}\n{location}\n").as_bytes())
+    }
+
+    /// Forgets what `location` held, before a new store takes its place.
+    pub fn forget(&self, location: &str) -> Result<()> {
+        let memory = self.memory_of(location);
+        match fs::remove_file(&memory) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed.map_err(|error| Error::local("delete", &memory, &error)),
+        }
     }
 
     /// Checks that `location` holds what it held before, and returns whether it was known.

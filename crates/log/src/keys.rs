@@ -1,6 +1,7 @@
 //! Sealing: AES-256-GCM under a key of each object's own.
 
 use std::fmt;
+use std::sync::Arc;
 
 use aws_lc_rs::{aead, hkdf};
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -11,7 +12,6 @@ use crate::{Error, Result};
 
 pub(crate) const MAGIC: &[u8; 3] = b"TCT";
 pub(crate) const FORMAT_VERSION: u16 = 1;
-const KEY_GENERATION: u16 = 0;
 
 /// The length of the clear start of every object: magic, kind, version, key generation and salt.
 pub const PREFIX_BYTES: usize = 24;
@@ -28,20 +28,21 @@ impl fmt::Display for StoreId {
     }
 }
 
-/// The secret that every other key derives from.
-pub struct MasterKey(pub(crate) Zeroizing<[u8; 32]>);
+/// The secret that every other key derives from. Moving or cloning it leaves no copy to wipe.
+#[derive(Clone)]
+pub struct MasterKey(pub(crate) Arc<Zeroizing<[u8; 32]>>);
 
 impl MasterKey {
     /// Draws a new key.
     pub fn generate(rng: &mut impl CryptoRng) -> Self {
         let mut key = Zeroizing::new([0; 32]);
         rng.fill_bytes(&mut *key);
-        Self(key)
+        Self(Arc::new(key))
     }
 
     /// A key that was derived from another.
     pub fn from_bytes(key: Zeroizing<[u8; 32]>) -> Self {
-        Self(key)
+        Self(Arc::new(key))
     }
 }
 
@@ -57,6 +58,20 @@ impl Salt {
 
     pub(crate) fn of(object: &[u8]) -> Option<Self> {
         object.first_chunk::<PREFIX_BYTES>()?.last_chunk().copied().map(Self)
+    }
+}
+
+/// The generation of the key that an object says it is sealed with.
+pub(crate) fn generation_of(object: &[u8]) -> Option<u16> {
+    Some(u16::from_le_bytes(*object.get(6..)?.first_chunk()?))
+}
+
+/// Refuses an object that says it has another format than this build's.
+pub(crate) fn check_format(object: &[u8]) -> Result<()> {
+    let version = object.strip_prefix(MAGIC).and_then(|rest| rest.get(1..)?.first_chunk());
+    match version.copied().map(u16::from_le_bytes) {
+        None | Some(FORMAT_VERSION) => Ok(()),
+        Some(version) => Err(Error::Format(version)),
     }
 }
 
@@ -82,35 +97,40 @@ pub enum Kind {
     Order = b'O',
     /// A letter between two sites.
     Letter = b'L',
+    /// The keys that a later one has retired.
+    Retired = b'G',
+    /// The list of what a backup holds.
+    Manifest = b'M',
+    /// The keys in a key file that has a passphrase.
+    KeyFile = b'W',
 }
 
 impl Kind {
-    pub(crate) fn prefix(self, salt: Salt) -> [u8; PREFIX_BYTES] {
+    pub(crate) fn prefix(self, generation: u16, salt: Salt) -> [u8; PREFIX_BYTES] {
         let mut prefix = [0; PREFIX_BYTES];
         prefix[..3].copy_from_slice(MAGIC);
         prefix[3] = self as u8;
         prefix[4..6].copy_from_slice(&FORMAT_VERSION.to_le_bytes());
-        prefix[6..8].copy_from_slice(&KEY_GENERATION.to_le_bytes());
+        prefix[6..8].copy_from_slice(&generation.to_le_bytes());
         prefix[8..].copy_from_slice(&salt.0);
         prefix
     }
 }
 
-/// The keys of one store.
-pub struct Keys {
-    id: StoreId,
+/// What derives from one of the master keys that a store has had.
+pub struct Generation {
+    number: u16,
     root: hkdf::Prk,
 }
 
-impl Keys {
-    /// Derives a store's keys from its master key.
-    pub fn new(id: StoreId, master: &MasterKey) -> Self {
-        Self { id, root: hkdf::Salt::new(hkdf::HKDF_SHA256, &id.0).extract(&*master.0) }
+impl Generation {
+    fn new(id: StoreId, number: u16, master: &MasterKey) -> Self {
+        Self { number, root: hkdf::Salt::new(hkdf::HKDF_SHA256, &id.0).extract(&master.0[..]) }
     }
 
-    /// The store that these keys belong to.
-    pub fn id(&self) -> StoreId {
-        self.id
+    /// How many keys came before it.
+    pub fn number(&self) -> u16 {
+        self.number
     }
 
     /// A secret for one `purpose`, which depends on nothing else but the master key and `salt`.
@@ -125,9 +145,72 @@ impl Keys {
 
     /// The key of the object with this salt.
     pub fn object(&self, kind: Kind, salt: Salt) -> ObjectKey {
-        let prefix = kind.prefix(salt);
+        let prefix = kind.prefix(self.number, salt);
         let key = aead::UnboundKey::new(&aead::AES_256_GCM, &*self.derive("seal", &prefix));
         ObjectKey { prefix, key: aead::LessSafeKey::new(key.expect("AES-256 takes 32 bytes")) }
+    }
+}
+
+/// The keys of one store.
+pub struct Keys {
+    id: StoreId,
+    first: Generation,
+    /// It is believed only until a rotation ends. After that, whoever has it can forge nothing.
+    previous: Option<Generation>,
+    current: Generation,
+}
+
+impl Keys {
+    /// Derives a store's keys from its first master key.
+    pub fn new(id: StoreId, master: &MasterKey) -> Self {
+        Self::rotated(id, std::slice::from_ref(master), false)
+    }
+
+    /// The same from all that it has had, oldest first.
+    pub(crate) fn rotated(id: StoreId, masters: &[MasterKey], is_rotating: bool) -> Self {
+        let of = |number: usize| Generation::new(id, number as u16, &masters[number]);
+        let last = masters.len() - 1;
+        let previous = last.checked_sub(1).filter(|_| is_rotating).map(of);
+        Self { id, first: of(0), previous, current: of(last) }
+    }
+
+    /// The store that these keys belong to.
+    pub fn id(&self) -> StoreId {
+        self.id
+    }
+
+    /// The generation that seals.
+    pub fn current(&self) -> &Generation {
+        &self.current
+    }
+
+    /// Whether objects that the generation before has sealed may still be in use.
+    pub fn is_rotating(&self) -> bool {
+        self.previous.is_some()
+    }
+
+    /// The generation that opens `what`.
+    pub fn generation(&self, number: u16, what: &str) -> Result<&Generation> {
+        let found = self.previous.iter().chain([&self.current]).find(|it| it.number == number);
+        found.ok_or_else(|| match number.checked_sub(self.current.number) {
+            Some(_) => Error::NewerKey(what.to_owned()),
+            None => Error::Damaged(format!("{what} is sealed with a key that has been retired")),
+        })
+    }
+
+    /// [`Generation::derive`] with the current key.
+    pub fn derive(&self, purpose: &str, salt: &[u8]) -> Zeroizing<[u8; 32]> {
+        self.current.derive(purpose, salt)
+    }
+
+    /// A secret that no rotation changes. It must guard nothing that the store can see.
+    pub fn derive_lasting(&self, purpose: &str) -> Zeroizing<[u8; 32]> {
+        self.first.derive(purpose, &[])
+    }
+
+    /// [`Generation::object`] with the current key.
+    pub fn object(&self, kind: Kind, salt: Salt) -> ObjectKey {
+        self.current.object(kind, salt)
     }
 
     /// Seals what `write` appends to a buffer as one object, bound to `context`.
@@ -154,11 +237,10 @@ impl Keys {
         object: &'a mut [u8],
         what: &str,
     ) -> Result<&'a [u8]> {
-        let opened = Salt::of(object).and_then(|salt| {
-            let key = self.object(kind, salt);
-            key.open(0, context, key.body(object)?)
-        });
-        opened.ok_or_else(|| Error::forged(what))
+        let forged = || Error::forged(what);
+        let (salt, number) = Salt::of(object).zip(generation_of(object)).ok_or_else(forged)?;
+        let key = self.generation(number, what)?.object(kind, salt);
+        key.body(object).and_then(|body| key.open(0, context, body)).ok_or_else(forged)
     }
 }
 
@@ -205,7 +287,7 @@ mod tests {
     use super::*;
 
     fn keys(id: u8, key: u8) -> Keys {
-        Keys::new(StoreId([id; 16]), &MasterKey(Zeroizing::new([key; 32])))
+        Keys::new(StoreId([id; 16]), &MasterKey::from_bytes([key; 32].into()))
     }
 
     #[test]

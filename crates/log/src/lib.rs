@@ -4,15 +4,19 @@
 //! [`Collection`] deletes what the log has retired. [`Home`] is the trusted local folder.
 
 mod append;
+mod backup;
 pub mod call;
 mod chain;
 mod collect;
+mod custody;
 mod error;
 mod floor;
+pub mod genesis;
 pub mod header;
 mod history;
 mod hold;
 mod home;
+mod keyring;
 mod keys;
 mod object;
 mod order;
@@ -22,14 +26,19 @@ mod replay;
 mod spread;
 
 pub use append::{Appender, Durable};
+pub use backup::{BackupId, Backups, Manifest};
 pub use chain::{Chain, Entry, Mark, SealedRecord};
 pub use collect::{Collection, Garbage};
+pub use custody::{Custody, Heir};
 pub use error::{Error, Result};
 pub use floor::Floor;
 pub use history::{Fingerprint, History};
 pub use hold::Hold;
 pub use home::{Home, WriterLock, write_private};
-pub use keys::{Keys, Kind, MasterKey, ObjectKey, PREFIX_BYTES, Salt, StoreId, TAG_BYTES};
+pub use keyring::{Ask, Keyring, Passphrase, Purpose, RecoveryKey, check_latest};
+pub use keys::{
+    Generation, Keys, Kind, MasterKey, ObjectKey, PREFIX_BYTES, Salt, StoreId, TAG_BYTES,
+};
 pub use object::{BUCKETS, ObjectId, PIECES, SPREAD_SHIFT};
 pub use order::Order;
 pub use pack::{Pack, Packer};

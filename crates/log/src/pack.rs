@@ -6,6 +6,7 @@
 use bytes::Bytes;
 use tacit_store::Store;
 
+use crate::keys::generation_of;
 use crate::{
     Error, Kind, PREFIX_BYTES, Result, Salt, SealedRecord, decode, encode, list_pairs, pair_name,
 };
@@ -39,15 +40,23 @@ pub(crate) fn list(store: &dyn Store) -> Result<Vec<PackName>> {
 }
 
 fn prefix() -> [u8; PREFIX_BYTES] {
-    Kind::Pack.prefix(Salt([0; 16]))
+    Kind::Pack.prefix(0, Salt([0; 16]))
+}
+
+/// One object that holds these records.
+pub(crate) fn join(records: &[Bytes]) -> Bytes {
+    let records: Vec<&[u8]> = records.iter().map(AsRef::as_ref).collect();
+    [&prefix()[..], &encode(&records)].concat().into()
+}
+
+pub(crate) fn split(name: &str, object: &[u8]) -> Result<Vec<Vec<u8>>> {
+    decode(object.strip_prefix(&prefix()).ok_or_else(|| Error::malformed(name))?, name)
 }
 
 pub(crate) fn unpack(name: PackName, object: &[u8]) -> Result<Vec<Bytes>> {
-    let malformed = || Error::malformed(&name.name());
-    let body = object.strip_prefix(&prefix()).ok_or_else(malformed)?;
-    let records: Vec<Vec<u8>> = decode(body, &name.name())?;
+    let records = split(&name.name(), object)?;
     if name.first.checked_add(records.len() as u64) != name.last.checked_add(1) {
-        return Err(malformed());
+        return Err(Error::malformed(&name.name()));
     }
     Ok(records.into_iter().map(Bytes::from).collect())
 }
@@ -60,9 +69,7 @@ pub struct Pack {
 
 impl Pack {
     pub(crate) fn write(&self, store: &dyn Store) -> Result<()> {
-        let records: Vec<&[u8]> = self.records.iter().map(AsRef::as_ref).collect();
-        let object = [&prefix()[..], &encode(&records)].concat();
-        Ok(store.create_once(&self.name.name(), object.into())?)
+        Ok(store.create_once(&self.name.name(), join(&self.records))?)
     }
 }
 
@@ -103,6 +110,13 @@ impl Packer {
     pub(crate) fn restart(&mut self) -> Vec<Bytes> {
         self.bytes = 0;
         std::mem::take(&mut self.run)
+    }
+
+    /// Keeps records of a retired key out of any pack that would outlive them.
+    pub(crate) fn keep_to(&mut self, generation: u16) {
+        if self.run.first().is_some_and(|first| generation_of(first) != Some(generation)) {
+            self.restart();
+        }
     }
 
     /// The sizes of the records that wait for a pack, unless the store needs none.

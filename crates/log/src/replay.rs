@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tacit_store::Store;
 
-use crate::floor::{self, FloorName};
+use crate::floor;
 use crate::pack::{self, PackName};
 use crate::{Chain, Entry, Error, Floor, Keys, Mark, Packer, Pin, Result};
 
@@ -34,22 +34,35 @@ impl<'a> Replay<'a> {
         Ok(floor::list(store)?.last().map_or(0, |floor| floor.at))
     }
 
+    /// How many floors there are: one, once the records under it have been collected.
+    pub fn floors(store: &dyn Store) -> Result<usize> {
+        Ok(floor::list(store)?.len())
+    }
+
     /// Starts at the highest floor, and returns that too.
     pub fn start(store: &'a dyn Store, keys: Arc<Keys>) -> Result<(Self, Floor)> {
-        let read = |name: FloorName| Floor::read(store, &keys, name);
-        let floor = floor::list(store)?.pop().map(read).transpose()?.unwrap_or_default();
-        let fences = floor.fences.iter().filter(|fence| fence.number <= floor.start.number);
-        let replay = Self {
+        let floor = Floor::highest(store, &keys)?;
+        Ok((Self::above(store, keys, &floor)?, floor))
+    }
+
+    /// Starts at one floor.
+    pub fn above(store: &'a dyn Store, keys: Arc<Keys>, floor: &Floor) -> Result<Self> {
+        Ok(Self {
             store,
-            chain: Chain::new(keys, floor.start, fences.copied().collect()),
+            chain: floor.chain(keys),
             floor: floor.at,
             packs: pack::list(store)?,
             fetched: VecDeque::new(),
             packed: false,
             packer: Packer::new(store),
             settled: Pin::default(),
-        };
-        Ok((replay, floor))
+        })
+    }
+
+    /// Reads the records themselves from now on, and not their copies in packs. Returns whether it had any.
+    pub fn avoid_packs(&mut self) -> bool {
+        self.fetched.clear();
+        !std::mem::take(&mut self.packs).is_empty()
     }
 
     /// The chain as far as it has been read.
@@ -59,6 +72,11 @@ impl<'a> Replay<'a> {
 
     /// Reads the next record, or returns `None` at the end of the log.
     pub fn read(&mut self) -> Result<Option<(Mark, Entry)>> {
+        Ok(self.read_sealed()?.map(|(_, entry)| (self.chain.tail(), entry)))
+    }
+
+    /// The same, with the record as it is stored.
+    pub(crate) fn read_sealed(&mut self) -> Result<Option<(Bytes, Entry)>> {
         let number = self.chain.tail().number + 1;
         if self.fetched.is_empty() {
             self.fetch(number)?;
@@ -79,9 +97,9 @@ impl<'a> Replay<'a> {
         if self.packed {
             self.packer.restart();
         } else {
-            self.packer.add(number, record);
+            self.packer.add(number, record.clone());
         }
-        Ok(Some((self.chain.tail(), entry)))
+        Ok(Some((record, entry)))
     }
 
     /// The record before the last. In a directory, a takeover may yet void the last.
@@ -140,7 +158,8 @@ impl<'a> Replay<'a> {
     }
 
     /// The packer, holding the records that no pack has yet.
-    pub fn into_packer(self) -> Packer {
+    pub fn into_packer(mut self) -> Packer {
+        self.packer.keep_to(self.chain.keys().current().number());
         self.packer
     }
 }

@@ -7,8 +7,9 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 use tacit_log::{
     BUCKETS, Error, Keys, Kind, Mark, ObjectId, ObjectKey, PREFIX_BYTES, Result, SPREAD_SHIFT,
-    Salt, TAG_BYTES,
+    TAG_BYTES,
 };
+use zeroize::Zeroizing;
 
 use crate::geometry::{ENTRY_HEADER, Node};
 use crate::position::Label;
@@ -32,8 +33,8 @@ pub(crate) fn dummy_entry(len: usize) -> Vec<u8> {
 /// A bucket's secret order: its dummies in the order that they are read, then its real slots.
 ///
 /// Stores depend on this shuffle, so it is spelt out here and not left to a library's next version.
-pub(crate) fn permutation(keys: &Keys, salt: Salt, level: Level) -> Vec<u16> {
-    let mut stream = ChaCha20Rng::from_seed(*keys.derive("permutation", &salt.0));
+pub(crate) fn permutation(file: &BucketFile) -> Vec<u16> {
+    let (mut stream, level) = (ChaCha20Rng::from_seed(*file.seed), file.level);
     let mut order: Vec<u16> = (0..level.slots()).map(|slot| slot as u16).collect();
     for at in 0..order.len() {
         let choices = (order.len() - at) as u32;
@@ -55,6 +56,8 @@ pub(crate) struct Version {
     pub spread: u16,
     pub node: Node,
     pub id: ObjectId,
+    /// The generation of the key that seals it.
+    pub key: u16,
 }
 
 /// One written version of a bucket, and the means to open it.
@@ -67,19 +70,23 @@ pub struct BucketFile {
     pub(crate) level: Level,
     pub(crate) slot_bytes: usize,
     pub(crate) key: ObjectKey,
+    seed: Zeroizing<[u8; 32]>,
 }
 
 impl BucketFile {
     pub(crate) fn new(geometry: &Geometry, keys: &Keys, version: Version) -> Result<Arc<Self>> {
-        let Version { spread, node: Node { generation, height, place }, id } = version;
+        let Version { spread, node: Node { generation, height, place }, id, key } = version;
         let level = geometry.level(generation, height);
         let level = level.ok_or_else(|| Error::malformed("a bucket's place"))?;
         let index = u64::from(spread) << SPREAD_SHIFT
             | u64::from(generation) << 40
             | u64::from(height) << 32
             | u64::from(place);
+        let name = id.name(BUCKETS, index);
+        let keys = keys.generation(key, &name)?;
         Ok(Arc::new(Self {
-            name: id.name(BUCKETS, index).into(),
+            name: name.into(),
+            seed: keys.derive("permutation", &id.salt.0),
             bytes: geometry.bucket_bytes(level),
             version,
             level,

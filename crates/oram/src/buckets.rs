@@ -11,6 +11,8 @@ pub(crate) struct Buckets {
     by_node: Map<Node, Bucket>,
     /// How many there are of each spread, generation and height.
     census: BTreeMap<(u16, u8, u8), u64>,
+    /// And of each generation of key.
+    by_key: BTreeMap<u16, u64>,
 }
 
 fn class(bucket: &Bucket) -> (u16, u8, u8) {
@@ -40,9 +42,11 @@ impl Buckets {
     pub fn put(&mut self, geometry: &Geometry, bucket: Bucket) -> Option<Bucket> {
         let node = bucket.file.version.node;
         *self.census.entry(class(&bucket)).or_default() += 1;
+        *self.by_key.entry(bucket.file.version.key).or_default() += 1;
         let old = self.by_node.insert(node, bucket);
         let old = old.or_else(|| self.by_node.remove(&geometry.forerunner(node)?))?;
         self.census.entry(class(&old)).and_modify(|count| *count -= 1);
+        self.by_key.entry(old.file.version.key).and_modify(|count| *count -= 1);
         self.census.retain(|_, count| *count > 0);
         Some(old)
     }
@@ -65,6 +69,11 @@ impl Buckets {
             count << halvings.unwrap_or(0)
         };
         self.census.iter().map(nodes).sum()
+    }
+
+    /// How many are sealed by a key before this one.
+    pub fn before_key(&self, key: u16) -> u64 {
+        self.by_key.range(..key).map(|(_, count)| count).sum()
     }
 
     /// Whether none has a spread or a generation before these.

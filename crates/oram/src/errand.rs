@@ -47,7 +47,7 @@ impl Errand {
                 Self::Evict(Eviction {
                     number: 0,
                     snapshot: Mark::default(),
-                    keys: Arc::clone(keys),
+
                     sources: sources.collect::<tacit_log::Result<_>>()?,
                     stash: stash.map(Arc::from).collect(),
                     stash_mean: 0.0,

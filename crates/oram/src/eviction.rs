@@ -5,7 +5,7 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 use rand::CryptoRng;
-use tacit_log::{Durable, Garbage, Keys, Mark, ObjectId, Salt};
+use tacit_log::{Durable, Garbage, Mark, ObjectId, Salt};
 
 use crate::bucket::{Bucket, BucketFile, SlotSet, Version, dummy_entry, entry_header, permutation};
 use crate::geometry::Node;
@@ -17,7 +17,6 @@ pub struct Eviction {
     pub(crate) number: u64,
     pub(crate) snapshot: Mark,
     pub(crate) geometry: Arc<Geometry>,
-    pub(crate) keys: Arc<Keys>,
     /// The path's written buckets, with the slots that were live at the snapshot.
     pub(crate) sources: Vec<(Arc<BucketFile>, SlotSet)>,
     pub(crate) stash: Vec<Arc<[u8]>>,
@@ -101,7 +100,7 @@ impl Eviction {
         if blocks.len() > level.real.into() {
             return Err(Error::BoundHit("real"));
         }
-        let mut order = permutation(&self.keys, file.version.id.salt, level);
+        let mut order = permutation(file);
         if Fault::DummiesInOrder.is_planted() {
             order[..level.dummy.into()].sort_unstable();
         }
@@ -175,14 +174,18 @@ impl Forest {
             self.committed() - seen.unwrap_or((number + 1).saturating_sub(round) * period);
         let target = |&node| {
             let id = ObjectId { fence, snapshot: snapshot.number, salt: Salt::fresh(rng) };
-            BucketFile::new(geometry, &self.keys, Version { spread: geometry.spread, node, id })
-                .expect("the node is of this generation")
+            let key = self.keys.current().number();
+            BucketFile::new(
+                geometry,
+                &self.keys,
+                Version { spread: geometry.spread, node, id, key },
+            )
+            .expect("the node is of this generation")
         };
         let eviction = Eviction {
             number,
             snapshot,
             geometry: Arc::clone(geometry),
-            keys: Arc::clone(&self.keys),
             sources,
             stash: stash.cloned().collect(),
             stash_mean: stashed as f64 / round as f64,

@@ -72,6 +72,11 @@ impl Forest {
         self.geometry.buckets() - self.buckets.written(&self.geometry)
     }
 
+    /// The buckets that an earlier key than the current one seals.
+    pub fn of_earlier_keys(&self) -> u64 {
+        self.buckets.before_key(self.keys.current().number())
+    }
+
     /// The evictions that have been started. A geometry that takes effect now applies from here.
     pub fn evictions_started(&self) -> u64 {
         self.started

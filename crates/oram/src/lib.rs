@@ -6,7 +6,8 @@
 //! [`Forest::finish_eviction`]. Each step returns what the log must hold to repeat it.
 //!
 //! None of those steps shows its caller a label, or whether a block is in the stash. Only a
-//! checkpoint's or an errand's opaque bytes, and [`Forest::find`], which is for offline readers, hold either.
+//! checkpoint's or an errand's opaque bytes, and [`Forest::standing`] and its like, which are for offline
+//! readers, tell of either.
 
 mod access;
 mod batch;
@@ -18,9 +19,11 @@ mod eviction;
 mod fault;
 mod forest;
 mod geometry;
+mod offline;
 mod position;
 mod reads;
 mod recovery;
+mod sowing;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -36,8 +39,10 @@ pub use eviction::{Evicted, Eviction, EvictionNote, NewBucket};
 pub use fault::Fault;
 pub use forest::Forest;
 pub use geometry::{Geometry, Level};
+pub use offline::{Sighting, Standing};
 pub use reads::{Opened, Reads};
-pub use recovery::{Found, Head};
+pub use recovery::Head;
+pub use sowing::Leaf;
 pub use sweep::Sweep;
 
 /// A block's secret address: its index among all the blocks.
@@ -61,7 +66,7 @@ pub enum Error {
     #[error(transparent)]
     Log(#[from] tacit_log::Error),
     /// A bucket ran out of slots, which has a chance below 2^-80.
-    #[error("a bucket ran out of {0} slots. No data is lost: export it to a new store")]
+    #[error("a bucket ran out of {0} slots. No data is lost: run `tacit rebuild`")]
     BoundHit(&'static str),
 }
 

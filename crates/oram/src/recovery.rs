@@ -4,14 +4,12 @@
 //! position, so replaying it from before the oldest piece gives the right map. The [`Head`] holds
 //! counters, so it takes only the records after its own.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_log::{Error, Keys, Mark, Result};
 
 use crate::bucket::{Bucket, BucketFile, SlotSet, Version, entry_header, permutation};
-use crate::geometry::ENTRY_HEADER;
 use crate::position::{POSITION_BYTES, Place, Position};
 use crate::{BlockId, Commit, EvictionNote, Forest, Geometry, Intent};
 
@@ -22,22 +20,6 @@ pub struct Head {
     accesses: u64,
     evicted: u64,
     buckets: Vec<(Version, Mark, u16)>,
-}
-
-/// Where a reader of whole buckets finds a block.
-pub enum Found<'a> {
-    /// Here are its contents.
-    Here(&'a [u8]),
-    /// It is in the slot at these bytes of this bucket.
-    InBucket(&'a BucketFile, u16, Range<usize>),
-}
-
-impl BucketFile {
-    /// Opens one slot in place, and returns the block's contents.
-    pub fn open_block<'a>(&self, slot: u16, bytes: &'a mut [u8]) -> Result<&'a [u8]> {
-        let entry = self.key.open(slot.into(), b"", bytes);
-        entry.and_then(|entry| entry.get(ENTRY_HEADER..)).ok_or_else(|| Error::forged(&self.name))
-    }
 }
 
 impl Forest {
@@ -124,7 +106,7 @@ impl Forest {
         let all = (0..self.geometry.blocks).map(BlockId);
         all.clone().filter(|&block| !used(block)).for_each(|block| self.discard(block));
         for Bucket { file, dummies, .. } in self.buckets.iter_mut() {
-            let order = permutation(&self.keys, file.version.id.salt, file.level);
+            let order = permutation(file);
             *dummies = order[..file.level.dummy.into()].into();
         }
         for block in all.filter(|&block| used(block)) {
@@ -144,24 +126,7 @@ impl Forest {
     }
 
     /// Every written bucket, in a public order.
-    pub fn buckets(&self) -> impl Iterator<Item = &BucketFile> {
-        self.buckets.sorted().into_iter().map(|bucket| &*bucket.file)
-    }
-
-    /// Where a block is, for a reader that has a private copy of [`Forest::buckets`].
-    ///
-    /// Never ask the store for what this returns: that would reveal the block's label.
-    pub fn find(&self, block: BlockId) -> Option<Found<'_>> {
-        let Position { label, place } = self.positions.get(block);
-        match place {
-            Place::Nowhere => None,
-            Place::Stash => Some(Found::Here(&self.stashed(block, label)?[ENTRY_HEADER..])),
-            Place::Bucket { height, slot } => {
-                let leaf = self.geometry.leaf(label);
-                let file = &self.buckets.on_path(&self.geometry, height, leaf)?.file;
-                let at = file.offset(slot);
-                Some(Found::InBucket(file, slot, at..at + file.slot_bytes))
-            }
-        }
+    pub fn buckets(&self) -> impl Iterator<Item = &Arc<BucketFile>> {
+        self.buckets.sorted().into_iter().map(|bucket| &bucket.file)
     }
 }

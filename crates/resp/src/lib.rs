@@ -34,7 +34,7 @@ mod server;
 mod sites;
 
 pub use access::audit::AuditLog;
-pub use access::config::Config;
+pub use access::config::{Config, ConfigFile};
 pub use access::password::{MAX_PASSWORD_BYTES, hash_password};
 pub use backend::Backend;
 pub use server::Server;

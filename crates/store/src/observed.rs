@@ -125,6 +125,14 @@ pub struct Traffic {
     pub range_reads: u64,
     /// Records appended to the log.
     pub appends: u64,
+    /// Reads of a whole object, or of a record.
+    pub gets: u64,
+    /// Objects created.
+    pub creates: u64,
+    /// Listings.
+    pub lists: u64,
+    /// Requests to delete some objects or records.
+    pub deletes: u64,
     /// Bytes read, of every kind of object.
     pub bytes_read: u64,
     /// Bytes written, of every kind of object.
@@ -150,12 +158,19 @@ impl Observer for Meter {
             Request::Ranges(batch) => {
                 traffic.range_reads += batch.iter().map(|r| r.offsets.len() as u64).sum::<u64>();
             }
-            Request::Create(_, len) => traffic.bytes_written += len as u64,
+            Request::Create(_, len) => {
+                traffic.creates += 1;
+                traffic.bytes_written += len as u64;
+            }
             Request::Append(_, len) => {
                 traffic.appends += 1;
                 traffic.bytes_written += len as u64;
             }
-            _ => {}
+            Request::Get(names) => traffic.gets += names.len() as u64,
+            Request::Records(_) => traffic.gets += 1,
+            Request::List(_) => traffic.lists += 1,
+            Request::Delete([]) => {}
+            Request::Delete(_) | Request::Trim(_) => traffic.deletes += 1,
         }
         Ok(())
     }

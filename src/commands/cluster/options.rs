@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::value_parser;
-use tacit_cluster::{Config, Error, Folder, Home, Owner, Settings};
+use tacit_cluster::{Config, Error, Folder, Owner, Settings};
 
 use crate::options::{Store, parse_count, parse_size};
 use crate::terminal::{self, count, say};
@@ -71,7 +71,7 @@ impl Dir {
 impl Store {
     /// The cluster in this store, or `None` if there never was a store here.
     pub fn cluster_if_any(&self) -> Result<Option<Owner>> {
-        match Owner::open(self.location.clone(), Home::from_env()?) {
+        match Owner::open(self.location.clone(), crate::globals::home()?) {
             Err(Error::Log(tacit_log::Error::NoStore(_))) => Ok(None),
             opened => Ok(Some(opened?)),
         }
@@ -90,7 +90,7 @@ impl Store {
     }
 
     pub fn new_cluster(&self, settings: Settings) -> Result<Owner> {
-        let owner = Owner::create(self.location.clone(), Home::from_env()?, settings)?;
+        let owner = Owner::create(self.location.clone(), crate::globals::home()?, settings)?;
         say(format_args!("Made a cluster at {}: {}.", self.location, describe(&settings)));
         terminal::say_where_the_key_is(&owner.key_path());
         Ok(owner)

@@ -51,7 +51,7 @@ pub fn open_plain(folder: &Path, settings: &Settings, delay: Delay) -> Result<Db
     let thread = std::thread::Builder::new().name("plain-engine".into());
     let thread = thread.spawn(move || engine.serve(&inbox, &published)).map_err(halted)?;
     let handle = Handle { outbox, stats, thread: Mutex::new(Some(thread)) };
-    Ok(Db::new(Box::new(handle), Info::new(&Home::at(folder), id, &layout, false)))
+    Ok(Db::new(Box::new(handle), Info::new(&Home::at(folder), id, &layout, false), None))
 }
 
 fn halted(error: std::io::Error) -> Error {

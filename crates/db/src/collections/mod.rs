@@ -4,6 +4,7 @@ mod hash;
 mod list;
 
 mod algebra;
+mod mend;
 mod part;
 mod sample;
 mod score;
@@ -13,6 +14,7 @@ mod sorted_set;
 pub use algebra::{Aggregate, Combination};
 pub use hash::Hash;
 pub use list::{End, List};
+pub use mend::mend;
 pub use part::{Contents, Decoder, Element, Encoder, Part};
 pub use sample::Draw;
 pub use score::Score;

@@ -52,6 +52,8 @@ pub struct Keeper {
     pub rng: ChaCha20Rng,
     pub recorder: Recorder,
     pub wishes: Wishes,
+    /// The last record that recovery can do without.
+    pub floor_start: u64,
     chain: Chain,
     packer: Packer,
     /// The evictions that are running, and the written ones that wait to be logged.
@@ -102,6 +104,7 @@ impl Keeper {
             rng,
             recorder,
             wishes,
+            floor_start: 0,
             chain,
             packer,
             evicting: 0,
@@ -208,6 +211,7 @@ impl Keeper {
         if std::mem::take(&mut self.raises_floor) {
             let pieces = self.checkpointer.pieces.clone();
             let start = pieces.snapshots().fold(self.forest.flushed(), Ord::min);
+            self.floor_start = start.number;
             let summary = encode(&Summary {
                 layout: self.layout().clone(),
                 head: self.forest.head(),

@@ -29,7 +29,7 @@ pub use job::{Job, Outcome};
 pub use keeper::{Committed, Keeper, Tenure};
 pub use lane::{Lane, Mode, Pipeline, Role, SessionId};
 pub use on_demand::Engine;
-pub use pieces::Contents;
+pub use pieces::{Contents, PieceSnapshot, Pieces, save_rows};
 pub use plan::{Plan, Share};
 pub use room::{MIN_SHARE, Price, Room};
 pub use runner::{Runner, Verdict};

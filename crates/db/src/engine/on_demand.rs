@@ -38,6 +38,8 @@ pub struct Engine {
     pub hurries: bool,
     /// Whether it makes accesses of its own when a growth step or a drain waits for evictions.
     pub pads: bool,
+    /// Whether it makes them in any case, so that all is sealed anew.
+    pub renews: bool,
     /// How many the last batch had, if it had no others.
     idle_padding: usize,
     phase: Phase,
@@ -69,6 +71,7 @@ impl Engine {
             ),
             hurries: false,
             pads: false,
+            renews: false,
             idle_padding: 0,
             phase: Phase::after(open),
             background_jobs: 0,
@@ -177,7 +180,8 @@ impl Engine {
         let Self { keeper, desk, pads, .. } = self;
         *pads
             && !desk.stopping
-            && keeper.layout().needs_evictions(&keeper.forest, self.wanted_blocks())
+            && (self.renews
+                || keeper.layout().needs_evictions(&keeper.forest, self.wanted_blocks()))
     }
 
     /// The blind writes to add to a batch of `reads`. Clients keep most of the speed, and while none

@@ -32,6 +32,16 @@ impl PieceNote {
     pub fn name(&self) -> String {
         self.id.name(PIECES, u64::from(self.first) << 8 | u64::from(self.end))
     }
+
+    /// Whether it has a shard as of this record.
+    pub fn holds(&self, shard: u8, snapshot: Mark) -> bool {
+        self.shards().contains(&shard) && self.snapshot == snapshot
+    }
+
+    pub fn open<'a>(&self, keys: &Keys, object: &'a mut [u8]) -> Result<&'a [u8]> {
+        let name = self.name();
+        keys.open(Kind::Piece, name.as_bytes(), object, &name)
+    }
 }
 
 /// The current pieces. After a growth step, a wide one serves until both its halves are saved.

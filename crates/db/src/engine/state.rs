@@ -8,7 +8,7 @@ use tacit_oram::{Commit, EvictionNote, Forest, Head, Intent};
 
 use super::pieces::{self, PieceNote, Pieces};
 use crate::layout::Layout;
-use crate::records::Records;
+use crate::records::{Records, SHARDS};
 
 /// The content of a log record. Its parts take effect in this order, so an eviction never takes
 /// effect between an intent and its commit.
@@ -74,9 +74,19 @@ impl State {
         })
     }
 
-    pub fn load_piece(&mut self, note: &PieceNote, contents: &[u8]) -> Result<()> {
+    pub fn load_piece(&mut self, note: &PieceNote, object: &mut [u8]) -> Result<()> {
+        let contents = note.open(&self.keys, object)?;
         let is_newest = |shard: u8, snapshot| self.loaded[usize::from(shard)] == snapshot;
         pieces::restore(note, contents, is_newest, &mut self.forest, &mut self.records)
+    }
+
+    /// Forgets what the pieces held of the shards with these bits, which the log alone then fills.
+    pub fn forget(&mut self, shards: u64) {
+        let is_lost = |index: usize| shards >> (index % usize::from(SHARDS)) & 1 == 1;
+        let (loaded, positions) = (self.loaded.iter_mut(), self.forest.positions_mut().iter_mut());
+        loaded.enumerate().filter(|(shard, _)| is_lost(*shard)).for_each(|(_, saved)| *saved = 0);
+        positions.enumerate().filter(|(block, _)| is_lost(*block)).for_each(|(_, row)| row.fill(0));
+        self.records.forget(shards);
     }
 
     pub fn apply(&mut self, mark: Mark, entry: Entry) -> Result<()> {

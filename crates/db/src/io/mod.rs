@@ -1,11 +1,10 @@
-//! Everything that touches the store, the clock, threads or the operating system's randomness.
+//! A writer's use of the store, threads, the clock and the operating system's randomness.
 
 mod clocked;
 mod crew;
 mod follower;
 mod on_demand;
 mod recover;
-mod snapshot;
 mod standby;
 mod trace_file;
 mod workers;
@@ -23,8 +22,9 @@ use tacit_store::Store;
 pub use crew::{Backend, Crew, Message};
 pub use follower::Follower;
 pub use on_demand::OnDemand;
-pub use recover::{Identity, finish_chores, read_state, take_over};
-pub use snapshot::Snapshot;
+pub use recover::{
+    Identity, check_end, finish_chores, list_objects, load_checkpoint, read_state, take_over,
+};
 pub use standby::{LOOK_EVERY, Standby};
 pub use trace_file::record_to;
 pub use workers::{Foreman, Worker, Workers};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rand_chacha::ChaCha20Rng;
 use tacit_log::{
-    Appender, BUCKETS, Chain, Durable, Error, Garbage, Keys, Kind, ObjectId, PIECES, Pin, Replay,
-    Salt, SealedRecord,
+    Appender, BUCKETS, Chain, Durable, Error, Floor, Garbage, Keys, Mark, ObjectId, PIECES, Pin,
+    Replay, Salt, SealedRecord,
 };
 use tacit_store::Store;
 
@@ -32,7 +32,7 @@ pub struct Identity {
     pub recorder: Recorder,
 }
 
-fn list_objects(store: &dyn Store) -> tacit_log::Result<Vec<(String, ObjectId)>> {
+pub fn list_objects(store: &dyn Store) -> tacit_log::Result<Vec<(String, ObjectId)>> {
     let names = store.list(BUCKETS)?.into_iter().chain(store.list(PIECES)?);
     Ok(names.filter_map(|name| ObjectId::parse(&name).map(|id| (name, id))).collect())
 }
@@ -60,26 +60,40 @@ pub fn read_state<'a>(
 ) -> tacit_log::Result<(State, Replay<'a>)> {
     let objects = list_objects(store)?;
     let (mut replay, floor) = Replay::start(store, Arc::clone(&identity.keys))?;
-    let mut state = State::new(identity.layout.clone(), Arc::clone(&identity.keys), &floor)?;
+    let mut state =
+        load_checkpoint(store, (&identity.keys, identity.layout.clone()), &floor, &mut progress)?;
+    catch_up(&mut replay, &mut state, progress)?;
+    identity.pins.iter().try_for_each(|pin| replay.chain().check(pin))?;
+    check_end(objects, replay.chain().tail()).map(|()| (state, replay))
+}
+
+/// The state as a floor and its pieces have it, in a store that began with this layout.
+pub fn load_checkpoint(
+    store: &dyn Store,
+    (keys, layout): (&Arc<Keys>, Layout),
+    floor: &Floor,
+    mut progress: impl FnMut() -> tacit_log::Result<()>,
+) -> tacit_log::Result<State> {
+    let mut state = State::new(layout, Arc::clone(keys), floor)?;
     for notes in state.pieces.notes.clone().chunks(PARALLEL_PIECES) {
         let names: Vec<_> = notes.iter().map(|note| note.name()).collect();
-        for ((note, name), mut object) in notes.iter().zip(&names).zip(store.get_all(&names)?) {
-            let contents = identity.keys.open(Kind::Piece, name.as_bytes(), &mut object, name)?;
-            state.load_piece(note, contents)?;
+        for (note, mut object) in notes.iter().zip(store.get_all(&names)?) {
+            state.load_piece(note, &mut object)?;
         }
         progress()?;
     }
-    catch_up(&mut replay, &mut state, progress)?;
-    identity.pins.iter().try_for_each(|pin| replay.chain().check(pin))?;
-    // Even with no pin, an object from after the end of the log shows that records are lost.
-    // Going on would delete it as an orphan.
-    let end = replay.chain().tail().number;
-    match objects.into_iter().find(|(_, id)| id.snapshot > end) {
-        Some((name, _)) => {
-            Err(Error::Damaged(format!("the log ends at record {end}, before {name} was written")))
-        }
-        None => Ok((state, replay)),
-    }
+    Ok(state)
+}
+
+/// Even with no pin, an object from after the end of the log shows that records are lost. Going on
+/// would delete it as an orphan.
+pub fn check_end(
+    objects: Vec<(String, ObjectId)>,
+    Mark { number: end, .. }: Mark,
+) -> tacit_log::Result<()> {
+    objects.into_iter().find(|(_, id)| id.snapshot > end).map_or(Ok(()), |(name, _)| {
+        Err(Error::Damaged(format!("the log ends at record {end}, before {name} was written")))
+    })
 }
 
 /// Seals a fence for the end of a log, and appends it.

@@ -89,12 +89,14 @@ pub struct Directory {
     pieces: u8,
     budget: i64,
     piece_room: i64,
+    /// A bit for each shard whose piece a salvage has lost, with whatever was staged in it.
+    pub(super) doubted: u64,
 }
 
 impl Directory {
     pub fn new(layout: &Layout, keys: &Keys) -> Self {
         let mut key = [0; 16];
-        key.copy_from_slice(&keys.derive("pieces", &[])[..16]);
+        key.copy_from_slice(&keys.derive_lasting("pieces")[..16]);
         Self {
             live: Pages::default(),
             stages: BTreeMap::new(),
@@ -103,6 +105,7 @@ impl Directory {
             pieces: layout.pieces,
             budget: layout.directory_budget as i64,
             piece_room: layout.piece_room as i64,
+            doubted: 0,
         }
     }
 
@@ -202,7 +205,13 @@ impl Directory {
                 let replaced = |old: Item<'_>| tally.staged(old.key(), old.shard(), -1);
                 stages.entry(stage).or_default().set(item.key(), Some(item), replaced);
             }
-            Change::Publish(stage) => self.end_stage(stage, true, applies),
+            Change::Publish(stage) => {
+                // What is lost of the stage may have replaced any key of such a shard.
+                if let doubted @ 1.. = self.doubted {
+                    self.remove(Among::All, |item| doubted >> item.shard() & 1 == 1);
+                }
+                self.end_stage(stage, true, applies);
+            }
             Change::Clear => {
                 self.remove(Among::Span(&Span::all_records()), |item| applies(item.shard()))
             }

@@ -60,6 +60,14 @@ impl Entry {
         Self { extent, inline: None, expiry }
     }
 
+    pub fn number(word: u64) -> Self {
+        Self {
+            extent: Extent::EMPTY,
+            inline: Some(Inline { kind: Kind::String, word }),
+            expiry: None,
+        }
+    }
+
     pub fn collection(&self) -> Option<u64> {
         self.inline?.collection()
     }

@@ -2,6 +2,7 @@
 
 mod cache;
 mod change;
+mod damage;
 mod directory;
 mod effects;
 mod elements;
@@ -15,7 +16,7 @@ mod key;
 mod mirror;
 mod orphans;
 mod pages;
-mod shared;
+pub mod shared;
 mod space;
 mod stage;
 mod timeline;
@@ -23,7 +24,7 @@ mod txn;
 mod versions;
 mod walk;
 
-use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
 
 use bytes::Bytes;
 use tacit_log::Keys;
@@ -33,10 +34,12 @@ pub use change::{ALLOWANCE, PUT_OVERHEAD, StageId, changes_room};
 pub use directory::{Directory, Frozen, SHARDS};
 pub use effects::{Charges, Effects, Touch, Write};
 pub use elements::Elements;
-pub use entry::{Entry, Extent, Kind, Meta};
+pub use entry::{Entry, Extent, Inline, Kind, Meta};
 pub use files::FileKeys;
 pub use hand::{Hand, Setback};
-pub use key::{ALL, Bounds, KEY_UNIT, Key, Order, Span, is_element, key_cost, name_of};
+pub use key::{
+    ALL, Bounds, KEY_UNIT, Key, Order, Span, collection_of, is_element, is_file, key_cost, name_of,
+};
 pub use mirror::{Delta, Mirror};
 pub use shared::RECORD_HEADER;
 pub use space::{LINK_BYTES, Shape, Space};
@@ -62,7 +65,7 @@ pub struct Records {
     pub can_grow: bool,
     pub lacks_room: bool,
     /// The id of the next collection.
-    next_id: Cell<u64>,
+    next_id: AtomicU64,
     /// The changes that the next log record must hold.
     changes: Vec<u8>,
     /// The links that a mirror has yet to take, if there is one.
@@ -79,7 +82,7 @@ impl Records {
             marks: None,
             can_grow: growth::can_grow(layout),
             lacks_room: false,
-            next_id: Cell::new(0),
+            next_id: AtomicU64::new(0),
             changes: Vec::new(),
             linked: None,
             scratch: Vec::new(),
@@ -114,9 +117,10 @@ impl Records {
         self.scratch = scratch;
     }
 
-    /// Sets or deletes a key in the directory alone, for the baseline that has no blocks.
+    /// Sets or deletes a key in the directory alone, where no log follows the changes.
     pub fn put_unlogged(&mut self, key: &[u8], entry: Option<Entry>) {
-        self.directory.apply(Change::Put(Item::pack(&mut self.scratch, key, 0, entry)), |_| true);
+        let item = Item::pack(&mut self.scratch, key, self.directory.shard_of(key), entry);
+        self.directory.apply(Change::Put(item), |_| true);
     }
 
     /// Repeats changes from the log or a checkpoint. They end where the padding starts.
@@ -141,7 +145,8 @@ impl Records {
         self.recover_collections();
         for (_, entry) in self.directory.iter() {
             self.space.mark(entry.extent, true);
-            self.next_id.set(self.next_id.get().max(entry.collection().map_or(0, |id| id + 1)));
+            let next_id = self.next_id.get_mut();
+            *next_id = entry.collection().map_or(0, |id| id + 1).max(*next_id);
         }
     }
 

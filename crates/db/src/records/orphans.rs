@@ -11,7 +11,7 @@ use crate::Set;
 impl Records {
     /// An id that no collection has, nor any element that the log could bring back.
     pub(super) fn draw_id(&self) -> u64 {
-        self.next_id.replace(self.next_id.get() + 1)
+        self.next_id.fetch_add(1, std::sync::atomic::Ordering::Relaxed)
     }
 
     /// Removes a collection's elements, and frees their space.
@@ -51,7 +51,7 @@ impl Records {
     /// Removes the orphans that replaying the log left. Their space may belong to others by now.
     pub(super) fn recover_collections(&mut self) {
         let last = self.first_collection(&Span::all_elements(), Order::Descending);
-        self.next_id.set(last.map_or(0, |id| id + 1));
+        *self.next_id.get_mut() = last.map_or(0, |id| id + 1);
         for id in self.orphans() {
             self.directory.remove(Among::Span(&Span::elements(id, ALL)), |_| true);
         }

@@ -13,7 +13,7 @@ fn record_at(block: &[u8], at: usize) -> Option<(u8, Range<usize>)> {
     (len > 0 && end <= block.len()).then_some((tag, at..end))
 }
 
-fn records(block: &[u8]) -> impl Iterator<Item = (u8, Range<usize>)> {
+pub fn records(block: &[u8]) -> impl Iterator<Item = (u8, Range<usize>)> {
     std::iter::successors(record_at(block, 0), |(_, bytes)| record_at(block, bytes.end))
 }
 

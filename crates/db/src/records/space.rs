@@ -186,6 +186,10 @@ impl Space {
         self.free_bytes(block) == self.block_size
     }
 
+    pub fn used_blocks(&self) -> impl Iterator<Item = BlockId> {
+        (0..self.used.len() as u32).map(BlockId).filter(|&block| !self.is_empty(block))
+    }
+
     pub fn empty_block(&self) -> Option<BlockId> {
         self.by_room.get(&self.block_size)?.min().map(BlockId)
     }

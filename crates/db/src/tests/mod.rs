@@ -21,5 +21,6 @@ mod server;
 mod sim;
 mod simulation;
 mod standby;
+mod upkeep;
 mod workers;
 mod workload;

@@ -13,9 +13,7 @@ use super::workload::{Answer, Script};
 use crate::engine::{Clock, Engine, Job, Lane, Mode, SessionId, Wishes};
 use crate::io::{self, Follower, Identity};
 use crate::layout::Layout;
-use crate::{
-    Home, Info, Pipeline, Prefetch, Result, Role, Settings, Snapshot, Stats, Traffic, Txn,
-};
+use crate::{Home, Pipeline, Prefetch, Result, Role, Settings, Snapshot, Stats, Traffic, Txn};
 
 pub const PATIENCE_MS: u64 = 3500;
 
@@ -129,13 +127,12 @@ impl Disk {
     pub fn export(&self, tap: Arc<Tap>, mut visit: impl FnMut()) {
         let (home, identity) = (tempfile::tempdir().unwrap(), self.identity());
         let store = Arc::new(Observed::new(self.striped(self.store.clone()), tap));
-        let info = Info::new(&Home::at(home.path()), identity.keys.id(), &self.layout, true);
-        let snapshot = Snapshot::take(store, &identity, info, home.path().into()).unwrap();
+        let snapshot = Snapshot::take((store, identity), &Home::at(home.path())).unwrap();
         let visit = |_| {
             visit();
             Result::Ok(())
         };
-        snapshot.export(|_, _| (), visit).unwrap();
+        snapshot.export(&|_, _, _| (), visit).unwrap();
     }
 
     pub fn names(&self, folder: &str) -> Vec<String> {

@@ -20,6 +20,7 @@ use tacit_db::{Db, Order};
 
 pub use self::attributes::{CAPABILITY, SetXattr};
 pub use self::data::Handle;
+pub(crate) use self::names::Target;
 pub use self::names::{Listed, NewFile, Rename};
 use self::nodes::Nodes;
 use crate::keys::{self, Part, VOLUME, key};

@@ -62,14 +62,14 @@ pub enum Rename {
 
 /// What a name leads to. It is a number in the key directory, so following it needs no read.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Target(u64);
+pub(crate) struct Target(pub u64);
 
 impl Target {
-    fn new(ino: u64, mode: u32) -> Self {
+    pub fn new(ino: u64, mode: u32) -> Self {
         Self(ino << 4 | u64::from(mode >> 12 & 0xf))
     }
 
-    fn ino(self) -> u64 {
+    pub fn ino(self) -> u64 {
         self.0 >> 4
     }
 
@@ -77,7 +77,7 @@ impl Target {
         (self.0 as u32 & 0xf) << 12
     }
 
-    fn kind(self) -> Kind {
+    pub fn kind(self) -> Kind {
         Kind::from_raw_mode(self.mode() as _)
     }
 

@@ -14,6 +14,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tacit_store::{Error as StoreError, Location, Store};
 
+use crate::keys::generation_of;
 use crate::{Error, Keys, Kind, Result, Salt, decode, encode, header, name_fields};
 
 const FOLDER: &str = "spread";
@@ -103,6 +104,22 @@ impl Striped {
         Ok(self.first.create_once(&name, sealed.into()).map(|()| number)?)
     }
 
+    /// The spreads that an earlier key than the current one has sealed.
+    pub fn of_earlier_keys(&self) -> Result<Vec<u16>> {
+        let mut earlier = Vec::new();
+        for number in self.numbers()? {
+            if generation_of(&self.first.get(&name(number))?) < Some(self.keys.current().number()) {
+                earlier.push(number);
+            }
+        }
+        Ok(earlier)
+    }
+
+    /// Deletes spreads that no bucket has.
+    pub fn forget(&self, numbers: &[u16]) -> Result<()> {
+        Ok(self.first.delete(&numbers.iter().copied().map(name).collect::<Vec<_>>())?)
+    }
+
     fn claim_name(&self) -> String {
         format!("{CLAIMS}/{}", self.keys.id())
     }
@@ -120,7 +137,7 @@ impl Striped {
             return self.check_no_alias(location, &*store, salt);
         }
         let is_taken = match header::check_empty(&*store, "") {
-            Err(Error::NotEmpty { .. } | Error::Spread(_)) => true,
+            Err(Error::NotEmpty { .. } | Error::Spread(_) | Error::Unfinished(_)) => true,
             checked => checked.and_then(|()| header::read(&*store))?.is_some(),
         };
         if is_taken {

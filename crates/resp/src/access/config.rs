@@ -55,16 +55,15 @@ impl Default for Config {
 }
 
 impl Config {
-    /// Reads the TOML file at `path` for a server of `store`, and opens the files that it names.
+    /// Takes `[tls]`, `[users]` and `[audit]` for a server of `store`, and opens the files that they
+    /// name. The file's other keys are for the caller to check.
     ///
     /// # Errors
     ///
     /// The message is one line that names the file and the line at fault, and holds no password.
-    pub fn load(path: &Path, store: &Location) -> io::Result<Config> {
-        let source = Source { path, text: read_text(path).map_err(io::Error::other)? };
-        let file: File = toml::from_str(&source.text).map_err(|error| {
-            source.fault(error.span().unwrap_or_default(), without_value(error.message()))
-        })?;
+    pub fn load(source: &ConfigFile, store: &Location) -> io::Result<Config> {
+        let file: File =
+            toml::from_str(&source.text).map_err(|error| source.syntax_fault(&error))?;
         Ok(Config {
             policy: file.policy(),
             tls: file.tls.map(|tls| source.tls(&tls)).transpose()?,
@@ -88,7 +87,6 @@ impl Config {
 type UserTables = BTreeMap<Spanned<String>, UserTable>;
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
 struct File {
     tls: Option<TlsTable>,
     users: Option<UserTables>,
@@ -129,13 +127,30 @@ struct AuditTable {
     path: Spanned<PathBuf>,
 }
 
-struct Source<'a> {
-    path: &'a Path,
-    text: String,
+/// The text of a config file. It is read once, since it may be a pipe.
+pub struct ConfigFile {
+    /// Where it is.
+    pub path: PathBuf,
+    /// What it says.
+    pub text: String,
 }
 
-impl Source<'_> {
-    fn fault(&self, place: Range<usize>, cause: impl Display) -> io::Error {
+impl ConfigFile {
+    /// The tables that [`Config::load`] takes.
+    pub const TABLES: [&str; 3] = ["tls", "users", "audit"];
+
+    /// Reads the file.
+    pub fn read(path: &Path) -> io::Result<Self> {
+        Ok(Self { path: path.to_owned(), text: read_text(path).map_err(io::Error::other)? })
+    }
+
+    /// The parser's error, with its line and without the value.
+    pub fn syntax_fault(&self, error: &toml::de::Error) -> io::Error {
+        self.fault(error.span().unwrap_or_default(), without_value(error.message()))
+    }
+
+    /// An error at these bytes of the text.
+    pub fn fault(&self, place: Range<usize>, cause: impl Display) -> io::Error {
         let line = 1 + self.text.bytes().take(place.start).filter(|&byte| byte == b'\n').count();
         io::Error::other(format!("{}, line {line}: {cause}", self.path.display()))
     }
@@ -144,7 +159,7 @@ impl Source<'_> {
         if path.get_ref().as_os_str().is_empty() {
             return Err(self.fault(path.span(), "the path is empty"));
         }
-        std::path::absolute(self.path.parent().unwrap_or(self.path).join(path.get_ref()))
+        std::path::absolute(self.path.parent().unwrap_or(&self.path).join(path.get_ref()))
     }
 
     /// Reads the PEM file at `path`, which must hold `what`.

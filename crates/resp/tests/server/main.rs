@@ -118,7 +118,8 @@ fn small() -> Settings {
 fn config(folder: &Path, text: &str) -> Config {
     let (path, store) = (folder.join("tacit.toml"), Location::Directory(folder.join("store")));
     std::fs::write(&path, text).expect("a file");
-    Config::load(&path, &store).expect("a valid config")
+    Config::load(&tacit_resp::ConfigFile::read(&path).expect("a config file"), &store)
+        .expect("a valid config")
 }
 
 /// Waits until a field of INFO has `value`.

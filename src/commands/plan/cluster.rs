@@ -1,21 +1,15 @@
-//! `tacit plan`.
+//! `tacit plan cluster`.
 
-use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use indicatif::HumanCount;
 use tacit_cluster::plan::{Demand, Forecast, calibrate};
 
-use super::cluster::options::{Threads, parse_value_size};
+use crate::commands::cluster::options::{Threads, parse_value_size};
 use crate::options::{parse_count, parse_duration, parse_size};
-use crate::terminal::{self, count, say, size};
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Find the cheapest numbers of balancers and shards, for machines like this one.
-    Cluster(Args),
-}
+use crate::report::{Output, table};
+use crate::terminal::{count, say, size};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,6 +42,8 @@ pub struct Args {
     store_latency: Option<Duration>,
     #[command(flatten)]
     threads: Threads,
+    #[command(flatten)]
+    output: Output,
 }
 
 fn parse_price(text: &str) -> Result<f64, &'static str> {
@@ -57,7 +53,7 @@ fn parse_price(text: &str) -> Result<f64, &'static str> {
         .ok_or("write a number above zero, such as 0.35")
 }
 
-pub fn run(Command::Cluster(args): &Command) -> Result<()> {
+pub fn run(args: &Args) -> Result<()> {
     let demand = Demand {
         records: args.records,
         value_size: args.value_size,
@@ -99,6 +95,9 @@ pub fn run(Command::Cluster(args): &Command) -> Result<()> {
             ),
         ),
     ];
-    let lines = rows.map(|(name, value)| format!("{name:<14}{value}\n")).concat();
-    io::stdout().write_all(lines.as_bytes()).map_err(terminal::output_error)
+    let json = serde_json::json!({
+        "balancers": balancers, "shards": shards, "price": demand.price(balancers, shards), "throughput": throughput,
+        "latency_seconds": latency, "epoch_seconds": cycle, "requests_per_epoch": frames, "batch": batch,
+    });
+    args.output.print(table(rows), &json)
 }

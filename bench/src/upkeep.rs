@@ -1,0 +1,133 @@
+//! Measures backup, restore and check against a plain synced copy of the store, and a server during a backup.
+//!
+//! It needs Linux, `redis-benchmark` and 6 GB of disk.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use clap::Parser;
+use tacit_bench::load::{self, LOADS};
+use tacit_bench::{median, medians, peak_resident, time, verdict};
+use tacit_harness::{Client, Process, Tacit, command, run};
+
+const KEYS: u64 = 2_000_000;
+const CAPACITY: &str = "--capacity=512MiB";
+const MIB: f64 = (1 << 20) as f64;
+
+/// Measures backup, restore and check, and prints Markdown tables.
+#[derive(Parser)]
+struct Options {
+    #[command(flatten)]
+    tacit: tacit_bench::Binary,
+    /// Where the stores go, on a real disk [default: Cargo's target folder]
+    #[arg(long, value_name = "PATH")]
+    folder: Option<PathBuf>,
+    /// The store's block size
+    #[arg(long, default_value_t = 1024)]
+    block_size: u32,
+    /// How often each is measured. The median counts
+    #[arg(long, default_value = "3")]
+    rounds: std::num::NonZeroUsize,
+}
+
+/// The seconds that a command takes, and its peak memory in MiB.
+fn watch(command: &mut Command) -> Result<[f64; 2]> {
+    let (seconds, peak) = time(|| {
+        let (mut process, mut peak) = (Process::spawn(command), 0);
+        while process.status().is_none() {
+            peak = peak_resident(process.id()).unwrap_or(peak);
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        ensure!(process.wait().success(), "{}", process.log());
+        Ok(peak)
+    });
+    Ok([seconds, peak? as f64 / MIB])
+}
+
+/// Deletes a folder, and lets the disk settle before the next measurement.
+fn clear(folder: &Path) -> Result<()> {
+    fs::remove_dir_all(folder)?;
+    run(command("sync").arg("--file-system").args(folder.parent()));
+    Ok(())
+}
+
+/// The rates of pipelined SETs with no backup, and with one after another.
+fn serving(tacit: &Tacit, port: u16) -> Result<[f64; 2]> {
+    let (rate, is_done) = (|| LOADS[0].rate(port, "set", KEYS, 5), &AtomicBool::new(false));
+    let (alone, places) = (rate()?, &tacit.folder().join("during"));
+    let beside = std::thread::scope(|scope| {
+        let back_up =
+            |number: u32| run(tacit.command("backup").arg(places.join(number.to_string())));
+        let backups = scope.spawn(move || {
+            (0..).take_while(|_| !is_done.load(Ordering::Relaxed)).map(back_up).for_each(drop)
+        });
+        let beside = rate();
+        is_done.store(true, Ordering::Relaxed);
+        backups.join().map_err(|_| anyhow!("a backup failed")).and(beside)
+    })?;
+    clear(places).map(|()| [alone, beside])
+}
+
+fn main() -> Result<()> {
+    let (options, target) = (Options::parse(), tacit_bench::target()?);
+    let tacit =
+        Tacit::new_in(options.tacit.path(&target)?, options.folder.as_deref().unwrap_or(&target));
+    run(tacit.command("init").args([
+        CAPACITY,
+        "--directory-size=96MiB",
+        &format!("--block-size={}", options.block_size),
+    ]));
+    let server = tacit.serve(&[]);
+    eprintln!("Loading {KEYS} keys, and running until every bucket is written");
+    load::fill(server.port(), KEYS)?;
+    load::write_every_bucket(&mut Client::connect(server.port()), server.port(), KEYS)?;
+    let rates = (0..options.rounds.get())
+        .map(|_| serving(&tacit, server.port()).inspect(|it| eprintln!("{it:.0?}")));
+    let rates = rates.collect::<Result<Vec<_>>>()?;
+    server.stop();
+
+    let [copy, backups, restored] =
+        ["copy", "backups", "restored"].map(|name| tacit.folder().join(name));
+    let [plain, figures @ ..]: [f64; 7] = medians(options.rounds.get(), || {
+        let (plain, _) = time(|| {
+            run(command("cp").args(["--recursive", "--reflink=never", tacit.store()]).arg(&copy));
+            run(command("sync").arg("--file-system").arg(&copy))
+        });
+        clear(&copy)?;
+        let [a, b] = watch(tacit.command("backup").arg(&backups))?;
+        let [c, d] = watch(tacit.bare("restore").args([&backups, &restored]))?;
+        clear(&backups).and_then(|()| clear(&restored))?;
+        let [e, f] = watch(&mut tacit.command("check"))?;
+        eprintln!("Seconds: copy {plain:.2}, backup {a:.2}, restore {c:.2}, check {e:.2}");
+        Ok([plain, a, b, c, d, e, f])
+    })?;
+    let usage = run(command("du").args(["--summarize", "--bytes", tacit.store()]));
+    let bytes: f64 = usage.split_whitespace().next().unwrap_or("").parse()?;
+    println!(
+        "A store of {:.0} MiB, which a plain synced copy takes {plain:.2} s for.\n",
+        bytes / MIB
+    );
+    println!(
+        "| | Seconds | Share of the copy's rate | Target 0.25 | Peak MiB |\n|---|---|---|---|---|"
+    );
+    for (name, &[seconds, peak]) in ["backup", "restore", "check"].iter().zip(figures.as_chunks().0)
+    {
+        println!(
+            "| `{name}` | {seconds:.2} | {:.2} | {} | {peak:.0} |",
+            plain / seconds,
+            verdict(plain / seconds >= 0.25)
+        );
+    }
+    let [alone, beside] =
+        [0, 1].map(|at| median(&rates.iter().map(|round| round[at]).collect::<Vec<_>>()));
+    let share = beside / alone;
+    println!(
+        "\nSETs a second: {alone:.0} alone and {beside:.0} during backups, which is {share:.2}. Target 0.5: {}.",
+        verdict(share >= 0.5)
+    );
+    Ok(())
+}

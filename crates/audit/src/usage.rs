@@ -1,0 +1,76 @@
+//! The requests and bytes that a store gets in a second, from the public sizes alone.
+
+use crate::shape::SHARDS;
+use crate::{Batch, Counts, Shape};
+
+/// A pack has at most this many records, ends at this many bytes, and is written if it has this many.
+const PACK: (f64, f64, f64) = (1024.0, (2 << 20) as f64, 32.0);
+
+/// What a server asks of a store that keeps an object for each record, in a second.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Reads of a range or of a whole object.
+    pub reads: f64,
+    /// Objects created.
+    pub writes: f64,
+    /// Listings.
+    pub lists: f64,
+    /// Requests to delete some objects.
+    pub deletes: f64,
+    /// The bytes that are read.
+    pub bytes_read: f64,
+    /// The bytes that are written.
+    pub bytes_written: f64,
+    /// The bytes that it holds, once every bucket has been written.
+    pub bytes_stored: f64,
+}
+
+impl Shape {
+    /// The usage at these rates of path reads, of all accesses, and of records.
+    pub fn usage(&self, reads: f64, accesses: f64, records: f64, is_clocked: bool) -> Usage {
+        let size = |open, batch, evictions, slots: &[u16]| {
+            let counts =
+                Counts { batch, evictions, piece: false, tick: is_clocked.then_some((0, 0)) };
+            self.record_bytes(open, counts, false, slots) as f64
+        };
+        let (none, one) = (Batch { reads: 0, writes: 0 }, Batch { reads: 1, writes: 0 });
+        let (empty, slots): (_, Vec<_>) =
+            (size(none, none, 0, &[]), self.levels.iter().map(|it| it.slots).collect());
+        let (levels, evictions) = (slots.len() as f64, accesses / f64::from(self.period));
+        let (per_access, pieces) =
+            (size(one, none, 0, &[]) - empty, accesses / self.piece_period as f64);
+        let log = records * empty
+            + accesses * per_access
+            + reads * (size(none, one, 0, &[]) - empty)
+            + evictions * (size(none, none, 1, &slots) - empty);
+        let in_a_pack = (PACK.1 * records / log).min(PACK.0);
+        let packs = if log > 0.0 && in_a_pack >= PACK.2 { records / in_a_pack } else { 0.0 };
+        let copies = if packs > 0.0 { 2.0 } else { 1.0 };
+
+        let width = |shift: u8| u64::from(self.base) << shift;
+        let path = slots.iter().map(|&slots| self.bucket_bytes(slots)).sum::<u64>() as f64;
+        let buckets =
+            self.levels.iter().map(|it| width(it.shift) * self.bucket_bytes(it.slots)).sum::<u64>();
+        let piece = self.piece_bytes(0..SHARDS / u64::from(self.pieces)) as f64;
+        let floor = self.floor_bytes(
+            1,
+            self.levels.iter().map(|it| width(it.shift)).sum(),
+            self.pieces.into(),
+        ) as f64;
+        // The log reaches back a round of trees or of pieces, and the floor rises with each piece.
+        let kept =
+            (self.trees() * u64::from(self.period)).max(self.piece_period * u64::from(self.pieces));
+        let kept = (kept + self.piece_period / 2) as f64
+            * if accesses > 0.0 { log / accesses } else { per_access };
+        Usage {
+            reads: (reads + evictions) * levels,
+            writes: records + packs + evictions * levels + 2.0 * pieces,
+            lists: evictions + packs + 3.0 * pieces,
+            deletes: evictions + 3.0 * pieces,
+            bytes_read: reads * levels * self.slot_bytes() as f64 + evictions * path,
+            bytes_written: log * copies + evictions * path + pieces * (piece + floor),
+            bytes_stored: buckets as f64 + piece * f64::from(self.pieces) + floor + kept * copies,
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! What a store will ask of its provider and of its proxy, worked out before it is made.
+
+use std::time::Duration;
+
+use tacit_audit::{Rung, Shape, Usage};
+use tacit_log::call::ANSWER_EVERY_MS;
+use tacit_log::{Home, StoreId};
+
+use crate::layout::Layout;
+use crate::{Info, Pace, Result, Settings, Vault};
+
+/// A writer looks for a call, for a fence and for an order.
+const LOOKS: f64 = 3.0 * 1000.0 / ANSWER_EVERY_MS as f64;
+
+/// The load on a server.
+#[derive(Clone, Copy, Debug)]
+pub struct Workload {
+    /// The accesses in a second, on average.
+    pub accesses: f64,
+    /// How many of them arrive together.
+    pub together: f64,
+    /// What a request to the store takes.
+    pub round_trip: Duration,
+}
+
+/// A store that has not been made.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Forecast {
+    /// Its shape and its schedule. It has no id and no key.
+    pub info: Info,
+    /// The proxy's memory with a full key directory.
+    pub memory: u64,
+    /// Its usage of a cloud store under the load.
+    pub busy: Usage,
+    /// The same with no client.
+    pub idle: Usage,
+}
+
+fn with_looks(mut usage: Usage) -> Usage {
+    usage.reads += LOOKS;
+    usage
+}
+
+fn on_a_clock(shape: &Shape, rung: &Rung) -> Usage {
+    let records = 1e6 / rung.interval as f64;
+    with_looks(shape.usage(f64::from(rung.read_batch) * records, rung.rate(), records, true))
+}
+
+fn on_demand(shape: &Shape, Workload { accesses, together, round_trip }: Workload) -> Usage {
+    // An epoch on its own takes two records, and those that follow one another share them.
+    let most = (0.5 / round_trip.as_secs_f64()).max(accesses / f64::from(shape.lag / 2));
+    let chores = accesses / f64::from(shape.period) + accesses / shape.piece_period as f64;
+    with_looks(shape.usage(
+        accesses,
+        accesses,
+        (2.0 * accesses / together + chores).min(most),
+        false,
+    ))
+}
+
+impl Forecast {
+    /// That of a store with these settings, at this pace.
+    pub fn new(settings: &Settings, pace: &Pace, load: Workload) -> Result<Self> {
+        let layout = Layout::new(settings)?;
+        let (shape, schedule) = (layout.shape(), pace.schedule(&layout.shape(), true)?);
+        let (busy, idle) = match schedule.as_ref().map(|schedule| &schedule.rungs) {
+            None => {
+                (on_demand(&shape, load), on_demand(&shape, Workload { accesses: 0.0, ..load }))
+            }
+            Some(rungs) => {
+                let enough =
+                    rungs.iter().rfind(|rung| rung.rate() >= load.accesses).unwrap_or(&rungs[0]);
+                (on_a_clock(&shape, enough), on_a_clock(&shape, &rungs[rungs.len() - 1]))
+            }
+        };
+        let info = Info::new(&Home::at("."), StoreId([0; 16]), &layout, true);
+        let info = Info { id: String::new(), key_path: Default::default(), schedule, ..info };
+        Ok(Self { info, memory: layout.proxy_memory(), busy, idle })
+    }
+}
+
+impl Vault {
+    /// What its pace will ask of a cloud store on each rung of its clock, fastest first.
+    pub fn usage_on_a_clock(&self) -> Result<Vec<Usage>> {
+        let (keys, layout) = self.unlock()?;
+        let rungs = self.schedule(&layout)?.map_or(Vec::new(), |schedule| schedule.rungs);
+        let shape = self.latest_layout(&keys, layout).shape();
+        Ok(rungs.iter().map(|rung| on_a_clock(&shape, rung)).collect())
+    }
+}

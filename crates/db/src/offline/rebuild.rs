@@ -1,0 +1,140 @@
+//! Writing all that a store or a backup holds to a new store, under fresh labels.
+//!
+//! The new store's provider sees every leaf and every piece written once, whatever they hold. The
+//! header comes last, so until then the place is no store.
+
+use std::sync::Arc;
+
+use rand::RngExt;
+use tacit_log::{
+    BUCKETS, MasterKey, ObjectId, PIECES, Salt, StoreId, WriterLock, encode, genesis, header,
+};
+use tacit_oram::Forest;
+
+use super::repack::Packed;
+use super::{Image, Snapshot, Step, Watcher, pipeline};
+use crate::engine::{Contents, PieceSnapshot, Pieces, Summary, save_rows};
+use crate::io::system_rng;
+use crate::layout::Layout;
+use crate::{Error, Info, Result, Settings, Vault};
+
+/// What a rebuild changes. Each size is as in [`Settings`], and `None` keeps the old one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rebuild {
+    /// With this the new store does not double by itself.
+    pub capacity: Option<u64>,
+    /// The bytes in a block.
+    pub block_size: Option<u32>,
+    /// The proxy's memory.
+    pub memory: Option<u64>,
+    /// The byte budget of the key directory. With a new capacity, `None` derives it from that.
+    pub directory: Option<u64>,
+    /// Whether the new store gets a master key of its own, and so another recovery key.
+    pub new_key: bool,
+}
+
+impl Rebuild {
+    fn apply(self, old: &Layout) -> Result<Layout> {
+        if self == (Self { new_key: self.new_key, ..Self::default() }) {
+            return Ok(old.anew());
+        }
+        let layout = Layout::new(&Settings {
+            capacity: self.capacity.or(Some(old.capacity())),
+            block_size: self.block_size.unwrap_or(old.geometry.block_size),
+            memory: self.memory.unwrap_or(old.memory),
+            directory: self.directory.or(self.capacity.is_none().then_some(old.directory_budget)),
+        })?;
+        Ok(Layout { grows: old.grows && self.capacity.is_none(), ..layout })
+    }
+}
+
+impl Vault {
+    /// Makes this place a new store with all that `from` holds, and the same passphrase.
+    ///
+    /// It needs room in the trusted folder for a sealed copy of the buckets. If it is interrupted, the
+    /// place holds no store, and it can be run again.
+    pub fn rebuild(&self, from: Snapshot, changes: Rebuild, watcher: Watcher<'_>) -> Result<Info> {
+        let layout = self.plan_rebuild(&from, changes)?;
+        self.build(&Image::new(from, false, watcher)?, (layout, changes.new_key), watcher)
+    }
+
+    /// Keeps any server on this machine from opening the store, whose writes a rebuild would miss.
+    pub fn exclude_servers(&self) -> Result<WriterLock> {
+        Ok(self.home.lock(self.unlock()?.0.id())?)
+    }
+
+    /// Refuses what can be refused before the long read.
+    pub(super) fn plan_rebuild(&self, from: &Snapshot, changes: Rebuild) -> Result<Layout> {
+        let layout = changes.apply(&from.state.layout)?;
+        super::repack::check_room(&from.state.records, &layout)?;
+        self.location.prepare(&self.home.access())?;
+        genesis::check(&*self.store, &self.location.to_string())?;
+        header::probe(&*self.store, Salt::fresh(&mut system_rng()?))?;
+        Ok(layout)
+    }
+
+    pub(super) fn build(
+        &self,
+        image: &Image,
+        (layout, new_key): (Layout, bool),
+        watcher: Watcher<'_>,
+    ) -> Result<Info> {
+        let (mut rng, store, name) = (system_rng()?, &*self.store, self.location.to_string());
+        let (id, start) = (StoreId(rng.random()), genesis::pin().record);
+        let heir = image.home.inherit(
+            image.state.keys.id(),
+            id,
+            new_key.then(|| MasterKey::generate(&mut rng)),
+        )?;
+        let keys = Arc::new(heir.keys());
+        let packed = Packed::new(image, &layout, &keys, watcher)?;
+        let mut forest = Forest::new(layout.geometry.clone(), Arc::clone(&keys));
+        let leaves = forest.sow(packed.records.space.used_blocks(), start, &mut rng)?;
+
+        genesis::begin(store, &name)?;
+        pipeline(
+            &leaves,
+            &layout,
+            (Step::Writing, watcher),
+            |_| Ok(()),
+            |at, ()| {
+                let (name, object) = leaves[at].seal(|block, into| packed.fill(block, into))?;
+                Ok(store.create_once(&name, object)?)
+            },
+        )?;
+        let mut pieces = Pieces::new(&layout);
+        for _ in 0..layout.pieces {
+            let object = ObjectId { fence: 0, snapshot: start.number, salt: Salt::fresh(&mut rng) };
+            let (note, records) = (pieces.next(&layout, object, start), &packed.records);
+            let piece = PieceSnapshot {
+                keys: Arc::clone(&keys),
+                note,
+                blocks: layout.geometry.blocks,
+                positions: save_rows(forest.positions(), &note),
+                contents: Contents::Taken(
+                    save_rows(records.space.links(), &note),
+                    records.directory.freeze(),
+                ),
+                room: layout.piece_room as usize,
+            };
+            store.create_once(&note.name(), piece.seal().object)?;
+            pieces.notes.push(note);
+        }
+        let summary = encode(&Summary { layout: layout.clone(), head: forest.head(), pieces });
+        genesis::lay_floor(store, Arc::clone(&keys), summary, Salt::fresh(&mut rng))?;
+        if store.list(BUCKETS)?.len() + store.list(PIECES)?.len()
+            != leaves.len() + usize::from(layout.pieces)
+        {
+            return Err(Error::Settings(format!(
+                "another command is writing to {name}. Run this one again, alone"
+            )));
+        }
+
+        // The key is durable before anything that needs it.
+        self.home.add_heir(&heir)?;
+        self.home.forget(&self.location.canonical())?;
+        header::write(store, &keys, &encode(&layout), &name)?;
+        self.home.remember(&self.location.canonical(), id)?;
+        Ok(Info::new(&self.home, id, &layout, true))
+    }
+}

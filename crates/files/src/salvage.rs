@@ -1,0 +1,170 @@
+//! Making the files of a damaged store a sound tree again, and naming those that have lost something.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use bytes::Bytes;
+use tacit_db::Image;
+
+use crate::fs::{CAPABILITY, Target};
+use crate::keys::{self, Part, VOLUME, key};
+use crate::{Inode, Kind, ROOT};
+
+/// What a file or the volume has lost.
+#[derive(Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Hurt {
+    /// Its path from the top, or `None` for the volume.
+    pub path: Option<Vec<u8>>,
+    /// The bytes that now read as zeros.
+    pub bytes: Vec<Range<u64>>,
+    /// Whether it had more such, in places that are not known.
+    pub has_holes: bool,
+    /// Whether its owner, permissions and times are made up. Its length is then that of its pages.
+    pub inode: bool,
+    /// Whether it has lost extended attributes.
+    pub xattrs: bool,
+    /// Whether it has lost every name, and has been given one in the top directory.
+    pub name: bool,
+}
+
+/// What the keys say of one inode.
+#[derive(Default)]
+struct Found {
+    /// One of its names, with the directory that has it, and how many it has.
+    name: Option<(u64, Vec<u8>, Target)>,
+    names: u32,
+    has_entries: bool,
+    subdirectories: u32,
+    pages: u64,
+    /// The number and the length of its last page.
+    last_page: Option<(u64, usize)>,
+    lost_pages: BTreeSet<u64>,
+    xattrs: u32,
+    has_capability: bool,
+    is_orphan: bool,
+}
+
+fn survey(image: &Image, lost: &[Bytes]) -> (BTreeMap<u64, Found>, Option<u64>) {
+    let (mut all, mut page_size) = (BTreeMap::<u64, Found>::new(), None);
+    image.visit_file_keys(|key, word, len| {
+        let (ino, rest) = (keys::number(key), keys::rest(key));
+        let found = all.entry(ino).or_default();
+        if keys::is(key, Part::Page) {
+            (found.pages, found.last_page) = (found.pages + 1, Some((keys::number(rest), len)));
+        } else if keys::is(key, Part::Xattr) {
+            (found.xattrs, found.has_capability) =
+                (found.xattrs + 1, found.has_capability || rest == CAPABILITY);
+        } else if keys::is(key, Part::Orphan) {
+            found.is_orphan = true;
+        } else if keys::is(key, Part::PageSize) {
+            page_size = Some(word);
+        } else if keys::is(key, Part::Entry) {
+            let target = Target(word);
+            found.has_entries = true;
+            found.subdirectories += u32::from(target.kind() == Kind::Directory);
+            let child = all.entry(target.ino()).or_default();
+            child.names += 1;
+            child.name.get_or_insert((ino, rest.to_vec(), target));
+        }
+    });
+    for key in lost {
+        let found = all.entry(keys::number(key)).or_default();
+        found.lost_pages.extend(keys::is(key, Part::Page).then(|| keys::number(keys::rest(key))));
+    }
+    (all, page_size)
+}
+
+#[allow(clippy::useless_conversion, reason = "a mode has 16 bits on some systems")]
+fn mode(kind: Kind, permissions: u32) -> u32 {
+    u32::from(kind.as_raw_mode()) | permissions
+}
+
+/// The inode of a file that has lost its own. Only its owner may use it.
+fn invent(ino: u64, found: &Found, page_size: u64, (uid, gid): (u32, u32)) -> Inode {
+    let is_directory = found.has_entries || ino == ROOT;
+    let unnamed = if is_directory { Kind::Directory } else { Kind::RegularFile };
+    let kind = found.name.as_ref().map_or(unnamed, |name| name.2.kind());
+    let permissions = if kind == Kind::Directory { 0o700 } else { 0o600 };
+    let stored = found.last_page.map(|(index, len)| index * page_size + len as u64);
+    let size =
+        stored.max(found.lost_pages.last().map(|index| (index + 1) * page_size)).unwrap_or(0);
+    Inode { mode: mode(kind, permissions), uid, gid, size, ..Inode::default() }
+}
+
+/// Repairs the files in `image`, whose `lost` keys are gone. What lost its owner goes to `owner`.
+pub fn mend(image: &mut Image, lost: &[Bytes], owner: (u32, u32)) -> tacit_db::Result<Vec<Hurt>> {
+    let (mut all, page_size) = survey(image, lost);
+    let page_size = page_size.unwrap_or_else(|| crate::pages::usual_size(image.block_size()));
+    let ranges = |pages: &BTreeSet<u64>, size: u64| {
+        let pages: Vec<_> = pages.iter().copied().collect();
+        let range =
+            |run: &[u64]| run[0] * page_size..size.min((run[run.len() - 1] + 1) * page_size);
+        pages.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>()
+    };
+    let volume = all
+        .remove(&VOLUME)
+        .inspect(|_| image.set_file_number(&key(VOLUME, Part::PageSize, b""), page_size));
+    let volume =
+        volume.map(|found| Hurt { bytes: ranges(&found.lost_pages, u64::MAX), ..Hurt::default() });
+    if !all.is_empty() {
+        all.entry(ROOT).or_default();
+    }
+
+    let (mut hurts, mut adopted) = (Vec::new(), 0);
+    // The top directory comes last, once all that it adopts is known.
+    for (&ino, found) in all.iter_mut().rev() {
+        let old = image.file_value(&key(ino, Part::Inode, b""))?;
+        let old: Option<Inode> = old.and_then(|bytes| borsh::from_slice(&bytes).ok());
+        let mut inode = old.unwrap_or_else(|| invent(ino, found, page_size, owner));
+        let hurt = Hurt {
+            path: None,
+            bytes: ranges(&found.lost_pages, inode.size),
+            has_holes: inode.pages > found.pages + found.lost_pages.len() as u64,
+            inode: old.is_none(),
+            xattrs: inode.xattrs > found.xattrs,
+            name: found.names == 0 && !found.is_orphan && ino != ROOT,
+        };
+        // A link with no target is left as an empty file.
+        if inode.kind() == Kind::Symlink && found.pages == 0 {
+            (inode.mode, inode.size) = (mode(Kind::RegularFile, 0o600), 0);
+        }
+        let (target, is_directory) =
+            (Target::new(ino, inode.mode), inode.kind() == Kind::Directory);
+        if hurt.name {
+            (found.name, found.names) =
+                (Some((ROOT, format!("lost+found-{ino}").into(), target)), 1);
+            adopted += u32::from(is_directory);
+        }
+        if let Some((parent, name, _)) = &found.name {
+            image.set_file_number(&key(*parent, Part::Entry, name), target.0);
+        }
+        (inode.pages, inode.xattrs, inode.has_capability) =
+            (found.pages, found.xattrs, found.has_capability);
+        if is_directory && !found.is_orphan {
+            inode.parent = found.name.as_ref().map_or(ROOT, |name| name.0);
+            inode.links = 2 + found.subdirectories + if ino == ROOT { adopted } else { 0 };
+        } else if !is_directory {
+            inode.links = found.names;
+        }
+        if old != Some(inode) {
+            image.set_file_value(
+                &key(ino, Part::Inode, b""),
+                borsh::to_vec(&inode).unwrap_or_default().into(),
+            );
+        }
+        hurts.extend((hurt != Hurt::default() && !found.is_orphan).then_some((ino, hurt)));
+    }
+
+    let path = |ino: u64| {
+        let names =
+            std::iter::successors(all[&ino].name.as_ref(), |name| all[&name.0].name.as_ref());
+        let names: Vec<_> = names.take(all.len()).map(|name| &name.1[..]).collect();
+        [b"/", &names.into_iter().rev().collect::<Vec<_>>().join(&b'/')[..]].concat()
+    };
+    let mut hurts: Vec<_> =
+        hurts.into_iter().map(|(ino, hurt)| Hurt { path: Some(path(ino)), ..hurt }).collect();
+    hurts.extend(volume.filter(|volume| !volume.bytes.is_empty()));
+    hurts.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+    Ok(hurts)
+}

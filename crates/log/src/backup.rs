@@ -1,0 +1,243 @@
+//! A place that holds backups of one store.
+//!
+//! A backup is a copy of the sealed objects of one epoch, and a manifest that names them, which is
+//! written last. Backups share the buckets and pieces that have not changed between them.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::sync::Arc;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use tacit_store::{Location, Store};
+
+use crate::header::{self, Header};
+use crate::keyring::copy_retired;
+use crate::keys::{check_format, generation_of};
+use crate::{
+    BUCKETS, Entry, Error, Floor, Home, Keyring, Keys, Kind, Mark, PIECES, Replay, Result, Salt,
+    StoreId, decode, encode, list_pairs, pack, pair_name,
+};
+
+const MANIFESTS: &str = "backup";
+const RUNS: &str = "run";
+/// The log is copied in objects of about this size.
+const RUN_BYTES: usize = 8 << 20;
+
+/// Which backup of a place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct BackupId {
+    /// The number of its last record.
+    pub record: u64,
+    /// When it was taken, in Unix milliseconds.
+    pub time: u64,
+}
+
+impl BackupId {
+    fn name(self) -> String {
+        pair_name(MANIFESTS, (self.record, self.time))
+    }
+}
+
+/// What one backup holds.
+#[derive(BorshSerialize, BorshDeserialize)]
+pub struct Manifest {
+    /// The store's settings.
+    pub settings: Vec<u8>,
+    /// Where its log starts.
+    pub floor: Floor,
+    /// Where that ends.
+    pub tail: Mark,
+    runs: Vec<String>,
+    /// Its buckets and pieces.
+    pub objects: Vec<String>,
+}
+
+/// A place of backups, with the keys of their store.
+pub struct Backups {
+    /// The place.
+    pub store: Arc<dyn Store>,
+    location: String,
+    header: Header,
+    ring: Keyring,
+    home: Home,
+}
+
+impl Backups {
+    /// Opens a place that has backups.
+    pub fn open(store: Arc<dyn Store>, location: &Location, home: &Home) -> Result<Self> {
+        let location = location.to_string();
+        let header = header::read(&*store)?.filter(|header| header.is_of_backups);
+        let header = header.ok_or_else(|| Error::NoBackup(location.clone()))?;
+        let ring = home.keyring(header.id)?;
+        let backups = Self { store, location, header, ring, home: home.clone() };
+        backups.check_generation(0).map(|()| backups)
+    }
+
+    /// Opens the place for the backups of `source`, which may be empty.
+    pub fn prepare(
+        store: Arc<dyn Store>,
+        location: &Location,
+        home: &Home,
+        source: &dyn Store,
+        keys: &Keys,
+    ) -> Result<Self> {
+        let name = location.to_string();
+        match header::read(&*store)? {
+            Some(header) if !header.is_of_backups => return Err(Error::AlreadyStore(name)),
+            Some(header) if header.id != keys.id() => {
+                return Err(Error::Spread(format!(
+                    "{name} holds the backups of another store, and was left as it is. Choose an empty place"
+                )));
+            }
+            Some(_) => {}
+            None => {
+                location.prepare(&home.access())?;
+                header::check_empty(&*store, &name)?;
+                header::read(source)?
+                    .ok_or_else(|| Error::malformed("the header"))?
+                    .copy_to(&*store)?;
+            }
+        }
+        copy_retired(source, &*store, keys)?;
+        let backups = Self::open(store, location, home)?;
+        backups.check_generation(keys.current().number()).map(|()| backups)
+    }
+
+    /// The store that they are of.
+    pub fn id(&self) -> StoreId {
+        self.header.id
+    }
+
+    /// Keeps other processes on this machine from adding or deleting any of that store's backups.
+    pub fn lock(&self) -> Result<File> {
+        let busy = Error::Home("another backup of this store is running. Wait for it".into());
+        self.home.try_lock(self.id(), "backup-lock", busy)
+    }
+
+    /// Checks that a recovery key of this generation would find the earlier keys here.
+    fn check_generation(&self, generation: u16) -> Result<()> {
+        let settings = self.ring.settings(&*self.store, self.header.clone(), generation)?;
+        settings.map(drop).ok_or_else(|| Error::WrongKey(self.home.key_path(self.id())))
+    }
+
+    /// All of them, oldest first.
+    pub fn list(&self) -> Result<Vec<BackupId>> {
+        let pairs = list_pairs(&*self.store, MANIFESTS)?;
+        Ok(pairs.into_iter().map(|(record, time)| BackupId { record, time }).collect())
+    }
+
+    /// The latest, or the one that ends at `record`.
+    pub fn find(&self, record: Option<u64>) -> Result<BackupId> {
+        let found =
+            self.list()?.into_iter().rfind(|id| record.is_none_or(|record| record == id.record));
+        let which = record.map_or(String::new(), |record| format!(" with the number {record}"));
+        found.ok_or_else(|| Error::NoBackup(format!("{}{which}", self.location)))
+    }
+
+    /// A backup's manifest, and the keys that it was taken with.
+    pub fn manifest(&self, id: BackupId) -> Result<(Manifest, Keys)> {
+        let name = id.name();
+        let mut object = self.store.get(&name)?;
+        check_format(&object)?;
+        let generation = generation_of(&object).ok_or_else(|| Error::forged(&name))?;
+        let keys = self
+            .ring
+            .keys(self.id(), generation, true)
+            .ok_or_else(|| Error::NewerKey(name.clone()))?;
+        let manifest =
+            decode(keys.open(Kind::Manifest, name.as_bytes(), &mut object, &name)?, &name)?;
+        self.check_generation(generation).map(|()| (manifest, keys))
+    }
+
+    /// Copies a log from its floor up to `tail`, and starts the manifest of that epoch.
+    pub fn copy_log(
+        &self,
+        mut replay: Replay<'_>,
+        (settings, floor, tail): (Vec<u8>, Floor, Mark),
+        salt: Salt,
+        mut progress: impl FnMut() -> Result<()>,
+    ) -> Result<Manifest> {
+        let mut runs = Vec::new();
+        while replay.chain().tail().number < tail.number {
+            let (mut run, mut bytes) = (Vec::new(), 0);
+            while bytes < RUN_BYTES && replay.chain().tail().number < tail.number {
+                let (record, _) = replay.read_sealed()?.ok_or(Error::Contended)?;
+                replay.forget_packs();
+                bytes += record.len();
+                run.push(record);
+            }
+            let name = format!("{RUNS}/{}-{:x}", hex::encode(salt.0), runs.len());
+            self.store.create_once(&name, pack::join(&run))?;
+            runs.push(name);
+            progress()?;
+        }
+        if replay.chain().tail() != tail {
+            return Err(Error::Contended);
+        }
+        Ok(Manifest { settings, floor, tail, runs, objects: Vec::new() })
+    }
+
+    /// Verifies and visits a backup's records.
+    pub fn replay(
+        &self,
+        manifest: &Manifest,
+        keys: Arc<Keys>,
+        mut visit: impl FnMut(Mark, Entry) -> Result<()>,
+    ) -> Result<()> {
+        let mut chain = manifest.floor.chain(keys);
+        for name in &manifest.runs {
+            for record in pack::split(name, &self.store.get(name)?)? {
+                let entry = chain.open(&record).map_err(|_| Error::forged(name))?;
+                visit(chain.tail(), entry)?;
+            }
+        }
+        (chain.tail() == manifest.tail)
+            .then_some(())
+            .ok_or_else(|| Error::forged("the backup's log"))
+    }
+
+    /// Makes a backup count, once all that it names is here.
+    pub fn publish(
+        &self,
+        id: BackupId,
+        manifest: &Manifest,
+        keys: &Keys,
+        salt: Salt,
+    ) -> Result<()> {
+        let (name, present) = (id.name(), self.contents()?);
+        if let Some(missing) =
+            manifest.runs.iter().chain(&manifest.objects).find(|it| !present.contains(*it))
+        {
+            return Err(Error::Damaged(format!("{missing} has gone from {}", self.location)));
+        }
+        let sealed =
+            keys.seal(Kind::Manifest, salt, name.as_bytes(), |out| out.extend(encode(manifest)));
+        self.store.create_once(&name, sealed.into())?;
+        self.manifest(id).map(drop)
+    }
+
+    fn contents(&self) -> Result<BTreeSet<String>> {
+        let lists = [RUNS, BUCKETS, PIECES].map(|folder| self.store.list(folder));
+        Ok(lists
+            .into_iter()
+            .collect::<tacit_store::Result<Vec<_>>>()?
+            .concat()
+            .into_iter()
+            .collect())
+    }
+
+    /// Deletes all but `latest` and the backups before it, `keep` in all, and whatever none of those
+    /// needs. Returns how many it deleted.
+    pub fn prune(&self, latest: BackupId, keep: usize) -> Result<usize> {
+        let (all, mut unused) = (self.list()?, self.contents()?);
+        let (old, kept) =
+            all.split_at(all.partition_point(|id| *id <= latest).saturating_sub(keep.max(1)));
+        for &id in kept {
+            let (Manifest { runs, objects, .. }, _) = self.manifest(id)?;
+            runs.iter().chain(&objects).for_each(|name| _ = unused.remove(name));
+        }
+        self.store.delete(&old.iter().map(|id| id.name()).collect::<Vec<_>>())?;
+        self.store.delete(&unused.into_iter().collect::<Vec<_>>())?;
+        Ok(old.len())
+    }
+}

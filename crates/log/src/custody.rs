@@ -1,0 +1,105 @@
+//! Keeping and changing a store's key file.
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use tacit_store::{Location, Store};
+
+use crate::keyring::{KeyFiles, Wrapping};
+use crate::{
+    Error, Home, Keyring, MasterKey, Passphrase, Pinner, RecoveryKey, Result, Salt, StoreId, header,
+};
+
+/// An open key file, which no other process changes while this lasts.
+pub struct Custody {
+    /// Its keys.
+    pub ring: Keyring,
+    wrapping: Option<Wrapping>,
+    files: KeyFiles,
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Custody {
+    /// Whether it has a passphrase.
+    pub fn has_passphrase(&self) -> bool {
+        self.wrapping.is_some()
+    }
+
+    /// Sets, changes or removes the passphrase, from the next save on.
+    pub fn set_passphrase(&mut self, passphrase: Option<&Passphrase>, salt: Salt) -> Result<()> {
+        self.wrapping = passphrase.map(|passphrase| Wrapping::new(passphrase, salt)).transpose()?;
+        Ok(())
+    }
+
+    /// Replaces the file. A crash leaves the old one or the new one.
+    pub fn save(&self, salt: Salt) -> Result<()> {
+        self.files.write(&self.path, &self.ring, self.wrapping.as_ref(), salt)
+    }
+}
+
+impl Home {
+    fn lock_key(&self, id: StoreId) -> Result<File> {
+        let busy = Error::Home(
+            "another `tacit key` command is changing this store's key. Wait for it".into(),
+        );
+        self.try_lock(id, "key-lock", busy)
+    }
+
+    /// Opens a store's key file, to change it.
+    pub fn custody(&self, id: StoreId) -> Result<Custody> {
+        let path = self.key_path(id);
+        KeyFiles::peek(&path)?;
+        let (lock, files) = (self.lock_key(id)?, self.key_files.clone());
+        let (ring, wrapping) = files.read(&path)?;
+        Ok(Custody { ring, wrapping, files, path, _lock: lock })
+    }
+
+    /// Gives a store that was rebuilt from another `key` or else the latest of that one, under the same passphrase.
+    pub fn inherit(&self, from: StoreId, id: StoreId, key: Option<MasterKey>) -> Result<Heir> {
+        let (ring, wrapping) = self.key_files.read(&self.key_path(from))?;
+        Ok(Heir { id, ring: Keyring::new(key.unwrap_or_else(|| ring.latest().clone())), wrapping })
+    }
+
+    /// Saves the key of a store that has been rebuilt.
+    pub fn add_heir(&self, Heir { id, ring, wrapping }: &Heir) -> Result<()> {
+        self.key_files.write(&self.key_path(*id), ring, wrapping.as_ref(), Salt(id.0))?;
+        self.pin(*id).save(&crate::genesis::pin())
+    }
+
+    /// Makes the key file of a store, or of its backups, from the recovery key. Returns its path.
+    pub fn recover(
+        &self,
+        store: &dyn Store,
+        location: &Location,
+        key: &RecoveryKey,
+        salt: Salt,
+    ) -> Result<PathBuf> {
+        let header = header::read(store)?.ok_or_else(|| Error::NoStore(location.to_string()))?;
+        let (ring, path) = (Keyring::recover(store, &header, key)?, self.key_path(header.id));
+        let (wrapping, _lock) = (self.key_files.protection(salt)?, self.lock_key(header.id)?);
+        if let Ok((front, _)) = KeyFiles::peek(&path)
+            && front.generation > ring.generation()
+        {
+            return Err(Error::Key(format!(
+                "{} has a later key than that one, which would be lost. Use the latest recovery key, or another TACIT_HOME",
+                path.display()
+            )));
+        }
+        self.key_files.write(&path, &ring, wrapping.as_ref(), salt).map(|()| path)
+    }
+}
+
+/// The key of a store that is being rebuilt.
+pub struct Heir {
+    id: StoreId,
+    ring: Keyring,
+    wrapping: Option<Wrapping>,
+}
+
+impl Heir {
+    /// They differ from the old store's, since the id does.
+    pub fn keys(&self) -> crate::Keys {
+        crate::Keys::new(self.id, self.ring.latest())
+    }
+}

@@ -1,0 +1,151 @@
+//! What a store holds of its own keys: for each later one, the settings and all the keys before it.
+//!
+//! Creating that object begins a rotation, and an empty one beside it says that the rotation ended.
+
+use bytes::Bytes;
+use tacit_store::{Error as StoreError, Store};
+use zeroize::Zeroizing;
+
+use super::{Keyring, RecoveryKey};
+use crate::header::Header;
+use crate::{Error, Keys, Kind, MasterKey, Result, Salt, StoreId, TAG_BYTES, name_fields};
+
+const FOLDER: &str = "key";
+
+fn name(generation: u16) -> String {
+    format!("{FOLDER}/{generation:04x}")
+}
+
+fn end_name(generation: u16) -> String {
+    format!("{}-done", name(generation))
+}
+
+fn get(store: &dyn Store, name: &str) -> Result<Option<Vec<u8>>> {
+    match store.get(name) {
+        Err(StoreError::NotFound(_)) => Ok(None),
+        found => Ok(Some(found?)),
+    }
+}
+
+fn generations(store: &dyn Store) -> Result<Vec<u16>> {
+    let number = |name: &String| name_fields::<1>(name)?[0].try_into().ok();
+    Ok([0].into_iter().chain(store.list(FOLDER)?.iter().filter_map(number)).collect())
+}
+
+/// Fails if a store has begun a later generation of key than this.
+pub fn check_latest(store: &dyn Store, generation: u16) -> Result<()> {
+    let is_latest = generations(store)?.into_iter().all(|begun| begun <= generation);
+    is_latest.then_some(()).ok_or_else(|| Error::NewerKey("the store".to_owned()))
+}
+
+/// Copies what recovering these keys needs.
+pub(crate) fn copy_retired(from: &dyn Store, to: &dyn Store, keys: &Keys) -> Result<()> {
+    let generation = keys.current().number();
+    if generation > 0 {
+        to.create_once(&name(generation), from.get(&name(generation))?.into())?;
+        if !keys.is_rotating() {
+            to.create_once(&end_name(generation), Bytes::new())?;
+        }
+    }
+    Ok(())
+}
+
+/// The earlier keys and the settings, if `master` is the key of this generation.
+fn open(
+    id: StoreId,
+    generation: u16,
+    master: &MasterKey,
+    object: Vec<u8>,
+) -> Option<(Keyring, Vec<u8>)> {
+    let mut object = Zeroizing::new(object);
+    // The earlier keys are not known yet, and play no part in opening it.
+    let keys = Keys::rotated(id, &vec![master.clone(); usize::from(generation) + 1], false);
+    let contents = keys.open(Kind::Retired, b"", &mut object, "").ok()?;
+    let (earlier, settings) = contents.split_at_checked(32 * usize::from(generation))?;
+    Some((Keyring::split(earlier, false)?, settings.to_vec()))
+}
+
+impl Keyring {
+    /// The keys of a store, and its settings. `None` means that it has other keys.
+    pub(crate) fn unlock(
+        &self,
+        store: &dyn Store,
+        header: Header,
+    ) -> Result<Option<(Keys, Vec<u8>)>> {
+        let (id, latest) = (header.id, self.generation());
+        let (generation, is_rotating) = match self.is_rotating {
+            true if get(store, &name(latest))?.is_none() => (latest - 1, false),
+            is_rotating => (latest, is_rotating),
+        };
+        let settings = self.settings(store, header, generation)?;
+        Ok(self.keys(id, generation, is_rotating).zip(settings))
+    }
+
+    /// The settings, as the key of one generation has sealed them.
+    pub(crate) fn settings(
+        &self,
+        store: &dyn Store,
+        header: Header,
+        generation: u16,
+    ) -> Result<Option<Vec<u8>>> {
+        let (id, Some(master)) = (header.id, self.masters.get(usize::from(generation))) else {
+            return Ok(None);
+        };
+        Ok(match generation {
+            0 => header.open(&Keys::new(id, master)),
+            _ => open(id, generation, master, store.get(&name(generation))?).map(|found| found.1),
+        })
+    }
+
+    /// Has the store take on the key of the rotation that has begun, unless it has a key in its place.
+    pub fn publish(
+        &self,
+        store: &dyn Store,
+        id: StoreId,
+        settings: &[u8],
+        salt: Salt,
+    ) -> Result<()> {
+        let earlier = Self::join(&self.masters[..self.masters.len() - 1]);
+        let sealed =
+            Keys::rotated(id, &self.masters, false).seal(Kind::Retired, salt, b"", |out| {
+                out.reserve_exact(earlier.len() + settings.len() + TAG_BYTES);
+                out.extend(earlier.iter().chain(settings));
+            });
+        match store.create(&name(self.generation()), sealed.into()) {
+            Err(StoreError::Exists(_)) => Ok(()),
+            created => Ok(created?),
+        }
+    }
+
+    /// Ends a rotation, once no object of the key before is left.
+    pub fn end_rotation(&mut self, store: &dyn Store) -> Result<()> {
+        store.create_once(&end_name(self.generation()), Bytes::new())?;
+        self.is_rotating = false;
+        Ok(())
+    }
+
+    /// All the keys up to this one, from a store or a place of backups.
+    pub(crate) fn recover(store: &dyn Store, header: &Header, key: &RecoveryKey) -> Result<Self> {
+        let (generations, RecoveryKey(master)) = (generations(store)?, key);
+        for &generation in &generations {
+            let found = match generation {
+                0 => header.clone().open(&Keys::new(header.id, master)).map(|_| Vec::new()),
+                _ => open(header.id, generation, master, store.get(&name(generation))?)
+                    .map(|it| it.0.masters),
+            };
+            let Some(mut masters) = found else { continue };
+            if !header.is_of_backups && generations.last() != Some(&generation) {
+                return Err(Error::Key(
+                    "that recovery key has been retired. Use the one that `tacit key rotate` printed last".into(),
+                ));
+            }
+            masters.push(master.clone());
+            let is_rotating = generation > 0 && get(store, &end_name(generation))?.is_none();
+            return Ok(Self { masters, is_rotating });
+        }
+        Err(Error::Key(
+            "that recovery key does not open this place: it is another store's, or from a later rotation than any \
+             backup here, or the header is damaged. Nothing was changed".into(),
+        ))
+    }
+}

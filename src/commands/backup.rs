@@ -1,0 +1,43 @@
+//! `tacit backup`.
+
+use std::num::NonZeroUsize;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use tacit_db::{Backup, Location};
+
+use crate::options::{Store, vault_at};
+use crate::report::{self, Output};
+use crate::terminal::{self, count, size};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    store: Store,
+    /// An empty place, or one with this store's earlier backups. It is named as a store is.
+    #[arg(value_name = "DEST")]
+    destination: Location,
+    /// Afterwards, delete all but this many of the latest backups there [default: keep all].
+    #[arg(long, value_name = "COUNT")]
+    keep: Option<NonZeroUsize>,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let (from, to) = (args.store.vault()?, vault_at(&args.destination)?);
+    let taken = from.backup(&to, args.keep.map(NonZeroUsize::get), &terminal::watcher());
+    let Backup { id, bytes, new_bytes, pruned, pinned, .. } =
+        taken.with_context(|| format!("the backup to {} has not finished", args.destination))?;
+    terminal::warn_if_unpinned(pinned);
+    let time = report::time(id.time);
+    let pruning = if pruned > 0 {
+        format!(" Deleted {}.", count(pruned as u64, "older backup"))
+    } else {
+        String::new()
+    };
+    args.output.print(
+        format_args!("Backup {} of {time} is verified: {} of buckets, {} of them new.{pruning}\n", id.record, size(bytes), size(new_bytes)),
+        &json!({ "backup": id.record, "time": time, "bytes": bytes, "new_bytes": new_bytes, "deleted": pruned }),
+    )
+}

@@ -1,0 +1,62 @@
+//! `tacit check`.
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use tacit_db::{Error, Snapshot};
+
+use crate::exit::Exit;
+use crate::options::Store;
+use crate::report::Output;
+use crate::terminal::{self, count};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    store: Store,
+    /// In a place of backups, check only the one with this number [default: all].
+    #[arg(long, value_name = "NUMBER")]
+    backup: Option<u64>,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// All that is damaged, though it may be what the rest cannot be read without.
+fn check(snapshot: tacit_db::Result<Snapshot>) -> Result<Vec<String>> {
+    let checked = snapshot.and_then(|snapshot| {
+        terminal::warn_if_unpinned(snapshot.info().pinned);
+        snapshot.check(&terminal::watcher())
+    });
+    match checked {
+        Err(Error::Log(tacit_log::Error::Damaged(what))) => Ok(vec![what]),
+        checked => Ok(checked?),
+    }
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let (vault, mut damage) = (args.store.vault()?, Vec::new());
+    let advice = if args.backup.is_some() || vault.holds_backups()? {
+        let mut numbers: Vec<_> = vault.backups()?.iter().map(|id| Some(id.record)).collect();
+        numbers.dedup();
+        for number in
+            if args.backup.is_some() || numbers.is_empty() { vec![args.backup] } else { numbers }
+        {
+            let found = check(vault.snapshot_of_backup(number).map(|(_, snapshot)| snapshot))?;
+            damage
+                .extend(found.iter().map(|what| format!("backup {}: {what}", number.unwrap_or(0))));
+        }
+        "Take a new backup, or restore one that is sound with --backup"
+    } else {
+        damage = check(vault.survey())?;
+        "Put the objects back as they were, restore a backup, or run `tacit salvage`"
+    };
+    let lines: String = damage.iter().map(|what| format!("{what}\n")).collect();
+    let text = if damage.is_empty() { "Every object is as it was written.\n" } else { &lines };
+    // The verdict stands though nobody reads the details.
+    let printed = args.output.print(text, &json!({ "sound": damage.is_empty(), "damage": damage }));
+    let faults = count(damage.len() as u64, "fault");
+    ensure!(
+        damage.is_empty(),
+        Exit::Damage.because(format!("{} is damaged: {faults}. {advice}", args.store.location))
+    );
+    printed
+}

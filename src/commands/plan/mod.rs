@@ -1,0 +1,157 @@
+//! `tacit plan`.
+
+mod cluster;
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use tacit_db::{Forecast, Settings, Usage, Workload};
+
+use crate::options::{Sizes, parse_count, parse_duration, parse_size};
+use crate::pace::{self, Pacing};
+use crate::prices::{self, MONTH, Prices, Pricing};
+use crate::report::{Output, table};
+use crate::terminal::{self, count, size};
+
+/// The least capacity that is planned for.
+const SMALLEST: u64 = 64 << 20;
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Find the cheapest numbers of balancers and shards, for machines like this one.
+    Cluster(cluster::Args),
+    /// Print the built-in prices, to edit and give to --prices.
+    Prices,
+}
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// The bytes of all values. The capacity is a third more, unless --capacity gives it.
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    data: Option<u64>,
+    /// Clients' accesses in a second, on average over the whole month.
+    #[arg(long, value_name = "ACCESSES_PER_SECOND", default_value = "1", value_parser = parse_load)]
+    load: f64,
+    /// How many of them arrive together, as in a pipeline.
+    #[arg(long, value_name = "COUNT", default_value = "1", value_parser = parse_count)]
+    together: u64,
+    /// What a request to the store takes.
+    #[arg(long, value_name = "TIME", default_value = "30ms", value_parser = parse_duration)]
+    round_trip: Duration,
+    /// Whose prices apply: s3, gs, az, or a table in --prices.
+    #[arg(long, value_name = "NAME", default_value = "s3")]
+    provider: String,
+    #[command(flatten)]
+    pricing: Pricing,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    pace: Pacing,
+    #[command(flatten)]
+    sizes: Sizes,
+}
+
+fn parse_load(text: &str) -> Result<f64, &'static str> {
+    let load =
+        text.trim().parse().ok().or_else(|| parse_count(text).ok().map(|count| count as f64));
+    load.filter(|load| (0.0..1e9).contains(load))
+        .ok_or("write a number from 0 up, such as 0.5 or 2k")
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    match &args.command {
+        Some(Command::Cluster(args)) => cluster::run(args),
+        Some(Command::Prices) => {
+            io::stdout().write_all(prices::BUILT_IN.as_bytes()).map_err(terminal::output_error)
+        }
+        None => plan(args),
+    }
+}
+
+fn plan(args: &Args) -> Result<()> {
+    let capacity = args.data.map(|data| data.saturating_add(data / 3).max(SMALLEST));
+    let settings = args.sizes.or(&Settings { capacity, ..Settings::default() });
+    ensure!(
+        settings.capacity.is_some(),
+        crate::exit::Exit::Usage.because("give the size of the data, such as --data 10GiB")
+    );
+    ensure!(settings.capacity >= args.data, "the data does not fit that --capacity");
+    let load = Workload {
+        accesses: args.load,
+        together: args.together as f64,
+        round_trip: args.round_trip,
+    };
+    let (prices, Forecast { info, memory, busy, idle, .. }) =
+        (args.pricing.of(&args.provider)?, Forecast::new(&settings, &args.pace.pace()?, load)?);
+    if let Some(top) = info
+        .schedule
+        .as_ref()
+        .map(|schedule| schedule.rungs[0].rate())
+        .filter(|top| *top < args.load)
+    {
+        terminal::warn(format_args!(
+            "this pace serves at most {top:.0} accesses a second, which is less than the load. Raise --rate"
+        ));
+    }
+    let rungs = info.schedule.iter().flat_map(|schedule| &schedule.rungs);
+    let mut rows = vec![
+        (
+            "capacity",
+            format!("{} in blocks of {}", size(info.capacity), size(info.block_size.into())),
+        ),
+        ("forest", terminal::forest(&info)),
+        (
+            "stored",
+            format!(
+                "{} in {}, a checkpoint and the log",
+                size(busy.bytes_stored as u64),
+                count(info.buckets, "bucket")
+            ),
+        ),
+        (
+            "proxy memory",
+            format!("up to {}, with {} of keys", size(memory), size(info.directory_budget)),
+        ),
+    ];
+    rows.extend(rungs.map(|rung| ("pace", pace::describe(rung))));
+    for (name, usage) in [("under load", &busy), ("idle", &idle)] {
+        let (bill, month) = (prices.bill(usage), |rate: f64| (rate * MONTH) as u64);
+        let parts = [bill.total, bill.requests, bill.egress, bill.storage]
+            .map(|amount| prices.money(amount));
+        let [total, requests, egress, storage] = parts;
+        rows.push((name, format!("{total} a month: {requests} for requests, {egress} for egress, {storage} for storage")));
+        let counts = [
+            (usage.reads, "read"),
+            (usage.writes, "write"),
+            (usage.lists, "listing"),
+            (usage.deletes, "delete"),
+        ];
+        let counts = counts.map(|(rate, noun)| count(month(rate), noun)).join(", ");
+        rows.push((
+            "",
+            format!(
+                "{counts}; {} read, {} written",
+                size(month(usage.bytes_read)),
+                size(month(usage.bytes_written))
+            ),
+        ));
+    }
+    let json = json!({
+        "geometry": terminal::geometry(&info), "proxy_memory_bytes": memory, "stored_bytes": busy.bytes_stored as u64,
+        "schedule": info.schedule, "currency": prices.currency, "under_load": as_json(&busy, &prices), "idle": as_json(&idle, &prices),
+    });
+    args.output.print(table(rows), &json)
+}
+
+fn as_json(usage: &Usage, prices: &Prices) -> Value {
+    let Usage { reads, writes, lists, deletes, bytes_read, bytes_written, .. } = *usage;
+    let rates = json!({
+        "reads": reads, "writes": writes, "lists": lists, "deletes": deletes, "bytes_read": bytes_read, "bytes_written": bytes_written,
+    });
+    json!({ "per_second": rates, "monthly": prices.bill(usage) })
+}

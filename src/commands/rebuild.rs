@@ -1,0 +1,97 @@
+//! `tacit restore` and `tacit rebuild`, which differ in what they read.
+
+use anyhow::{Result, ensure};
+use tacit_db::{Info, Location, Snapshot, Vault};
+
+use crate::options::{Changes, vault_at};
+use crate::report;
+use crate::terminal::{self, count, say, size};
+
+#[derive(clap::Args)]
+pub struct Restore {
+    /// The place that `tacit backup` wrote to.
+    #[arg(value_name = "DEST")]
+    backups: Location,
+    /// An empty place for the new store.
+    #[arg(value_name = "STORE")]
+    new: Location,
+    /// Which backup, by the number that `tacit info DEST` shows [default: the latest].
+    #[arg(long, value_name = "NUMBER")]
+    backup: Option<u64>,
+    #[command(flatten)]
+    changes: Changes,
+}
+
+#[derive(clap::Args)]
+pub struct Rebuild {
+    /// The store, which is left as it is. Stop its server first.
+    #[arg(value_name = "STORE")]
+    old: Location,
+    /// An empty place for the new one.
+    #[arg(value_name = "NEW")]
+    new: Location,
+    /// Take the store as it is now, though this machine has seen later writes, which are then lost.
+    #[arg(long)]
+    accept_rollback: bool,
+    #[command(flatten)]
+    changes: Changes,
+}
+
+/// The place to read, and the place for a new store.
+pub fn places(from: &Location, to: &Location) -> Result<(Vault, Vault)> {
+    let (from, to) = (vault_at(from)?, vault_at(to)?);
+    from.check_apart(&to)?;
+    Ok((from, to))
+}
+
+pub fn restore(args: &Restore) -> Result<()> {
+    let (from, to) = places(&args.backups, &args.new)?;
+    let (id, snapshot) = from.snapshot_of_backup(args.backup)?;
+    say(format_args!("Restoring backup {} of {}.", id.record, report::time(id.time)));
+    build(snapshot, (&to, &args.new), &args.changes)
+}
+
+pub fn rebuild(args: &Rebuild) -> Result<()> {
+    let (from, to) = places(&args.old, &args.new)?;
+    let _lock = from.exclude_servers()?;
+    let snapshot =
+        if args.accept_rollback { from.snapshot_of_rollback()? } else { from.snapshot()? };
+    terminal::warn_if_unpinned(snapshot.info().pinned || args.accept_rollback);
+    let before = snapshot.stats().log_records;
+    build(snapshot, (&to, &args.new), &args.changes)?;
+    // A server on another machine is not kept out.
+    ensure!(
+        args.accept_rollback || from.history()?.records() == before,
+        "a server wrote to {} meanwhile, and {} lacks those writes. Stop it, and rebuild to another place",
+        args.old,
+        args.new,
+    );
+    say(format_args!("Serve that from now on, and delete {}.", args.old));
+    Ok(())
+}
+
+fn build(snapshot: Snapshot, (to, location): (&Vault, &Location), changes: &Changes) -> Result<()> {
+    let keys = count(snapshot.stats().keys, "key");
+    let contents =
+        if snapshot.stats().file_keys > 0 { format!("{keys}, and the files") } else { keys };
+    let info = to.rebuild(snapshot, changes.rebuild(), &terminal::watcher())?;
+    announce(location, &info, &contents, changes);
+    Ok(())
+}
+
+pub fn announce(location: &Location, info: &Info, contents: &str, changes: &Changes) {
+    say(format_args!(
+        "Made a store at {location} with {contents}: {} in blocks of {}.",
+        size(info.capacity),
+        size(info.block_size.into())
+    ));
+    let key = if changes.new_key {
+        "Keep its new recovery key, which `tacit key show` prints"
+    } else {
+        "So is the recovery key"
+    };
+    say(format_args!(
+        "Its key is in {}. Any passphrase is as before. {key}.",
+        info.key_path.display()
+    ));
+}

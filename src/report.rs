@@ -1,0 +1,39 @@
+//! A command's result on standard output, for a person or for a program.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::terminal::output_error;
+
+#[derive(clap::Args)]
+pub struct Output {
+    /// Print the result as one JSON object.
+    #[arg(long)]
+    json: bool,
+}
+
+impl Output {
+    /// Prints one of the two.
+    pub fn print(&self, text: impl Display, json: &Value) -> Result<()> {
+        let text = if self.json { format!("{json}\n") } else { text.to_string() };
+        io::stdout().write_all(text.as_bytes()).map_err(output_error)
+    }
+}
+
+/// Names and values in two columns.
+pub fn table(rows: impl IntoIterator<Item = (impl AsRef<str>, String)>) -> String {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let width = 2 + rows.iter().map(|(name, _)| name.as_ref().len()).max().unwrap_or(0);
+    rows.iter().map(|(name, value)| format!("{:<width$}{value}\n", name.as_ref())).collect()
+}
+
+/// A time in Unix milliseconds, in UTC.
+pub fn time(unix_ms: u64) -> String {
+    /// The end of the year 9999. A store's own names can say anything.
+    const LATEST_MS: u64 = 253_402_300_799_000;
+    let time = std::time::UNIX_EPOCH + std::time::Duration::from_millis(unix_ms.min(LATEST_MS));
+    humantime::format_rfc3339_seconds(time).to_string()
+}

@@ -1,0 +1,41 @@
+//! `tacit plan`.
+
+use super::*;
+
+#[test]
+fn a_plan_has_the_geometry_that_init_makes_and_a_bill_from_the_given_prices() {
+    let tacit = machine();
+    let plan = |args: &[&str]| json(tacit.bare("plan").arg("--data=3GiB").args(args)).1;
+    succeeds(tacit.command("init").arg("--capacity=4GiB"));
+    assert_eq!(plan(&[])["geometry"], json(&mut tacit.command("info")).1["geometry"]);
+
+    let text = succeeds(&mut tacit.bare("plan prices"))
+        .out
+        .replace("[s3]", "[Own]")
+        .replace("reads = 0.4", "reads = 2");
+    let prices =
+        format!("--prices={}", file(&tacit, "prices.toml", format!("\u{feff}{text}")).display());
+    let number = |plan: &Value, path| plan.pointer(path).unwrap().as_f64().unwrap();
+    let own = plan(&[&prices, "--provider=own", "--load=5", "--in-region"]);
+    // Three looks a second for 730 hours, at 2 for a million.
+    assert!((number(&own, "/idle/monthly/requests") - 15.768).abs() < 1e-9);
+    assert_eq!(number(&own, "/under_load/monthly/egress"), 0.0);
+    assert!(number(&own, "/under_load/monthly/total") > 100.0);
+    let (fixed, stepped) = (
+        plan(&["--pace=fixed", "--rate=500"]),
+        plan(&["--pace=stepped", "--rate=500", "--load=400"]),
+    );
+    assert_eq!(
+        (&fixed["idle"], &fixed["under_load"]),
+        (&stepped["under_load"], &stepped["under_load"])
+    );
+    assert!(number(&stepped, "/idle/monthly/total") < number(&fixed, "/idle/monthly/total") / 4.0);
+
+    assert_eq!(fails(&mut tacit.bare("plan"), "--data"), 2);
+    fails(
+        tacit.bare("plan").args(["--data=1G", &prices]),
+        "no prices for s3, only for Own, az, gs",
+    );
+    file(&tacit, "prices.toml", text.replace("egress = 0.09", "egres = 0.09"));
+    fails(tacit.bare("plan").args(["--data=1G", &prices]), "unknown field `egres`");
+}
