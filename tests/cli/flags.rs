@@ -28,7 +28,7 @@ fn a_wrong_key_or_value_is_named_whichever_command_is_run() {
     for (text, cause) in [
         (
             "[serve]\nlisen = 'x'",
-            "line 2: unknown key `lisen` in [serve], where the keys are listen,",
+            "line 2: unknown key `lisen` in [serve], where the keys are store, listen,",
         ),
         ("[serv]", "line 1: unknown key `serv` at the top"),
         ("listen = 'x'", "unknown key `listen` at the top"),

@@ -115,7 +115,7 @@ fn an_import_that_does_not_fit_changes_nothing() {
 fn it_is_refused_with_advice_beside_a_running_server() {
     let tacit = with_store();
     let server = tacit.serve(&[]);
-    fails(&mut import(&tacit, sample("parts.tsv"), "part"), "Stop it first");
+    fails(&mut import(&tacit, sample("parts.tsv"), "part"), "Stop it, import, and start it again");
     set(&server, "chart:1", "still served");
     assert_eq!(contents(&tacit).len(), 1);
 }

@@ -131,6 +131,6 @@ fn a_guest_refuses_a_history_without_what_it_was_told() {
     holder.kill();
     crate::restore(&tacit, &old);
     let mut again = Process::spawn(serve(&elsewhere).arg("--shared"));
-    assert_eq!(again.wait().code(), Some(1));
+    assert_eq!(again.wait().code(), Some(4));
     assert_has(&again.log(), "rolled back or forked");
 }

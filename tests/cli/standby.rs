@@ -92,7 +92,7 @@ fn a_standby_ends_when_its_machine_has_written_another_history() {
     let elsewhere = elsewhere.with_store(fork.to_str().unwrap());
     set(&elsewhere.serve(&[]), "key", "mine");
     (0..20).for_each(|_| set(&writer, "key", "theirs"));
-    assert_eq!(standby.wait().code(), Some(1));
+    assert_eq!(standby.wait().code(), Some(4));
     assert_has(&standby.log(), "rolled back or forked");
     succeeds(&mut elsewhere.command("head"));
 }
@@ -109,7 +109,7 @@ fn a_standby_that_cannot_serve_after_its_fence_ends() {
     writer.stop();
     std::fs::remove_dir_all(Path::new(tacit.store()).join("bucket")).unwrap();
     let mut standby = Process::spawn(crate::serve(&tacit).arg("--standby"));
-    assert_eq!(standby.wait().code(), Some(1));
+    assert_eq!(standby.wait().code(), Some(4));
     assert_has(&standby.log(), "is missing");
 }
 
@@ -126,6 +126,6 @@ fn a_standby_remembers_what_it_has_followed() {
     crate::restore(&tacit, &old);
     crate::fails(&mut crate::serve(&elsewhere), "rolled back or forked");
     let mut standby = Process::spawn(crate::serve(&elsewhere).arg("--standby"));
-    assert_eq!(standby.wait().code(), Some(1));
+    assert_eq!(standby.wait().code(), Some(4));
     assert_has(&standby.log(), "rolled back or forked");
 }

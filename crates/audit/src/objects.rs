@@ -55,6 +55,21 @@ impl Objects {
             .find_map(|(node, span)| Some((node, span, self.buckets.get(&node)?)))
     }
 
+    /// The highest written buckets from a height down, over a run of leaves: its first and its count.
+    pub fn topmost(
+        &self,
+        shape: &Shape,
+        height: usize,
+        (first, count): (u64, u64),
+    ) -> impl Iterator<Item = Node> {
+        let top = move |leaf: u64| {
+            let (node, span, _) =
+                (0..=height).rev().find_map(|height| self.on_path(shape, height, leaf))?;
+            (leaf < first + count).then_some((node, leaf + span))
+        };
+        std::iter::successors(top(first), move |&(_, next)| top(next)).map(|(node, _)| node)
+    }
+
     /// The names that an eviction reads, and the nodes that it writes: both halves of a former one.
     pub fn path(&self, shape: &Shape, leaf: u64) -> (Vec<String>, Vec<Node>) {
         let (mut names, mut nodes) = (Vec::new(), Vec::new());

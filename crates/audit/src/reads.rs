@@ -97,18 +97,14 @@ impl Reads {
                 let (mut unwritten, mut leaf) = (Vec::new(), first);
                 while leaf < first + span {
                     let own = objects.on_path(shape, height, leaf);
-                    // A new level may stand unwritten above a former root.
-                    let seen = own.or_else(|| objects.on_path(shape, height.checked_sub(1)?, leaf));
                     let run = (leaf, own.map_or(own_span, |(_, span, _)| span));
-                    match seen.map(|(node, ..)| (node, counts.get(&node))) {
-                        Some((node, Some(&count))) => {
-                            left = left.checked_sub(count).ok_or_else(mismatch)?;
-                            children.insert(run, count);
-                            own.and_then(|_| counts.remove(&node));
-                        }
-                        Some(_) => {}
-                        None => unwritten.push(run),
-                    }
+                    // An unwritten bucket may stand above a former root, or a rebuilt store's leaves.
+                    let seen: Vec<_> = objects.topmost(shape, height, run).collect();
+                    let count: u64 = seen.iter().filter_map(|node| counts.get(node)).sum();
+                    left = left.checked_sub(count).ok_or_else(mismatch)?;
+                    children.extend((count > 0).then_some((run, count)));
+                    unwritten.extend(seen.is_empty().then_some(run));
+                    own.and_then(|(node, ..)| counts.remove(&node));
                     leaf += run.1;
                 }
                 if left > 0 && unwritten.is_empty() {

@@ -63,11 +63,13 @@ impl Shape {
             (self.trees() * u64::from(self.period)).max(self.piece_period * u64::from(self.pieces));
         let kept = (kept + self.piece_period / 2) as f64
             * if accesses > 0.0 { log / accesses } else { per_access };
+        // On a clock, one collection takes the buckets of four evictions.
+        let collections = evictions / if is_clocked { 4.0 } else { 1.0 };
         Usage {
             reads: (reads + evictions) * levels,
             writes: records + packs + evictions * levels + 2.0 * pieces,
-            lists: evictions + packs + 3.0 * pieces,
-            deletes: evictions + 3.0 * pieces,
+            lists: collections + if is_clocked { 0.0 } else { packs } + 3.0 * pieces,
+            deletes: collections + 3.0 * pieces,
             bytes_read: reads * levels * self.slot_bytes() as f64 + evictions * path,
             bytes_written: log * copies + evictions * path + pieces * (piece + floor),
             bytes_stored: buckets as f64 + piece * f64::from(self.pieces) + floor + kept * copies,

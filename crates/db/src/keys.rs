@@ -66,7 +66,6 @@ impl Vault {
 
     fn begin_rotation(&self) -> Result<Custody> {
         let (mut custody, mut rng) = (self.home.custody(self.id()?)?, system_rng()?);
-        check_latest(&*self.store, custody.ring.generation())?;
         // A store that is rolled back, damaged or in use is refused before anything changes.
         self.check_no_writer()?;
         custody.ring.begin_rotation(MasterKey::generate(&mut rng))?;

@@ -211,18 +211,9 @@ impl Vault {
         self.open_patiently()
     }
 
-    /// Calls the store's last writer, unless that was this machine, and fails if it answers.
     pub(crate) fn check_no_writer(&self) -> Result<()> {
-        let (keys, _) = self.unlock()?;
-        let fence = self.home.history(&*self.store, &keys)?.fence();
-        if fence.number == 0
-            || self.home.pin(keys.id()).load()?.is_some_and(|pin| pin.fence == fence)
-        {
-            return Ok(());
-        }
         let salt = Salt::fresh(&mut io::system_rng()?);
-        let is_alive = tacit_log::call::is_answered(&*self.store, fence.number, salt)?;
-        if is_alive { Err(tacit_log::Error::Contended.into()) } else { Ok(()) }
+        Ok(self.home.check_no_writer(&*self.store, &self.unlock()?.0, salt)?)
     }
 
     fn open_with(&self, patience_ms: u64) -> Result<Db> {

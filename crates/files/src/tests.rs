@@ -341,9 +341,9 @@ fn times_keep_their_nanoseconds_on_both_sides_of_1970() {
 async fn walk(fs: &FileSystem) -> std::collections::BTreeMap<Vec<u8>, (Inode, Vec<u8>)> {
     let (mut all, mut directories) = (std::collections::BTreeMap::new(), vec![(ROOT, Vec::new())]);
     while let Some((dir, path)) = directories.pop() {
-        for Listed { name, ino, .. } in fs.list(dir, None).await.unwrap() {
-            let (path, inode) =
-                ([&path[..], b"/", &name].concat(), fs.attributes(ino).await.unwrap());
+        for Listed { name, .. } in fs.list(dir, None).await.unwrap() {
+            let Entry { ino, inode, .. } = fs.look_up(dir, &name).await.unwrap();
+            let path = [&path[..], b"/", &name].concat();
             let is_directory = inode.kind() == Kind::Directory;
             let contents =
                 if is_directory { Vec::new() } else { fs.read(ino, 0, usize::MAX).await.unwrap() };

@@ -78,7 +78,7 @@ impl History {
     }
 
     /// The fence of its last writer.
-    pub fn fence(&self) -> Mark {
+    pub(crate) fn fence(&self) -> Mark {
         self.fences.last().copied().unwrap_or_default()
     }
 

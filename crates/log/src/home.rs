@@ -12,7 +12,7 @@ use tacit_store::{Location, Store};
 use crate::keyring::KeyFiles;
 use crate::{
     Ask, Error, History, Keyring, Keys, MasterKey, Pin, PinFile, Pinner, Result, Salt, StoreId,
-    header,
+    call, header,
 };
 
 /// The folder that holds what the store must never see or change.
@@ -109,6 +109,14 @@ impl Home {
         let history = History::read(store, keys, &pins)?;
         self.witness(keys.id(), &pins, &history.settled)?;
         Ok(history)
+    }
+
+    /// Calls the store's last writer, unless that was this machine, and fails if it answers.
+    pub fn check_no_writer(&self, store: &dyn Store, keys: &Arc<Keys>, salt: Salt) -> Result<()> {
+        let fence = History::read(store, keys, &self.pins(keys.id())?)?.fence();
+        let is_own = self.pin(keys.id()).load()?.is_some_and(|pin| pin.fence == fence);
+        let is_alive = fence.number > 0 && !is_own && call::is_answered(store, fence.number, salt)?;
+        if is_alive { Err(Error::Contended) } else { Ok(()) }
     }
 
     /// Saves the key of a new store, and a pin on its empty log.

@@ -196,7 +196,7 @@ fn a_worker_gives_the_same_results_in_messages_whose_sizes_show_nothing() {
             let Ok(Errand::Read(far)) = Errand::decode(&reads.errand(), &keys) else { panic!() };
             assert_eq!(far.ranges(), reads.ranges());
             let answer = far.answer(&far.open(bytes).unwrap());
-            sizes.extend([answer.len(), reads.errand().len() - 44 * reads.ranges().len()]);
+            sizes.extend([answer.len(), reads.errand().len() - 46 * reads.ranges().len()]);
             let batch = bench.forest.fetch(&intent, &reads.answered(answer).unwrap()).unwrap();
             assert!(blocks.iter().flatten().all(|&id| batch.get(id).unwrap()[0] == id.0 as u8));
             bench.forest.commit(batch, &mut bench.rng);

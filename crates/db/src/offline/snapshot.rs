@@ -102,7 +102,6 @@ impl Vault {
     /// As much of the last epoch as survives, for [`Snapshot::check`] and [`Vault::salvage`].
     pub fn survey(&self) -> Result<Snapshot> {
         let (store, identity) = self.reader()?;
-        tacit_log::check_latest(&*store, identity.keys.current().number())?;
         let mut hold = Claim::new(&store)?;
         let read = read_survivors(&*store, &identity, || hold.renew())?;
         Snapshot::new(read, (store, hold), self.home.clone(), !identity.pins.is_empty())

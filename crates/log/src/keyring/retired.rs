@@ -77,6 +77,7 @@ impl Keyring {
             true if get(store, &name(latest))?.is_none() => (latest - 1, false),
             is_rotating => (latest, is_rotating),
         };
+        check_latest(store, generation)?;
         let settings = self.settings(store, header, generation)?;
         Ok(self.keys(id, generation, is_rotating).zip(settings))
     }

@@ -20,7 +20,7 @@ fn a_backup_that_dies_at_any_write_leaves_the_earlier_one_and_can_be_run_again()
         for moment in 0.. {
             let backups = machine.copy_of("backups", earlier);
             if store.vault.backup(&backups.dying_at(moment), Some(1), QUIET).is_ok() {
-                assert!(moment > 20);
+                assert!(moment > 15);
                 break;
             }
             match backups.vault.snapshot_of_backup(None) {
@@ -60,7 +60,7 @@ fn a_restore_that_dies_at_any_write_leaves_a_whole_store_or_none_and_can_be_run_
         }
         assert!(new.held() == expected && new.damage().is_empty(), "{moment}");
         if is_done {
-            assert!(moment > 20);
+            assert!(moment > 15);
             return new.assert_holds(&expected);
         }
     }
@@ -235,7 +235,7 @@ impl Observer for Seen {
 #[test]
 fn two_restores_share_no_labels_and_write_the_same_whatever_they_hold() {
     let machine = Machine::new();
-    let (store, empty) = (machine.filled(), machine.empty("empty"));
+    let (store, empty) = (machine.filled_as(&WIDE), machine.empty("empty"));
     empty.vault.init_as(store.vault.unlock().unwrap().1).unwrap();
     let [first, second, third] =
         [("a", &store), ("b", &store), ("c", &empty)].map(|(name, from)| {

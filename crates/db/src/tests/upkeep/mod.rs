@@ -24,6 +24,9 @@ const SMALL: Settings = Settings {
     directory: Some(64 << 10),
 };
 
+/// Little memory makes many small buckets.
+const WIDE: Settings = Settings { capacity: Some(1 << 20), memory: 1500 << 10, ..SMALL };
+
 type Held = BTreeMap<Bytes, Portable>;
 
 /// A machine's trusted folder, and the names of its places.
@@ -63,11 +66,15 @@ impl Machine {
 
     /// A store with every kind of record, whose buckets and pieces have all been written.
     fn filled(&self) -> Place {
+        self.filled_as(&SMALL)
+    }
+
+    fn filled_as(&self, settings: &Settings) -> Place {
         let place = self.empty("store");
         let layout = layout::Layout {
             pieces: 4,
             usual_piece_period: 200,
-            ..layout::Layout::new(&SMALL).unwrap()
+            ..layout::Layout::new(settings).unwrap()
         };
         place.vault.init_as(layout).unwrap();
         (1..=6).for_each(|seed| place.write(seed));
@@ -156,7 +163,8 @@ impl Place {
 fn held(snapshot: Snapshot) -> Held {
     let mut held = Held::new();
     let visit = |portable: Portable| {
-        Result::Ok(assert!(held.insert(portable.key().clone(), portable).is_none()))
+        assert!(held.insert(portable.key().clone(), portable).is_none());
+        Result::Ok(())
     };
     snapshot.export(QUIET, visit).unwrap();
     held

@@ -73,7 +73,8 @@ fn a_rotation_that_dies_at_any_write_leaves_the_data_open_and_goes_on_with_the_s
 #[test]
 fn the_old_key_opens_nothing_current_and_the_new_one_opens_old_backups() {
     let machine = Machine::new();
-    let (store, backups, mut shown) = (machine.filled(), machine.empty("backups"), Vec::new());
+    let (store, backups, mut shown) =
+        (machine.filled_as(&WIDE), machine.empty("backups"), Vec::new());
     let (first, before) = (store.vault.backup(&backups.vault, None, QUIET).unwrap(), store.held());
     let (stale, old_keys) = (machine.copy(), store.vault.unlock().unwrap().0);
     for generation in 1..=2 {

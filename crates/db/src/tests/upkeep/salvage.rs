@@ -56,7 +56,7 @@ fn current_buckets(store: &Place) -> Vec<String> {
 #[test]
 fn a_destroyed_bucket_is_named_and_all_but_its_blocks_are_saved() {
     let machine = Machine::new();
-    let sound = machine.filled();
+    let sound = machine.filled_as(&WIDE);
     let (buckets, before, mut losses) = (current_buckets(&sound), sound.held(), Vec::new());
     for name in buckets.iter().step_by(buckets.len() / 6) {
         let store = machine.copy_of("store", &sound);
@@ -80,7 +80,7 @@ fn a_destroyed_bucket_is_named_and_all_but_its_blocks_are_saved() {
 #[test]
 fn a_flipped_bit_in_each_bucket_costs_at_most_one_block_of_each() {
     let machine = Machine::new();
-    let store = machine.filled();
+    let store = machine.filled_as(&WIDE);
     let (buckets, before) = (current_buckets(&store), store.held());
     buckets.iter().for_each(|name| store.flip(name, 0.3));
     assert_eq!(store.damage().len() as u64, store.vault.snapshot().unwrap().info().buckets);
@@ -91,7 +91,7 @@ fn a_flipped_bit_in_each_bucket_costs_at_most_one_block_of_each() {
 #[test]
 fn a_lost_piece_costs_its_own_share_of_the_keys() {
     let machine = Machine::new();
-    let sound = machine.filled();
+    let sound = machine.filled_as(&WIDE);
     let (_, before) = (current_buckets(&sound), sound.held());
     for name in sound.names("piece") {
         let store = machine.copy_of("store", &sound);
@@ -112,7 +112,7 @@ fn a_lost_piece_costs_its_own_share_of_the_keys() {
 #[test]
 fn a_damaged_record_never_gives_a_wrong_value() {
     let machine = Machine::new();
-    let sound = machine.filled();
+    let sound = machine.filled_as(&WIDE);
     let before = sound.held();
     let db = sound.vault.open().unwrap();
     let written =
