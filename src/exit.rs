@@ -44,9 +44,11 @@ impl Exit {
         let own = |cause: &(dyn std::error::Error + 'static)| match (
             cause.downcast_ref(),
             cause.downcast_ref(),
+            cause.downcast_ref(),
         ) {
-            (Some(Failure(exit, _)), _) => Some(*exit),
-            (_, Some(tacit_db::Error::Log(error))) => Some(Self::of_log(error)),
+            (Some(Failure(exit, _)), ..) => Some(*exit),
+            (_, Some(tacit_db::Error::Log(error)), _)
+            | (.., Some(tacit_cluster::Error::Log(error))) => Some(Self::of_log(error)),
             _ => cause.downcast_ref().map(Self::of_log),
         };
         error.chain().find_map(own).unwrap_or(Self::Other)

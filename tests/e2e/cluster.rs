@@ -34,7 +34,7 @@ fn a_new_shard_has_every_write_and_fences_the_old_one(site: Site) {
     // The balancer still has its connection to the old one, and gives it the next batch.
     let mut old = cluster.shards[0].restart();
     write("6");
-    assert_eq!(old.wait().code(), Some(1));
+    assert_eq!(old.wait().code(), Some(6));
     assert!(old.log().contains("has taken this store over"), "{}", old.log());
     assert_eq!(retried(&gateway, &read), all("6").as_bytes());
 }
@@ -47,7 +47,7 @@ fn a_reshard_stops_running_shards(site: Site) {
     let reply = Client::connect(gateway.port()).call(&["SET", "key", "too late"]);
     assert_eq!(reply[0], b'-');
     for shard in &mut cluster.shards {
-        assert_eq!(shard.process.wait().code(), Some(1));
+        assert_eq!(shard.process.wait().code(), Some(6));
         shard.restart();
     }
     assert_eq!(retried(&gateway, &["GET", "key"]), b"$12\r\nacknowledged\r\n");

@@ -19,7 +19,7 @@ pub const PREFIX: &str = "vault";
 pub struct Site {
     pub tacit: Tacit,
     /// The store as its provider sees it.
-    objects: Box<dyn Store>,
+    pub objects: Box<dyn Store>,
     server: Option<Process>,
 }
 

@@ -27,6 +27,19 @@ pub struct Usage {
 }
 
 impl Shape {
+    /// On a clock, a collection follows every fourth eviction and every piece. This is the share of
+    /// pieces that fall in a batch with such an eviction, so that one collection serves both.
+    fn shared_collections(&self, batch: f64) -> f64 {
+        let round = 4.0 * f64::from(self.period);
+        let span =
+            (f64::from(self.evictors) * f64::from(self.period)).min(f64::from(self.lag) - batch);
+        let share = |piece: u32| {
+            let past = (f64::from(piece) * self.piece_period as f64 - span).rem_euclid(round);
+            (1.0 - past.min(round - past) / batch).max(0.0)
+        };
+        (0..256).map(share).sum::<f64>() / 256.0
+    }
+
     /// The usage at these rates of path reads, of all accesses, and of records.
     pub fn usage(&self, reads: f64, accesses: f64, records: f64, is_clocked: bool) -> Usage {
         let size = |open, batch, evictions, slots: &[u16]| {
@@ -63,8 +76,11 @@ impl Shape {
             (self.trees() * u64::from(self.period)).max(self.piece_period * u64::from(self.pieces));
         let kept = (kept + self.piece_period / 2) as f64
             * if accesses > 0.0 { log / accesses } else { per_access };
-        // On a clock, one collection takes the buckets of four evictions.
-        let collections = evictions / if is_clocked { 4.0 } else { 1.0 };
+        let collections = if is_clocked {
+            evictions / 4.0 - pieces * self.shared_collections(accesses / records)
+        } else {
+            evictions
+        };
         Usage {
             reads: (reads + evictions) * levels,
             writes: records + packs + evictions * levels + 2.0 * pieces,
