@@ -31,13 +31,17 @@ pub fn run(args: &Args) -> Result<()> {
         taken.with_context(|| format!("the backup to {} has not finished", args.destination))?;
     terminal::warn_if_unpinned(pinned);
     let time = report::time(id.time);
-    let pruning = if pruned > 0 {
-        format!(" Deleted {}.", count(pruned as u64, "older backup"))
+    let deleted = *pruned.as_ref().unwrap_or(&0);
+    let pruning = if deleted > 0 {
+        format!(" Deleted {}.", count(deleted as u64, "older backup"))
     } else {
         String::new()
     };
     args.output.print(
         format_args!("Backup {} of {time} is verified: {} of buckets, {} of them new.{pruning}\n", id.record, size(bytes), size(new_bytes)),
-        &json!({ "backup": id.record, "time": time, "bytes": bytes, "new_bytes": new_bytes, "deleted": pruned }),
-    )
+        &json!({ "backup": id.record, "time": time, "bytes": bytes, "new_bytes": new_bytes, "deleted": deleted }),
+    )?;
+    pruned
+        .map(drop)
+        .context("the backup is complete, but --keep has not deleted all that it should")
 }

@@ -6,7 +6,7 @@ use tacit_db::{Error, Snapshot};
 
 use crate::exit::Exit;
 use crate::options::Store;
-use crate::report::Output;
+use crate::report::{self, Output};
 use crate::terminal::{self, count};
 
 #[derive(clap::Args)]
@@ -35,14 +35,17 @@ fn check(snapshot: tacit_db::Result<Snapshot>) -> Result<Vec<String>> {
 pub fn run(args: &Args) -> Result<()> {
     let (vault, mut damage) = (args.store.vault()?, Vec::new());
     let advice = if args.backup.is_some() || vault.holds_backups()? {
-        let mut numbers: Vec<_> = vault.backups()?.iter().map(|id| Some(id.record)).collect();
-        numbers.dedup();
-        for number in
-            if args.backup.is_some() || numbers.is_empty() { vec![args.backup] } else { numbers }
-        {
-            let found = check(vault.snapshot_of_backup(number).map(|(_, snapshot)| snapshot))?;
-            damage
-                .extend(found.iter().map(|what| format!("backup {}: {what}", number.unwrap_or(0))));
+        let mut ids = vault.backups()?;
+        ids.retain(|id| args.backup.is_none_or(|number| number == id.record));
+        if ids.is_empty() {
+            // This says which backup is missing.
+            vault.snapshot_of_backup(args.backup)?;
+        }
+        for id in ids {
+            let which = format!("backup {} of {}", id.record, report::time(id.time));
+            damage.extend(
+                check(vault.snapshot_at(id))?.iter().map(|what| format!("{which}: {what}")),
+            );
         }
         "Take a new backup, or restore one that is sound with --backup"
     } else {

@@ -79,7 +79,10 @@ pub fn run(command: &Command) -> Result<()> {
         Command::Recover { store, from, ask_passphrase } => {
             let vault = Vault::new(store.location.clone(), globals::home_asking(*ask_passphrase)?)?;
             let path = vault.recover_key(&read_recovery_key(from.as_ref())?)?;
-            say(format_args!("The key is in {}", path.display()));
+            say(format_args!(
+                "The key is in {}. It has a passphrase only if you gave one now.",
+                path.display()
+            ));
         }
         Command::Passphrase { store, new_passphrase_file, new_passphrase_command, remove } => {
             let source = Source::new(new_passphrase_file.clone(), new_passphrase_command.clone());
@@ -93,11 +96,16 @@ pub fn run(command: &Command) -> Result<()> {
         Command::Rotate(store) => {
             let mut is_shown = false;
             let show = |key: &RecoveryKey| print(key).map(|()| is_shown = true);
-            match store.vault()?.rotate_key(show, &terminal::watcher()) {
+            let is_new = match store.vault()?.rotate_key(show, &terminal::watcher()) {
                 Err(error) if is_shown => {
                     return Err(error.context("the rotation has not finished. Keep both recovery keys, and run this again"));
                 }
                 rotated => rotated?,
+            };
+            if !is_new {
+                say(
+                    "That finished a rotation that had begun earlier. To replace this key too, run it again.",
+                );
             }
             say(
                 "The old key opens nothing current. Take a new backup, and give other machines the new key with `tacit key recover`.",

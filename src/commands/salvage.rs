@@ -68,17 +68,16 @@ pub fn run(args: &Args) -> Result<()> {
     if let Err(error) = &printed {
         terminal::warn(format_args!("the list of losses is not complete: {error:#}"));
     }
-    let (keys, files) = (count(lost.len() as u64, "key"), count(hurts.len() as u64, "file"));
-    let more = if lines.len() > lost.len() + hurts.len() {
-        ", and others that cannot be named"
-    } else {
-        ""
-    };
+    let what = [
+        (!lost.is_empty()).then(|| format!("all or some of {}", count(lost.len() as u64, "key"))),
+        (!hurts.is_empty())
+            .then(|| format!("all or some of {}", count(hurts.len() as u64, "file"))),
+        (lines.len() > lost.len() + hurts.len()).then(|| "data that cannot be named".to_owned()),
+    ];
+    let what = what.into_iter().flatten().collect::<Vec<_>>().join(", and ");
     ensure!(
         lines.is_empty(),
-        Exit::Loss.because(format!(
-            "the new store is sound, but lacks all or some of {keys} and {files}{more}"
-        ))
+        Exit::Loss.because(format!("the new store is sound, but lacks {what}"))
     );
     terminal::say("Nothing was lost.");
     printed

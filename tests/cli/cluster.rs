@@ -5,7 +5,9 @@ use std::process::Command;
 
 use tacit_harness::{Client, Cluster, Link, Process, Tacit, eventually};
 
-use super::{assert_has, fails, file, files_in, machine, restore, sample, succeeds};
+use super::{
+    assert_has, fails, fails_after_opening, file, files_in, machine, restore, sample, succeeds,
+};
 
 const SMALL: [&str; 2] = ["--records", "1000"];
 
@@ -28,14 +30,6 @@ fn dev(tacit: &Tacit) -> Command {
     let mut dev = tacit.command("cluster dev");
     dev.args(["--listen", "127.0.0.1:0"]);
     dev
-}
-
-/// Checks the error of a command that prints something else first.
-#[track_caller]
-fn fails_after_opening(command: &mut Command, cause: &str) {
-    let mut process = Process::spawn(command);
-    assert_eq!(process.wait().code(), Some(1));
-    assert_has(&process.log(), cause);
 }
 
 /// Changes the folder's config.

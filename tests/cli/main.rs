@@ -106,6 +106,14 @@ fn fails(command: &mut Command, cause: &str) -> i32 {
     status.expect("the status of an error")
 }
 
+/// The same for a command that prints something else first.
+#[track_caller]
+fn fails_after_opening(command: &mut Command, cause: &str) {
+    let mut process = Process::spawn(command);
+    assert!(matches!(process.wait().code(), Some(1..=8)));
+    assert_has(&process.log(), cause);
+}
+
 /// The exit status of a command, and the one JSON object that it prints.
 #[track_caller]
 fn json(command: &mut Command) -> (i32, Value) {

@@ -4,13 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tacit_log::{
-    Appender, BUCKETS, Custody, MasterKey, Order, PIECES, Replay, Salt, StoreId, check_latest,
-    encode, header,
+    Appender, BUCKETS, Custody, MasterKey, Order, PIECES, Replay, Salt, StoreId, encode, header,
 };
 use tacit_store::Store;
 
 use crate::engine::{Engine, Wishes};
-use crate::io::{self, clock, system_rng};
+use crate::io::{self, Identity, clock, system_rng};
 use crate::{Error, Passphrase, RecoveryKey, Result, Step, Vault, Watcher};
 
 /// The patience of an engine that has no client.
@@ -26,11 +25,9 @@ impl Vault {
         Ok(header.ok_or_else(|| tacit_log::Error::NoStore(self.location.to_string()))?.id)
     }
 
-    /// The key to print, and keep away from the store.
+    /// The key that recovers this place. Print it, and keep it away from the store.
     pub fn recovery_key(&self) -> Result<RecoveryKey> {
-        let ring = self.home.keyring(self.id()?)?;
-        check_latest(&*self.store, ring.generation())?;
-        Ok(RecoveryKey(ring.latest().clone()))
+        Ok(self.home.keyring(self.id()?)?.recovery_key(&*self.store)?)
     }
 
     /// Makes this machine's key file from a recovery key, and returns its path. The place may be the
@@ -53,24 +50,25 @@ impl Vault {
     /// Replaces the master key, and seals the whole store anew. It is the store's writer meanwhile.
     ///
     /// `show` gets the new recovery key before the store depends on it. If this is interrupted the store
-    /// still opens, and the next call goes on with the same key.
+    /// still opens, and the next call goes on with the same key. Returns whether this call began it.
     pub fn rotate_key<E: From<Error>>(
         &self,
         show: impl FnOnce(&RecoveryKey) -> std::result::Result<(), E>,
         watcher: Watcher<'_>,
-    ) -> std::result::Result<(), E> {
-        let (_lock, mut custody) = (self.exclude_servers()?, self.begin_rotation()?);
+    ) -> std::result::Result<bool, E> {
+        let (_lock, (mut custody, is_new)) = (self.exclude_servers()?, self.begin_rotation()?);
         show(&RecoveryKey(custody.ring.latest().clone()))?;
-        Ok(self.finish_rotation(&mut custody, watcher)?)
+        Ok(self.finish_rotation(&mut custody, watcher).map(|()| is_new)?)
     }
 
-    fn begin_rotation(&self) -> Result<Custody> {
+    fn begin_rotation(&self) -> Result<(Custody, bool)> {
         let (mut custody, mut rng) = (self.home.custody(self.id()?)?, system_rng()?);
-        // A store that is rolled back, damaged or in use is refused before anything changes.
-        self.check_no_writer()?;
+        // A store that is rolled back or damaged is refused before anything changes.
+        self.history()?;
+        let is_new = !custody.ring.is_rotating();
         custody.ring.begin_rotation(MasterKey::generate(&mut rng))?;
         custody.save(Salt::fresh(&mut rng))?;
-        Ok(custody)
+        Ok((custody, is_new))
     }
 
     fn finish_rotation(&self, custody: &mut Custody, watcher: Watcher<'_>) -> Result<()> {
@@ -101,6 +99,10 @@ impl Vault {
                  that was killed holds them for ten minutes".into(),
             ));
         }
+        // The old key is given up only once the store has opened without it.
+        drop(engine);
+        let alone = Identity { keys: Arc::new(custody.ring.latest_alone(keys.id())), ..identity };
+        io::read_state(&*log.store, &alone, || Ok(()))?.0.finish()?;
         stores.forget(&old_spreads)?;
         custody.ring.end_rotation(&*self.store)?;
         Ok(custody.save(Salt::fresh(&mut rng))?)
@@ -114,7 +116,7 @@ fn renew(engine: &mut Engine, log: &Appender, watcher: Watcher<'_>) -> Result<()
     loop {
         let (keeper, left) = (&engine.keeper, engine.keeper.forest.of_earlier_keys());
         watcher(Step::Rotating, total - left, total);
-        engine.renews = left > 0 || keeper.floor_start < keeper.fence().number;
+        engine.renews = !keeper.is_floor_renewed;
         let Some(job) = engine.background().or_else(|| engine.foreground(clock())) else {
             return engine.ended().cloned().unwrap_or(Ok(()));
         };

@@ -207,13 +207,8 @@ impl Vault {
 
     /// [`Vault::open_patiently`], unless a server on any machine is alive.
     pub fn open_beside_no_other(&self) -> Result<Db> {
-        self.exclude_servers().and_then(|_lock| self.check_no_writer())?;
+        drop(self.exclude_servers()?);
         self.open_patiently()
-    }
-
-    pub(crate) fn check_no_writer(&self) -> Result<()> {
-        let salt = Salt::fresh(&mut io::system_rng()?);
-        Ok(self.home.check_no_writer(&*self.store, &self.unlock()?.0, salt)?)
     }
 
     fn open_with(&self, patience_ms: u64) -> Result<Db> {

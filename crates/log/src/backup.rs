@@ -11,17 +11,21 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_store::{Location, Store};
 
 use crate::header::{self, Header};
-use crate::keyring::copy_retired;
+use crate::keyring::{copy_retired, name_of_retired};
 use crate::keys::{check_format, generation_of};
 use crate::{
-    BUCKETS, Entry, Error, Floor, Home, Keyring, Keys, Kind, Mark, PIECES, Replay, Result, Salt,
-    StoreId, decode, encode, list_pairs, pack, pair_name,
+    BUCKETS, Entry, Error, Floor, Home, Keyring, Keys, Kind, Mark, ObjectId, PIECES, Replay,
+    Result, Salt, StoreId, decode, encode, list_pairs, name_fields, pack, pair_name,
 };
 
 const MANIFESTS: &str = "backup";
 const RUNS: &str = "run";
 /// The log is copied in objects of about this size.
 const RUN_BYTES: usize = 8 << 20;
+
+fn run_name(salt: Salt, number: usize) -> String {
+    format!("{RUNS}/{}-{number:x}", hex::encode(salt.0))
+}
 
 /// Which backup of a place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -117,7 +121,14 @@ impl Backups {
     /// Checks that a recovery key of this generation would find the earlier keys here.
     fn check_generation(&self, generation: u16) -> Result<()> {
         let settings = self.ring.settings(&*self.store, self.header.clone(), generation)?;
-        settings.map(drop).ok_or_else(|| Error::WrongKey(self.home.key_path(self.id())))
+        let (name, original) = match generation {
+            0 => ("origin".to_owned(), "store".to_owned()),
+            _ => (name_of_retired(generation), name_of_retired(generation)),
+        };
+        let damaged = || {
+            format!("{name} in {} is no longer a copy of the store's `{original}`", self.location)
+        };
+        settings.map(drop).ok_or_else(|| Error::Damaged(damaged()))
     }
 
     /// All of them, oldest first.
@@ -126,12 +137,26 @@ impl Backups {
         Ok(pairs.into_iter().map(|(record, time)| BackupId { record, time }).collect())
     }
 
-    /// The latest, or the one that ends at `record`.
-    pub fn find(&self, record: Option<u64>) -> Result<BackupId> {
-        let found =
-            self.list()?.into_iter().rfind(|id| record.is_none_or(|record| record == id.record));
+    /// Those that end at `record`, or else at the latest. There is at least one, and the newest is first.
+    pub fn find(&self, record: Option<u64>) -> Result<Vec<BackupId>> {
+        let all = self.list()?;
+        let wanted = record.or(all.last().map(|id| id.record));
+        let found: Vec<_> = all.into_iter().rev().filter(|id| Some(id.record) == wanted).collect();
         let which = record.map_or(String::new(), |record| format!(" with the number {record}"));
-        found.ok_or_else(|| Error::NoBackup(format!("{}{which}", self.location)))
+        let none = || Error::NoBackup(format!("{}{which}", self.location));
+        (!found.is_empty()).then_some(found).ok_or_else(none)
+    }
+
+    /// Fails if a backup was taken with a key that has since been retired, perhaps because it was stolen.
+    pub fn check_not_retired(&self, id: BackupId, keys: &Keys) -> Result<()> {
+        let retired = || {
+            Error::Key(format!(
+                "the latest backup is sealed with a retired key, so whoever has that key could have written it. \
+                 To take it all the same, give --backup {}",
+                id.record
+            ))
+        };
+        (keys.current().number() >= self.ring.settled()).then_some(()).ok_or_else(retired)
     }
 
     /// A backup's manifest, and the keys that it was taken with.
@@ -166,7 +191,7 @@ impl Backups {
                 bytes += record.len();
                 run.push(record);
             }
-            let name = format!("{RUNS}/{}-{:x}", hex::encode(salt.0), runs.len());
+            let name = run_name(salt, runs.len());
             self.store.create_once(&name, pack::join(&run))?;
             runs.push(name);
             progress()?;
@@ -216,14 +241,16 @@ impl Backups {
         self.manifest(id).map(drop)
     }
 
+    /// The objects that backups have put here. Any other file is somebody else's.
     fn contents(&self) -> Result<BTreeSet<String>> {
-        let lists = [RUNS, BUCKETS, PIECES].map(|folder| self.store.list(folder));
-        Ok(lists
-            .into_iter()
-            .collect::<tacit_store::Result<Vec<_>>>()?
-            .concat()
-            .into_iter()
-            .collect())
+        let is_run = |name: &String| {
+            name_fields::<2>(name).is_some_and(|[salt, run]| {
+                *name == run_name(Salt(salt.to_be_bytes()), run as usize)
+            })
+        };
+        let runs = self.store.list(RUNS)?.into_iter().filter(is_run);
+        let objects = self.store.list(BUCKETS)?.into_iter().chain(self.store.list(PIECES)?);
+        Ok(objects.filter(|name| ObjectId::parse(name).is_some()).chain(runs).collect())
     }
 
     /// Deletes all but `latest` and the backups before it, `keep` in all, and whatever none of those

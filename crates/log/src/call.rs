@@ -57,6 +57,10 @@ pub(crate) fn is_answered(store: &dyn Store, fence: u64, salt: Salt) -> Result<b
         }
         std::thread::sleep(std::time::Duration::from_millis(LOOK_MS));
     }
+    // A standby's call stays, or that would take its going for an answer.
+    if standing.is_some_and(|call| call == salt.0) {
+        store.delete(&[name(fence)])?;
+    }
     Ok(false)
 }
 

@@ -7,7 +7,8 @@ use tacit_store::{Location, Store};
 
 use crate::keyring::{KeyFiles, Wrapping};
 use crate::{
-    Error, Home, Keyring, MasterKey, Passphrase, Pinner, RecoveryKey, Result, Salt, StoreId, header,
+    Error, Home, Keyring, Keys, MasterKey, Passphrase, Pinner, RecoveryKey, Result, Salt, StoreId,
+    header,
 };
 
 /// An open key file, which no other process changes while this lasts.
@@ -55,10 +56,13 @@ impl Home {
         Ok(Custody { ring, wrapping, files, path, _lock: lock })
     }
 
-    /// Gives a store that was rebuilt from another `key` or else the latest of that one, under the same passphrase.
-    pub fn inherit(&self, from: StoreId, id: StoreId, key: Option<MasterKey>) -> Result<Heir> {
-        let (ring, wrapping) = self.key_files.read(&self.key_path(from))?;
-        Ok(Heir { id, ring: Keyring::new(key.unwrap_or_else(|| ring.latest().clone())), wrapping })
+    /// Gives a store that was rebuilt from another `key` or else the latest of that one, under the same
+    /// passphrase. A key that a rotation has not used yet may never have been printed, and is passed over.
+    pub fn inherit(&self, from: &Keys, id: StoreId, key: Option<MasterKey>) -> Result<Heir> {
+        let (ring, wrapping) = self.key_files.read(&self.key_path(from.id()))?;
+        let generation = from.current().number().clamp(ring.settled(), ring.generation());
+        let ring = Keyring::new(key.unwrap_or_else(|| ring.master(generation).clone()));
+        Ok(Heir { id, ring, wrapping })
     }
 
     /// Saves the key of a store that has been rebuilt.
@@ -99,7 +103,7 @@ pub struct Heir {
 
 impl Heir {
     /// They differ from the old store's, since the id does.
-    pub fn keys(&self) -> crate::Keys {
-        crate::Keys::new(self.id, self.ring.latest())
+    pub fn keys(&self) -> Keys {
+        Keys::new(self.id, self.ring.latest())
     }
 }

@@ -98,8 +98,8 @@ pub enum Error {
     NoKey(PathBuf),
     /// The key does not open the store's header.
     #[error(
-        "the key in {} does not open this store: it is the wrong key, or the store's header was \
-         tampered with. Nothing was changed. `tacit key recover` makes a new key file", .0.display()
+        "the key in {} does not open this store: it is the wrong key, or the store's header or its \
+         latest `key/` object was tampered with. Nothing was changed. `tacit key recover` makes a new key file", .0.display()
     )]
     WrongKey(PathBuf),
     /// The key file, the passphrase or the recovery key cannot be used.

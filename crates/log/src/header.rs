@@ -8,6 +8,9 @@ use crate::{BUCKETS, Error, Keys, Kind, PIECES, Result, Salt, StoreId};
 const NAME: &str = "store";
 /// The name of its copy in a place of backups, which must never pass for a store.
 const COPY: &str = "origin";
+/// Where a store or a place of backups deletes, or would take a stranger's file for its own.
+const FOLDERS: [&str; 10] =
+    ["floor", BUCKETS, PIECES, "log", "pack", "hold", "key", "spread", "backup", "run"];
 /// The settings of a store that holds a cluster, and no forest.
 pub const CLUSTER: &[u8] = b"cluster";
 
@@ -69,7 +72,7 @@ pub(crate) fn check_vacant(store: &dyn Store, location: &str) -> Result<()> {
 /// Fails if a place with no header holds anything under a store's names.
 pub fn check_empty(store: &dyn Store, location: &str) -> Result<()> {
     check_vacant(store, location)?;
-    for folder in [crate::floor::FOLDER, BUCKETS, PIECES, "log"] {
+    for folder in FOLDERS {
         if let Some(name) = store.list(folder)?.pop() {
             return Err(Error::NotEmpty { location: location.to_owned(), name });
         }

@@ -11,8 +11,8 @@ use tacit_store::{Location, Store};
 
 use crate::keyring::KeyFiles;
 use crate::{
-    Ask, Error, History, Keyring, Keys, MasterKey, Pin, PinFile, Pinner, Result, Salt, StoreId,
-    call, header,
+    Ask, Error, History, Keyring, Keys, Mark, MasterKey, Pin, PinFile, Pinner, Result, Salt,
+    StoreId, call, encode, header,
 };
 
 /// The folder that holds what the store must never see or change.
@@ -30,7 +30,24 @@ impl std::fmt::Debug for Home {
 
 /// Keeps other processes on this machine from writing to a store, until it is dropped.
 pub struct WriterLock {
+    home: Home,
+    id: StoreId,
+    /// The fence of this folder's last writer before it.
+    before: Option<Mark>,
     _file: File,
+}
+
+/// The note with the fence of this folder's last writer, once that has ended. A copy of the folder that
+/// was made while it ran has the same pin, but not the note.
+const ENDED: &str = "ended";
+
+impl Drop for WriterLock {
+    fn drop(&mut self) {
+        if let Some(fence) = self.home.last_fence(self.id).filter(|it| Some(*it) != self.before) {
+            // Without it, the next command only waits for an answer to its call.
+            self.home.save_note(self.id, ENDED, &encode(&fence)).ok();
+        }
+    }
 }
 
 impl Home {
@@ -111,11 +128,15 @@ impl Home {
         Ok(history)
     }
 
-    /// Calls the store's last writer, unless that was this machine, and fails if it answers.
+    fn last_fence(&self, id: StoreId) -> Option<Mark> {
+        Some(self.pin(id).load().ok()??.fence)
+    }
+
+    /// Calls the store's last writer, unless it ran here and has ended, and fails if it answers.
     pub fn check_no_writer(&self, store: &dyn Store, keys: &Arc<Keys>, salt: Salt) -> Result<()> {
         let fence = History::read(store, keys, &self.pins(keys.id())?)?.fence();
-        let is_own = self.pin(keys.id()).load()?.is_some_and(|pin| pin.fence == fence);
-        let is_alive = fence.number > 0 && !is_own && call::is_answered(store, fence.number, salt)?;
+        let has_ended = fence.number == 0 || self.note(keys.id(), ENDED)? == Some(encode(&fence));
+        let is_alive = !has_ended && call::is_answered(store, fence.number, salt)?;
         if is_alive { Err(Error::Contended) } else { Ok(()) }
     }
 
@@ -194,7 +215,8 @@ impl Home {
 
     /// Claims the right to write to a store from this machine.
     pub fn lock(&self, id: StoreId) -> Result<WriterLock> {
-        Ok(WriterLock { _file: self.try_lock(id, "lock", Error::Locked)? })
+        let _file = self.try_lock(id, "lock", Error::Locked)?;
+        Ok(WriterLock { home: self.clone(), id, before: self.last_fence(id), _file })
     }
 
     pub(crate) fn try_lock(&self, id: StoreId, name: &str, busy: Error) -> Result<File> {

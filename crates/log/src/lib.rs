@@ -35,7 +35,7 @@ pub use floor::Floor;
 pub use history::{Fingerprint, History};
 pub use hold::Hold;
 pub use home::{Home, WriterLock, write_private};
-pub use keyring::{Ask, Keyring, Passphrase, Purpose, RecoveryKey, check_latest};
+pub use keyring::{Ask, Keyring, Passphrase, Purpose, RecoveryKey};
 pub use keys::{
     Generation, Keys, Kind, MasterKey, ObjectKey, PREFIX_BYTES, Salt, StoreId, TAG_BYTES,
 };
@@ -65,7 +65,7 @@ fn pair_name(folder: &str, (a, b): (u64, u64)) -> String {
 fn list_pairs(store: &dyn tacit_store::Store, folder: &str) -> Result<Vec<(u64, u64)>> {
     let parse = |name: &String| {
         let [a, b] = name_fields(name)?;
-        Some((a.try_into().ok()?, b.try_into().ok()?))
+        Some((a.try_into().ok()?, b.try_into().ok()?)).filter(|&it| pair_name(folder, it) == *name)
     };
     let mut pairs: Vec<(u64, u64)> = store.list(folder)?.iter().filter_map(parse).collect();
     pairs.sort_unstable();

@@ -52,8 +52,8 @@ pub struct Keeper {
     pub rng: ChaCha20Rng,
     pub recorder: Recorder,
     pub wishes: Wishes,
-    /// The last record that recovery can do without.
-    pub floor_start: u64,
+    /// Whether this writer has raised a floor from which recovery meets only the current key.
+    pub is_floor_renewed: bool,
     chain: Chain,
     packer: Packer,
     /// The evictions that are running, and the written ones that wait to be logged.
@@ -104,7 +104,7 @@ impl Keeper {
             rng,
             recorder,
             wishes,
-            floor_start: 0,
+            is_floor_renewed: false,
             chain,
             packer,
             evicting: 0,
@@ -211,7 +211,8 @@ impl Keeper {
         if std::mem::take(&mut self.raises_floor) {
             let pieces = self.checkpointer.pieces.clone();
             let start = pieces.snapshots().fold(self.forest.flushed(), Ord::min);
-            self.floor_start = start.number;
+            self.is_floor_renewed =
+                start.number >= self.fence().number && self.forest.of_earlier_keys() == 0;
             let summary = encode(&Summary {
                 layout: self.layout().clone(),
                 head: self.forest.head(),

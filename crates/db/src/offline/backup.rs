@@ -25,8 +25,8 @@ pub struct Backup {
     pub bytes: u64,
     /// Those that no earlier backup in that place had.
     pub new_bytes: u64,
-    /// How many older backups were deleted.
-    pub pruned: usize,
+    /// How many older backups were deleted, or why none was. The new one stands either way.
+    pub pruned: Result<usize>,
     /// Whether this machine had a pin. Without one it cannot rule out a rollback.
     pub pinned: bool,
 }
@@ -151,7 +151,7 @@ impl Vault {
             id,
             bytes: buckets.iter().map(|bucket| bucket.bytes as u64).sum(),
             new_bytes: buckets.iter().filter(is_new).map(|bucket| bucket.bytes as u64).sum(),
-            pruned: keep.map_or(Ok(0), |keep| backups.prune(id, keep))?,
+            pruned: keep.map_or(Ok(0), |keep| Ok(backups.prune(id, keep)?)),
             pinned: !identity.pins.is_empty(),
         })
     }
@@ -178,16 +178,29 @@ impl Vault {
         Ok(self.open_backups()?.list()?)
     }
 
-    /// Reads the latest backup in this place, or the one with this number.
+    /// Reads the latest backup in this place, or the one with this number. Backups of an idle store share a
+    /// number, and the newest that can be read is taken. One of a retired key must be asked for by number.
     pub fn snapshot_of_backup(&self, record: Option<u64>) -> Result<(BackupId, Snapshot)> {
         let backups = self.open_backups()?;
-        let id = backups.find(record)?;
+        let take = |id| {
+            let snapshot = self.snapshot_at(id)?;
+            if record.is_none() {
+                backups.check_not_retired(id, &snapshot.state.keys)?;
+            }
+            Ok((id, snapshot))
+        };
+        let ids = backups.find(record)?;
+        ids[1..]
+            .iter()
+            .fold(take(ids[0]), |taken, &id| taken.or_else(|error| take(id).or(Err(error))))
+    }
+
+    /// Reads one of [`Vault::backups`].
+    pub fn snapshot_at(&self, id: BackupId) -> Result<Snapshot> {
+        let backups = self.open_backups()?;
         let (manifest, keys) = backups.manifest(id)?;
-        let read = (
-            read(&backups, &manifest, &Arc::new(keys), || Ok(()))?,
-            manifest.tail,
-            Gaps::default(),
-        );
-        Ok((id, Snapshot::new(read, (backups.store, Claim::default()), self.home.clone(), true)?))
+        let state = read(&backups, &manifest, &Arc::new(keys), || Ok(()))?;
+        let read = (state, manifest.tail, Gaps::default());
+        Snapshot::new(read, (backups.store, Claim::default()), self.home.clone(), true)
     }
 }

@@ -58,9 +58,15 @@ impl Vault {
         self.build(&Image::new(from, false, watcher)?, (layout, changes.new_key), watcher)
     }
 
-    /// Keeps any server on this machine from opening the store, whose writes a rebuild would miss.
+    /// Refuses a store whose server is alive on any machine, and keeps this machine from starting one.
     pub fn exclude_servers(&self) -> Result<WriterLock> {
-        Ok(self.home.lock(self.unlock()?.0.id())?)
+        let (keys, salt) = (self.unlock()?.0, Salt::fresh(&mut system_rng()?));
+        let lock = self.home.lock(keys.id())?;
+        match self.home.check_no_writer(&*self.store, &keys, salt) {
+            Err(error @ tacit_log::Error::Contended) => Err(error.into()),
+            // A store that is damaged, rolled back or read-only must still give its data back.
+            _ => Ok(lock),
+        }
     }
 
     /// Refuses what can be refused before the long read.
@@ -82,7 +88,7 @@ impl Vault {
         let (mut rng, store, name) = (system_rng()?, &*self.store, self.location.to_string());
         let (id, start) = (StoreId(rng.random()), genesis::pin().record);
         let heir = image.home.inherit(
-            image.state.keys.id(),
+            &image.state.keys,
             id,
             new_key.then(|| MasterKey::generate(&mut rng)),
         )?;

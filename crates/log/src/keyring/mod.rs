@@ -9,8 +9,7 @@ use zeroize::Zeroizing;
 pub use file::{Ask, Passphrase, Purpose};
 pub(crate) use file::{KeyFiles, Wrapping};
 pub use recovery::RecoveryKey;
-pub use retired::check_latest;
-pub(crate) use retired::copy_retired;
+pub(crate) use retired::{copy_retired, name as name_of_retired};
 
 use crate::{Error, Keys, MasterKey, Result, StoreId};
 
@@ -53,6 +52,21 @@ impl Keyring {
             self.is_rotating = true;
         }
         Ok(())
+    }
+
+    /// The keys as they are once a rotation has ended.
+    pub fn latest_alone(&self, id: StoreId) -> Keys {
+        Keys::rotated(id, &self.masters, false)
+    }
+
+    /// The generation before a rotation that is under way, or else the latest. Its owner has it on paper.
+    pub(crate) fn settled(&self) -> u16 {
+        self.generation() - u16::from(self.is_rotating)
+    }
+
+    /// The key of a generation that it has.
+    pub(crate) fn master(&self, generation: u16) -> &MasterKey {
+        &self.masters[usize::from(generation)]
     }
 
     /// The keys that seal with one generation.

@@ -12,7 +12,7 @@ use crate::{Error, Keys, Kind, MasterKey, Result, Salt, StoreId, TAG_BYTES, name
 
 const FOLDER: &str = "key";
 
-fn name(generation: u16) -> String {
+pub(crate) fn name(generation: u16) -> String {
     format!("{FOLDER}/{generation:04x}")
 }
 
@@ -32,17 +32,21 @@ fn generations(store: &dyn Store) -> Result<Vec<u16>> {
     Ok([0].into_iter().chain(store.list(FOLDER)?.iter().filter_map(number)).collect())
 }
 
-/// Fails if a store has begun a later generation of key than this.
-pub fn check_latest(store: &dyn Store, generation: u16) -> Result<()> {
-    let is_latest = generations(store)?.into_iter().all(|begun| begun <= generation);
-    is_latest.then_some(()).ok_or_else(|| Error::NewerKey("the store".to_owned()))
+/// The last generation of key that a place has begun, which must be no later than `known`.
+fn latest_of(store: &dyn Store, known: u16) -> Result<u16> {
+    let latest = generations(store)?.into_iter().max().filter(|latest| *latest <= known);
+    latest.ok_or_else(|| Error::NewerKey("the store".to_owned()))
 }
 
 /// Copies what recovering these keys needs.
 pub(crate) fn copy_retired(from: &dyn Store, to: &dyn Store, keys: &Keys) -> Result<()> {
     let generation = keys.current().number();
     if generation > 0 {
-        to.create_once(&name(generation), from.get(&name(generation))?.into())?;
+        match to.create_once(&name(generation), from.get(&name(generation))?.into()) {
+            // Whoever opens it names the damage.
+            Err(StoreError::Exists(_)) => {}
+            created => created?,
+        }
         if !keys.is_rotating() {
             to.create_once(&end_name(generation), Bytes::new())?;
         }
@@ -75,11 +79,18 @@ impl Keyring {
         let (id, latest) = (header.id, self.generation());
         let (generation, is_rotating) = match self.is_rotating {
             true if get(store, &name(latest))?.is_none() => (latest - 1, false),
-            is_rotating => (latest, is_rotating),
+            // Another machine may have ended it.
+            true => (latest, get(store, &end_name(latest))?.is_none()),
+            false => (latest, false),
         };
-        check_latest(store, generation)?;
+        latest_of(store, generation)?;
         let settings = self.settings(store, header, generation)?;
         Ok(self.keys(id, generation, is_rotating).zip(settings))
+    }
+
+    /// The latest key that a store or a place of backups has taken on.
+    pub fn recovery_key(&self, place: &dyn Store) -> Result<RecoveryKey> {
+        Ok(RecoveryKey(self.master(latest_of(place, self.generation())?).clone()))
     }
 
     /// The settings, as the key of one generation has sealed them.
@@ -107,11 +118,10 @@ impl Keyring {
         salt: Salt,
     ) -> Result<()> {
         let earlier = Self::join(&self.masters[..self.masters.len() - 1]);
-        let sealed =
-            Keys::rotated(id, &self.masters, false).seal(Kind::Retired, salt, b"", |out| {
-                out.reserve_exact(earlier.len() + settings.len() + TAG_BYTES);
-                out.extend(earlier.iter().chain(settings));
-            });
+        let sealed = self.latest_alone(id).seal(Kind::Retired, salt, b"", |out| {
+            out.reserve_exact(earlier.len() + settings.len() + TAG_BYTES);
+            out.extend(earlier.iter().chain(settings));
+        });
         match store.create(&name(self.generation()), sealed.into()) {
             Err(StoreError::Exists(_)) => Ok(()),
             created => Ok(created?),

@@ -260,3 +260,51 @@ fn two_restores_share_no_labels_and_write_the_same_whatever_they_hold() {
     assert_eq!(first.0, third.0);
     assert_ne!(first.1, second.1);
 }
+
+#[test]
+fn a_file_that_no_backup_wrote_is_never_deleted() {
+    let machine = Machine::new();
+    let (store, backups) = (machine.filled(), machine.empty("backups"));
+    store.vault.backup(&backups.vault, None, QUIET).unwrap();
+    for name in ["run/results.csv", "run/2026-12", "bucket/list", "backup/2026-12", "pack/1-2"] {
+        let used = machine.empty("used");
+        for place in [&used, &backups] {
+            place.objects.create(name, "mine".into()).unwrap();
+        }
+        let refusal = store.vault.backup(&used.vault, Some(1), QUIET).unwrap_err();
+        assert!(refusal.to_string().contains(name) && used.vault.init(&SMALL).is_err());
+        store.vault.backup(&backups.vault, Some(1), QUIET).unwrap().pruned.unwrap();
+        assert!(backups.objects.get(name).is_ok());
+    }
+}
+
+#[test]
+fn a_damaged_manifest_hides_no_other_backup_and_stops_only_the_pruning() {
+    let machine = Machine::new();
+    let (store, sound) = (machine.filled(), machine.empty("sound"));
+    let take = |to: &Place, keep| store.vault.backup(&to.vault, keep, QUIET).unwrap();
+    let ids = [take(&sound, None).id, take(&sound, None).id];
+    assert_eq!(ids[0].record, ids[1].record);
+    for (bad, good) in [(0, 1), (1, 0)] {
+        let backups = machine.copy_of("backups", &sound);
+        backups.flip(&backups.names("backup")[bad], 0.5);
+        assert!(backups.vault.snapshot_at(ids[bad]).is_err());
+        assert_eq!(backups.vault.snapshot_of_backup(None).unwrap().0, ids[good]);
+        assert!(take(&backups, Some(3)).pruned.is_err() && backups.names("backup").len() == 3);
+    }
+    sound.flip("origin", 0.9);
+    assert!(sound.vault.backups().unwrap_err().to_string().contains("origin in"));
+}
+
+#[test]
+fn a_live_server_is_noticed_from_a_copy_of_its_own_folder() {
+    let machine = Machine::new();
+    let place = Location::Directory(machine.0.path().join("store"));
+    let on = |machine: &Machine| {
+        Vault::new(place.clone(), Home::at(machine.0.path().join("home"))).unwrap()
+    };
+    on(&machine).init(&SMALL).unwrap();
+    let (db, copy) = (on(&machine).open().unwrap(), machine.copy());
+    assert!(matches!(on(&copy).exclude_servers(), Err(Error::Log(tacit_log::Error::Contended))));
+    db.set(b"key", "still served").unwrap();
+}

@@ -53,6 +53,7 @@ fn read(db: &Db, keys: u8) {
 fn a_forecast_on_demand_is_within_a_tenth() {
     let machine = Machine::new();
     let db = warm(&machine).vault.open().unwrap();
+    let period = u64::from(layout::Layout::new(&SIZES).unwrap().geometry.period);
     for together in [1, 20] {
         let load = Workload {
             accesses: 1.0,
@@ -60,7 +61,12 @@ fn a_forecast_on_demand_is_within_a_tenth() {
             round_trip: Duration::from_millis(30),
         };
         let before = db.stats();
-        (0..3000 / u32::from(together)).for_each(|_| read(&db, together));
+        for _ in 0..3000 / u32::from(together) {
+            read(&db, together);
+            // At one access a second, an eviction has ended long before the next.
+            let is_idle = |it: &Stats| it.evictions == it.accesses / period;
+            tacit_harness::eventually("the evictions", || Some(db.stats()).filter(is_idle));
+        }
         assert_near(
             Forecast::new(&SIZES, &Pace::OnDemand, load).unwrap().busy,
             1.0,

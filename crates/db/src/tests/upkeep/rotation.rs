@@ -2,7 +2,7 @@ use tacit_log::{Floor, Kind, Salt};
 
 use super::*;
 
-fn rotate(vault: &Vault, shown: &mut Vec<String>) -> Result<()> {
+fn rotate(vault: &Vault, shown: &mut Vec<String>) -> Result<bool> {
     vault.rotate_key(
         |key| {
             shown.push(key.text().to_string());
@@ -59,7 +59,7 @@ fn a_rotation_that_dies_at_any_write_leaves_the_data_open_and_goes_on_with_the_s
             store.assert_holds(&expected);
         }
         if !is_done {
-            rotate(&store.vault, &mut shown).unwrap();
+            assert!(!rotate(&store.vault, &mut shown).unwrap());
             assert_eq!(shown[0], shown[1]);
         }
         assert_sealed_by(&store, 1);
@@ -89,6 +89,8 @@ fn the_old_key_opens_nothing_current_and_the_new_one_opens_old_backups() {
         assert!(matches!(refused, Err(Error::Log(tacit_log::Error::NewerKey(_)))));
     }
 
+    let unasked = backups.vault.snapshot_of_backup(None).err().unwrap().to_string();
+    assert!(unasked.ends_with(&format!("--backup {}", first.id.record)), "{unasked}");
     store.vault.backup(&backups.vault, None, QUIET).unwrap();
     let (other, found) = recovered(&shown[1], &backups).unwrap();
     assert!(held(found.vault.snapshot_of_backup(None).unwrap().1) == store.held());
@@ -123,4 +125,43 @@ fn a_rotation_does_not_end_while_a_reader_holds_objects_of_the_old_key() {
     rotate(&store.vault, &mut shown).unwrap();
     assert_sealed_by(&store, 1);
     store.assert_holds(&expected);
+}
+
+#[test]
+fn a_rotation_ends_with_a_store_that_opens_however_far_its_evictions_and_pieces_had_come() {
+    let machine = Machine::new();
+    let store = machine.empty("store");
+    store.vault.init(&Settings { capacity: Some(1 << 20), ..Settings::default() }).unwrap();
+    for round in 0..12 {
+        let db = store.vault.open().unwrap();
+        (0..50 + 25 * round).for_each(|key| db.set(&u32::to_le_bytes(key), "value").unwrap());
+        db.close().unwrap();
+        let expected = store.held();
+        assert!(rotate(&store.vault, &mut Vec::new()).unwrap());
+        assert!(store.held() == expected, "{round}");
+    }
+}
+
+#[test]
+fn a_key_that_could_not_be_printed_is_neither_shown_nor_inherited() {
+    let machine = Machine::new();
+    let (store, new) = (machine.filled(), machine.empty("new"));
+    let paper = store.vault.recovery_key().unwrap().text();
+    store.vault.rotate_key(|_| Err(Error::Settings("no paper".into())), QUIET).unwrap_err();
+    assert_eq!(store.vault.recovery_key().unwrap().text(), paper);
+    new.vault.rebuild(store.vault.snapshot().unwrap(), Rebuild::default(), QUIET).unwrap();
+    assert!(recovered(&paper, &new).unwrap().1.held() == store.held());
+}
+
+#[test]
+fn a_machine_stops_believing_the_old_key_when_another_ends_the_rotation() {
+    let (machine, mut shown) = (Machine::new(), Vec::new());
+    let store = machine.filled();
+    rotate(&store.dying_at(3), &mut shown).unwrap_err();
+    let other = Machine::new();
+    let there = other.at("store", store.objects.clone()).vault;
+    there.recover_key(&shown[0].parse().unwrap()).unwrap();
+    assert!(there.unlock().unwrap().0.is_rotating());
+    rotate(&store.vault, &mut shown).unwrap();
+    assert!(!there.unlock().unwrap().0.is_rotating());
 }
