@@ -106,11 +106,11 @@ fn fails(command: &mut Command, cause: &str) -> i32 {
     status.expect("the status of an error")
 }
 
-/// The same for a command that prints something else first.
+/// Checks the error of a command that prints something else first.
 #[track_caller]
 fn fails_after_opening(command: &mut Command, cause: &str) {
     let mut process = Process::spawn(command);
-    assert!(matches!(process.wait().code(), Some(1..=8)));
+    assert_eq!(process.wait().code(), Some(1));
     assert_has(&process.log(), cause);
 }
 

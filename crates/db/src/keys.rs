@@ -56,15 +56,13 @@ impl Vault {
         show: impl FnOnce(&RecoveryKey) -> std::result::Result<(), E>,
         watcher: Watcher<'_>,
     ) -> std::result::Result<bool, E> {
-        let (_lock, (mut custody, is_new)) = (self.exclude_servers()?, self.begin_rotation()?);
+        let (_lock, (mut custody, is_new)) = (self.ensure_no_server()?, self.begin_rotation()?);
         show(&RecoveryKey(custody.ring.latest().clone()))?;
         Ok(self.finish_rotation(&mut custody, watcher).map(|()| is_new)?)
     }
 
     fn begin_rotation(&self) -> Result<(Custody, bool)> {
         let (mut custody, mut rng) = (self.home.custody(self.id()?)?, system_rng()?);
-        // A store that is rolled back or damaged is refused before anything changes.
-        self.history()?;
         let is_new = !custody.ring.is_rotating();
         custody.ring.begin_rotation(MasterKey::generate(&mut rng))?;
         custody.save(Salt::fresh(&mut rng))?;

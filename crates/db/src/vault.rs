@@ -207,7 +207,7 @@ impl Vault {
 
     /// [`Vault::open_patiently`], unless a server on any machine is alive.
     pub fn open_beside_no_other(&self) -> Result<Db> {
-        drop(self.exclude_servers()?);
+        drop(self.ensure_no_server()?);
         self.open_patiently()
     }
 

@@ -18,8 +18,8 @@ use crate::{
     Result, Salt, StoreId, decode, encode, list_pairs, name_fields, pack, pair_name,
 };
 
-const MANIFESTS: &str = "backup";
-const RUNS: &str = "run";
+pub(crate) const MANIFESTS: &str = "backup";
+pub(crate) const RUNS: &str = "run";
 /// The log is copied in objects of about this size.
 const RUN_BYTES: usize = 8 << 20;
 
@@ -122,7 +122,7 @@ impl Backups {
     fn check_generation(&self, generation: u16) -> Result<()> {
         let settings = self.ring.settings(&*self.store, self.header.clone(), generation)?;
         let (name, original) = match generation {
-            0 => ("origin".to_owned(), "store".to_owned()),
+            0 => (header::COPY.to_owned(), header::NAME.to_owned()),
             _ => (name_of_retired(generation), name_of_retired(generation)),
         };
         let damaged = || {

@@ -3,14 +3,27 @@
 use tacit_store::Store;
 
 use crate::keys::{MAGIC, check_format};
-use crate::{BUCKETS, Error, Keys, Kind, PIECES, Result, Salt, StoreId};
+use crate::{
+    BUCKETS, Error, Keys, Kind, PIECES, Result, Salt, StoreId, backup, floor, hold, keyring, pack,
+    spread,
+};
 
-const NAME: &str = "store";
+pub(crate) const NAME: &str = "store";
 /// The name of its copy in a place of backups, which must never pass for a store.
-const COPY: &str = "origin";
+pub(crate) const COPY: &str = "origin";
 /// Where a store or a place of backups deletes, or would take a stranger's file for its own.
-const FOLDERS: [&str; 10] =
-    ["floor", BUCKETS, PIECES, "log", "pack", "hold", "key", "spread", "backup", "run"];
+const FOLDERS: [&str; 10] = [
+    floor::FOLDER,
+    BUCKETS,
+    PIECES,
+    "log",
+    pack::FOLDER,
+    hold::FOLDER,
+    keyring::FOLDER,
+    spread::FOLDER,
+    backup::MANIFESTS,
+    backup::RUNS,
+];
 /// The settings of a store that holds a cluster, and no forest.
 pub const CLUSTER: &[u8] = b"cluster";
 

@@ -7,7 +7,7 @@ use tacit_store::Store;
 
 use crate::{Result, Salt, name_fields};
 
-const FOLDER: &str = "hold";
+pub(crate) const FOLDER: &str = "hold";
 /// Stands for every record, in a hold by a reader that has yet to find the end of the log.
 const EVERYTHING: u64 = u64::MAX;
 /// How long a hold lasts unless it is renewed. One on everything is costly to leave behind.

@@ -11,7 +11,7 @@ use crate::{
     Error, Kind, PREFIX_BYTES, Result, Salt, SealedRecord, decode, encode, list_pairs, pair_name,
 };
 
-const FOLDER: &str = "pack";
+pub(crate) const FOLDER: &str = "pack";
 /// A run ends at this many records or bytes.
 const RUN_RECORDS: usize = 1024;
 const RUN_BYTES: usize = 2 << 20;

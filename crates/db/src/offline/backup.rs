@@ -25,7 +25,7 @@ pub struct Backup {
     pub bytes: u64,
     /// Those that no earlier backup in that place had.
     pub new_bytes: u64,
-    /// How many older backups were deleted, or why none was. The new one stands either way.
+    /// How many older backups were deleted, or why that failed. The new one stands either way.
     pub pruned: Result<usize>,
     /// Whether this machine had a pin. Without one it cannot rule out a rollback.
     pub pinned: bool,
@@ -183,7 +183,7 @@ impl Vault {
     pub fn snapshot_of_backup(&self, record: Option<u64>) -> Result<(BackupId, Snapshot)> {
         let backups = self.open_backups()?;
         let take = |id| {
-            let snapshot = self.snapshot_at(id)?;
+            let snapshot = self.snapshot_in(&backups, id)?;
             if record.is_none() {
                 backups.check_not_retired(id, &snapshot.state.keys)?;
             }
@@ -197,10 +197,13 @@ impl Vault {
 
     /// Reads one of [`Vault::backups`].
     pub fn snapshot_at(&self, id: BackupId) -> Result<Snapshot> {
-        let backups = self.open_backups()?;
+        self.snapshot_in(&self.open_backups()?, id)
+    }
+
+    fn snapshot_in(&self, backups: &Backups, id: BackupId) -> Result<Snapshot> {
         let (manifest, keys) = backups.manifest(id)?;
-        let state = read(&backups, &manifest, &Arc::new(keys), || Ok(()))?;
+        let state = read(backups, &manifest, &Arc::new(keys), || Ok(()))?;
         let read = (state, manifest.tail, Gaps::default());
-        Snapshot::new(read, (backups.store, Claim::default()), self.home.clone(), true)
+        Snapshot::new(read, (Arc::clone(&backups.store), Claim::default()), self.home.clone(), true)
     }
 }

@@ -58,14 +58,24 @@ impl Vault {
         self.build(&Image::new(from, false, watcher)?, (layout, changes.new_key), watcher)
     }
 
-    /// Refuses a store whose server is alive on any machine, and keeps this machine from starting one.
-    pub fn exclude_servers(&self) -> Result<WriterLock> {
+    /// Keeps this machine from starting a server, and says whether the last one is known to have ended.
+    fn call_server(&self) -> Result<(WriterLock, tacit_log::Result<()>)> {
         let (keys, salt) = (self.unlock()?.0, Salt::fresh(&mut system_rng()?));
-        let lock = self.home.lock(keys.id())?;
-        match self.home.check_no_writer(&*self.store, &keys, salt) {
-            Err(error @ tacit_log::Error::Contended) => Err(error.into()),
+        Ok((self.home.lock(keys.id())?, self.home.check_no_writer(&*self.store, &keys, salt)))
+    }
+
+    /// For whoever is to take the log over. It also refuses a log that is damaged or rolled back.
+    pub(crate) fn ensure_no_server(&self) -> Result<WriterLock> {
+        let (lock, has_ended) = self.call_server()?;
+        Ok(has_ended.map(|()| lock)?)
+    }
+
+    /// Refuses a store whose server answers from any machine, and keeps this machine from starting one.
+    pub fn exclude_servers(&self) -> Result<WriterLock> {
+        match self.call_server()? {
+            (_, Err(error @ tacit_log::Error::Contended)) => Err(error.into()),
             // A store that is damaged, rolled back or read-only must still give its data back.
-            _ => Ok(lock),
+            (lock, _) => Ok(lock),
         }
     }
 

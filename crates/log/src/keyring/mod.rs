@@ -9,7 +9,7 @@ use zeroize::Zeroizing;
 pub use file::{Ask, Passphrase, Purpose};
 pub(crate) use file::{KeyFiles, Wrapping};
 pub use recovery::RecoveryKey;
-pub(crate) use retired::{copy_retired, name as name_of_retired};
+pub(crate) use retired::{FOLDER, copy_retired, name as name_of_retired};
 
 use crate::{Error, Keys, MasterKey, Result, StoreId};
 

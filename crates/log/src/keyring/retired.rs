@@ -10,7 +10,7 @@ use super::{Keyring, RecoveryKey};
 use crate::header::Header;
 use crate::{Error, Keys, Kind, MasterKey, Result, Salt, StoreId, TAG_BYTES, name_fields};
 
-const FOLDER: &str = "key";
+pub(crate) const FOLDER: &str = "key";
 
 pub(crate) fn name(generation: u16) -> String {
     format!("{FOLDER}/{generation:04x}")

@@ -17,7 +17,7 @@ use tacit_store::{Error as StoreError, Location, Store};
 use crate::keys::generation_of;
 use crate::{Error, Keys, Kind, Result, Salt, decode, encode, header, name_fields};
 
-const FOLDER: &str = "spread";
+pub(crate) const FOLDER: &str = "spread";
 /// The folder whose one name says which database a store besides the first belongs to.
 const CLAIMS: &str = "claim";
 /// The most stores, the first included.

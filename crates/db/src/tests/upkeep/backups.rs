@@ -19,7 +19,8 @@ fn a_backup_that_dies_at_any_write_leaves_the_earlier_one_and_can_be_run_again()
     for earlier in [&machine.empty("none"), &first] {
         for moment in 0.. {
             let backups = machine.copy_of("backups", earlier);
-            if store.vault.backup(&backups.dying_at(moment), Some(1), QUIET).is_ok() {
+            let taken = store.vault.backup(&backups.dying_at(moment), Some(1), QUIET);
+            if taken.and_then(|backup| backup.pruned).is_ok() {
                 assert!(moment > 15);
                 break;
             }
