@@ -186,7 +186,8 @@ fn additions(command: &Command, given: &ArgMatches, settings: &[Setting]) -> Res
     let is_given =
         |arg: &&Arg| given.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
     // With several places to name, a missing one would shift the others.
-    let may_be_set = |arg: &&Arg| !arg.is_positional() || command.get_positionals().count() == 1;
+    let is_alone = command.get_positionals().skip(1).all(|arg| arg.get_id() == "fingerprint");
+    let may_be_set = |arg: &&Arg| !arg.is_positional() || is_alone;
     let args =
         command.get_arguments().filter(may_be_set).filter_map(|arg| Some((arg, name_of(arg)?)));
     let (mut set, others): (Vec<_>, Vec<_>) = args.partition(|(arg, _)| is_given(arg));

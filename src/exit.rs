@@ -49,6 +49,8 @@ impl Exit {
             (Some(Failure(exit, _)), ..) => Some(*exit),
             (_, Some(tacit_db::Error::Log(error)), _)
             | (.., Some(tacit_cluster::Error::Log(error))) => Some(Self::of_log(error)),
+            (_, Some(tacit_db::Error::Settings(_)), _) => Some(Self::Usage),
+            (.., Some(tacit_cluster::Error::Lost(_))) => Some(Self::Damage),
             _ => cause.downcast_ref().map(Self::of_log),
         };
         error.chain().find_map(own).unwrap_or(Self::Other)
@@ -66,4 +68,9 @@ impl Exit {
             _ => Self::Other,
         }
     }
+}
+
+/// The error for arguments that cannot work, alone or together.
+pub fn usage(cause: impl Display) -> Failure {
+    Exit::Usage.because(cause)
 }

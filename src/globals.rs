@@ -42,7 +42,7 @@ impl Globals {
     pub fn adopt(self, file: Option<ConfigFile>) -> Result<()> {
         terminal::start_logging(self.log_format);
         ensure!(
-            std::env::var_os("TACIT_PASSPHRASE").is_none(),
+            std::env::var_os("TACIT_PASSPHRASE").is_none_or(|it| it.is_empty()),
             Exit::Usage.because("TACIT_PASSPHRASE is not read, since other programs may see it. Set TACIT_PASSPHRASE_FILE")
         );
         ADOPTED.get_or_init(|| (Source::new(self.passphrase_file, self.passphrase_command), file));

@@ -5,6 +5,8 @@ mod config;
 mod evidence;
 mod exit;
 mod front;
+#[cfg(test)]
+mod fuzz;
 mod globals;
 mod input;
 mod metrics;

@@ -101,6 +101,7 @@ impl Collector for Subject {
             deletes,
             bytes_read,
             bytes_written,
+            ..
         } = stats.traffic;
         for (name, help, value) in [
             ("accesses", "Accesses over the store's life", stats.accesses),

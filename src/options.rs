@@ -1,11 +1,13 @@
 //! Arguments that several commands share.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use tacit_db::{Info, Location, Rebuild, Settings, Vault};
 
+use crate::exit::usage;
 use crate::{globals, terminal};
 
 /// The store that a command works on.
@@ -81,7 +83,7 @@ impl Sizes {
             capacity: self.capacity.or(usual.capacity),
             block_size: self.block_size.unwrap_or(usual.block_size),
             memory: self.memory.unwrap_or(usual.memory),
-            directory: self.directory_size,
+            directory: self.directory_size.or(usual.directory),
         }
     }
 }
@@ -93,7 +95,7 @@ pub struct Create {
     #[arg(long)]
     pub create: bool,
     #[command(flatten)]
-    sizes: Sizes,
+    pub sizes: Sizes,
 }
 
 impl Create {
@@ -101,8 +103,10 @@ impl Create {
     pub fn check(&self) -> Result<()> {
         ensure!(
             self.create || self.sizes == Sizes::default(),
-            "--capacity, --block-size, --memory and --directory-size describe a new store. Add \
+            usage(
+                "--capacity, --block-size, --memory and --directory-size describe a new store. Add \
              --create, or leave them out"
+            )
         );
         Ok(())
     }
@@ -167,15 +171,22 @@ fn parse_block_size(text: &str) -> Result<u32, String> {
     parse_size(text)?.try_into().map_err(|_| "a block is at most 1MiB".into())
 }
 
-/// Reads `500ms`, `30s` or `2 min`. A plain number is seconds.
+/// Reads a time from a millisecond to a day.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    const LONGEST: Duration = Duration::from_secs(24 * 60 * 60);
+    parse_time(text, Duration::from_millis(1)..=Duration::from_secs(24 * 60 * 60))
+}
+
+/// Reads `500ms`, `30s` or `2 min`. A plain number is seconds.
+pub fn parse_time(text: &str, range: RangeInclusive<Duration>) -> Result<Duration, String> {
     let text = text.trim().to_ascii_lowercase();
     let unit = if text.ends_with(|c: char| c.is_ascii_digit()) { "s" } else { "" };
-    humantime::parse_duration(&format!("{text}{unit}"))
-        .ok()
-        .filter(|time| (Duration::from_millis(1)..=LONGEST).contains(time))
-        .ok_or_else(|| "write a time from 1ms to 24h, such as 500ms, 30s or 2min".into())
+    // The parser panics on a sum of exactly 2^64 seconds, which takes more digits than this.
+    let is_short = text.bytes().filter(u8::is_ascii_digit).count() <= 11;
+    let time = is_short.then(|| humantime::parse_duration(&format!("{text}{unit}")).ok());
+    time.flatten().filter(|time| range.contains(time)).ok_or_else(|| {
+        let [least, most] = [range.start(), range.end()].map(|&it| humantime::format_duration(it));
+        format!("write a time from {least} to {most}, with a unit such as ms, s or min")
+    })
 }
 
 #[cfg(test)]
@@ -217,7 +228,7 @@ mod tests {
         for (text, ms) in [("30", 30_000), ("0.5", 500), ("250ms", 250), (" 2 Min ", 120_000)] {
             assert_eq!(parse_duration(text), Ok(Duration::from_millis(ms)), "{text}");
         }
-        for text in ["", "0", "-1", "1,5s", "soon", "25h", "99999999999999999999"] {
+        for text in ["", "0", "-1", "1,5s", "soon", "25h", "18446744073709551615s 1000ms"] {
             assert!(parse_duration(text).is_err(), "{text}");
         }
     }

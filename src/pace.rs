@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use tacit_db::{Batches, Pace, Rung, Schedule};
 
+use crate::exit::usage;
 use crate::options::parse_duration;
 
 const DEFAULT_WINDOW: Duration = Duration::from_secs(300);
@@ -36,10 +37,10 @@ pub struct Pacing {
     #[arg(long, value_name = "COUNT")]
     read_batches: Option<u32>,
     /// The accesses in each read batch [default: derived from the rate].
-    #[arg(long, value_name = "ACCESSES")]
+    #[arg(long = "read-batch-size", value_name = "ACCESSES")]
     read_batch: Option<u32>,
     /// The writes in an epoch that need no read [default: an eighth of all accesses].
-    #[arg(long, value_name = "ACCESSES")]
+    #[arg(long = "write-batch-size", value_name = "ACCESSES")]
     write_batch: Option<u32>,
     /// How long a stepped pace keeps to one rate [default: 5min].
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
@@ -50,10 +51,12 @@ impl Pacing {
     pub fn pace(&self) -> Result<Pace> {
         let Self { pace, rate, interval, read_batches, read_batch, write_batch, window } = *self;
         let batches = Batches { rate, interval, read_batches, read_batch, write_batch };
-        ensure!(pace == Kind::Stepped || window.is_none(), "--window needs --pace stepped");
+        ensure!(pace == Kind::Stepped || window.is_none(), usage("--window needs --pace stepped"));
         ensure!(
             pace != Kind::OnDemand || batches == Batches::default(),
-            "--rate, --interval and the sizes of batches need --pace fixed or --pace stepped"
+            usage(
+                "--rate, --interval and the sizes of batches need --pace fixed or --pace stepped"
+            )
         );
         Ok(match pace {
             Kind::OnDemand => Pace::OnDemand,

@@ -69,6 +69,7 @@ impl<'a> Text<'a> {
 
 /// Writes a string or a part as one line.
 pub fn write(out: &mut impl Write, portable: &Portable) -> io::Result<()> {
+    let unknown = || io::Error::other("a key holds a kind of value that has no form in JSON");
     let (key, key_base64) = Text::of(portable.key()).into_twins();
     let mut fields =
         Fields { key, key_base64, expires_at_ms: portable.expiry(), ..Fields::default() };
@@ -91,8 +92,10 @@ pub fn write(out: &mut impl Write, portable: &Portable) -> io::Result<()> {
                         members.iter().map(|(name, score)| Ok((Text::of(name), spell(*score)?)));
                     fields.sorted_set = Some(pairs.collect::<io::Result<_>>()?);
                 }
+                _ => return Err(unknown()),
             }
         }
+        _ => return Err(unknown()),
     }
     serde_json::to_writer(&mut *out, &fields)?;
     out.write_all(b"\n")

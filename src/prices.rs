@@ -61,8 +61,9 @@ pub struct Bill {
 
 impl Pricing {
     pub fn of(&self, provider: &str) -> Result<Prices> {
-        let built_in =
-            || Ok(ConfigFile { path: "the built-in list".into(), text: BUILT_IN.to_owned() });
+        let built_in = || {
+            Ok(ConfigFile { path: "the built-in list".into(), text: BUILT_IN.to_owned().into() })
+        };
         let file = self
             .prices
             .as_deref()

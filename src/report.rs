@@ -5,8 +5,9 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use serde_json::Value;
+use tacit_db::Info;
 
-use crate::terminal::output_error;
+use crate::terminal::{count, output_error};
 
 #[derive(clap::Args)]
 pub struct Output {
@@ -36,4 +37,22 @@ pub fn time(unix_ms: u64) -> String {
     const LATEST_MS: u64 = 253_402_300_799_000;
     let time = std::time::UNIX_EPOCH + std::time::Duration::from_millis(unix_ms.min(LATEST_MS));
     humantime::format_rfc3339_seconds(time).to_string()
+}
+
+/// The shape of a store's forest.
+pub fn forest(info: &Info) -> String {
+    let (trees, levels) = (count(info.trees.into(), "tree"), count(info.levels.into(), "level"));
+    format!(
+        "{trees} with {levels} and {} leaves in all, an eviction every {} accesses",
+        info.leaves, info.accesses_per_eviction
+    )
+}
+
+/// That and its sizes, for a program.
+pub fn geometry(info: &Info) -> serde_json::Value {
+    serde_json::json!({
+        "capacity_bytes": info.capacity, "block_size": info.block_size, "directory_bytes": info.directory_budget,
+        "memory_bytes": info.memory, "trees": info.trees, "levels": info.levels, "leaves": info.leaves,
+        "accesses_per_eviction": info.accesses_per_eviction, "buckets": info.buckets, "bucket_bytes": info.bucket_bytes,
+    })
 }

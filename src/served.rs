@@ -53,12 +53,24 @@ pub struct Usual {
     pub prefetch: Option<Prefetch>,
     /// Whether to wait for the store's writer to die.
     pub stands_by: bool,
+    /// Whether its keys are those of pages and files, which need less room than small records.
+    pub has_few_keys: bool,
 }
 
 impl Usual {
     /// For a mount or a disk, where the kernel's cache shows as much as prefetch does.
     pub fn behind_a_kernel(settings: Settings) -> Self {
-        Self { settings, prefetch: Some(Prefetch::Adaptive), stands_by: false }
+        Self { settings, prefetch: Some(Prefetch::Adaptive), stands_by: false, has_few_keys: true }
+    }
+
+    /// The settings of a new store, but for the sizes that were given.
+    fn settings(&self, create: &Create) -> Settings {
+        let settings = create.sizes.or(&self.settings);
+        let capacity = settings.capacity.unwrap_or(Settings::FIRST_CAPACITY);
+        // Each checkpoint writes all of this room. In a larger store the usual room is as small.
+        let is_less = self.has_few_keys && capacity < 8 << 30;
+        let for_files = is_less.then_some((capacity / 32).max(1 << 20));
+        Settings { directory: settings.directory.or(for_files), ..settings }
     }
 }
 
@@ -137,7 +149,7 @@ impl Opening {
             }
             _ => None,
         };
-        let created = self.create.apply(&vault, &usual.settings)?;
+        let created = self.create.apply(&vault, &usual.settings(&self.create))?;
         if let Some(prices) = prices {
             let totals: Vec<_> = vault
                 .usage_on_a_clock()?

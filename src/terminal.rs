@@ -68,24 +68,6 @@ pub fn fail(error: &anyhow::Error) {
     tell(format_args!("error: {error:#}"), || tracing::error!("{error:#}"));
 }
 
-/// The shape of a store's forest.
-pub fn forest(info: &Info) -> String {
-    let (trees, levels) = (count(info.trees.into(), "tree"), count(info.levels.into(), "level"));
-    format!(
-        "{trees} with {levels} and {} leaves in all, an eviction every {} accesses",
-        info.leaves, info.accesses_per_eviction
-    )
-}
-
-/// That and its sizes, for a program.
-pub fn geometry(info: &Info) -> serde_json::Value {
-    serde_json::json!({
-        "capacity_bytes": info.capacity, "block_size": info.block_size, "directory_bytes": info.directory_budget,
-        "memory_bytes": info.memory, "trees": info.trees, "levels": info.levels, "leaves": info.leaves,
-        "accesses_per_eviction": info.accesses_per_eviction, "buckets": info.buckets, "bucket_bytes": info.bucket_bytes,
-    })
-}
-
 /// Says what a new store will take, which for a small one is many times its capacity.
 pub fn say_bucket_size(info: &Info) {
     let growth = info

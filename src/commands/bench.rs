@@ -3,7 +3,6 @@
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Write};
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,8 +11,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::{ValueEnum, value_parser};
 use tacit_workloads::{Plan, Scale, Watcher, Workload};
-use tokio::signal::unix::{SignalKind, signal};
 
+use crate::options::parse_time;
+use crate::stop::Stop;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -21,17 +21,18 @@ pub struct Args {
     /// The workloads to run [default: all].
     #[arg(long, value_name = "NAMES", value_delimiter = ',', ignore_case = true)]
     workloads: Vec<Workload>,
-    /// The milliseconds to add to every round trip to the store.
-    #[arg(long, value_name = "MS", value_delimiter = ',', default_value = "0.3,10")]
-    #[arg(value_parser = |text: &str| parse_time(text, 0.0..=1000.0, 1e6))]
+    /// The times to add to every round trip to the store, up to 1s.
+    #[arg(long, value_name = "TIMES", value_delimiter = ',', default_value = "0.3ms,10ms")]
+    #[arg(value_parser = |text: &str| parse_time(text, Duration::ZERO..=Duration::from_secs(1)))]
     delays: Vec<Duration>,
     /// The numbers of clients [default: more and more, until both systems have peaked].
     #[arg(long, value_name = "COUNTS", value_delimiter = ',')]
     #[arg(value_parser = value_parser!(u32).range(1..=65_536))]
     clients: Vec<u32>,
     /// How long each measurement lasts.
-    #[arg(long, default_value = "2", value_parser = |text: &str| parse_time(text, 0.1..=600.0, 1e9))]
-    seconds: Duration,
+    #[arg(long, value_name = "TIME", default_value = "2s")]
+    #[arg(value_parser = |text: &str| parse_time(text, Duration::from_millis(100)..=Duration::from_secs(600)))]
+    duration: Duration,
     /// Decides the data and each client's inputs.
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -39,40 +40,33 @@ pub struct Args {
     #[arg(long, default_value = "full")]
     scale: Scale,
     /// Where to put the temporary stores: a folder on a real disk [default: the system's].
-    #[arg(long, value_name = "PATH")]
-    folder: Option<PathBuf>,
+    #[arg(long, value_name = "DIR")]
+    dir: Option<PathBuf>,
     /// Also write the results to this file, as JSON.
     #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
-}
-
-/// Reads a number of units, each of this many nanoseconds.
-fn parse_time(text: &str, range: RangeInclusive<f64>, unit: f64) -> Result<Duration, String> {
-    let number = text.trim().parse().ok().filter(|number| range.contains(number));
-    let refusal = || format!("write a number from {} to {}", range.start(), range.end());
-    Ok(Duration::from_nanos((number.ok_or_else(refusal)? * unit).round() as u64))
+    output: Option<PathBuf>,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let folder = args.folder.clone().unwrap_or_else(std::env::temp_dir);
+    let folder = args.dir.clone().unwrap_or_else(std::env::temp_dir);
     ensure!(folder.is_dir(), "{} is not a folder", folder.display());
     // A file that cannot be written is better found before the run than after it.
     let create = |path: &PathBuf| {
         File::create(path).with_context(|| format!("cannot write {}", path.display()))
     };
-    let json = args.json.as_ref().map(create).transpose()?;
+    let json = args.output.as_ref().map(create).transpose()?;
     let all = Workload::value_variants();
     let plan = Plan {
         workloads: if args.workloads.is_empty() { all } else { &args.workloads }.to_vec(),
         delays: args.delays.clone(),
         clients: args.clients.clone(),
-        window: args.seconds,
+        window: args.duration,
         seed: args.seed,
         scale: args.scale,
         folder,
     };
 
-    let report = tacit_workloads::run(&plan, &Terminal::new().context("cannot handle signals")?);
+    let report = tacit_workloads::run(&plan, &Terminal::new()?);
     if let Some(mut file) = json {
         writeln!(file, "{}", serde_json::to_string_pretty(&report)?)
             .context("cannot write the JSON file")?;
@@ -88,17 +82,15 @@ struct Terminal {
 }
 
 impl Terminal {
-    fn new() -> io::Result<Self> {
+    fn new() -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-        let listen = |kind| runtime.block_on(async { signal(kind) });
-        let mut interrupt = listen(SignalKind::interrupt())?;
-        let mut terminate = listen(SignalKind::terminate())?;
+        let mut stop = runtime.block_on(async { Stop::listen() })?;
         let signalled = Arc::new(AtomicBool::new(false));
         let flag = Arc::clone(&signalled);
         std::thread::Builder::new().spawn(move || {
             runtime.block_on(async {
                 loop {
-                    tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+                    stop.requested().await;
                     if flag.swap(true, Ordering::Relaxed) {
                         std::process::exit(1);
                     }

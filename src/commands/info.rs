@@ -58,7 +58,7 @@ pub fn run(args: &Args) -> Result<()> {
         ("directory", usage(stats.directory_bytes, info.directory_budget)),
         ("block size", format!("{} bytes", info.block_size)),
         ("memory", size(info.memory).to_string()),
-        ("forest", terminal::forest(info)),
+        ("forest", report::forest(info)),
         ("buckets", buckets),
         ("accesses", stats.accesses.to_string()),
         ("evictions", stats.evictions.to_string()),
@@ -67,7 +67,7 @@ pub fn run(args: &Args) -> Result<()> {
     let json = json!({
         "store": args.store.location.to_string(), "id": info.id, "key_file": info.key_path.display().to_string(),
         "pinned": info.pinned, "keys": stats.keys, "expiring_keys": stats.expiring_keys, "used_bytes": stats.used_bytes,
-        "directory_used_bytes": stats.directory_bytes, "grows": info.grows_to.is_some(), "geometry": terminal::geometry(info),
+        "directory_used_bytes": stats.directory_bytes, "grows": info.grows_to.is_some(), "geometry": report::geometry(info),
         "unwritten_buckets": stats.unwritten_buckets, "accesses": stats.accesses, "evictions": stats.evictions,
         "log_records": stats.log_records,
     });

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use rustix::process::{getegid, geteuid};
 use tacit_db::Settings;
 use tacit_files::{FileSystem, Tree};
@@ -10,6 +10,7 @@ use tacit_fuse::{Mount, MountPoint, Options};
 use tokio::runtime::{Builder, Handle};
 use tokio::task::spawn_blocking;
 
+use crate::exit::usage;
 use crate::options::Store;
 use crate::served::{self, Opening, Usual};
 use crate::shared::Hosting;
@@ -39,10 +40,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     args.opening.check()?;
     let mut options = Options::default();
-    args.options
-        .iter()
-        .try_for_each(|option| options.add(option))
-        .map_err(|cause| anyhow!(cause))?;
+    args.options.iter().try_for_each(|option| options.add(option)).map_err(usage)?;
     // The directory comes first, so that a wrong one neither makes nor fences a store.
     let point = mount_point(args)
         .with_context(|| format!("cannot mount on {}", args.directory.display()))?;

@@ -13,6 +13,7 @@ use tacit_nbd::{Listener, Tls};
 use tempfile::TempPath;
 use tokio::net::{TcpListener, UnixSocket};
 
+use crate::exit::usage;
 use crate::options::{Store, parse_size};
 use crate::served::{self, Opening, Usual};
 use crate::stop::Stop;
@@ -54,7 +55,7 @@ fn parse_disk_size(text: &str) -> Result<u64, String> {
 pub fn run(args: &Args) -> Result<()> {
     args.opening.check()?;
     if args.size.is_none() && args.opening.may_create() {
-        ensure!(args.store.vault()?.exists()?, "a new disk needs a --size");
+        ensure!(args.store.vault()?.exists()?, usage("a new disk needs a --size"));
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     // The socket comes first, so that a server that cannot listen neither makes nor fences a store.
@@ -86,10 +87,7 @@ async fn serve(
     }
     let stopped = served::with_reports(|| db.clone(), served::until_stopped(db, &mut stop))?;
     say(format_args!("Ready for NBD clients, with a disk of {}, on {place}", size(volume.size())));
-    tokio::select! {
-        () = tacit_nbd::serve(volume, listener) => {}
-        () = stopped => {}
-    }
+    tacit_nbd::serve(volume, listener, stopped).await;
     Ok(())
 }
 

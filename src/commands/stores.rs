@@ -31,19 +31,15 @@ pub fn run(args: &Args) -> Result<()> {
     } else if let Some(other) = &args.drain {
         vault.drain_store(other, &mut terminal::evictions("Draining"))?;
         say(format_args!("{other} is drained, and may be deleted."));
-    } else {
-        let stores = vault.stores()?;
-        if stores.is_draining {
-            terminal::warn(
-                "a store that is being drained is still needed too. Run that --drain again to wait for it",
-            );
-        }
-        let all = [&args.store.location].into_iter().chain(&stores.active);
-        let all: Vec<_> = all.map(ToString::to_string).collect();
-        args.output.print(
-            all.join("\n") + "\n",
-            &serde_json::json!({ "stores": all, "draining": stores.is_draining }),
-        )?;
     }
-    Ok(())
+    let stores = vault.stores()?;
+    if stores.is_draining {
+        terminal::warn(
+            "a store that is being drained is still needed too. Run that --drain again to wait for it",
+        );
+    }
+    let all = [&args.store.location].into_iter().chain(&stores.active);
+    let all: Vec<_> = all.map(ToString::to_string).collect();
+    let json = serde_json::json!({ "stores": all, "draining": stores.is_draining });
+    args.output.print(all.join("\n") + "\n", &json)
 }

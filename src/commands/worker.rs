@@ -17,11 +17,7 @@ pub struct Args {
 }
 
 fn parse_address(text: &str) -> Result<String, &'static str> {
-    let parts = text.trim().rsplit_once(':');
-    let is_sound = parts.is_some_and(|(host, port)| {
-        !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok()
-    });
-    is_sound
+    tacit_net::is_address(text.trim())
         .then(|| text.trim().to_owned())
         .ok_or("write a host and a port, such as proxy.internal:7380")
 }

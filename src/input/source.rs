@@ -44,6 +44,7 @@ impl Pass {
                 add(key, None);
                 part.contents.elements().into_iter().for_each(|(name, value)| add(name, value));
             }
+            _ => add(key, None),
         }
     }
 }

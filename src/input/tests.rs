@@ -314,3 +314,25 @@ fn noise_gives_whole_records_or_a_one_line_error() {
         }
     }
 }
+
+#[test]
+fn fuzzed_files_give_what_an_export_can_carry_or_a_one_line_error() {
+    let wide: Vec<u8> =
+        "\u{feff}part\tnote\r\n1\t\"a\"\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let exported = br#"{"key":"a","value_base64":"/w==","expires_at_ms":1900000000000}
+{"key":"h","hash":[["f","v"]]}
+{"key":"z","sorted_set":[["m",1.5],["n","inf"]]}
+{"key":"z","part":2,"sorted_set":[["o",2]]}"#;
+    let samples = [CLEAN.as_bytes(), &wide, br#"{"part":7,"note":[1,{"a":null}]}"#, exported];
+    tacit_harness::fuzz(&samples, 20_000, |bytes| {
+        for rules in [by("part"), Rules::default()] {
+            let read = read(bytes, Path::new("-"), &rules, |_, taken| {
+                let mut line = Vec::new();
+                portable::write(&mut line, &taken).unwrap();
+                assert!(portable::read(str::from_utf8(&line).unwrap()).unwrap().unwrap() == taken);
+                Ok(())
+            });
+            assert!(read.err().is_none_or(|error| !format!("{error:#}").contains(['\r', '\n'])));
+        }
+    });
+}

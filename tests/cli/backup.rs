@@ -70,7 +70,7 @@ fn backups_during_transfers_restore_their_total_on_a_machine_with_only_the_recov
         succeeds(other.bare("audit").arg(trace));
         let balances = contents(&other).into_values().map(|it| it.parse::<i64>().unwrap());
         assert_eq!(balances.sum::<i64>(), 1000 * ACCOUNTS as i64);
-        fails_after_opening(&mut restore(&other), "already a store");
+        fails_after_opening(&mut restore(&other), 1, "already a store");
     }
     assert!(seen[0] != seen[1] && seen[1] != seen[2]);
 }

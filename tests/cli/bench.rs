@@ -35,8 +35,10 @@ fn column(list: &Value, name: &str) -> Value {
 #[test]
 fn every_workload_runs_on_both_systems_and_leaves_consistent_data() {
     let folder = tempdir().unwrap();
-    let printed =
-        succeeds(&mut bench(&folder, "--delays 0.3 --clients 8 --seconds 0.2 --json out.json"));
+    let printed = succeeds(&mut bench(
+        &folder,
+        "--delays 0.3ms --clients 8 --duration 0.2 --output out.json",
+    ));
     let report = report(&folder);
     assert_eq!(
         column(&report["comparisons"], "workload"),
@@ -57,7 +59,8 @@ fn every_workload_runs_on_both_systems_and_leaves_consistent_data() {
 #[test]
 fn each_delay_is_measured_at_each_count_and_reaches_both_stores() {
     let folder = tempdir().unwrap();
-    let args = "--workloads YCSB-C --delays 0,40 --clients 4,2,4 --seconds 0.2 --json out.json";
+    let args =
+        "--workloads YCSB-C --delays 0,40ms --clients 4,2,4 --duration 0.2 --output out.json";
     succeeds(&mut bench(&folder, args));
     let comparisons = &report(&folder)["comparisons"];
     assert_eq!(column(comparisons, "delay_ms"), json!([0.0, 40.0]));
@@ -74,7 +77,7 @@ fn each_delay_is_measured_at_each_count_and_reaches_both_stores() {
 #[ignore = "needs redis-server"]
 fn nopriv_is_held_against_durable_redis() {
     let folder = tempdir().unwrap();
-    let args = "--workloads ycsb-a --delays 0 --clients 3,120 --seconds 0.5 --json out.json";
+    let args = "--workloads ycsb-a --delays 0 --clients 3,120 --duration 0.5 --output out.json";
     let printed = succeeds(bench(&folder, args).env("PATH", std::env::var_os("PATH").unwrap()));
     let baseline = &report(&folder)["baseline"];
     assert_eq!(column(&baseline["redis"]["samples"], "clients"), json!([3, 120]));
@@ -87,7 +90,7 @@ fn nopriv_is_held_against_durable_redis() {
 #[test]
 fn a_signal_ends_the_run_and_removes_its_stores() {
     let folder = tempdir().unwrap();
-    let args = "--workloads smallbank --seconds 600 --clients 1";
+    let args = "--workloads smallbank --duration 600 --clients 1";
     let mut run = Process::spawn(&mut bench(&folder, args));
     run.wait_for_line("records into NoPriv").unwrap();
     assert_eq!(names_in(&folder).len(), 1);
@@ -102,16 +105,16 @@ fn bad_arguments_are_refused_before_anything_runs() {
     let folder = tempdir().unwrap();
     for (args, cause) in [
         ("--workloads ycsb-d", "ycsb-e"),
-        ("--delays 10ms", "write a number from 0 to 1000"),
-        ("--delays NaN", "write a number from 0 to 1000"),
-        ("--seconds 0", "write a number from 0.1 to 600"),
+        ("--delays 10", "write a time from 0s to 1s"),
+        ("--delays NaN", "write a time from 0s to 1s"),
+        ("--duration 0", "write a time from 100ms to 10m"),
         ("--clients 0", "1..=65536"),
     ] {
         let output = bench(&folder, args).output().unwrap();
         assert_eq!(output.status.code(), Some(2), "{args}");
         assert_has(&String::from_utf8_lossy(&output.stderr), cause);
     }
-    fails(&mut bench(&folder, "--folder absent"), "absent is not a folder");
-    fails(&mut bench(&folder, "--json absent/out.json"), "cannot write absent/out.json");
+    fails(&mut bench(&folder, "--dir absent"), "absent is not a folder");
+    fails(&mut bench(&folder, "--output absent/out.json"), "cannot write absent/out.json");
     assert_eq!(names_in(&folder), [""; 0]);
 }

@@ -148,7 +148,7 @@ fn a_rollback_is_refused_until_the_positions_are_deleted() {
     assert_eq!(once(&gateway, "SET key new"), "+OK");
     gateway.stop();
     restore(&tacit, &old);
-    fails_after_opening(&mut dev(&tacit), "rolled back or forked");
+    fails_after_opening(&mut dev(&tacit), 4, "rolled back or forked");
 
     fs::remove_file(super::trusted(&tacit, "positions-admin")).unwrap();
     assert_eq!(once(&tacit.dev(&[]), "GET key"), "$3 old");
@@ -224,7 +224,7 @@ fn a_wrong_file_in_the_folder_is_named() {
     };
     let shard = |index: &str, cause: &str| {
         let args = ["--index", index, "--listen", "127.0.0.1:0"];
-        fails_after_opening(cluster.with_dir("cluster shard").args(args), cause);
+        fails_after_opening(cluster.with_dir("cluster shard").args(args), 1, cause);
     };
     let replace = |from: &Cluster<'_>, source: &str, target: &str| {
         fs::copy(from.dir().join(source), cluster.dir().join(target)).unwrap();
@@ -264,7 +264,7 @@ fn with_attestation_no_secret_of_a_node_is_written_down() {
     let written: Vec<_> = files_in(&dir).into_keys().collect();
     assert_eq!(written, [dir.join("clients/admin.pem"), dir.join("cluster.toml")]);
     let other = tacit.folder().join("other");
-    fails_after_opening(tacit.command("cluster init").arg("--dir").arg(&other), "nodes attest");
+    fails_after_opening(tacit.command("cluster init").arg("--dir").arg(&other), 1, "nodes attest");
     assert!(!other.exists());
 }
 
@@ -276,7 +276,7 @@ fn the_planner_names_a_cluster_or_says_why_there_is_none() {
         plan.args(args.split(' '));
         plan
     };
-    let printed = succeeds(&mut plan("--records 1000 --throughput 10 --latency 60s"));
+    let printed = succeeds(&mut plan("--records 1000 --load 10 --latency 60s"));
     assert!(printed.out.starts_with("Balancers     1\nShards        1,"), "{}", printed.out);
-    fails(&mut plan("--records 1000000000 --throughput 10 --max-nodes 3"), "3 machines");
+    fails(&mut plan("--records 1000000000 --load 10 --max-nodes 3"), "3 machines");
 }

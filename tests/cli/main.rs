@@ -10,6 +10,7 @@ mod config;
 mod damage;
 mod export;
 mod flags;
+mod golden;
 mod grow;
 mod head;
 mod import;
@@ -108,9 +109,9 @@ fn fails(command: &mut Command, cause: &str) -> i32 {
 
 /// Checks the error of a command that prints something else first.
 #[track_caller]
-fn fails_after_opening(command: &mut Command, cause: &str) {
+fn fails_after_opening(command: &mut Command, status: i32, cause: &str) {
     let mut process = Process::spawn(command);
-    assert_eq!(process.wait().code(), Some(1));
+    assert_eq!(process.wait().code(), Some(status));
     assert_has(&process.log(), cause);
 }
 

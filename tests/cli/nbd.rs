@@ -14,6 +14,8 @@ const WRITE: u16 = 1;
 const FLUSH: u16 = 3;
 const TRIM: u16 = 4;
 const WRITE_ZEROES: u16 = 6;
+const NO_HOLE: u16 = 2;
+const FAST_ZERO: u16 = 16;
 const EINVAL: u32 = 22;
 const ENOSPC: u32 = 28;
 
@@ -133,6 +135,30 @@ fn a_new_store_holds_its_whole_disk() {
 }
 
 #[test]
+fn zeros_take_room_only_if_they_may_leave_no_hole() {
+    let tacit = machine();
+    let (_server, socket) = tacit.nbd(&["--create", "--size", "4MiB", "--capacity", "1MiB"]);
+    let mut client = Client::ready(&socket);
+    assert_eq!(client.call((0, WRITE), 0, 3, b"abc"), Ok(vec![]));
+    assert_eq!(client.call((NO_HOLE, WRITE_ZEROES), 1, 9000, b""), Ok(vec![]));
+    assert_eq!(client.call((0, READ), 0, 3, b"").unwrap(), b"a\0\0");
+    assert_eq!(client.call((NO_HOLE, WRITE_ZEROES), 0, SIZE as u32, b""), Err(ENOSPC));
+    assert_eq!(client.call((0, WRITE_ZEROES), 0, SIZE as u32, b""), Ok(vec![]));
+}
+
+#[test]
+fn a_stop_answers_the_requests_that_are_under_way() {
+    let tacit = machine();
+    let (server, socket) = tacit.nbd(&["--create", "--size", "4MiB"]);
+    let (mut client, _idle) = (Client::ready(&socket), Client::greeted(&socket));
+    // This is more than a socket holds, so the server has begun to read it.
+    client.ask((0, WRITE), 0, SIZE as u32, &vec![1; SIZE as usize]);
+    server.stop();
+    assert_eq!(client.take(16), b"\x67\x44\x66\x98\0\0\0\0a cookie");
+    assert!(client.is_closed());
+}
+
+#[test]
 fn a_wrong_request_gets_an_error_and_a_malformed_one_closes_its_connection_only() {
     let tacit = machine();
     let (server, socket) = tacit.nbd(&["--create", "--size", "4MiB"]);
@@ -145,6 +171,8 @@ fn a_wrong_request_gets_an_error_and_a_malformed_one_closes_its_connection_only(
         ((0x80, WRITE), 0, 2, b"ab", EINVAL),
         ((0, TRIM), SIZE, 1, b"", EINVAL),
         ((0, WRITE_ZEROES), 0, u32::MAX, b"", ENOSPC),
+        ((NO_HOLE, WRITE_ZEROES), 0, u32::MAX, b"", ENOSPC),
+        ((NO_HOLE | FAST_ZERO, WRITE_ZEROES), 0, 1, b"", 95),
         ((0, 99), 0, 0, b"", EINVAL),
     ] {
         assert_eq!(client.call(kind, start, len, data), Err(error), "{kind:?} {start} {len}");
@@ -168,6 +196,34 @@ fn a_wrong_request_gets_an_error_and_a_malformed_one_closes_its_connection_only(
     tacit_harness::eventually("a line in the log", || {
         server.log().contains("wrong magic number").then_some(())
     });
+}
+
+#[test]
+fn fuzzed_conversations_end_and_harm_no_other() {
+    let tacit = machine();
+    let (server, socket) = tacit.nbd(&["--create", "--size", "4MiB"]);
+    let option = |option: u8, data: &[u8]| {
+        [b"IHAVEOPT\0\0\0", &[option, 0, 0, 0, data.len() as u8][..], data].concat()
+    };
+    let request = |command: u16, data: &[u8]| {
+        let place = [0, 4090, 12].map(u32::to_be_bytes);
+        [b"\x25\x60\x95\x13\0\0\0", &[command as u8][..], b"a cookie", place.as_flattened(), data]
+            .concat()
+    };
+    let requests = [READ, TRIM, WRITE_ZEROES, FLUSH].map(|command| request(command, b"")).concat();
+    let requests = [request(WRITE, b"across pages"), requests].concat();
+    let go = [option(3, b""), option(7, b"\0\0\0\x01a\0\x01\0\x03")].concat();
+    let samples =
+        [go, option(1, b"name")].map(|start| [&[0, 0, 0, 3], &*start, &requests].concat());
+    tacit_harness::fuzz(&samples, 500, |bytes| {
+        let mut client = Client(UnixStream::connect(&socket).unwrap());
+        client.0.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+        client.0.write_all(bytes).and_then(|()| client.0.shutdown(std::net::Shutdown::Write)).ok();
+        let ended = client.0.read_to_end(&mut Vec::new()).err().map(|error| error.kind());
+        assert!(ended.is_none_or(|kind| kind == std::io::ErrorKind::ConnectionReset));
+    });
+    assert_eq!(Client::ready(&socket).call((0, WRITE), 0, 1, b"x"), Ok(vec![]));
+    assert!(!server.log().contains("panicked"), "{}", server.log());
 }
 
 #[test]

@@ -62,7 +62,7 @@ fn a_pace_that_the_store_cannot_keep_is_reported() {
     // Sealing and syncing a gigabyte or more a second is beyond any test machine.
     let sizes = ["--create", "--block-size", "256KiB", "--capacity", "64MiB", "--memory", "2GiB"];
     let mut server = tacit.serve(
-        &[&sizes[..], &["--pace", "fixed", "--interval", "1ms", "--read-batch", "4"]].concat(),
+        &[&sizes[..], &["--pace", "fixed", "--interval", "1ms", "--read-batch-size", "4"]].concat(),
     );
     server.wait_for_line("cannot keep the pace").unwrap();
     let client = &mut Client::connect(server.port());
@@ -77,7 +77,7 @@ fn a_pace_that_cannot_work_is_refused_before_a_store_is_made() {
         ("--pace fixed --window 1min", "needs --pace stepped"),
         ("--pace fixed --rate 0.5", "clients give up"),
         ("--pace fixed --rate 1e9", "the least is 1ms"),
-        ("--pace fixed --read-batch 1000000", "this store allows"),
+        ("--pace fixed --read-batch-size 1000000", "this store allows"),
         ("--pace stepped --window 10ms", "as long as an epoch"),
     ] {
         fails(serve(&tacit).arg("--create").args(args.split(' ')), cause);

@@ -10,7 +10,8 @@ on_each_store!(kill_9_loses_nothing_and_shows_nothing);
 fn kill_9_loses_nothing_and_shows_nothing(site: Site) {
     run(site.tacit.command("init").args(SMALL));
     let trace = site.tacit.folder().join("trace").display().to_string();
-    let fixed = ["--trace", &trace, "--pace", "fixed", "--interval", "10ms", "--read-batch", "12"];
+    let fixed =
+        ["--trace", &trace, "--pace", "fixed", "--interval", "10ms", "--read-batch-size", "12"];
     let mut ledger = Ledger::new("writer");
     for writes in [20, 3] {
         let mut server = site.tacit.serve(&fixed);

@@ -1,7 +1,7 @@
 //! Evidence of privacy that a sceptic can rerun.
 //!
 //! A trace is what a store saw, as [`Line`]s. [`simulate`] makes one from public parameters alone,
-//! and an [`Audit`] holds a real one against that. This crate shares no code with the engine: its
+//! and an [`Audit`] holds a real one against that. The simulator calls none of the engine's code: its
 //! sizes come from `docs/format.md`, and its schedule from `docs/pace.md`.
 
 mod audit;
@@ -24,7 +24,6 @@ mod trace;
 mod usage;
 
 pub use audit::Audit;
-pub use bets::FALSE_ALARM;
 pub use file::read_lines;
 pub use report::{Check, Finding, Report, Verdict};
 pub use schedule::{Rung, Schedule};

@@ -168,7 +168,7 @@ impl Shape {
     }
 
     pub(crate) fn slot_bytes(&self) -> u64 {
-        12 + u64::from(self.block_size) + TAG
+        16 + u64::from(self.block_size) + TAG
     }
 
     pub(crate) fn bucket_bytes(&self, slots: u16) -> u64 {

@@ -222,3 +222,10 @@ fn no_number_in_a_trace_causes_a_panic() {
     }
     assert!(noticed > 1500, "{noticed}");
 }
+
+#[test]
+fn a_fuzzed_trace_gets_a_report_or_a_one_line_error() {
+    tacit_harness::fuzz(&[text(&trace(12, 1))], 2000, |bytes| {
+        assert!(audit_text(bytes).err().is_none_or(|error| !error.to_string().contains('\n')));
+    });
+}

@@ -1,4 +1,4 @@
-//! What the cluster's balancers and shards compute, after "Snoopy: Overcoming the Scalability
+//! What the cluster's balancers and shards compute, after "Snoopy: Surpassing the Scalability
 //! Bottleneck of Oblivious Storage" (SOSP 2021). It does no I/O.
 //!
 //! Frames, requests, responses and stored records are all rows of one layout, which [`Head`]

@@ -13,6 +13,9 @@ pub enum Error {
     /// A setting, a file or a request cannot work. Nothing was changed.
     #[error("{0}")]
     Refused(String),
+    /// The store is gone, or has less than was acknowledged.
+    #[error("{0}")]
+    Lost(String),
     /// The store, its key or its pin cannot be used.
     #[error(transparent)]
     Log(#[from] tacit_log::Error),

@@ -1,16 +1,16 @@
 //! A whole cluster in one process, with the same connections as between machines.
 
 use std::net::Ipv4Addr;
-use std::sync::Arc;
 
 use tacit_log::WriterLock;
 use tacit_net::Peer;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::error::require;
 use crate::memory::require_room;
+use crate::position::Memory;
 use crate::shard::Shard;
 use crate::{Config, Error, Gateway, Owner, Result, Role, Settings, balancer};
 
@@ -56,17 +56,23 @@ impl Local {
         config.patience_ms = patience_ms;
         let endpoint = |role: Role, index| owner.endpoint(&config, &Peer::node(role.name(index)));
 
-        let (mut nodes, count) = (JoinSet::new(), shards.len() as u32);
-        let recovered = Arc::new(Semaphore::new(0));
+        let (mut nodes, count) = (JoinSet::new(), shards.len());
+        let seen = Memory::new(owner.home().clone(), config.id(), Owner::ADMIN).load()?;
+        let (recovered, mut reports) = mpsc::unbounded_channel();
         for (index, listener) in shards.into_iter().enumerate() {
-            let (endpoint, recovered) = (endpoint(Role::Shard, index)?, Arc::clone(&recovered));
+            let (endpoint, recovered) = (endpoint(Role::Shard, index)?, recovered.clone());
             let shard =
                 Shard { config: config.clone(), index, endpoint, key: Some(owner.node_key()) };
-            nodes.spawn(shard.run(listener, move || recovered.add_permits(1)));
+            nodes.spawn(
+                shard.run_after(seen.clone(), listener, move || recovered.send(()).unwrap_or(())),
+            );
         }
-        tokio::select! {
-            _ = recovered.acquire_many(count) => {}
-            error = failure(&mut nodes) => return Err(error),
+        // All have recovered or failed before this goes on, so none writes once the lock is gone.
+        drop(recovered);
+        for _ in 0..count {
+            if reports.recv().await.is_none() {
+                return Err(failure(&mut nodes).await);
+            }
         }
         for (index, listener) in balancers.into_iter().enumerate() {
             nodes.spawn(balancer::run(config.clone(), endpoint(Role::Balancer, index)?, listener));

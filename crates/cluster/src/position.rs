@@ -37,7 +37,7 @@ impl Position {
     }
 
     fn lost(&self, found: &str) -> Error {
-        Error::Refused(format!(
+        Error::Lost(format!(
             "its store was rolled back or forked: record {} of a shard's log was acknowledged, and \
              the log now {found}. Put the current store back. To accept the loss instead, see \
              \"Rollback\" in docs/cluster.md",

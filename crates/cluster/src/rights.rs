@@ -48,3 +48,17 @@ pub(crate) fn peer(name: &str, rights: Rights) -> Result<Peer> {
 pub(crate) fn client(peer: &Peer) -> Option<Client> {
     Some(Client { tag: clear::tag(peer.name.as_bytes()), rights: parse_rights(&peer.role).ok()? })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_rights_are_refused_or_survive_a_certificate() {
+        tacit_harness::fuzz_text(&["read,write", "admin, granted"], 20_000, |text| {
+            if let Ok(peer) = parse_rights(text).and_then(|rights| peer("app", rights)) {
+                assert!(client(&peer).map(|client| client.rights) == parse_rights(text).ok());
+            }
+        });
+    }
+}

@@ -74,6 +74,9 @@ impl Db {
     ///
     /// The code runs several times, on the engine's threads: see [`Txn`]. It must not block, nor
     /// call this database.
+    ///
+    /// On demand, the store sees how many keys the code names. Where that depends on a secret, first
+    /// [`Txn::charge`] every key that it might name, or use a [clocked pace](crate::Pace).
     pub fn transact<T: Send + 'static>(
         &self,
         code: impl FnMut(&mut Txn<'_>) -> Result<T> + Send + 'static,
@@ -92,6 +95,7 @@ impl Db {
     }
 
     /// A way in that does not block, for a server's connection.
+    #[doc(hidden)]
     pub fn session(&self) -> Session {
         Session::new(SessionId(self.0.sessions.fetch_add(1, Ordering::Relaxed)), self.clone())
     }

@@ -50,9 +50,12 @@ pub enum Error {
     /// The transaction's commit was sent to the store, which did not confirm it.
     #[error("the command may or may not have been applied, because {0}")]
     Unknown(Arc<str>),
-    /// The settings for a new store cannot work.
+    /// The sizes or the pace that were asked for cannot work.
     #[error("{0}")]
     Settings(String),
+    /// The store, or a place that was named, is in no state for what was asked.
+    #[error("{0}")]
+    Refused(String),
     /// The store, its key or its pin cannot be used.
     #[error(transparent)]
     Log(#[from] tacit_log::Error),
@@ -70,6 +73,7 @@ impl Error {
     }
 
     /// What a standby answers.
+    #[doc(hidden)]
     pub fn standing_by() -> Self {
         Self::Unavailable("this server is a standby, and has not taken the store over".into())
     }

@@ -82,6 +82,7 @@ impl Forecast {
 
 impl Vault {
     /// What its pace will ask of a cloud store on each rung of its clock, fastest first.
+    #[doc(hidden)]
     pub fn usage_on_a_clock(&self) -> Result<Vec<Usage>> {
         let (keys, layout) = self.unlock()?;
         let rungs = self.schedule(&layout)?.map_or(Vec::new(), |schedule| schedule.rungs);

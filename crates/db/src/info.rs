@@ -29,20 +29,26 @@ pub struct Info {
     /// The byte budget of the key directory.
     pub directory_budget: u64,
     /// The trees in the forest.
+    #[doc(hidden)]
     pub trees: u32,
     /// The leaves of all of them.
+    #[doc(hidden)]
     pub leaves: u32,
     /// The levels of a tree, and so the range reads in an access.
+    #[doc(hidden)]
     pub levels: u32,
     /// The accesses from one eviction to the next.
+    #[doc(hidden)]
     pub accesses_per_eviction: u32,
     /// The number of buckets.
     pub buckets: u64,
     /// The bytes that they take in the store, once all are written.
     pub bucket_bytes: u64,
     /// The most accesses that a clocked pace may have in a read batch and a write batch together.
+    #[doc(hidden)]
     pub largest_batch: u64,
     /// The schedule of an open database, unless it runs on demand.
+    #[doc(hidden)]
     pub schedule: Option<Schedule>,
     /// The super blocks of an open database.
     pub prefetch: Prefetch,

@@ -12,7 +12,7 @@ use crate::{Error, Result, Settings};
 const MIB: u64 = 1 << 20;
 const BLOCKS: RangeInclusive<u64> = 16..=1 << 30;
 /// A store that grows starts with these bytes, or these blocks if that is more.
-const FIRST_CAPACITY: (u64, u64) = (64 * MIB, 1024);
+const FIRST_CAPACITY: (u64, u64) = (Settings::FIRST_CAPACITY, 1024);
 const DIRECTORY_BYTES: RangeInclusive<u64> = 16 << 10..=64 << 30;
 /// The forest has this many eighths of the memory. The rest is for caches, buffers and queues.
 const FOREST_EIGHTHS: u64 = 5;
@@ -204,7 +204,7 @@ mod tests {
 
     #[test]
     fn a_store_grows_to_the_limit_with_its_stash_in_memory() {
-        for block_size in [128, 192, 1024, 4096, 32 << 10] {
+        for block_size in [128, 192, 1024, 4096, 8192, 32 << 10] {
             let first = Layout::new(&Settings { block_size, ..Settings::default() }).unwrap();
             let all: Vec<_> = std::iter::successors(Some(first.clone()), Layout::doubled).collect();
             let last = &all[all.len() - 1].geometry;

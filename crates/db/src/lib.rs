@@ -22,8 +22,13 @@
 //! # }
 //! ```
 //!
-//! `records`, `mvtso`, `prefetch`, `engine` and `pace` are state machines that do no I/O. `io` owns
-//! a writer's threads, its clock and its store, and `offline` works on a whole store at once.
+//! Every release keeps what these pages show working. Hidden items, and the workspace's other crates,
+//! serve the `tacit` program alone and may change. [`Bytes`] is that of `bytes` 1, and secrets come as
+//! the `Zeroizing` of `zeroize` 1. Make [`Settings`], [`Batches`] and [`Rebuild`] with
+//! `..Default::default()`, since they may gain fields.
+
+// `records`, `mvtso`, `prefetch`, `engine` and `pace` are state machines that do no I/O. `io` owns a
+// writer's threads, its clock and its store, and `offline` works on a whole store at once.
 
 #[doc(hidden)]
 pub mod bench;
@@ -39,6 +44,7 @@ mod layout;
 mod load;
 mod mvtso;
 mod offline;
+mod open;
 mod orders;
 mod pace;
 mod prefetch;
@@ -53,33 +59,40 @@ mod transaction;
 mod vault;
 
 pub use bytes::Bytes;
-pub use tacit_audit::{Rung, Schedule, Usage};
-pub use tacit_log::{Ask, BackupId, Fingerprint, History, Home, Passphrase, Purpose, RecoveryKey};
-pub use tacit_store::{Location, Traffic};
+pub use tacit_log::{
+    Ask, BackupId, Error as LogError, Fingerprint, History, Home, Passphrase, Purpose, RecoveryKey,
+};
+pub use tacit_store::{Error as StoreError, Location, Traffic};
 
 pub use collections::{
-    Aggregate, Between, Combination, Contents, Draw, End, Hash, List, Members, Part, Score, Scored,
-    SortedSet,
+    Between, Contents, End, Hash, List, Members, Part, Score, Scored, SortedSet,
 };
 pub use db::Db;
-pub use engine::{Pipeline, Role, Stats};
+pub use engine::Stats;
 pub use error::{Error, Result};
-pub use forecast::{Forecast, Workload};
 pub use info::Info;
-pub use io::{Worker, Workers};
 pub use load::{Load, Portable, Record};
-pub use offline::{Backup, Image, Loss, Lost, Rebuild, Salvage, Snapshot, Step, Watcher};
+pub use offline::{Backup, Rebuild, Snapshot, Step, Watcher};
 pub use orders::{Progress, Stores};
 pub use pace::{Batches, Pace};
 pub use prefetch::{Prefetch, PrefetchStats};
-#[doc(hidden)]
-pub use records::FileKeys;
-pub use records::{Kind, Meta, Order, Txn, Watch, gather};
-pub use session::Session;
+pub use records::{Kind, Meta, Order, Txn, gather};
 pub use settings::Settings;
-pub use timed::Timer;
 pub use transaction::Transaction;
 pub use vault::Vault;
+
+#[doc(hidden)]
+pub use {
+    collections::{Aggregate, Combination, Draw},
+    engine::{Pipeline, Role},
+    forecast::{Forecast, Workload},
+    io::{Worker, Workers},
+    offline::{Image, Loss, Lost, Salvage},
+    records::{FileKeys, Watch},
+    session::Session,
+    tacit_audit::{Rung, Schedule, Usage},
+    timed::Timer,
+};
 
 /// The longest key.
 pub const MAX_KEY_BYTES: usize = 4096;

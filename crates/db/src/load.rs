@@ -25,6 +25,7 @@ pub struct Record {
 
 /// What an export gives, and a load takes.
 #[derive(Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Portable {
     /// A string.
     Record(Record),
@@ -112,13 +113,15 @@ pub struct Load {
     bytes: usize,
     /// The collection that was added to last, and may have more parts.
     open: Option<(Arc<Header>, Encoder)>,
-    /// The error that dropped the earlier chunks.
+    /// The number of its last part.
+    parts: u64,
+    /// The first error, after which nothing is published.
     failed: Option<Error>,
 }
 
 impl Load {
     pub(crate) fn new(session: Session) -> Self {
-        Self { session, chunk: Vec::new(), bytes: 0, open: None, failed: None }
+        Self { session, chunk: Vec::new(), bytes: 0, open: None, parts: 0, failed: None }
     }
 
     /// Adds a string or a collection's first part, in place of whatever else has its key.
@@ -126,7 +129,11 @@ impl Load {
     /// Each later part must come straight after the one before, whose expiry stands. Where a field
     /// or member is repeated, the last counts. A collection with no element changes nothing.
     pub fn add(&mut self, portable: impl Into<Portable>) -> Result<()> {
-        let portable = portable.into();
+        let added = self.failed.clone().map_or_else(|| self.try_add(portable.into()), Err);
+        added.inspect_err(|error| self.failed = Some(error.clone()))
+    }
+
+    fn try_add(&mut self, portable: Portable) -> Result<()> {
         if portable.key().len() > MAX_KEY_BYTES {
             return Err(Error::KeyTooLong);
         }
@@ -149,8 +156,10 @@ impl Load {
             let header = Header { key: key.clone(), kind, expiry, id: OnceLock::new() };
             self.open = Some((Arc::new(header), Encoder::default()));
         }
-        let open =
-            self.open.as_mut().filter(|(header, _)| header.key == key && header.kind == kind);
+        let is_next = number <= 1 || number == self.parts + 1;
+        self.parts = number.max(1);
+        let open = self.open.as_mut();
+        let open = open.filter(|(header, _)| is_next && header.key == key && header.kind == kind);
         let (header, encoder) =
             open.ok_or(Error::Misplaced("a collection's parts must come one after another"))?;
         let (header, elements) = (Arc::clone(header), encoder.encode(contents));

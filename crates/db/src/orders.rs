@@ -80,7 +80,7 @@ impl Vault {
         let listed = stores.ever_listed()?.into_iter().filter(|other| *other != location);
         if let Some(other) = listed.chain([self.location.clone()]).find(|it| it.overlaps(&location))
         {
-            return Err(Error::Settings(format!(
+            return Err(Error::Refused(format!(
                 "{location} overlaps {other}, so deleting one would delete the other"
             )));
         }
@@ -102,7 +102,7 @@ impl Vault {
     /// If the caller is interrupted once the order is logged, the store's writer goes on.
     pub fn drain_store(&self, location: &Location, progress: Progress<'_>) -> Result<()> {
         let (stores, location) = (self.all_stores()?, location.resolved());
-        let refuse = |why| Err(Error::Settings(format!("{location} cannot be drained: {why}")));
+        let refuse = |why| Err(Error::Refused(format!("{location} cannot be drained: {why}")));
         if location == self.location.resolved() {
             return refuse("it is the first store, which holds the log");
         } else if !stores.ever_listed()?.contains(&location) {
@@ -139,7 +139,7 @@ fn respread(
 ) -> Result<()> {
     let to = stores.publish(from, locations, Salt::fresh(&mut system_rng()?))?;
     post(stores, db, Order::Spread { from, to, drains }, |stats| {
-        let raced = || Error::Settings("another command changed the stores. Try again".into());
+        let raced = || Error::Refused("another command changed the stores. Try again".into());
         [from, to].contains(&stats.spread).then_some(stats.spread == to).ok_or_else(raced)
     })
 }
@@ -157,7 +157,7 @@ fn post(
         if is_obeyed(stats)? {
             return Ok(true);
         } else if now - began > PATIENCE_MS {
-            return Err(Error::Settings(
+            return Err(Error::Refused(
                 "the server has not taken the order, and its log says why".into(),
             ));
         } else if posted.is_none_or(|posted| now - posted > POST_EVERY_MS) {

@@ -16,6 +16,12 @@ pub struct Settings {
     pub directory: Option<u64>,
 }
 
+impl Settings {
+    /// The bytes that a store with no capacity starts with, unless its blocks are very large.
+    #[doc(hidden)]
+    pub const FIRST_CAPACITY: u64 = 64 << 20;
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self { capacity: None, block_size: 1024, memory: 256 << 20, directory: None }

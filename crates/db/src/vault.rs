@@ -1,25 +1,20 @@
-//! Making, finding and opening a store.
+//! Naming, making and finding a store.
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use rand::RngExt;
-use tacit_audit::{Event, Schedule};
+use tacit_audit::Schedule;
 use tacit_log::header;
 use tacit_log::{Floor, History, Home, Keys, MasterKey, Salt, StoreId, Striped, decode, encode};
 use tacit_store::{Location, Observed, Observer, Retrying, Store};
 use zeroize::Zeroizing;
 
 use crate::engine::Summary;
-use crate::io::{self, Foreman, Identity, Standby, Writer};
+use crate::io::{self, Identity};
 use crate::layout::Layout;
 use crate::trace::Recorder;
-use crate::{Db, Error, Info, Pace, Prefetch, Result, Settings, Timer, Worker, Workers};
-
-/// How long a transaction waits for a store that makes no progress. Redis clients resend after 5 s.
-const PATIENCE_MS: u64 = 3_500;
-const LONG_PATIENCE_MS: u64 = 120_000;
+use crate::{Error, Info, Pace, Prefetch, Result, Settings, Timer, Worker, Workers};
 
 /// The place of a store, and the trusted folder with its key and pin.
 ///
@@ -29,13 +24,13 @@ pub struct Vault {
     pub(crate) location: Location,
     pub(crate) home: Home,
     /// The store itself, and the same behind retries.
-    bare: Arc<dyn Store>,
+    pub(crate) bare: Arc<dyn Store>,
     pub(crate) store: Arc<dyn Store>,
     pace: Pace,
-    prefetch: Option<Prefetch>,
-    recorder: Recorder,
-    workers: Option<Arc<dyn Workers>>,
-    timer: Option<Timer>,
+    pub(crate) prefetch: Option<Prefetch>,
+    pub(crate) recorder: Recorder,
+    pub(crate) workers: Option<Arc<dyn Workers>>,
+    pub(crate) timer: Option<Timer>,
 }
 
 impl Vault {
@@ -61,7 +56,7 @@ impl Vault {
     /// The same store, with every request of a writer added to the trace in this file.
     pub fn with_trace(self, path: &Path) -> Result<Self> {
         let refuse =
-            |error| Error::Settings(format!("cannot keep a trace in {}: {error}", path.display()));
+            |error| Error::Refused(format!("cannot keep a trace in {}: {error}", path.display()));
         if self.location.contains(path) {
             return Err(refuse(std::io::Error::other("it is inside the store")));
         }
@@ -71,16 +66,19 @@ impl Vault {
     /// The same store, whose writer hands its reads and evictions to these workers when it can.
     ///
     /// On a clock it keeps the evictions, whose writes must leave on time.
+    #[doc(hidden)]
     pub fn with_workers(self, workers: Arc<dyn Workers>) -> Self {
         Self { workers: Some(workers), ..self }
     }
 
     /// The same store, whose transactions are shown to `timer` as they end.
+    #[doc(hidden)]
     pub fn with_timer(self, timer: Timer) -> Self {
         Self { timer: Some(timer), ..self }
     }
 
     /// What a machine needs to work for the store's writer.
+    #[doc(hidden)]
     pub fn worker(&self) -> Result<Worker> {
         let (keys, layout) = self.unlock()?;
         Ok(Worker::new(Arc::clone(&keys), self.on_all_stores(&keys, &layout).store))
@@ -93,6 +91,7 @@ impl Vault {
     }
 
     /// A secret that every machine with the store's key has, and no other.
+    #[doc(hidden)]
     pub fn secret(&self, purpose: &str) -> Result<Zeroizing<[u8; 32]>> {
         Ok(self.unlock()?.0.derive("secret", purpose.as_bytes()))
     }
@@ -118,7 +117,7 @@ impl Vault {
         Arc::new(Striped::new(first, Arc::clone(keys), layout.geometry.slot_bytes(), connect))
     }
 
-    fn on_all_stores(&self, keys: &Arc<Keys>, layout: &Layout) -> Self {
+    pub(crate) fn on_all_stores(&self, keys: &Arc<Keys>, layout: &Layout) -> Self {
         self.clone().on_store(self.striped(Arc::clone(&self.bare), keys, layout))
     }
 
@@ -164,84 +163,12 @@ impl Vault {
         }
     }
 
-    /// Becomes the store's one writer, and recovers from any crash.
-    pub fn open(&self) -> Result<Db> {
-        self.open_with(PATIENCE_MS)
-    }
-
-    /// The same, but transactions wait two minutes for a store that is not answering, not 3.5 s.
-    pub fn open_patiently(&self) -> Result<Db> {
-        self.open_with(LONG_PATIENCE_MS)
-    }
-
-    /// Follows the store's writer, and takes over when that is dead or if there is none.
-    ///
-    /// It returns at once. Until the takeover, every transaction fails with [`Error::Unavailable`].
-    pub fn stand_by(&self) -> Result<Db> {
-        self.stand_by_looking(io::LOOK_EVERY)
-    }
-
-    /// The same, with this pause between two looks at a log that stands still.
-    #[doc(hidden)]
-    pub fn stand_by_looking(&self, pause: Duration) -> Result<Db> {
-        let (keys, layout) = self.unlock()?;
-        let store = self.on_all_stores(&keys, &layout).store;
-        let writer = self.writer(keys, layout, PATIENCE_MS)?;
-        header::probe(&*store, Salt::fresh(&mut io::system_rng()?))?;
-        let Identity { keys, layout, .. } = writer.identity.clone();
-        let info = writer.info.clone().with_layout(&self.latest_layout(&keys, layout));
-        Ok(Db::new(
-            Box::new(Standby::start(writer, store, self.home.clone(), pause)?),
-            info,
-            self.timer.clone(),
-        ))
-    }
-
     /// The layout at the highest floor. A live writer may collect that at any moment, and whoever reads the
     /// log reports real damage, so the first layout stands in for one that cannot be read.
     pub(crate) fn latest_layout(&self, keys: &Keys, first: Layout) -> Layout {
         let summary =
             Floor::highest(&*self.store, keys).and_then(|floor| Summary::of(&floor, first.clone()));
         summary.map_or(first, |summary| summary.layout)
-    }
-
-    /// [`Vault::open_patiently`], unless a server on any machine is alive.
-    pub fn open_beside_no_other(&self) -> Result<Db> {
-        drop(self.ensure_no_server()?);
-        self.open_patiently()
-    }
-
-    fn open_with(&self, patience_ms: u64) -> Result<Db> {
-        self.recorder.record(|| Event::Open(tacit_audit::VERSION));
-        let traced = self.traced();
-        let (keys, layout) = traced.unlock()?;
-        self.schedule(&layout)?;
-        let lock = self.home.lock(keys.id())?;
-        let (writer, mut rng) = (self.writer(keys, layout, patience_ms)?, io::system_rng()?);
-        header::probe(&*traced.store, Salt::fresh(&mut rng))?;
-        let engine = io::take_over(&writer.log, &writer.identity, rng, patience_ms, io::clock)?;
-        let info = writer.info.clone().with_layout(engine.keeper.layout());
-        Ok(Db::new(writer.start(engine, lock)?, info, self.timer.clone()))
-    }
-
-    fn traced(&self) -> Self {
-        self.observed(Arc::new(self.recorder.clone()))
-    }
-
-    fn writer(&self, keys: Arc<Keys>, layout: Layout, patience_ms: u64) -> Result<Writer> {
-        let (schedule, pin) = (self.schedule(&layout)?, self.home.pin(keys.id()));
-        let (identity, info) = self.identify(keys, layout)?;
-        let usual = if schedule.is_some() { Prefetch::Adaptive } else { Prefetch::Off };
-        let info = Info { prefetch: self.prefetch.unwrap_or(usual), schedule, ..info };
-        // On a connection of its own, an answer to a call never queues behind a bucket.
-        let Identity { keys, layout, .. } = &identity;
-        let aside = self.striped(self.location.connect(&self.home.access())?, keys, layout);
-        let stores = self.striped(Arc::clone(&self.bare), keys, layout);
-        let store = self.clone().on_store(stores.clone()).traced().store;
-        let mut writer = Writer::new((store, aside), pin, identity, info, patience_ms)?;
-        let foreman = |workers| Foreman { workers, stores, recorder: self.recorder.clone() };
-        writer.foreman = self.workers.clone().map(foreman);
-        Ok(writer)
     }
 
     /// Verifies the store's log to its end, and remembers how far that is. A server may be running.
@@ -265,14 +192,14 @@ impl Vault {
         let (keys, settings) = self.home.unlock(&*self.store, &self.location)?;
         if settings == header::CLUSTER {
             let location = &self.location;
-            return Err(Error::Settings(format!(
+            return Err(Error::Refused(format!(
                 "the store at {location} is a cluster's. Use `tacit cluster` for it"
             )));
         }
         Ok((Arc::new(keys), decode(&settings, "the header")?))
     }
 
-    fn identify(&self, keys: Arc<Keys>, layout: Layout) -> Result<(Identity, Info)> {
+    pub(crate) fn identify(&self, keys: Arc<Keys>, layout: Layout) -> Result<(Identity, Info)> {
         let pins = self.home.pins(keys.id())?;
         let info = Info::new(&self.home, keys.id(), &layout, !pins.is_empty());
         Ok((Identity { keys, layout, pins, recorder: self.recorder.clone() }, info))

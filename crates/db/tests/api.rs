@@ -120,3 +120,47 @@ fn settings_that_cannot_work_are_refused_with_the_cause() {
     }
     assert!(!store.exists());
 }
+
+#[test]
+fn a_load_with_any_error_publishes_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let db = vault(&folder, 1 << 20, 256).open().unwrap();
+    let part = |number| {
+        let contents = Contents::List(vec!["value".into()]);
+        Portable::from(Part { key: "list".into(), number, contents, expiry: None })
+    };
+    let long = Record { key: vec![0; MAX_KEY_BYTES + 1].into(), value: "".into(), expiry: None };
+    for wrong in [part(2), part(4), long.into()] {
+        let mut load = db.load();
+        (1..=2).for_each(|number| load.add(part(number)).unwrap());
+        let error = load.add(wrong).unwrap_err();
+        assert_eq!(load.add(part(3)), Err(error.clone()));
+        assert_eq!(load.commit(), Err(error));
+    }
+    assert_eq!(db.stats().keys, 0);
+}
+
+#[test]
+fn an_interactive_transaction_sees_its_own_writes_and_runs_again_after_a_conflict() {
+    let folder = tempfile::tempdir().unwrap();
+    let db = vault(&folder, 1 << 20, 256).open().unwrap();
+    db.set(b"a", "1").and_then(|()| db.set(b"b", "2")).unwrap();
+    let mut undone = db.begin().unwrap();
+    assert_eq!((undone.delete(b"a"), undone.set(b"c", "3")), (Ok(true), Ok(())));
+    let found = undone.range(b"a", b"z", Order::Descending, 9).unwrap();
+    assert_eq!(found, [("c".into(), "3".into()), ("b".into(), "2".into())]);
+    undone.rollback();
+    assert_eq!((db.get(b"a"), db.get(b"c")), (Ok(Some("1".into())), Ok(None)));
+
+    let mut tries = 0;
+    let doubled = db.retrying(|transaction| {
+        let seen = transaction.get(b"a")?.unwrap();
+        tries += 1;
+        if tries == 1 {
+            // A younger transaction reads what this one is about to write.
+            db.retrying(|younger| younger.get(b"a").and_then(|_| younger.set(b"a", "5")))?;
+        }
+        transaction.set(b"a", seen.repeat(2))
+    });
+    assert_eq!((doubled, tries, db.get(b"a")), (Ok(()), 2, Ok(Some("55".into()))));
+}

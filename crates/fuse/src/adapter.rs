@@ -4,24 +4,21 @@ use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
-use std::task::{Context, Waker};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use fuser::{
     BsdFileFlags, FallocateFlags, FileHandle, Filesystem, FopenFlags, INodeNo, InitFlags,
-    KernelConfig, LockOwner, Notifier, OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyCreate,
-    ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyLseek, ReplyOpen, ReplyStatfs,
-    ReplyWrite, ReplyXattr, Request, TimeOrNow, WriteFlags, XattrFlags,
+    KernelConfig, LockOwner, OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyCreate, ReplyData,
+    ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyWrite,
+    ReplyXattr, Request, TimeOrNow, WriteFlags, XattrFlags,
 };
 use rustix::fs::OFlags;
 use tacit_files::{
     Changes, Entry, Errno, Inode, Kind, MAX_NAME_BYTES, NewFile, Rename, Result, SetXattr, Time,
-    Tree,
 };
 
 use crate::convert::{self, data, done, errno, sized};
-use crate::handles::Handles;
 use crate::state::{GENERATION, State};
 
 const MAX_WRITE: u32 = 1 << 20;
@@ -31,38 +28,9 @@ const STATFS_UNIT: u64 = 1024;
 /// The kernel asks only for this and for `SEEK_DATA`.
 const SEEK_HOLE: i32 = 4;
 
-pub struct Adapter {
-    state: Arc<State>,
-    runtime: tokio::runtime::Handle,
-}
+pub struct Adapter(pub Arc<State>);
 
 impl Adapter {
-    pub fn new(
-        fs: Tree,
-        runtime: tokio::runtime::Handle,
-        notifier: Arc<OnceLock<Notifier>>,
-    ) -> Self {
-        let (kernel, blocking) = (Arc::clone(&notifier), runtime.clone());
-        fs.on_loss(move |ino| {
-            let kernel = Arc::clone(&kernel);
-            blocking.spawn_blocking(move || kernel.get()?.inval_inode(INodeNo(ino), 0, 0).ok());
-        });
-        let state = State { fs, files: Handles::new(), directories: Handles::new(), notifier };
-        Self { state: Arc::new(state), runtime }
-    }
-
-    /// Starts a request here, and hands it to the runtime only if it has to wait.
-    fn start<F: Future<Output = ()> + Send + 'static>(
-        &self,
-        request: impl FnOnce(Arc<State>) -> F,
-    ) {
-        let (_inside, mut request) =
-            (self.runtime.enter(), Box::pin(request(Arc::clone(&self.state))));
-        if request.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
-            self.runtime.spawn(request);
-        }
-    }
-
     fn make(
         &self,
         (dir, name): (INodeNo, &OsStr),
@@ -71,7 +39,7 @@ impl Adapter {
         reply: ReplyEntry,
     ) {
         let (name, contents) = (name.as_bytes().to_vec(), contents.to_vec());
-        self.start(|state| async move {
+        self.0.start(|state| async move {
             let made = state.fs.make(dir.0, name.clone(), new, contents).await;
             state.doubt(&made, &[(dir, Some(&name))]);
             state.entry(reply, made);
@@ -80,7 +48,7 @@ impl Adapter {
 
     fn remove(&self, dir: INodeNo, name: &OsStr, is_directory: bool, reply: ReplyEmpty) {
         let name = name.as_bytes().to_vec();
-        self.start(|state| async move {
+        self.0.start(|state| async move {
             let removed = state.fs.remove(dir.0, name.clone(), is_directory).await;
             state.doubt(&removed, &[(dir, Some(&name))]);
             done(reply, removed);
@@ -100,7 +68,7 @@ impl Adapter {
             return reply.error(fuser::Errno::EOPNOTSUPP);
         }
         let (name, value) = (name.as_bytes().to_vec(), value.map(<[u8]>::to_vec));
-        self.start(|state| async move {
+        self.0.start(|state| async move {
             done(reply, state.fs.set_xattr(ino.0, name, value, how).await)
         });
     }
@@ -118,6 +86,7 @@ impl Filesystem for Adapter {
         config.set_max_background(BACKGROUND).ok();
         let wanted = InitFlags::FUSE_PARALLEL_DIROPS
             | InitFlags::FUSE_ASYNC_DIO
+            | InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP
             | InitFlags::FUSE_CACHE_SYMLINKS;
         config.add_capabilities(wanted & config.capabilities()).ok();
         Ok(())
@@ -125,7 +94,7 @@ impl Filesystem for Adapter {
 
     fn lookup(&self, _: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let name = name.as_bytes().to_vec();
-        self.start(|state| async move {
+        self.0.start(|state| async move {
             match state.fs.look_up(dir.0, name).await {
                 // With inode 0, the kernel remembers that there is no such name.
                 Err(error) if error.errno() == Errno::NOENT => {
@@ -137,12 +106,12 @@ impl Filesystem for Adapter {
     }
 
     fn forget(&self, _: &Request, ino: INodeNo, count: u64) {
-        let _inside = self.runtime.enter();
-        self.state.fs.forget(ino.0, count);
+        let _inside = self.0.runtime.enter();
+        self.0.fs.forget(ino.0, count);
     }
 
     fn getattr(&self, _: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        self.start(|state| async move {
+        self.0.start(|state| async move {
             state.attributes(reply, ino, state.fs.attributes(ino.0).await)
         });
     }
@@ -170,7 +139,7 @@ impl Filesystem for Adapter {
         let [accessed, modified] =
             [accessed, modified].map(|time| time.map(|time| convert::time(time, at)));
         let changes = Changes { permissions, uid, gid, accessed, modified, at };
-        self.start(|state| async move {
+        self.0.start(|state| async move {
             let changed = state.fs.change(ino.0, changes, size).await;
             state.doubt(&changed, &[(ino, None)]);
             state.attributes(reply, ino, changed);
@@ -178,7 +147,7 @@ impl Filesystem for Adapter {
     }
 
     fn readlink(&self, _: &Request, ino: INodeNo, reply: ReplyData) {
-        self.start(|state| async move { data(reply, state.fs.read(ino.0, 0, usize::MAX).await) });
+        self.0.start(|state| async move { data(reply, state.fs.read(ino.0, 0, usize::MAX).await) });
     }
 
     fn mknod(
@@ -240,7 +209,7 @@ impl Filesystem for Adapter {
     ) {
         let (name, new) = (name.as_bytes().to_vec(), new_file(Kind::RegularFile, mode, owner));
         let is_exclusive = OFlags::from_bits_retain(flags as _).contains(OFlags::EXCL);
-        self.start(|state| async move {
+        self.0.start(|state| async move {
             let made = state.fs.make(dir.0, name.clone(), new, Vec::new()).await;
             state.doubt(&made, &[(dir, Some(&name))]);
             match made.and_then(|entry| Ok((entry, state.open(entry.ino, OpenFlags(flags))?))) {
@@ -260,7 +229,7 @@ impl Filesystem for Adapter {
 
     fn link(&self, _: &Request, ino: INodeNo, dir: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let name = name.as_bytes().to_vec();
-        self.start(|state| async move {
+        self.0.start(|state| async move {
             let linked = state.fs.link(ino.0, dir.0, name.clone()).await;
             state.doubt(&linked, &[(dir, Some(&name)), (ino, None)]);
             state.entry(reply, linked);
@@ -295,7 +264,7 @@ impl Filesystem for Adapter {
             _ => return reply.error(fuser::Errno::EINVAL),
         };
         let [old, new] = [old, new].map(|name| name.as_bytes().to_vec());
-        self.start(|state| async move {
+        self.0.start(|state| async move {
             let renamed = state.fs.rename((from.0, old.clone()), (to.0, new.clone()), how).await;
             state.doubt(&renamed, &[(from, Some(&old)), (to, Some(&new))]);
             done(reply, renamed);
@@ -303,7 +272,7 @@ impl Filesystem for Adapter {
     }
 
     fn open(&self, _: &Request, ino: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
-        match self.state.open(ino.0, flags) {
+        match self.0.open(ino.0, flags) {
             Ok((file, flags)) => reply.opened(file, flags),
             Err(error) => reply.error(errno(error)),
         }
@@ -320,9 +289,9 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        self.start(
-            |state| async move { data(reply, state.fs.read(ino.0, start, len as usize).await) },
-        );
+        self.0.start(|state| async move {
+            data(reply, state.fs.read(ino.0, start, len as usize).await)
+        });
     }
 
     fn write(
@@ -339,7 +308,7 @@ impl Filesystem for Adapter {
     ) {
         let (len, bytes, flags) =
             (bytes.len() as u32, bytes.to_vec(), OFlags::from_bits_retain(flags.0 as _));
-        self.start(|state| async move {
+        self.0.start(|state| async move {
             let written = async {
                 let file = &state.files.get(file)?.handle;
                 file.write(start, bytes, flags.contains(OFlags::APPEND)).await?;
@@ -353,16 +322,16 @@ impl Filesystem for Adapter {
     }
 
     fn flush(&self, _: &Request, _: INodeNo, file: FileHandle, _: LockOwner, reply: ReplyEmpty) {
-        self.start(|state| async move {
+        self.0.start(|state| async move {
             match state.files.get(file) {
-                Ok(file) if file.may_write => done(reply, file.handle.sync_for_close().await),
+                Ok(file) if file.may_write() => done(reply, file.handle.sync_for_close().await),
                 file => done(reply, file.map(drop)),
             }
         });
     }
 
     fn fsync(&self, _: &Request, _: INodeNo, file: FileHandle, _: bool, reply: ReplyEmpty) {
-        self.start(|state| async move {
+        self.0.start(|state| async move {
             done(reply, async { state.files.get(file)?.handle.sync().await }.await);
         });
     }
@@ -377,8 +346,14 @@ impl Filesystem for Adapter {
         _: bool,
         reply: ReplyEmpty,
     ) {
-        self.state.files.remove(file);
-        reply.ok();
+        let file = self.0.files.remove(file).filter(|file| file.may_write());
+        // A mapping's pages arrive after the close, and a later fsync must find them under way.
+        self.0.start(|_| async move {
+            if let Some(file) = file {
+                file.handle.sync_for_close().await.ok();
+            }
+            reply.ok();
+        });
     }
 
     fn fallocate(
@@ -397,7 +372,7 @@ impl Filesystem for Adapter {
         {
             return reply.error(fuser::Errno::from_i32(Errno::OPNOTSUPP.raw_os_error()));
         }
-        self.start(|state| async move {
+        self.0.start(|state| async move {
             let punched = state.fs.punch(ino.0, start, len).await;
             state.doubt(&punched, &[(ino, None)]);
             done(reply, punched);
@@ -414,7 +389,11 @@ impl Filesystem for Adapter {
         reply: ReplyLseek,
     ) {
         let wants_hole = whence == SEEK_HOLE;
-        self.start(|state| async move {
+        self.0.start(|state| async move {
+            if state.mappable().contains(&ino.0) {
+                let state = Arc::clone(&state);
+                tokio::task::spawn_blocking(move || state.recall_pages(ino.0)).await.ok();
+            }
             match state.fs.seek(ino.0, start.cast_unsigned(), wants_hole).await {
                 Ok(place) => reply.offset(place.cast_signed()),
                 Err(error) => reply.error(errno(error)),
@@ -423,7 +402,7 @@ impl Filesystem for Adapter {
     }
 
     fn opendir(&self, _: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
-        reply.opened(self.state.directories.add(Default::default()), FopenFlags::empty());
+        reply.opened(self.0.directories.add(Default::default()), FopenFlags::empty());
     }
 
     fn readdir(
@@ -434,7 +413,7 @@ impl Filesystem for Adapter {
         offset: u64,
         mut reply: ReplyDirectory,
     ) {
-        self.start(|state| async move {
+        self.0.start(|state| async move {
             let filled = async {
                 let listing = state.directories.get(open)?;
                 let mut listing = listing.lock().await;
@@ -463,7 +442,7 @@ impl Filesystem for Adapter {
         _: OpenFlags,
         reply: ReplyEmpty,
     ) {
-        self.state.directories.remove(open);
+        self.0.directories.remove(open);
         reply.ok();
     }
 
@@ -473,7 +452,7 @@ impl Filesystem for Adapter {
     }
 
     fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
-        self.start(|state| async move {
+        self.0.start(|state| async move {
             let (unit, longest) = (STATFS_UNIT as u32, MAX_NAME_BYTES as u32);
             match state.fs.usage().await {
                 Ok(usage) => {
@@ -519,14 +498,14 @@ impl Filesystem for Adapter {
 
     fn getxattr(&self, _: &Request, ino: INodeNo, name: &OsStr, room: u32, reply: ReplyXattr) {
         let name = name.as_bytes().to_vec();
-        self.start(|state| async move { sized(reply, room, state.fs.xattr(ino.0, name).await) });
+        self.0.start(|state| async move { sized(reply, room, state.fs.xattr(ino.0, name).await) });
     }
 
     fn listxattr(&self, _: &Request, ino: INodeNo, room: u32, reply: ReplyXattr) {
         let join = |names: Vec<Vec<u8>>| {
             names.iter().flat_map(|name| name.iter().chain(&[0])).copied().collect()
         };
-        self.start(
+        self.0.start(
             |state| async move { sized(reply, room, state.fs.xattrs(ino.0).await.map(join)) },
         );
     }

@@ -23,8 +23,9 @@ pub fn attributes(Entry { ino, inode }: Entry, page_size: u64) -> FileAttr {
     FileAttr {
         ino: INodeNo(ino),
         size: inode.size,
-        // The last page may be short, and then shares a block.
-        blocks: inode.pages.saturating_mul(page_size).min(inode.size).div_ceil(512),
+        // The last page may be short, and then shares a block. With no block at all, tar would
+        // take the file for one hole, although a mapping may have changed it.
+        blocks: inode.pages.saturating_mul(page_size).max(1).min(inode.size).div_ceil(512),
         atime: inode.accessed.into(),
         mtime: inode.modified.into(),
         ctime: inode.changed.into(),

@@ -25,8 +25,12 @@ impl<T> Handles<T> {
         Ok(self.0.lock().1.get(&handle.0).cloned().ok_or(Errno::BADF)?)
     }
 
-    pub fn remove(&self, handle: FileHandle) {
-        self.0.lock().1.remove(&handle.0);
+    pub fn all(&self) -> Vec<Arc<T>> {
+        self.0.lock().1.values().cloned().collect()
+    }
+
+    pub fn remove(&self, handle: FileHandle) -> Option<Arc<T>> {
+        self.0.lock().1.remove(&handle.0)
     }
 }
 

@@ -7,50 +7,27 @@ mod adapter;
 mod convert;
 mod handles;
 mod options;
+mod point;
 mod state;
 
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::{Arc, OnceLock};
+use std::io;
+use std::sync::Arc;
 
 use fuser::Session;
-use tacit_files::{Errno, Tree};
+use tacit_files::Tree;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use self::adapter::Adapter;
 pub use self::options::Options;
-
-/// A directory that can be mounted on.
-pub struct MountPoint(PathBuf);
-
-impl MountPoint {
-    /// Checks a directory. If a process that died is still mounted there, it is unmounted.
-    pub fn new(path: &Path) -> io::Result<Self> {
-        let is_dead = |error: io::Error| Errno::from_io_error(&error) == Some(Errno::NOTCONN);
-        if std::fs::File::open(path).is_err_and(is_dead) {
-            Command::new("fusermount3").args(["-u", "-z", "--"]).arg(path).output()?;
-        }
-        let path = path.canonicalize()?;
-        if path.read_dir()?.next().is_some() {
-            return Err(io::Error::new(
-                ErrorKind::DirectoryNotEmpty,
-                "it is not empty, and a mount would hide what is in it",
-            ));
-        }
-        Ok(Self(path))
-    }
-
-    /// Its path, with no symbolic link in it.
-    pub fn path(&self) -> &Path {
-        &self.0
-    }
-}
+pub use self::point::MountPoint;
+use self::state::State;
 
 /// A mounted file system.
 pub struct Mount {
-    path: PathBuf,
+    point: MountPoint,
+    device: u64,
+    state: Arc<State>,
     unmounter: fuser::SessionUnmounter,
     ended: oneshot::Receiver<io::Result<()>>,
 }
@@ -63,13 +40,13 @@ impl Mount {
         options: &Options,
         runtime: Handle,
     ) -> io::Result<Self> {
-        let notifier = Arc::new(OnceLock::new());
-        let adapter = Adapter::new(fs, runtime, Arc::clone(&notifier));
-        let mut session = Session::new(adapter, &point.0, &options.config())?;
-        notifier.get_or_init(|| session.notifier());
+        let state = State::new(fs, runtime);
+        let mut session =
+            Session::new(Adapter(Arc::clone(&state)), point.path(), &options.config())?;
+        state.notifier.get_or_init(|| session.notifier());
         let (unmounter, (end, ended)) = (session.unmount_callable(), oneshot::channel());
         std::thread::Builder::new().name("fuse".into()).spawn(move || end.send(session.run()))?;
-        Ok(Self { path: point.0, unmounter, ended })
+        Ok(Self { device: point.device()?, point, state, unmounter, ended })
     }
 
     /// Waits until somebody else has unmounted it. Once this has returned, only drop the mount.
@@ -80,8 +57,11 @@ impl Mount {
     /// Has the kernel hand over the pages that programs changed through `mmap`, and unmounts, even
     /// if files are open. It blocks.
     pub fn unmount(mut self) -> io::Result<()> {
-        #[cfg(target_os = "linux")]
-        std::fs::File::open(&self.path).map(rustix::fs::syncfs).ok();
-        self.unmounter.unmount()
+        self.state.mappable().into_iter().for_each(|ino| self.state.recall_pages(ino));
+        // After a lazy unmount the path may lead to another file system, which must stay.
+        match self.point.device() {
+            Ok(device) if device != self.device => Ok(()),
+            _ => self.unmounter.unmount(),
+        }
     }
 }

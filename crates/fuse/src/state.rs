@@ -1,15 +1,19 @@
 //! What the requests of a mount share, and the replies that depend on it.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, OnceLock};
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use fuser::{
     FileHandle, FopenFlags, Generation, INodeNo, Notifier, OpenAccMode, OpenFlags, ReplyAttr,
     ReplyEntry,
 };
+use rustix::fs::OFlags;
 use tacit_files::{Entry, Errno, Inode, Opened, Result, Tree};
+use tokio::runtime::Handle;
 
 use crate::convert::{self, errno};
 use crate::handles::{Handles, Listing};
@@ -20,20 +24,67 @@ const TTL: Duration = Duration::from_secs(3600);
 const SHARED_ATTRIBUTE_TTL: Duration = Duration::from_secs(1);
 /// An inode's number is not used again while the file system is mounted.
 pub const GENERATION: Generation = Generation(0);
+#[cfg(target_os = "linux")]
+const DIRECT: OFlags = OFlags::DIRECT;
+#[cfg(not(target_os = "linux"))]
+const DIRECT: OFlags = OFlags::empty();
 
 pub struct OpenFile {
     pub handle: Opened,
-    pub may_write: bool,
+    pub ino: u64,
+    pub mode: OpenAccMode,
+}
+
+impl OpenFile {
+    pub fn may_write(&self) -> bool {
+        self.mode != OpenAccMode::O_RDONLY
+    }
 }
 
 pub struct State {
     pub fs: Tree,
     pub files: Handles<OpenFile>,
     pub directories: Handles<tokio::sync::Mutex<Listing>>,
-    pub notifier: Arc<OnceLock<Notifier>>,
+    pub notifier: OnceLock<Notifier>,
+    pub runtime: Handle,
 }
 
 impl State {
+    pub fn new(fs: Tree, runtime: Handle) -> Arc<Self> {
+        let (files, directories, notifier) = (Handles::new(), Handles::new(), OnceLock::new());
+        let state = Arc::new(Self { fs, files, directories, notifier, runtime });
+        let weak = Arc::downgrade(&state);
+        state.fs.on_loss(move |ino| {
+            if let Some(state) = weak.upgrade() {
+                state.runtime.clone().spawn_blocking(move || state.recall_pages(ino));
+            }
+        });
+        state
+    }
+
+    /// Starts a request here, and hands it to the runtime only if it has to wait.
+    pub fn start<F: Future<Output = ()> + Send + 'static>(
+        self: &Arc<Self>,
+        request: impl FnOnce(Arc<Self>) -> F,
+    ) {
+        let (_inside, mut request) = (self.runtime.enter(), Box::pin(request(Arc::clone(self))));
+        if request.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+            self.runtime.spawn(request);
+        }
+    }
+
+    /// The inodes that a program may have changed through `mmap`, unseen by the file system.
+    pub fn mappable(&self) -> BTreeSet<u64> {
+        let files = self.files.all().into_iter();
+        files.filter(|file| file.mode == OpenAccMode::O_RDWR).map(|file| file.ino).collect()
+    }
+
+    /// Has the kernel write an inode's changed pages and drop all. It blocks until they are written,
+    /// which `syncfs` does not do for FUSE.
+    pub fn recall_pages(&self, ino: u64) {
+        self.notifier.get().map(|kernel| kernel.inval_inode(INodeNo(ino), 0, 0));
+    }
+
     /// How long the kernel may believe an attribute, and a name.
     pub fn ttls(&self) -> (Duration, Duration) {
         if self.fs.is_shared() { (SHARED_ATTRIBUTE_TTL, Duration::ZERO) } else { (TTL, TTL) }
@@ -61,11 +112,16 @@ impl State {
     }
 
     pub fn open(&self, ino: u64, flags: OpenFlags) -> Result<(FileHandle, FopenFlags)> {
-        let (handle, may_write) =
-            (self.fs.open_file(ino)?, flags.acc_mode() != OpenAccMode::O_RDONLY);
-        let kept =
-            if handle.keeps_cache() { FopenFlags::FOPEN_KEEP_CACHE } else { FopenFlags::empty() };
-        Ok((self.files.add(OpenFile { handle, may_write }), kept))
+        let (handle, mode) = (self.fs.open_file(ino)?, flags.acc_mode());
+        let (flags, mut how) = (OFlags::from_bits_retain(flags.0 as _), FopenFlags::empty());
+        how.set(FopenFlags::FOPEN_KEEP_CACHE, handle.keeps_cache());
+        // The kernel cuts a cached write at a page's end, where another site's append could come in.
+        // It sends the parts of an O_DIRECT write side by side, so one that fails could leave a gap.
+        let appends_beside_others =
+            self.fs.is_shared() && mode == OpenAccMode::O_WRONLY && flags.contains(OFlags::APPEND);
+        let writes_directly = mode != OpenAccMode::O_RDONLY && flags.intersects(DIRECT);
+        how.set(FopenFlags::FOPEN_DIRECT_IO, appends_beside_others || writes_directly);
+        Ok((self.files.add(OpenFile { handle, ino, mode }), how))
     }
 
     /// After a call that may or may not have happened, makes the kernel ask again about these

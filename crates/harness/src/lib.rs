@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 
 pub use client::{Client, Info};
 pub use cluster::{Cluster, Node};
-pub use fuzz::fuzz_seeds;
+pub use fuzz::{fuzz, fuzz_seeds, fuzz_text};
 pub use mount::Mounted;
 pub use process::{Process, command, run};
 pub use redis::{redis_server, redis_server_in, redis_tool};

@@ -13,7 +13,7 @@ use crate::{Error, Pin, Result, Salt};
 /// How often a writer looks for a call.
 pub const ANSWER_EVERY_MS: u64 = 1000;
 /// A call that stands for this long means that the writer is dead.
-const SILENCE_MS: u64 = 3000;
+pub const SILENCE_MS: u64 = 3000;
 /// A longer gap between two looks counts as this: the store may have kept the writer waiting too.
 const LONGEST_STEP_MS: u64 = 1000;
 

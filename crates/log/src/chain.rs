@@ -138,6 +138,11 @@ impl Chain {
     pub fn check(&self, pin: &Pin) -> Result<()> {
         pin.check(&self.fences, self.tail)
     }
+
+    /// The same for each of a machine's pins.
+    pub fn check_all(&self, pins: &[Pin]) -> Result<()> {
+        pins.iter().try_for_each(|pin| self.check(pin))
+    }
 }
 
 impl Pin {

@@ -22,11 +22,6 @@ pub struct Custody {
 }
 
 impl Custody {
-    /// Whether it has a passphrase.
-    pub fn has_passphrase(&self) -> bool {
-        self.wrapping.is_some()
-    }
-
     /// Sets, changes or removes the passphrase, from the next save on.
     pub fn set_passphrase(&mut self, passphrase: Option<&Passphrase>, salt: Salt) -> Result<()> {
         self.wrapping = passphrase.map(|passphrase| Wrapping::new(passphrase, salt)).transpose()?;
@@ -48,6 +43,7 @@ impl Home {
     }
 
     /// Opens a store's key file, to change it.
+    #[doc(hidden)]
     pub fn custody(&self, id: StoreId) -> Result<Custody> {
         let path = self.key_path(id);
         KeyFiles::peek(&path)?;
@@ -58,6 +54,7 @@ impl Home {
 
     /// Gives a store that was rebuilt from another `key` or else the latest of that one, under the same
     /// passphrase. A key that a rotation has not used yet may never have been printed, and is passed over.
+    #[doc(hidden)]
     pub fn inherit(&self, from: &Keys, id: StoreId, key: Option<MasterKey>) -> Result<Heir> {
         let (ring, wrapping) = self.key_files.read(&self.key_path(from.id()))?;
         let generation = from.current().number().clamp(ring.settled(), ring.generation());
@@ -66,12 +63,14 @@ impl Home {
     }
 
     /// Saves the key of a store that has been rebuilt.
+    #[doc(hidden)]
     pub fn add_heir(&self, Heir { id, ring, wrapping }: &Heir) -> Result<()> {
         self.key_files.write(&self.key_path(*id), ring, wrapping.as_ref(), Salt(id.0))?;
         self.pin(*id).save(&crate::genesis::pin())
     }
 
     /// Makes the key file of a store, or of its backups, from the recovery key. Returns its path.
+    #[doc(hidden)]
     pub fn recover(
         &self,
         store: &dyn Store,
@@ -82,7 +81,10 @@ impl Home {
         let header = header::read(store)?.ok_or_else(|| Error::NoStore(location.to_string()))?;
         let (ring, path) = (Keyring::recover(store, &header, key)?, self.key_path(header.id));
         let (wrapping, _lock) = (self.key_files.protection(salt)?, self.lock_key(header.id)?);
-        if let Ok((front, _)) = KeyFiles::peek(&path)
+        let old = KeyFiles::peek(&path);
+        if let Err(newer @ Error::Format(_)) = old {
+            return Err(newer);
+        } else if let Ok((front, _)) = old
             && front.generation > ring.generation()
         {
             return Err(Error::Key(format!(

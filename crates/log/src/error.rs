@@ -128,8 +128,8 @@ pub enum Error {
     Unfinished(String),
     /// The store was written in a format that this build does not know.
     #[error(
-        "the store has format version {0}, which this build cannot read: it is damaged, or needs \
-         a newer Tacit"
+        "the store or its key file has format version {0}, which this build cannot read: it is \
+         damaged, or needs a newer Tacit"
     )]
     Format(u16),
     /// A store cannot be one of a database's, or is not as that left it.
@@ -150,16 +150,19 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     /// `what` passed its seal, but does not have the layout that it should.
+    #[doc(hidden)]
     pub fn malformed(what: &str) -> Self {
         Self::Damaged(format!("{what} is malformed"))
     }
 
     /// `what` is not what was sealed.
+    #[doc(hidden)]
     pub fn forged(what: &str) -> Self {
         Self::Damaged(format!("{what} fails authentication"))
     }
 
     /// A file in the trusted folder cannot be used.
+    #[doc(hidden)]
     pub fn local(action: &str, path: &Path, error: &std::io::Error) -> Self {
         Self::Home(format!("cannot {action} {}: {error}", path.display()))
     }

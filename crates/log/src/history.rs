@@ -63,7 +63,7 @@ impl History {
                 replay.forget_packs();
             }
             let (chain, settled) = (replay.chain(), replay.settled());
-            pins.iter().try_for_each(|pin| chain.check(pin))?;
+            chain.check_all(pins)?;
             let (fences, tail) = (chain.fences().to_vec(), chain.tail());
             Ok(Self { fences, tail, id: keys.id(), settled, pinned: !pins.is_empty() })
         };

@@ -77,21 +77,25 @@ impl Home {
     }
 
     /// The folder with the access files for `tacit://` stores.
+    #[doc(hidden)]
     pub fn access(&self) -> PathBuf {
         self.path.join("access")
     }
 
     /// Where one of a store's files is.
+    #[doc(hidden)]
     pub fn file(&self, id: StoreId, name: &str) -> PathBuf {
         self.path.join("stores").join(id.to_string()).join(name)
     }
 
     /// Where a store's key is.
+    #[doc(hidden)]
     pub fn key_path(&self, id: StoreId) -> PathBuf {
         self.file(id, "key")
     }
 
     /// A store's pin.
+    #[doc(hidden)]
     pub fn pin(&self, id: StoreId) -> PinFile {
         PinFile::new(self.file(id, "pin"))
     }
@@ -102,11 +106,13 @@ impl Home {
     }
 
     /// A third, for what the holder of a shared store has told this machine.
+    #[doc(hidden)]
     pub fn told(&self, id: StoreId) -> PinFile {
         PinFile::new(self.file(id, "told"))
     }
 
     /// The last records that this machine has written, seen and been told of, as far as it has any.
+    #[doc(hidden)]
     pub fn pins(&self, id: StoreId) -> Result<Vec<Pin>> {
         [self.pin(id), self.seen(id), self.told(id)]
             .iter()
@@ -115,12 +121,14 @@ impl Home {
     }
 
     /// Remembers a record of a history that has been checked against `pins`, if it is later.
+    #[doc(hidden)]
     pub fn witness(&self, id: StoreId, pins: &[Pin], pin: &Pin) -> Result<()> {
         let is_later = pins.iter().all(|known| known.record.number < pin.record.number);
         if is_later { self.seen(id).save(pin) } else { Ok(()) }
     }
 
     /// Reads a store's history, checks that it extends what this machine knows, and remembers it.
+    #[doc(hidden)]
     pub fn history(&self, store: &dyn Store, keys: &Arc<Keys>) -> Result<History> {
         let pins = self.pins(keys.id())?;
         let history = History::read(store, keys, &pins)?;
@@ -133,6 +141,7 @@ impl Home {
     }
 
     /// Calls the store's last writer, unless it ran here and has ended, and fails if it answers.
+    #[doc(hidden)]
     pub fn check_no_writer(&self, store: &dyn Store, keys: &Arc<Keys>, salt: Salt) -> Result<()> {
         let fence = History::read(store, keys, &self.pins(keys.id())?)?.fence();
         let has_ended = fence.number == 0 || self.note(keys.id(), ENDED)? == Some(encode(&fence));
@@ -141,6 +150,7 @@ impl Home {
     }
 
     /// Saves the key of a new store, and a pin on its empty log.
+    #[doc(hidden)]
     pub fn add_store(&self, id: StoreId, key: &MasterKey) -> Result<()> {
         let wrapping = self.key_files.protection(Salt(id.0))?;
         self.key_files.write(
@@ -153,11 +163,13 @@ impl Home {
     }
 
     /// Reads a store's keys.
+    #[doc(hidden)]
     pub fn keyring(&self, id: StoreId) -> Result<Keyring> {
         Ok(self.key_files.read(&self.key_path(id))?.0)
     }
 
     /// Refuses a store that has this folder inside it.
+    #[doc(hidden)]
     pub fn check_outside(&self, location: &Location) -> Result<()> {
         if !location.contains(&self.path) {
             return Ok(());
@@ -170,6 +182,7 @@ impl Home {
     }
 
     /// Opens the header of the store at `location`, and returns the store's keys and settings.
+    #[doc(hidden)]
     pub fn unlock(&self, store: &dyn Store, location: &Location) -> Result<(Keys, Vec<u8>)> {
         let (header, place) = (header::read(store)?, location.canonical());
         match &header {
@@ -191,6 +204,7 @@ impl Home {
     }
 
     /// The names of the files that are kept for a store.
+    #[doc(hidden)]
     pub fn notes(&self, id: StoreId) -> Result<Vec<String>> {
         let folder = self.file(id, "");
         let name =
@@ -200,6 +214,7 @@ impl Home {
     }
 
     /// What [`Home::save_note`] kept under this name, if anything.
+    #[doc(hidden)]
     pub fn note(&self, id: StoreId, name: &str) -> Result<Option<Vec<u8>>> {
         let path = self.file(id, name);
         match fs::read(&path) {
@@ -209,11 +224,13 @@ impl Home {
     }
 
     /// Keeps a small file about a store. A crash leaves the old one or the new one.
+    #[doc(hidden)]
     pub fn save_note(&self, id: StoreId, name: &str, bytes: &[u8]) -> Result<()> {
         write_private(&self.file(id, name), bytes)
     }
 
     /// Claims the right to write to a store from this machine.
+    #[doc(hidden)]
     pub fn lock(&self, id: StoreId) -> Result<WriterLock> {
         let _file = self.try_lock(id, "lock", Error::Locked)?;
         Ok(WriterLock { home: self.clone(), id, before: self.last_fence(id), _file })
@@ -237,11 +254,13 @@ impl Home {
     }
 
     /// Remembers that `location` holds store `id`.
+    #[doc(hidden)]
     pub fn remember(&self, location: &str, id: StoreId) -> Result<()> {
         write_private(&self.memory_of(location), format!("{id}\n{location}\n").as_bytes())
     }
 
     /// Forgets what `location` held, before a new store takes its place.
+    #[doc(hidden)]
     pub fn forget(&self, location: &str) -> Result<()> {
         let memory = self.memory_of(location);
         match fs::remove_file(&memory) {
@@ -251,7 +270,7 @@ impl Home {
     }
 
     /// Checks that `location` holds what it held before, and returns whether it was known.
-    pub fn recognise(&self, location: &str, found: Option<StoreId>) -> Result<bool> {
+    fn recognise(&self, location: &str, found: Option<StoreId>) -> Result<bool> {
         let memory = self.memory_of(location);
         let text = match fs::read_to_string(&memory) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),

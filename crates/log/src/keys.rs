@@ -1,17 +1,22 @@
 //! Sealing: AES-256-GCM under a key of each object's own.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
-use aws_lc_rs::{aead, hkdf};
+use aws_lc_rs::hkdf;
 use borsh::{BorshDeserialize, BorshSerialize};
 use rand::{CryptoRng, RngExt};
+// Of the two libraries, only this one uses VAES without AVX-512, which nearly doubles its speed.
+use ring::aead;
 use zeroize::Zeroizing;
 
 use crate::{Error, Result};
 
 pub(crate) const MAGIC: &[u8; 3] = b"TCT";
 pub(crate) const FORMAT_VERSION: u16 = 1;
+/// Where a prefix has it.
+const VERSION: Range<usize> = 4..6;
 
 /// The length of the clear start of every object: magic, kind, version, key generation and salt.
 pub const PREFIX_BYTES: usize = 24;
@@ -110,7 +115,7 @@ impl Kind {
         let mut prefix = [0; PREFIX_BYTES];
         prefix[..3].copy_from_slice(MAGIC);
         prefix[3] = self as u8;
-        prefix[4..6].copy_from_slice(&FORMAT_VERSION.to_le_bytes());
+        prefix[VERSION].copy_from_slice(&FORMAT_VERSION.to_le_bytes());
         prefix[6..8].copy_from_slice(&generation.to_le_bytes());
         prefix[8..].copy_from_slice(&salt.0);
         prefix
@@ -145,7 +150,10 @@ impl Generation {
 
     /// The key of the object with this salt.
     pub fn object(&self, kind: Kind, salt: Salt) -> ObjectKey {
-        let prefix = kind.prefix(self.number, salt);
+        self.behind(kind.prefix(self.number, salt))
+    }
+
+    fn behind(&self, prefix: [u8; PREFIX_BYTES]) -> ObjectKey {
         let key = aead::UnboundKey::new(&aead::AES_256_GCM, &*self.derive("seal", &prefix));
         ObjectKey { prefix, key: aead::LessSafeKey::new(key.expect("AES-256 takes 32 bytes")) }
     }
@@ -239,8 +247,12 @@ impl Keys {
     ) -> Result<&'a [u8]> {
         let forged = || Error::forged(what);
         let (salt, number) = Salt::of(object).zip(generation_of(object)).ok_or_else(forged)?;
-        let key = self.generation(number, what)?.object(kind, salt);
-        key.body(object).and_then(|body| key.open(0, context, body)).ok_or_else(forged)
+        // The version is believed only once the seal has passed, so a flipped bit is still damage.
+        let mut prefix = kind.prefix(number, salt);
+        prefix[VERSION].copy_from_slice(&object[VERSION]);
+        let key = self.generation(number, what)?.behind(prefix);
+        let body = key.body(object).and_then(|body| key.open(0, context, body));
+        body.ok_or_else(forged).and_then(|body| check_format(&prefix).map(|()| body))
     }
 }
 
@@ -308,6 +320,17 @@ mod tests {
             assert_eq!(open(keys(1, 1), Kind::Floor, b"here", flipped), None);
             assert_eq!(open(keys(1, 1), Kind::Floor, b"here", sealed[..at].to_vec()), None);
         }
+    }
+
+    #[test]
+    fn a_later_version_is_told_from_damage_by_its_seal() {
+        let mut prefix = Kind::Record.prefix(0, Salt([3; 16]));
+        prefix[VERSION][0] = 2;
+        let (keys, mut object) = (keys(1, 1), [&prefix[..], &[0; 20]].concat());
+        let open = |mut object: Vec<u8>| keys.open(Kind::Record, b"", &mut object, "it").err();
+        assert_eq!(open(object.clone()), Some(Error::forged("it")));
+        keys.current().behind(prefix).seal(0, b"", &mut object[PREFIX_BYTES..]);
+        assert_eq!(open(object), Some(Error::Format(2)));
     }
 
     #[test]

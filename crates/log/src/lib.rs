@@ -11,6 +11,8 @@ mod collect;
 mod custody;
 mod error;
 mod floor;
+#[cfg(test)]
+mod fuzz;
 pub mod genesis;
 pub mod header;
 mod history;

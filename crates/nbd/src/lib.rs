@@ -11,12 +11,14 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::net::sockopt;
 use tacit_files::Volume;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 pub use self::tls::Tls;
 
@@ -28,6 +30,11 @@ const IN_FLIGHT_BYTES: usize = 3 * MAX_PAYLOAD as usize;
 const MOST_CONNECTIONS: usize = 256;
 const NEGOTIATION_TIME: Duration = Duration::from_secs(10);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+/// How long the requests under way have to finish at a stop.
+const PARTING_TIME: Duration = Duration::from_secs(5);
+/// The silence before a client is first probed, and the pause between the system's probes.
+const PROBE_AFTER: Duration = Duration::from_secs(30);
+const PROBE_EVERY: Duration = Duration::from_secs(10);
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
@@ -47,19 +54,40 @@ impl Listener {
             Self::Tcp(listener, tls) => {
                 let (stream, _) = listener.accept().await?;
                 stream.set_nodelay(true)?;
+                // Otherwise a client whose machine is gone would keep its place for ever.
+                sockopt::set_socket_keepalive(&stream, true)?;
+                sockopt::set_tcp_keepidle(&stream, PROBE_AFTER)?;
+                sockopt::set_tcp_keepintvl(&stream, PROBE_EVERY)?;
                 Ok((Box::new(stream), Some(tls.clone())))
             }
         }
     }
 }
 
-/// Serves until it is dropped, which closes every connection.
-pub async fn serve(volume: Volume, listener: Listener) {
-    let (mut connections, room) = (JoinSet::new(), Arc::new(Semaphore::new(IN_FLIGHT_BYTES)));
+/// What the connections share.
+#[derive(Clone)]
+struct Server {
+    volume: Volume,
+    /// Counts the bytes in flight.
+    room: Arc<Semaphore>,
+    stopping: CancellationToken,
+}
+
+/// Serves until `stop`, and then answers the requests that are under way.
+pub async fn serve(volume: Volume, listener: Listener, stop: impl Future<Output = ()>) {
+    let room = Arc::new(Semaphore::new(IN_FLIGHT_BYTES));
+    let server = Server { volume, room, stopping: CancellationToken::new() };
+    let (mut connections, mut stop) = (JoinSet::new(), std::pin::pin!(stop));
     loop {
         tokio::select! {
+            () = &mut stop => break,
             accepted = listener.accept(), if connections.len() < MOST_CONNECTIONS => match accepted {
-                Ok((stream, tls)) => drop(connections.spawn(converse(stream, tls, volume.clone(), Arc::clone(&room)))),
+                Ok((stream, tls)) => {
+                    connections.spawn(converse(stream, tls, server.clone()));
+                    if connections.len() == MOST_CONNECTIONS {
+                        tracing::warn!("there are {MOST_CONNECTIONS} NBD connections, so new ones wait");
+                    }
+                }
                 // Usually too many open files, which passes when a connection closes.
                 Err(_) => sleep(ACCEPT_PAUSE).await,
             },
@@ -70,16 +98,15 @@ pub async fn serve(volume: Volume, listener: Listener) {
             }
         }
     }
+    server.stopping.cancel();
+    timeout(PARTING_TIME, connections.join_all()).await.ok();
 }
 
-async fn converse(
-    stream: Box<dyn Stream>,
-    tls: Option<Tls>,
-    volume: Volume,
-    room: Arc<Semaphore>,
-) -> io::Result<()> {
-    match timeout(NEGOTIATION_TIME, negotiation::run(stream, tls, &volume)).await?? {
-        Some(stream) => transmission::run(stream, volume, room).await,
+async fn converse(stream: Box<dyn Stream>, tls: Option<Tls>, server: Server) -> io::Result<()> {
+    let agreed = timeout(NEGOTIATION_TIME, negotiation::run(stream, tls, &server.volume));
+    let Some(agreed) = server.stopping.run_until_cancelled(agreed).await else { return Ok(()) };
+    match agreed?? {
+        Some(stream) => transmission::run(stream, server).await,
         None => Ok(()),
     }
 }

@@ -62,6 +62,7 @@ pub async fn run(
     let flags = stream.read_u32().await?;
     require(flags & !NO_ZEROES == FIXED_NEWSTYLE, "the client does not speak fixed newstyle")?;
     let export = [&volume.size().to_be_bytes()[..], &TRANSMISSION_FLAGS.to_be_bytes()].concat();
+    let offers_tls = tls.is_some();
     loop {
         require(stream.read_u64().await? == OPTION_MAGIC, "an option has the wrong magic number")?;
         let (option, len) = (stream.read_u32().await?, stream.read_u32().await?);
@@ -81,7 +82,7 @@ pub async fn run(
                 stream.write_all(&[&export, zeros].concat()).await?;
                 return stream.flush().await.map(|()| Some(stream));
             }
-            STARTTLS if !data.is_empty() => INVALID,
+            STARTTLS if offers_tls || !data.is_empty() => INVALID,
             _ if tls.is_some() => TLS_REQUIRED,
             LIST if data.is_empty() => {
                 reply(&mut stream, option, REPLY_SERVER, &[0; 4]).await.map(|()| REPLY_ACK)?

@@ -21,8 +21,8 @@ fn at(path: &Path, cause: impl Display) -> io::Error {
 }
 
 fn read<T: PemObject>(path: &Path) -> io::Result<Vec<T>> {
-    let text = std::fs::read_to_string(path).map_err(|error| at(path, error))?;
-    let items = T::pem_slice_iter(text.trim_start_matches('\u{feff}').as_bytes());
+    let text = tacit_net::read_text(path).map_err(io::Error::other)?;
+    let items = T::pem_slice_iter(text.as_bytes());
     let items: Vec<T> = items.collect::<Result<_, _>>().map_err(|error| at(path, error))?;
     Some(items)
         .filter(|items| !items.is_empty())

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use tacit_files::{Errno, Volume};
 use tokio::io::{
     AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, BufWriter,
@@ -12,7 +13,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
-use crate::{MAX_PAYLOAD, Stream, require};
+use crate::{MAX_PAYLOAD, Server, Stream, require};
 
 const REQUEST_MAGIC: u32 = 0x2560_9513;
 const REPLY_MAGIC: u32 = 0x6744_6698;
@@ -31,9 +32,12 @@ const FAST_ZERO: u16 = 1 << 4;
 const EIO: u32 = 5;
 const EINVAL: u32 = 22;
 const ENOSPC: u32 = 28;
+const ENOTSUP: u32 = 95;
 
 /// What even the smallest request takes of the room for those in flight.
 const LEAST_ROOM: u32 = 4096;
+/// Zeros that may leave no hole are written in parts of this length.
+const ZEROS_BYTES: u32 = 4 << 20;
 const BUFFER_BYTES: usize = 256 << 10;
 /// A client that stops halfway through a message holds room that others need.
 const STALL_TIME: Duration = Duration::from_secs(30);
@@ -59,6 +63,11 @@ impl Request {
             WRITE => volume.write(start, data.into()).await.map(|()| Vec::new()),
             FLUSH => Ok(Vec::new()),
             TRIM if !is_inside => return Err(EINVAL),
+            WRITE_ZEROES if !is_inside => return Err(ENOSPC),
+            WRITE_ZEROES if flags & NO_HOLE != 0 && flags & FAST_ZERO != 0 => return Err(ENOTSUP),
+            WRITE_ZEROES if flags & NO_HOLE != 0 => {
+                write_zeros(volume, start, len).await.map(|()| Vec::new())
+            }
             TRIM | WRITE_ZEROES => volume.zero(start, len.into()).await.map(|()| Vec::new()),
             _ => return Err(EINVAL),
         };
@@ -70,22 +79,32 @@ impl Request {
     }
 }
 
-pub async fn run(stream: Box<dyn Stream>, volume: Volume, room: Arc<Semaphore>) -> io::Result<()> {
+async fn write_zeros(volume: &Volume, start: u64, len: u32) -> tacit_files::Result<()> {
+    let zeros = Bytes::from(vec![0; len.min(ZEROS_BYTES) as usize]);
+    for done in (0..len).step_by(ZEROS_BYTES as usize) {
+        let part = zeros.slice(..(len - done).min(ZEROS_BYTES) as usize);
+        volume.write(start + u64::from(done), part).await?;
+    }
+    Ok(())
+}
+
+pub async fn run(stream: Box<dyn Stream>, server: Server) -> io::Result<()> {
     let ((input, output), (replies, queue)) = (tokio::io::split(stream), unbounded_channel());
     let input = BufReader::with_capacity(BUFFER_BYTES, input);
-    tokio::try_join!(receive(input, volume, room, replies), send(output, queue)).map(drop)
+    tokio::try_join!(receive(input, server, replies), send(output, queue)).map(drop)
 }
 
 async fn receive(
     mut input: impl AsyncBufRead + Unpin,
-    volume: Volume,
-    room: Arc<Semaphore>,
+    Server { volume, room, stopping }: Server,
     replies: UnboundedSender<Reply>,
 ) -> io::Result<()> {
     let own_room = Arc::new(Semaphore::new(MAX_PAYLOAD as usize));
     loop {
         // A client may be idle between its requests for as long as it likes.
-        input.fill_buf().await?;
+        if stopping.run_until_cancelled(input.fill_buf()).await.transpose()?.is_none() {
+            return Ok(());
+        }
         let header = async {
             require(
                 input.read_u32().await? == REQUEST_MAGIC,
@@ -107,7 +126,11 @@ async fn receive(
             command != WRITE || len <= MAX_PAYLOAD,
             "a write is longer than the limit of 32 MiB",
         )?;
-        let payload = if matches!(command, READ | WRITE) && len <= MAX_PAYLOAD { len } else { 0 };
+        let payload = match command {
+            READ | WRITE if len <= MAX_PAYLOAD => len,
+            WRITE_ZEROES if flags & NO_HOLE != 0 => len.min(ZEROS_BYTES),
+            _ => 0,
+        };
         let take = async |room: &Arc<Semaphore>| {
             Arc::clone(room)
                 .acquire_many_owned(payload.max(LEAST_ROOM))

@@ -6,10 +6,12 @@
 
 pub mod attest;
 mod identity;
+mod text;
 mod transport;
 mod trust;
 
 pub use identity::{Authority, Identity, Peer};
+pub use text::{is_address, read_text};
 pub use transport::{Endpoint, cause, peer_of};
 pub use trust::Trust;
 

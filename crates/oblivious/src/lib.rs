@@ -35,4 +35,4 @@ pub use choice::Choice;
 pub use machine::{classify, declassify};
 pub use route::Route;
 pub use rows::{LANE_BYTES, Lane, Rows};
-pub use vector::{assign, mix, uses_avx2};
+pub use vector::{mix, uses_avx2};

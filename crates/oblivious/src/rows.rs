@@ -22,11 +22,6 @@ impl Lane {
     pub fn bytes(lanes: &[Lane]) -> &[u8] {
         cast_slice(lanes)
     }
-
-    /// The same, to be changed.
-    pub fn bytes_mut(lanes: &mut [Lane]) -> &mut [u8] {
-        cast_slice_mut(lanes)
-    }
 }
 
 /// Rows of one width. Their number and width are public, and their contents are not.

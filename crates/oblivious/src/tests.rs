@@ -3,7 +3,7 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::network::{Kind, Level, Network, Pass};
 use crate::vector::MoveRows;
-use crate::{Choice, Lane, Route, Rows, assign, mix};
+use crate::{Choice, Lane, Route, Rows, mix};
 
 /// Every short length, and lengths around those at which the walk changes its way.
 fn lengths() -> impl Iterator<Item = usize> {
@@ -141,11 +141,6 @@ fn rows_move_only_where_they_are_chosen_to() {
         let (a, b) = rows.neighbours(0);
         mix(a, b, into_a, into_b);
         assert_eq!(numbers(&rows), expected);
-
-        let mut rows = numbered(2, 2);
-        let (a, b) = rows.neighbours(0);
-        assign(a, b, into_a);
-        assert_eq!(numbers(&rows), [expected[0], 1]);
     }
 }
 

@@ -49,13 +49,6 @@ pub fn mix(a: &mut [Lane], b: &mut [Lane], into_a: Choice, into_b: Choice) {
     }
 }
 
-/// Copies `from` over `to` if `choice`.
-#[inline]
-pub fn assign(to: &mut [Lane], from: &[Lane], choice: Choice) {
-    let mask = Lane::splat(choice);
-    to.iter_mut().zip(from).for_each(|(to, from)| *to = to.xor(to.xor(*from).and(mask)));
-}
-
 #[inline(always)]
 fn mix_with<V: Vector>(a: &mut [Lane], b: &mut [Lane], into_a: Choice, into_b: Choice) {
     let (into_a, into_b) = (V::splat(into_a), V::splat(into_b));

@@ -7,10 +7,13 @@ use rand::CryptoRng;
 use tacit_log::Durable;
 
 use crate::bucket::{dummy_entry, entry_header};
-use crate::geometry::ENTRY_HEADER;
+use crate::geometry::{ENTRY_HEADER, ID_AND_LABEL};
 use crate::position::{Label, Place, Position};
 use crate::reads::NOTHING;
 use crate::{Batch, BlockId, Error, Fault, Forest, Map, Opened, Reads, Result};
+
+/// How many blocks' positions are fetched from memory together.
+const AT_ONCE: usize = 256;
 
 #[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Access {
@@ -125,6 +128,8 @@ impl Forest {
     /// Takes the intent's blocks in hand, from the slots that were read or from the stash.
     pub fn fetch(&self, intent: &Intent, opened: &Opened) -> Result<Batch> {
         let mut batch = Batch::new(intent.accesses(), self.geometry.block_size as usize);
+        let named = intent.accesses.iter().map(|access| access.block);
+        self.positions.warm(named.filter(|&block| block != BlockId::NONE));
         for (access, &Access { block, .. }) in intent.accesses.iter().enumerate() {
             if block == BlockId::NONE {
                 continue;
@@ -154,8 +159,14 @@ impl Forest {
             let kept = kept.filter(|old| old.place != Place::Nowhere);
             let label = kept.map_or_else(|| Label::fresh(rng), |old| old.label);
             entries.extend_from_slice(&label.0.to_le_bytes());
+            entries.extend_from_slice(&[0; ENTRY_HEADER - ID_AND_LABEL]);
             entries.extend_from_slice(data);
-            self.stash(&entries[entries.len() - entry_bytes..]);
+        }
+        for (blocks, entries) in
+            batch.blocks().chunks(AT_ONCE).zip(entries.chunks(AT_ONCE * entry_bytes))
+        {
+            self.positions.warm(blocks.iter().copied());
+            entries.chunks(entry_bytes).for_each(|entry| self.stash(entry));
         }
         let dummy = dummy_entry(entry_bytes);
         while entries.len() < len && !Fault::UnpaddedCommit.is_planted() {

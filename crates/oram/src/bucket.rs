@@ -11,7 +11,7 @@ use tacit_log::{
 };
 use zeroize::Zeroizing;
 
-use crate::geometry::{ENTRY_HEADER, Node};
+use crate::geometry::{ID_AND_LABEL, Node};
 use crate::position::Label;
 use crate::{BlockId, Geometry, Level};
 
@@ -19,7 +19,7 @@ use crate::{BlockId, Geometry, Level};
 pub(crate) fn entry_header(entry: &[u8]) -> (BlockId, Label) {
     let (mut block, mut label) = ([0; 4], [0; 8]);
     block.copy_from_slice(&entry[..4]);
-    label.copy_from_slice(&entry[4..ENTRY_HEADER]);
+    label.copy_from_slice(&entry[4..ID_AND_LABEL]);
     (BlockId(u32::from_le_bytes(block)), Label(u64::from_le_bytes(label)))
 }
 

@@ -4,17 +4,34 @@ use crate::{Geometry, Level};
 
 /// A bucket overflows, or runs out of dummies, with a chance below 2^-SECURITY.
 const SECURITY: f64 = 80.0;
-/// The mean stash is at most this share of the blocks, except in the smallest stores.
-const STASH_SHARE: f64 = 0.035;
 /// Evictions may fall this many periods behind.
 const LAG_PERIODS: u32 = 4;
 /// The least lag, so that a batch has room for the longest key.
 const MIN_LAG: u32 = 256;
-/// Buckets are kept to a size that one request moves well, where the block size allows.
-const BUCKET_BYTES: f64 = (8 << 20) as f64;
-
+const MIB: f64 = (1 << 20) as f64;
 /// A bucket has at most two to this power children.
 const MAX_FAN: u8 = 3;
+
+/// How storage and recovery are weighed against the bytes that an access moves.
+struct Leaning {
+    /// The mean stash is at most this share of the blocks, except in the smallest stores.
+    stash_share: f64,
+    /// Buckets are kept to a size that one request moves well, where the block size allows.
+    bucket_bytes: f64,
+    /// The slots moved per access that storing the capacity once more is worth.
+    storage_cost: f64,
+}
+
+impl Leaning {
+    /// With blocks of a page or so, the bytes that are moved alone decide the speed. Larger ones leave
+    /// no memory for a larger stash.
+    fn of(block_size: u32) -> Self {
+        match block_size {
+            4096..=8192 => Self { stash_share: 0.06, bucket_bytes: 16.0 * MIB, storage_cost: 6.0 },
+            _ => Self { stash_share: 0.035, bucket_bytes: 8.0 * MIB, storage_cost: 10.0 },
+        }
+    }
+}
 
 /// What a user asks of a forest.
 #[derive(Clone, Copy, Debug)]
@@ -69,7 +86,9 @@ impl Demand {
         let (blocks, a) = (f64::from(self.blocks), f64::from(period));
         let leaves = 2f64.powi((depth * fan).into());
         let trees = (blocks / (fill * a * leaves)).round().max(1.0);
-        if trees * a / 2.0 > (STASH_SHARE * blocks).max(8.0) || leaves > blocks.max(2.0) {
+        if trees * a / 2.0 > (Leaning::of(self.block_size).stash_share * blocks).max(8.0)
+            || leaves > blocks.max(2.0)
+        {
             return None;
         }
         let bare = Geometry {
@@ -141,7 +160,7 @@ impl Geometry {
         let (a, w) = (f64::from(self.period), f64::from(self.lag));
         let stash = tail_bound((f64::from(self.trees()) + 1.0) * a / 2.0 + w);
         let epoch = w / 2.0 * (self.levels.len() + 3) as f64;
-        let evictions = 2.0 * self.path_slots() * f64::from(self.evictors);
+        let evictions = self.path_slots() * f64::from(self.evictors);
         let slots = stash.min(self.blocks.into()) as f64 + epoch + evictions;
         (slots * (self.slot_bytes() + 48) as f64) as u64
     }
@@ -150,11 +169,12 @@ impl Geometry {
     /// request for a whole bucket as much as 250 KB.
     fn cost(&self) -> f64 {
         let (a, slot) = (f64::from(self.period), self.slot_bytes() as f64);
+        let Leaning { bucket_bytes, storage_cost, .. } = Leaning::of(self.block_size);
         let requests = self.levels.len() as f64 * (1.0 + (2_500.0 + 2.0 * 250_000.0 / a) / slot);
         let stored = self.stored_bytes() as f64 / (f64::from(self.blocks) * slot);
         let widest = self.levels.iter().map(|level| level.slots()).max().unwrap_or(0) as f64;
-        let oversize = (widest * slot / BUCKET_BYTES).log2().max(0.0);
-        let cost = 2.0 * self.path_slots() / a + requests + 10.0 * stored + 8.0 * oversize;
+        let oversize = (widest * slot / bucket_bytes).log2().max(0.0);
+        let cost = 2.0 * self.path_slots() / a + requests + storage_cost * stored + 8.0 * oversize;
         // Evictions that overlap hide each other's waits for the store.
         cost * (1.0 + 0.3 / f64::from(self.evictors))
     }

@@ -9,7 +9,7 @@ use tacit_log::{Error, Keys, Mark, decode, encode};
 
 use crate::bucket::{SlotSet, Version, dummy_entry, entry_header};
 use crate::derive::tail_bound;
-use crate::geometry::ENTRY_HEADER;
+use crate::geometry::ID_AND_LABEL;
 use crate::reads::Slots;
 use crate::{BlockId, BucketFile, Evicted, Eviction, Geometry, Opened, Reads, Result};
 
@@ -33,6 +33,13 @@ impl Errand {
     /// Reads what [`Reads::errand`] or [`Eviction::errand`] made.
     pub fn decode(bytes: &[u8], keys: &Arc<Keys>) -> tacit_log::Result<Self> {
         let (geometry, message): (Geometry, Message) = decode(bytes, "an errand")?;
+        let is_sound = match &message {
+            Message::Read { accesses, .. } => *accesses as usize <= geometry.max_batch(),
+            Message::Evict { .. } => true,
+        };
+        if !(is_sound && geometry.is_possible()) {
+            return Err(Error::malformed("an errand"));
+        }
         let geometry = Arc::new(geometry);
         let file = |version| BucketFile::new(&geometry, keys, version);
         Ok(match message {
@@ -47,7 +54,6 @@ impl Errand {
                 Self::Evict(Eviction {
                     number: 0,
                     snapshot: Mark::default(),
-
                     sources: sources.collect::<tacit_log::Result<_>>()?,
                     stash: stash.map(Arc::from).collect(),
                     stash_mean: 0.0,
@@ -104,10 +110,14 @@ impl Eviction {
     /// Takes what [`Evicted::answer`] made.
     pub fn answered(&self, mut bytes: &[u8]) -> Result<Evicted> {
         let lay_out = |file: &Arc<BucketFile>| {
-            let headers = bytes.split_off(..usize::from(file.level.real) * ENTRY_HEADER);
+            let headers = bytes.split_off(..usize::from(file.level.real) * ID_AND_LABEL);
             let headers = headers.ok_or_else(|| Error::malformed(ANSWER))?;
-            let blocks = headers.chunks(ENTRY_HEADER).filter(holds_a_block).map(entry_header);
-            self.lay_out(file, blocks.collect::<Vec<_>>().into_iter())
+            let blocks = headers.chunks(ID_AND_LABEL).filter(holds_a_block).map(entry_header);
+            let blocks: Vec<_> = blocks.collect();
+            if blocks.iter().any(|(block, _)| block.0 >= self.geometry.blocks) {
+                return Err(Error::malformed(ANSWER).into());
+            }
+            self.lay_out(file, blocks.into_iter())
         };
         Ok(self.done(self.targets.iter().map(lay_out).collect::<Result<_>>()?))
     }

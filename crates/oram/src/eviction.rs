@@ -7,7 +7,7 @@ use bytes::Bytes;
 use rand::CryptoRng;
 use tacit_log::{Durable, Garbage, Mark, ObjectId, Salt};
 
-use crate::bucket::{Bucket, BucketFile, SlotSet, Version, dummy_entry, entry_header, permutation};
+use crate::bucket::{Bucket, BucketFile, SlotSet, Version, permutation};
 use crate::geometry::Node;
 use crate::position::{Label, Place, Position};
 use crate::{BlockId, Error, Fault, Forest, Geometry, Result};
@@ -64,32 +64,6 @@ impl Eviction {
         &self.targets
     }
 
-    /// Turns the old buckets into the new ones, with each block as deep as it can go.
-    pub fn run(&self, mut sources: Vec<Vec<u8>>) -> Result<(Evicted, Vec<NewBucket>)> {
-        assert_eq!(sources.len(), self.sources.len(), "an eviction needs all its buckets");
-        let mut all: Vec<&[u8]> = Vec::new();
-        for ((file, live), object) in self.sources.iter().zip(&mut sources) {
-            let slots = file.open(object)?.enumerate();
-            all.extend(slots.filter(|&(slot, _)| live.contains(slot)).map(|(_, entry)| entry));
-        }
-        let mut entries: Vec<Vec<&[u8]>> = vec![Vec::new(); self.targets.len()];
-        for entry in all.into_iter().chain(self.stash.iter().map(|entry| &**entry)) {
-            let leaf = self.geometry.leaf(entry_header(entry).1);
-            let mut nodes = self.targets.iter().map(|file| file.version.node);
-            let lowest = nodes.position(|node| self.geometry.node(node.height, leaf) == node);
-            let lowest = lowest.ok_or_else(|| tacit_log::Error::malformed("a block's label"))?;
-            entries[lowest].push(entry);
-        }
-
-        let (mut written, mut objects) = (Vec::new(), Vec::new());
-        for (file, entries) in self.targets.iter().zip(&entries) {
-            let bucket = self.lay_out(file, entries.iter().map(|entry| entry_header(entry)))?;
-            objects.push((Arc::clone(&file.name), self.seal(&bucket, entries)));
-            written.push(bucket);
-        }
-        Ok((self.done(written), objects))
-    }
-
     /// Gives each of a new bucket's blocks its slot.
     pub(crate) fn lay_out(
         &self,
@@ -110,23 +84,6 @@ impl Eviction {
         let (file, snapshot, live) = (Arc::clone(file), self.snapshot, SlotSet::new(level));
         let bucket = Bucket { file, snapshot, reads: 0, dummies: dummies.into(), live };
         Ok(Written { bucket, blocks })
-    }
-
-    fn seal(&self, Written { bucket, blocks }: &Written, entries: &[&[u8]]) -> Bytes {
-        let (file, dummy) = (&bucket.file, dummy_entry(self.geometry.entry_bytes()));
-        let mut contents = vec![&dummy[..]; file.level.slots()];
-        for (&entry, &(.., slot)) in entries.iter().zip(blocks) {
-            contents[usize::from(slot)] = entry;
-        }
-        let mut object = Vec::with_capacity(file.bytes);
-        object.extend_from_slice(file.key.prefix());
-        for entry in contents {
-            object.extend_from_slice(entry);
-            object.extend_from_slice(&[0; tacit_log::TAG_BYTES]);
-        }
-        let slots = object[tacit_log::PREFIX_BYTES..].chunks_exact_mut(file.slot_bytes);
-        (0..).zip(slots).for_each(|(slot, bytes)| file.key.seal(slot, b"", bytes));
-        object.into()
     }
 
     pub(crate) fn done(&self, written: Vec<Written>) -> Evicted {

@@ -8,8 +8,11 @@ use tacit_log::{PREFIX_BYTES, TAG_BYTES};
 
 use crate::position::Label;
 
-/// What precedes a block's data in a slot or a commit: its id and its label.
-pub(crate) const ENTRY_HEADER: usize = 12;
+/// A block's id and its label.
+pub(crate) const ID_AND_LABEL: usize = 12;
+/// What precedes a block's data in a slot or a commit: those, and zeros up to a whole block of AES.
+/// A part of one would make a small slot a quarter slower to seal.
+pub(crate) const ENTRY_HEADER: usize = 16;
 
 /// The buckets at one height.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -66,6 +69,24 @@ pub struct Geometry {
 }
 
 impl Geometry {
+    /// Whether its sizes are within those of any that Tacit derives.
+    pub(crate) fn is_possible(&self) -> bool {
+        let narrows = |levels: &[Level]| {
+            levels.is_sorted_by(|below, above| below.shift >= above.shift)
+                && levels.iter().all(|level| {
+                    level.shift < 32
+                        && u64::from(self.base) << level.shift <= u32::MAX.into()
+                        && level.slots() <= u16::MAX.into()
+                })
+        };
+        self.block_size <= 1 << 20
+            && self.lag <= 1 << 16
+            && self.base > 0
+            && !self.levels.is_empty()
+            && narrows(&self.levels)
+            && narrows(&self.former)
+    }
+
     /// The most accesses in one batch.
     pub fn max_batch(&self) -> usize {
         self.lag as usize / 2

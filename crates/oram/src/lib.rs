@@ -23,6 +23,7 @@ mod offline;
 mod position;
 mod reads;
 mod recovery;
+mod rewrite;
 mod sowing;
 mod sweep;
 #[cfg(test)]

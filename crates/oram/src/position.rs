@@ -51,6 +51,12 @@ impl Positions {
         self.0.resize(blocks as usize, [0; POSITION_BYTES]);
     }
 
+    /// Brings positions into the processor's cache. In a loop of their own, the waits overlap.
+    pub fn warm(&self, blocks: impl Iterator<Item = BlockId>) {
+        let rows = blocks.map(|block| &self.0[block.index()]);
+        std::hint::black_box(rows.fold(0, |seen, [first, .., last]| seen ^ first ^ last));
+    }
+
     pub fn get(&self, block: BlockId) -> Position {
         let [label @ .., low, high, code] = self.0[block.index()];
         let place = match code {

@@ -283,3 +283,30 @@ fn geometry_meets_the_budgets_and_adds_levels_to_fit_memory() {
         Demand { blocks: 1024, block_size: 1 << 20, memory: 1 << 20 }.derive().unwrap_err();
     assert!(Demand { blocks: 1024, block_size: 1 << 20, memory: needed }.derive().is_ok());
 }
+
+#[test]
+fn fuzzed_errands_and_answers_are_refused_or_keep_to_the_geometry() {
+    let mut bench = Bench::filled();
+    let eviction = (0..).find_map(|block| (bench.access(block, None), bench.start()).1).unwrap();
+    let (_, reads, _) = bench.plan(&[Some(BlockId(1)), None]);
+    tacit_harness::fuzz(&[reads.errand(), eviction.errand()], 5000, |bytes| {
+        match Errand::decode(bytes, &bench.forest.keys) {
+            Ok(Errand::Read(reads)) if let Ok(bytes) = bench.store.read_ranges(reads.ranges()) => {
+                let answer = reads.open(bytes).map(|opened| reads.answer(&opened));
+                assert!(answer.ok().is_none_or(|answer| reads.answered(answer).is_ok()));
+            }
+            Ok(Errand::Evict(it)) if let Ok(sources) = bench.store.get_all(&it.sources()) => {
+                let buckets = it.run(sources).map(|(_, buckets)| buckets).unwrap_or_default();
+                assert!(
+                    buckets.iter().zip(it.targets()).all(|(new, file)| new.1.len() == file.bytes)
+                );
+            }
+            _ => {}
+        }
+    });
+    let (evicted, _) = eviction.run(bench.store.get_all(&eviction.sources()).unwrap()).unwrap();
+    tacit_harness::fuzz(&[evicted.answer()], 5000, |bytes| {
+        let written = eviction.answered(bytes).into_iter().flat_map(|evicted| evicted.written);
+        assert!(written.flat_map(|bucket| bucket.blocks).all(|(block, ..)| block.0 < 1024));
+    });
+}

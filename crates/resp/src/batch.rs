@@ -10,10 +10,10 @@ use tokio::time::Instant;
 
 use crate::access::Caller;
 use crate::clients::Client;
-use crate::connection::UNSENT_BYTES;
 use crate::job::{Job, Scope, Task, weight};
+use crate::outbox::UNSENT_BYTES;
 use crate::reply::Reply;
-use crate::server::Shared;
+use crate::shared::Shared;
 
 /// How long one batch's scripts and EXECs may compute before other clients get a turn.
 const SLICE: Duration = Duration::from_millis(100);

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use crate::access::Caller;
 use crate::outbox::Protocol;
-use crate::server::Shared;
+use crate::shared::Shared;
 
 /// The open connections, by id.
 #[derive(Default)]

@@ -15,11 +15,10 @@ use crate::batch::Settled;
 use crate::clients::Client;
 use crate::input::{Input, READ_BYTES};
 use crate::outbox::Outbox;
+use crate::outbox::UNSENT_BYTES;
 use crate::parser::{Parsed, Parser};
 use crate::plan::{Plan, footprint};
 
-/// With this many bytes of replies unsent, no more commands run.
-pub(crate) const UNSENT_BYTES: usize = 64 << 20;
 /// How far reading runs ahead of a client that is blocked, or reads no reply until it has sent all.
 const STALLED_READ_AHEAD_BYTES: usize = 256 << 20;
 /// All that a client may send before it has logged in.

@@ -12,7 +12,7 @@ use crate::blocking::Attempt;
 use crate::commands::{self, Context, DataHandler, Spec};
 use crate::parser::Request;
 use crate::reply::{Failure, Reply};
-use crate::server::Shared;
+use crate::shared::Shared;
 
 const SLOW_EXEC: &str = "ERR the transaction had no effect, because its scripts together ran for \
                          longer than the time limit of 600ms";

@@ -37,8 +37,11 @@ pub(crate) fn timeout(text: &[u8]) -> Outcome<Option<Duration>> {
     let seconds = seconds.ok_or(Failure::new("ERR timeout is not a float or out of range"))?;
     match u64::try_from((seconds * 1000.0).ceil() as i64) {
         Ok(0) => Ok(None),
-        Ok(milliseconds) => Ok(Some(Duration::from_millis(milliseconds))),
-        Err(_) => Err(Failure::new("ERR timeout is negative")),
+        // Redis overflows where this saturates.
+        Ok(milliseconds) if milliseconds < i64::MAX as u64 => {
+            Ok(Some(Duration::from_millis(milliseconds)))
+        }
+        _ => Err(Failure::new("ERR timeout is negative")),
     }
 }
 

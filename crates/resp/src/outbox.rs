@@ -8,6 +8,8 @@ use bytes::{Buf, Bytes, BytesMut};
 use crate::number::double_text;
 use crate::reply::Reply;
 
+/// With this many bytes of replies unsent, no more commands run.
+pub(crate) const UNSENT_BYTES: usize = 64 << 20;
 /// A value longer than this is shared with the engine instead of copied.
 const COPY_BYTES: usize = 256;
 /// The buffer for copied bytes is closed at this size, so that it never has to move or stay large.

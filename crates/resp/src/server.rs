@@ -1,4 +1,4 @@
-//! The listener, and what its connections share.
+//! The listener.
 
 use std::fmt;
 use std::io::{self, ErrorKind, Write};
@@ -8,55 +8,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tacit_sites::Site;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
 use crate::access::config::Config;
 use crate::backend::Backend;
-use crate::blocking::Lines;
-use crate::clients::{Client, Clients};
-use crate::commands::scripts::Scripts;
-use crate::cursors::Cursors;
+use crate::clients::Client;
+use crate::shared::Shared;
 use crate::{connection, sites};
 
 /// How long a shutdown waits for replies to be delivered.
 const GRACE: Duration = Duration::from_secs(5);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
-
-/// The state that all connections share.
-pub(crate) struct Shared {
-    pub backend: Backend,
-    pub address: SocketAddr,
-    pub config: Config,
-    pub lines: Arc<Lines>,
-    pub started: Instant,
-    pub clients: Clients,
-    pub requests: AtomicU64,
-    pub cursors: Mutex<Cursors>,
-    pub scripts: Scripts,
-}
-
-impl Shared {
-    pub fn new(backend: Backend, address: SocketAddr, config: Config) -> Arc<Shared> {
-        let (lines, clients, requests, cursors, scripts) = Default::default();
-        let started = Instant::now();
-        Arc::new(Shared {
-            backend,
-            address,
-            config,
-            lines,
-            started,
-            clients,
-            requests,
-            cursors,
-            scripts,
-        })
-    }
-}
 
 /// A port on which Redis clients can connect.
 pub struct Server {

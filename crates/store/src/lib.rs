@@ -28,6 +28,7 @@ pub use retry::Retrying;
 
 /// Why a store could not do what was asked.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     /// No object or record has this name.
     #[error("{0} is missing from the store")]
@@ -125,8 +126,9 @@ impl dyn Store + '_ {
             Err(Error::Exists(_)) => match self.get(name) {
                 Ok(found) if found == bytes => Ok(()),
                 Ok(_) => Err(Error::Exists(name.to_owned())),
-                // S3 reports a conflict for a race that nobody has won yet.
-                Err(Error::NotFound(_)) => self.create(name, bytes),
+                Err(Error::NotFound(_)) => {
+                    Err(Error::Failed(format!("the store refused {name}, but does not hold it")))
+                }
                 Err(error) => Err(error),
             },
             result => result,

@@ -13,6 +13,7 @@ const DEFAULT_NAME: &str = "default";
 
 /// A directory, or an `s3://`, `gs://`, `az://` or `tacit://` address.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Location {
     /// A directory.
     Directory(PathBuf),
@@ -37,6 +38,7 @@ pub enum Location {
 impl Location {
     /// Connects to the store, which need not exist yet. Cloud settings come from the environment,
     /// and a daemon's access file from the folder `access`.
+    #[doc(hidden)]
     pub fn connect(&self, access: &Path) -> Result<Arc<dyn Store>> {
         Ok(match self {
             Self::Directory(path) => Arc::new(DirectoryStore::new(path)),
@@ -50,6 +52,7 @@ impl Location {
     }
 
     /// Makes the directory for a new store. A cloud prefix needs no making.
+    #[doc(hidden)]
     pub fn prepare(&self, access: &Path) -> Result<()> {
         match self {
             Self::Directory(path) => DirectoryStore::new(path).prepare(),
@@ -61,6 +64,7 @@ impl Location {
     }
 
     /// A store of its own inside this one, at the relative path `name`.
+    #[doc(hidden)]
     pub fn child(&self, name: &str) -> Self {
         let mut child = self.clone();
         match &mut child {
@@ -73,17 +77,20 @@ impl Location {
     }
 
     /// Whether `path` lies inside this store.
+    #[doc(hidden)]
     pub fn contains(&self, path: &Path) -> bool {
         matches!(self, Self::Directory(root) if resolve(path).starts_with(resolve(root)))
     }
 
     /// Whether deleting one of the two would delete the other.
+    #[doc(hidden)]
     pub fn overlaps(&self, other: &Self) -> bool {
         let [a, b] = [self, other].map(|it| PathBuf::from(it.resolved().to_string()));
         a.starts_with(&b) || b.starts_with(&a)
     }
 
     /// The same place, by a name that does not depend on the working directory.
+    #[doc(hidden)]
     pub fn resolved(&self) -> Self {
         match self {
             Self::Directory(path) => Self::Directory(resolve(path)),
@@ -92,6 +99,7 @@ impl Location {
     }
 
     /// One spelling for all the ways to name this place.
+    #[doc(hidden)]
     pub fn canonical(&self) -> String {
         match self {
             Self::Directory(path) => resolve(path).display().to_string(),

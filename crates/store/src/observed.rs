@@ -120,6 +120,7 @@ impl Store for Observed {
 
 /// What has passed between the proxy and its store.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Traffic {
     /// Byte ranges read.
     pub range_reads: u64,

@@ -49,11 +49,12 @@ pub fn run(args: &Args) -> Result<()> {
     let settings =
         args.sizes.or(Settings { records: usual.records.max(pass.records * 5 / 4), ..usual });
     let owner = existing.map_or_else(|| args.store.new_cluster(settings), Ok)?;
-    reshard::rebuild(
-        &owner,
-        Resize { records: args.sizes.records, shards: args.sizes.shards },
-        Some(import),
-    )?;
+    if owner.layout()?.settings.shards != settings.shards {
+        terminal::warn(
+            "the cluster already exists, and keeps its shards. `tacit cluster reshard` changes them",
+        );
+    }
+    reshard::rebuild(&owner, Resize { records: args.sizes.records, shards: None }, Some(import))?;
     terminal::say(format_args!("Imported {}.", count(pass.records, "record")));
     Ok(())
 }

@@ -8,6 +8,7 @@ use tacit_cluster::{Config, Folder, Owner, Role, Settings};
 use tacit_net::attest::Policy;
 
 use super::options::{Dir, Sizes};
+use crate::exit::usage;
 use crate::options::Store;
 use crate::terminal::{say, warn};
 
@@ -90,14 +91,18 @@ fn addresses(
     Ok(match (given, old) {
         ([], None) => usual(count),
         ([], Some(old)) if old.len() == count => old.to_vec(),
-        ([], Some(_)) => bail!("the number of {role}s has changed, so give --{role}-address again"),
+        ([], Some(_)) => bail!(usage(format!(
+            "the number of {role}s has changed, so give --{role}-address again"
+        ))),
         ([pattern], _) if pattern.contains(NUMBER) => {
             (0..count).map(|index| pattern.trim().replace(NUMBER, &index.to_string())).collect()
         }
         (list, _) if list.len() == count => {
             list.iter().map(|address| address.trim().to_owned()).collect()
         }
-        _ => bail!("--{role}-address needs {count} addresses, or one with {NUMBER} in it"),
+        _ => bail!(usage(format!(
+            "--{role}-address needs {count} addresses, or one with {NUMBER} in it"
+        ))),
     })
 }
 

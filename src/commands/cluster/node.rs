@@ -10,6 +10,7 @@ use tacit_net::attest::Tsm;
 use tokio::net::TcpListener;
 
 use super::options::{Dir, Threads};
+use crate::exit::usage;
 use crate::stop::Stop;
 use crate::terminal::say;
 
@@ -33,7 +34,10 @@ pub struct Args {
 impl Args {
     fn endpoint(&self, config: &Config, role: Role) -> Result<Endpoint> {
         if config.attestation.is_none() {
-            ensure!(self.vcek.is_none(), "--vcek is for attestation, and the config has none");
+            ensure!(
+                self.vcek.is_none(),
+                usage("--vcek is for attestation, and the config has none")
+            );
             say(format_args!(
                 "There is no attestation: this {role}'s host must be trusted with the data."
             ));

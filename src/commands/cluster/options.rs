@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use clap::value_parser;
 use tacit_cluster::{Config, Error, Folder, Owner, Settings};
 
+use crate::exit::{Exit, usage};
 use crate::options::{Store, parse_count, parse_size};
 use crate::terminal::{self, count, say};
 
@@ -47,12 +48,12 @@ impl Dir {
 
     pub fn config(&self) -> Result<Config> {
         let path = self.folder().config_path();
+        let advice = "Name the folder that `tacit cluster init` wrote with --dir";
         ensure!(
             path.try_exists().unwrap_or(true),
-            "there is no {}. Name the folder that `tacit cluster init` wrote with --dir",
-            path.display()
+            usage(format_args!("there is no {}. {advice}", path.display()))
         );
-        Ok(self.folder().config()?)
+        Ok(self.folder().config().map_err(usage)?)
     }
 
     /// The config, which must be that of the owner's cluster.
@@ -83,10 +84,11 @@ impl Store {
 
     pub fn no_cluster(&self) -> anyhow::Error {
         let location = &self.location;
-        anyhow::anyhow!(
+        let advice = format!(
             "there is no cluster at {location}. Make one with `tacit cluster init`, or with --create \
              on `tacit cluster dev` or `import`"
-        )
+        );
+        Exit::Absent.because(advice).into()
     }
 
     pub fn new_cluster(&self, settings: Settings) -> Result<Owner> {

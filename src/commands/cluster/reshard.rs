@@ -30,7 +30,7 @@ pub fn rebuild(owner: &Owner, resize: Resize, import: Option<Import>) -> Result<
         Error::Unknown(cause) => {
             anyhow!("either all of this was done or none, and it is safe to repeat: {cause}")
         }
-        error => anyhow!("the records are as they were: {error}"),
+        error => anyhow::Error::new(error).context("the records are as they were"),
     })?;
     say(format_args!(
         "The cluster holds {}, and has {}.",

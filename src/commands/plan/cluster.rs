@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long, value_name = "SIZE", default_value = "160", value_parser = parse_value_size)]
     value_size: usize,
     /// Requests in a second.
-    #[arg(long, value_name = "COUNT", value_parser = parse_count)]
+    #[arg(long = "load", value_name = "COUNT", value_parser = parse_count)]
     throughput: u64,
     /// The longest mean latency.
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_duration)]

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use tacit_db::{Forecast, Settings, Usage, Workload};
+use tacit_db::{Forecast, Schedule, Settings, Usage, Workload};
 
+use crate::exit::usage;
 use crate::options::{Sizes, parse_count, parse_duration, parse_size};
 use crate::pace::{self, Pacing};
 use crate::prices::{self, MONTH, Prices, Pricing};
-use crate::report::{Output, table};
+use crate::report::{self, Output, table};
 use crate::terminal::{self, count, size};
 
 /// The least capacity that is planned for.
@@ -76,11 +77,8 @@ pub fn run(args: &Args) -> Result<()> {
 fn plan(args: &Args) -> Result<()> {
     let capacity = args.data.map(|data| data.saturating_add(data / 3).max(SMALLEST));
     let settings = args.sizes.or(&Settings { capacity, ..Settings::default() });
-    ensure!(
-        settings.capacity.is_some(),
-        crate::exit::Exit::Usage.because("give the size of the data, such as --data 10GiB")
-    );
-    ensure!(settings.capacity >= args.data, "the data does not fit that --capacity");
+    ensure!(settings.capacity.is_some(), usage("give the size of the data, such as --data 10GiB"));
+    ensure!(settings.capacity >= args.data, usage("the data does not fit that --capacity"));
     let load = Workload {
         accesses: args.load,
         together: args.together as f64,
@@ -104,7 +102,7 @@ fn plan(args: &Args) -> Result<()> {
             "capacity",
             format!("{} in blocks of {}", size(info.capacity), size(info.block_size.into())),
         ),
-        ("forest", terminal::forest(&info)),
+        ("forest", report::forest(&info)),
         (
             "stored",
             format!(
@@ -119,33 +117,45 @@ fn plan(args: &Args) -> Result<()> {
         ),
     ];
     rows.extend(rungs.map(|rung| ("pace", pace::describe(rung))));
-    for (name, usage) in [("under load", &busy), ("idle", &idle)] {
-        let (bill, month) = (prices.bill(usage), |rate: f64| (rate * MONTH) as u64);
+    for (name, used) in [("under load", &busy), ("idle", &idle)] {
+        let (bill, month) = (prices.bill(used), |rate: f64| (rate * MONTH) as u64);
         let parts = [bill.total, bill.requests, bill.egress, bill.storage]
             .map(|amount| prices.money(amount));
         let [total, requests, egress, storage] = parts;
         rows.push((name, format!("{total} a month: {requests} for requests, {egress} for egress, {storage} for storage")));
         let counts = [
-            (usage.reads, "read"),
-            (usage.writes, "write"),
-            (usage.lists, "listing"),
-            (usage.deletes, "delete"),
+            (used.reads, "read"),
+            (used.writes, "write"),
+            (used.lists, "listing"),
+            (used.deletes, "delete"),
         ];
         let counts = counts.map(|(rate, noun)| count(month(rate), noun)).join(", ");
         rows.push((
             "",
             format!(
                 "{counts}; {} read, {} written",
-                size(month(usage.bytes_read)),
-                size(month(usage.bytes_written))
+                size(month(used.bytes_read)),
+                size(month(used.bytes_written))
             ),
         ));
     }
     let json = json!({
-        "geometry": terminal::geometry(&info), "proxy_memory_bytes": memory, "stored_bytes": busy.bytes_stored as u64,
-        "schedule": info.schedule, "currency": prices.currency, "under_load": as_json(&busy, &prices), "idle": as_json(&idle, &prices),
+        "geometry": report::geometry(&info), "proxy_memory_bytes": memory, "stored_bytes": busy.bytes_stored as u64,
+        "pace": info.schedule.as_ref().map(pace_json), "currency": prices.currency, "under_load": as_json(&busy, &prices), "idle": as_json(&idle, &prices),
     });
     args.output.print(table(rows), &json)
+}
+
+fn pace_json(schedule: &Schedule) -> Value {
+    let seconds = |microseconds| Duration::from_micros(microseconds).as_secs_f64();
+    let rungs = schedule.rungs.iter().map(|rung| {
+        json!({
+            "rate": rung.rate(), "interval_seconds": seconds(rung.interval), "read_batches": rung.read_batches,
+            "read_batch_size": rung.read_batch, "write_batch_size": rung.write_batch,
+        })
+    });
+    let window = (!schedule.is_fixed()).then(|| seconds(schedule.window));
+    json!({ "rungs": rungs.collect::<Vec<_>>(), "window_seconds": window })
 }
 
 fn as_json(usage: &Usage, prices: &Prices) -> Value {

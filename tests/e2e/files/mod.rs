@@ -1,6 +1,7 @@
 //! `tacit mount`, used through the kernel by real programs.
 
 mod failures;
+mod mapping;
 mod mounting;
 mod programs;
 mod shared;

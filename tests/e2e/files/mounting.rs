@@ -27,6 +27,22 @@ fn sigterm_unmounts_a_busy_mount_and_stores_what_was_buffered() {
 }
 
 #[test]
+fn a_mount_neither_covers_another_nor_unmounts_it() {
+    let (site, other) = (Site::directory(), Site::directory());
+    let mut first = small(&site, &[]);
+    let mut again = other.tacit.command("mount");
+    let refusal = again.arg(first.path()).arg("--create").output().expect("a run");
+    assert!(String::from_utf8_lossy(&refusal.stderr).contains("something is mounted there"));
+
+    let _keeps_it_alive = File::create(first.path().join("open")).expect("a file");
+    run(command("fusermount3").arg("-uz").arg(first.path()));
+    let second = Mounted::start(&mut again, first.path(), "Mounted on ");
+    first.process.signal(Signal::TERM);
+    assert!(first.process.wait().success(), "{}", first.process.log());
+    second.sh("mountpoint .");
+}
+
+#[test]
 fn a_hang_up_is_a_clean_stop_except_under_nohup() {
     let site = Site::directory();
     let mut mount = small(&site, &[]);

@@ -59,6 +59,24 @@ fn what_one_site_closes_the_next_to_open_sees(site: Site) {
 }
 
 #[test]
+fn an_append_is_neither_split_by_another_nor_reordered() {
+    let site = Site::directory();
+    let (north, elsewhere) = (small(&site, &["--shared"]), site.tacit.on_another_machine());
+    let south = elsewhere.mount(&["--shared"]);
+    std::thread::scope(|scope| {
+        for (mount, letter) in [(&north, 'n'), (&south, 's')] {
+            let line = letter.to_string().repeat(999);
+            let script = format!("for n in $(seq 300); do echo {line}; sleep 0.002; done >> log");
+            scope.spawn(move || mount.sh(&script));
+        }
+    });
+    assert_eq!(north.sh("grep -cxE 'n{999}|s{999}' log"), "600\n");
+    south.sh("head -c 16M /dev/urandom > ../large
+        dd if=../large of=large bs=16M oflag=direct,append conv=notrunc
+        cmp large ../large");
+}
+
+#[test]
 fn a_mount_outlives_its_holder_and_is_told_what_was_not_synced() {
     let site = Site::directory();
     let mut holder =

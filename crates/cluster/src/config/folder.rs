@@ -1,8 +1,6 @@
 //! The folder that `tacit cluster init` writes: the config, and a subfolder for each role's secrets.
 
 use std::fmt::Display;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use tacit_log::write_private;
@@ -16,7 +14,6 @@ const CONFIG: &str = "cluster.toml";
 const KEY: &str = "shards/key";
 /// In the owner's trusted folder, once a config has asked for attestation.
 const ATTESTED: &str = "attested";
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// A cluster's folder, of which each machine needs only the config and its own files.
 pub struct Folder(pub PathBuf);
@@ -28,17 +25,7 @@ fn at(path: &Path, cause: impl Display) -> Error {
 impl Folder {
     /// A small text file's contents, without a byte-order mark.
     pub fn read(path: &Path) -> Result<Zeroizing<String>> {
-        let mut text = Zeroizing::new(String::new());
-        let read = File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
-        let len = read
-            .map_err(|error| Error::Refused(format!("cannot read {}: {error}", path.display())))?;
-        require!(
-            len as u64 <= MAX_FILE_BYTES,
-            "{} is longer than the limit of 1 MiB",
-            path.display()
-        );
-        Ok(Zeroizing::new(text.trim_start_matches('\u{feff}').to_owned()))
+        tacit_net::read_text(path).map_err(Error::Refused)
     }
 
     /// Where the config is.

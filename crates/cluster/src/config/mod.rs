@@ -86,13 +86,8 @@ impl Config {
                 "a cluster has from 1 to {MOST_NODES} {role}s"
             );
             for address in addresses {
-                let is_sound = |(host, port): (&str, &str)| {
-                    !host.is_empty()
-                        && !host.contains(['/', ' ', '{'])
-                        && port.parse::<u16>().is_ok_and(|port| port > 0)
-                };
                 require!(
-                    address.rsplit_once(':').is_some_and(is_sound),
+                    tacit_net::is_address(address),
                     "{address:?} is not an address of the form host:port"
                 );
                 require!(seen.insert(address), "two nodes have the address {address}");

@@ -158,7 +158,7 @@ impl Owner {
             let journal = Journal::take_over(self.place(old, index)?)?;
             let mut positions = seen.iter().filter_map(|positions| positions.get(index));
             let checked = positions.try_for_each(|position| journal.check(position));
-            checked.map_err(|error| Error::Refused(format!("shard {index}: {error}")))?;
+            checked.map_err(|error| Error::Lost(format!("shard {index}: {error}")))?;
             let (table, retirement) = journal.into_parts();
             retirements.push(retirement);
             for bin in table.into_bins() {

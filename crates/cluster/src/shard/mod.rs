@@ -22,7 +22,7 @@ use self::service::{Service, Stage, Work};
 use crate::error::require;
 use crate::layout::{MOST_NODES, Manifest, connect};
 use crate::memory::require_room;
-use crate::position::Past;
+use crate::position::{Past, Position};
 use crate::wire::shard_client::ShardClient;
 use crate::wire::shard_server::ShardServer;
 use crate::wire::{Hello, roomy};
@@ -44,6 +44,16 @@ impl Shard {
     /// Serves until it is fenced or dropped, which is safe at any time. It calls `ready` once it
     /// has recovered.
     pub async fn run(self, listener: TcpListener, ready: impl FnOnce()) -> Result<()> {
+        self.run_after(Vec::new(), listener, ready).await
+    }
+
+    /// The same, unless its log lacks something of the positions that a client has `seen`.
+    pub(crate) async fn run_after(
+        self,
+        seen: Vec<Position>,
+        listener: TcpListener,
+        ready: impl FnOnce(),
+    ) -> Result<()> {
         let Self { config, index, endpoint, key } = self;
         let (config, (work, queue)) = (Arc::new(config), mpsc::channel(MOST_NODES));
         let stage = watch::Sender::new(key.map_or(Stage::Locked, Stage::Recovering));
@@ -63,6 +73,8 @@ impl Shard {
             let Some(key) = key else { return Ok(()) };
             let opening = key.clone();
             let (journal, past) = off_runtime(move || open(&config, index, &opening)).await?;
+            past.check(journal.position().generation, &seen)?;
+            seen.get(index).map_or(Ok(()), |seen| journal.check(seen))?;
             stage.send_replace(Stage::Serving(key));
             ready();
             let runtime = tokio::runtime::Handle::current();
@@ -79,10 +91,11 @@ fn open(config: &Config, index: usize, key: &NodeKey) -> Result<(Journal, Past)>
     let location: Location = config.store.parse()?;
     let store = connect(&location)?;
     let id = header::read(&*store)?.map(|header| header.id);
-    require!(
-        id == Some(config.id()),
-        "{location} does not hold this cluster's store. Check that it is mounted and intact"
-    );
+    if id != Some(config.id()) {
+        return Err(Error::Lost(format!(
+            "{location} does not hold this cluster's store. Check that it is mounted and intact"
+        )));
+    }
     let layout = Manifest::read(&*store, key)?.open_layout()?;
     require!(
         (layout.settings.shards, layout.settings.value_size)

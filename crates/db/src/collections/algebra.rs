@@ -115,6 +115,7 @@ impl Source<'_> {
 
 impl Txn<'_> {
     /// Combines sets, and returns up to `limit` members of the result, by name.
+    #[doc(hidden)]
     pub fn combine_members(
         &mut self,
         combination: Combination,
@@ -130,6 +131,7 @@ impl Txn<'_> {
     /// The same for sorted sets, each with a weight that multiplies its scores.
     ///
     /// A plain set counts as one whose scores are all one. A score that is not a number becomes zero.
+    #[doc(hidden)]
     pub fn combine_scored(
         &mut self,
         combination: Combination,

@@ -119,11 +119,13 @@ impl Hash<'_, '_> {
     }
 
     /// Fields picked at random. The same seed picks the same ones from the same hash.
+    #[doc(hidden)]
     pub fn random(&mut self, draw: Draw, seed: u64) -> Vec<Bytes> {
         sample(&mut self.0, ALL, draw, seed).into_iter().map(|(field, _)| field).collect()
     }
 
     /// Fields that a scan found, with their values. Their number is rounded up to a power of two.
+    #[doc(hidden)]
     pub fn with_values(&mut self, fields: Vec<Bytes>) -> Result<Vec<(Bytes, Bytes)>> {
         self.0.charge_reads(fields.len().next_power_of_two());
         let read = |field: Bytes| Ok(self.0.get(&field)?.map(|value| (field, value)));

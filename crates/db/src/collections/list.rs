@@ -46,6 +46,7 @@ impl<'a> Txn<'a> {
     /// Pops up to `count` values from the first of these lists that has any, and says which it is.
     ///
     /// The cost does not show which.
+    #[doc(hidden)]
     pub fn pop_first(
         &mut self,
         keys: &[impl AsRef<[u8]>],
@@ -69,6 +70,7 @@ impl<'a> Txn<'a> {
     }
 
     /// Pops a value from one list, pushes it on another or the same, and returns it.
+    #[doc(hidden)]
     pub fn move_value(
         &mut self,
         (from, from_end): (&[u8], End),
@@ -126,6 +128,7 @@ impl List<'_, '_> {
     }
 
     /// The same unless the list is empty, at the same cost.
+    #[doc(hidden)]
     pub fn push_if_present(&mut self, end: End, values: &[Bytes]) -> Result<()> {
         self.0.charge_writes(values.len());
         self.extend(end, if self.is_empty() { &[] } else { values })

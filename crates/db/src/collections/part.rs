@@ -30,6 +30,7 @@ pub struct Part {
 
 /// Elements of one kind of collection.
 #[derive(Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Contents {
     /// Fields with their values.
     Hash(Vec<(Bytes, Bytes)>),
@@ -53,6 +54,7 @@ impl Contents {
     }
 
     /// Each element's field or member, which a list's has not, and its value, which a set's has not.
+    #[doc(hidden)]
     pub fn elements(&self) -> Vec<(Option<&Bytes>, Option<&Bytes>)> {
         match self {
             Self::Hash(pairs) => {
@@ -67,6 +69,7 @@ impl Contents {
     }
 
     /// Refuses a field, member or value that is over its limit.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<()> {
         self.elements().into_iter().try_for_each(|(name, value)| match value {
             Some(value) if value.len() > MAX_VALUE_BYTES => Err(Error::ValueTooLong),

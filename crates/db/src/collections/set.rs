@@ -22,6 +22,7 @@ impl<'a> Txn<'a> {
     }
 
     /// Moves a member from one set to another, and returns whether the first had it.
+    #[doc(hidden)]
     pub fn move_member(&mut self, from: &[u8], to: &[u8], member: &[u8]) -> Result<bool> {
         self.members(to)?.charge(&[member])?;
         let mut source = self.members(from)?;
@@ -39,6 +40,7 @@ impl<'a> Txn<'a> {
     /// Makes a set of `members`, in place of whatever the key holds. With none it deletes the key.
     ///
     /// The accesses for the members are rounded up to a power of two.
+    #[doc(hidden)]
     pub fn store_members(&mut self, key: &[u8], members: &[Bytes]) -> Result<()> {
         members.iter().try_for_each(|member| check_member(member))?;
         self.delete(key)?;
@@ -72,6 +74,7 @@ impl Members<'_, '_> {
     }
 
     /// Members picked at random. The same seed picks the same ones from the same set.
+    #[doc(hidden)]
     pub fn random(&mut self, draw: Draw, seed: u64) -> Vec<Bytes> {
         sample(&mut self.0, ALL, draw, seed).into_iter().map(|(member, _)| member).collect()
     }
@@ -91,6 +94,7 @@ impl Members<'_, '_> {
     /// Removes and returns up to `count` members, picked as by [`Self::random`].
     ///
     /// The accesses for them are rounded up to a power of two.
+    #[doc(hidden)]
     pub fn pop(&mut self, count: usize, seed: u64) -> Vec<Bytes> {
         let members = self.random(Draw::Distinct(count), seed);
         self.0.charge_writes(write_cost(&members).next_power_of_two());

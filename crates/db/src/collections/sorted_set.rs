@@ -50,6 +50,7 @@ impl<'a> Txn<'a> {
     /// Makes a sorted set, in place of whatever the key holds. With no members it deletes the key.
     ///
     /// The accesses for the members are rounded up to a power of two.
+    #[doc(hidden)]
     pub fn store_sorted_set(&mut self, key: &[u8], members: &[Scored]) -> Result<()> {
         members.iter().try_for_each(|(member, _)| check_member(member))?;
         self.delete(key)?;
@@ -119,6 +120,7 @@ impl SortedSet<'_, '_> {
     }
 
     /// Members picked at random. The same seed picks the same ones from the same set.
+    #[doc(hidden)]
     pub fn random(&mut self, draw: Draw, seed: u64) -> Vec<Scored> {
         let picked = sample(&mut self.0, Stretch::all_members().bounds(), draw, seed).into_iter();
         let scored = picked.map(|(name, meta)| {
@@ -159,6 +161,7 @@ impl SortedSet<'_, '_> {
     /// Removes members that a range returned.
     ///
     /// The accesses for them are rounded up to a power of two, and none costs as much as one.
+    #[doc(hidden)]
     pub fn remove_found(&mut self, found: &[Scored]) {
         self.charge_found(found);
         self.take(found.iter().map(|(member, _)| &member[..]));

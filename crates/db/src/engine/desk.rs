@@ -5,14 +5,15 @@ use std::sync::Arc;
 use tacit_oram::{Batch, BlockId};
 
 use super::Clock;
-use super::lane::{Lane, SessionId};
+use super::SessionId;
+use super::lane::Lane;
 use super::scheduler::Scheduler;
 use crate::Error;
 use crate::prefetch::{Prefetch, Prefetcher};
 use crate::records::Records;
 
 /// For this long after an epoch that the log took, no standby can have taken over.
-const LEASE_MS: u64 = 2000;
+const LEASE_MS: u64 = tacit_log::call::SILENCE_MS / 3 * 2;
 
 pub struct Desk {
     pub scheduler: Scheduler,

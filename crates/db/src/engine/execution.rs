@@ -2,12 +2,13 @@
 
 use tacit_oram::Batch;
 
+use super::SessionId;
 use super::compaction::Compaction;
 use super::cost::Paid;
-use super::lane::{Lane, Mode, Role, SessionId};
+use super::lane::{Lane, Mode, Role};
 use super::plan::Share;
 use super::runner::{Runner, Verdict};
-use super::scheduler::{Scheduler, Turn, Work, check_setbacks};
+use super::scheduler::{LOOK_AHEAD, Scheduler, Turn, Work, check_setbacks};
 use crate::records::{Hand, Setback};
 use crate::{Error, Result};
 
@@ -57,6 +58,10 @@ impl Scheduler {
     ) -> Vec<Result<()>> {
         let mut results = Vec::with_capacity(shares.len());
         for (index, share) in shares.iter().enumerate() {
+            if index % LOOK_AHEAD == 0 && index + 1 < shares.len() {
+                let likely = LOOK_AHEAD.min(shares.len() - index);
+                self.runner.records.directory.warm(lane.likely_keys(index, likely));
+            }
             hand.credit(share.accesses, share.spare);
             // Nothing may overtake a transaction that has to run again.
             if results.len() == index && (index == 0 || !lane.pauses_before(index)) {

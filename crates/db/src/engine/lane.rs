@@ -1,5 +1,6 @@
 //! A client's submitted transactions, on their way through the engine.
 
+use super::SessionId;
 use super::carry::Carry;
 use crate::records::{Key, Records, Stage, Txn};
 use crate::{Error, Result};
@@ -50,9 +51,6 @@ pub enum Role {
     /// It ends that transaction, if there is one, and discards its writes.
     Rollback,
 }
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct SessionId(pub u64);
 
 /// What becomes of a transaction's writes.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -24,10 +24,11 @@ mod state;
 mod stats;
 mod wishes;
 
+pub use crate::mvtso::SessionId;
 pub use desk::Desk;
 pub use job::{Job, Outcome};
 pub use keeper::{Committed, Keeper, Tenure};
-pub use lane::{Lane, Mode, Pipeline, Role, SessionId};
+pub use lane::{Lane, Mode, Pipeline, Role};
 pub use on_demand::Engine;
 pub use pieces::{Contents, PieceSnapshot, Pieces, save_rows};
 pub use plan::{Plan, Share};

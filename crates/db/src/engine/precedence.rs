@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::lane::SessionId;
+use super::SessionId;
 use crate::records::{Effects, Key, Span, is_element};
 
 /// The setbacks after which a transaction gets it. One comes with any round of writes.

@@ -2,8 +2,9 @@
 //! writes.
 
 use super::Clock;
+use super::SessionId;
 use super::cost;
-use super::lane::{Lane, Role, SessionId};
+use super::lane::{Lane, Role};
 use crate::mvtso::{IDLE_LIMIT_MS, Readiness, Transactions};
 use crate::prefetch::Prefetcher;
 use crate::records::{Effects, Pass, Popped, Records, Stamp, Txn, Values, Write};

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::SessionId;
 use super::carry::Carry;
 use super::cost::{self, Paid};
-use super::lane::{Lane, Mode, Role, SessionId};
+use super::lane::{Lane, Mode, Role};
 use super::plan::{Plan, Share};
 use super::precedence::{AFTER_SETBACKS, Precedence};
 use super::room::{MIN_SHARE, Price, Room};
@@ -23,7 +24,7 @@ const MAX_SETBACKS: u32 = 32;
 /// How long a transaction may wait for its turn before its client is told to try again.
 const QUEUE_LIMIT_MS: u64 = 3_000;
 /// How many of a pipeline's keys are looked up together.
-const LOOK_AHEAD: usize = 32;
+pub(super) const LOOK_AHEAD: usize = 32;
 
 /// What an epoch does for one lane.
 pub enum Work {

@@ -22,10 +22,12 @@ pub struct Stats {
     /// The bytes of blocks.
     pub capacity: u64,
     /// The same, or what they have been ordered to reach if that is more.
+    #[doc(hidden)]
     pub goal: u64,
     /// The byte budget of the key directory.
     pub directory_budget: u64,
     /// The number of the list of stores that new buckets go to. It rises with each change.
+    #[doc(hidden)]
     pub spread: u16,
     /// Whether a store that has been drained still has buckets that are needed.
     pub is_draining: bool,
@@ -65,6 +67,7 @@ pub struct Stats {
     /// Whether they are being refused because this is a standby that has not taken over.
     pub is_standby: bool,
     /// On a clock, the sizes and the interval of the batches now.
+    #[doc(hidden)]
     pub rung: Option<Rung>,
     /// The batches that have left late since the store was opened.
     pub late_batches: u64,

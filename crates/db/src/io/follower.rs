@@ -63,7 +63,7 @@ impl<'a> Follower<'a> {
     /// past this copy. Returns whether it has moved.
     pub fn check(&mut self, pins: &[Pin]) -> Result<bool> {
         let has_moved = self.catch_up()?;
-        pins.iter().try_for_each(|pin| self.replay.chain().check(pin))?;
+        self.replay.chain().check_all(pins)?;
         Ok(has_moved)
     }
 

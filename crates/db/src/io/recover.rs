@@ -63,7 +63,7 @@ pub fn read_state<'a>(
     let mut state =
         load_checkpoint(store, (&identity.keys, identity.layout.clone()), &floor, &mut progress)?;
     catch_up(&mut replay, &mut state, progress)?;
-    identity.pins.iter().try_for_each(|pin| replay.chain().check(pin))?;
+    replay.chain().check_all(&identity.pins)?;
     check_end(objects, replay.chain().tail()).map(|()| (state, replay))
 }
 

@@ -1,8 +1,8 @@
 //! When a transaction may commit, and what its commit leaves for those before it to read.
 
+use super::SessionId;
 use super::{Progress, Stamp, Transactions};
 use crate::Result;
-use crate::engine::SessionId;
 use crate::records::{ALL, Effects, Entry, Key, Records, Span, Touch, Write};
 
 /// What a commit waits for.

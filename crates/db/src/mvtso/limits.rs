@@ -1,7 +1,7 @@
 //! The time and the memory that open transactions may take.
 
+use super::SessionId;
 use super::{Progress, Transactions};
-use crate::engine::SessionId;
 use crate::{Error, MAX_TRANSACTION_BYTES, Set};
 
 /// How long a transaction may go without a request, unless the database is told otherwise.

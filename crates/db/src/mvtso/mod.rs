@@ -23,10 +23,13 @@ use indexmap::IndexSet;
 pub use commit::Readiness;
 pub use limits::IDLE_LIMIT_MS;
 
-use crate::engine::SessionId;
 use crate::records::{Key, Span, Stamp, Timeline, View};
 use crate::{Error, Map, Result};
 use markers::Markers;
+
+/// Names one client. It has at most one interactive transaction.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SessionId(pub u64);
 
 /// The most accesses that rolled-back transactions may leave to be made.
 const MAX_OWED: usize = 1 << 16;

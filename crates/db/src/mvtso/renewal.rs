@@ -6,8 +6,8 @@
 
 use std::collections::BTreeMap;
 
+use super::SessionId;
 use super::{Open, Stamp, Transactions};
-use crate::engine::SessionId;
 use crate::records::{Chain, Effects};
 use crate::{Error, Map, Result};
 

@@ -1,7 +1,7 @@
 //! Entering what a run has read and written into the order.
 
+use super::SessionId;
 use super::{Stamp, Transactions};
-use crate::engine::SessionId;
 use crate::records::{Chain, Effects, Span, footprint};
 use crate::{Error, Result};
 

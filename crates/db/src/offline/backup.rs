@@ -105,7 +105,7 @@ impl Vault {
             replay.forget_packs();
             hold.renew()?;
         }
-        identity.pins.iter().try_for_each(|pin| replay.chain().check(pin))?;
+        replay.chain().check_all(&identity.pins)?;
         let (tail, time) = (replay.chain().tail(), clock().unix);
         check_end(objects, tail)?;
 
@@ -157,14 +157,16 @@ impl Vault {
     }
 
     /// Refuses two places of which one is inside the other.
+    #[doc(hidden)]
     pub fn check_apart(&self, other: &Self) -> Result<()> {
         let (a, b) = (&self.location, &other.location);
         let why =
-            || Error::Settings(format!("{b} overlaps {a}, so losing one would lose the other"));
+            || Error::Refused(format!("{b} overlaps {a}, so losing one would lose the other"));
         (!a.overlaps(b)).then_some(()).ok_or_else(why)
     }
 
     /// Whether this place holds backups, and not a store.
+    #[doc(hidden)]
     pub fn holds_backups(&self) -> Result<bool> {
         Ok(tacit_log::header::read(&*self.store)?.is_some_and(|header| header.is_of_backups))
     }
@@ -196,6 +198,7 @@ impl Vault {
     }
 
     /// Reads one of [`Vault::backups`].
+    #[doc(hidden)]
     pub fn snapshot_at(&self, id: BackupId) -> Result<Snapshot> {
         self.snapshot_in(&self.open_backups()?, id)
     }

@@ -6,9 +6,7 @@
 use std::sync::Arc;
 
 use rand::RngExt;
-use tacit_log::{
-    BUCKETS, MasterKey, ObjectId, PIECES, Salt, StoreId, WriterLock, encode, genesis, header,
-};
+use tacit_log::{BUCKETS, MasterKey, ObjectId, PIECES, Salt, StoreId, encode, genesis, header};
 use tacit_oram::Forest;
 
 use super::repack::Packed;
@@ -56,27 +54,6 @@ impl Vault {
     pub fn rebuild(&self, from: Snapshot, changes: Rebuild, watcher: Watcher<'_>) -> Result<Info> {
         let layout = self.plan_rebuild(&from, changes)?;
         self.build(&Image::new(from, false, watcher)?, (layout, changes.new_key), watcher)
-    }
-
-    /// Keeps this machine from starting a server, and says whether the last one is known to have ended.
-    fn call_server(&self) -> Result<(WriterLock, tacit_log::Result<()>)> {
-        let (keys, salt) = (self.unlock()?.0, Salt::fresh(&mut system_rng()?));
-        Ok((self.home.lock(keys.id())?, self.home.check_no_writer(&*self.store, &keys, salt)))
-    }
-
-    /// For whoever is to take the log over. It also refuses a log that is damaged or rolled back.
-    pub(crate) fn ensure_no_server(&self) -> Result<WriterLock> {
-        let (lock, has_ended) = self.call_server()?;
-        Ok(has_ended.map(|()| lock)?)
-    }
-
-    /// Refuses a store whose server answers from any machine, and keeps this machine from starting one.
-    pub fn exclude_servers(&self) -> Result<WriterLock> {
-        match self.call_server()? {
-            (_, Err(error @ tacit_log::Error::Contended)) => Err(error.into()),
-            // A store that is damaged, rolled back or read-only must still give its data back.
-            (lock, _) => Ok(lock),
-        }
     }
 
     /// Refuses what can be refused before the long read.
@@ -141,7 +118,7 @@ impl Vault {
         if store.list(BUCKETS)?.len() + store.list(PIECES)?.len()
             != leaves.len() + usize::from(layout.pieces)
         {
-            return Err(Error::Settings(format!(
+            return Err(Error::Refused(format!(
                 "another command is writing to {name}. Run this one again, alone"
             )));
         }

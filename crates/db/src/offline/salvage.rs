@@ -49,6 +49,7 @@ impl Vault {
     /// [`Vault::rebuild`] from a store that is damaged. No value that it copies is wrong or stale.
     ///
     /// `mend_files` gets what is left, and the keys of files whose values are lost.
+    #[doc(hidden)]
     pub fn salvage(
         &self,
         from: Snapshot,

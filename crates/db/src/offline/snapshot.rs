@@ -93,6 +93,7 @@ impl Vault {
     }
 
     /// The same, though the store has been rolled back. Its one use is [`Vault::rebuild`].
+    #[doc(hidden)]
     pub fn snapshot_of_rollback(&self) -> Result<Snapshot> {
         let (store, keys, layout) = self.stores_and_keys()?;
         let identity = Identity { keys, layout, pins: Vec::new(), recorder: Default::default() };
@@ -100,6 +101,7 @@ impl Vault {
     }
 
     /// As much of the last epoch as survives, for [`Snapshot::check`] and [`Vault::salvage`].
+    #[doc(hidden)]
     pub fn survey(&self) -> Result<Snapshot> {
         let (store, identity) = self.reader()?;
         let mut hold = Claim::new(&store)?;

@@ -1,5 +1,4 @@
-//! Where a clocked pace stands in its epoch, and the choice of rung once in each window, as in
-//! "PrORAM: Dynamic Prefetcher for Oblivious RAM" (ISCA 2015).
+//! Where a clocked pace stands in its epoch, and the choice of rung once in each window.
 
 use tacit_audit::{Batch, Rung, Schedule};
 

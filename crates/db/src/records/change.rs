@@ -99,3 +99,31 @@ impl<'a> Change<'a> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_changes_are_refused_or_written_back_as_they_were() {
+        use super::super::entry::Entry;
+        let (mut scratch, mut sample) = (Vec::new(), Vec::new());
+        let entry = Entry { expiry: Some(9), ..Entry::number(7) };
+        let (item, stage) = (Item::pack(&mut scratch, b"\0key", 3, Some(entry)), StageId(1));
+        let changes = [Change::Put(item), Change::Stage(stage, item), Change::Cut(b"a", b"b")];
+        let more =
+            [Change::Link(BlockId(1), BlockId(2)), Change::Expire(5), Change::Publish(stage)];
+        changes.into_iter().chain(more).for_each(|change| change.write(&mut sample));
+        tacit_harness::fuzz(&[sample], 50_000, |bytes| {
+            let (mut rest, mut written) = (bytes, Vec::new());
+            while let Some(change) = Change::read(&mut rest) {
+                if let Change::Put(item) = change {
+                    assert!(item.shard() < super::super::SHARDS);
+                    assert!(item.entry().is_some() || item.deadline() == u64::MAX);
+                }
+                change.write(&mut written);
+            }
+            assert!(bytes.starts_with(&written));
+        });
+    }
+}

@@ -15,11 +15,13 @@ use super::change::{Change, PUT_OVERHEAD, STAGE_OVERHEAD, StageId};
 use super::entry::Entry;
 use super::item::Item;
 use super::key::{Key, Order, Span, is_file, is_top};
-use super::pages::{Among, ChangedPages, Page, Pages};
+use super::page::Page;
+use super::pages::{Among, ChangedPages, Pages};
 use crate::layout::Layout;
 
 /// Also the most pieces in a checkpoint. Saving one takes a pass over the whole directory.
 pub const SHARDS: u8 = 64;
+const PAGES_AT_ONCE: usize = 32;
 
 /// What the directory holds, or what a write set would add to it.
 #[derive(Clone)]
@@ -73,9 +75,17 @@ pub struct Frozen(pub(super) Vec<(Option<StageId>, Vec<Arc<Page>>)>);
 impl Frozen {
     /// Writes the changes that rebuild some shards.
     pub fn write(&self, shards: &Range<u8>, out: &mut Vec<u8>) {
+        let mut items = Vec::new();
         for (stage, pages) in &self.0 {
-            for item in pages.iter().flat_map(|page| page.items_of(shards.clone())) {
-                stage.map_or(Change::Put(item), |stage| Change::Stage(stage, item)).write(out);
+            for run in pages.chunks(PAGES_AT_ONCE) {
+                // Each step is taken for all, so that the waits for memory overlap.
+                Page::warm_tabs(run.iter().map(|page| &**page));
+                items.clear();
+                run.iter().for_each(|page| page.gather(shards, &mut items));
+                Item::warm(&items);
+                for &item in &items {
+                    stage.map_or(Change::Put(item), |stage| Change::Stage(stage, item)).write(out);
+                }
             }
         }
     }

@@ -79,6 +79,7 @@ impl Entry {
 
 /// What the directory knows of a record, without reading it.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Meta {
     /// What it holds.
     pub kind: Kind,

@@ -3,6 +3,7 @@
 use bytes::Buf;
 use tacit_oram::BlockId;
 
+use super::SHARDS;
 use super::entry::{Entry, Extent, Inline, Kind};
 
 const EXPIRES: u8 = 1;
@@ -16,6 +17,10 @@ const FIXED_BYTES: usize = 13;
 /// The most that an item adds to its key.
 pub const ITEM_OVERHEAD: usize = FIXED_BYTES + 8;
 
+fn code(kind: Kind) -> u8 {
+    1 + KINDS.iter().position(|&it| it == kind).expect("every kind is listed") as u8
+}
+
 /// One packed item.
 #[derive(Clone, Copy)]
 pub struct Item<'a>(&'a [u8]);
@@ -26,7 +31,7 @@ impl<'a> Item<'a> {
         let Entry { extent, inline, expiry } = entry.unwrap_or(Entry::stored(Extent::EMPTY, None));
         let flags = (u8::from(expiry.is_some()) * EXPIRES)
             | (u8::from(entry.is_none()) * DELETED)
-            | inline.map_or(0, |inline| (inline.kind as u8 + 1) << KIND_SHIFT);
+            | inline.map_or(0, |inline| code(inline.kind) << KIND_SHIFT);
         let place = u64::from(extent.len) | u64::from(extent.block.0) << 32;
         out.clear();
         out.extend_from_slice(&(key.len() as u16).to_le_bytes());
@@ -49,8 +54,14 @@ impl<'a> Item<'a> {
         self.0[3] & MARKED != 0
     }
 
-    /// The item that `bytes` start with.
+    /// The item that `bytes` start with, if it is one that this format has.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let &[_, _, shard, flags] = bytes.first_chunk()?;
+        let is_known = shard < SHARDS && usize::from(flags >> KIND_SHIFT) <= KINDS.len();
+        Self::cut(bytes).filter(|item| is_known && !item.key().is_empty())
+    }
+
+    fn cut(bytes: &'a [u8]) -> Option<Self> {
         let &[low, high, _, flags] = bytes.first_chunk()?;
         let key = usize::from(u16::from_le_bytes([low, high]));
         bytes.get(..FIXED_BYTES + key + 8 * usize::from(flags & EXPIRES)).map(Self)
@@ -58,12 +69,18 @@ impl<'a> Item<'a> {
 
     /// The item at the start of bytes that are known to hold one.
     pub fn at(bytes: &'a [u8]) -> Self {
-        Self::parse(bytes).expect("a page holds whole items")
+        Self::cut(bytes).expect("a page holds whole items")
     }
 
     /// Bytes that are known to be exactly one item.
     pub fn whole(bytes: &'a [u8]) -> Self {
         Self(bytes)
+    }
+
+    /// Brings short items into the processor's cache.
+    pub fn warm(items: &[Self]) {
+        let ends = |Self(bytes): &Self| bytes[0] ^ bytes[bytes.len() - 1];
+        std::hint::black_box(items.iter().fold(0, |seen, item| seen ^ ends(item)));
     }
 
     pub fn bytes(self) -> &'a [u8] {

@@ -8,7 +8,8 @@ use tacit_oram::BlockId;
 
 use super::change::StageId;
 use super::key::Key;
-use super::pages::{ChangedPages, Page};
+use super::page::Page;
+use super::pages::ChangedPages;
 use super::{Frozen, LINK_BYTES, Records};
 
 /// What has changed since the last one.

@@ -1,118 +1,16 @@
 //! An ordered map of items, packed into small pages that a snapshot shares until they change.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::BuildHasher;
-use std::hint::black_box;
 use std::ops::Bound::{Excluded, Included, Unbounded};
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::item::Item;
 use super::key::{Key, Order, Span};
+use super::page::{Page, Tab, hash};
+use super::shelf::Shelf;
 
 /// A page is split once it is larger than this.
 const PAGE_BYTES: usize = 2048;
-/// Pages grow in steps of this size, not by doubling, to keep memory tight.
-const GROWTH: usize = 192;
-const CACHE_LINE: usize = 64;
-
-/// Where an item starts in its page, and enough about it that most need not be looked at.
-#[derive(Clone, Copy)]
-struct Tab {
-    start: u16,
-    hash: u8,
-    shard: u8,
-}
-
-impl Tab {
-    fn new(start: usize, item: Item<'_>) -> Self {
-        Self { start: start as u16, hash: hash(item.key()), shard: item.shard() }
-    }
-}
-
-fn hash(key: &[u8]) -> u8 {
-    foldhash::quality::FixedState::default().hash_one(key) as u8
-}
-
-/// Items in key order.
-#[derive(Clone)]
-pub struct Page {
-    bytes: Vec<u8>,
-    tabs: Vec<Tab>,
-    /// No item expires before this.
-    deadline: u64,
-}
-
-impl Page {
-    fn new<'a>(items: impl Iterator<Item = Item<'a>>) -> Self {
-        let mut page = Self { bytes: Vec::new(), tabs: Vec::new(), deadline: u64::MAX };
-        for item in items {
-            page.tabs.push(Tab::new(page.bytes.len(), item));
-            page.bytes.extend_from_slice(item.bytes());
-            page.deadline = page.deadline.min(item.deadline());
-        }
-        page.bytes.shrink_to_fit();
-        page.tabs.shrink_to_fit();
-        page
-    }
-
-    fn item(&self, tab: &Tab) -> Item<'_> {
-        Item::at(&self.bytes[tab.start.into()..])
-    }
-
-    /// Where item `index` starts, or the last one ends.
-    fn edge(&self, index: usize) -> usize {
-        self.tabs.get(index).map_or(self.bytes.len(), |tab| tab.start.into())
-    }
-
-    fn items(&self) -> impl Iterator<Item = Item<'_>> {
-        self.tabs.iter().map(|tab| self.item(tab))
-    }
-
-    /// The items of some shards.
-    pub fn items_of(&self, shards: Range<u8>) -> impl Iterator<Item = Item<'_>> {
-        // Taking each length from the tabs lets the processor fetch many items at once.
-        let indices =
-            (0..self.tabs.len()).filter(move |&index| shards.contains(&self.tabs[index].shard));
-        indices.map(|index| Item::whole(&self.bytes[self.edge(index)..self.edge(index + 1)]))
-    }
-
-    /// The index of a key. This waits for memory once or twice, and a binary search six times.
-    fn find(&self, key: &[u8]) -> Option<usize> {
-        let hash = hash(key);
-        self.tabs.iter().position(|tab| tab.hash == hash && self.item(tab).key() == key)
-    }
-
-    /// How many items are below a key.
-    fn rank(&self, key: &[u8]) -> usize {
-        self.tabs.partition_point(|tab| self.item(tab).key() < key)
-    }
-
-    /// Replaces the items at `indices`, of which there is at most one, with `item`.
-    fn splice(&mut self, indices: Range<usize>, item: Option<Item<'_>>) {
-        let (old, new) =
-            (self.edge(indices.start)..self.edge(indices.end), item.map_or(&[][..], Item::bytes));
-        if old.len() == new.len() {
-            return self.bytes[old].copy_from_slice(new);
-        }
-        let (end, len) = (self.bytes.len(), self.bytes.len() + new.len() - old.len());
-        if len > self.bytes.capacity() {
-            self.bytes.reserve_exact(len + GROWTH - end);
-        }
-        self.bytes.resize(len.max(end), 0);
-        self.bytes.copy_within(old.end..end, old.start + new.len());
-        self.bytes[old.start..][..new.len()].copy_from_slice(new);
-        self.bytes.truncate(len);
-        if len < self.bytes.capacity() / 2 {
-            self.bytes.shrink_to(len + GROWTH);
-        }
-        let shift = (new.len() as u16).wrapping_sub(old.len() as u16);
-        self.tabs[indices.end..]
-            .iter_mut()
-            .for_each(|tab| tab.start = tab.start.wrapping_add(shift));
-        self.tabs.splice(indices, item.map(|item| Tab::new(old.start, item)));
-    }
-}
 
 /// The items that a removal looks at.
 #[derive(Clone, Copy)]
@@ -127,8 +25,9 @@ pub type ChangedPages = Vec<(Key, Option<Arc<Page>>)>;
 /// An ordered map of items.
 #[derive(Default)]
 pub struct Pages {
-    /// Each page under a key that is at most its first. The first page's is empty.
-    pages: BTreeMap<Key, Arc<Page>>,
+    /// Each page's number under its name: a key that is at most its first. The first page's is empty.
+    pages: BTreeMap<Key, u32>,
+    shelf: Shelf,
     /// The pages that have an item with an expiry, by deadline.
     deadlines: BTreeSet<(u64, Key)>,
     /// The pages that have changed since a mirror last took them, if there is one.
@@ -143,44 +42,56 @@ impl Pages {
     pub fn take_changed(&mut self) -> ChangedPages {
         let names = self.changed.replace(Vec::new());
         let names = names.unwrap_or_else(|| self.pages.keys().cloned().collect());
-        names.into_iter().map(|name| (name.clone(), self.pages.get(&name).cloned())).collect()
+        let page = |name: &Key| Some(Arc::clone(&self.shelf[*self.pages.get(name)?].1));
+        names.into_iter().map(|name| (name.clone(), page(&name))).collect()
     }
 
-    fn page(&self, key: &[u8]) -> Option<(&Key, &Arc<Page>)> {
-        self.pages.range::<[u8], _>((Unbounded, Included(key))).next_back()
+    /// The number of the page where a key belongs.
+    fn search(&self, key: &[u8]) -> Option<u32> {
+        Some(*self.pages.range::<[u8], _>((Unbounded, Included(key))).next_back()?.1)
+    }
+
+    /// The same, and the key's index there if it has an item.
+    fn locate(&self, key: &[u8]) -> Option<(u32, Option<usize>)> {
+        let hash = hash(key);
+        let look = |number| (number, self.shelf[number].1.find(key, hash));
+        self.shelf.recall(hash).map(look).filter(|(_, index)| index.is_some()).or_else(|| {
+            self.search(key).inspect(|&number| self.shelf.remember(hash, number)).map(look)
+        })
     }
 
     pub fn get(&self, key: &[u8]) -> Option<Item<'_>> {
-        let (_, page) = self.page(key)?;
-        page.find(key).map(|index| page.item(&page.tabs[index]))
+        let (number, index) = self.locate(key)?;
+        Some(self.shelf[number].1.nth(index?))
     }
 
     /// The items before and after a key's, unless they are in other pages.
     pub fn neighbours(&self, key: &[u8]) -> [Option<Item<'_>>; 2] {
-        let found = self.page(key).and_then(|(_, page)| Some((page, page.find(key)?)));
-        let Some((page, index)) = found else { return [None; 2] };
+        let Some((number, Some(index))) = self.locate(key) else { return [None; 2] };
+        let page = &self.shelf[number].1;
         [index.wrapping_sub(1), index + 1].map(|at| page.tabs.get(at).map(|tab| page.item(tab)))
     }
 
-    /// Brings the keys' items into the processor's cache.
+    /// Finds the keys' pages, and brings their items into the processor's cache.
     ///
-    /// A lookup waits for memory three times in a row. Taking each step for many keys at once lets
+    /// A lookup waits for memory four times in a row. Taking each step for many keys at once lets
     /// those waits overlap.
     pub fn warm(&self, keys: impl Iterator<Item = Key>) {
-        let pages: Vec<(&Page, u8)> =
-            keys.filter_map(|key| Some((&**self.page(&key)?.1, hash(&key)))).collect();
-        let tabs: Vec<&[Tab]> = pages.iter().map(|(page, _)| &page.tabs[..]).collect();
-        let lines = tabs.iter().flat_map(|tabs| tabs.iter().step_by(CACHE_LINE / size_of::<Tab>()));
-        black_box(lines.fold(0, |seen, tab| seen ^ tab.hash));
-        let found = pages.iter().filter_map(|&(page, hash)| {
-            page.bytes.get(usize::from(page.tabs.iter().find(|tab| tab.hash == hash)?.start))
-        });
-        black_box(found.collect::<Vec<_>>().into_iter().fold(0, |seen, byte| seen ^ byte));
+        let find = |key: Key| {
+            let hash = hash(&key);
+            let search = || self.search(&key).inspect(|&number| self.shelf.remember(hash, number));
+            Some((self.shelf.recall(hash).or_else(search)?, hash))
+        };
+        let found: Vec<_> = keys.filter_map(find).collect();
+        let pages: Vec<&Page> = found.iter().map(|&(number, _)| &*self.shelf[number].1).collect();
+        Page::warm_tabs(pages.iter().copied());
+        let items = pages.iter().zip(found).filter_map(|(page, (_, hash))| page.likely(hash));
+        Item::warm(&items.collect::<Vec<_>>());
     }
 
     /// Every item, in order.
     pub fn iter(&self) -> impl Iterator<Item = Item<'_>> {
-        self.pages.values().flat_map(|page| page.items())
+        self.pages.values().flat_map(|&number| self.shelf[number].1.items())
     }
 
     /// The pages that a span overlaps, by name, each with the tabs that are inside it.
@@ -188,13 +99,16 @@ impl Pages {
         &'a self,
         span: &'a Span,
     ) -> impl DoubleEndedIterator<Item = (&'a Key, &'a Page, &'a [Tab])> {
-        let [first, last] =
-            [&span.start, &span.end].map(|key| self.page(key).map_or(&[][..], |(name, _)| name));
-        self.pages.range::<[u8], _>((Included(first), Included(last))).map(move |(name, page)| {
-            let from = if **name == *first { page.rank(&span.start) } else { 0 };
-            let to = if **name == *last { page.rank(&span.end) } else { page.tabs.len() };
-            (name, &**page, &page.tabs[from..to])
-        })
+        let name = |key: &Key| self.search(key).map_or(&[][..], |number| &self.shelf[number].0);
+        let [first, last] = [&span.start, &span.end].map(name);
+        self.pages.range::<[u8], _>((Included(first), Included(last))).map(
+            move |(name, &number)| {
+                let page = &self.shelf[number].1;
+                let from = if **name == *first { page.rank(&span.start) } else { 0 };
+                let to = if **name == *last { page.rank(&span.end) } else { page.tabs.len() };
+                (name, &**page, &page.tabs[from..to])
+            },
+        )
     }
 
     /// The items in a span, but for the first `skip`. Skipping and counting go page by page.
@@ -221,16 +135,16 @@ impl Pages {
 
     /// The pages as they are now.
     pub fn snapshot(&self) -> Vec<Arc<Page>> {
-        self.pages.values().cloned().collect()
+        self.pages.values().map(|&number| Arc::clone(&self.shelf[number].1)).collect()
     }
 
     /// Sets or removes the item for `key`, and shows `replaced` the one that was there.
     pub fn set(&mut self, key: &[u8], item: Option<Item<'_>>, replaced: impl FnOnce(Item<'_>)) {
-        let mut pages = self.pages.range_mut::<[u8], _>((Unbounded, Included(key)));
-        let Some((name, page)) = pages.next_back() else {
+        let Some((number, index)) = self.locate(key) else {
             return self.put_page(Key::default(), Page::new(item.into_iter()));
         };
-        let indices = match page.find(key) {
+        let (name, page) = &mut self.shelf[number];
+        let indices = match index {
             Some(index) => {
                 replaced(page.item(&page.tabs[index]));
                 index..index + 1
@@ -272,13 +186,13 @@ impl Pages {
     fn put_page(&mut self, name: Key, page: Page) {
         self.changed.iter_mut().for_each(|changed| changed.push(name.clone()));
         if let Some(old) = self.pages.remove(&name) {
-            self.deadlines.remove(&(old.deadline, name.clone()));
+            self.deadlines.remove(&(self.shelf.remove(old).deadline, name.clone()));
         }
         if page.deadline != u64::MAX {
             self.deadlines.insert((page.deadline, name.clone()));
         }
         if !page.tabs.is_empty() || name.is_empty() {
-            self.pages.insert(name, Arc::new(page));
+            self.pages.insert(name.clone(), self.shelf.add(name, page));
         }
     }
 
@@ -300,8 +214,12 @@ impl Pages {
                 Among::ExpiredBy(now) => item.deadline() <= now,
                 Among::Span(span) => span.contains(item.key()),
             };
-            let page =
-                Page::new(self.pages[&name].items().filter(|&item| !(due(item) && doomed(item))));
+            let page = Page::new(
+                self.shelf[self.pages[&name]]
+                    .1
+                    .items()
+                    .filter(|&item| !(due(item) && doomed(item))),
+            );
             self.put_page(name, page);
         }
     }

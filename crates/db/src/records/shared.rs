@@ -42,3 +42,21 @@ pub fn append(block: &mut [u8], tag: u8, value: &[u8]) {
     header.copy_from_slice(&(value.len() as u32 | u32::from(tag) << 24).to_le_bytes());
     rest[..value.len()].copy_from_slice(value);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_block_keeps_exactly_the_chosen_records() {
+        let mut block = [0; 128];
+        (1..6).for_each(|tag| append(&mut block, tag, &vec![tag; 5 * usize::from(tag)]));
+        tacit_harness::fuzz(&[block], 50_000, |bytes| {
+            let mut kept = bytes.to_vec();
+            retain(&mut kept, |tag| tag != 2);
+            for tag in [1, 3, 4, 5] {
+                assert!(find(bytes, tag).is_none_or(|value| find(&kept, tag) == Some(value)));
+            }
+        });
+    }
+}

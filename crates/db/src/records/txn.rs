@@ -60,6 +60,7 @@ impl Txn<'_> {
     }
 
     /// Whether this is a dry run.
+    #[doc(hidden)]
     pub fn is_planning(&self) -> bool {
         matches!(self.pass, Pass::First | Pass::Again)
     }
@@ -72,6 +73,7 @@ impl Txn<'_> {
     }
 
     /// Whether this is a step of an interactive transaction.
+    #[doc(hidden)]
     pub fn is_step(&self) -> bool {
         self.view.is_some()
     }
@@ -143,6 +145,7 @@ impl Txn<'_> {
     }
 
     /// Adds a key to `watch`, as of this transaction's commit.
+    #[doc(hidden)]
     pub fn watch(&mut self, key: &[u8], watch: &Watch) -> Result<()> {
         self.name(key)?;
         if watch.bytes() > MAX_TRANSACTION_BYTES {
@@ -153,6 +156,7 @@ impl Txn<'_> {
     }
 
     /// Whether no key of `watch` has changed. If so, this transaction comes before any that will.
+    #[doc(hidden)]
     pub fn relies_on(&mut self, watch: &Watch) -> bool {
         if watch.is_broken() {
             return false;

@@ -52,6 +52,7 @@ impl Txn<'_> {
     }
 
     /// The same among the keys that `wanted` picks.
+    #[doc(hidden)]
     pub fn range_where(
         &mut self,
         min: &[u8],

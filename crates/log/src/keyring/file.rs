@@ -45,6 +45,7 @@ impl Passphrase {
 
 /// Why a passphrase is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Purpose {
     /// To open a key file that has one.
     Open,
@@ -133,6 +134,12 @@ impl KeyFiles {
         let mut text = Zeroizing::new(Vec::with_capacity(metadata.len().min(LONGEST) as usize + 1));
         file.take(LONGEST).read_to_end(&mut text).map_err(failed)?;
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).trim_ascii();
+        let label = text.split(|&byte| byte == b' ').next().and_then(|it| str::from_utf8(it).ok());
+        if let Some(Ok(version @ 2..)) =
+            label.and_then(|it| it.strip_prefix("tacit-key-")).map(str::parse)
+        {
+            return Err(Error::Format(version));
+        }
         let parse = || {
             let digits = text.strip_prefix(LABEL.as_bytes())?;
             let mut bytes = Zeroizing::new(vec![0; digits.len() / 2]);

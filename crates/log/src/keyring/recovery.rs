@@ -13,7 +13,7 @@ const GROUP: usize = 6;
 const LENGTH: usize = LABEL.len() + 1 + 52 + 6;
 
 /// The latest master key. With it and the store, or a backup, nothing else is needed.
-pub struct RecoveryKey(pub MasterKey);
+pub struct RecoveryKey(#[doc(hidden)] pub MasterKey);
 
 impl RecoveryKey {
     /// It is Bech32m, in groups of six.

@@ -84,4 +84,21 @@ mod tests {
             assert_eq!(stripes.join(&parts), None);
         }
     }
+
+    #[test]
+    fn stored_runs_have_eight_slots_and_the_first_stores_fewer() {
+        let stripes = Stripes { stores: 3, slot_bytes: 1 };
+        let stores = (24..46).map(|offset| stripes.locate(offset).0.to_string());
+        assert_eq!(stores.collect::<String>(), "0000011111111222222220");
+    }
+
+    #[test]
+    fn fuzzed_parts_are_refused_or_all_joined() {
+        let (stripes, bucket) = (Stripes { stores: 2, slot_bytes: 2 }, Vec::from_iter(0..124));
+        let [first, second] = [0, 1].map(|store| stripes.part(&bucket, store));
+        tacit_harness::fuzz(&[second], 20_000, |part| {
+            let joined = stripes.join(&[first.clone(), part.to_vec()]);
+            assert!(joined.is_none_or(|joined| stripes.part(&joined, 1) == part));
+        });
+    }
 }

@@ -1,5 +1,6 @@
 //! The sandbox against a small host. The end-to-end tests compare its replies with Redis's.
 
+mod fuzz;
 mod isolation;
 mod limits;
 mod patterns;

@@ -149,3 +149,20 @@ fn the_kernel_is_asked_for_a_report_and_the_hosts_table_is_not_believed() {
         "SEV-SNP guest",
     );
 }
+
+#[test]
+fn a_fuzzed_report_passes_only_with_all_that_is_signed() {
+    let (Evidence { report, signer }, policy, data) = milan();
+    let verifier = Verifier::new(&policy).unwrap();
+    let passes = |report: &[u8], signer: &[u8]| {
+        let evidence = Evidence { report: report.into(), signer: signer.into() };
+        verifier.verify(&evidence, &data, 1_790_000_000).is_ok()
+    };
+    assert!(passes(&report, &signer));
+    tacit_harness::fuzz(&[&report], 100, |bytes| {
+        assert!(!passes(bytes, &signer) || bytes[..0x2a0] == report[..0x2a0]);
+    });
+    tacit_harness::fuzz(&[&signer], 100, |bytes| {
+        assert!(!passes(&report, bytes) || bytes.starts_with(&signer));
+    });
+}

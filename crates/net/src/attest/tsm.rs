@@ -76,3 +76,18 @@ fn signer(table: &[u8]) -> Option<&[u8]> {
     let [offset, len] = [4, 5].map(|word| u32::from_le_bytes(entry.as_chunks().0[word]) as usize);
     table.get(offset..)?.get(..len)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fuzzed_table_gives_no_signer_or_one_that_it_names() {
+        let guid = SIGNERS[0].to_be_bytes();
+        let table = [&guid[..], &[48, 0, 0, 0, 4, 0, 0, 0], &[0; 24], b"vcek"].concat();
+        assert_eq!(signer(&table), Some(&b"vcek"[..]));
+        tacit_harness::fuzz(&[table], 50_000, |bytes| {
+            assert!(signer(bytes).is_none() || bytes.chunks(24).any(|it| it.starts_with(&guid)));
+        });
+    }
+}

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
@@ -21,10 +20,8 @@ use toml::Spanned;
 use super::audit::AuditLog;
 use super::password::Password;
 use super::users::{User, Users};
+use crate::ConfigFile;
 use crate::glob::Glob;
-
-/// The longest config file, certificate chain or private key.
-const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// Whom a server lets in, and how. The default has no TLS, no users and no audit log.
 #[derive(Clone)]
@@ -127,34 +124,7 @@ struct AuditTable {
     path: Spanned<PathBuf>,
 }
 
-/// The text of a config file. It is read once, since it may be a pipe.
-pub struct ConfigFile {
-    /// Where it is.
-    pub path: PathBuf,
-    /// What it says.
-    pub text: String,
-}
-
 impl ConfigFile {
-    /// The tables that [`Config::load`] takes.
-    pub const TABLES: [&str; 3] = ["tls", "users", "audit"];
-
-    /// Reads the file.
-    pub fn read(path: &Path) -> io::Result<Self> {
-        Ok(Self { path: path.to_owned(), text: read_text(path).map_err(io::Error::other)? })
-    }
-
-    /// The parser's error, with its line and without the value.
-    pub fn syntax_fault(&self, error: &toml::de::Error) -> io::Error {
-        self.fault(error.span().unwrap_or_default(), without_value(error.message()))
-    }
-
-    /// An error at these bytes of the text.
-    pub fn fault(&self, place: Range<usize>, cause: impl Display) -> io::Error {
-        let line = 1 + self.text.bytes().take(place.start).filter(|&byte| byte == b'\n').count();
-        io::Error::other(format!("{}, line {line}: {cause}", self.path.display()))
-    }
-
     fn resolve(&self, path: &Spanned<PathBuf>) -> io::Result<PathBuf> {
         if path.get_ref().as_os_str().is_empty() {
             return Err(self.fault(path.span(), "the path is empty"));
@@ -170,7 +140,7 @@ impl ConfigFile {
         parse: impl Fn(&[u8]) -> Option<T>,
     ) -> io::Result<T> {
         let file = self.resolve(path)?;
-        let text = read_text(&file).map_err(|cause| self.fault(path.span(), cause))?;
+        let text = tacit_net::read_text(&file).map_err(|cause| self.fault(path.span(), cause))?;
         parse(text.as_bytes()).ok_or_else(|| {
             self.fault(path.span(), format_args!("{} holds no {what} in PEM form", file.display()))
         })
@@ -243,31 +213,5 @@ impl ConfigFile {
             return Err(refuse(&"the file holds something else"));
         }
         AuditLog::open(path.clone()).map_err(|error| refuse(&error))
-    }
-}
-
-/// A file's text, without a byte-order mark.
-fn read_text(path: &Path) -> Result<String, String> {
-    use io::Read;
-
-    let refuse = |cause: &dyn Display| format!("cannot read {}: {cause}", path.display());
-    let mut bytes = Vec::new();
-    let read = |file: fs::File| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes);
-    if fs::File::open(path).and_then(read).map_err(|error| refuse(&error))? as u64 > MAX_FILE_BYTES
-    {
-        return Err(refuse(&"it is longer than the limit of 16 MiB"));
-    }
-    let text = str::from_utf8(&bytes).map_err(|_| refuse(&"it is not UTF-8 text"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
-/// The parser's message, less the value of the wrong type, which may be a password.
-fn without_value(message: &str) -> String {
-    let quotes_value = ["invalid type", "invalid value"].iter().any(|s| message.starts_with(s));
-    match message.rsplit_once(", expected ") {
-        Some((_, "a map")) if quotes_value => "expected a table such as [users.NAME]".to_owned(),
-        Some((_, "a sequence")) if quotes_value => r#"expected a list such as ["chart:*"]"#.into(),
-        Some((_, expected)) if quotes_value => format!("expected {expected}"),
-        _ => message.replace(char::is_control, " "),
     }
 }

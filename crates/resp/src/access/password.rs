@@ -15,6 +15,7 @@ use tokio::sync::Semaphore;
 pub const MAX_PASSWORD_BYTES: usize = 4096;
 /// The most memory that a hash may ask for.
 const MAX_MEMORY_KIB: u32 = 1 << 20;
+const MAX_PASSES: u32 = 64;
 /// How hashes of other kinds start. Taken for a password, one would let in whoever has read it.
 const OTHER_HASHES: [&str; 9] =
     ["$2a$", "$2b$", "$2y$", "$1$", "$5$", "$6$", "$y$", "$scrypt$", "$pbkdf2"];
@@ -50,7 +51,7 @@ impl Password {
             return Ok(Password { hash: None, known: fingerprint(text.as_bytes()).into() });
         }
         let hash = PasswordHash::new(text.trim()).ok().filter(is_usable).ok_or(
-            "this is not a whole Argon2 hash that needs at most 1 GiB; make one with `tacit \
+            "this is not a whole Argon2 hash that needs at most 1 GiB and 64 passes; make one with `tacit \
              hash-password`",
         )?;
         Ok(Password { hash: Some(hash), known: OnceLock::new() })
@@ -61,7 +62,8 @@ fn is_usable(hash: &PasswordHash) -> bool {
     hash.hash.is_some()
         && Algorithm::try_from(hash.algorithm.as_str()).is_ok()
         && hash.version.is_none_or(|version| Version::try_from(version).is_ok())
-        && Params::try_from(hash).is_ok_and(|params| params.m_cost() <= MAX_MEMORY_KIB)
+        && Params::try_from(hash)
+            .is_ok_and(|it| it.m_cost() <= MAX_MEMORY_KIB && it.t_cost() <= MAX_PASSES)
 }
 
 /// A digest under a key of this process, which can be compared without showing a length.

@@ -85,9 +85,9 @@ pub fn list(client: &mut Client, args: &[Bytes]) -> Outcome {
 fn describe(asker: &Client, id: u64, profile: &Profile) -> String {
     let Profile { peer, user, name, library, library_version, last_command, .. } = profile;
     format!(
-        "id={id} addr={peer} laddr={} name={name} age={} idle={} flags=N db=0 sub=0 psub=0 ssub=0 \
+        "id={id} addr={peer} laddr={} fd=0 name={name} age={} idle={} flags=N db=0 sub=0 psub=0 ssub=0 \
          multi=-1 qbuf=0 qbuf-free=0 argv-mem=0 multi-mem=0 obl=0 oll=0 omem=0 tot-mem=0 \
-         cmd={last_command} user={user} resp={} lib-name={library} lib-ver={library_version}\n",
+         events=r cmd={last_command} user={user} redir=-1 resp={} lib-name={library} lib-ver={library_version}\n",
         asker.server.address,
         profile.connected.elapsed().as_secs(),
         profile.active.elapsed().as_secs(),

@@ -11,7 +11,7 @@ use crate::backend::Backend;
 use crate::clients::Client;
 use crate::glob::Glob;
 use crate::reply::{Outcome, Reply};
-use crate::server::Shared;
+use crate::shared::Shared;
 
 /// The sections that show what all users together store and do.
 const SHARED_USE: [&str; 5] = ["Clients", "Memory", "Stats", "Tacit", "Keyspace"];

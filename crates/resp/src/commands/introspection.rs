@@ -68,7 +68,10 @@ impl Entry {
             // Tips and key specifications serve cluster clients.
             Reply::Set(Vec::new()),
             Reply::Set(Vec::new()),
-            Reply::Array(self.children().map(Entry::info).collect()),
+            match self.children().map(Entry::info).collect::<Vec<_>>() {
+                none if none.is_empty() => Reply::Set(none),
+                children => Reply::Array(children),
+            },
         ])
     }
 
@@ -125,7 +128,12 @@ pub fn getkeys(_: &mut Client, args: &[Bytes]) -> Outcome {
     if !spec.accepts(request.len()) {
         return Err(Failure::new("ERR Invalid number of arguments specified for command"));
     }
-    Ok(Reply::Array(spec.keys.of(request).cloned().map(Reply::Bulk).collect()))
+    let keys: Vec<_> = spec.keys.of(request).cloned().map(Reply::Bulk).collect();
+    // Only a script may have no key.
+    if keys.is_empty() && !spec.name.starts_with("eval") {
+        return Err(Failure::new("ERR Invalid arguments specified for command"));
+    }
+    Ok(Reply::Array(keys))
 }
 
 pub fn help(_: &mut Client, args: &[Bytes]) -> Outcome {

@@ -33,7 +33,7 @@ use crate::parser::Request;
 use crate::plan::{Plan, Step};
 use crate::relay::Verb;
 use crate::reply::{EXCERPT_BYTES, Failure, Outcome, excerpt};
-use crate::server::Shared;
+use crate::shared::Shared;
 
 /// The version of Redis whose behaviour the commands follow.
 const REDIS_VERSION: &str = "7.0.15";

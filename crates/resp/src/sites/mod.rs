@@ -18,7 +18,7 @@ use tokio::sync::watch;
 
 pub(crate) use self::forward::forward;
 use crate::clients::Client;
-use crate::server::Shared;
+use crate::shared::Shared;
 use crate::{Config, connection};
 
 const OTHER_POLICY: &[u8] =

@@ -88,4 +88,21 @@ mod tests {
             assert_eq!(lens, all.map(str::len));
         }
     }
+
+    #[test]
+    fn a_fuzzed_stream_has_the_same_ends_whole_and_byte_by_byte() {
+        let ends = |bytes: &[u8], step| {
+            let (mut replies, mut ends, mut seen) = (Replies::default(), Vec::new(), 0);
+            for mut part in bytes.chunks(step) {
+                seen += part.len();
+                while replies.take(&mut part) {
+                    ends.push(seen - part.len());
+                }
+            }
+            ends
+        };
+        tacit_harness::fuzz(&["%1\r\n$2\r\nab\r\n*2\r\n:1\r\n_\r\n+OK\r\n"], 50_000, |bytes| {
+            assert_eq!(ends(bytes, 1), ends(bytes, usize::MAX));
+        });
+    }
 }

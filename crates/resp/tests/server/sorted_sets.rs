@@ -140,8 +140,11 @@ fn a_bulk_load_keeps_the_last_score_of_a_repeated_member() {
     let mut load = server.db.load();
     load.add(part("z", 1, 5)).unwrap();
     load.add(part("z", 2, 3)).unwrap();
-    assert!(matches!(load.add(part("y", 2, 1)), Err(Error::Misplaced(_))));
     load.commit().unwrap();
+    let mut load = server.db.load();
+    load.add(part("z", 1, 7)).unwrap();
+    assert!(matches!(load.add(part("y", 2, 1)), Err(Error::Misplaced(_))));
+    assert!(load.commit().is_err());
     let replies = run(&mut server.connect(), "ZRANGE z 0 -1 WITHSCORES; ZSCORE z a; DBSIZE");
     assert_eq!(replies, "*2 $1 a $1 3; $1 3; :1");
 }

@@ -5,6 +5,7 @@
 use bytes::{Buf, Bytes};
 
 pub const HEADER: usize = 16;
+const MOST_FALSE_STARTS: usize = 16;
 
 pub fn header(number: u64, record: &[u8]) -> [u8; HEADER] {
     let mut header = [0; HEADER];
@@ -41,7 +42,9 @@ pub fn scan(segment: &Bytes, first: u64) -> Scan {
         number = number.wrapping_add(1);
     }
     let later = number.wrapping_add(1);
+    // Sealed bytes hold that number by chance next to never, and each costs a checksum.
     let broken = memchr::memmem::find_iter(rest, &later.to_le_bytes())
-        .any(|at| parse(&rest[at..], later).is_some());
+        .enumerate()
+        .any(|(tried, at)| tried == MOST_FALSE_STARTS || parse(&rest[at..], later).is_some());
     Scan { records, broken }
 }

@@ -2,6 +2,7 @@
 
 mod files;
 mod frame;
+mod ranges;
 mod segments;
 mod spares;
 
@@ -19,6 +20,7 @@ use parking_lot::Mutex;
 
 use crate::{Ranges, Result, Store};
 use files::Files;
+use ranges::{open_to_read, read_if_cached};
 use segments::Segments;
 
 /// Files kept open for range reads. The usual limit for a process is 1,024.
@@ -54,15 +56,25 @@ impl DirectoryStore {
         self.files.make_root()
     }
 
-    fn read(&self, ranges: &Ranges, into: &mut [u8]) -> Result<()> {
-        let file = self.open(&ranges.name)?;
-        let mut reads = ranges.offsets.iter().zip(into.chunks_mut(ranges.len.max(1)));
-        reads.try_for_each(|(&offset, into)| file.read_exact_at(into, offset)).map_err(|error| {
-            self.open.lock().remove(&ranges.name);
-            match error.kind() {
-                ErrorKind::UnexpectedEof => ranges.cut_short(),
-                _ => self.files.error("read", &ranges.name, &error),
+    /// Reads some buckets' ranges. Those that are not cached are all asked for before any is waited for.
+    fn read<'a>(&self, work: impl Iterator<Item = (&'a Ranges, &'a mut [u8])>) -> Result<()> {
+        let mut missed = Vec::new();
+        for (ranges, into) in work {
+            let file = self.open(&ranges.name)?;
+            for (&offset, into) in ranges.offsets.iter().zip(into.chunks_mut(ranges.len.max(1))) {
+                if !read_if_cached(&file, into, offset) {
+                    missed.push((ranges, offset, into));
+                }
             }
+        }
+        missed.into_iter().try_for_each(|(ranges, offset, into)| {
+            self.open(&ranges.name)?.read_exact_at(into, offset).map_err(|error| {
+                self.open.lock().remove(&ranges.name);
+                match error.kind() {
+                    ErrorKind::UnexpectedEof => ranges.cut_short(),
+                    _ => self.files.error("read", &ranges.name, &error),
+                }
+            })
         })
     }
 
@@ -70,7 +82,7 @@ impl DirectoryStore {
         if let Some(file) = self.open.lock().get(name) {
             return Ok(Arc::clone(file));
         }
-        let file = File::open(self.files.path(name));
+        let file = open_to_read(&self.files.path(name));
         let file = Arc::new(file.map_err(|error| self.files.error("open", name, &error))?);
         let mut open = self.open.lock();
         if open.len() >= OPEN_FILES {
@@ -95,8 +107,7 @@ impl Store for DirectoryStore {
             (ranges, into)
         }));
         let next = || work.lock().next();
-        let read =
-            || std::iter::from_fn(next).try_for_each(|(ranges, into)| self.read(ranges, into));
+        let read = || self.read(std::iter::from_fn(next));
         let count: usize = batch.iter().map(|ranges| ranges.offsets.len()).sum();
         std::thread::scope(|scope| {
             // A thread that cannot start leaves its share to the others.

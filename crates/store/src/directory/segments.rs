@@ -25,6 +25,8 @@ use crate::{Error, Result};
 
 const FOLDER: &str = "log";
 const LEASE_PREFIX: &str = "lease-";
+/// Counting on from this never overflows.
+const MOST_NUMBER: u64 = 1 << 62;
 /// The size at which a segment is closed.
 const SEGMENT_BYTES: u64 = 4 << 20;
 /// Small records are written over zeros laid down this far ahead. A sync that need not record a
@@ -162,7 +164,7 @@ impl Segments {
             None => (0, 1),
             Some((segment, first)) => {
                 let records = self.read(segment, first)?;
-                let end = first.saturating_add(records.len() as u64);
+                let end = first + records.len() as u64;
                 // The new record is chained to the last one read, which a rival may have voided.
                 let seen = self.last_read.lock().clone().filter(|(seen, _)| seen + 1 == end);
                 if seen.is_some_and(|(_, seen)| records.last() != Some(&seen)) {
@@ -174,7 +176,7 @@ impl Segments {
                 let synced =
                     File::open(self.files.path(&name(segment))).and_then(|f| f.sync_data());
                 synced.map_err(|error| self.files.error("sync", &name(segment), &error))?;
-                (segment.saturating_add(1), end)
+                (segment + 1, end)
             }
         };
         if number > end {
@@ -202,6 +204,9 @@ impl Segments {
                     first => first?,
                 },
             };
+            if segment.max(first) > MOST_NUMBER {
+                return Err(Error::Damaged(format!("{found} has a number that no log reaches")));
+            }
             firsts.insert(segment, first);
         }
         *known = firsts;

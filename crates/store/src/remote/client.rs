@@ -16,8 +16,9 @@ use super::{DAEMON, door};
 use crate::background::Background;
 use crate::{Error, Ranges, Result, Store};
 
-/// How long a request may take on a connection that is alive.
-const TIME_LIMIT: Duration = Duration::from_secs(120);
+/// How long a request may take on a connection that is alive. A bucket may be large, and its link slow.
+const URGENT_LIMIT: Duration = Duration::from_secs(120);
+const BULK_LIMIT: Duration = Duration::from_secs(3600);
 
 /// One of the stores of a `tacit store` daemon. A batch of ranges takes one round trip.
 pub struct RemoteStore {
@@ -35,13 +36,14 @@ struct Line {
     address: String,
     path: String,
     session: u64,
+    limit: Duration,
 }
 
 impl Line {
     async fn ask(self, action: Action) -> Result<Answer> {
-        let Self { mut client, address, path, session } = self;
+        let Self { mut client, address, path, session, limit } = self;
         let asked = client.ask(Question { session, path, action: Some(action) });
-        let answer = tokio::time::timeout(TIME_LIMIT, asked).await;
+        let answer = tokio::time::timeout(limit, asked).await;
         let answer = answer.unwrap_or_else(|_| Err(tonic::Status::cancelled("it took too long")));
         answer.map(tonic::Response::into_inner).map_err(|status| wire::error(&status, &address))
     }
@@ -59,10 +61,10 @@ impl RemoteStore {
     pub fn connect(address: &str, path: &str, access: &Path) -> Result<Self> {
         let (endpoint, background) = (door::client_endpoint(access, address)?, Background::new()?);
         let session = rand::rng().random();
-        let [urgent, bulk] = [(); 2].map(|()| {
+        let [urgent, bulk] = [URGENT_LIMIT, BULK_LIMIT].map(|limit| {
             let client = StoreClient::new(background.within(|| endpoint.channel(DAEMON, address)));
             let client = client.max_decoding_message_size(MAX_MESSAGE_BYTES);
-            Line { client, address: address.to_owned(), path: path.to_owned(), session }
+            Line { client, address: address.to_owned(), path: path.to_owned(), session, limit }
         });
         Ok(Self { urgent, bulk, last_read: Mutex::default(), background })
     }

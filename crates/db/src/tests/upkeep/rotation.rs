@@ -147,7 +147,7 @@ fn a_key_that_could_not_be_printed_is_neither_shown_nor_inherited() {
     let machine = Machine::new();
     let (store, new) = (machine.filled(), machine.empty("new"));
     let paper = store.vault.recovery_key().unwrap().text();
-    store.vault.rotate_key(|_| Err(Error::Settings("no paper".into())), QUIET).unwrap_err();
+    store.vault.rotate_key(|_| Err(Error::Refused("no paper".into())), QUIET).unwrap_err();
     assert_eq!(store.vault.recovery_key().unwrap().text(), paper);
     new.vault.rebuild(store.vault.snapshot().unwrap(), Rebuild::default(), QUIET).unwrap();
     assert!(recovered(&paper, &new).unwrap().1.held() == store.held());

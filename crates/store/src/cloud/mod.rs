@@ -1,20 +1,20 @@
 //! S3, GCS and Azure, through `object_store`.
 
+mod errors;
+mod providers;
+
 use std::ffi::OsString;
 use std::ops::Range;
-use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
-use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
-use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 
+use self::errors::translate;
 use crate::background::Background;
 use crate::{Error, Ranges, Result, Store, record_name, trimmed_names};
 
@@ -22,6 +22,10 @@ use crate::{Error, Ranges, Result, Store, record_name, trimmed_names};
 const PARALLEL_RANGES: usize = 128;
 /// Whole objects or records in flight at once.
 const PARALLEL_OBJECTS: usize = 32;
+/// How long any request may take, and the rate by which a large one may take longer.
+const PATIENCE: Duration = Duration::from_secs(30);
+const SLOWEST_BYTES_A_SECOND: usize = 32 << 10;
+const RESERVED_BYTES: u64 = 64 << 20;
 
 /// A prefix in a cloud bucket. Each record of the log is one object.
 pub struct CloudStore {
@@ -42,39 +46,10 @@ impl CloudStore {
         prefix: &str,
         variables: impl IntoIterator<Item = (OsString, OsString)>,
     ) -> Result<Self> {
-        // The callers retry for as long as it takes, so fail soon and let them tell their clients.
-        let retry = RetryConfig { max_retries: 2, ..RetryConfig::default() };
-        let client = ClientOptions::new()
-            .with_connect_timeout(Duration::from_secs(3))
-            .with_timeout(Duration::from_secs(60));
-        macro_rules! build {
-            ($builder:expr, $key:ty, $prefix:literal) => {
-                settings::<$key>(variables, $prefix)
-                    .fold($builder.with_retry(retry).with_client_options(client), |b, (k, v)| {
-                        b.with_config(k, v)
-                    })
-                    .build()
-                    .map(|store| Box::new(store) as Box<dyn ObjectStore>)
-            };
-        }
-        let built = match scheme {
-            "s3" => {
-                build!(AmazonS3Builder::new().with_bucket_name(bucket), AmazonS3ConfigKey, "aws_")
-            }
-            "gs" => build!(
-                GoogleCloudStorageBuilder::new().with_bucket_name(bucket),
-                GoogleConfigKey,
-                "google_"
-            ),
-            "az" => build!(
-                MicrosoftAzureBuilder::new().with_container_name(bucket),
-                AzureConfigKey,
-                "azure_"
-            ),
-            _ => return Err(Error::Refused(format!("{scheme}:// is not a kind of store"))),
-        };
-        let objects = built.map_err(|error| Error::Refused(describe(&error)))?;
-        Self::new(Arc::new(PrefixStore::new(objects, prefix)))
+        Self::new(Arc::new(PrefixStore::new(
+            providers::connect(scheme, bucket, variables)?,
+            prefix,
+        )))
     }
 
     /// Runs a request on the store's own threads, so that callers need no runtime and may have one.
@@ -92,11 +67,9 @@ impl CloudStore {
             let fetches = stream::iter(names).map(move |name| {
                 let objects = Arc::clone(&objects);
                 async move {
-                    let path = Path::from(name.as_str());
-                    match async { objects.get(&path).await?.bytes().await }.await {
-                        Ok(bytes) => Ok(Some(bytes)),
-                        Err(object_store::Error::NotFound { .. }) => Ok(None),
-                        Err(error) => Err(translate(&name, &error)),
+                    match download(&*objects, &name).await {
+                        Err(Error::NotFound(_)) => Ok(None),
+                        bytes => bytes.map(|bytes| Some(bytes.into())),
                     }
                 }
             });
@@ -105,53 +78,25 @@ impl CloudStore {
     }
 }
 
-/// Picks one provider's settings out of environment variables.
-fn settings<K: FromStr>(
-    variables: impl IntoIterator<Item = (OsString, OsString)>,
-    prefix: &str,
-) -> impl Iterator<Item = (K, String)> {
-    variables.into_iter().filter_map(move |(name, value)| {
-        let name = name.to_str()?.to_ascii_lowercase();
-        let key = name.starts_with(prefix).then(|| name.parse().ok())??;
-        Some((key, value.into_string().ok()?))
-    })
+/// Gives a request the time that `bytes` take on a slow link. One limit for all would either let a dead
+/// connection linger, or cut a large bucket off at every try.
+async fn within<T>(bytes: usize, request: impl Future<Output = T>) -> Result<T> {
+    let limit = PATIENCE + Duration::from_secs((bytes / SLOWEST_BYTES_A_SECOND) as u64);
+    let late = |_| Error::Failed(format!("the store gave no answer in {} s", limit.as_secs()));
+    tokio::time::timeout(limit, request).await.map_err(late)
 }
 
-/// An error with its root cause, on one line.
-fn describe(error: &object_store::Error) -> String {
-    let mut text = error.to_string();
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |e| e.source());
-    if let Some(root) = causes.last().map(ToString::to_string).filter(|root| !text.contains(root)) {
-        text = format!("{text}: {root}");
+/// Reads an object piece by piece, and sets no room aside for the length that the store claims.
+async fn download(objects: &dyn ObjectStore, name: &str) -> Result<Vec<u8>> {
+    let failed = |error| translate(name, &error);
+    let found = within(0, objects.get(&Path::from(name))).await?.map_err(failed)?;
+    let mut whole = Vec::with_capacity(found.meta.size.min(RESERVED_BYTES) as usize);
+    let mut pieces = found.into_stream();
+    while let Some(piece) = within(0, pieces.try_next()).await?.map_err(failed)? {
+        whole.try_reserve(piece.len()).map_err(|_| Error::Damaged(format!("{name} has no end")))?;
+        whole.extend_from_slice(&piece);
     }
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-/// The sentence in a provider's XML error.
-fn provider_message(text: &str) -> Option<&str> {
-    Some(text.split_once("<Message>")?.1.split_once("</Message>")?.0)
-}
-
-fn translate(name: &str, error: &object_store::Error) -> Error {
-    use object_store::Error as Cloud;
-    let text = describe(error);
-    match error {
-        // Only the provider's own code tells a missing bucket from a missing object.
-        _ if text.contains("NoSuchBucket") || text.contains("ContainerNotFound") => {
-            Error::Refused("the bucket or container does not exist. Create it first".to_owned())
-        }
-        _ if text.contains("URL scheme is not allowed") => Error::Refused(
-            "the endpoint has no TLS. Use https, or set AWS_ALLOW_HTTP=true (GOOGLE_ALLOW_HTTP, AZURE_ALLOW_HTTP)".to_owned(),
-        ),
-        Cloud::NotFound { .. } => Error::NotFound(name.to_owned()),
-        Cloud::AlreadyExists { .. } | Cloud::Precondition { .. } => Error::Exists(name.to_owned()),
-        Cloud::PermissionDenied { .. } | Cloud::Unauthenticated { .. } => {
-            let text = provider_message(&text).unwrap_or(&text);
-            Error::Refused(format!("the store refused the credentials: {text}"))
-        }
-        Cloud::NotImplemented { .. } | Cloud::NotSupported { .. } => Error::Refused(text),
-        _ => Error::Failed(text),
-    }
+    Ok(whole)
 }
 
 impl Store for CloudStore {
@@ -173,11 +118,12 @@ impl Store for CloudStore {
             .iter()
             .flat_map(|r| r.offsets.iter().map(|&at| (Arc::clone(&r.name), at..at + r.len as u64)))
             .collect();
+        let bytes = batch.iter().map(Ranges::bytes).sum();
         let parts: Vec<Bytes> = self.run(|objects| {
             let reads = stream::iter(wanted).map(move |(name, range)| {
                 let objects = Arc::clone(&objects);
                 async move {
-                    let read = objects.get_range(&Path::from(&*name), range).await;
+                    let read = within(bytes, objects.get_range(&Path::from(&*name), range)).await?;
                     read.map_err(|error| translate(&name, &error))
                 }
             });
@@ -194,7 +140,8 @@ impl Store for CloudStore {
         let name = name.to_owned();
         self.run(|objects| async move {
             let path = Path::from(name.as_str());
-            let put = objects.put_opts(&path, bytes.into(), PutMode::Create.into()).await;
+            let (len, mode) = (bytes.len(), PutMode::Create.into());
+            let put = within(len, objects.put_opts(&path, bytes.into(), mode)).await?;
             put.map(drop).map_err(|error| translate(&name, &error))
         })
     }
@@ -203,10 +150,10 @@ impl Store for CloudStore {
         let paths: Vec<_> = names.iter().map(|name| Ok(Path::from(name.as_str()))).collect();
         self.run(|objects| async move {
             let mut results = objects.delete_stream(stream::iter(paths).boxed());
-            while let Some(result) = results.next().await {
-                match result {
-                    Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
-                    Err(error) => return Err(translate("an object", &error)),
+            while let Some(result) = within(0, results.next()).await? {
+                match result.map_err(|error| translate("an object", &error)) {
+                    Ok(_) | Err(Error::NotFound(_)) => {}
+                    Err(error) => return Err(error),
                 }
             }
             Ok(())
@@ -216,9 +163,12 @@ impl Store for CloudStore {
     fn list(&self, folder: &str) -> Result<Vec<String>> {
         let folder = folder.to_owned();
         let mut names: Vec<String> = self.run(|objects| async move {
-            let listing = objects.list(Some(&Path::from(folder.as_str())));
-            let names = listing.map_ok(|object| object.location.to_string()).try_collect().await;
-            names.map_err(|error| translate(&folder, &error))
+            let mut listing = objects.list(Some(&Path::from(folder.as_str())));
+            let (mut names, failed) = (Vec::new(), |error| translate(&folder, &error));
+            while let Some(object) = within(0, listing.try_next()).await?.map_err(failed)? {
+                names.push(object.location.to_string());
+            }
+            Ok(names)
         })?;
         names.sort_unstable();
         Ok(names)

@@ -1,0 +1,105 @@
+//! A site while it holds the store.
+
+use std::sync::Arc;
+
+use tacit_log::Mark;
+use tokio::io::AsyncReadExt;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::{FAREWELL_PATIENCE, Site};
+use crate::link::{BURST_BYTES, Link};
+use crate::streams::{self, Request, Service, Side, Stream};
+use crate::timers::Alertness;
+
+const MAX_GUESTS: usize = 64;
+
+/// The streams that sites open to a holder, its own among them.
+pub struct Incoming(mpsc::UnboundedReceiver<Stream>, JoinSet<Option<(Service, Stream)>>);
+
+impl Incoming {
+    pub(super) fn new(streams: mpsc::UnboundedReceiver<Stream>) -> Self {
+        Self(streams, JoinSet::new())
+    }
+
+    /// The next one, or `None` once the tenure is over.
+    pub async fn next(&mut self) -> Option<(Service, Stream)> {
+        let identify = |mut stream: Stream| async move {
+            let byte = stream.io.read_u8().await.ok()?;
+            Some((
+                [Service::Redis, Service::Files].into_iter().find(|&it| it as u8 == byte)?,
+                stream,
+            ))
+        };
+        loop {
+            tokio::select! {
+                stream = self.0.recv() => drop(self.1.spawn(identify(stream?))),
+                Some(identified) = self.1.join_next() => if let Ok(Some(found)) = identified {
+                    return Some(found);
+                },
+            }
+        }
+    }
+}
+
+impl Site {
+    /// Opens its own streams, and gives each guest a link, until the tenure is over.
+    pub(super) async fn hold(
+        &self,
+        fence: Mark,
+        streams: mpsc::UnboundedSender<Stream>,
+        over: &CancellationToken,
+    ) {
+        let (mailbox, (way, mut requests)) = (&self.0.mailbox, mpsc::channel::<Request>(1));
+        self.0.way.send_replace(Some(way));
+        tokio::spawn(Arc::clone(mailbox).sweep(fence, None));
+        let own = async {
+            while let Some(request) = requests.recv().await {
+                let (near, far) = tokio::io::duplex(BURST_BYTES);
+                let [near, far] =
+                    [near, far].map(|io| Stream { io: Box::new(io), lost: over.clone() });
+                request.send(near).ok().map(|()| streams.send(far));
+            }
+        };
+        let (mut guests, alertness) = (JoinSet::new(), Alertness::new());
+        let door = async {
+            loop {
+                while guests.try_join_next().is_some() {}
+                match mailbox.take_knock(fence).await {
+                    Ok(Some(nonce)) if guests.len() < MAX_GUESTS => {
+                        let link = Link::grant(Arc::clone(mailbox), fence, nonce);
+                        guests.spawn(entertain(link, streams.clone(), over.clone()));
+                        alertness.rouse();
+                    }
+                    Ok(Some(_)) => tracing::warn!(
+                        "a site is turned away: a store has at most {MAX_GUESTS} guests"
+                    ),
+                    _ => {}
+                }
+                alertness.pause().await;
+            }
+        };
+        over.run_until_cancelled(futures::future::join(own, door)).await;
+        self.0.way.send_replace(None);
+        timeout(FAREWELL_PATIENCE, guests.join_all()).await.ok();
+    }
+}
+
+/// The holder's side of one link.
+async fn entertain(
+    link: impl Future<Output = tacit_log::Result<Link>>,
+    streams: mpsc::UnboundedSender<Stream>,
+    over: CancellationToken,
+) {
+    let Ok(mut link) = link.await else { return };
+    match over.run_until_cancelled(streams::run(&mut link, Side::Holder(&streams))).await {
+        None => link.close().await,
+        Some(Ok(())) => link.clear().await,
+        Some(Err(error)) => {
+            tracing::warn!("the link to a guest is lost: {error}");
+            link.clear().await;
+        }
+    }
+}

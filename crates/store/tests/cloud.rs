@@ -1,0 +1,73 @@
+//! The S3 client against a server on loopback that gives one answer to everything.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::sync::mpsc::{Receiver, channel};
+
+use bytes::Bytes;
+use tacit_store::*;
+
+/// Returns a store, and the first line of each request that the server gets.
+fn answering(answer: String, more: &[(&str, &str)]) -> (Result<CloudStore>, Receiver<String>) {
+    let (listener, (tell, requests)) =
+        (TcpListener::bind("127.0.0.1:0").expect("a port"), channel());
+    let endpoint = format!("http://{}", listener.local_addr().expect("an address"));
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let mut lines = BufReader::new(stream.try_clone().expect("a socket")).lines();
+            let head: Vec<_> =
+                lines.by_ref().map_while(|line| line.ok().filter(|it| !it.is_empty())).collect();
+            tell.send(head[0].clone()).ok();
+            // In two parts, as a large answer would come.
+            let (first, last) = answer.as_bytes().split_at(answer.len() - 1);
+            stream.write_all(first).ok();
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            stream.write_all(last).and_then(|()| stream.shutdown(std::net::Shutdown::Write)).ok();
+            lines.map_while(std::io::Result::ok).for_each(drop);
+        }
+    });
+    let usual = [
+        ("AWS_ENDPOINT_URL", &*endpoint),
+        ("AWS_ALLOW_HTTP", "true"),
+        ("AWS_ACCESS_KEY_ID", "id"),
+        ("AWS_SECRET_ACCESS_KEY", "secret"),
+    ];
+    let variables = usual.iter().chain(more).map(|(name, value)| (name.into(), value.into()));
+    (CloudStore::connect("s3", "named", "prefix", variables), requests)
+}
+
+fn error(status: &str, code: &str) -> String {
+    let body = format!("<Error><Code>{code}</Code></Error>");
+    format!(
+        "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    )
+}
+
+#[test]
+fn no_variable_chooses_another_bucket_than_the_address() {
+    let missing = error("404 Not Found", "NoSuchKey");
+    let (store, requests) = answering(missing.clone(), &[("AWS_BUCKET", "other")]);
+    assert_eq!(store.unwrap().get("store"), Err(Error::NotFound("store".into())));
+    assert_eq!(requests.recv().unwrap(), "GET /named/prefix/store HTTP/1.1");
+    let (store, _) = answering(missing, &[("AWS_VIRTUAL_HOSTED_STYLE_REQUEST", "true")]);
+    assert!(matches!(store, Err(Error::Refused(_))));
+}
+
+#[test]
+fn each_answer_is_the_right_kind_of_error() {
+    let store = |answer| answering(answer, &[]).0.unwrap();
+    let create = |status, code| store(error(status, code)).create("a", Bytes::new());
+    assert!(matches!(create("412 Failed", "PreconditionFailed"), Err(Error::Exists(_))));
+    assert!(matches!(create("409 Conflict", "ConditionalRequestConflict"), Err(Error::Failed(_))));
+
+    let past_the_end = [Ranges { name: "a".into(), len: 2, offsets: vec![256] }];
+    let read = store(error("416 Unsatisfiable", "InvalidRange")).read_ranges(&past_the_end);
+    assert!(matches!(read, Err(Error::Damaged(_))), "{read:?}");
+    let deleted = store(error("404 Not Found", "NoSuchBucket")).delete(&["a".into()]);
+    assert!(matches!(deleted, Err(Error::Refused(_))), "{deleted:?}");
+
+    let head = "HTTP/1.1 200 OK\r\nETag: \"1\"\r\nLast-Modified: Tue, 01 Jan 2019 00:00:00 GMT";
+    let claim = store(format!("{head}\r\nContent-Length: {}\r\n\r\nshort", 1_u64 << 50)).get("a");
+    assert!(matches!(claim, Err(Error::Failed(_))), "{claim:?}");
+}

@@ -1,0 +1,173 @@
+//! The stores in `tests/golden`, which every later build must open whole. Never make them again.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use tacit_db::{Db, Home, Location, Passphrase, Vault};
+use tacit_files::{FileSystem, Kind, ROOT, Volume};
+use tacit_harness::{Client, Tacit, fuzz};
+
+use super::{files_in, machine, set, succeeds};
+
+fn golden(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden/v1").join(name)
+}
+
+fn expected(name: &str) -> String {
+    fs::read_to_string(golden(name)).unwrap()
+}
+
+/// A machine with a copy of one store and its trusted folder.
+fn copy_of(name: &str) -> Tacit {
+    let tacit = machine();
+    for (part, place) in [("store", Path::new(tacit.store())), ("home", tacit.home())] {
+        let from = golden(name).join(part);
+        for (path, bytes) in Some(&from).filter(|it| it.exists()).into_iter().flat_map(files_in) {
+            let path = place.join(path.strip_prefix(&from).unwrap());
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, bytes).unwrap();
+        }
+    }
+    tacit
+}
+
+fn open(tacit: &Tacit) -> Db {
+    let ask = Arc::new(|_| Passphrase::new(&expected("files/passphrase")).map(Some));
+    let home = Home::at(tacit.home()).with_passphrases(ask);
+    let vault = Vault::new(Location::Directory(tacit.store().into()), home).unwrap();
+    assert_eq!(vault.snapshot().unwrap().check(&|_, _, _| {}), Ok(Vec::new()));
+    vault.open().unwrap()
+}
+
+fn sum(bytes: &[u8]) -> String {
+    digest(&SHA256, bytes).as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn sorted(text: &str) -> Vec<&str> {
+    let mut lines: Vec<_> = text.lines().collect();
+    lines.sort_unstable();
+    lines
+}
+
+#[track_caller]
+fn assert_has_the_records(tacit: &Tacit) {
+    succeeds(&mut tacit.command("check"));
+    let exported = succeeds(&mut tacit.command("export")).out;
+    assert_eq!(sorted(&exported), sorted(&expected("records.jsonl")));
+}
+
+#[test]
+fn records_open_whole_and_stay_so_through_new_accesses() {
+    let tacit = copy_of("records");
+    assert_has_the_records(&tacit);
+    let server = tacit.serve(&[]);
+    let mut client = Client::connect(server.port());
+    // These read the old buckets by their secret order, and then rewrite every one.
+    for number in (1..=40).cycle().take(1000) {
+        let reply = client.call(&["GET", &format!("tiny:{number}")]);
+        assert_eq!(reply, format!("$1\r\n{}\r\n", number % 10).as_bytes());
+    }
+    set(&server, "last", "only in the log");
+    server.stop();
+    assert_has_the_records(&tacit);
+}
+
+#[test]
+fn a_backup_is_restored_with_its_recovery_key_alone() {
+    let backup = copy_of("backup");
+    let key = fs::File::open(golden("backup/recovery-key")).unwrap();
+    succeeds(backup.command("key recover").stdin(key));
+    let (place, new) = (backup.store().to_owned(), backup.folder().join("restored"));
+    let tacit = backup.with_store(new.display().to_string());
+    succeeds(tacit.bare("restore").arg(place).arg(new));
+    assert_has_the_records(&tacit);
+}
+
+#[tokio::test]
+async fn files_open_whole() {
+    let tacit = copy_of("files");
+    let fs = FileSystem::open(open(&tacit), 0, 0).await.unwrap();
+    let (mut folders, mut lines) = (vec![(".".to_owned(), ROOT)], String::new());
+    while let Some((path, folder)) = folders.pop() {
+        for listed in fs.list(folder, None).await.unwrap() {
+            let entry = fs.look_up(folder, &listed.name).await.unwrap();
+            let (ino, inode) = (entry.ino, entry.inode);
+            let path = format!("{path}/{}", str::from_utf8(&listed.name).unwrap());
+            let mut bytes = Vec::new();
+            match inode.kind() {
+                Kind::Directory => folders.push((path.clone(), ino)),
+                _ => bytes = fs.read(ino, 0, 1 << 20).await.unwrap(),
+            }
+            let mut attributes = String::new();
+            for name in fs.xattrs(ino).await.unwrap() {
+                let value = fs.xattr(ino, &name).await.unwrap();
+                attributes += &format!("{}={}", name.escape_ascii(), value.escape_ascii());
+            }
+            let time = std::time::SystemTime::from(inode.modified);
+            let time = time.duration_since(std::time::UNIX_EPOCH).unwrap();
+            let (seconds, nanoseconds, sum) = (time.as_secs(), time.subsec_nanos(), sum(&bytes));
+            let tacit_files::Inode { mode, uid, gid, links, .. } = inode;
+            lines += &format!(
+                "{path} {mode:x} {uid}:{gid} {links} {seconds}.{nanoseconds:09} {sum} [{attributes}]\n"
+            );
+        }
+    }
+    assert_eq!(sorted(&lines), sorted(&expected("files.txt")));
+}
+
+#[tokio::test]
+async fn a_volume_opens_whole() {
+    let tacit = copy_of("volume");
+    let volume = Volume::open(open(&tacit), None).await.unwrap();
+    let bytes = volume.read(0, volume.size() as usize).await.unwrap();
+    assert_eq!(sum(&bytes), expected("volume.txt").trim());
+}
+
+#[test]
+fn a_cluster_opens_whole() {
+    let tacit = copy_of("cluster");
+    let gateway = tacit.dev(&[]);
+    let mut client = Client::connect(gateway.port());
+    for (key, value) in expected("cluster.txt").lines().filter_map(|line| line.split_once(' ')) {
+        let reply = String::from_utf8(client.call(&["GET", key])).unwrap();
+        assert_eq!(reply.lines().nth(1).unwrap_or("(nil)"), value, "{key}");
+    }
+}
+
+#[test]
+fn a_fuzzed_file_of_a_store_or_its_home_gives_the_same_result_or_an_error() {
+    for (name, command) in [("records", "export"), ("cluster", "cluster reshard")] {
+        let run = |tacit: &Tacit| tacit.command(command).output().unwrap();
+        let (clean, root) = (run(&copy_of(name)).stdout, golden(name));
+        let mut kinds = std::collections::BTreeSet::new();
+        // One of each folder stands for the other buckets.
+        let mut is_new = |path: &Path| {
+            path.file_name().unwrap().len() < 32 || kinds.insert(path.parent().unwrap().to_owned())
+        };
+        for (path, bytes) in files_in(&root).into_iter().filter(|(path, _)| is_new(path)) {
+            let path = path.strip_prefix(&root).unwrap().to_str().unwrap();
+            fuzz(&[bytes], 4, |bytes| {
+                let tacit = copy_of(name);
+                fs::write(
+                    tacit.folder().join(path.replacen(
+                        "store/",
+                        "vault/",
+                        usize::from(path.starts_with("store/")),
+                    )),
+                    bytes,
+                )
+                .unwrap();
+                let output = run(&tacit);
+                let log = String::from_utf8_lossy(&output.stderr);
+                let is_refused = output.status.code().is_some_and(|code| (1..=8).contains(&code));
+                assert!(
+                    is_refused || output.status.success() && output.stdout == clean,
+                    "{path}: {log}"
+                );
+                assert!(!log.contains("panicked"), "{path}: {log}");
+            });
+        }
+    }
+}
