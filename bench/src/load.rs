@@ -12,8 +12,8 @@ const MOST_PER_SECOND: u64 = 1_000_000;
 pub struct Load {
     /// What a table calls it.
     pub name: &'static str,
-    /// Tacit's rate must be at least the peer's divided by this.
-    pub divisor: u32,
+    /// The least fraction of the peer's rate that Tacit aims for.
+    pub target: (u32, u32),
     connections: u64,
     pipeline: u64,
     /// The requests in the short run that warms a server up and sizes a measurement.
@@ -24,19 +24,19 @@ pub struct Load {
 pub const LOADS: [Load; 3] = [
     Load {
         name: "50 connections, pipeline 64",
-        divisor: 4,
+        target: (2, 5),
         connections: 50,
         pipeline: 64,
         pilot: 19_200,
     },
     Load {
         name: "50 connections, no pipeline",
-        divisor: 4,
+        target: (2, 5),
         connections: 50,
         pipeline: 1,
         pilot: 1_000,
     },
-    Load { name: "1 connection", divisor: 10, connections: 1, pipeline: 1, pilot: 50 },
+    Load { name: "1 connection", target: (1, 6), connections: 1, pipeline: 1, pilot: 50 },
 ];
 
 /// Enough to fill every batch of a fixed pace, although a reply takes two intervals. Its peer is

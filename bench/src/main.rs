@@ -1,103 +1,144 @@
-//! Measures Tacit against Redis with `appendfsync always`, both driven by redis-benchmark.
-//!
-//! `cargo run --release -p tacit-bench` prints Markdown tables, and its progress on standard
-//! error. It needs Linux, `redis-server`, `redis-benchmark` and 4 GB of disk.
+//! Measures Tacit beside its peers, puts the figures in `docs/performance.md`, and redraws its plots.
 
-mod footprint;
-mod paced;
-mod report;
+mod cluster;
+mod commands;
+mod files;
+mod load;
+mod measure;
+mod page;
+mod plots;
+mod recovery;
+mod scaling;
+mod site;
+mod super_blocks;
+mod upkeep;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::process::{Command, Stdio};
 
-use anyhow::{Result, ensure};
-use clap::{Parser, value_parser};
-use tacit_bench::load::{self, LOADS, write_every_bucket};
-use tacit_harness::{Client, Tacit, redis_server_in, run};
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, ValueEnum};
 
-use footprint::PeakSize;
-use paced::Paced;
-use report::{Rates, Report};
+use self::site::Site;
 
-/// The size that the targets are set for. Other runs keep the ratio of capacity to keys.
-const FULL_KEYS: u64 = 2_000_000;
-const FULL_CAPACITY: u64 = 384 << 20;
-const BLOCK_BYTES: u64 = 192;
-/// The peer at its best: it never stops to rewrite its file.
-const PEER: [&str; 6] =
-    ["--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", "0"];
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Measures Tacit against Redis with `appendfsync always`, and prints Markdown tables.
+/// Measures Tacit beside its peers, puts the figures in docs/performance.md, and redraws its plots.
 #[derive(Parser)]
 struct Options {
+    /// What to measure [default: all]
+    parts: Vec<Part>,
+    /// Print the figures, and change no file
+    #[arg(long)]
+    print: bool,
     #[command(flatten)]
-    tacit: tacit_bench::Binary,
-    /// Where both servers keep their data, on a real disk [default: Cargo's target folder]
-    #[arg(long, value_name = "PATH")]
-    folder: Option<PathBuf>,
-    /// The number of keys. The capacity goes with it
-    #[arg(long, default_value_t = FULL_KEYS, value_parser = value_parser!(u64).range(10_000..=100_000_000))]
-    keys: u64,
-    /// How often each rate is measured. The median counts
-    #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..100))]
-    rounds: u32,
-    /// About how long each measurement runs
-    #[arg(long, default_value_t = 3, value_parser = value_parser!(u64).range(1..=600))]
-    seconds: u64,
+    site: site::Options,
 }
 
-fn main() -> Result<()> {
-    let options = Options::parse();
-    let target = tacit_bench::target()?;
-    let binary = options.tacit.path(&target)?;
-    let folder = options.folder.as_deref().unwrap_or(&target);
-    ensure!(folder.is_dir(), "{} is not a folder", folder.display());
-    print!("{}", measure(&binary, folder, &options)?);
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    Commands,
+    Size,
+    Recovery,
+    Workloads,
+    Sequential,
+    SmallFiles,
+    Disk,
+    MountMemory,
+    Locality,
+    Prefetch,
+    Upkeep,
+    Stores,
+    Workers,
+    Growth,
+    Distance,
+    Takeover,
+    Primitives,
+    Shard,
+    Cluster,
+    Planner,
+    Model,
+}
+
+impl Part {
+    fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    }
+
+    /// Prints its figures as Markdown, and its progress on standard error.
+    fn run(self, site: &Site) -> Result<()> {
+        let (binary, folder) = (&*site.binary, &*site.folder);
+        match self {
+            Self::Commands => commands::run(site),
+            Self::Size => commands::size::run(site),
+            Self::Recovery => recovery::run(folder),
+            Self::Workloads => workloads(site),
+            Self::Sequential => files::sequential::run(site),
+            Self::SmallFiles => files::tree::run(site),
+            Self::Disk => files::disk::run(site),
+            Self::MountMemory => files::memory::run(site),
+            Self::Locality => super_blocks::locality(folder),
+            Self::Prefetch => super_blocks::workloads(folder),
+            Self::Upkeep => upkeep::measure(site),
+            Self::Stores => scaling::stores::measure(binary, folder),
+            Self::Workers => scaling::workers::measure(binary, folder),
+            Self::Growth => scaling::growth::measure(binary, folder),
+            Self::Distance => scaling::distance::measure(binary, folder),
+            Self::Takeover => scaling::takeover::measure(binary, folder),
+            Self::Primitives => cluster::primitives::run(&mut cluster::Peer::start(&site.target)?),
+            Self::Shard => cluster::shard::run(&mut cluster::Peer::start(&site.target)?),
+            Self::Cluster => {
+                cluster::serving::run(&mut cluster::Peer::start(&site.target)?, binary, folder)
+            }
+            Self::Planner => cluster::planner::run(binary, folder),
+            Self::Model => cluster::scaling::run(binary, folder),
+        }
+    }
+}
+
+fn output_of(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "it ended with {}", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// `tacit bench`, less its long first table.
+fn workloads(site: &Site) -> Result<()> {
+    let report = output_of(Command::new(&site.binary).args(["bench", "--dir"]).arg(&site.folder))?;
+    print!("{}", &report[report.find("Peak commits").context("the report has no peaks")?..]);
     Ok(())
 }
 
-fn measure(binary: &Path, folder: &Path, options: &Options) -> Result<Report> {
-    let Options { keys, rounds, seconds, .. } = *options;
-    let capacity = FULL_CAPACITY / BLOCK_BYTES * keys / FULL_KEYS * BLOCK_BYTES;
-    let tacit = Tacit::new_in(binary, folder);
-    let mut init = tacit.command("init");
-    run(init.args(["--capacity", &capacity.to_string(), "--block-size", &BLOCK_BYTES.to_string()]));
-    let stored = PeakSize::watch(tacit.store().into());
-    let server = tacit.serve(&[]);
-    let peer = redis_server_in(folder, &PEER);
-
-    eprintln!("Loading {keys} keys into Redis");
-    load::fill(peer.port(), keys)?;
-    eprintln!("Loading {keys} keys into Tacit");
-    load::fill(server.port(), keys)?;
-    eprintln!("Running until every bucket is written");
-    let mut client = Client::connect(server.port());
-    write_every_bucket(&mut client, server.port(), keys)?;
-
-    let before = client.info();
-    let mut rates: [Rates; LOADS.len()] = Default::default();
-    for round in 1..=rounds {
-        for (load, rates) in LOADS.iter().zip(&mut rates) {
-            let rate = |port, test| load.rate(port, test, keys, seconds);
-            let peer = rate(peer.port(), "set")?;
-            let (get, set) = (rate(server.port(), "get")?, rate(server.port(), "set")?);
-            eprintln!(
-                "Round {round}, {}: Redis SET {peer:.0}, GET {get:.0}, SET {set:.0}",
-                load.name
-            );
-            rates.add(peer, get, set);
+fn main() -> Result<()> {
+    let Options { parts, print, site } = Options::parse();
+    let site = Site::new(site)?;
+    let parts = if parts.is_empty() { Part::value_variants() } else { &parts };
+    if print {
+        // As the `tacit` command does.
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 10_000);
+        // The peer has one core, and so has each part of the cluster that runs in this process.
+        let is_of_cluster = |part: &Part| {
+            matches!(
+                part,
+                Part::Primitives | Part::Shard | Part::Cluster | Part::Planner | Part::Model
+            )
+        };
+        if parts.iter().any(is_of_cluster) {
+            rayon::ThreadPoolBuilder::new().num_threads(1).build_global()?;
+        }
+        return parts.iter().try_for_each(|part| part.run(&site));
+    }
+    let (docs, mut failed) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs"), Vec::new());
+    // In a process of its own, no part inherits the memory or the threads of another.
+    for name in parts.iter().map(|part| part.name()) {
+        eprintln!("== {name}");
+        let mut child = Command::new(std::env::current_exe()?);
+        match output_of(site.pass_to(child.args([&name, "--print"]))) {
+            Ok(figures) => plots::draw(&docs, &page::update(&docs, &name, &figures)?)?,
+            Err(_) => failed.push(name),
         }
     }
-    let after = client.info();
-
-    // Any new key would mean that the GETs asked for other names than were loaded.
-    let count = client.call(&["DBSIZE"]);
-    ensure!(count == format!(":{keys}\r\n").as_bytes(), "DBSIZE is {}", count.escape_ascii());
-    let resident = tacit_bench::peak_resident(server.id())?;
-    server.stop();
-    let (stored, mut paced) = (stored.finish()?, Paced::default());
-    // A smaller store does not allow batches that large.
-    for _ in (0..rounds).filter(|_| keys >= FULL_KEYS) {
-        paced.add_round(&tacit, keys, seconds)?;
-    }
-    Ok(Report { keys, capacity, rates, before, after, stored, resident, paced })
+    ensure!(failed.is_empty(), "these failed, and keep their old figures: {}", failed.join(", "));
+    Ok(())
 }

@@ -1,36 +1,25 @@
 //! Measures recovery after a long history of single commands, from a store that is 10 ms away.
-//!
-//! `cargo run --release -p tacit-bench --bin recovery` prints a Markdown table.
 
 #![expect(clippy::disallowed_methods, reason = "a benchmark reads the clock")]
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use clap::Parser;
 use tacit_db::bench::{Delay, on_store, open_delayed};
 use tacit_db::{Batches, Bytes, Home, Location, Pace, Record, Settings, Vault};
 use tacit_store::CloudStore;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+use crate::measure::verdict;
 
 const ROUND_TRIP: Duration = Duration::from_millis(10);
 const TARGET: Duration = Duration::from_secs(3);
 /// The history is cut into this many parts, with a recovery after each.
 const PARTS: u64 = 4;
-
-/// Measures recovery of a store of 1 GiB.
-#[derive(Parser)]
-struct Options {
-    /// The keys that are loaded first
-    #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u64).range(1..=2_000_000))]
-    keys: u64,
-    /// The commands that follow, each in an epoch of its own
-    #[arg(long, default_value_t = 160_000)]
-    commands: u64,
-}
+/// The keys that are loaded first, and the commands that follow, each in an epoch of its own.
+const KEYS: u64 = 1_000_000;
+const COMMANDS: u64 = 160_000;
 
 fn record(number: u64) -> Record {
     Record {
@@ -40,21 +29,20 @@ fn record(number: u64) -> Record {
     }
 }
 
-fn main() -> Result<()> {
-    let options = Options::parse();
+pub fn run(folder: &Path) -> Result<()> {
     println!(
         "| Store | Slowest recovery, s | With a fixed pace | Target | Result |\n|---|--:|--:|---|---|"
     );
     for (name, has_objects) in [("A directory", false), ("An object for each record", true)] {
-        let folder = tempfile::tempdir()?;
+        let folder = tempfile::tempdir_in(folder)?;
         let location = Location::Directory(folder.path().join("vault"));
         let mut vault = Vault::new(location, Home::at(folder.path().join("keys")))?;
         if has_objects {
             let objects = Arc::new(object_store::memory::InMemory::new());
             vault = on_store(vault, Arc::new(CloudStore::new(objects)?));
         }
-        let times = measure(&vault, &options)?;
-        let result = if times.iter().all(|&time| time < TARGET) { "met" } else { "**missed**" };
+        let times = measure(&vault)?;
+        let result = verdict(times.iter().all(|&time| time < TARGET));
         let [on_demand, fixed] = times.map(|time| time.as_secs_f64());
         println!("| {name} | {on_demand:.2} | {fixed:.2} | under {TARGET:?} | {result} |");
     }
@@ -62,17 +50,17 @@ fn main() -> Result<()> {
 }
 
 /// The longest times from opening the store to the reply of a first read: on demand, and on a clock.
-fn measure(vault: &Vault, &Options { keys, commands }: &Options) -> Result<[Duration; 2]> {
+fn measure(vault: &Vault) -> Result<[Duration; 2]> {
     vault.init(&Settings { capacity: Some(1 << 30), ..Settings::default() })?;
     let mut db = vault.open_patiently()?;
     let mut load = db.load();
-    (0..keys).try_for_each(|number| load.add(record(number)))?;
+    (0..KEYS).try_for_each(|number| load.add(record(number)))?;
     load.commit()?;
     let (delay, mut slowest) = (Delay::default(), [Duration::ZERO; 2]);
     for part in 0..PARTS {
         delay.set(Duration::ZERO);
-        for number in (part..commands).step_by(PARTS as usize) {
-            let Record { key, value, .. } = record(number * 7919 % keys);
+        for number in (part..COMMANDS).step_by(PARTS as usize) {
+            let Record { key, value, .. } = record(number * 7919 % KEYS);
             db.set(&key, value)?;
         }
         delay.set(ROUND_TRIP);

@@ -1,38 +1,21 @@
 //! Measures backup, restore and check against a plain synced copy of the store, and a server during a backup.
-//!
-//! It needs Linux, `redis-benchmark` and 6 GB of disk.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use clap::Parser;
-use tacit_bench::load::{self, LOADS};
-use tacit_bench::{median, medians, peak_resident, time, verdict};
 use tacit_harness::{Client, Process, Tacit, command, run};
+
+use crate::load::{self, LOADS};
+use crate::measure::{median, medians, peak_resident, time, verdict};
+use crate::site::Site;
 
 const KEYS: u64 = 2_000_000;
 const CAPACITY: &str = "--capacity=512MiB";
 const MIB: f64 = (1 << 20) as f64;
-
-/// Measures backup, restore and check, and prints Markdown tables.
-#[derive(Parser)]
-struct Options {
-    #[command(flatten)]
-    tacit: tacit_bench::Binary,
-    /// Where the stores go, on a real disk [default: Cargo's target folder]
-    #[arg(long, value_name = "PATH")]
-    folder: Option<PathBuf>,
-    /// The store's block size
-    #[arg(long, default_value_t = 1024)]
-    block_size: u32,
-    /// How often each is measured. The median counts
-    #[arg(long, default_value = "3")]
-    rounds: std::num::NonZeroUsize,
-}
 
 /// The seconds that a command takes, and its peak memory in MiB.
 fn watch(command: &mut Command) -> Result<[f64; 2]> {
@@ -72,27 +55,21 @@ fn serving(tacit: &Tacit, port: u16) -> Result<[f64; 2]> {
     clear(places).map(|()| [alone, beside])
 }
 
-fn main() -> Result<()> {
-    let (options, target) = (Options::parse(), tacit_bench::target()?);
-    let tacit =
-        Tacit::new_in(options.tacit.path(&target)?, options.folder.as_deref().unwrap_or(&target));
-    run(tacit.command("init").args([
-        CAPACITY,
-        "--directory-size=96MiB",
-        &format!("--block-size={}", options.block_size),
-    ]));
+pub fn measure(site: &Site) -> Result<()> {
+    let tacit = site.machine();
+    run(tacit.command("init").args([CAPACITY, "--directory-size=96MiB"]));
     let server = tacit.serve(&[]);
     eprintln!("Loading {KEYS} keys, and running until every bucket is written");
     load::fill(server.port(), KEYS)?;
     load::write_every_bucket(&mut Client::connect(server.port()), server.port(), KEYS)?;
-    let rates = (0..options.rounds.get())
+    let rates = (0..site.rounds)
         .map(|_| serving(&tacit, server.port()).inspect(|it| eprintln!("{it:.0?}")));
     let rates = rates.collect::<Result<Vec<_>>>()?;
     server.stop();
 
     let [copy, backups, restored] =
         ["copy", "backups", "restored"].map(|name| tacit.folder().join(name));
-    let [plain, figures @ ..]: [f64; 7] = medians(options.rounds.get(), || {
+    let [plain, figures @ ..]: [f64; 7] = medians(site.rounds, || {
         let (plain, _) = time(|| {
             run(command("cp").args(["--recursive", "--reflink=never", tacit.store()]).arg(&copy));
             run(command("sync").arg("--file-system").arg(&copy))
@@ -112,7 +89,7 @@ fn main() -> Result<()> {
         bytes / MIB
     );
     println!(
-        "| | Seconds | Share of the copy's rate | Target 0.25 | Peak MiB |\n|---|---|---|---|---|"
+        "| | Seconds | Share of the copy's rate | Target 0.25 | Peak MiB |\n|---|--:|--:|---|--:|"
     );
     for (name, &[seconds, peak]) in ["backup", "restore", "check"].iter().zip(figures.as_chunks().0)
     {

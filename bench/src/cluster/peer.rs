@@ -15,14 +15,14 @@ pub struct Peer {
 impl Peer {
     pub fn start(target: &Path) -> Result<Self> {
         let target = target.join("rostl");
-        tacit_bench::build(&target, |cargo| {
+        crate::site::build(&target, |cargo| {
             cargo
                 .args(["--locked", "--manifest-path", "rostl/Cargo.toml"])
                 .env("RUSTFLAGS", "-C target-cpu=native")
         })?;
         let mut command = Command::new(target.join("release/tacit-bench-rostl"));
         let child = command
-            .arg(crate::ROWS.to_string())
+            .arg(super::ROWS.to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?;

@@ -8,7 +8,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tacit_bench::verdict;
 use tacit_cluster::plan::calibrate;
 use tacit_cluster::{Action, Folder, Gateway, Owner};
 use tacit_harness::Cluster;
@@ -16,8 +15,9 @@ use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use crate::serving::loaded;
-use crate::{RECORDS, VALUE_BYTES, medians};
+use super::serving::loaded;
+use super::{RECORDS, VALUE_BYTES, medians};
+use crate::measure::verdict;
 
 const LATENCY: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(10);

@@ -2,10 +2,10 @@
 
 use anyhow::{Result, ensure};
 use rayon::ThreadPoolBuilder;
-use tacit_bench::verdict;
 use tacit_oblivious::{Choice, LANE_BYTES, Route, Rows};
 
-use crate::{Peer, ROUNDS, ROWS, VALUE_BYTES, medians, time};
+use super::{Peer, ROUNDS, ROWS, VALUE_BYTES, medians, time};
+use crate::measure::verdict;
 
 /// Keys, and rows of `bytes` that start with them.
 fn records(count: usize, bytes: usize) -> (Vec<[u64; 1]>, Rows) {

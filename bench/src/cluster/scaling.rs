@@ -11,8 +11,8 @@ use tacit_cluster::{Action, Folder, Gateway, Owner};
 use tacit_harness::{Cluster, Node};
 use tokio::runtime::Runtime;
 
-use crate::RECORDS;
-use crate::serving::{IN_FLIGHT, loaded};
+use super::RECORDS;
+use super::serving::{IN_FLIGHT, loaded};
 
 const EPOCHS: u32 = 30;
 const SHARDS: [usize; 9] = [1, 2, 3, 4, 6, 8, 10, 12, 15];

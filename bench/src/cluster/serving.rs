@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use tacit_bench::verdict;
 use tacit_cluster::{Home, Import, Location, Owner, Resize, Settings};
 use tacit_harness::{Client, Tacit, redis_tool};
 
-use crate::{Peer, RECORDS, ROUNDS, VALUE_BYTES, medians};
+use super::{Peer, RECORDS, ROUNDS, VALUE_BYTES, medians};
+use crate::measure::verdict;
 
 pub const IN_FLIGHT: u64 = 100_000;
 const CONNECTIONS: u64 = 50;
@@ -70,13 +70,13 @@ pub fn run(peer: &mut Peer, binary: &Path, folder: &Path) -> Result<()> {
         Ok([map, get, get_latency, set, set_latency, drive("get", 1, 20)?[1]])
     })?;
     println!(
-        "| Through the gateway | A second | Mean latency, ms | rostl's map | Ratio | Target | Result |"
+        "| Through the gateway | Tacit | Mean latency, ms | rostl's map | Ratio | Target | Result |"
     );
     println!("|---|--:|--:|--:|--:|---|---|");
     for (name, rate, latency) in [("GET", get, get_latency), ("SET", set, set_latency)] {
-        let result = verdict(rate >= 3.0 * map && latency < 1.0);
+        let result = verdict(rate >= 5.0 * map && latency < 1.0);
         println!(
-            "| {name}, 100,000 in flight | {rate:.0} | {:.0} | {map:.0} | {:.1} | 3, under 1 s | {result} |",
+            "| {name}, 100,000 in flight | {rate:.0} | {:.0} | {map:.0} | {:.1} | 5, under 1 s | {result} |",
             latency * 1e3,
             rate / map
         );

@@ -3,11 +3,11 @@
 use anyhow::{Context, Result, ensure};
 use tacit_batch::clear::Builder;
 use tacit_batch::{Head, Shape, Table, width};
-use tacit_bench::verdict;
 use tacit_oblivious::Rows;
 
-use crate::hash_table::{self, Sizes};
-use crate::{Peer, ROUNDS, ROWS, VALUE_BYTES, medians, time};
+use super::hash_table::{self, Sizes};
+use super::{Peer, ROUNDS, ROWS, VALUE_BYTES, medians, time};
+use crate::measure::verdict;
 
 const TARGET_BATCH: usize = 1 << 16;
 

@@ -5,19 +5,20 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
-use tacit_bench::{medians, verdict};
 
-use crate::fio;
-use crate::site::{Site, write_every_bucket};
+use super::fio;
+use super::systems::write_every_bucket;
+use crate::measure::{medians, verdict};
+use crate::site::Site;
 
 const BLOCKS: u64 = 1 << 16;
 const SECONDS: u64 = 8;
 const TARGET: f64 = 10.0;
 
-pub fn run(site: &Site, target: &Path) -> Result<()> {
+pub fn run(site: &Site) -> Result<()> {
     let (tacit, size) = (site.machine(), (BLOCKS * 4096).to_string());
     let (source, venv) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")).join("pyoram"), target.join("pyoram"));
+        (Path::new(env!("CARGO_MANIFEST_DIR")).join("pyoram"), site.target.join("pyoram"));
     tacit_harness::run(Command::new("python3").args(["-m", "venv"]).arg(&venv));
     let mut pip = Command::new(venv.join("bin/pip"));
     tacit_harness::run(pip.args(["install", "-r", "requirements.txt"]).current_dir(&source));

@@ -1,9 +1,10 @@
 //! The memory of a mount while a very large file is copied in.
 
 use anyhow::Result;
-use tacit_bench::{peak_resident, time, verdict};
 
-use crate::site::{Site, open};
+use super::systems::open;
+use crate::measure::{peak_resident, time, verdict};
+use crate::site::Site;
 
 const MIB: u64 = 1 << 20;
 const FILE_MIB: u64 = 10 << 10;

@@ -1,17 +1,18 @@
 //! Writing and reading one large file.
 
 use anyhow::Result;
-use tacit_bench::{medians, verdict};
 use tacit_harness::Mounted;
 
-use crate::fio;
-use crate::site::{Site, write_every_bucket};
+use super::fio;
+use super::systems::write_every_bucket;
+use crate::measure::{medians, verdict};
+use crate::site::Site;
 
 const WRITE: &str = "--rw=write --bs=1M --size=1G --end_fsync=1";
 const READ: &str = "--rw=read --bs=1M --size=1G";
 /// The bare disk is tried in each of these ways, and the best counts.
 const BARE: [&str; 2] = ["--ioengine=psync", "--ioengine=libaio --direct=1 --iodepth=16"];
-const TARGET: f64 = 16.0;
+const TARGET: f64 = 13.0;
 
 /// Mounting anew drops the kernel's cache of the mount, and the server's own.
 fn write_and_read(mount: impl Fn() -> Mounted) -> Result<[f64; 2]> {

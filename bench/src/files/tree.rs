@@ -5,10 +5,11 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use tacit_bench::{medians, time, verdict};
 use tacit_harness::{Mounted, command};
 
-use crate::site::{Site, write_every_bucket};
+use super::systems::write_every_bucket;
+use crate::measure::{medians, time, verdict};
+use crate::site::Site;
 
 const FOLDERS: usize = 100;
 const FILES_IN_EACH: usize = 50;

@@ -4,10 +4,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use tacit_bench::{median, time, verdict};
 use tacit_harness::{Client, Process, Relay, Tacit};
 
-use crate::load::warm;
+use super::load::warm;
+use crate::measure::{median, time, verdict};
 
 const ROUND_TRIP: Duration = Duration::from_millis(50);
 const GUESTS: usize = 8;

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use tacit_bench::{time, verdict};
 use tacit_harness::{Client, Tacit, eventually, run};
 
-use crate::load::{load, warm};
+use super::load::{load, warm};
+use crate::measure::{time, verdict};
 
 const KEYS: usize = 500_000;
 const CLIENTS: usize = 4;

@@ -1,8 +1,9 @@
 //! The load that the parts share.
 
 use anyhow::{Result, ensure};
-use tacit_bench::time;
 use tacit_harness::Client;
+
+use crate::measure::time;
 
 /// Sets some keys to 160 bytes each, in pipelines.
 pub fn load(client: &mut Client, keys: usize) -> Result<()> {

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::Result;
-use tacit_bench::verdict;
 use tacit_harness::{Client, Relay, Tacit, run};
 
-use crate::load::{accesses_per_second, warm};
+use super::load::{accesses_per_second, warm};
+use crate::measure::verdict;
 
 /// The bytes a second of each store, both ways together.
 const CAP: u64 = 12_000_000;

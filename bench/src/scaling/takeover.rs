@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::Result;
-use tacit_bench::{time, verdict};
 use tacit_harness::{Client, Tacit, eventually};
 
-use crate::load::load;
+use super::load::load;
+use crate::measure::{time, verdict};
 
 const KEYS: usize = 500_000;
 const TAKEOVERS: usize = 3;

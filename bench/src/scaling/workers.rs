@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::Result;
-use tacit_bench::verdict;
 use tacit_harness::{Client, Relay, Tacit};
 
-use crate::load::{accesses_per_second, warm};
+use super::load::{accesses_per_second, warm};
+use crate::measure::verdict;
 
 /// Enough for several pieces of a lean checkpoint.
 const EVICTIONS: u64 = 400;

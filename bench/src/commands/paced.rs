@@ -3,10 +3,10 @@
 use std::fmt::{self, Display, Formatter};
 
 use anyhow::Result;
-use tacit_bench::{median, verdict};
 use tacit_harness::{Client, Tacit};
 
-use tacit_bench::load::SATURATING;
+use crate::load::SATURATING;
+use crate::measure::{median, verdict};
 
 const TESTS: [&str; 2] = ["get", "set"];
 /// The rates that are tried, as shares of that on demand.
@@ -57,16 +57,11 @@ impl Display for Paced {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "\n| Load | Command | Fixed pace | On demand | Ratio | Target | Result |")?;
         writeln!(f, "|---|---|--:|--:|--:|---|---|")?;
-        for (test, rounds) in
-            TESTS.into_iter().zip(&self.0).filter(|(_, rounds)| !rounds.is_empty())
-        {
+        for (test, rounds) in TESTS.into_iter().zip(&self.0) {
             let (on_demand, fixed): (Vec<_>, Vec<_>) = rounds.iter().copied().unzip();
-            let [on_demand, fixed] = [on_demand, fixed].map(|mut rates| {
-                rates.sort_by(f64::total_cmp);
-                median(&rates)
-            });
+            let [on_demand, fixed] = [on_demand, fixed].map(|rates| median(&rates));
             let (name, test, ratio) = (SATURATING.name, test.to_uppercase(), fixed / on_demand);
-            write!(f, "| {name} | {test} | {fixed:.0} | {on_demand:.0} | {ratio:.3} ")?;
+            write!(f, "| {name} | {test} | {fixed:.0} | {on_demand:.0} | {ratio:.2} ")?;
             writeln!(f, "| at least {TARGET} | {} |", verdict(ratio >= TARGET))?;
         }
         Ok(())

@@ -1,46 +1,8 @@
-//! What the benchmarks share.
+//! Timing, medians and verdicts.
 
-pub mod load;
-
-use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-
-/// Cargo's target folder.
-pub fn target() -> Result<PathBuf> {
-    let program = std::env::current_exe()?;
-    Ok(program.ancestors().nth(2).context("cannot find Cargo's target folder")?.to_owned())
-}
-
-/// Runs `cargo build --release` with whatever `adjust` adds.
-pub fn build(target: &Path, adjust: impl FnOnce(&mut Command) -> &mut Command) -> Result<()> {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--release", "--target-dir"]).arg(target);
-    let status = adjust(cargo.current_dir(env!("CARGO_MANIFEST_DIR"))).status();
-    ensure!(status.context("cannot run cargo")?.success(), "the release build failed");
-    Ok(())
-}
-
-/// The argument that says which `tacit` is measured.
-#[derive(clap::Args)]
-pub struct Binary {
-    /// The binary to measure [default: a fresh release build]
-    #[arg(long, value_name = "PATH")]
-    tacit: Option<PathBuf>,
-}
-
-impl Binary {
-    /// The one that was named, or else the release binary, brought up to date.
-    pub fn path(&self, target: &Path) -> Result<PathBuf> {
-        if let Some(named) = &self.tacit {
-            return Ok(named.clone());
-        }
-        build(target, |cargo| cargo.args(["--package", "tacit"]))?;
-        Ok(target.join("release/tacit"))
-    }
-}
+use anyhow::{Context, Result};
 
 /// The median of one or more numbers.
 pub fn median(numbers: &[f64]) -> f64 {

@@ -1,29 +1,17 @@
 //! The file systems that are compared, each of which can be mounted again and again.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use tacit_db::{Db, Home, Location, Vault};
 use tacit_harness::{Mounted, Tacit, command, run};
 use tempfile::TempDir;
 
-pub struct Site {
-    pub binary: PathBuf,
-    pub folder: PathBuf,
-    pub block_size: Option<String>,
-    pub rounds: usize,
-}
+use crate::site::Site;
 
 impl Site {
-    pub fn machine(&self) -> Tacit {
-        Tacit::new_in(&self.binary, &self.folder)
-    }
-
     /// A store that `mount --create` has made.
     pub fn store(&self, capacity: &str) -> Tacit {
-        let (tacit, mut args) = (self.machine(), vec!["--create", "--capacity", capacity]);
-        args.extend(self.block_size.iter().flat_map(|size| ["--block-size", size]));
-        tacit.mount(&args).unmount();
+        let tacit = self.machine();
+        tacit.mount(&["--create", "--capacity", capacity]).unmount();
         tacit
     }
 

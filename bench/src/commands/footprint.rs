@@ -37,12 +37,13 @@ impl PeakSize {
     }
 }
 
-/// The bytes in all files under a folder. A file that is deleted meanwhile counts as none.
-fn size(folder: &Path) -> u64 {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let sizes = entries.filter_map(|entry| {
-        let metadata = entry.metadata().ok()?;
-        Some(if metadata.is_dir() { size(&entry.path()) } else { metadata.len() })
-    });
-    sizes.sum()
+/// The files of a directory store, which are all one folder down.
+pub fn files(store: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+    entries(store).flat_map(move |folder| entries(&folder.path())).map(|file| file.path())
+}
+
+/// A file that is deleted meanwhile counts as none.
+fn size(store: &Path) -> u64 {
+    files(store).filter_map(|file| file.metadata().ok()).map(|found| found.len()).sum()
 }

@@ -2,12 +2,12 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use tacit_bench::{median, verdict};
 use tacit_harness::Info;
 
-use crate::FULL_KEYS;
-use crate::paced::Paced;
-use tacit_bench::load::{LOADS, VALUE_BYTES};
+use super::CAPACITY;
+use super::paced::Paced;
+use crate::load::LOADS;
+use crate::measure::{median, verdict};
 
 /// One load's requests a second, in each round.
 #[derive(Default)]
@@ -27,8 +27,6 @@ impl Rates {
 
 /// All that one run measured.
 pub struct Report {
-    pub keys: u64,
-    pub capacity: u64,
     pub rates: [Rates; LOADS.len()],
     /// Tacit's counters before the first round and after the last.
     pub before: Info,
@@ -49,12 +47,12 @@ impl Report {
         writeln!(f, "| Load | Command | Tacit | Redis SET | Ratio | Target | Result |")?;
         writeln!(f, "|---|---|--:|--:|--:|---|---|")?;
         for (load, rates) in LOADS.iter().zip(&self.rates) {
-            let (name, peer, target) = (load.name, median(&rates.peer), load.divisor);
+            let (name, peer, (over, under)) = (load.name, median(&rates.peer), load.target);
             for (command, rate) in [("GET", median(&rates.get)), ("SET", median(&rates.set))] {
                 let ratio = rate / peer;
-                let result = verdict(ratio * f64::from(target) >= 1.0);
-                write!(f, "| {name} | {command} | {rate:.0} | {peer:.0} | {ratio:.3} ")?;
-                writeln!(f, "| at least 1/{target} | {result} |")?;
+                let result = verdict(ratio >= f64::from(over) / f64::from(under));
+                write!(f, "| {name} | {command} | {rate:.0} | {peer:.0} | {ratio:.2} ")?;
+                writeln!(f, "| {over}/{under} | {result} |")?;
             }
         }
         Ok(())
@@ -66,7 +64,7 @@ impl Report {
         for (name, value, limit) in [
             ("Range reads per access", self.per_access("tacit_range_reads"), 3.0),
             ("Slots moved per access", self.per_access("tacit_slots_moved"), 25.0),
-            ("Peak stored, times the capacity", self.stored as f64 / self.capacity as f64, 2.6),
+            ("Peak stored, times the capacity", self.stored as f64 / CAPACITY as f64, 2.6),
             ("Peak resident, MB", self.resident as f64 / 1e6, 400.0),
         ] {
             writeln!(f, "| {name} | {value:.2} | at most {limit} | {} |", verdict(value <= limit))?;
@@ -78,17 +76,6 @@ impl Report {
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (keys, mebibytes) = (self.keys, self.capacity as f64 / f64::from(1 << 20));
-        let rounds = self.rates[0].peer.len();
-        writeln!(
-            f,
-            "{keys} keys with {VALUE_BYTES}-byte values, in {mebibytes:.0} MiB of capacity."
-        )?;
-        writeln!(f, "Rates are requests a second, each the median of {rounds} rounds.")?;
-        if keys != FULL_KEYS {
-            writeln!(f, "The targets are set for {FULL_KEYS} keys.")?;
-        }
-        writeln!(f)?;
         self.write_rates(f)?;
         writeln!(f)?;
         self.write_costs(f)?;

@@ -1,0 +1,8 @@
+//! The mount and the disk against the bare disk, gocryptfs and PyORAM.
+
+pub mod disk;
+mod fio;
+pub mod memory;
+pub mod sequential;
+mod systems;
+pub mod tree;

@@ -1,0 +1,8 @@
+//! What takes more than one machine.
+
+pub mod distance;
+pub mod growth;
+mod load;
+pub mod stores;
+pub mod takeover;
+pub mod workers;
