@@ -99,13 +99,15 @@ impl Part {
 
 fn output_of(command: &mut Command) -> Result<String> {
     let output = command.stderr(Stdio::inherit()).output()?;
-    ensure!(output.status.success(), "it ended with {}", output.status);
-    Ok(String::from_utf8(output.stdout)?)
+    let printed = String::from_utf8(output.stdout)?;
+    ensure!(output.status.success(), "it ended with {}, after this:\n{printed}", output.status);
+    Ok(printed)
 }
 
 /// `tacit bench`, less its long first table.
 fn workloads(site: &Site) -> Result<()> {
-    let report = output_of(Command::new(&site.binary).args(["bench", "--dir"]).arg(&site.folder))?;
+    let report =
+        output_of(Command::new(&site.binary).args(["bench", "--scratch"]).arg(&site.folder))?;
     print!("{}", &report[report.find("Peak commits").context("the report has no peaks")?..]);
     Ok(())
 }
@@ -130,15 +132,17 @@ fn main() -> Result<()> {
         return parts.iter().try_for_each(|part| part.run(&site));
     }
     let (docs, mut failed) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs"), Vec::new());
+    let program = std::env::current_exe()?;
     // In a process of its own, no part inherits the memory or the threads of another.
     for name in parts.iter().map(|part| part.name()) {
         eprintln!("== {name}");
-        let mut child = Command::new(std::env::current_exe()?);
-        match output_of(site.pass_to(child.args([&name, "--print"]))) {
-            Ok(figures) => plots::draw(&docs, &page::update(&docs, &name, &figures)?)?,
-            Err(_) => failed.push(name),
+        let done = output_of(site.pass_to(Command::new(&program).args([&name, "--print"])))
+            .and_then(|figures| plots::draw(&docs, &page::update(&docs, &name, &figures)?));
+        if let Err(error) = done {
+            eprintln!("{name} failed: {error:#}");
+            failed.push(name);
         }
     }
-    ensure!(failed.is_empty(), "these failed, and keep their old figures: {}", failed.join(", "));
+    ensure!(failed.is_empty(), "these failed: {}", failed.join(", "));
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Timing, medians and verdicts.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -27,6 +29,13 @@ pub fn medians<const N: usize>(
 pub fn time<T>(work: impl FnOnce() -> T) -> (f64, T) {
     let (start, result) = (Instant::now(), work());
     (start.elapsed().as_secs_f64(), result)
+}
+
+/// Runs `work`, and then raises the flag that other threads wait for, even after a panic.
+pub fn then_raise<T>(flag: &AtomicBool, work: impl FnOnce() -> T) -> T {
+    let result = catch_unwind(AssertUnwindSafe(work));
+    flag.store(true, Ordering::Relaxed);
+    result.unwrap_or_else(|panic| resume_unwind(panic))
 }
 
 /// The most bytes that a running process has had resident.

@@ -63,8 +63,9 @@ impl Plot {
     fn draw(&self, table: &Table<'_>) -> Result<String> {
         let (rows, group, mut svg) = (self.rows(table)?, self.bars.len() + 1, String::new());
         let longest = rows.iter().flat_map(|(_, bars)| bars).fold(0.0, |most, bar| bar.1.max(most));
-        let height = (rows.len() * group) as f64;
-        let size = (760, (60 + BAR_PIXELS * rows.len() * group) as u32);
+        // The legend has the room of one more row.
+        let lines = (rows.len() + usize::from(self.bars.len() > 1)) * group;
+        let (height, size) = (lines as f64, (760, (60 + BAR_PIXELS * lines) as u32));
         let area = SVGBackend::with_string(&mut svg, size).into_drawing_area();
         area.fill(&WHITE)?;
         let mut chart = ChartBuilder::on(&area)

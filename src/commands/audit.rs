@@ -36,6 +36,7 @@ pub fn run(args: &Args) -> Result<()> {
         let page = Page { introduction: &introduction, panels: &panels, report: &report };
         fs::write(path, page.to_string())
             .with_context(|| format!("cannot write {}", path.display()))?;
+        crate::terminal::say(format_args!("Wrote {}.", path.display()));
     }
     let mut text = String::new();
     for (title, found) in panels.iter().filter_map(|panel| Some((panel.title, panel.found?))) {

@@ -28,7 +28,7 @@ pub fn run(args: &Args) -> Result<()> {
     let (from, to) = (args.store.vault()?, vault_at(&args.destination)?);
     let taken = from.backup(&to, args.keep.map(NonZeroUsize::get), &terminal::watcher());
     let Backup { id, bytes, new_bytes, pruned, pinned, .. } =
-        taken.with_context(|| format!("the backup to {} has not finished", args.destination))?;
+        taken.with_context(|| format!("the backup to {} failed", args.destination))?;
     terminal::warn_if_unpinned(pinned);
     let time = report::time(id.time);
     let deleted = *pruned.as_ref().unwrap_or(&0);
@@ -38,7 +38,7 @@ pub fn run(args: &Args) -> Result<()> {
         String::new()
     };
     args.output.print(
-        format_args!("Backup {} of {time} is verified: {} of buckets, {} of them new.{pruning}\n", id.record, size(bytes), size(new_bytes)),
+        format_args!("Backup {}, taken {time}, is verified: the log, and {} of buckets, {} of them new.{pruning}\n", id.record, size(bytes), size(new_bytes)),
         &json!({ "backup": id.record, "time": time, "bytes": bytes, "new_bytes": new_bytes, "deleted": deleted }),
     )?;
     pruned

@@ -12,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{ValueEnum, value_parser};
 use tacit_workloads::{Plan, Scale, Watcher, Workload};
 
+use crate::exit::usage;
 use crate::options::parse_time;
 use crate::stop::Stop;
 use crate::terminal;
@@ -41,20 +42,20 @@ pub struct Args {
     scale: Scale,
     /// Where to put the temporary stores: a folder on a real disk [default: the system's].
     #[arg(long, value_name = "DIR")]
-    dir: Option<PathBuf>,
+    scratch: Option<PathBuf>,
     /// Also write the results to this file, as JSON.
     #[arg(long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    results: Option<PathBuf>,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let folder = args.dir.clone().unwrap_or_else(std::env::temp_dir);
-    ensure!(folder.is_dir(), "{} is not a folder", folder.display());
+    let folder = args.scratch.clone().unwrap_or_else(std::env::temp_dir);
+    ensure!(folder.is_dir(), usage(format!("{} is not a folder", folder.display())));
     // A file that cannot be written is better found before the run than after it.
     let create = |path: &PathBuf| {
         File::create(path).with_context(|| format!("cannot write {}", path.display()))
     };
-    let json = args.output.as_ref().map(create).transpose()?;
+    let json = args.results.as_ref().map(create).transpose()?;
     let all = Workload::value_variants();
     let plan = Plan {
         workloads: if args.workloads.is_empty() { all } else { &args.workloads }.to_vec(),

@@ -50,7 +50,7 @@ fn write_records(snapshot: Snapshot, out: impl Write) -> Result<u64> {
     terminal::warn_if_unpinned(snapshot.info().pinned);
     if snapshot.stats().file_keys > 0 {
         terminal::warn(
-            "this store has files or a volume, which an export leaves out. `tacit backup` has them",
+            "this store has files or a disk, which an export leaves out. `tacit backup` has them",
         );
     }
     let bar = terminal::progress("Reading the store", snapshot.info().buckets);

@@ -66,7 +66,7 @@ pub fn rebuild(args: &Rebuild) -> Result<()> {
         args.old,
         args.new,
     );
-    say(format_args!("Serve that from now on, and delete {}.", args.old));
+    say(format_args!("Serve that from now on. The store in {} is no longer needed.", args.old));
     Ok(())
 }
 

@@ -37,7 +37,7 @@ fn every_workload_runs_on_both_systems_and_leaves_consistent_data() {
     let folder = tempdir().unwrap();
     let printed = succeeds(&mut bench(
         &folder,
-        "--delays 0.3ms --clients 8 --duration 0.2 --output out.json",
+        "--delays 0.3ms --clients 8 --duration 0.2 --results out.json",
     ));
     let report = report(&folder);
     assert_eq!(
@@ -60,7 +60,7 @@ fn every_workload_runs_on_both_systems_and_leaves_consistent_data() {
 fn each_delay_is_measured_at_each_count_and_reaches_both_stores() {
     let folder = tempdir().unwrap();
     let args =
-        "--workloads YCSB-C --delays 0,40ms --clients 4,2,4 --duration 0.2 --output out.json";
+        "--workloads YCSB-C --delays 0,40ms --clients 4,2,4 --duration 0.2 --results out.json";
     succeeds(&mut bench(&folder, args));
     let comparisons = &report(&folder)["comparisons"];
     assert_eq!(column(comparisons, "delay_ms"), json!([0.0, 40.0]));
@@ -77,7 +77,7 @@ fn each_delay_is_measured_at_each_count_and_reaches_both_stores() {
 #[ignore = "needs redis-server"]
 fn nopriv_is_held_against_durable_redis() {
     let folder = tempdir().unwrap();
-    let args = "--workloads ycsb-a --delays 0 --clients 3,120 --duration 0.5 --output out.json";
+    let args = "--workloads ycsb-a --delays 0 --clients 3,120 --duration 0.5 --results out.json";
     let printed = succeeds(bench(&folder, args).env("PATH", std::env::var_os("PATH").unwrap()));
     let baseline = &report(&folder)["baseline"];
     assert_eq!(column(&baseline["redis"]["samples"], "clients"), json!([3, 120]));
@@ -114,7 +114,7 @@ fn bad_arguments_are_refused_before_anything_runs() {
         assert_eq!(output.status.code(), Some(2), "{args}");
         assert_has(&String::from_utf8_lossy(&output.stderr), cause);
     }
-    fails(&mut bench(&folder, "--dir absent"), "absent is not a folder");
-    fails(&mut bench(&folder, "--output absent/out.json"), "cannot write absent/out.json");
+    assert_eq!(fails(&mut bench(&folder, "--scratch absent"), "absent is not a folder"), 2);
+    fails(&mut bench(&folder, "--results absent/out.json"), "cannot write absent/out.json");
     assert_eq!(names_in(&folder), [""; 0]);
 }

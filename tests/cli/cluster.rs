@@ -22,7 +22,7 @@ fn once(gateway: &Process, words: &str) -> String {
 }
 
 /// The first reply that is not an error.
-fn retried(gateway: &Process, words: &str) -> String {
+pub fn retried(gateway: &Process, words: &str) -> String {
     eventually("an answer", || Some(once(gateway, words)).filter(|reply| !reply.starts_with('-')))
 }
 
@@ -101,7 +101,7 @@ fn a_gateway_says_what_it_refuses_and_why() {
 #[test]
 fn a_cluster_and_a_store_are_never_taken_for_each_other() {
     let tacit = machine();
-    fails(&mut dev(&tacit), "--create");
+    assert_eq!(fails(&mut dev(&tacit), "--create"), 7);
     fails(dev(&tacit).args(["--create", "--shards", "257"]), "up to 256 shards");
     fails(dev(&tacit).args(["--create", "--shards", "256", "--records", "60000000000"]), "memory");
     let gateway = tacit.dev(&["--create", "--records", "100"]);

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use aws_lc_rs::digest::{SHA256, digest};
 use tacit_db::{Db, Home, Location, Passphrase, Vault};
 use tacit_files::{FileSystem, Kind, ROOT, Volume};
-use tacit_harness::{Client, Tacit, fuzz};
+use tacit_harness::{Client, Cluster, Tacit, fuzz};
 
+use super::cluster::retried;
 use super::{files_in, machine, set, succeeds};
 
 fn golden(name: &str) -> PathBuf {
@@ -69,9 +70,15 @@ fn records_open_whole_and_stay_so_through_new_accesses() {
         let reply = client.call(&["GET", &format!("tiny:{number}")]);
         assert_eq!(reply, format!("$1\r\n{}\r\n", number % 10).as_bytes());
     }
-    set(&server, "last", "only in the log");
+    set(&server, "last", "newer");
     server.stop();
-    assert_has_the_records(&tacit);
+    let buckets =
+        |store: &Path| files_in(&store.join("bucket")).into_iter().map(|(_, bytes)| bytes);
+    let old: Vec<_> = buckets(&golden("records/store")).collect();
+    assert!(buckets(tacit.store().as_ref()).all(|bucket| !old.contains(&bucket)));
+    let exported = succeeds(&mut tacit.command("export")).out;
+    let records = expected("records.jsonl").replace("only in the log", "newer");
+    assert_eq!(sorted(&exported), sorted(&records));
 }
 
 #[test]
@@ -126,8 +133,22 @@ async fn a_volume_opens_whole() {
 }
 
 #[test]
-fn a_cluster_opens_whole() {
+fn a_restored_store_opens_whole() {
+    assert_has_the_records(&copy_of("restored"));
+}
+
+#[test]
+fn a_cluster_opens_whole_with_its_grant() {
     let tacit = copy_of("cluster");
+    assert_has_the_clusters_records(&tacit);
+    let cluster = Cluster::direct(&tacit, [1, 2], &[]);
+    succeeds(cluster.as_owner("cluster client").args(["guest", "--rights", "granted"]));
+    let guest = cluster.gateway(&["--client", "guest"]);
+    assert_eq!(retried(&guest, "GET key:3"), "$7 value 3");
+    assert!(retried(&guest, "GET key:4").starts_with("-NOPERM"));
+}
+
+fn assert_has_the_clusters_records(tacit: &Tacit) {
     let gateway = tacit.dev(&[]);
     let mut client = Client::connect(gateway.port());
     for (key, value) in expected("cluster.txt").lines().filter_map(|line| line.split_once(' ')) {
@@ -140,7 +161,7 @@ fn a_cluster_opens_whole() {
 fn a_fuzzed_file_of_a_store_or_its_home_gives_the_same_result_or_an_error() {
     for (name, command) in [("records", "export"), ("cluster", "cluster reshard")] {
         let run = |tacit: &Tacit| tacit.command(command).output().unwrap();
-        let (clean, root) = (run(&copy_of(name)).stdout, golden(name));
+        let (clean, root) = (succeeds(&mut copy_of(name).command(command)).out, golden(name));
         let mut kinds = std::collections::BTreeSet::new();
         // One of each folder stands for the other buckets.
         let mut is_new = |path: &Path| {
@@ -163,10 +184,13 @@ fn a_fuzzed_file_of_a_store_or_its_home_gives_the_same_result_or_an_error() {
                 let log = String::from_utf8_lossy(&output.stderr);
                 let is_refused = output.status.code().is_some_and(|code| (1..=8).contains(&code));
                 assert!(
-                    is_refused || output.status.success() && output.stdout == clean,
+                    is_refused || output.status.success() && output.stdout == clean.as_bytes(),
                     "{path}: {log}"
                 );
                 assert!(!log.contains("panicked"), "{path}: {log}");
+                if name == "cluster" && output.status.success() {
+                    assert_has_the_clusters_records(&tacit);
+                }
             });
         }
     }

@@ -30,10 +30,10 @@ fn init_names_the_key_and_info_shows_the_sizes() {
 #[test]
 fn sizes_that_cannot_work_make_no_store() {
     let tacit = machine();
-    fails(tacit.command("init").args(["--block-size", "100"]), "block size");
+    assert_eq!(fails(tacit.command("init").args(["--block-size", "100"]), "block size"), 2);
     fails(tacit.command("init").args(["--capacity", "0"]), "capacity");
     fails(tacit.command("init").args(["--memory", "1K"]), "memory");
-    fails(serve(&tacit).args(SMALL), "Add --create");
+    assert_eq!(fails(serve(&tacit).args(SMALL), "Add --create"), 2);
     assert!(!Path::new(tacit.store()).exists());
 }
 

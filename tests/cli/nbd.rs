@@ -250,7 +250,7 @@ fn a_socket_or_a_size_that_cannot_work_is_refused() {
         &mut nbd(&file(&tacit, "precious", "data"), &["--create", "--size", "1M"]),
         "not a socket",
     );
-    fails(&mut nbd(&tacit.folder().join("socket"), &["--create"]), "needs a --size");
+    assert_eq!(fails(&mut nbd(&tacit.folder().join("socket"), &["--create"]), "needs a --size"), 2);
     assert!(!Path::new(tacit.store()).exists());
     let (server, socket) = tacit.nbd(&["--create", "--size", "4MiB"]);
     fails(&mut nbd(&socket, &[]), "another server is using it");

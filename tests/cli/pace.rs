@@ -80,7 +80,7 @@ fn a_pace_that_cannot_work_is_refused_before_a_store_is_made() {
         ("--pace fixed --read-batch-size 1000000", "this store allows"),
         ("--pace stepped --window 10ms", "as long as an epoch"),
     ] {
-        fails(serve(&tacit).arg("--create").args(args.split(' ')), cause);
+        assert_eq!(fails(serve(&tacit).arg("--create").args(args.split(' ')), cause), 2);
     }
     for rate in ["0", "-5", "fast", "1,000", "inf"] {
         let output = serve(&tacit).args(["--pace", "fixed", "--rate", rate]).output().unwrap();

@@ -11,7 +11,7 @@ use tacit_harness::{Tacit, run as output};
 
 use super::{KEYS, SECONDS, footprint, loaded};
 use crate::load::LOADS;
-use crate::measure::{medians, peak_resident, verdict};
+use crate::measure::{medians, peak_resident, then_raise, verdict};
 use crate::site::Site;
 
 const KEY_BYTES: f64 = 16.0;
@@ -37,9 +37,7 @@ fn uncached<T>(store: &Path, work: impl FnOnce() -> T) -> T {
                 std::thread::sleep(DROP_EVERY);
             }
         });
-        let result = work();
-        is_done.store(true, Ordering::Relaxed);
-        result
+        then_raise(&is_done, work)
     })
 }
 

@@ -193,7 +193,7 @@ impl Vault {
         if settings == header::CLUSTER {
             let location = &self.location;
             return Err(Error::Refused(format!(
-                "the store at {location} is a cluster's. Use `tacit cluster` for it"
+                "the store at {location} is a cluster's, which only `tacit cluster` and `tacit key` work on"
             )));
         }
         Ok((Arc::new(keys), decode(&settings, "the header")?))

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
 use fuser::{
@@ -84,10 +85,11 @@ impl Filesystem for Adapter {
         // A kernel that has less than this works all the same.
         config.set_max_write(MAX_WRITE).ok();
         config.set_max_background(BACKGROUND).ok();
-        let wanted = InitFlags::FUSE_PARALLEL_DIROPS
-            | InitFlags::FUSE_ASYNC_DIO
-            | InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP
-            | InitFlags::FUSE_CACHE_SYMLINKS;
+        let mut wanted = InitFlags::FUSE_PARALLEL_DIROPS | InitFlags::FUSE_CACHE_SYMLINKS;
+        if config.capabilities().contains(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP) {
+            wanted |= InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP | InitFlags::FUSE_ASYNC_DIO;
+            self.0.may_bypass_cache.store(true, Ordering::Relaxed);
+        }
         config.add_capabilities(wanted & config.capabilities()).ok();
         Ok(())
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Waker};
 use std::time::Duration;
@@ -46,13 +47,16 @@ pub struct State {
     pub files: Handles<OpenFile>,
     pub directories: Handles<tokio::sync::Mutex<Listing>>,
     pub notifier: OnceLock<Notifier>,
+    /// Whether the kernel keeps its cache true to writes that bypass it, as Linux does from 6.6 on.
+    pub may_bypass_cache: AtomicBool,
     pub runtime: Handle,
 }
 
 impl State {
     pub fn new(fs: Tree, runtime: Handle) -> Arc<Self> {
         let (files, directories, notifier) = (Handles::new(), Handles::new(), OnceLock::new());
-        let state = Arc::new(Self { fs, files, directories, notifier, runtime });
+        let may_bypass_cache = AtomicBool::new(false);
+        let state = Arc::new(Self { fs, files, directories, notifier, may_bypass_cache, runtime });
         let weak = Arc::downgrade(&state);
         state.fs.on_loss(move |ino| {
             if let Some(state) = weak.upgrade() {
@@ -120,7 +124,11 @@ impl State {
         let appends_beside_others =
             self.fs.is_shared() && mode == OpenAccMode::O_WRONLY && flags.contains(OFlags::APPEND);
         let writes_directly = mode != OpenAccMode::O_RDONLY && flags.intersects(DIRECT);
-        how.set(FopenFlags::FOPEN_DIRECT_IO, appends_beside_others || writes_directly);
+        let may_bypass = self.may_bypass_cache.load(Ordering::Relaxed);
+        how.set(
+            FopenFlags::FOPEN_DIRECT_IO,
+            may_bypass && (appends_beside_others || writes_directly),
+        );
         Ok((self.files.add(OpenFile { handle, ino, mode }), how))
     }
 

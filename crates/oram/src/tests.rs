@@ -296,10 +296,10 @@ fn fuzzed_errands_and_answers_are_refused_or_keep_to_the_geometry() {
                 assert!(answer.ok().is_none_or(|answer| reads.answered(answer).is_ok()));
             }
             Ok(Errand::Evict(it)) if let Ok(sources) = bench.store.get_all(&it.sources()) => {
-                let buckets = it.run(sources).map(|(_, buckets)| buckets).unwrap_or_default();
-                assert!(
-                    buckets.iter().zip(it.targets()).all(|(new, file)| new.1.len() == file.bytes)
-                );
+                if let Ok((_, buckets)) = it.run(sources) {
+                    let lengths = buckets.iter().map(|new| new.1.len());
+                    assert!(lengths.eq(it.targets().iter().map(|file| file.bytes)));
+                }
             }
             _ => {}
         }

@@ -57,7 +57,12 @@ impl Server {
         let listener = TcpListener::bind(chosen).map_err(|error| match error.kind() {
             kind @ ErrorKind::AddrInUse => {
                 let port = chosen.port();
-                refuse(kind, &format!("port {port} is already in use; free it or choose another"))
+                refuse(
+                    kind,
+                    &format!(
+                        "port {port} is already in use; free it, or choose another with --listen"
+                    ),
+                )
             }
             kind => refuse(kind, &error.to_string()),
         })?;

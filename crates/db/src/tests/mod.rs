@@ -5,6 +5,7 @@ mod collections;
 mod crash;
 mod faults;
 mod files;
+mod golden;
 mod growth;
 mod histories;
 mod hostile;

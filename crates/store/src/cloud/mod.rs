@@ -118,7 +118,9 @@ impl Store for CloudStore {
             .iter()
             .flat_map(|r| r.offsets.iter().map(|&at| (Arc::clone(&r.name), at..at + r.len as u64)))
             .collect();
-        let bytes = batch.iter().map(Ranges::bytes).sum();
+        let longest = batch.iter().map(|ranges| ranges.len).max().unwrap_or(0);
+        // Those in flight share the link.
+        let bytes = longest * wanted.len().min(PARALLEL_RANGES);
         let parts: Vec<Bytes> = self.run(|objects| {
             let reads = stream::iter(wanted).map(move |(name, range)| {
                 let objects = Arc::clone(&objects);

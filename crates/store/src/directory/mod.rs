@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 
 use crate::{Ranges, Result, Store};
 use files::Files;
-use ranges::{open_to_read, read_if_cached};
+use ranges::{Cached, open_to_read, read_if_cached};
 use segments::Segments;
 
 /// Files kept open for range reads. The usual limit for a process is 1,024.
@@ -62,19 +62,25 @@ impl DirectoryStore {
         for (ranges, into) in work {
             let file = self.open(&ranges.name)?;
             for (&offset, into) in ranges.offsets.iter().zip(into.chunks_mut(ranges.len.max(1))) {
-                if !read_if_cached(&file, into, offset) {
-                    missed.push((ranges, offset, into));
+                match read_if_cached(&file, into, offset) {
+                    Cached::Read => {}
+                    Cached::Coming => missed.push((ranges, offset, into)),
+                    Cached::Unknown => self.wait_for(ranges, offset, into)?,
                 }
             }
         }
-        missed.into_iter().try_for_each(|(ranges, offset, into)| {
-            self.open(&ranges.name)?.read_exact_at(into, offset).map_err(|error| {
-                self.open.lock().remove(&ranges.name);
-                match error.kind() {
-                    ErrorKind::UnexpectedEof => ranges.cut_short(),
-                    _ => self.files.error("read", &ranges.name, &error),
-                }
-            })
+        missed
+            .into_iter()
+            .try_for_each(|(ranges, offset, into)| self.wait_for(ranges, offset, into))
+    }
+
+    fn wait_for(&self, ranges: &Ranges, offset: u64, into: &mut [u8]) -> Result<()> {
+        self.open(&ranges.name)?.read_exact_at(into, offset).map_err(|error| {
+            self.open.lock().remove(&ranges.name);
+            match error.kind() {
+                ErrorKind::UnexpectedEof => ranges.cut_short(),
+                _ => self.files.error("read", &ranges.name, &error),
+            }
         })
     }
 

@@ -16,13 +16,28 @@ pub fn open_to_read(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// Returns whether it read all. If the page cache lacks the range, the kernel starts to fetch it.
+/// What came of a read that does not wait.
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+pub enum Cached {
+    Read,
+    /// The page cache lacks some of the range, and the kernel has started to fetch it.
+    Coming,
+    /// The file system has no such reads, or there is an error for a plain read to tell.
+    Unknown,
+}
+
 #[cfg(target_os = "linux")]
-pub fn read_if_cached(file: &File, into: &mut [u8], offset: u64) -> bool {
-    let (len, flags) = (into.len(), rustix::io::ReadWriteFlags::NOWAIT);
+pub fn read_if_cached(file: &File, into: &mut [u8], offset: u64) -> Cached {
     // The largest offset would mean the file's own position.
-    offset != u64::MAX
-        && rustix::io::preadv2(file, &mut [io::IoSliceMut::new(into)], offset, flags) == Ok(len)
+    if offset == u64::MAX {
+        return Cached::Unknown;
+    }
+    let (len, flags) = (into.len(), rustix::io::ReadWriteFlags::NOWAIT);
+    match rustix::io::preadv2(file, &mut [io::IoSliceMut::new(into)], offset, flags) {
+        Ok(read) if read == len => Cached::Read,
+        Ok(_) | Err(rustix::io::Errno::AGAIN) => Cached::Coming,
+        Err(_) => Cached::Unknown,
+    }
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -31,6 +46,6 @@ pub fn open_to_read(path: &Path) -> io::Result<File> {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn read_if_cached(_: &File, _: &mut [u8], _: u64) -> bool {
-    false
+pub fn read_if_cached(_: &File, _: &mut [u8], _: u64) -> Cached {
+    Cached::Unknown
 }
