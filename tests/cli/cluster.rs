@@ -17,7 +17,7 @@ fn ask(client: &mut Client, words: &str) -> String {
     String::from_utf8(reply).unwrap().trim_end().replace("\r\n", " ")
 }
 
-fn once(gateway: &Process, words: &str) -> String {
+pub fn once(gateway: &Process, words: &str) -> String {
     ask(&mut Client::connect(gateway.port()), words)
 }
 

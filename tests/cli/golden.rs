@@ -9,7 +9,7 @@ use tacit_db::{Db, Home, Location, Passphrase, Vault};
 use tacit_files::{FileSystem, Kind, ROOT, Volume};
 use tacit_harness::{Client, Cluster, Tacit, fuzz};
 
-use super::cluster::retried;
+use super::cluster::{once, retried};
 use super::{files_in, machine, set, succeeds};
 
 fn golden(name: &str) -> PathBuf {
@@ -72,8 +72,7 @@ fn records_open_whole_and_stay_so_through_new_accesses() {
     }
     set(&server, "last", "newer");
     server.stop();
-    let buckets =
-        |store: &Path| files_in(&store.join("bucket")).into_iter().map(|(_, bytes)| bytes);
+    let buckets = |store: &Path| files_in(store.join("bucket")).into_values();
     let old: Vec<_> = buckets(&golden("records/store")).collect();
     assert!(buckets(tacit.store().as_ref()).all(|bucket| !old.contains(&bucket)));
     let exported = succeeds(&mut tacit.command("export")).out;
@@ -145,7 +144,7 @@ fn a_cluster_opens_whole_with_its_grant() {
     succeeds(cluster.as_owner("cluster client").args(["guest", "--rights", "granted"]));
     let guest = cluster.gateway(&["--client", "guest"]);
     assert_eq!(retried(&guest, "GET key:3"), "$7 value 3");
-    assert!(retried(&guest, "GET key:4").starts_with("-NOPERM"));
+    assert!(once(&guest, "GET key:4").starts_with("-NOPERM"));
 }
 
 fn assert_has_the_clusters_records(tacit: &Tacit) {

@@ -30,7 +30,8 @@ impl Vault {
 
     /// Follows the store's writer, and takes over when that is dead or if there is none.
     ///
-    /// It returns at once. Until the takeover, every transaction fails with [`Error::Unavailable`].
+    /// It returns at once. Until the takeover, every transaction fails with
+    /// [`Error::Unavailable`](crate::Error::Unavailable).
     pub fn stand_by(&self) -> Result<Db> {
         self.stand_by_looking(io::LOOK_EVERY)
     }
