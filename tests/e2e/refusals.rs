@@ -57,7 +57,7 @@ fn a_missing_bucket() {
     site.tacit = site.tacit.with_store("s3://absent/vault");
     assert_refused(site.tacit.command("init").args(SMALL), "bucket or container does not exist");
     assert_refused(serve(&site.tacit).arg("--create"), "bucket or container does not exist");
-    assert_refused(&mut serve(&site.tacit), "s3://absent/vault");
+    assert_refused(&mut serve(&site.tacit), "bucket or container does not exist");
 }
 
 #[test]

@@ -42,11 +42,14 @@ fn a_clean_stop_stores_them() {
 
 #[test]
 fn a_sparse_copy_has_them() {
-    let site = Site::directory();
-    let mount = small(&site, &[]);
-    let _program = fill(&mount, "");
-    assert_eq!(mount.sh("tar -cS mapped | tar -xO | sha256sum"), mount.sh(SUM));
-    assert_eq!(mount.sh("cp mapped ../copy; sha256sum < ../copy"), mount.sh(SUM));
+    // The pages change the file's time as they arrive, which tar reports with status 1.
+    let tar = "{ tar -cS mapped || test $? = 1; } | tar -xO | sha256sum";
+    for copy in [tar, "cp mapped ../copy; sha256sum < ../copy"] {
+        let site = Site::directory();
+        let mount = small(&site, &[]);
+        let _program = fill(&mount, "");
+        assert_eq!(mount.sh(copy), mount.sh(SUM));
+    }
 }
 
 #[test]
