@@ -10,7 +10,7 @@ use crate::measure::{median, verdict};
 
 const TESTS: [&str; 2] = ["get", "set"];
 /// The rates that are tried, as shares of that on demand.
-const SHARES: [f64; 3] = [0.72, 0.81, 0.9];
+const SHARES: [f64; 5] = [0.54, 0.63, 0.72, 0.81, 0.9];
 /// The interval is the time of this many accesses.
 const BATCH: f64 = 3600.0;
 /// A pace counts as kept if no more than this share of its batches left late.
