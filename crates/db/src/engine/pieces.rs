@@ -102,8 +102,15 @@ fn restore_rows<const N: usize>(
     note: &PieceNote,
     from: &mut &[u8],
 ) -> Option<()> {
-    let mut runs = runs(table.len(), note.shards());
-    runs.try_for_each(|run| from.try_copy_to_slice(table[run].as_flattened_mut()).ok())
+    runs(table.len(), note.shards()).try_for_each(|run| {
+        let rows = table[run].as_flattened_mut();
+        let saved = from.split_off(..rows.len())?;
+        // Most links are zero, and memory that is never written takes no room.
+        if rows != saved {
+            rows.copy_from_slice(saved);
+        }
+        Some(())
+    })
 }
 
 /// Loads the opened contents of a piece, oldest first. `is_newest` picks the shards that no later has.

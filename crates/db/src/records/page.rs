@@ -39,14 +39,18 @@ pub struct Page {
 
 impl Page {
     pub fn new<'a>(items: impl Iterator<Item = Item<'a>>) -> Self {
-        let mut page = Self { bytes: Vec::new(), tabs: Vec::new(), deadline: u64::MAX };
+        // The allocator would keep the room of a list that had doubled, even if asked to shrink it.
+        let items: Vec<_> = items.collect();
+        let mut page = Self {
+            bytes: Vec::with_capacity(items.iter().map(|item| item.bytes().len()).sum()),
+            tabs: Vec::with_capacity(items.len()),
+            deadline: u64::MAX,
+        };
         for item in items {
             page.tabs.push(Tab::new(page.bytes.len(), item));
             page.bytes.extend_from_slice(item.bytes());
             page.deadline = page.deadline.min(item.deadline());
         }
-        page.bytes.shrink_to_fit();
-        page.tabs.shrink_to_fit();
         page
     }
 
