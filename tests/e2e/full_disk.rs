@@ -50,7 +50,7 @@ impl Drop for Disk {
     }
 }
 
-fn fill_and_free(disk: &Disk, site: &Site, cause: &str) {
+fn fill_and_free(disk: &Disk, site: &Site, causes: &[&str]) {
     let mut server = site.serve_small();
     let mut ledger = Ledger::new("writer");
     for killed in [false, true] {
@@ -60,7 +60,8 @@ fn fill_and_free(disk: &Disk, site: &Site, cause: &str) {
         load.repeat_until_failure(|| disk.fill());
         let replies;
         (ledger, replies) = load.join_in_outage();
-        assert!(replies.iter().any(|reply| reply.contains(cause)), "{replies:?}");
+        let is_named = |cause: &&str| replies.iter().any(|reply| reply.contains(cause));
+        assert!(causes.iter().any(is_named), "{replies:?}");
         if killed {
             server.kill();
             disk.free();
@@ -76,11 +77,13 @@ fn fill_and_free(disk: &Disk, site: &Site, cause: &str) {
 #[test]
 fn directory() {
     let disk = Disk::mount();
-    fill_and_free(&disk, &Site::directory_in(disk.path()), "No space left on device");
+    fill_and_free(&disk, &Site::directory_in(disk.path()), &["No space left on device"]);
 }
 
 #[test]
 fn minio() {
     let disk = Disk::mount();
-    fill_and_free(&disk, &Site::minio_in(disk.path()), "XMinioStorageFull");
+    // MinIO has two errors for a full disk, depending on which of its own writes fails.
+    let causes = ["XMinioStorageFull", "no space left on device"];
+    fill_and_free(&disk, &Site::minio_in(disk.path()), &causes);
 }
