@@ -151,6 +151,23 @@ fn the_kernel_is_asked_for_a_report_and_the_hosts_table_is_not_believed() {
 }
 
 #[test]
+fn bytes_that_no_signature_is_checked_over_may_not_change() {
+    let (_, policy, data) = milan();
+    let verifier = Verifier::new(&policy).unwrap();
+    let changed = |change: &dyn Fn(&mut Evidence)| {
+        let (mut evidence, ..) = milan();
+        change(&mut evidence);
+        verifier.verify(&evidence, &data, 1_790_000_000)
+    };
+    // An unused byte among the firmware's versions.
+    refused(changed(&|evidence| evidence.report[0x182] = 1), "reserved");
+    // The hash that the outer algorithm names, and the signature's count of unused bits.
+    for at in [800, 847] {
+        refused(changed(&|evidence| evidence.signer[at] ^= 1), "malformed");
+    }
+}
+
+#[test]
 fn a_fuzzed_report_passes_only_with_all_that_is_signed() {
     let (Evidence { report, signer }, policy, data) = milan();
     let verifier = Verifier::new(&policy).unwrap();

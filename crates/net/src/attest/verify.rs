@@ -12,6 +12,8 @@ use crate::{Error, Result, because, require};
 
 /// Under this are the extensions that say which firmware a signer's key belongs to.
 const VERSIONS: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.4.1.3704.1.3");
+/// A report's signature follows this many bytes, and covers them.
+const SIGNED_BYTES: usize = 0x2a0;
 
 /// A [`Policy`], ready for use.
 pub(crate) struct Verifier {
@@ -47,8 +49,20 @@ impl Verifier {
     pub fn verify(&self, evidence: &Evidence, binding: &[u8; 64], now: u64) -> Result<()> {
         let report = AttestationReport::from_bytes(&evidence.report)
             .map_err(because("the report is malformed"))?;
+        // `sev` checks the signature over what it parsed, which leaves out some reserved bytes.
+        let encoded = report.to_bytes().map_err(because("the report is malformed"))?;
+        require!(
+            evidence.report.get(..SIGNED_BYTES) == encoded.get(..SIGNED_BYTES),
+            "the report has bytes set that are reserved"
+        );
         let signer = x509_cert::Certificate::from_der(&evidence.signer)
             .map_err(because("the VCEK is malformed"))?;
+        // Nor does it look at these, which no signature covers.
+        require!(
+            signer.signature_algorithm == signer.tbs_certificate.signature
+                && !signer.signature.has_unused_bits(),
+            "the VCEK's signature is malformed"
+        );
         let (fields, signer) = (signer.tbs_certificate.clone(), Certificate::from(signer));
         let is_endorsed = self.issuers.iter().any(|issuer| (issuer, &signer).verify().is_ok());
         require!(is_endorsed, "the report's key is not signed by a trusted chain");
