@@ -60,6 +60,8 @@ impl Policy {
 #[serde(default, deny_unknown_fields)]
 #[expect(missing_docs, reason = "the fields have AMD's names")]
 pub struct Tcb {
+    /// Processors before Turin have none, and are not held to it.
+    pub fmc: u8,
     pub bootloader: u8,
     pub tee: u8,
     pub snp: u8,

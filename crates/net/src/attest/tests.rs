@@ -85,6 +85,21 @@ fn a_signed_report_must_meet_each_part_of_the_policy() {
 }
 
 #[test]
+fn the_fmc_version_is_checked_where_a_processor_has_one() {
+    let policy = |fmc| Policy { min_tcb: Tcb { fmc, ..Tcb::default() }, ..mock::policy() };
+    let turin = |fmc| {
+        mock::attest(&DATA, |report| {
+            (report.version, report.cpuid_fam_id, report.cpuid_mod_id) = (3, Some(0x1a), Some(2));
+            report.reported_tcb.fmc = Some(fmc);
+        })
+    };
+    assert_eq!(verify(&policy(4), &turin(4), &DATA), Ok(()));
+    refused(verify(&policy(5), &turin(4), &DATA), "fmc version is 4, below");
+    refused(verify(&policy(5), &turin(5), &DATA), "another fmc version");
+    assert_eq!(verify(&policy(5), &mock::attest(&DATA, |_| {}), &DATA), Ok(()));
+}
+
+#[test]
 fn a_policy_that_no_node_could_meet_is_refused() {
     refused(Policy::default().check(), "at least one");
     refused(
@@ -151,7 +166,7 @@ fn the_kernel_is_asked_for_a_report_and_the_hosts_table_is_not_believed() {
 }
 
 #[test]
-fn bytes_that_no_signature_is_checked_over_may_not_change() {
+fn reserved_versions_and_a_certificates_outer_algorithm_may_not_change() {
     let (_, policy, data) = milan();
     let verifier = Verifier::new(&policy).unwrap();
     let changed = |change: &dyn Fn(&mut Evidence)| {

@@ -72,12 +72,14 @@ impl Verifier {
         require!((&signer, &report).verify().is_ok(), "the report's signature is wrong");
 
         let (tcb, least) = (report.reported_tcb, self.min_tcb);
-        for (name, arc, reported, least) in [
+        let versions = [
             ("bootloader", 1, tcb.bootloader, least.bootloader),
             ("tee", 2, tcb.tee, least.tee),
             ("snp", 3, tcb.snp, least.snp),
             ("microcode", 8, tcb.microcode, least.microcode),
-        ] {
+        ];
+        let fmc = tcb.fmc.map(|reported| ("fmc", 9, reported, least.fmc));
+        for (name, arc, reported, least) in versions.into_iter().chain(fmc) {
             // Whoever broke old firmware has its key, and could claim any version with it.
             let id = VERSIONS.push_arc(arc).ok();
             let certified = id.and_then(|id| u8::from_der(extension(&fields, id)?).ok());
