@@ -7,11 +7,9 @@ use sev::parser::ByteParser;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 
-use super::{Evidence, Policy};
+use super::{Evidence, Policy, SIGNED_BYTES};
 
 const MEASUREMENT: [u8; 48] = [7; 48];
-/// The signature follows this many bytes, as two little-endian numbers of 72 bytes.
-const SIGNED_BYTES: usize = 0x2a0;
 
 /// The policy that this processor's reports meet.
 pub fn policy() -> Policy {
@@ -35,6 +33,7 @@ pub fn attest(data: &[u8; 64], change: impl FnOnce(&mut AttestationReport)) -> E
         key.expect("PEM").secret_pkcs8_der(),
     );
     let signature = key.expect("a key").sign(&SystemRandom::new(), &report[..SIGNED_BYTES]);
+    // A report holds it as two little-endian numbers of 72 bytes.
     for (number, at) in signature.expect("a signature").as_ref().chunks(48).zip([0, 72]) {
         let place = &mut report[SIGNED_BYTES + at..][..48];
         place.copy_from_slice(number);

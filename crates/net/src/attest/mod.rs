@@ -22,6 +22,8 @@ pub(crate) use self::verify::Verifier;
 /// The certificate extension that holds [`Evidence`]. Only Tacit's own nodes read it, so it lies
 /// under the enterprise number that RFC 5612 keeps unassigned.
 pub(crate) const EXTENSION: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.4.1.32473.1");
+/// A report's signature follows this many bytes, and covers them.
+const SIGNED_BYTES: usize = 0x2a0;
 
 /// What a node shows.
 #[derive(Clone, BorshSerialize, BorshDeserialize)]

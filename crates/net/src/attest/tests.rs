@@ -167,12 +167,10 @@ fn the_kernel_is_asked_for_a_report_and_the_hosts_table_is_not_believed() {
 
 #[test]
 fn reserved_versions_and_a_certificates_outer_algorithm_may_not_change() {
-    let (_, policy, data) = milan();
-    let verifier = Verifier::new(&policy).unwrap();
     let changed = |change: &dyn Fn(&mut Evidence)| {
-        let (mut evidence, ..) = milan();
+        let (mut evidence, policy, data) = milan();
         change(&mut evidence);
-        verifier.verify(&evidence, &data, 1_790_000_000)
+        verify(&policy, &evidence, &data)
     };
     // An unused byte among the firmware's versions.
     refused(changed(&|evidence| evidence.report[0x182] = 1), "reserved");

@@ -7,13 +7,11 @@ use sev::parser::ByteParser;
 use x509_cert::der::Decode;
 use x509_cert::der::oid::ObjectIdentifier;
 
-use super::{Evidence, Policy, Tcb, extension};
+use super::{Evidence, Policy, SIGNED_BYTES, Tcb, extension};
 use crate::{Error, Result, because, require};
 
 /// Under this are the extensions that say which firmware a signer's key belongs to.
 const VERSIONS: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.4.1.3704.1.3");
-/// A report's signature follows this many bytes, and covers them.
-const SIGNED_BYTES: usize = 0x2a0;
 
 /// A [`Policy`], ready for use.
 pub(crate) struct Verifier {
