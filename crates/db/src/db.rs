@@ -5,16 +5,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use tacit_log::FileLock;
 
 use crate::engine::{Mode, SessionId};
 use crate::io::{Backend, Message};
-use crate::{Info, Load, Result, Role, Session, Stats, Timer, Txn};
+use crate::{Info, Load, Result, Role, Session, Stats, Timer, Txn, Vault};
 
 struct Open {
     driver: Box<dyn Backend>,
     info: Info,
     sessions: AtomicU64,
     timer: Option<Timer>,
+    _trace_lock: Option<Arc<FileLock>>,
 }
 
 impl Drop for Open {
@@ -32,8 +34,10 @@ impl Drop for Open {
 pub struct Db(Arc<Open>);
 
 impl Db {
-    pub(crate) fn new(driver: Box<dyn Backend>, info: Info, timer: Option<Timer>) -> Self {
-        Self(Arc::new(Open { driver, info, sessions: AtomicU64::new(0), timer }))
+    pub(crate) fn new(driver: Box<dyn Backend>, info: Info, vault: Option<&Vault>) -> Self {
+        let timer = vault.and_then(|vault| vault.timer.clone());
+        let _trace_lock = vault.and_then(|vault| vault.trace_lock.clone());
+        Self(Arc::new(Open { driver, info, sessions: AtomicU64::new(0), timer, _trace_lock }))
     }
 
     pub(crate) fn send(&self, message: Message) {

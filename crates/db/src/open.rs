@@ -48,7 +48,7 @@ impl Vault {
         Ok(Db::new(
             Box::new(Standby::start(writer, store, self.home.clone(), pause)?),
             info,
-            self.timer.clone(),
+            Some(self),
         ))
     }
 
@@ -68,7 +68,7 @@ impl Vault {
         header::probe(&*traced.store, Salt::fresh(&mut rng))?;
         let engine = io::take_over(&writer.log, &writer.identity, rng, patience_ms, io::clock)?;
         let info = writer.info.clone().with_layout(engine.keeper.layout());
-        Ok(Db::new(writer.start(engine, lock)?, info, self.timer.clone()))
+        Ok(Db::new(writer.start(engine, lock)?, info, Some(self)))
     }
 
     fn traced(&self) -> Self {

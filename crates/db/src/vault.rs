@@ -6,7 +6,9 @@ use std::sync::Arc;
 use rand::RngExt;
 use tacit_audit::Schedule;
 use tacit_log::header;
-use tacit_log::{Floor, History, Home, Keys, MasterKey, Salt, StoreId, Striped, decode, encode};
+use tacit_log::{
+    FileLock, Floor, History, Home, Keys, MasterKey, Salt, StoreId, Striped, decode, encode,
+};
 use tacit_store::{Location, Observed, Observer, Retrying, Store};
 use zeroize::Zeroizing;
 
@@ -29,6 +31,7 @@ pub struct Vault {
     pace: Pace,
     pub(crate) prefetch: Option<Prefetch>,
     pub(crate) recorder: Recorder,
+    pub(crate) trace_lock: Option<Arc<FileLock>>,
     pub(crate) workers: Option<Arc<dyn Workers>>,
     pub(crate) timer: Option<Timer>,
 }
@@ -39,8 +42,19 @@ impl Vault {
         home.check_outside(&location)?;
         let bare = location.connect(&home.access())?;
         let store = Arc::new(Retrying(Arc::clone(&bare)));
-        let (pace, prefetch, recorder, workers, timer) = Default::default();
-        Ok(Self { location, home, bare, store, pace, prefetch, recorder, workers, timer })
+        let (pace, prefetch, recorder, trace_lock, workers, timer) = Default::default();
+        Ok(Self {
+            location,
+            home,
+            bare,
+            store,
+            pace,
+            prefetch,
+            recorder,
+            trace_lock,
+            workers,
+            timer,
+        })
     }
 
     /// The same store, to be opened at another pace than on demand.
@@ -54,13 +68,16 @@ impl Vault {
     }
 
     /// The same store, with every request of a writer added to the trace in this file.
+    ///
+    /// Nobody else can use the file until the vault and the databases that it opened are dropped.
     pub fn with_trace(self, path: &Path) -> Result<Self> {
         let refuse =
             |error| Error::Refused(format!("cannot keep a trace in {}: {error}", path.display()));
         if self.location.contains(path) {
             return Err(refuse(std::io::Error::other("it is inside the store")));
         }
-        Ok(Self { recorder: io::record_to(path).map_err(refuse)?, ..self })
+        let (recorder, lock) = io::record_to(path).map_err(refuse)?;
+        Ok(Self { recorder, trace_lock: Some(Arc::new(lock)), ..self })
     }
 
     /// The same store, whose writer hands its reads and evictions to these workers when it can.

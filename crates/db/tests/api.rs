@@ -164,3 +164,32 @@ fn an_interactive_transaction_sees_its_own_writes_and_runs_again_after_a_conflic
     });
     assert_eq!((doubled, tries, db.get(b"a")), (Ok(()), 2, Ok(Some("55".into()))));
 }
+
+/// A child shares its parent's open files from its start until it runs its program.
+#[test]
+fn a_closed_store_opens_at_once_in_a_program_that_starts_others() {
+    let folder = tempfile::tempdir().unwrap();
+    let vault = vault(&folder, 1 << 20, 256);
+    std::thread::scope(|scope| {
+        let reopens = scope.spawn(|| (0..100).try_for_each(|_| vault.open()?.close()));
+        while !reopens.is_finished() {
+            // With a `PATH` of its own the child is forked, and it looks long for its program.
+            let path = "/nonexistent:".repeat(5000) + "/usr/bin:/bin";
+            tacit_harness::run(tacit_harness::command("true").env("PATH", path));
+        }
+        assert_eq!(reopens.join().unwrap(), Ok(()));
+    });
+}
+
+#[test]
+fn a_trace_has_one_writer_and_is_free_as_soon_as_that_is_dropped() {
+    let folder = tempfile::tempdir().unwrap();
+    let (vault, trace) = (vault(&folder, 1 << 20, 256), folder.path().join("trace"));
+    let traced = || vault.clone().with_trace(&trace);
+    for _ in 0..3 {
+        let db = traced().unwrap().open().unwrap();
+        let refusal = traced().err().unwrap().to_string();
+        assert!(refusal.ends_with("another server is writing to it"), "{refusal}");
+        db.close().unwrap();
+    }
+}

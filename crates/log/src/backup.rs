@@ -4,7 +4,6 @@
 //! written last. Backups share the buckets and pieces that have not changed between them.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -14,8 +13,8 @@ use crate::header::{self, Header};
 use crate::keyring::{copy_retired, name_of_retired};
 use crate::keys::{check_format, generation_of};
 use crate::{
-    BUCKETS, Entry, Error, Floor, Home, Keyring, Keys, Kind, Mark, ObjectId, PIECES, Replay,
-    Result, Salt, StoreId, decode, encode, list_pairs, name_fields, pack, pair_name,
+    BUCKETS, Entry, Error, FileLock, Floor, Home, Keyring, Keys, Kind, Mark, ObjectId, PIECES,
+    Replay, Result, Salt, StoreId, decode, encode, list_pairs, name_fields, pack, pair_name,
 };
 
 pub(crate) const MANIFESTS: &str = "backup";
@@ -113,7 +112,7 @@ impl Backups {
     }
 
     /// Keeps other processes on this machine from adding or deleting any of that store's backups.
-    pub fn lock(&self) -> Result<File> {
+    pub fn lock(&self) -> Result<FileLock> {
         let busy = Error::Home("another backup of this store is running. Wait for it".into());
         self.home.try_lock(self.id(), "backup-lock", busy)
     }

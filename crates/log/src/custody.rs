@@ -1,14 +1,13 @@
 //! Keeping and changing a store's key file.
 
-use std::fs::File;
 use std::path::PathBuf;
 
 use tacit_store::{Location, Store};
 
 use crate::keyring::{KeyFiles, Wrapping};
 use crate::{
-    Error, Home, Keyring, Keys, MasterKey, Passphrase, Pinner, RecoveryKey, Result, Salt, StoreId,
-    header,
+    Error, FileLock, Home, Keyring, Keys, MasterKey, Passphrase, Pinner, RecoveryKey, Result, Salt,
+    StoreId, header,
 };
 
 /// An open key file, which no other process changes while this lasts.
@@ -18,7 +17,7 @@ pub struct Custody {
     wrapping: Option<Wrapping>,
     files: KeyFiles,
     path: PathBuf,
-    _lock: File,
+    _lock: FileLock,
 }
 
 impl Custody {
@@ -35,7 +34,7 @@ impl Custody {
 }
 
 impl Home {
-    fn lock_key(&self, id: StoreId) -> Result<File> {
+    fn lock_key(&self, id: StoreId) -> Result<FileLock> {
         let busy = Error::Home(
             "another `tacit key` command is changing this store's key. Wait for it".into(),
         );

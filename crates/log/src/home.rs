@@ -11,8 +11,8 @@ use tacit_store::{Location, Store};
 
 use crate::keyring::KeyFiles;
 use crate::{
-    Ask, Error, History, Keyring, Keys, Mark, MasterKey, Pin, PinFile, Pinner, Result, Salt,
-    StoreId, call, encode, header,
+    Ask, Error, FileLock, History, Keyring, Keys, Mark, MasterKey, Pin, PinFile, Pinner, Result,
+    Salt, StoreId, call, encode, header,
 };
 
 /// The folder that holds what the store must never see or change.
@@ -34,7 +34,7 @@ pub struct WriterLock {
     id: StoreId,
     /// The fence of this folder's last writer before it.
     before: Option<Mark>,
-    _file: File,
+    _file: FileLock,
 }
 
 /// The note with the fence of this folder's last writer, once that has ended. A copy of the folder that
@@ -236,16 +236,15 @@ impl Home {
         Ok(WriterLock { home: self.clone(), id, before: self.last_fence(id), _file })
     }
 
-    pub(crate) fn try_lock(&self, id: StoreId, name: &str, busy: Error) -> Result<File> {
+    pub(crate) fn try_lock(&self, id: StoreId, name: &str, busy: Error) -> Result<FileLock> {
         let path = self.file(id, name);
         let folder = DirBuilder::new().recursive(true).mode(0o700).create(self.file(id, ""));
         let file = folder.and_then(|()| File::create(&path));
         let file = file.map_err(|error| Error::local("create", &path, &error))?;
-        match file.try_lock() {
-            Ok(()) => Ok(file),
-            Err(TryLockError::WouldBlock) => Err(busy),
-            Err(TryLockError::Error(error)) => Err(Error::local("lock", &path, &error)),
-        }
+        FileLock::take(file).map_err(|error| match error {
+            TryLockError::WouldBlock => busy,
+            TryLockError::Error(error) => Error::local("lock", &path, &error),
+        })
     }
 
     fn memory_of(&self, location: &str) -> PathBuf {

@@ -20,6 +20,7 @@ mod hold;
 mod home;
 mod keyring;
 mod keys;
+mod lock;
 mod object;
 mod order;
 mod pack;
@@ -41,6 +42,7 @@ pub use keyring::{Ask, Keyring, Passphrase, Purpose, RecoveryKey};
 pub use keys::{
     Generation, Keys, Kind, MasterKey, ObjectKey, PREFIX_BYTES, Salt, StoreId, TAG_BYTES,
 };
+pub use lock::FileLock;
 pub use object::{BUCKETS, ObjectId, PIECES, SPREAD_SHIFT};
 pub use order::Order;
 pub use pack::{Pack, Packer};

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use parking_lot::Mutex;
 use tacit_audit::Line;
+use tacit_log::FileLock;
 
 use super::micros;
 use crate::trace::Recorder;
@@ -16,12 +17,15 @@ const START: &[u8] = br#"{"at":"#;
 
 /// Records to the end of a file. Each line is written before its request leaves, so a crash of the
 /// process loses none.
-pub fn record_to(path: &Path) -> io::Result<Recorder> {
+///
+/// The lock is apart from the recorder, which idle threads keep for a while after a database closes.
+pub fn record_to(path: &Path) -> io::Result<(Recorder, FileLock)> {
     let file = File::options().read(true).append(true).create(true).open(path)?;
     if !file.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    file.try_lock().map_err(|_| io::Error::other("another server is writing to it"))?;
+    let lock = FileLock::take(file.try_clone()?)
+        .map_err(|_| io::Error::other("another server is writing to it"))?;
     let mut first = Vec::new();
     (&file).take(START.len() as u64).read_to_end(&mut first)?;
     if !START.starts_with(&first) {
@@ -34,7 +38,7 @@ pub fn record_to(path: &Path) -> io::Result<Recorder> {
     }
     file.set_len(end)?;
     let file = Mutex::new(Some(file));
-    Ok(Recorder::new(move |event| {
+    let recorder = Recorder::new(move |event| {
         let mut file = file.lock();
         let mut line =
             serde_json::to_vec(&Line { at: micros(), event }).expect("a line is plain data");
@@ -43,5 +47,6 @@ pub fn record_to(path: &Path) -> io::Result<Recorder> {
             tracing::error!("the trace ends here, because it cannot be written: {error}");
             *file = None;
         }
-    }))
+    });
+    Ok((recorder, lock))
 }
