@@ -158,6 +158,22 @@ fn a_stop_answers_the_requests_that_are_under_way() {
     assert!(client.is_closed());
 }
 
+/// Over TCP, a reset would also discard the replies that are still on their way.
+#[test]
+fn a_request_that_comes_too_late_for_a_stop_does_not_reset_the_connection() {
+    let tacit = machine();
+    let (mut server, socket) = tacit.nbd(&["--create", "--size", "4MiB"]);
+    let (mut client, mut idle) = (Client::ready(&socket), Client::greeted(&socket));
+    client.ask((0, READ), 0, SIZE as u32, b"");
+    client.take(16);
+    server.signal(tacit_harness::Signal::TERM);
+    assert!(idle.is_closed());
+    client.ask((0, FLUSH), 0, 0, b"");
+    client.take(SIZE as usize);
+    assert!(server.wait().success());
+    client.0.read_to_end(&mut Vec::new()).unwrap();
+}
+
 #[test]
 fn a_wrong_request_gets_an_error_and_a_malformed_one_closes_its_connection_only() {
     let tacit = machine();

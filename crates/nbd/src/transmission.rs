@@ -41,6 +41,8 @@ const ZEROS_BYTES: u32 = 4 << 20;
 const BUFFER_BYTES: usize = 256 << 10;
 /// A client that stops halfway through a message holds room that others need.
 const STALL_TIME: Duration = Duration::from_secs(30);
+/// How long a client has to close its side, after the last reply.
+const LINGER_TIME: Duration = Duration::from_secs(1);
 
 struct Request {
     flags: u16,
@@ -90,8 +92,11 @@ async fn write_zeros(volume: &Volume, start: u64, len: u32) -> tacit_files::Resu
 
 pub async fn run(stream: Box<dyn Stream>, server: Server) -> io::Result<()> {
     let ((input, output), (replies, queue)) = (tokio::io::split(stream), unbounded_channel());
-    let input = BufReader::with_capacity(BUFFER_BYTES, input);
-    tokio::try_join!(receive(input, server, replies), send(output, queue)).map(drop)
+    let mut input = BufReader::with_capacity(BUFFER_BYTES, input);
+    tokio::try_join!(receive(&mut input, server, replies), send(output, queue))?;
+    // Closing with requests unread resets the connection, and the replies on their way are lost.
+    timeout(LINGER_TIME, tokio::io::copy_buf(&mut input, &mut tokio::io::sink())).await.ok();
+    Ok(())
 }
 
 async fn receive(
