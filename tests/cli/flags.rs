@@ -76,3 +76,9 @@ fn completions_and_man_pages_cover_the_commands() {
     assert_has(&fs::read_to_string(pages.join("tacit.1")).unwrap(), "Exit status");
     assert_has(&fs::read_to_string(pages.join("tacit-key-rotate.1")).unwrap(), "master key");
 }
+
+#[test]
+fn the_help_says_how_an_address_takes_a_nodes_number() {
+    let help = succeeds(machine().bare("cluster init").arg("--help")).out;
+    assert_has(&help, "or one with an n in curly braces for the number");
+}

@@ -24,7 +24,8 @@ pub struct Args {
     /// The number of balancers [default: 1].
     #[arg(long, value_name = "COUNT", value_parser = value_parser!(u16).range(1..=1024))]
     balancers: Option<u16>,
-    /// Each balancer's host:port, or one with {n} for the number [default: loopback, from port 7100].
+    // clap would print `NUMBER` itself as a line break.
+    /// Each balancer's host:port, or one with an n in curly braces for the number [default: loopback, from port 7100].
     #[arg(long, value_name = "ADDRESS", value_delimiter = ',')]
     balancer_address: Vec<String>,
     /// The same for the shards [default: loopback, from port 7200].
