@@ -1,5 +1,6 @@
 //! The stores in `tests/golden`, which every later build must open whole. Never make them again.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,10 +8,10 @@ use std::sync::Arc;
 use aws_lc_rs::digest::{SHA256, digest};
 use tacit_db::{Db, Home, Location, Passphrase, Vault};
 use tacit_files::{FileSystem, Kind, ROOT, Volume};
-use tacit_harness::{Client, Cluster, Tacit, fuzz};
+use tacit_harness::{Client, Cluster, Process, Tacit, fuzz};
 
 use super::cluster::{once, retried};
-use super::{files_in, machine, set, succeeds};
+use super::{assert_has, files_in, machine, set, succeeds};
 
 fn golden(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden/v1").join(name)
@@ -25,13 +26,19 @@ fn copy_of(name: &str) -> Tacit {
     let tacit = machine();
     for (part, place) in [("store", Path::new(tacit.store())), ("home", tacit.home())] {
         let from = golden(name).join(part);
-        for (path, bytes) in Some(&from).filter(|it| it.exists()).into_iter().flat_map(files_in) {
-            let path = place.join(path.strip_prefix(&from).unwrap());
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, bytes).unwrap();
+        if from.exists() {
+            copy(&from, place);
         }
     }
     tacit
+}
+
+fn copy(from: &Path, to: &Path) {
+    for (path, bytes) in files_in(from) {
+        let path = to.join(path.strip_prefix(from).unwrap());
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+    }
 }
 
 fn open(tacit: &Tacit) -> Db {
@@ -91,6 +98,31 @@ fn a_backup_is_restored_with_its_recovery_key_alone() {
     assert_has_the_records(&tacit);
 }
 
+#[test]
+fn a_store_in_mid_rotation_opens_whole_and_ends_it_with_the_key_that_was_printed() {
+    let tacit = copy_of("rotating");
+    let generations = || -> BTreeSet<u8> {
+        let buckets = files_in(Path::new(tacit.store()).join("bucket"));
+        buckets.into_values().map(|bucket| bucket[6]).collect()
+    };
+    assert_eq!(generations(), [0, 1].into());
+    assert_has_the_records(&tacit);
+    assert_eq!(succeeds(&mut tacit.command("key rotate")).out, expected("rotating/recovery-key"));
+    assert_eq!(generations(), [1].into());
+    assert_has_the_records(&tacit);
+}
+
+#[test]
+fn a_daemon_serves_its_store_to_the_client_that_it_admitted() {
+    let tacit = copy_of("daemon");
+    copy(&golden("daemon/folder"), &tacit.folder().join("daemon"));
+    let daemon = tacit.daemon();
+    let (access, port) = (tacit.home().join("access"), daemon.port());
+    fs::create_dir(&access).unwrap();
+    fs::copy(golden("daemon/access.pem"), access.join(format!("127.0.0.1-{port}.pem"))).unwrap();
+    assert_has_the_records(&tacit.with_store(format!("tacit://127.0.0.1:{port}/vault")));
+}
+
 #[tokio::test]
 async fn files_open_whole() {
     let tacit = copy_of("files");
@@ -139,7 +171,7 @@ fn a_restored_store_opens_whole() {
 #[test]
 fn a_cluster_opens_whole_with_its_grant() {
     let tacit = copy_of("cluster");
-    assert_has_the_clusters_records(&tacit);
+    assert_has_the_clusters_records(&tacit.dev(&[]));
     let cluster = Cluster::direct(&tacit, [1, 2], &[]);
     succeeds(cluster.as_owner("cluster client").args(["guest", "--rights", "granted"]));
     let guest = cluster.gateway(&["--client", "guest"]);
@@ -147,8 +179,40 @@ fn a_cluster_opens_whole_with_its_grant() {
     assert!(once(&guest, "GET key:4").starts_with("-NOPERM"));
 }
 
-fn assert_has_the_clusters_records(tacit: &Tacit) {
-    let gateway = tacit.dev(&[]);
+#[test]
+fn a_clusters_nodes_run_from_their_folder() {
+    let tacit = copy_of("cluster");
+    let folder = tacit.folder().join("nodes");
+    copy(&golden("cluster-folder"), &folder);
+    let edit = |from: &str, to: &str| {
+        let (path, [from, to]) =
+            (folder.join("cluster.toml"), [from, to].map(|it| format!("{it:?}")));
+        let config = fs::read_to_string(&path).unwrap();
+        assert_has(&config, &from);
+        fs::write(path, config.replace(&from, &to)).unwrap();
+    };
+    let start = |subcommand: &str| {
+        let mut node = tacit.bare(subcommand);
+        node.arg("--dir").arg(&folder).args(["--listen", "127.0.0.1:0"]);
+        node
+    };
+    edit("STORE", tacit.store());
+    let _nodes = [("shard", 0, 7200), ("shard", 1, 7201), ("balancer", 0, 7100)].map(
+        |(role, index, port)| {
+            let ready = format!("Ready as {role} {index} on 127.0.0.1:");
+            let node =
+                Process::announcing(&mut start(&format!("cluster {role} --index {index}")), &ready);
+            edit(&format!("127.0.0.1:{port}"), &format!("127.0.0.1:{}", node.port()));
+            node
+        },
+    );
+    let gateway =
+        Process::announcing(&mut start("cluster gateway"), "Ready for Redis clients on 127.0.0.1:");
+    retried(&gateway, "GET key:1");
+    assert_has_the_clusters_records(&gateway);
+}
+
+fn assert_has_the_clusters_records(gateway: &Process) {
     let mut client = Client::connect(gateway.port());
     for (key, value) in expected("cluster.txt").lines().filter_map(|line| line.split_once(' ')) {
         let reply = String::from_utf8(client.call(&["GET", key])).unwrap();
@@ -161,7 +225,7 @@ fn a_fuzzed_file_of_a_store_or_its_home_gives_the_same_result_or_an_error() {
     for (name, command) in [("records", "export"), ("cluster", "cluster reshard")] {
         let run = |tacit: &Tacit| tacit.command(command).output().unwrap();
         let (clean, root) = (succeeds(&mut copy_of(name).command(command)).out, golden(name));
-        let mut kinds = std::collections::BTreeSet::new();
+        let mut kinds = BTreeSet::new();
         // One of each folder stands for the other buckets.
         let mut is_new = |path: &Path| {
             path.file_name().unwrap().len() < 32 || kinds.insert(path.parent().unwrap().to_owned())
@@ -188,7 +252,7 @@ fn a_fuzzed_file_of_a_store_or_its_home_gives_the_same_result_or_an_error() {
                 );
                 assert!(!log.contains("panicked"), "{path}: {log}");
                 if name == "cluster" && output.status.success() {
-                    assert_has_the_clusters_records(&tacit);
+                    assert_has_the_clusters_records(&tacit.dev(&[]));
                 }
             });
         }
