@@ -1,4 +1,4 @@
-//! A stand-in for an SEV-SNP processor, whose key is in `tests/data`.
+//! A stand-in for an SEV-SNP processor of the Turin family, whose key is in `tests/data`.
 
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{ECDSA_P384_SHA384_FIXED_SIGNING, EcdsaKeyPair};
@@ -19,10 +19,11 @@ pub fn policy() -> Policy {
 
 /// A report on `data`, which `change` may alter before it is signed.
 pub fn attest(data: &[u8; 64], change: impl FnOnce(&mut AttestationReport)) -> Evidence {
-    let mut report = AttestationReport { version: 2, chip_id: [1; 64], ..Default::default() };
+    let mut report = AttestationReport { version: 3, chip_id: [1; 64], ..Default::default() };
+    (report.cpuid_fam_id, report.cpuid_mod_id) = (Some(0x1a), Some(2));
     (report.report_data, report.measurement) = (*data, MEASUREMENT);
     let tcb = &mut report.reported_tcb;
-    (tcb.bootloader, tcb.snp, tcb.microcode) = (3, 20, 200);
+    (tcb.bootloader, tcb.snp, tcb.microcode, tcb.fmc) = (3, 20, 200, Some(4));
     report.policy.set_ciphertext_hiding(true);
     change(&mut report);
 

@@ -87,16 +87,19 @@ fn a_signed_report_must_meet_each_part_of_the_policy() {
 #[test]
 fn the_fmc_version_is_checked_where_a_processor_has_one() {
     let policy = |fmc| Policy { min_tcb: Tcb { fmc, ..Tcb::default() }, ..mock::policy() };
-    let turin = |fmc| {
-        mock::attest(&DATA, |report| {
-            (report.version, report.cpuid_fam_id, report.cpuid_mod_id) = (3, Some(0x1a), Some(2));
-            report.reported_tcb.fmc = Some(fmc);
-        })
-    };
+    let turin = |fmc| mock::attest(&DATA, |report| report.reported_tcb.fmc = Some(fmc));
     assert_eq!(verify(&policy(4), &turin(4), &DATA), Ok(()));
     refused(verify(&policy(5), &turin(4), &DATA), "fmc version is 4, below");
     refused(verify(&policy(5), &turin(5), &DATA), "another fmc version");
-    assert_eq!(verify(&policy(5), &mock::attest(&DATA, |_| {}), &DATA), Ok(()));
+    for version in [2, 3] {
+        let as_milan = mock::attest(&DATA, |report| {
+            (report.version, report.reported_tcb.fmc) = (version, None);
+            (report.cpuid_fam_id, report.cpuid_mod_id) = (Some(0x19), Some(1));
+        });
+        refused(verify(&policy(5), &as_milan, &DATA), "another fmc version");
+    }
+    let (evidence, real, data) = milan();
+    assert_eq!(verify(&Policy { min_tcb: policy(5).min_tcb, ..real }, &evidence, &data), Ok(()));
 }
 
 #[test]

@@ -71,20 +71,22 @@ impl Verifier {
 
         let (tcb, least) = (report.reported_tcb, self.min_tcb);
         let versions = [
-            ("bootloader", 1, tcb.bootloader, least.bootloader),
-            ("tee", 2, tcb.tee, least.tee),
-            ("snp", 3, tcb.snp, least.snp),
-            ("microcode", 8, tcb.microcode, least.microcode),
+            ("bootloader", 1, Some(tcb.bootloader), least.bootloader),
+            ("tee", 2, Some(tcb.tee), least.tee),
+            ("snp", 3, Some(tcb.snp), least.snp),
+            ("microcode", 8, Some(tcb.microcode), least.microcode),
+            ("fmc", 9, tcb.fmc, least.fmc),
         ];
-        let fmc = tcb.fmc.map(|reported| ("fmc", 9, reported, least.fmc));
-        for (name, arc, reported, least) in versions.into_iter().chain(fmc) {
-            // Whoever broke old firmware has its key, and could claim any version with it.
+        for (name, arc, reported, least) in versions {
+            // Whoever broke old firmware has its key, and could claim any version with it, or to be
+            // a processor that has no FMC.
             let id = VERSIONS.push_arc(arc).ok();
             let certified = id.and_then(|id| u8::from_der(extension(&fields, id)?).ok());
             require!(
-                certified == Some(reported),
+                certified == reported,
                 "the VCEK is for another {name} version than the report"
             );
+            let Some(reported) = reported else { continue };
             require!(
                 reported >= least,
                 "the {name} version is {reported}, below the minimum of {least}"
