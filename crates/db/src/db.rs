@@ -5,10 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use tacit_log::FileLock;
 
 use crate::engine::{Mode, SessionId};
-use crate::io::{Backend, Message};
+use crate::io::{Backend, Message, TraceLock};
 use crate::{Info, Load, Result, Role, Session, Stats, Timer, Txn, Vault};
 
 struct Open {
@@ -16,7 +15,7 @@ struct Open {
     info: Info,
     sessions: AtomicU64,
     timer: Option<Timer>,
-    _trace_lock: Option<Arc<FileLock>>,
+    _trace_lock: Option<Arc<TraceLock>>,
 }
 
 impl Drop for Open {
@@ -115,6 +114,9 @@ impl Db {
     }
 
     /// Finishes the epoch that is under way, refuses all else, and releases the store.
+    ///
+    /// It does not wait for a store that is not answering, or for a standby's takeover that has
+    /// begun. Until those end, this machine cannot open the store again.
     pub fn close(&self) -> Result<()> {
         self.0.driver.send(Message::Stop);
         self.wait()

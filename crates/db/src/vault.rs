@@ -6,9 +6,7 @@ use std::sync::Arc;
 use rand::RngExt;
 use tacit_audit::Schedule;
 use tacit_log::header;
-use tacit_log::{
-    FileLock, Floor, History, Home, Keys, MasterKey, Salt, StoreId, Striped, decode, encode,
-};
+use tacit_log::{Floor, History, Home, Keys, MasterKey, Salt, StoreId, Striped, decode, encode};
 use tacit_store::{Location, Observed, Observer, Retrying, Store};
 use zeroize::Zeroizing;
 
@@ -31,7 +29,7 @@ pub struct Vault {
     pace: Pace,
     pub(crate) prefetch: Option<Prefetch>,
     pub(crate) recorder: Recorder,
-    pub(crate) trace_lock: Option<Arc<FileLock>>,
+    pub(crate) trace_lock: Option<Arc<io::TraceLock>>,
     pub(crate) workers: Option<Arc<dyn Workers>>,
     pub(crate) timer: Option<Timer>,
 }

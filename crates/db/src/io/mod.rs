@@ -26,7 +26,7 @@ pub use recover::{
     Identity, check_end, finish_chores, list_objects, load_checkpoint, read_state, take_over,
 };
 pub use standby::{LOOK_EVERY, Standby};
-pub use trace_file::record_to;
+pub use trace_file::{TraceLock, record_to};
 pub use workers::{Foreman, Worker, Workers};
 pub use writer::Writer;
 

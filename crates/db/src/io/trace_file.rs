@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tacit_audit::Line;
@@ -15,16 +16,27 @@ use crate::trace::Recorder;
 /// How every line starts.
 const START: &[u8] = br#"{"at":"#;
 
+/// The right to write to a trace. Dropping it silences the recorder, which threads may keep for a
+/// while after a database has closed, and then frees the file.
+pub struct TraceLock {
+    file: Arc<Mutex<Option<File>>>,
+    _lock: FileLock,
+}
+
+impl Drop for TraceLock {
+    fn drop(&mut self) {
+        *self.file.lock() = None;
+    }
+}
+
 /// Records to the end of a file. Each line is written before its request leaves, so a crash of the
 /// process loses none.
-///
-/// The lock is apart from the recorder, which idle threads keep for a while after a database closes.
-pub fn record_to(path: &Path) -> io::Result<(Recorder, FileLock)> {
+pub fn record_to(path: &Path) -> io::Result<(Recorder, TraceLock)> {
     let file = File::options().read(true).append(true).create(true).open(path)?;
     if !file.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    let lock = FileLock::take(file.try_clone()?)
+    let _lock = FileLock::take(file.try_clone()?)
         .map_err(|_| io::Error::other("another server is writing to it"))?;
     let mut first = Vec::new();
     (&file).take(START.len() as u64).read_to_end(&mut first)?;
@@ -37,7 +49,8 @@ pub fn record_to(path: &Path) -> io::Result<(Recorder, FileLock)> {
         end -= 1;
     }
     file.set_len(end)?;
-    let file = Mutex::new(Some(file));
+    let file = Arc::new(Mutex::new(Some(file)));
+    let lock = TraceLock { file: Arc::clone(&file), _lock };
     let recorder = Recorder::new(move |event| {
         let mut file = file.lock();
         let mut line =
@@ -49,4 +62,21 @@ pub fn record_to(path: &Path) -> io::Result<(Recorder, FileLock)> {
         }
     });
     Ok((recorder, lock))
+}
+
+#[cfg(test)]
+mod tests {
+    use tacit_audit::Event;
+
+    use super::*;
+
+    #[test]
+    fn a_recorder_that_outlives_its_lock_writes_nothing() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let (recorder, lock) = record_to(file.path()).unwrap();
+        recorder.record(|| Event::Failed);
+        drop(lock);
+        recorder.record(|| Event::Failed);
+        assert_eq!(std::fs::read_to_string(&file).unwrap().lines().count(), 1);
+    }
 }
