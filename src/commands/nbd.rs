@@ -59,7 +59,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     // The socket comes first, so that a server that cannot listen neither makes nor fences a store.
-    let (listener, place, _socket) = runtime.block_on(bind(args))?;
+    let bound = runtime.block_on(bind(args))?;
     let mut stop = runtime.block_on(async { Stop::listen_for_hang_up_too() })?;
     let usual = Settings { block_size: BLOCK_SIZE, ..Settings::default() };
     let capacity = args.size.map(|size| size.max(1 << 20).next_multiple_of(1 << 20));
@@ -67,14 +67,14 @@ pub fn run(args: &Args) -> Result<()> {
     let Some(db) = args.opening.open(&args.store, &usual, &runtime, &mut stop)? else {
         return Ok(());
     };
-    let served = runtime.block_on(serve(&db, args.size, (listener, place), stop));
+    let served = runtime.block_on(serve(&db, args.size, bound, stop));
     served::close(&db, served)
 }
 
 async fn serve(
     db: &Db,
     wanted: Option<u64>,
-    (listener, place): (Listener, String),
+    (listener, place, socket): (Listener, String, Option<TempPath>),
     mut stop: Stop,
 ) -> Result<()> {
     let volume = Volume::open(db.clone(), wanted).await?;
@@ -87,6 +87,11 @@ async fn serve(
     }
     let stopped = served::with_reports(|| db.clone(), served::until_stopped(db, &mut stop))?;
     say(format_args!("Ready for NBD clients, with a disk of {}, on {place}", size(volume.size())));
+    let stopped = async {
+        stopped.await;
+        // Once nothing listens, the path may be the next server's.
+        drop(socket);
+    };
     tacit_nbd::serve(volume, listener, stopped).await;
     Ok(())
 }

@@ -168,6 +168,7 @@ fn a_request_that_comes_too_late_for_a_stop_does_not_reset_the_connection() {
     client.take(16);
     server.signal(tacit_harness::Signal::TERM);
     assert!(idle.is_closed());
+    assert!(!socket.exists());
     client.ask((0, FLUSH), 0, 0, b"");
     client.take(SIZE as usize);
     assert!(server.wait().success());

@@ -98,6 +98,7 @@ pub async fn serve(volume: Volume, listener: Listener, stop: impl Future<Output 
             }
         }
     }
+    drop(listener);
     server.stopping.cancel();
     timeout(PARTING_TIME, connections.join_all()).await.ok();
 }
