@@ -1,6 +1,6 @@
 //! A server at a fixed pace loses nothing in a crash, and its trace passes the audit.
 
-use tacit_harness::{command, run};
+use tacit_harness::run;
 
 use crate::ledger::Ledger;
 use crate::site::{SMALL, Site};
@@ -24,12 +24,5 @@ fn kill_9_loses_nothing_and_shows_nothing(site: Site) {
         ledger.check(server.port());
         server.stop();
     }
-    let audit = command(env!("CARGO_BIN_EXE_tacit")).args(["audit", &trace]).output();
-    let findings = String::from_utf8(audit.expect("an audit").stdout).expect("text");
-    // A busy machine can fail the check of timing.
-    let mut others = findings.lines().take(6).filter(|line| !line.contains("Timing"));
-    assert!(
-        findings.contains("pass  Shape") && others.all(|line| !line.starts_with("FAIL")),
-        "{findings}"
-    );
+    site.audit_all_but_timing(&trace);
 }

@@ -109,4 +109,16 @@ impl Site {
         });
         assert!(client.info().number("tacit_evictions") > before.number("tacit_evictions"));
     }
+
+    /// Checks a trace. A busy machine can fail the check of timing, so that one does not count.
+    #[track_caller]
+    pub fn audit_all_but_timing(&self, trace: &str) {
+        let audit = self.tacit.bare("audit").arg(trace).output().expect("an audit");
+        let findings = String::from_utf8(audit.stdout).expect("text");
+        let has_failed = |line: &str| line.starts_with("FAIL") && !line.starts_with("FAIL  Timing");
+        assert!(
+            findings.contains("pass  Shape") && !findings.lines().any(has_failed),
+            "{findings}"
+        );
+    }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Process, command, run};
+use crate::{Process, command, eventually, run};
 
 /// A process and the directory that it serves.
 pub struct Mounted {
@@ -35,7 +35,11 @@ impl Mounted {
     /// Unmounts as a user would, and checks that the process ends well.
     #[track_caller]
     pub fn unmount(mut self) {
-        run(command("fusermount3").arg("-u").arg(&self.path));
+        // A file that was just closed is still open in any child that another test is starting.
+        let unmount = || command("fusermount3").arg("-u").arg(&self.path).output();
+        eventually("the mount to be free", || {
+            unmount().expect("fusermount3").status.success().then_some(())
+        });
         assert!(self.process.wait().success(), "{}", self.process.log());
     }
 }

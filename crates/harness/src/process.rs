@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::net::{Ipv4Addr, TcpListener};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::eventually;
@@ -137,12 +137,17 @@ impl Process {
         self.child.try_wait().expect("the child's status")
     }
 
-    /// Sends a signal to a child that must still be running.
+    /// Sends a signal to a child that must still be running. After `STOP` it waits until that has stopped.
     #[track_caller]
     pub fn signal(&mut self, signal: Signal) {
         // Once a child has been waited for, its id may belong to another process.
         assert_eq!(self.status(), None, "the child has already ended");
-        kill_process(Pid::from_child(&self.child), signal).expect("a signal to the child");
+        let id = Pid::from_child(&self.child);
+        kill_process(id, signal).expect("a signal to the child");
+        if signal == Signal::STOP {
+            let look = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+            eventually("the child to stop", || waitid(WaitId::Pid(id), look).expect("its status"));
+        }
     }
 
     /// Ends the child as `kill -9` does, and waits until it is gone.

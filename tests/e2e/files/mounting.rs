@@ -90,7 +90,8 @@ fn a_directory_or_an_option_that_cannot_work_makes_no_store() {
 fn an_ordinary_user_mounts_through_fusermount() {
     let site = Site::directory();
     let folder = site.tacit.folder();
-    fs::copy(env!("CARGO_BIN_EXE_tacit"), folder.join("tacit")).expect("a copy");
+    // If this process wrote it, another test's child could still have it open, and it would not run.
+    run(command("cp").arg(env!("CARGO_BIN_EXE_tacit")).arg(folder.join("tacit")));
     fs::create_dir(folder.join("mount")).expect("a folder");
     run(command("chown").args(["-R", "65534:65534"]).arg(folder));
     // In a namespace of its own, /dev/fuse is open to all, as it is on most machines.

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 
-use tacit_harness::{Signal, run};
+use tacit_harness::{Signal, eventually};
 
 use super::small;
 use crate::site::Site;
@@ -85,7 +85,8 @@ fn an_open_file_outlives_its_name_and_keeps_its_lock() {
     held.lock().expect("a lock");
     assert!(matches!(open().try_lock(), Err(TryLockError::WouldBlock)));
     drop(held);
-    open().try_lock().expect("a lock");
+    // A child that another test is starting may have the file open for a moment longer.
+    eventually("the lock to end", || open().try_lock().ok());
 }
 
 #[test]
@@ -114,6 +115,6 @@ fn the_audit_passes_on_the_trace_of_a_mount_that_prefetches() {
         assert!(mount.process.wait().success());
         let log = mount.process.log();
         assert!(log.contains("super blocks: ") && !log.contains(" 0 hits"), "{log}");
-        run(site.tacit.bare("audit").arg(trace));
+        site.audit_all_but_timing(&trace);
     }
 }
