@@ -6,8 +6,8 @@ fn main() {
     let call = Method::builder()
         .name("ask")
         .route_name("Ask")
-        .input_type("super::Question")
-        .output_type("super::Answer")
+        .input_type("super::StoreRequest")
+        .output_type("super::StoreResponse")
         .codec_path("tonic_prost::ProstCodec");
     let service = Service::builder().package("tacit.store.v1").name("Store").method(call.build());
     Builder::new().build_transport(false).compile(&[service.build()]);

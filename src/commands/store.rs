@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use tacit_store::{DEFAULT_PORT, Daemon, Door};
+use tacit_store::{AccessControl, DEFAULT_PORT, Daemon};
 use tokio::net::TcpListener;
 
 use crate::stop::Stop;
@@ -25,14 +25,14 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     if let Some(name) = &args.admit {
-        let file = Door::admit(&args.folder, name)?;
+        let file = AccessControl::admit(&args.folder, name)?;
         io::stdout().write_all(file.as_bytes()).map_err(terminal::output_error)?;
         say(
             "On the client, keep this as TACIT_HOME/access/HOST-PORT.pem, with the daemon's address.",
         );
         return Ok(());
     }
-    let daemon = Daemon::new(Door::open(&args.folder)?)?;
+    let daemon = Daemon::new(AccessControl::open(&args.folder)?)?;
     tokio::runtime::Runtime::new()?.block_on(async {
         let (mut stop, listener) = (Stop::listen()?, TcpListener::bind(&args.listen).await);
         let listener = listener.with_context(|| format!("cannot listen on {}", args.listen))?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tacit_audit::{Rung, Shape, Usage};
-use tacit_log::call::ANSWER_EVERY_MS;
+use tacit_log::liveness::ANSWER_EVERY_MS;
 use tacit_log::{Home, StoreId};
 
 use crate::layout::Layout;

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tacit_log::{
-    Appender, BUCKETS, Custody, MasterKey, Order, PIECES, Replay, Salt, StoreId, encode, header,
+    Appender, BUCKETS, LockedKeyFile, MasterKey, PIECES, ReconfigRequest, Replay, Salt, StoreId,
+    encode, header,
 };
 use tacit_store::Store;
 
@@ -42,7 +43,7 @@ impl Vault {
         &self,
         new: impl FnOnce() -> tacit_log::Result<Option<Passphrase>>,
     ) -> Result<()> {
-        let (mut custody, mut rng) = (self.home.custody(self.id()?)?, system_rng()?);
+        let (mut custody, mut rng) = (self.home.lock_key_file(self.id()?)?, system_rng()?);
         custody.set_passphrase(new()?.as_ref(), Salt::fresh(&mut rng))?;
         Ok(custody.save(Salt::fresh(&mut rng))?)
     }
@@ -61,15 +62,15 @@ impl Vault {
         Ok(self.finish_rotation(&mut custody, watcher).map(|()| is_new)?)
     }
 
-    fn begin_rotation(&self) -> Result<(Custody, bool)> {
-        let (mut custody, mut rng) = (self.home.custody(self.id()?)?, system_rng()?);
+    fn begin_rotation(&self) -> Result<(LockedKeyFile, bool)> {
+        let (mut custody, mut rng) = (self.home.lock_key_file(self.id()?)?, system_rng()?);
         let is_new = !custody.ring.is_rotating();
         custody.ring.begin_rotation(MasterKey::generate(&mut rng))?;
         custody.save(Salt::fresh(&mut rng))?;
         Ok((custody, is_new))
     }
 
-    fn finish_rotation(&self, custody: &mut Custody, watcher: Watcher<'_>) -> Result<()> {
+    fn finish_rotation(&self, custody: &mut LockedKeyFile, watcher: Watcher<'_>) -> Result<()> {
         let ((keys, layout), mut rng) = (self.unlock()?, system_rng()?);
         custody.ring.publish(&*self.store, keys.id(), &encode(&layout), Salt::fresh(&mut rng))?;
         let (store, identity) = self.reader()?;
@@ -82,7 +83,7 @@ impl Vault {
         if old_spreads.contains(&from) {
             let to = stores.publish(from, &stores.locations(from)?, Salt::fresh(&mut rng))?;
             engine.keeper.wishes.update(Wishes {
-                order: Some(Order::Spread { from, to, drains: true }),
+                order: Some(ReconfigRequest::Spread { from, to, drains: true }),
                 is_lean: false,
             });
         }
@@ -91,7 +92,7 @@ impl Vault {
         let named =
             engine.keeper.forest.buckets().count() + engine.keeper.checkpointer.pieces.notes.len();
         let found = stores.list(BUCKETS)?.len() + stores.list(PIECES)?.len();
-        if found > named || Replay::floors(&*stores)? > 1 {
+        if found > named || Replay::manifest_count(&*stores)? > 1 {
             return Err(Error::Halted(
                 "a backup or another reader holds objects of the old key. Run this again when it has ended. A reader \
                  that was killed holds them for ten minutes".into(),

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tacit_log::{BUCKETS, Order, Salt, Striped};
+use tacit_log::{BUCKETS, ReconfigRequest, Salt, Striped};
 use tacit_store::Store;
 
 use crate::io::{clock, system_rng};
@@ -58,7 +58,7 @@ impl Vault {
         let (capacity, db) = (capacity.map(within).transpose()?, self.stand_by()?);
         let before = wait_until(&db, |_| Ok(true))?.capacity;
         let goal = within(capacity.unwrap_or(2 * before))?;
-        let order = Order::Grow { blocks: goal.div_ceil(block_size) as u32 };
+        let order = ReconfigRequest::Grow { blocks: goal.div_ceil(block_size) as u32 };
         post(&stores, &db, order, |stats| Ok(stats.goal >= goal))?;
         let grown = wait_until(&db, |stats| {
             progress(stats);
@@ -138,7 +138,7 @@ fn respread(
     drains: bool,
 ) -> Result<()> {
     let to = stores.publish(from, locations, Salt::fresh(&mut system_rng()?))?;
-    post(stores, db, Order::Spread { from, to, drains }, |stats| {
+    post(stores, db, ReconfigRequest::Spread { from, to, drains }, |stats| {
         let raced = || Error::Refused("another command changed the stores. Try again".into());
         [from, to].contains(&stats.spread).then_some(stats.spread == to).ok_or_else(raced)
     })
@@ -148,7 +148,7 @@ fn respread(
 fn post(
     stores: &Striped,
     db: &Db,
-    order: Order,
+    order: ReconfigRequest,
     is_obeyed: impl Fn(&Stats) -> Result<bool>,
 ) -> Result<()> {
     let (began, mut posted) = (clock().steady, None);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rand::RngExt;
 use tacit_audit::Schedule;
 use tacit_log::header;
-use tacit_log::{Floor, History, Home, Keys, MasterKey, Salt, StoreId, Striped, decode, encode};
+use tacit_log::{History, Home, Keys, Manifest, MasterKey, Salt, StoreId, Striped, decode, encode};
 use tacit_store::{Location, Observed, Observer, Retrying, Store};
 use zeroize::Zeroizing;
 
@@ -181,8 +181,8 @@ impl Vault {
     /// The layout at the highest floor. A live writer may collect that at any moment, and whoever reads the
     /// log reports real damage, so the first layout stands in for one that cannot be read.
     pub(crate) fn latest_layout(&self, keys: &Keys, first: Layout) -> Layout {
-        let summary =
-            Floor::highest(&*self.store, keys).and_then(|floor| Summary::of(&floor, first.clone()));
+        let summary = Manifest::highest(&*self.store, keys)
+            .and_then(|floor| Summary::of(&floor, first.clone()));
         summary.map_or(first, |summary| summary.layout)
     }
 

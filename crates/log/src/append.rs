@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tacit_store::Store;
 
-use crate::{Error, Mark, Pinner, Result, SealedRecord, floor};
+use crate::{Error, Mark, Pinner, Result, SealedRecord, manifest};
 
 /// Proof that a record is in the log and pinned. Reads and replies need one.
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +39,7 @@ impl Appender {
             match self.store.records(number, 1).map(|mut found| found.pop()) {
                 Ok(Some(found)) if found == record.bytes => {}
                 Ok(Some(_)) => return Err(Error::Fenced),
-                _ if self.is_under_floor(number)? => return Err(Error::Fenced),
+                _ if self.is_under_manifest(number)? => return Err(Error::Fenced),
                 Ok(None) => {
                     let cause = format!("the store refused record {number}, but does not hold one");
                     return Err(tacit_store::Error::Failed(cause).into());
@@ -48,14 +48,14 @@ impl Appender {
             }
         }
         // A slow new writer may find a number free only because its record was collected.
-        if record.pin.fence == record.pin.record && self.is_under_floor(number)? {
+        if record.pin.fence == record.pin.record && self.is_under_manifest(number)? {
             return Err(Error::Fenced);
         }
         self.pinner.save(&record.pin)?;
         Ok(Durable(record.mark()))
     }
 
-    fn is_under_floor(&self, number: u64) -> Result<bool> {
-        Ok(floor::list(&*self.store)?.last().is_some_and(|floor| number <= floor.at))
+    fn is_under_manifest(&self, number: u64) -> Result<bool> {
+        Ok(manifest::list(&*self.store)?.last().is_some_and(|manifest| number <= manifest.at))
     }
 }

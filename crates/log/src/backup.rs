@@ -1,6 +1,6 @@
 //! A place that holds backups of one store.
 //!
-//! A backup is a copy of the sealed objects of one epoch, and a manifest that names them, which is
+//! A backup is a copy of the sealed objects of one epoch, and a backup manifest that names them, which is
 //! written last. Backups share the buckets and pieces that have not changed between them.
 
 use std::collections::BTreeSet;
@@ -13,7 +13,7 @@ use crate::header::{self, Header};
 use crate::keyring::{copy_retired, name_of_retired};
 use crate::keys::{check_format, generation_of};
 use crate::{
-    BUCKETS, Entry, Error, FileLock, Floor, Home, Keyring, Keys, Kind, Mark, ObjectId, PIECES,
+    BUCKETS, Entry, Error, FileLock, Home, Keyring, Keys, Kind, Manifest, Mark, ObjectId, PIECES,
     Replay, Result, Salt, StoreId, decode, encode, list_pairs, name_fields, pack, pair_name,
 };
 
@@ -43,11 +43,11 @@ impl BackupId {
 
 /// What one backup holds.
 #[derive(BorshSerialize, BorshDeserialize)]
-pub struct Manifest {
+pub struct BackupManifest {
     /// The store's settings.
     pub settings: Vec<u8>,
     /// Where its log starts.
-    pub floor: Floor,
+    pub manifest: Manifest,
     /// Where that ends.
     pub tail: Mark,
     runs: Vec<String>,
@@ -159,7 +159,7 @@ impl Backups {
     }
 
     /// A backup's manifest, and the keys that it was taken with.
-    pub fn manifest(&self, id: BackupId) -> Result<(Manifest, Keys)> {
+    pub fn manifest(&self, id: BackupId) -> Result<(BackupManifest, Keys)> {
         let name = id.name();
         let mut object = self.store.get(&name)?;
         check_format(&object)?;
@@ -168,19 +168,19 @@ impl Backups {
             .ring
             .keys(self.id(), generation, true)
             .ok_or_else(|| Error::NewerKey(name.clone()))?;
-        let manifest =
-            decode(keys.open(Kind::Manifest, name.as_bytes(), &mut object, &name)?, &name)?;
-        self.check_generation(generation).map(|()| (manifest, keys))
+        let backup =
+            decode(keys.open(Kind::BackupManifest, name.as_bytes(), &mut object, &name)?, &name)?;
+        self.check_generation(generation).map(|()| (backup, keys))
     }
 
-    /// Copies a log from its floor up to `tail`, and starts the manifest of that epoch.
+    /// Copies a log from its manifest up to `tail`, and starts the backup manifest of that epoch.
     pub fn copy_log(
         &self,
         mut replay: Replay<'_>,
-        (settings, floor, tail): (Vec<u8>, Floor, Mark),
+        (settings, manifest, tail): (Vec<u8>, Manifest, Mark),
         salt: Salt,
         mut progress: impl FnMut() -> Result<()>,
-    ) -> Result<Manifest> {
+    ) -> Result<BackupManifest> {
         let mut runs = Vec::new();
         while replay.chain().tail().number < tail.number {
             let (mut run, mut bytes) = (Vec::new(), 0);
@@ -198,44 +198,42 @@ impl Backups {
         if replay.chain().tail() != tail {
             return Err(Error::Contended);
         }
-        Ok(Manifest { settings, floor, tail, runs, objects: Vec::new() })
+        Ok(BackupManifest { settings, manifest, tail, runs, objects: Vec::new() })
     }
 
     /// Verifies and visits a backup's records.
     pub fn replay(
         &self,
-        manifest: &Manifest,
+        backup: &BackupManifest,
         keys: Arc<Keys>,
         mut visit: impl FnMut(Mark, Entry) -> Result<()>,
     ) -> Result<()> {
-        let mut chain = manifest.floor.chain(keys);
-        for name in &manifest.runs {
+        let mut chain = backup.manifest.chain(keys);
+        for name in &backup.runs {
             for record in pack::split(name, &self.store.get(name)?)? {
                 let entry = chain.open(&record).map_err(|_| Error::forged(name))?;
                 visit(chain.tail(), entry)?;
             }
         }
-        (chain.tail() == manifest.tail)
-            .then_some(())
-            .ok_or_else(|| Error::forged("the backup's log"))
+        (chain.tail() == backup.tail).then_some(()).ok_or_else(|| Error::forged("the backup's log"))
     }
 
     /// Makes a backup count, once all that it names is here.
     pub fn publish(
         &self,
         id: BackupId,
-        manifest: &Manifest,
+        backup: &BackupManifest,
         keys: &Keys,
         salt: Salt,
     ) -> Result<()> {
         let (name, present) = (id.name(), self.contents()?);
         if let Some(missing) =
-            manifest.runs.iter().chain(&manifest.objects).find(|it| !present.contains(*it))
+            backup.runs.iter().chain(&backup.objects).find(|it| !present.contains(*it))
         {
             return Err(Error::Damaged(format!("{missing} has gone from {}", self.location)));
         }
-        let sealed =
-            keys.seal(Kind::Manifest, salt, name.as_bytes(), |out| out.extend(encode(manifest)));
+        let sealed = keys
+            .seal(Kind::BackupManifest, salt, name.as_bytes(), |out| out.extend(encode(backup)));
         self.store.create_once(&name, sealed.into())?;
         self.manifest(id).map(drop)
     }
@@ -259,7 +257,7 @@ impl Backups {
         let (old, kept) =
             all.split_at(all.partition_point(|id| *id <= latest).saturating_sub(keep.max(1)));
         for &id in kept {
-            let (Manifest { runs, objects, .. }, _) = self.manifest(id)?;
+            let (BackupManifest { runs, objects, .. }, _) = self.manifest(id)?;
             runs.iter().chain(&objects).for_each(|name| _ = unused.remove(name));
         }
         self.store.delete(&old.iter().map(|id| id.name()).collect::<Vec<_>>())?;

@@ -115,7 +115,7 @@ impl Chain {
 
     /// Opens `record`, which must be the next one.
     pub(crate) fn open(&mut self, record: &[u8]) -> Result<Entry> {
-        if record == crate::genesis::RECORD {
+        if record == crate::bootstrap::RECORD {
             return Err(Error::Damaged("the floor of this rebuilt store is missing".to_owned()));
         }
         let mark = self.tail.next(record);

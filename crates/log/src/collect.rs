@@ -1,13 +1,13 @@
-//! Collection: publishing a floor, and then deleting what durable records have retired.
+//! Collection: publishing a manifest, and then deleting what durable records have retired.
 
 use std::ops::Range;
 
 use bytes::Bytes;
 use tacit_store::Store;
 
-use crate::floor::{self, FloorName};
-use crate::hold::Holds;
-use crate::{Chain, Durable, Floor, Mark, Pack, Result, Salt, pack};
+use crate::lease::ReadLeases;
+use crate::manifest::{self, ManifestName};
+use crate::{Chain, Durable, Manifest, Mark, Pack, Result, Salt, pack};
 
 /// An object that the log no longer names.
 #[derive(Clone, Debug)]
@@ -18,8 +18,8 @@ pub struct Garbage {
     pub life: Range<u64>,
 }
 
-struct SealedFloor {
-    name: FloorName,
+struct SealedManifest {
+    name: ManifestName,
     object: Bytes,
     fences: Vec<u64>,
 }
@@ -27,7 +27,7 @@ struct SealedFloor {
 /// Housekeeping that is owed to the store. Running it twice does no harm.
 #[derive(Default)]
 pub struct Collection {
-    floor: Option<SealedFloor>,
+    manifest: Option<SealedManifest>,
     packs: Vec<Pack>,
     garbage: Vec<Garbage>,
 }
@@ -35,11 +35,11 @@ pub struct Collection {
 impl Collection {
     /// Whether there is nothing to do.
     pub fn is_empty(&self) -> bool {
-        self.floor.is_none() && self.packs.is_empty() && self.garbage.is_empty()
+        self.manifest.is_none() && self.packs.is_empty() && self.garbage.is_empty()
     }
 
-    /// Adds a floor at the tail of `chain`. Recovery will need only the records after `start`.
-    pub fn raise_floor(
+    /// Adds a manifest at the tail of `chain`. Recovery will need only the records after `start`.
+    pub fn publish_manifest(
         &mut self,
         _: &Durable,
         chain: &Chain,
@@ -47,9 +47,9 @@ impl Collection {
         state: Vec<u8>,
         salt: Salt,
     ) {
-        let (name, object) = Floor::seal(chain, start, state, salt);
+        let (name, object) = Manifest::seal(chain, start, state, salt);
         let fences = chain.fences().iter().map(|fence| fence.number).collect();
-        self.floor = Some(SealedFloor { name, object, fences });
+        self.manifest = Some(SealedManifest { name, object, fences });
     }
 
     /// Adds packs to write.
@@ -62,40 +62,41 @@ impl Collection {
         self.garbage.extend(garbage);
     }
 
-    /// Does the work, and returns the garbage that a reader holds. `now` is in Unix milliseconds.
+    /// Does the work, and returns the garbage that a reader has leased. `now` is in Unix milliseconds.
     pub fn run(&self, store: &dyn Store, now: u64) -> Result<Vec<Garbage>> {
         self.packs.iter().try_for_each(|pack| pack.write(store))?;
-        if let Some(floor) = &self.floor {
-            store.create_once(&floor.name.name(), floor.object.clone())?;
+        if let Some(manifest) = &self.manifest {
+            store.create_once(&manifest.name.name(), manifest.object.clone())?;
         }
-        // A reader that takes a hold after this listing finds the new floor and the retiring
+        // A reader that takes a lease after this listing finds the new manifest and the retiring
         // records, so it needs nothing that goes below.
-        let holds = Holds::read(store, now)?;
-        let (held, free): (Vec<_>, Vec<_>) =
-            self.garbage.iter().cloned().partition(|garbage| holds.cover(&garbage.life));
+        let leases = ReadLeases::read(store, now)?;
+        let (leased, free): (Vec<_>, Vec<_>) =
+            self.garbage.iter().cloned().partition(|garbage| leases.cover(&garbage.life));
         if !free.is_empty() {
             store.delete(&free.into_iter().map(|garbage| garbage.name).collect::<Vec<_>>())?;
         }
-        if let Some(floor) = self.floor.as_ref().filter(|_| !holds.cover_everything()) {
-            floor.clear_below(store)?;
+        if let Some(manifest) = self.manifest.as_ref().filter(|_| !leases.cover_everything()) {
+            manifest.clear_below(store)?;
         }
-        Ok(held)
+        Ok(leased)
     }
 }
 
-impl SealedFloor {
-    /// Deletes the records and packs under this floor. The lower floors go last, because the
+impl SealedManifest {
+    /// Deletes the records and packs under this manifest. The lower manifests go last, because the
     /// lowest tells the next collector where an interrupted one began.
     fn clear_below(&self, store: &dyn Store) -> Result<()> {
-        let mut lower = floor::list(store)?;
-        lower.retain(|floor| floor.at < self.name.at);
+        let mut lower = manifest::list(store)?;
+        lower.retain(|manifest| manifest.at < self.name.at);
         let start = self.name.start;
-        let cleared = lower.first().map_or(0, |floor| floor.start.min(start));
+        let cleared = lower.first().map_or(0, |manifest| manifest.start.min(start));
         if cleared < start {
             store.trim(cleared + 1..start + 1, &self.fences)?;
         }
         let packs = pack::list(store)?.into_iter().filter(|pack| pack.last <= start);
-        let names = packs.map(pack::PackName::name).chain(lower.into_iter().map(FloorName::name));
+        let names =
+            packs.map(pack::PackName::name).chain(lower.into_iter().map(ManifestName::name));
         Ok(store.delete(&names.collect::<Vec<_>>())?)
     }
 }

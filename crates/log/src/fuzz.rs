@@ -4,7 +4,7 @@ use bytes::Bytes;
 use tacit_harness::{fuzz, fuzz_text};
 use tacit_store::{MemoryStore, Store};
 
-use crate::hold::Holds;
+use crate::lease::ReadLeases;
 use crate::*;
 
 #[test]
@@ -18,7 +18,7 @@ fn fuzzed_names_are_passed_over_or_read_back() {
         let store = MemoryStore::default();
         store.create(name, Bytes::new()).unwrap();
         assert!(pack::list(&store).unwrap().iter().all(|pack| pack.name() == name));
-        assert!(Holds::read(&store, 1).is_ok());
+        assert!(ReadLeases::read(&store, 1).is_ok());
     });
 }
 

@@ -4,8 +4,8 @@ use tacit_store::Store;
 
 use crate::keys::{MAGIC, check_format};
 use crate::{
-    BUCKETS, Error, Keys, Kind, PIECES, Result, Salt, StoreId, backup, floor, hold, keyring, pack,
-    spread,
+    BUCKETS, Error, Keys, Kind, PIECES, Result, Salt, StoreId, backup, keyring, lease, manifest,
+    pack, striping,
 };
 
 pub(crate) const NAME: &str = "store";
@@ -13,14 +13,14 @@ pub(crate) const NAME: &str = "store";
 pub(crate) const COPY: &str = "origin";
 /// Where a store or a place of backups deletes, or would take a stranger's file for its own.
 const FOLDERS: [&str; 10] = [
-    floor::FOLDER,
+    manifest::FOLDER,
     BUCKETS,
     PIECES,
     "log",
     pack::FOLDER,
-    hold::FOLDER,
+    lease::FOLDER,
     keyring::FOLDER,
-    spread::FOLDER,
+    striping::FOLDER,
     backup::MANIFESTS,
     backup::RUNS,
 ];
@@ -76,10 +76,10 @@ pub fn check_none(store: &dyn Store, location: &str) -> Result<()> {
 
 /// Fails if a place with no header is part of a database, or one that a rebuild has not finished.
 pub(crate) fn check_vacant(store: &dyn Store, location: &str) -> Result<()> {
-    if crate::genesis::is_unfinished(store) {
+    if crate::bootstrap::is_unfinished(store) {
         return Err(Error::Unfinished(location.to_owned()));
     }
-    crate::spread::check_unclaimed(store, location)
+    crate::striping::check_unclaimed(store, location)
 }
 
 /// Fails if a place with no header holds anything under a store's names.

@@ -12,7 +12,7 @@ use tacit_store::{Location, Store};
 use crate::keyring::KeyFiles;
 use crate::{
     Ask, Error, FileLock, History, Keyring, Keys, Mark, MasterKey, Pin, PinFile, Pinner, Result,
-    Salt, StoreId, call, encode, header,
+    Salt, StoreId, encode, header, liveness,
 };
 
 /// The folder that holds what the store must never see or change.
@@ -44,7 +44,7 @@ const ENDED: &str = "ended";
 impl Drop for WriterLock {
     fn drop(&mut self) {
         if let Some(fence) = self.home.last_fence(self.id).filter(|it| Some(*it) != self.before) {
-            // Without it, the next command only waits for an answer to its call.
+            // Without it, the next command only waits for an answer to its probe.
             self.home.save_note(self.id, ENDED, &encode(&fence)).ok();
         }
     }
@@ -107,14 +107,14 @@ impl Home {
 
     /// A third, for what the holder of a shared store has told this machine.
     #[doc(hidden)]
-    pub fn told(&self, id: StoreId) -> PinFile {
+    pub fn holder_pin(&self, id: StoreId) -> PinFile {
         PinFile::new(self.file(id, "told"))
     }
 
     /// The last records that this machine has written, seen and been told of, as far as it has any.
     #[doc(hidden)]
     pub fn pins(&self, id: StoreId) -> Result<Vec<Pin>> {
-        [self.pin(id), self.seen(id), self.told(id)]
+        [self.pin(id), self.seen(id), self.holder_pin(id)]
             .iter()
             .filter_map(|it| it.load().transpose())
             .collect()
@@ -122,7 +122,7 @@ impl Home {
 
     /// Remembers a record of a history that has been checked against `pins`, if it is later.
     #[doc(hidden)]
-    pub fn witness(&self, id: StoreId, pins: &[Pin], pin: &Pin) -> Result<()> {
+    pub fn pin_seen(&self, id: StoreId, pins: &[Pin], pin: &Pin) -> Result<()> {
         let is_later = pins.iter().all(|known| known.record.number < pin.record.number);
         if is_later { self.seen(id).save(pin) } else { Ok(()) }
     }
@@ -132,7 +132,7 @@ impl Home {
     pub fn history(&self, store: &dyn Store, keys: &Arc<Keys>) -> Result<History> {
         let pins = self.pins(keys.id())?;
         let history = History::read(store, keys, &pins)?;
-        self.witness(keys.id(), &pins, &history.settled)?;
+        self.pin_seen(keys.id(), &pins, &history.settled)?;
         Ok(history)
     }
 
@@ -140,12 +140,12 @@ impl Home {
         Some(self.pin(id).load().ok()??.fence)
     }
 
-    /// Calls the store's last writer, unless it ran here and has ended, and fails if it answers.
+    /// Probes the store's last writer, unless it ran here and has ended, and fails if it answers.
     #[doc(hidden)]
     pub fn check_no_writer(&self, store: &dyn Store, keys: &Arc<Keys>, salt: Salt) -> Result<()> {
         let fence = History::read(store, keys, &self.pins(keys.id())?)?.fence();
         let has_ended = fence.number == 0 || self.note(keys.id(), ENDED)? == Some(encode(&fence));
-        let is_alive = !has_ended && call::is_answered(store, fence.number, salt)?;
+        let is_alive = !has_ended && liveness::is_answered(store, fence.number, salt)?;
         if is_alive { Err(Error::Contended) } else { Ok(()) }
     }
 

@@ -88,8 +88,8 @@ pub enum Kind {
     Header = b'H',
     /// A record of the log.
     Record = b'R',
-    /// A floor.
-    Floor = b'F',
+    /// A manifest.
+    Manifest = b'F',
     /// A run of small records.
     Pack = b'K',
     /// A bucket.
@@ -98,14 +98,14 @@ pub enum Kind {
     Piece = b'P',
     /// A list of stores.
     Spread = b'S',
-    /// An order to the writer.
-    Order = b'O',
-    /// A letter between two sites.
-    Letter = b'L',
+    /// A request to the writer.
+    ReconfigRequest = b'O',
+    /// A frame between two sites.
+    Frame = b'L',
     /// The keys that a later one has retired.
     Retired = b'G',
     /// The list of what a backup holds.
-    Manifest = b'M',
+    BackupManifest = b'M',
     /// The keys in a key file that has a passphrase.
     KeyFile = b'W',
 }
@@ -305,20 +305,20 @@ mod tests {
     #[test]
     fn an_object_opens_only_whole_and_in_its_own_place() {
         let sealed =
-            keys(1, 1).seal(Kind::Floor, Salt([3; 16]), b"here", |out| out.extend(b"text"));
+            keys(1, 1).seal(Kind::Manifest, Salt([3; 16]), b"here", |out| out.extend(b"text"));
         let open = |keys: Keys, kind, context: &[u8], mut object: Vec<u8>| {
             keys.open(kind, context, &mut object, "it").map(<[u8]>::to_vec).ok()
         };
-        assert_eq!(open(keys(1, 1), Kind::Floor, b"here", sealed.clone()).unwrap(), b"text");
-        assert_eq!(open(keys(2, 1), Kind::Floor, b"here", sealed.clone()), None);
-        assert_eq!(open(keys(1, 2), Kind::Floor, b"here", sealed.clone()), None);
+        assert_eq!(open(keys(1, 1), Kind::Manifest, b"here", sealed.clone()).unwrap(), b"text");
+        assert_eq!(open(keys(2, 1), Kind::Manifest, b"here", sealed.clone()), None);
+        assert_eq!(open(keys(1, 2), Kind::Manifest, b"here", sealed.clone()), None);
         assert_eq!(open(keys(1, 1), Kind::Piece, b"here", sealed.clone()), None);
-        assert_eq!(open(keys(1, 1), Kind::Floor, b"there", sealed.clone()), None);
+        assert_eq!(open(keys(1, 1), Kind::Manifest, b"there", sealed.clone()), None);
         for at in 0..sealed.len() {
             let mut flipped = sealed.clone();
             flipped[at] ^= 1;
-            assert_eq!(open(keys(1, 1), Kind::Floor, b"here", flipped), None);
-            assert_eq!(open(keys(1, 1), Kind::Floor, b"here", sealed[..at].to_vec()), None);
+            assert_eq!(open(keys(1, 1), Kind::Manifest, b"here", flipped), None);
+            assert_eq!(open(keys(1, 1), Kind::Manifest, b"here", sealed[..at].to_vec()), None);
         }
     }
 

@@ -5,50 +5,50 @@
 
 mod append;
 mod backup;
-pub mod call;
+pub mod bootstrap;
 mod chain;
 mod collect;
-mod custody;
 mod error;
-mod floor;
 #[cfg(test)]
 mod fuzz;
-pub mod genesis;
 pub mod header;
 mod history;
-mod hold;
 mod home;
+mod key_admin;
 mod keyring;
 mod keys;
+mod lease;
+pub mod liveness;
 mod lock;
+mod manifest;
 mod object;
-mod order;
 mod pack;
 mod pin;
+mod reconfig;
 mod replay;
-mod spread;
+mod striping;
 
 pub use append::{Appender, Durable};
-pub use backup::{BackupId, Backups, Manifest};
+pub use backup::{BackupId, BackupManifest, Backups};
 pub use chain::{Chain, Entry, Mark, SealedRecord};
 pub use collect::{Collection, Garbage};
-pub use custody::{Custody, Heir};
 pub use error::{Error, Result};
-pub use floor::Floor;
 pub use history::{Fingerprint, History};
-pub use hold::Hold;
 pub use home::{Home, WriterLock, write_private};
+pub use key_admin::{LockedKeyFile, RebuiltKey};
 pub use keyring::{Ask, Keyring, Passphrase, Purpose, RecoveryKey};
 pub use keys::{
     Generation, Keys, Kind, MasterKey, ObjectKey, PREFIX_BYTES, Salt, StoreId, TAG_BYTES,
 };
+pub use lease::ReadLease;
 pub use lock::FileLock;
+pub use manifest::Manifest;
 pub use object::{BUCKETS, ObjectId, PIECES, SPREAD_SHIFT};
-pub use order::Order;
 pub use pack::{Pack, Packer};
 pub use pin::{Pin, PinFile, Pinner};
+pub use reconfig::ReconfigRequest;
 pub use replay::Replay;
-pub use spread::{Connect, Striped};
+pub use striping::{Connect, Striped};
 
 /// Encodes a value in the layout that `docs/format.md` describes.
 pub fn encode(value: &impl borsh::BorshSerialize) -> Vec<u8> {
@@ -60,7 +60,7 @@ pub fn decode<T: borsh::BorshDeserialize>(bytes: &[u8], what: &str) -> Result<T>
     borsh::from_slice(bytes).map_err(|_| Error::malformed(what))
 }
 
-/// The name of a floor or a pack, which is two record numbers.
+/// The name of a manifest or a pack, which is two record numbers.
 fn pair_name(folder: &str, (a, b): (u64, u64)) -> String {
     format!("{folder}/{a:016x}-{b:016x}")
 }

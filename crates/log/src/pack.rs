@@ -1,6 +1,6 @@
 //! Packs: copies of runs of small records, so that recovery needs few requests.
 //!
-//! The records themselves stay until the floor passes them, since a gap above the floor would let
+//! The records themselves stay until the manifest passes them, since a gap above the manifest would let
 //! a slow writer put a fence there. The chain authenticates a pack's contents.
 
 use bytes::Bytes;

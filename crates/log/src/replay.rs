@@ -1,4 +1,4 @@
-//! Reading a log from its highest floor to its end.
+//! Reading a log from its highest manifest to its end.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,9 +6,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tacit_store::Store;
 
-use crate::floor;
+use crate::manifest;
 use crate::pack::{self, PackName};
-use crate::{Chain, Entry, Error, Floor, Keys, Mark, Packer, Pin, Result};
+use crate::{Chain, Entry, Error, Keys, Manifest, Mark, Packer, Pin, Result};
 
 /// Packs fetched at once.
 const PARALLEL_PACKS: usize = 16;
@@ -17,7 +17,7 @@ const PARALLEL_PACKS: usize = 16;
 pub struct Replay<'a> {
     store: &'a dyn Store,
     chain: Chain,
-    floor: Mark,
+    manifest: Mark,
     packs: Vec<PackName>,
     fetched: VecDeque<Bytes>,
     /// Whether `fetched` came from packs.
@@ -27,30 +27,30 @@ pub struct Replay<'a> {
 }
 
 impl<'a> Replay<'a> {
-    /// The number of the record that the store's highest floor is at, or 0.
+    /// The number of the record that the store's highest manifest is at, or 0.
     ///
     /// If this changes while a replay fails, a live writer collected under it: start again.
-    pub fn floor_number(store: &dyn Store) -> Result<u64> {
-        Ok(floor::list(store)?.last().map_or(0, |floor| floor.at))
+    pub fn manifest_number(store: &dyn Store) -> Result<u64> {
+        Ok(manifest::list(store)?.last().map_or(0, |manifest| manifest.at))
     }
 
-    /// How many floors there are: one, once the records under it have been collected.
-    pub fn floors(store: &dyn Store) -> Result<usize> {
-        Ok(floor::list(store)?.len())
+    /// How many manifests there are: one, once the records under it have been collected.
+    pub fn manifest_count(store: &dyn Store) -> Result<usize> {
+        Ok(manifest::list(store)?.len())
     }
 
-    /// Starts at the highest floor, and returns that too.
-    pub fn start(store: &'a dyn Store, keys: Arc<Keys>) -> Result<(Self, Floor)> {
-        let floor = Floor::highest(store, &keys)?;
-        Ok((Self::above(store, keys, &floor)?, floor))
+    /// Starts at the highest manifest, and returns that too.
+    pub fn start(store: &'a dyn Store, keys: Arc<Keys>) -> Result<(Self, Manifest)> {
+        let manifest = Manifest::highest(store, &keys)?;
+        Ok((Self::above(store, keys, &manifest)?, manifest))
     }
 
-    /// Starts at one floor.
-    pub fn above(store: &'a dyn Store, keys: Arc<Keys>, floor: &Floor) -> Result<Self> {
+    /// Starts at one manifest.
+    pub fn above(store: &'a dyn Store, keys: Arc<Keys>, manifest: &Manifest) -> Result<Self> {
         Ok(Self {
             store,
-            chain: floor.chain(keys),
-            floor: floor.at,
+            chain: manifest.chain(keys),
+            manifest: manifest.at,
             packs: pack::list(store)?,
             fetched: VecDeque::new(),
             packed: false,
@@ -83,7 +83,7 @@ impl<'a> Replay<'a> {
         }
         let Some(record) = self.fetched.pop_front() else {
             // A record that is absent may have been collected, and not be the end at all.
-            if number <= Self::floor_number(self.store)?.max(self.floor.number) {
+            if number <= Self::manifest_number(self.store)?.max(self.manifest.number) {
                 return Err(Error::Damaged(format!("record {number} of the log is missing")));
             }
             return Ok(None);
@@ -91,7 +91,7 @@ impl<'a> Replay<'a> {
         let before = Pin { fence: self.chain.fence(), record: self.chain.tail() };
         let entry = self.chain.open(&record)?;
         self.settled = before;
-        if number == self.floor.number && self.chain.tail() != self.floor {
+        if number == self.manifest.number && self.chain.tail() != self.manifest {
             return Err(Error::Damaged("the floor belongs to another history".to_owned()));
         }
         if self.packed {

@@ -81,7 +81,7 @@ impl Mailbox {
         (store, keys, home): (Arc<dyn Store>, Arc<Keys>, Home),
         schedule: Option<Schedule>,
     ) -> Result<Arc<Self>> {
-        let file = home.told(keys.id());
+        let file = home.holder_pin(keys.id());
         let number = file.load()?.map_or(0, |pin| pin.record.number);
         Ok(Arc::new(Self { store, keys, home, told: Mutex::new((file, number)), schedule }))
     }
@@ -128,7 +128,7 @@ impl Mailbox {
 
     pub async fn send(self: &Arc<Self>, route: Route, number: u64, letter: Letter) -> Result<()> {
         let sealed = self.keys.seal(
-            Kind::Letter,
+            Kind::Frame,
             Salt::fresh(&mut rand::rng()),
             &encode(&(route, number)),
             |out| {
@@ -147,7 +147,7 @@ impl Mailbox {
             let name = route.name(number);
             let Some(mut sealed) = found(it.store.get(&name))? else { return Ok(None) };
             let mut text =
-                it.keys.open(Kind::Letter, &encode(&(route, number)), &mut sealed, &name)?;
+                it.keys.open(Kind::Frame, &encode(&(route, number)), &mut sealed, &name)?;
             let letter = Letter::deserialize(&mut text).map_err(|_| Error::malformed(&name))?;
             let (file, told) = &mut *it.told.lock();
             if letter.pin.record.number > *told {

@@ -3,7 +3,6 @@
 //! A [`Store`] holds immutable named objects and one numbered log. It is given only sealed bytes,
 //! and nothing that it returns is believed until a higher layer has opened the seal.
 
-mod background;
 mod cloud;
 pub mod conformance;
 mod directory;
@@ -12,6 +11,7 @@ mod memory;
 mod observed;
 mod remote;
 mod retry;
+mod runtime;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ pub use directory::DirectoryStore;
 pub use location::Location;
 pub use memory::MemoryStore;
 pub use observed::{Meter, Observed, Observer, Request, Traffic};
-pub use remote::{DEFAULT_PORT, Daemon, Door, RemoteStore};
+pub use remote::{AccessControl, DEFAULT_PORT, Daemon, RemoteStore};
 pub use retry::Retrying;
 
 /// Why a store could not do what was asked.

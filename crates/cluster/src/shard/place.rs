@@ -7,7 +7,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use parking_lot::Mutex;
 use tacit_batch::Table;
 use tacit_log::{
-    Appender, Chain, Collection, Durable, Error, Floor, Keys, Kind, Mark, ObjectId, PIECES, Pin,
+    Appender, Chain, Collection, Durable, Error, Keys, Kind, Manifest, Mark, ObjectId, PIECES, Pin,
     Salt, decode, encode,
 };
 use tacit_oblivious::Rows;
@@ -97,17 +97,17 @@ impl Place {
             drop(bin);
             self.store.create_once(&name, object.into())?;
         }
-        self.raise_floor(&Summary::Snapshot { pieces, senders }, chain, durable)
+        self.publish_manifest(&Summary::Snapshot { pieces, senders }, chain, durable)
     }
 
     /// Gives up the records, once a later generation has them. The fences stay.
     pub fn retire(&self, chain: &Chain, durable: Durable) -> Result<()> {
-        self.raise_floor(&Summary::Retired, chain, durable)
+        self.publish_manifest(&Summary::Retired, chain, durable)
     }
 
-    fn raise_floor(&self, summary: &Summary, chain: &Chain, durable: Durable) -> Result<()> {
+    fn publish_manifest(&self, summary: &Summary, chain: &Chain, durable: Durable) -> Result<()> {
         let mut collection = Collection::default();
-        collection.raise_floor(&durable, chain, chain.tail(), encode(summary), fresh_salt());
+        collection.publish_manifest(&durable, chain, chain.tail(), encode(summary), fresh_salt());
         // Nothing takes a hold on a shard, so the time does not matter.
         collection.run(&*self.store, 0)?;
         let mut older = self.store.list(PIECES)?;
@@ -118,7 +118,7 @@ impl Place {
     }
 
     /// Reads the snapshot that `floor` names.
-    pub fn load(&self, floor: &Floor) -> Result<(Table, Senders)> {
+    pub fn load(&self, floor: &Manifest) -> Result<(Table, Senders)> {
         let (shape, damaged) = (self.layout.shape(), |what: &str| {
             Error::Damaged(format!("shard {} {what}", self.index))
         });

@@ -43,10 +43,10 @@ impl State {
 /// Returns the state, and the chain up to this writer's fence.
 pub fn take_over(place: &Place) -> Result<(State, Chain, Durable)> {
     for _ in 0..READ_TRIES {
-        let floor = Replay::floor_number(&*place.store)?;
+        let floor = Replay::manifest_number(&*place.store)?;
         match fence(place) {
             Err(crate::Error::Log(Error::Damaged(_)))
-                if Replay::floor_number(&*place.store)? != floor => {}
+                if Replay::manifest_number(&*place.store)? != floor => {}
             fenced => return fenced,
         }
     }

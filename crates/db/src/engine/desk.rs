@@ -13,7 +13,7 @@ use crate::prefetch::{Prefetch, Prefetcher};
 use crate::records::Records;
 
 /// For this long after an epoch that the log took, no standby can have taken over.
-const LEASE_MS: u64 = tacit_log::call::SILENCE_MS / 3 * 2;
+const LEASE_MS: u64 = tacit_log::liveness::SILENCE_MS / 3 * 2;
 
 pub struct Desk {
     pub scheduler: Scheduler,

@@ -219,7 +219,7 @@ impl Keeper {
                 pieces,
             });
             let salt = Salt::fresh(&mut self.rng);
-            self.owed.raise_floor(&self.durable, &self.chain, start, summary, salt);
+            self.owed.publish_manifest(&self.durable, &self.chain, start, summary, salt);
         }
         if !self.retiring.is_empty() {
             self.owed.retire(&self.durable, self.retiring.drain(..).chain(self.held.drain(..)));

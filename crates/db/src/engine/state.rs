@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use tacit_log::{Entry, Floor, Keys, Mark, Result, decode};
+use tacit_log::{Entry, Keys, Manifest, Mark, Result, decode};
 use tacit_oram::{Commit, EvictionNote, Forest, Head, Intent};
 
 use super::pieces::{self, PieceNote, Pieces};
@@ -33,7 +33,7 @@ pub struct Summary {
 
 impl Summary {
     /// That of a floor, in a store that began with this layout.
-    pub fn of(floor: &Floor, layout: Layout) -> Result<Self> {
+    pub fn of(floor: &Manifest, layout: Layout) -> Result<Self> {
         if floor.at != Mark::default() {
             return decode(&floor.state, "the floor");
         }
@@ -57,7 +57,7 @@ pub struct State {
 
 impl State {
     /// Starts from a floor. Load each of `pieces` next, and then apply the records.
-    pub fn new(layout: Layout, keys: Arc<Keys>, floor: &Floor) -> Result<Self> {
+    pub fn new(layout: Layout, keys: Arc<Keys>, floor: &Manifest) -> Result<Self> {
         let Summary { layout, head, pieces } = Summary::of(floor, layout)?;
         let forest = Forest::from_head(layout.geometry.clone(), head, Arc::clone(&keys))?;
         let loaded = pieces.snapshots().map(|mark| mark.number).collect();

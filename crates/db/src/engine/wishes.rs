@@ -1,6 +1,6 @@
 //! What is wanted of a store's layout, and the steps that lead there.
 
-use tacit_log::Order;
+use tacit_log::ReconfigRequest;
 use tacit_oram::Forest;
 
 use crate::layout::Layout;
@@ -8,7 +8,7 @@ use crate::layout::Layout;
 /// What comes from outside the engine. An order that is obeyed twice does no more than once.
 #[derive(Clone, Copy, Default)]
 pub struct Wishes {
-    pub order: Option<Order>,
+    pub order: Option<ReconfigRequest>,
     pub is_lean: bool,
 }
 
@@ -22,10 +22,10 @@ impl Wishes {
     pub fn next(&self, now: &Layout, forest: &Forest, wanted: u32) -> Option<Layout> {
         let mut next = Layout { is_lean: self.is_lean, ..now.clone() };
         match self.order {
-            Some(Order::Grow { blocks }) if blocks > now.geometry.blocks => {
+            Some(ReconfigRequest::Grow { blocks }) if blocks > now.geometry.blocks => {
                 next.goal = next.goal.max(blocks);
             }
-            Some(Order::Spread { from, to, drains })
+            Some(ReconfigRequest::Spread { from, to, drains })
                 if from == now.geometry.spread && to > from =>
             {
                 next.geometry.spread = to;

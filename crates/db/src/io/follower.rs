@@ -1,7 +1,7 @@
 //! Following a writer's log, and taking it over once the writer is dead.
 
 use rand_chacha::ChaCha20Rng;
-use tacit_log::call::Caller;
+use tacit_log::liveness::LivenessProbe;
 use tacit_log::{Appender, Pin, Replay, Salt};
 use tacit_oram::Sweep;
 use tacit_store::Store;
@@ -16,13 +16,13 @@ pub struct Follower<'a> {
     state: State,
     replay: Replay<'a>,
     pub sweep: Sweep,
-    caller: Caller,
+    caller: LivenessProbe,
 }
 
 impl<'a> Follower<'a> {
     pub fn new(store: &'a dyn Store, identity: &Identity) -> Result<Self> {
         let (state, replay) = read_state(store, identity, || Ok(()))?;
-        Ok(Self { store, state, replay, sweep: Sweep::default(), caller: Caller::default() })
+        Ok(Self { store, state, replay, sweep: Sweep::default(), caller: LivenessProbe::default() })
     }
 
     /// The last record that it can pin.
@@ -42,7 +42,7 @@ impl<'a> Follower<'a> {
             self.state.apply(mark, entry)?;
             self.sweep.run(&mut self.state.forest);
             self.replay.forget_packs();
-            self.caller = Caller::default();
+            self.caller = LivenessProbe::default();
         }
         Ok(self.replay.chain().tail() != before)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rand_chacha::ChaCha20Rng;
 use tacit_log::{
-    Appender, BUCKETS, Chain, Durable, Error, Floor, Garbage, Keys, Mark, ObjectId, PIECES, Pin,
+    Appender, BUCKETS, Chain, Durable, Error, Garbage, Keys, Manifest, Mark, ObjectId, PIECES, Pin,
     Replay, Salt, SealedRecord,
 };
 use tacit_store::Store;
@@ -71,7 +71,7 @@ pub fn read_state<'a>(
 pub fn load_checkpoint(
     store: &dyn Store,
     (keys, layout): (&Arc<Keys>, Layout),
-    floor: &Floor,
+    floor: &Manifest,
     mut progress: impl FnMut() -> tacit_log::Result<()>,
 ) -> tacit_log::Result<State> {
     let mut state = State::new(layout, Arc::clone(keys), floor)?;
@@ -180,9 +180,9 @@ pub fn take_over(
     clock: impl Fn() -> Clock,
 ) -> Result<Engine> {
     for _ in 0..READ_TRIES {
-        let floor = Replay::floor_number(&*log.store)?;
+        let floor = Replay::manifest_number(&*log.store)?;
         let (state, tenure) = match fence(log, identity, &mut rng) {
-            Err(Error::Damaged(_)) if Replay::floor_number(&*log.store)? != floor => continue,
+            Err(Error::Damaged(_)) if Replay::manifest_number(&*log.store)? != floor => continue,
             fenced => fenced?,
         };
         return settle(Engine::new(state, tenure, rng, patience_ms), log, clock);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use tacit_audit::Event;
-use tacit_log::{Error as LogError, Hold, Home, Replay, Salt};
+use tacit_log::{Error as LogError, Home, ReadLease, Replay, Salt};
 use tacit_store::Store;
 
 use super::{Backend, Follower, Identity, Message, Writer, clock, system_rng};
@@ -97,7 +97,7 @@ impl Vigil {
     /// Ends with a takeover, a stop, or an error that no waiting mends.
     fn keep(&mut self) -> Result<()> {
         loop {
-            let floor = Replay::floor_number(&*self.store).ok();
+            let floor = Replay::manifest_number(&*self.store).ok();
             let Err(error) = self.follow() else { return Ok(()) };
             let has_fenced = self.writer.stand_down();
             match error {
@@ -108,7 +108,7 @@ impl Vigil {
                 _ if has_fenced => return Err(error),
                 // It fell behind what the writer collects.
                 Error::Log(LogError::Damaged(_))
-                    if Replay::floor_number(&*self.store).ok() != floor => {}
+                    if Replay::manifest_number(&*self.store).ok() != floor => {}
                 _ => self.complain(error),
             }
             if !self.standby.pause(PAUSE_AFTER_ERROR) {
@@ -133,14 +133,14 @@ impl Vigil {
     fn witness(&self, follower: &mut Follower<'_>) -> Result<()> {
         let Identity { keys, pins, .. } = self.identity()?;
         follower.check(&pins)?;
-        Ok(self.home.witness(keys.id(), &pins, &follower.settled())?)
+        Ok(self.home.pin_seen(keys.id(), &pins, &follower.settled())?)
     }
 
     fn follow(&mut self) -> Result<()> {
         let (store, mut rng, id) =
             (Arc::clone(&self.store), system_rng()?, self.writer.identity.keys.id());
         // A busy writer would collect the checkpoint and the log faster than they can be read.
-        let hold = Hold::new(Arc::clone(&store), Salt::fresh(&mut rng), clock().unix)?;
+        let hold = ReadLease::new(Arc::clone(&store), Salt::fresh(&mut rng), clock().unix)?;
         let mut follower = Follower::new(&*store, &self.identity()?)?;
         drop(hold);
         let mut looks = 0u32;

@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tacit_log::call::{self, ANSWER_EVERY_MS};
-use tacit_log::{Appender, Order, Pin, PinFile, Pinner, Striped, WriterLock};
+use tacit_log::liveness::{self, ANSWER_EVERY_MS};
+use tacit_log::{Appender, Pin, PinFile, Pinner, ReconfigRequest, Striped, WriterLock};
 use tacit_store::{Meter, Observed, Store};
 
 use super::{
@@ -52,7 +52,7 @@ fn answer_calls(presence: &Weak<Presence>, store: &dyn Store) {
         let Some(pin) = *presence.pin.lock() else { continue };
         // The engine reports any other failure of the store.
         if let (Err(error @ tacit_log::Error::Fenced), Some(crew)) =
-            (call::answer(store, &pin), crew)
+            (liveness::answer(store, &pin), crew)
         {
             crew.end(Err(error.into()));
         }
@@ -69,7 +69,7 @@ fn take_orders(crew: &Crew, store: &Striped, is_clocked: bool) {
         let has_workers = crew.foreman.as_ref().is_some_and(|it| it.workers.count() > 0);
         let spread = crew.stats.lock().spread;
         let has_others = store.locations(spread).is_ok_and(|others| !others.is_empty());
-        let order = Order::take(store).ok().flatten().and_then(|order| {
+        let order = ReconfigRequest::take(store).ok().flatten().and_then(|order| {
             order.inspect_err(|error| tracing::warn!("an order is refused: {error}")).ok()
         });
         crew.send(Message::Wishes(Wishes {

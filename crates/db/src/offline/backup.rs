@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use tacit_log::{
-    BUCKETS, BackupId, Backups, Floor, Keys, Manifest, PIECES, Replay, Salt, decode, encode,
+    BUCKETS, BackupId, BackupManifest, Backups, Keys, Manifest, PIECES, Replay, Salt, decode,
+    encode,
 };
 use tacit_oram::BucketFile;
 use tacit_store::Store;
@@ -34,13 +35,13 @@ pub struct Backup {
 /// Reads the state from a backup's own objects.
 fn read(
     backups: &Backups,
-    manifest: &Manifest,
+    manifest: &BackupManifest,
     keys: &Arc<Keys>,
     mut progress: impl FnMut() -> tacit_log::Result<()>,
 ) -> Result<State> {
     let layout = decode(&manifest.settings, "the manifest")?;
     let mut state =
-        load_checkpoint(&*backups.store, (keys, layout), &manifest.floor, &mut progress)?;
+        load_checkpoint(&*backups.store, (keys, layout), &manifest.manifest, &mut progress)?;
     backups.replay(manifest, Arc::clone(keys), |mark, entry| {
         state.apply(mark, entry).and_then(|()| progress())
     })?;
@@ -99,7 +100,7 @@ impl Vault {
         let (_lock, mut hold) = (backups.lock()?, Claim::new(&store)?);
 
         // The end is found first, since a slow place might never catch up with a busy server.
-        let (objects, floor) = (list_objects(&*store)?, Floor::highest(&*store, keys)?);
+        let (objects, floor) = (list_objects(&*store)?, Manifest::highest(&*store, keys)?);
         let mut replay = Replay::above(&*store, Arc::clone(keys), &floor)?;
         while replay.read()?.is_some() {
             replay.forget_packs();

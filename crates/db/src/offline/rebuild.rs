@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use rand::RngExt;
-use tacit_log::{BUCKETS, MasterKey, ObjectId, PIECES, Salt, StoreId, encode, genesis, header};
+use tacit_log::{BUCKETS, MasterKey, ObjectId, PIECES, Salt, StoreId, bootstrap, encode, header};
 use tacit_oram::Forest;
 
 use super::repack::Packed;
@@ -61,7 +61,7 @@ impl Vault {
         let layout = changes.apply(&from.state.layout)?;
         super::repack::check_room(&from.state.records, &layout)?;
         self.location.prepare(&self.home.access())?;
-        genesis::check(&*self.store, &self.location.to_string())?;
+        bootstrap::check(&*self.store, &self.location.to_string())?;
         header::probe(&*self.store, Salt::fresh(&mut system_rng()?))?;
         Ok(layout)
     }
@@ -73,8 +73,8 @@ impl Vault {
         watcher: Watcher<'_>,
     ) -> Result<Info> {
         let (mut rng, store, name) = (system_rng()?, &*self.store, self.location.to_string());
-        let (id, start) = (StoreId(rng.random()), genesis::pin().record);
-        let heir = image.home.inherit(
+        let (id, start) = (StoreId(rng.random()), bootstrap::pin().record);
+        let heir = image.home.key_for_rebuild(
             &image.state.keys,
             id,
             new_key.then(|| MasterKey::generate(&mut rng)),
@@ -84,7 +84,7 @@ impl Vault {
         let mut forest = Forest::new(layout.geometry.clone(), Arc::clone(&keys));
         let leaves = forest.sow(packed.records.space.used_blocks(), start, &mut rng)?;
 
-        genesis::begin(store, &name)?;
+        bootstrap::begin(store, &name)?;
         pipeline(
             &leaves,
             &layout,
@@ -114,7 +114,7 @@ impl Vault {
             pieces.notes.push(note);
         }
         let summary = encode(&Summary { layout: layout.clone(), head: forest.head(), pieces });
-        genesis::lay_floor(store, Arc::clone(&keys), summary, Salt::fresh(&mut rng))?;
+        bootstrap::write_manifest(store, Arc::clone(&keys), summary, Salt::fresh(&mut rng))?;
         if store.list(BUCKETS)?.len() + store.list(PIECES)?.len()
             != leaves.len() + usize::from(layout.pieces)
         {
@@ -124,7 +124,7 @@ impl Vault {
         }
 
         // The key is durable before anything that needs it.
-        self.home.add_heir(&heir)?;
+        self.home.save_rebuilt_key(&heir)?;
         self.home.forget(&self.location.canonical())?;
         header::write(store, &keys, &encode(&layout), &name)?;
         self.home.remember(&self.location.canonical(), id)?;

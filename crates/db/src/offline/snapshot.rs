@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tacit_log::{Hold, Home, Mark, Salt};
+use tacit_log::{Home, Mark, ReadLease, Salt};
 use tacit_store::Store;
 
 use super::survivors::{Gaps, read_survivors};
@@ -24,12 +24,12 @@ pub struct Snapshot {
 
 /// A hold, if the store lets one be taken.
 #[derive(Default)]
-pub(super) struct Claim(Option<Hold>);
+pub(super) struct Claim(Option<ReadLease>);
 
 impl Claim {
     /// A store that is read-only or full must still give its data back.
     pub fn new(store: &Arc<dyn Store>) -> Result<Self> {
-        let hold = Hold::new(Arc::clone(store), Salt::fresh(&mut system_rng()?), clock().unix);
+        let hold = ReadLease::new(Arc::clone(store), Salt::fresh(&mut system_rng()?), clock().unix);
         let warn = |error: &_| {
             tracing::warn!("reading without a hold, which fails if a server is writing: {error}")
         };

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use tacit_log::{Error, Floor, Mark, Replay, Result};
+use tacit_log::{Error, Manifest, Mark, Replay, Result};
 use tacit_store::Store;
 
 use super::tolerate;
@@ -43,7 +43,7 @@ impl Gaps {
         &mut self,
         store: &dyn Store,
         identity: &Identity,
-        floor: &Floor,
+        floor: &Manifest,
         progress: &mut impl FnMut() -> Result<()>,
     ) -> Result<(State, Mark, bool)> {
         let mut state = State::new(identity.layout.clone(), Arc::clone(&identity.keys), floor)?;
@@ -92,7 +92,7 @@ impl Gaps {
         &mut self,
         store: &dyn Store,
         identity: &Identity,
-        floor: &Floor,
+        floor: &Manifest,
         tail: Mark,
         progress: &mut impl FnMut() -> Result<()>,
     ) -> Result<()> {
@@ -118,7 +118,7 @@ pub(super) fn read_survivors(
 ) -> Result<(State, Mark, Gaps)> {
     let mut gaps = Gaps::default();
     let objects = tolerate(list_objects(store), &mut gaps.damage)?.unwrap_or_default();
-    let mut floor = Floor::highest(store, &identity.keys)?;
+    let mut floor = Manifest::highest(store, &identity.keys)?;
     let fences = floor.lost_fences(store)?.into_iter();
     gaps.damage.extend(
         fences.map(|number| format!("record {number} of the log, a fence, is missing or altered")),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use rand::RngExt;
-use tacit_log::{Appender, Hold, Replay, Salt};
+use tacit_log::{Appender, ReadLease, Replay, Salt};
 use tacit_store::{Request, Store};
 
 use super::oracle::Model;
@@ -239,7 +239,7 @@ fn collection_keeps_the_store_bounded_and_spares_what_a_reader_holds() {
     let (buckets, records) = (disk.names("bucket"), disk.names("log").len());
     assert_eq!(buckets.len(), disk.layout.geometry.buckets() as usize);
 
-    let mut hold = Hold::new(disk.store.clone(), Salt([1; 16]), sim.clock.unix).unwrap();
+    let mut hold = ReadLease::new(disk.store.clone(), Salt([1; 16]), sim.clock.unix).unwrap();
     let (held_at, held_log) = (sim.stats().log_records, disk.names("log"));
     churn(&mut sim);
     assert!(disk.store.get_all(&held_log).is_ok());
@@ -286,7 +286,7 @@ fn recovery_after_many_small_epochs_fetches_few_objects() {
         _ => None,
     });
     assert!(sim.stats().log_records - first_single.unwrap() < 1024);
-    assert!(Replay::floor_number(&*disk.store).unwrap() < 10);
+    assert!(Replay::manifest_number(&*disk.store).unwrap() < 10);
 }
 
 #[test]

@@ -4,7 +4,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use tacit_log::Order;
+use tacit_log::ReconfigRequest;
 use tacit_store::MemoryStore;
 
 use super::sim::{Disk, Sim};
@@ -53,7 +53,7 @@ fn make_the_golden_store() {
     sim.run(&vec![set(0, 100).into(); 700]);
     sim.engine.keeper.wishes.update(disk.spread_over(&[0, 1], 0, false));
     write_history(&mut sim);
-    let order = Some(Order::Grow { blocks: 512 });
+    let order = Some(ReconfigRequest::Grow { blocks: 512 });
     sim.engine.keeper.wishes.update(Wishes { order, is_lean: false });
     // The top level has been rewritten in the new generation, and some leaves have not.
     let is_new = |name: &String| name.starts_with("bucket/10101");

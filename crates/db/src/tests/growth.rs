@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tacit_audit::{Audit, Check, Event, Verdict};
-use tacit_log::Order;
+use tacit_log::ReconfigRequest;
 use tacit_store::Store;
 
 use super::server::{SECOND, Server};
@@ -13,7 +13,7 @@ use crate::engine::Wishes;
 use crate::{Batches, Error, Pace, Role};
 
 fn grow_to(blocks: u32) -> Wishes {
-    Wishes { order: Some(Order::Grow { blocks }), is_lean: false }
+    Wishes { order: Some(ReconfigRequest::Grow { blocks }), is_lean: false }
 }
 
 fn sets(keys: std::ops::Range<u32>, len: usize) -> Vec<Script> {

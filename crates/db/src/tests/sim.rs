@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha20Rng;
-use tacit_log::{Appender, Keys, MasterKey, Order, Pin, Salt, StoreId, Striped};
+use tacit_log::{Appender, Keys, MasterKey, Pin, ReconfigRequest, Salt, StoreId, Striped};
 use tacit_store::{Location, MemoryStore, Observed, Observer, Ranges, Request, Store};
 
 use super::workload::{Answer, Script};
@@ -101,7 +101,7 @@ impl Disk {
             .iter()
             .for_each(|location| stores.claim(location, Salt([0; 16]), || Ok(())).unwrap());
         let to = stores.publish(from, &locations, Salt::fresh(&mut rng(from.into()))).unwrap();
-        Wishes { order: Some(Order::Spread { from, to, drains }), is_lean: false }
+        Wishes { order: Some(ReconfigRequest::Spread { from, to, drains }), is_lean: false }
     }
 
     pub fn copy(&self) -> Self {

@@ -15,7 +15,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha20Rng;
 use tacit_audit::{Audit, Counts, Cue, Event, Line};
-use tacit_log::Order;
+use tacit_log::ReconfigRequest;
 
 use super::client::{Client, Fate, explain};
 use super::hostile::{Hostile, Straggler};
@@ -191,7 +191,8 @@ impl World<'_> {
         let server = self.servers[number].as_mut().unwrap();
         match self.rng.random_range(0..4) {
             0 => {
-                let order = Some(Order::Grow { blocks: 2048 << self.rng.random_range(1..3) });
+                let order =
+                    Some(ReconfigRequest::Grow { blocks: 2048 << self.rng.random_range(1..3) });
                 server.wish(Wishes { order, is_lean: false });
             }
             1 => {

@@ -15,7 +15,7 @@ use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 
 use self::errors::translate;
-use crate::background::Background;
+use crate::runtime::ClientRuntime;
 use crate::{Error, Ranges, Result, Store, record_name, trimmed_names};
 
 /// Range reads in flight at once.
@@ -30,13 +30,13 @@ const RESERVED_BYTES: u64 = 64 << 20;
 /// A prefix in a cloud bucket. Each record of the log is one object.
 pub struct CloudStore {
     objects: Arc<dyn ObjectStore>,
-    background: Background,
+    runtime: ClientRuntime,
 }
 
 impl CloudStore {
     /// Wraps any `object_store` back end that supports [`PutMode::Create`].
     pub fn new(objects: Arc<dyn ObjectStore>) -> Result<Self> {
-        Ok(Self { objects, background: Background::new()? })
+        Ok(Self { objects, runtime: ClientRuntime::new()? })
     }
 
     /// Connects to an `s3`, `gs` or `az` bucket, configured by the provider's usual `variables`.
@@ -58,7 +58,7 @@ impl CloudStore {
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        self.background.run(request(Arc::clone(&self.objects)))
+        self.runtime.run(request(Arc::clone(&self.objects)))
     }
 
     /// Fetches objects side by side, with `None` for each that is missing.

@@ -11,9 +11,9 @@ use rand::RngExt;
 use tonic::transport::Channel;
 
 use super::wire::store_client::StoreClient;
-use super::wire::{self, Action, Answer, MAX_MESSAGE_BYTES, Question, Span};
-use super::{DAEMON, door};
-use crate::background::Background;
+use super::wire::{self, Action, MAX_MESSAGE_BYTES, Span, StoreRequest, StoreResponse};
+use super::{DAEMON, access};
+use crate::runtime::ClientRuntime;
 use crate::{Error, Ranges, Result, Store};
 
 /// How long a request may take on a connection that is alive. A bucket may be large, and its link slow.
@@ -23,15 +23,15 @@ const BULK_LIMIT: Duration = Duration::from_secs(3600);
 /// One of the stores of a `tacit store` daemon. A batch of ranges takes one round trip.
 pub struct RemoteStore {
     /// An epoch has a connection of its own, so that it never queues behind a bucket.
-    urgent: Line,
-    bulk: Line,
+    urgent: Connection,
+    bulk: Connection,
     /// The last record that was read, with its number.
     last_read: Mutex<Option<(u64, Bytes)>>,
-    background: Background,
+    runtime: ClientRuntime,
 }
 
 #[derive(Clone)]
-struct Line {
+struct Connection {
     client: StoreClient<Channel>,
     address: String,
     path: String,
@@ -39,10 +39,10 @@ struct Line {
     limit: Duration,
 }
 
-impl Line {
-    async fn ask(self, action: Action) -> Result<Answer> {
+impl Connection {
+    async fn ask(self, action: Action) -> Result<StoreResponse> {
         let Self { mut client, address, path, session, limit } = self;
-        let asked = client.ask(Question { session, path, action: Some(action) });
+        let asked = client.ask(StoreRequest { session, path, action: Some(action) });
         let answer = tokio::time::timeout(limit, asked).await;
         let answer = answer.unwrap_or_else(|_| Err(tonic::Status::cancelled("it took too long")));
         answer.map(tonic::Response::into_inner).map_err(|status| wire::error(&status, &address))
@@ -50,7 +50,7 @@ impl Line {
 }
 
 /// The one part of an answer.
-fn only(Answer { parts, .. }: Answer) -> Result<Vec<u8>> {
+fn only(StoreResponse { parts, .. }: StoreResponse) -> Result<Vec<u8>> {
     let malformed = |_| Error::Damaged("the daemon's answer is malformed".to_owned());
     <[Bytes; 1]>::try_from(parts).map(|[part]| part.into()).map_err(malformed)
 }
@@ -59,14 +59,21 @@ impl RemoteStore {
     /// The store `path` of the daemon at `address`, whose access file is in the folder `access`.
     /// It connects when it is used, and again if need be.
     pub fn connect(address: &str, path: &str, access: &Path) -> Result<Self> {
-        let (endpoint, background) = (door::client_endpoint(access, address)?, Background::new()?);
+        let (endpoint, runtime) =
+            (access::client_endpoint(access, address)?, ClientRuntime::new()?);
         let session = rand::rng().random();
         let [urgent, bulk] = [URGENT_LIMIT, BULK_LIMIT].map(|limit| {
-            let client = StoreClient::new(background.within(|| endpoint.channel(DAEMON, address)));
+            let client = StoreClient::new(runtime.within(|| endpoint.channel(DAEMON, address)));
             let client = client.max_decoding_message_size(MAX_MESSAGE_BYTES);
-            Line { client, address: address.to_owned(), path: path.to_owned(), session, limit }
+            Connection {
+                client,
+                address: address.to_owned(),
+                path: path.to_owned(),
+                session,
+                limit,
+            }
         });
-        Ok(Self { urgent, bulk, last_read: Mutex::default(), background })
+        Ok(Self { urgent, bulk, last_read: Mutex::default(), runtime })
     }
 
     /// Makes the store's directory.
@@ -74,8 +81,8 @@ impl RemoteStore {
         self.ask(&self.urgent, Action::Prepare(())).map(drop)
     }
 
-    fn ask(&self, line: &Line, action: Action) -> Result<Answer> {
-        self.background.run(line.clone().ask(action))
+    fn ask(&self, connection: &Connection, action: Action) -> Result<StoreResponse> {
+        self.runtime.run(connection.clone().ask(action))
     }
 }
 
@@ -86,7 +93,7 @@ impl Store for RemoteStore {
 
     fn get_all(&self, names: &[String]) -> Result<Vec<Vec<u8>>> {
         let gets = names.iter().map(|name| self.bulk.clone().ask(Action::Get(name.clone())));
-        self.background.run(try_join_all(gets))?.into_iter().map(only).collect()
+        self.runtime.run(try_join_all(gets))?.into_iter().map(only).collect()
     }
 
     fn read_ranges(&self, batch: &[Ranges]) -> Result<Vec<u8>> {

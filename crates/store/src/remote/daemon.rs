@@ -11,8 +11,8 @@ use tokio::net::TcpListener;
 use tonic::{Request, Response, Status};
 
 use super::wire::store_server::{self, StoreServer};
-use super::wire::{self, Action, Answer, MAX_MESSAGE_BYTES, Question, Record, Slots};
-use super::{Door, is_plain_path};
+use super::wire::{self, Action, MAX_MESSAGE_BYTES, Record, Slots, StoreRequest, StoreResponse};
+use super::{AccessControl, is_plain_path};
 use crate::{DirectoryStore, Error, Ranges, Result, Store};
 
 /// The sessions that are remembered. One that is forgotten only starts a new segment of the log.
@@ -21,13 +21,13 @@ const SESSIONS: usize = 256;
 /// Serves the directory stores in one folder to the clients that it admits.
 pub struct Daemon {
     endpoint: Endpoint,
-    shelf: Arc<Shelf>,
+    sessions: Arc<Sessions>,
 }
 
-struct Shelf {
-    door: Door,
+struct Sessions {
+    access: AccessControl,
     /// The one that was used last comes first.
-    sessions: Mutex<VecDeque<Session>>,
+    recent: Mutex<VecDeque<Session>>,
 }
 
 struct Session {
@@ -37,10 +37,10 @@ struct Session {
 }
 
 impl Daemon {
-    /// A daemon for the folder of this door.
-    pub fn new(door: Door) -> Result<Self> {
-        let endpoint = door.endpoint()?;
-        Ok(Self { endpoint, shelf: Arc::new(Shelf { door, sessions: Mutex::default() }) })
+    /// A daemon for the folder that `access` guards.
+    pub fn new(access: AccessControl) -> Result<Self> {
+        let endpoint = access.endpoint()?;
+        Ok(Self { endpoint, sessions: Arc::new(Sessions { access, recent: Mutex::default() }) })
     }
 
     /// Serves until the future is dropped. Every write that was answered is durable.
@@ -56,10 +56,11 @@ impl Daemon {
 impl store_server::Store for Daemon {
     async fn ask(
         &self,
-        request: Request<Question>,
-    ) -> std::result::Result<Response<Answer>, Status> {
-        let (peer, shelf) = (peer_of(&request)?, Arc::clone(&self.shelf));
-        let work = tokio::task::spawn_blocking(move || shelf.answer(&peer, request.into_inner()));
+        request: Request<StoreRequest>,
+    ) -> std::result::Result<Response<StoreResponse>, Status> {
+        let (peer, sessions) = (peer_of(&request)?, Arc::clone(&self.sessions));
+        let work =
+            tokio::task::spawn_blocking(move || sessions.answer(&peer, request.into_inner()));
         let answer = work.await.map_err(|error| Status::internal(error.to_string()))?;
         answer.map(Response::new).map_err(wire::status)
     }
@@ -70,9 +71,9 @@ fn plain(name: &str) -> Result<&str> {
     is_plain_path(name).then_some(name).ok_or_else(refusal)
 }
 
-impl Shelf {
+impl Sessions {
     fn store(&self, id: u64, path: &str) -> Result<Arc<DirectoryStore>> {
-        let (root, mut sessions) = (self.door.stores().join(plain(path)?), self.sessions.lock());
+        let (root, mut sessions) = (self.access.stores().join(plain(path)?), self.recent.lock());
         let known = sessions.iter().position(|it| it.id == id && it.root == root);
         let session = known.and_then(|at| sessions.remove(at)).unwrap_or_else(|| {
             // A session that has gone must not keep deleted files open.
@@ -86,9 +87,13 @@ impl Shelf {
         Ok(store)
     }
 
-    fn answer(&self, peer: &Peer, Question { session, path, action }: Question) -> Result<Answer> {
-        self.door.check(peer)?;
-        let (store, mut answer) = (self.store(session, &path)?, Answer::default());
+    fn answer(
+        &self,
+        peer: &Peer,
+        StoreRequest { session, path, action }: StoreRequest,
+    ) -> Result<StoreResponse> {
+        self.access.check(peer)?;
+        let (store, mut answer) = (self.store(session, &path)?, StoreResponse::default());
         let unknown = || Error::Refused("it does not know this request. Upgrade it".to_owned());
         match action.ok_or_else(unknown)? {
             Action::Prepare(()) => store.prepare()?,

@@ -1,17 +1,17 @@
 //! `tacit://`: directory stores on another machine, behind a daemon that has no data key.
 
+mod access;
 mod client;
 mod daemon;
-mod door;
 #[cfg(test)]
 mod tests;
 mod wire;
 
 use std::time::Duration;
 
+pub use access::AccessControl;
 pub use client::RemoteStore;
 pub use daemon::Daemon;
-pub use door::Door;
 
 /// The port of an address that names none.
 pub const DEFAULT_PORT: u16 = 7379;

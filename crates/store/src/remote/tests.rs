@@ -19,11 +19,11 @@ struct Site {
 impl Site {
     fn new() -> Self {
         let (folder, runtime) = (tempfile::tempdir().unwrap(), Runtime::new().unwrap());
-        let file = Door::admit(&folder.path().join("daemon"), "clinic").unwrap();
+        let file = AccessControl::admit(&folder.path().join("daemon"), "clinic").unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let address = listener.local_addr().unwrap().to_string();
-        let door = Door::open(&folder.path().join("daemon")).unwrap();
-        runtime.spawn(Daemon::new(door).unwrap().serve(listener));
+        let access = AccessControl::open(&folder.path().join("daemon")).unwrap();
+        runtime.spawn(Daemon::new(access).unwrap().serve(listener));
         let site = Self { folder, address, runtime };
         fs::write(site.access_file(), &*file).unwrap();
         site.connect("a/b").unwrap().prepare().unwrap();
@@ -59,7 +59,7 @@ fn only_its_own_clients_get_in_and_only_until_they_are_revoked() {
     let site = Site::new();
     let (store, own) =
         (site.connect("a/b").unwrap(), fs::read_to_string(site.access_file()).unwrap());
-    let foreign = Door::admit(&site.path("other"), "clinic").unwrap();
+    let foreign = AccessControl::admit(&site.path("other"), "clinic").unwrap();
     fs::write(site.access_file(), &*foreign).unwrap();
     assert!(site.refusal().contains("another authority"), "{}", site.refusal());
 
@@ -70,7 +70,7 @@ fn only_its_own_clients_get_in_and_only_until_they_are_revoked() {
     let stranger = tacit_net::Endpoint { identity, trust, patience: PATIENCE };
     let asked = site.runtime.block_on(async {
         let channel = stranger.channel(DAEMON, &site.address);
-        wire::store_client::StoreClient::new(channel).ask(wire::Question::default()).await
+        wire::store_client::StoreClient::new(channel).ask(wire::StoreRequest::default()).await
     });
     assert!(tacit_net::cause(&asked.unwrap_err()).contains("does not accept this side's"));
 
@@ -78,7 +78,7 @@ fn only_its_own_clients_get_in_and_only_until_they_are_revoked() {
     fs::write(site.access_file(), format!("\u{feff}{}", own.replace('\n', "\r\n"))).unwrap();
     assert_eq!(site.connect("a/b").unwrap().list("x"), store.list("x"));
     fs::remove_dir_all(site.path("daemon/clients")).unwrap();
-    Door::admit(&site.path("daemon"), "clinic").unwrap();
+    AccessControl::admit(&site.path("daemon"), "clinic").unwrap();
     assert!(
         matches!(store.list("x"), Err(Error::Refused(why)) if why.contains("no longer admits"))
     );

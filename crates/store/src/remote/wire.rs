@@ -11,7 +11,7 @@ include!(concat!(env!("OUT_DIR"), "/tacit.store.v1.Store.rs"));
 pub const MAX_MESSAGE_BYTES: usize = i32::MAX as usize;
 
 #[derive(Clone, prost::Message)]
-pub struct Question {
+pub struct StoreRequest {
     /// Random. The daemon treats each as a process of its own that has the directory open.
     #[prost(fixed64, tag = 1)]
     pub session: u64,
@@ -106,7 +106,7 @@ pub struct Span {
 }
 
 #[derive(Clone, prost::Message)]
-pub struct Answer {
+pub struct StoreResponse {
     /// One object, the joined ranges, or some records.
     #[prost(bytes = "bytes", repeated, tag = 1)]
     pub parts: Vec<Bytes>,

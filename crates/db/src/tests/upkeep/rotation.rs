@@ -1,4 +1,4 @@
-use tacit_log::{Floor, Kind, Salt};
+use tacit_log::{Kind, Manifest, Salt};
 
 use super::*;
 
@@ -107,10 +107,10 @@ fn the_old_key_opens_nothing_current_and_the_new_one_opens_old_backups() {
 
     // Nor can its holder forge what the store's readers believe.
     let name = format!("floor/{:016x}-{:016x}", u32::MAX, u32::MAX);
-    let floor = |out: &mut Vec<u8>| out.extend(tacit_log::encode(&Floor::default()));
+    let floor = |out: &mut Vec<u8>| out.extend(tacit_log::encode(&Manifest::default()));
     store
         .objects
-        .create(&name, old_keys.seal(Kind::Floor, Salt([0; 16]), name.as_bytes(), floor).into())
+        .create(&name, old_keys.seal(Kind::Manifest, Salt([0; 16]), name.as_bytes(), floor).into())
         .unwrap();
     assert!(store.vault.snapshot().err().unwrap().to_string().contains("retired"));
 }

@@ -6,13 +6,13 @@ use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::{Error, Result};
 
-pub struct Background {
+pub struct ClientRuntime {
     handle: Handle,
     /// `None` only while it is dropped.
     runtime: Option<Runtime>,
 }
 
-impl Background {
+impl ClientRuntime {
     pub fn new() -> Result<Self> {
         let mut builder = Builder::new_multi_thread();
         let runtime = builder.worker_threads(2).thread_name("tacit-store").enable_all().build();
@@ -40,7 +40,7 @@ impl Background {
     }
 }
 
-impl Drop for Background {
+impl Drop for ClientRuntime {
     fn drop(&mut self) {
         if let Some(runtime) = self.runtime.take() {
             runtime.shutdown_background();

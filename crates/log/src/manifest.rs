@@ -1,4 +1,4 @@
-//! Floors: where recovery starts, and below which records may be collected.
+//! Manifests: where recovery starts, and below which records may be collected.
 
 use std::sync::Arc;
 
@@ -8,11 +8,12 @@ use tacit_store::Store;
 
 use crate::{Chain, Error, Keys, Kind, Mark, Result, Salt, decode, encode, list_pairs, pair_name};
 
+/// The stored format calls a manifest a floor, since the log is collected up to it.
 pub(crate) const FOLDER: &str = "floor";
 
 /// A summary of the log up to one durable record. The default stands for a new store.
 #[derive(Clone, Default, BorshSerialize, BorshDeserialize)]
-pub struct Floor {
+pub struct Manifest {
     /// The record that the summary is true at.
     pub at: Mark,
     /// Recovery needs only the records after this one.
@@ -22,31 +23,34 @@ pub struct Floor {
     pub state: Vec<u8>,
 }
 
-/// What a floor's name says.
+/// What a manifest's name says.
 #[derive(Clone, Copy)]
-pub(crate) struct FloorName {
+pub(crate) struct ManifestName {
     pub at: u64,
     pub start: u64,
 }
 
-impl FloorName {
+impl ManifestName {
     pub fn name(self) -> String {
         pair_name(FOLDER, (self.at, self.start))
     }
 }
 
-/// The floors in a store, lowest first.
-pub(crate) fn list(store: &dyn Store) -> Result<Vec<FloorName>> {
-    Ok(list_pairs(store, FOLDER)?.into_iter().map(|(at, start)| FloorName { at, start }).collect())
+/// The manifests in a store, lowest first.
+pub(crate) fn list(store: &dyn Store) -> Result<Vec<ManifestName>> {
+    Ok(list_pairs(store, FOLDER)?
+        .into_iter()
+        .map(|(at, start)| ManifestName { at, start })
+        .collect())
 }
 
-impl Floor {
-    fn read(store: &dyn Store, keys: &Keys, name: FloorName) -> Result<Self> {
+impl Manifest {
+    fn read(store: &dyn Store, keys: &Keys, name: ManifestName) -> Result<Self> {
         let name = name.name();
-        decode(keys.open(Kind::Floor, name.as_bytes(), &mut store.get(&name)?, &name)?, &name)
+        decode(keys.open(Kind::Manifest, name.as_bytes(), &mut store.get(&name)?, &name)?, &name)
     }
 
-    /// The highest floor of a store.
+    /// The highest manifest of a store.
     pub fn highest(store: &dyn Store, keys: &Keys) -> Result<Self> {
         let read = |name| Self::read(store, keys, name);
         Ok(list(store)?.pop().map(read).transpose()?.unwrap_or_default())
@@ -74,16 +78,16 @@ impl Floor {
         Ok(lost)
     }
 
-    /// Seals a floor at the tail of `chain`.
+    /// Seals a manifest at the tail of `chain`.
     pub(crate) fn seal(
         chain: &Chain,
         start: Mark,
         state: Vec<u8>,
         salt: Salt,
-    ) -> (FloorName, Bytes) {
-        let floor = Self { at: chain.tail(), start, fences: chain.fences().to_vec(), state };
-        let name = FloorName { at: floor.at.number, start: start.number };
-        let write = |out: &mut Vec<u8>| out.extend(encode(&floor));
-        (name, chain.keys().seal(Kind::Floor, salt, name.name().as_bytes(), write).into())
+    ) -> (ManifestName, Bytes) {
+        let manifest = Self { at: chain.tail(), start, fences: chain.fences().to_vec(), state };
+        let name = ManifestName { at: manifest.at.number, start: start.number };
+        let write = |out: &mut Vec<u8>| out.extend(encode(&manifest));
+        (name, chain.keys().seal(Kind::Manifest, salt, name.name().as_bytes(), write).into())
     }
 }

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// An open key file, which no other process changes while this lasts.
-pub struct Custody {
+pub struct LockedKeyFile {
     /// Its keys.
     pub ring: Keyring,
     wrapping: Option<Wrapping>,
@@ -20,7 +20,7 @@ pub struct Custody {
     _lock: FileLock,
 }
 
-impl Custody {
+impl LockedKeyFile {
     /// Sets, changes or removes the passphrase, from the next save on.
     pub fn set_passphrase(&mut self, passphrase: Option<&Passphrase>, salt: Salt) -> Result<()> {
         self.wrapping = passphrase.map(|passphrase| Wrapping::new(passphrase, salt)).transpose()?;
@@ -43,29 +43,34 @@ impl Home {
 
     /// Opens a store's key file, to change it.
     #[doc(hidden)]
-    pub fn custody(&self, id: StoreId) -> Result<Custody> {
+    pub fn lock_key_file(&self, id: StoreId) -> Result<LockedKeyFile> {
         let path = self.key_path(id);
         KeyFiles::peek(&path)?;
         let (lock, files) = (self.lock_key(id)?, self.key_files.clone());
         let (ring, wrapping) = files.read(&path)?;
-        Ok(Custody { ring, wrapping, files, path, _lock: lock })
+        Ok(LockedKeyFile { ring, wrapping, files, path, _lock: lock })
     }
 
     /// Gives a store that was rebuilt from another `key` or else the latest of that one, under the same
     /// passphrase. A key that a rotation has not used yet may never have been printed, and is passed over.
     #[doc(hidden)]
-    pub fn inherit(&self, from: &Keys, id: StoreId, key: Option<MasterKey>) -> Result<Heir> {
+    pub fn key_for_rebuild(
+        &self,
+        from: &Keys,
+        id: StoreId,
+        key: Option<MasterKey>,
+    ) -> Result<RebuiltKey> {
         let (ring, wrapping) = self.key_files.read(&self.key_path(from.id()))?;
         let generation = from.current().number().clamp(ring.settled(), ring.generation());
         let ring = Keyring::new(key.unwrap_or_else(|| ring.master(generation).clone()));
-        Ok(Heir { id, ring, wrapping })
+        Ok(RebuiltKey { id, ring, wrapping })
     }
 
     /// Saves the key of a store that has been rebuilt.
     #[doc(hidden)]
-    pub fn add_heir(&self, Heir { id, ring, wrapping }: &Heir) -> Result<()> {
+    pub fn save_rebuilt_key(&self, RebuiltKey { id, ring, wrapping }: &RebuiltKey) -> Result<()> {
         self.key_files.write(&self.key_path(*id), ring, wrapping.as_ref(), Salt(id.0))?;
-        self.pin(*id).save(&crate::genesis::pin())
+        self.pin(*id).save(&crate::bootstrap::pin())
     }
 
     /// Makes the key file of a store, or of its backups, from the recovery key. Returns its path.
@@ -96,13 +101,13 @@ impl Home {
 }
 
 /// The key of a store that is being rebuilt.
-pub struct Heir {
+pub struct RebuiltKey {
     id: StoreId,
     ring: Keyring,
     wrapping: Option<Wrapping>,
 }
 
-impl Heir {
+impl RebuiltKey {
     /// They differ from the old store's, since the id does.
     pub fn keys(&self) -> Keys {
         Keys::new(self.id, self.ring.latest())

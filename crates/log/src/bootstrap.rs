@@ -1,12 +1,12 @@
 //! The start of a store that is built whole, from another or from a backup.
 //!
 //! Its first record is a fixed text that opens under no key. So the store is nothing without its
-//! floor, and a place with that record alone and no header is a rebuild that was cut short.
+//! manifest, and a place with that record alone and no header is a rebuild that was cut short.
 
 use bytes::Bytes;
 use tacit_store::Store;
 
-use crate::{BUCKETS, Chain, Floor, Mark, PIECES, Pin, Result, Salt, floor, header};
+use crate::{BUCKETS, Chain, Manifest, Mark, PIECES, Pin, Result, Salt, header, manifest};
 
 pub(crate) const RECORD: &[u8] = b"tacit: this store was rebuilt, and starts at its floor";
 
@@ -30,7 +30,7 @@ pub fn check(store: &dyn Store, location: &str) -> Result<()> {
 /// Takes such a place, and clears it.
 pub fn begin(store: &dyn Store, location: &str) -> Result<()> {
     check(store, location)?;
-    for folder in [floor::FOLDER, BUCKETS, PIECES] {
+    for folder in [manifest::FOLDER, BUCKETS, PIECES] {
         store.delete(&store.list(folder)?)?;
     }
     match store.append(1, Bytes::from_static(RECORD)) {
@@ -39,14 +39,14 @@ pub fn begin(store: &dyn Store, location: &str) -> Result<()> {
     }
 }
 
-/// Writes the floor, which holds the writer's own summary.
-pub fn lay_floor(
+/// Writes the manifest, which holds the writer's own summary.
+pub fn write_manifest(
     store: &dyn Store,
     keys: std::sync::Arc<crate::Keys>,
     state: Vec<u8>,
     salt: Salt,
 ) -> Result<()> {
     let start = pin().record;
-    let (name, object) = Floor::seal(&Chain::new(keys, start, Vec::new()), start, state, salt);
+    let (name, object) = Manifest::seal(&Chain::new(keys, start, Vec::new()), start, state, salt);
     Ok(store.create_once(&name.name(), object)?)
 }

@@ -24,13 +24,13 @@ fn refused(error: tacit_net::Error) -> Error {
     Error::Refused(error.to_string())
 }
 
-/// A daemon's folder, as far as it says who may come in.
-pub struct Door {
+/// A daemon's folder, as far as it says which clients are admitted.
+pub struct AccessControl {
     folder: PathBuf,
     authority: Authority,
 }
 
-impl Door {
+impl AccessControl {
     /// Opens a daemon's folder. It makes nothing, so a disk that is not mounted stays an error.
     pub fn open(folder: &Path) -> Result<Self> {
         let (path, shown) = (folder.join(SEED), folder.display());
@@ -67,11 +67,12 @@ impl Door {
             made => made?,
         }
         // The number keeps a revoked certificate out when its name is admitted again.
-        let (door, name) = (Self::open(folder)?, format!("{name}-{:08x}", rng.random::<u32>()));
+        let (access, name) = (Self::open(folder)?, format!("{name}-{:08x}", rng.random::<u32>()));
         files.create(&format!("{CLIENTS}/{name}"), Bytes::new())?;
         let note = format!("Secret. It gives {name} access to a tacit store daemon.\n");
-        let identity = door.authority.issue(&Peer { name, role: ROLE.into() }).map_err(refused)?;
-        Ok(Zeroizing::new([&note, identity.as_str(), door.authority.certificate()].concat()))
+        let identity =
+            access.authority.issue(&Peer { name, role: ROLE.into() }).map_err(refused)?;
+        Ok(Zeroizing::new([&note, identity.as_str(), access.authority.certificate()].concat()))
     }
 
     /// The folder that holds the stores.

@@ -89,7 +89,8 @@ impl Striped {
         Ok(spreads.collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// Writes a spread, and returns its number, which is above `after`. An order puts it to use.
+    /// Writes a spread, and returns its number, which is above `after`. A [`ReconfigRequest`](crate::ReconfigRequest)
+    /// puts it to use.
     pub fn publish(&self, after: u16, locations: &[Location], salt: Salt) -> Result<u16> {
         let number = self.numbers()?.into_iter().fold(after, u16::max).checked_add(1);
         let Some(number) = number.filter(|_| locations.len() < MAX_STORES) else {

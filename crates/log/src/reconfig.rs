@@ -1,17 +1,18 @@
-//! Orders: how a machine with the key asks the writer for another layout, through the store alone.
+//! How a machine with the key asks the writer for another layout, through the store alone.
 //!
-//! The store can replay an order, so each is one that does nothing the second time.
+//! The store can replay a request, so each is one that does nothing the second time.
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_store::{Error as StoreError, Store};
 
 use crate::{Kind, Result, Salt, Striped, decode, encode};
 
+/// The name that the stored format gives a waiting request.
 const NAME: &str = "order";
 
 /// What the writer is asked to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
-pub enum Order {
+pub enum ReconfigRequest {
     /// Double until there are this many blocks.
     Grow {
         /// The least that will do.
@@ -28,10 +29,11 @@ pub enum Order {
     },
 }
 
-impl Order {
+impl ReconfigRequest {
     /// Leaves it for the writer, unless another is waiting.
     pub fn post(self, stores: &Striped, salt: Salt) -> Result<()> {
-        let sealed = stores.keys.seal(Kind::Order, salt, b"", |out| out.extend(encode(&self)));
+        let sealed =
+            stores.keys.seal(Kind::ReconfigRequest, salt, b"", |out| out.extend(encode(&self)));
         match stores.create(NAME, sealed.into()) {
             Err(StoreError::Exists(_)) => Ok(()),
             posted => Ok(posted?),
@@ -45,10 +47,10 @@ impl Order {
             sealed => sealed?,
         };
         stores.delete(&[NAME.to_owned()])?;
-        let opened = stores.keys.open(Kind::Order, b"", &mut sealed, NAME);
-        Ok(Some(opened.and_then(|bytes| decode(bytes, NAME)).and_then(|order| match order {
-            Self::Spread { to, .. } => stores.reach(to).map(|()| order),
-            Self::Grow { .. } => Ok(order),
+        let opened = stores.keys.open(Kind::ReconfigRequest, b"", &mut sealed, NAME);
+        Ok(Some(opened.and_then(|bytes| decode(bytes, NAME)).and_then(|request| match request {
+            Self::Spread { to, .. } => stores.reach(to).map(|()| request),
+            Self::Grow { .. } => Ok(request),
         })))
     }
 }

@@ -1,4 +1,4 @@
-//! Holds: how a reader keeps a live writer from collecting what it needs.
+//! Read leases: how a reader keeps a live writer from collecting what it needs.
 
 use std::sync::Arc;
 
@@ -7,15 +7,16 @@ use tacit_store::Store;
 
 use crate::{Result, Salt, name_fields};
 
+/// The stored format calls a read lease a hold.
 pub(crate) const FOLDER: &str = "hold";
-/// Stands for every record, in a hold by a reader that has yet to find the end of the log.
+/// Stands for every record, in a lease by a reader that has yet to find the end of the log.
 const EVERYTHING: u64 = u64::MAX;
-/// How long a hold lasts unless it is renewed. One on everything is costly to leave behind.
+/// How long a lease lasts unless it is renewed. One on everything is costly to leave behind.
 const EVERYTHING_MS: u64 = 60_000;
 const ONE_EPOCH_MS: u64 = 600_000;
 
 /// A reader's claim, which ends when it is dropped or expires.
-pub struct Hold {
+pub struct ReadLease {
     store: Arc<dyn Store>,
     id: Salt,
     record: u64,
@@ -23,21 +24,21 @@ pub struct Hold {
     name: Option<String>,
 }
 
-impl Hold {
-    /// Holds everything. Times are Unix milliseconds.
+impl ReadLease {
+    /// Covers everything. Times are Unix milliseconds.
     pub fn new(store: Arc<dyn Store>, id: Salt, now: u64) -> Result<Self> {
-        let mut hold = Self { store, id, record: EVERYTHING, renew_at: 0, name: None };
-        hold.renew(now)?;
-        Ok(hold)
+        let mut lease = Self { store, id, record: EVERYTHING, renew_at: 0, name: None };
+        lease.renew(now)?;
+        Ok(lease)
     }
 
-    /// From now on, holds only the buckets that were current at `record`.
+    /// From now on, covers only the buckets that were current at `record`.
     pub fn narrow(&mut self, record: u64, now: u64) -> Result<()> {
         (self.record, self.renew_at) = (record, 0);
         self.renew(now)
     }
 
-    /// Extends the hold, if that is due. Call it often.
+    /// Extends the lease, if that is due. Call it often.
     pub fn renew(&mut self, now: u64) -> Result<()> {
         if now < self.renew_at {
             return Ok(());
@@ -51,18 +52,18 @@ impl Hold {
     }
 }
 
-impl Drop for Hold {
+impl Drop for ReadLease {
     fn drop(&mut self) {
-        // A hold that cannot be deleted expires.
+        // A lease that cannot be deleted expires.
         self.store.delete(self.name.as_slice()).ok();
     }
 }
 
-/// The holds that a collector must respect.
-pub(crate) struct Holds(Vec<u64>);
+/// The leases that a collector must respect.
+pub(crate) struct ReadLeases(Vec<u64>);
 
-impl Holds {
-    /// Lists the live holds, and deletes the expired ones.
+impl ReadLeases {
+    /// Lists the live leases, and deletes the expired ones.
     pub fn read(store: &dyn Store, now: u64) -> Result<Self> {
         let (mut live, mut expired) = (Vec::new(), Vec::new());
         for name in store.list(FOLDER)? {

@@ -1,8 +1,8 @@
-//! Calls: how a standby tells an idle writer from a dead one, through the store alone.
+//! Liveness probes: how a standby tells an idle writer from a dead one, through the store alone.
 //!
 //! A standby creates an object named after the writer's fence, and the writer answers by deleting
 //! it. Nothing compares two machines' clocks. A wrong verdict costs a takeover and no more, since the
-//! fence decides who writes. So a call needs no seal.
+//! fence decides who writes. So a probe needs no seal.
 
 use bytes::Bytes;
 use tacit_store::{Error as StoreError, Store};
@@ -10,13 +10,14 @@ use tacit_store::{Error as StoreError, Store};
 use crate::chain::FENCE_BYTES;
 use crate::{Error, Pin, Result, Salt};
 
-/// How often a writer looks for a call.
+/// How often a writer looks for a probe.
 pub const ANSWER_EVERY_MS: u64 = 1000;
-/// A call that stands for this long means that the writer is dead.
+/// A probe that is unanswered for this long means that the writer is dead.
 pub const SILENCE_MS: u64 = 3000;
 /// A longer gap between two looks counts as this: the store may have kept the writer waiting too.
 const LONGEST_STEP_MS: u64 = 1000;
 
+/// The stored format calls a probe a call.
 fn name(fence: u64) -> String {
     format!("call/{fence:016x}")
 }
@@ -28,55 +29,55 @@ fn read(store: &dyn Store, fence: u64) -> Result<Option<Vec<u8>>> {
     }
 }
 
-/// Answers a call to the writer that has this pin, if there is one.
+/// Answers a probe to the writer that has this pin, if there is one.
 ///
 /// Fails with [`Error::Fenced`] if the writer has been replaced, which an idle one would not notice.
 pub fn answer(store: &dyn Store, pin: &Pin) -> Result<()> {
-    let is_called = read(store, pin.fence.number)?.is_some();
+    let is_probed = read(store, pin.fence.number)?.is_some();
     // The next record may be the writer's own, which is longer.
     let next = store.records(pin.record.number + 1, 1)?;
     if next.iter().any(|record| record.len() == FENCE_BYTES) {
         return Err(Error::Fenced);
     }
-    if is_called {
+    if is_probed {
         store.delete(&[name(pin.fence.number)])?;
     }
     Ok(())
 }
 
-/// Calls the writer with this fence once, and waits for as long as a live one may take to answer.
+/// Probes the writer with this fence once, and waits for as long as a live one may take to answer.
 pub(crate) fn is_answered(store: &dyn Store, fence: u64, salt: Salt) -> Result<bool> {
     const LOOK_MS: u64 = 100;
-    let standing = match store.create(&name(fence), salt.0.to_vec().into()) {
+    let pending = match store.create(&name(fence), salt.0.to_vec().into()) {
         Err(StoreError::Exists(_)) => read(store, fence)?,
         created => created.map(|()| Some(salt.0.to_vec()))?,
     };
     for _ in 0..SILENCE_MS / LOOK_MS {
-        if standing.is_none() || read(store, fence)? != standing {
+        if pending.is_none() || read(store, fence)? != pending {
             return Ok(true);
         }
         std::thread::sleep(std::time::Duration::from_millis(LOOK_MS));
     }
-    // A standby's call stays, or that would take its going for an answer.
-    if standing.is_some_and(|call| call == salt.0) {
+    // A standby's probe stays, or that would take its going for an answer.
+    if pending.is_some_and(|probe| probe == salt.0) {
         store.delete(&[name(fence)])?;
     }
     Ok(false)
 }
 
-/// A standby's watch on one call. Start a new one whenever the log moves.
+/// A standby's watch on one probe. Start a new one whenever the log moves.
 #[derive(Default)]
-pub struct Caller(Option<Standing>);
+pub struct LivenessProbe(Option<Pending>);
 
-struct Standing {
-    /// Random, so that one call is never taken for another.
+struct Pending {
+    /// Random, so that one probe is never taken for another.
     contents: Vec<u8>,
     seen_at: u64,
     silence: u64,
 }
 
-impl Caller {
-    /// Calls the writer with this fence or looks at the call, and returns whether it is dead.
+impl LivenessProbe {
+    /// Probes the writer with this fence or looks at the probe, and returns whether it is dead.
     ///
     /// `now` gives milliseconds on a steady clock.
     pub fn is_dead(
@@ -98,7 +99,7 @@ impl Caller {
             seen_at = asked_at;
             silence = before.silence + (asked_at - before.seen_at).min(LONGEST_STEP_MS);
         }
-        self.0 = Some(Standing { contents, seen_at, silence });
+        self.0 = Some(Pending { contents, seen_at, silence });
         Ok(silence >= SILENCE_MS)
     }
 }
@@ -114,15 +115,15 @@ mod tests {
 
     /// The first look, of one every `step` ms, that finds the writer dead. `between` runs before each.
     fn verdict(store: &MemoryStore, step: u64, mut between: impl FnMut(u64)) -> Option<u64> {
-        let mut caller = Caller::default();
+        let mut probe = LivenessProbe::default();
         (0..100).map(|look| (look, look * step)).find_map(|(look, now)| {
             between(now);
-            caller.is_dead(store, 1, Salt([look as u8; 16]), || now).unwrap().then_some(now)
+            probe.is_dead(store, 1, Salt([look as u8; 16]), || now).unwrap().then_some(now)
         })
     }
 
     #[test]
-    fn only_a_writer_that_leaves_one_call_standing_is_dead() {
+    fn only_a_writer_that_leaves_one_probe_unanswered_is_dead() {
         let keys = Keys::new(StoreId([1; 16]), &MasterKey::from_bytes([2; 32].into()));
         let (store, mut chain) = (MemoryStore::default(), Chain::empty(Arc::new(keys)));
         let fence = chain.seal_fence(Salt([0; 16]));
@@ -137,10 +138,10 @@ mod tests {
         };
         assert_eq!(verdict(&store, 250, answer_until(u64::MAX)), None);
         assert_eq!(verdict(&store, 250, answer_until(5001)), Some(8000));
-        // Another standby calls again as soon as the writer has answered.
+        // Another standby probes again as soon as the writer has answered.
         let rival = |now: u64| {
             answer(&store, &fence.pin).unwrap();
-            Caller::default().is_dead(&store, 1, Salt([now as u8; 16]), || now).unwrap();
+            LivenessProbe::default().is_dead(&store, 1, Salt([now as u8; 16]), || now).unwrap();
         };
         assert_eq!(verdict(&store, 250, rival), None);
         // After a stall, the writer still has two more looks' time.

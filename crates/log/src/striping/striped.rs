@@ -12,7 +12,7 @@ use super::stripes::Stripes;
 use crate::{BUCKETS, PREFIX_BYTES, SPREAD_SHIFT, name_fields};
 
 /// A store, by its location unless it is the first.
-type Place = Option<Location>;
+type Member = Option<Location>;
 
 fn spread_of(name: &str) -> u16 {
     let fields = name_fields::<4>(name).filter(|_| name.starts_with(BUCKETS));
@@ -20,30 +20,30 @@ fn spread_of(name: &str) -> u16 {
 }
 
 /// What is to be asked of each store.
-struct Shares<T>(Vec<(Place, Vec<T>)>);
+struct PerStore<T>(Vec<(Member, Vec<T>)>);
 
-impl<T> Shares<T> {
+impl<T> PerStore<T> {
     fn new() -> Self {
         Self(vec![(None, Vec::new())])
     }
 
     /// The number of a store's share.
-    fn of(&mut self, place: &Place) -> usize {
-        self.0.iter().position(|(other, _)| other == place).unwrap_or_else(|| {
-            self.0.push((place.clone(), Vec::new()));
+    fn of(&mut self, member: &Member) -> usize {
+        self.0.iter().position(|(other, _)| other == member).unwrap_or_else(|| {
+            self.0.push((member.clone(), Vec::new()));
             self.0.len() - 1
         })
     }
 
-    fn push(&mut self, place: &Place, item: T) -> usize {
-        let number = self.of(place);
+    fn push(&mut self, member: &Member, item: T) -> usize {
+        let number = self.of(member);
         self.0[number].1.push(item);
         number
     }
 }
 
 impl Striped {
-    fn places(&self, spread: u16) -> Result<Vec<Place>> {
+    fn members(&self, spread: u16) -> Result<Vec<Member>> {
         let locations = self.locations(spread).map_err(|error| match error {
             crate::Error::Store(error) => error,
             crate::Error::Damaged(what) => Error::Damaged(what),
@@ -52,21 +52,21 @@ impl Striped {
         Ok([None].into_iter().chain(locations.into_iter().map(Some)).collect())
     }
 
-    fn stripes(&self, places: &[Place]) -> Stripes {
-        Stripes { stores: places.len(), slot_bytes: self.slot_bytes }
+    fn stripes(&self, members: &[Member]) -> Stripes {
+        Stripes { stores: members.len(), slot_bytes: self.slot_bytes }
     }
 
     /// Asks every store at once. An error names the store that it came from.
     fn ask<T: Sync, U: Send>(
         &self,
-        Shares(shares): &Shares<T>,
+        PerStore(shares): &PerStore<T>,
         ask: impl Fn(&dyn Store, &[T]) -> Result<U> + Sync,
     ) -> Vec<Result<U>> {
-        let one = |(place, share): &(Place, Vec<T>)| {
-            let Some(place) = place else { return ask(&*self.first, share) };
-            ask(&*self.other(place)?, share).map_err(|error| match error {
-                Error::NotFound(name) => Error::NotFound(format!("{name} in {place}")),
-                Error::Failed(why) => Error::Failed(format!("{place}: {why}")),
+        let one = |(member, share): &(Member, Vec<T>)| {
+            let Some(member) = member else { return ask(&*self.first, share) };
+            ask(&*self.other(member)?, share).map_err(|error| match error {
+                Error::NotFound(name) => Error::NotFound(format!("{name} in {member}")),
+                Error::Failed(why) => Error::Failed(format!("{member}: {why}")),
                 error => error,
             })
         };
@@ -83,11 +83,11 @@ impl Striped {
 
     /// Checks that every store has its part of these buckets.
     pub fn check_present(&self, names: &[Arc<str>]) -> Result<()> {
-        let mut shares = Shares::new();
+        let mut shares = PerStore::new();
         for name in names {
-            for place in self.places(spread_of(name))? {
+            for member in self.members(spread_of(name))? {
                 shares.push(
-                    &place,
+                    &member,
                     Ranges { name: Arc::clone(name), len: PREFIX_BYTES, offsets: vec![0] },
                 );
             }
@@ -96,15 +96,15 @@ impl Striped {
     }
 
     /// Leaves out the failures of drained stores, which may be gone. `spread` is the latest in use.
-    fn excuse<T, U>(
+    fn ignore_drained<T, U>(
         &self,
-        shares: &Shares<T>,
+        shares: &PerStore<T>,
         answers: Vec<Result<U>>,
         spread: u16,
     ) -> Result<Vec<U>> {
-        let active = self.places(spread)?;
-        let counts = |((place, _), answer): &(&(Place, _), Result<U>)| {
-            answer.is_ok() || active.contains(place)
+        let active = self.members(spread)?;
+        let counts = |((member, _), answer): &(&(Member, _), Result<U>)| {
+            answer.is_ok() || active.contains(member)
         };
         shares.0.iter().zip(answers).filter(counts).map(|(_, answer)| answer).collect()
     }
@@ -122,12 +122,12 @@ impl Store for Striped {
         if names.iter().all(|name| spread_of(name) == 0) {
             return self.first.get_all(names);
         }
-        let (mut shares, mut sources) = (Shares::new(), Vec::new());
+        let (mut shares, mut sources) = (PerStore::new(), Vec::new());
         for name in names {
-            let places = self.places(spread_of(name))?;
+            let members = self.members(spread_of(name))?;
             let numbers: Vec<_> =
-                places.iter().map(|place| shares.push(place, name.clone())).collect();
-            sources.push((name, self.stripes(&places), numbers));
+                members.iter().map(|member| shares.push(member, name.clone())).collect();
+            sources.push((name, self.stripes(&members), numbers));
         }
         let answers = self.ask(&shares, |store, names| Ok(store.get_all(names)?.into_iter()));
         let mut answers = answers.into_iter().collect::<Result<Vec<_>>>()?;
@@ -145,18 +145,19 @@ impl Store for Striped {
             return self.first.read_ranges(batch);
         }
         // For each range, the share that has it and its length.
-        let (mut shares, mut sources) = (Shares::new(), Vec::new());
+        let (mut shares, mut sources) = (PerStore::new(), Vec::new());
         for Ranges { name, len, offsets } in batch {
-            let places = self.places(spread_of(name))?;
-            let numbers: Vec<_> = places.iter().map(|place| shares.of(place)).collect();
-            let mut parts = vec![Vec::new(); places.len()];
+            let members = self.members(spread_of(name))?;
+            let numbers: Vec<_> = members.iter().map(|member| shares.of(member)).collect();
+            let mut parts = vec![Vec::new(); members.len()];
             for &offset in offsets {
-                let (store, offset) = self.stripes(&places).locate(offset);
+                let (store, offset) = self.stripes(&members).locate(offset);
                 parts[store].push(offset);
                 sources.push((numbers[store], *len));
             }
-            for (place, offsets) in places.iter().zip(parts).filter(|(_, part)| !part.is_empty()) {
-                shares.push(place, Ranges { name: Arc::clone(name), len: *len, offsets });
+            for (member, offsets) in members.iter().zip(parts).filter(|(_, part)| !part.is_empty())
+            {
+                shares.push(member, Ranges { name: Arc::clone(name), len: *len, offsets });
             }
         }
         let answers = self.ask(&shares, |store, batch| store.read_ranges(batch));
@@ -171,12 +172,12 @@ impl Store for Striped {
     }
 
     fn create(&self, name: &str, bytes: Bytes) -> Result<()> {
-        let places = self.places(spread_of(name))?;
-        if places.len() == 1 {
+        let members = self.members(spread_of(name))?;
+        if members.len() == 1 {
             return self.first.create(name, bytes);
         }
-        let stripes = self.stripes(&places);
-        let shares = Shares(places.into_iter().zip((0..).map(|store| vec![store])).collect());
+        let stripes = self.stripes(&members);
+        let shares = PerStore(members.into_iter().zip((0..).map(|store| vec![store])).collect());
         // An earlier try may have reached some of the stores.
         let create = |store: &dyn Store, number: &[usize]| {
             store.create_once(name, stripes.part(&bytes, number[0]).into())
@@ -185,32 +186,35 @@ impl Store for Striped {
     }
 
     fn delete(&self, names: &[String]) -> Result<()> {
-        let mut shares = Shares::new();
+        let mut shares = PerStore::new();
         for name in names {
-            for place in self.places(spread_of(name))? {
-                shares.push(&place, name.clone());
+            for member in self.members(spread_of(name))? {
+                shares.push(&member, name.clone());
             }
         }
         let answers = self.ask(&shares, |store, names| store.delete(names));
         let latest = self.spreads.lock().keys().last().copied().unwrap_or(0);
-        self.excuse(&shares, answers, latest).map(drop)
+        self.ignore_drained(&shares, answers, latest).map(drop)
     }
 
     /// A bucket is listed if any of its parts is.
     fn list(&self, folder: &str) -> Result<Vec<String>> {
         let names = self.first.list(folder)?;
         let spreads: BTreeSet<_> = names.iter().map(|name| spread_of(name)).collect();
-        let mut shares = Shares::new();
+        let mut shares = PerStore::new();
         for &spread in &spreads {
-            for place in self.places(spread)?.iter().filter(|place| place.is_some()) {
-                shares.push(place, ());
+            for member in self.members(spread)?.iter().filter(|member| member.is_some()) {
+                shares.push(member, ());
             }
         }
         let list = |store: &dyn Store, share: &[()]| {
             share.first().map_or(Ok(Vec::new()), |()| store.list(folder))
         };
-        let lists =
-            self.excuse(&shares, self.ask(&shares, list), spreads.last().copied().unwrap_or(0))?;
+        let lists = self.ignore_drained(
+            &shares,
+            self.ask(&shares, list),
+            spreads.last().copied().unwrap_or(0),
+        )?;
         let parts = lists.into_iter().flatten().filter(|name| spreads.contains(&spread_of(name)));
         Ok(parts.chain(names).collect::<BTreeSet<_>>().into_iter().collect())
     }
