@@ -7,7 +7,20 @@ use tacit_store::Store;
 use crate::{Error, Mark, Pinner, Result, SealedRecord, manifest};
 
 /// Proof that a record is in the log and pinned. Reads and replies need one.
-#[derive(Clone, Copy, Debug)]
+///
+/// Only [`Appender::append`] makes one, and the reads of the record's intent use it up.
+///
+/// ```
+/// fn mark(durable: tacit_log::Durable) -> tacit_log::Mark { durable.mark() }
+/// ```
+/// ```compile_fail,E0423
+/// fn forge(mark: tacit_log::Mark) -> tacit_log::Durable { tacit_log::Durable(mark) }
+/// ```
+/// ```compile_fail,E0599
+/// fn copy(durable: tacit_log::Durable) -> tacit_log::Durable { durable.clone() }
+/// ```
+#[derive(Debug)]
+#[must_use = "nothing that depends on the record may leave without this"]
 pub struct Durable(Mark);
 
 impl Durable {

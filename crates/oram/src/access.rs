@@ -104,8 +104,8 @@ impl Forest {
         Ok(intent)
     }
 
-    /// The reads of an intent, which may leave only once it is durable.
-    pub fn reads(&self, intent: &Intent, _: &Durable) -> Reads {
+    /// The reads of an intent, which may leave only once it is durable. They use the proof up.
+    pub fn reads(&self, intent: &Intent, _: Durable) -> Reads {
         let geometry = &self.geometry;
         let mut all = Vec::with_capacity(intent.slots.len());
         let paths = intent.accesses.iter().zip(intent.slots.chunks(geometry.levels.len()));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 use rand::CryptoRng;
-use tacit_log::{Durable, Garbage, Mark, ObjectId, Salt};
+use tacit_log::{Garbage, Mark, ObjectId, Salt};
 
 use crate::bucket::{Bucket, BucketFile, SlotSet, Version, permutation};
 use crate::geometry::Node;
@@ -96,14 +96,14 @@ impl Eviction {
 impl Forest {
     /// Snapshots the next eviction, if one is due and may run.
     ///
-    /// The forest must hold nothing newer than `durable`. `fence` is this writer's.
+    /// The forest must hold nothing newer than the durable record `snapshot`. `fence` is this writer's.
     pub fn start_eviction(
         &mut self,
-        durable: &Durable,
+        snapshot: Mark,
         fence: u64,
         rng: &mut impl CryptoRng,
     ) -> Option<Eviction> {
-        let (geometry, number, snapshot) = (&self.geometry, self.started, durable.mark());
+        let (geometry, number) = (&self.geometry, self.started);
         let period = u64::from(geometry.period);
         // A tree runs one eviction at a time, and so does a former one.
         let trees = geometry.former.last().map_or(geometry.trees(), |&root| geometry.width(root));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha20Rng;
-use tacit_log::{Appender, Durable, Keys, MasterKey, Pin, Replay, Salt, StoreId};
+use tacit_log::{Appender, Chain, Keys, MasterKey, Pin, Salt, SealedRecord, StoreId};
 use tacit_store::{MemoryStore, Store};
 
 use crate::derive::tail_bound;
@@ -14,7 +14,9 @@ use crate::*;
 struct Bench {
     forest: Forest,
     store: Arc<MemoryStore>,
-    durable: Durable,
+    log: Appender,
+    /// It stands for every intent. Appending it again gives another proof.
+    fence: SealedRecord,
     rng: ChaCha20Rng,
 }
 
@@ -23,22 +25,12 @@ impl Bench {
         let mut rng = ChaCha20Rng::seed_from_u64(1);
         let keys = Arc::new(Keys::new(StoreId([0; 16]), &MasterKey::generate(&mut rng)));
         let store = Arc::<MemoryStore>::default();
-        let fence = Replay::start(&*store, keys.clone())
-            .unwrap()
-            .0
-            .chain()
-            .clone()
-            .seal_fence(Salt([0; 16]));
+        let fence = Chain::empty(keys.clone()).seal_fence(Salt([0; 16]));
         let log = Appender {
             store: store.clone(),
             pinner: Arc::new(parking_lot::Mutex::new(Pin::default())),
         };
-        Self {
-            forest: Forest::new(geometry, keys),
-            durable: log.append(&fence).unwrap(),
-            store,
-            rng,
-        }
+        Self { forest: Forest::new(geometry, keys), log, fence, store, rng }
     }
 
     /// A forest in which block `n` holds `n`, and every bucket is written.
@@ -54,7 +46,7 @@ impl Bench {
 
     fn plan(&mut self, blocks: &[Option<BlockId>]) -> (Intent, Reads, Vec<u8>) {
         let intent = self.forest.plan(blocks, 0, &mut self.rng).unwrap();
-        let reads = self.forest.reads(&intent, &self.durable);
+        let reads = self.forest.reads(&intent, self.log.append(&self.fence).unwrap());
         let bytes = self.store.read_ranges(reads.ranges()).unwrap();
         (intent, reads, bytes)
     }
@@ -71,7 +63,7 @@ impl Bench {
     }
 
     fn start(&mut self) -> Option<Eviction> {
-        self.forest.start_eviction(&self.durable, 1, &mut self.rng)
+        self.forest.start_eviction(self.fence.mark(), 1, &mut self.rng)
     }
 
     fn finish(&mut self, eviction: &Eviction) -> Result<()> {

@@ -26,12 +26,13 @@ pub struct Journal {
     place: Place,
     state: State,
     chain: Chain,
-    durable: Durable,
+    /// That of the last record, which a snapshot in the background shares.
+    durable: Arc<Durable>,
     saving: Option<JoinHandle<()>>,
 }
 
 /// The right to give up a shard's records.
-pub struct Retirement(Place, Chain, Durable);
+pub struct Retirement(Place, Chain, Arc<Durable>);
 
 impl Retirement {
     pub fn fences(&self) -> &[Mark] {
@@ -39,7 +40,7 @@ impl Retirement {
     }
 
     pub fn run(&self) -> Result<()> {
-        self.0.retire(&self.1, self.2)
+        self.0.retire(&self.1, &self.2)
     }
 }
 
@@ -47,7 +48,7 @@ impl Journal {
     /// Recovers the shard, and fences whoever had it.
     pub fn take_over(place: Place) -> Result<Self> {
         let (state, chain, durable) = recovery::take_over(&place)?;
-        Ok(Self { place, state, chain, durable, saving: None })
+        Ok(Self { place, state, chain, durable: durable.into(), saving: None })
     }
 
     pub fn into_parts(self) -> (Table, Retirement) {
@@ -103,9 +104,15 @@ impl Journal {
             responses: &*responses,
         };
         let sealed = self.chain.seal(fresh_salt(), &record);
-        self.durable = self.append(&sealed, is_wanted)?;
-        self.state.note(sealed.mark().number, record);
-        Ok(responses)
+        let durable = self.append(&sealed, is_wanted)?;
+        Ok(self.reply(durable, record))
+    }
+
+    /// The responses to a new batch, which may leave only once its record is durable.
+    fn reply(&mut self, durable: Durable, record: Record<&[u8]>) -> Bytes {
+        let responses = self.state.note(durable.mark().number, record);
+        self.durable = durable.into();
+        Bytes::from_owner(responses)
     }
 
     fn append(&self, record: &SealedRecord, is_wanted: impl Fn() -> bool) -> Result<Durable> {
@@ -132,10 +139,11 @@ impl Journal {
             return;
         }
         self.state.unsaved = (0, 0);
-        let (place, chain, durable) = (self.place.clone(), self.chain.clone(), self.durable);
+        let (place, chain, durable) =
+            (self.place.clone(), self.chain.clone(), Arc::clone(&self.durable));
         let (table, senders) = (self.state.table.clone(), self.state.senders.clone());
         self.saving = Some(thread::spawn(move || {
-            if let Err(error) = place.save(Some(table), senders, &chain, durable) {
+            if let Err(error) = place.save(Some(table), senders, &chain, &durable) {
                 tracing::warn!(
                     "shard {} could not save a snapshot; its log has the data: {error}",
                     place.index

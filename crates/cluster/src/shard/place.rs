@@ -68,7 +68,7 @@ impl Place {
     pub fn create(&self, table: Option<Table>) -> Result<()> {
         let mut chain = Chain::empty(Arc::clone(&self.keys));
         let durable = self.log().append(&chain.seal_fence(fresh_salt()))?;
-        self.save(table, Senders::new(), &chain, durable)
+        self.save(table, Senders::new(), &chain, &durable)
     }
 
     /// Writes the state as it was at the end of `chain`, and deletes what that makes needless.
@@ -80,7 +80,7 @@ impl Place {
         table: Option<Table>,
         senders: Senders,
         chain: &Chain,
-        durable: Durable,
+        durable: &Durable,
     ) -> Result<()> {
         let id = ObjectId {
             fence: chain.fence().number,
@@ -101,13 +101,13 @@ impl Place {
     }
 
     /// Gives up the records, once a later generation has them. The fences stay.
-    pub fn retire(&self, chain: &Chain, durable: Durable) -> Result<()> {
+    pub fn retire(&self, chain: &Chain, durable: &Durable) -> Result<()> {
         self.publish_manifest(&Summary::Retired, chain, durable)
     }
 
-    fn publish_manifest(&self, summary: &Summary, chain: &Chain, durable: Durable) -> Result<()> {
+    fn publish_manifest(&self, summary: &Summary, chain: &Chain, durable: &Durable) -> Result<()> {
         let mut collection = Collection::default();
-        collection.publish_manifest(&durable, chain, chain.tail(), encode(summary), fresh_salt());
+        collection.publish_manifest(durable, chain, chain.tail(), encode(summary), fresh_salt());
         // Nothing takes a hold on a shard, so the time does not matter.
         collection.run(&*self.store, 0)?;
         let mut older = self.store.list(PIECES)?;

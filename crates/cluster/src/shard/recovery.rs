@@ -32,11 +32,13 @@ pub struct State {
 }
 
 impl State {
-    /// Notes that a batch's record is durable.
-    pub fn note(&mut self, number: u64, record: Record<impl AsRef<[u8]>>) {
+    /// Notes that a batch's record is durable, and returns its responses.
+    pub fn note(&mut self, number: u64, record: Record<impl AsRef<[u8]>>) -> Arc<[u8]> {
         let responses: Arc<[u8]> = record.responses.as_ref().into();
         self.unsaved = (self.unsaved.0 + 1, self.unsaved.1 + 2 * responses.len() as u64);
-        self.senders.insert(record.sender, Last { name: record.name, record: number, responses });
+        let last = Last { name: record.name, record: number, responses: Arc::clone(&responses) };
+        self.senders.insert(record.sender, last);
+        responses
     }
 }
 

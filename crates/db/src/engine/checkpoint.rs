@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tacit_log::{Durable, Garbage, Keys, ObjectId};
+use tacit_log::{Garbage, Keys, Mark, ObjectId};
 use tacit_oram::Forest;
 
 use super::job::Job;
@@ -49,14 +49,14 @@ impl Checkpointer {
         accesses: u64,
         forest: &Forest,
         id: impl FnOnce() -> ObjectId,
-        durable: &Durable,
+        durable: Mark,
         contents: impl FnOnce(&PieceNote) -> Contents,
     ) -> Option<Job> {
         if !matches!(self.progress, Progress::NotStarted) || accesses < self.due_at() {
             return None;
         }
         (self.progress, self.started_at) = (Progress::Running, accesses);
-        let note = self.pieces.next(&self.layout, id(), durable.mark());
+        let note = self.pieces.next(&self.layout, id(), durable);
         Some(Job::SealPiece(PieceSnapshot {
             keys: Arc::clone(&self.keys),
             note,

@@ -48,7 +48,9 @@ pub struct Committed {
 pub struct Keeper {
     pub forest: Forest,
     pub checkpointer: Checkpointer,
-    pub durable: Durable,
+    /// The last durable record, and the proof of that until its intent's reads have used it up.
+    pub durable: Mark,
+    pub proof: Option<Durable>,
     pub rng: ChaCha20Rng,
     pub recorder: Recorder,
     pub wishes: Wishes,
@@ -100,7 +102,8 @@ impl Keeper {
         let mut keeper = Self {
             forest,
             checkpointer,
-            durable,
+            durable: durable.mark(),
+            proof: None,
             rng,
             recorder,
             wishes,
@@ -116,7 +119,7 @@ impl Keeper {
             is_collecting: false,
             held,
         };
-        keeper.logged(&fence);
+        keeper.logged(&fence, durable);
         keeper
     }
 
@@ -201,11 +204,10 @@ impl Keeper {
     /// The last record is durable, and the forest holds nothing newer.
     pub fn appended(&mut self, record: &SealedRecord, durable: Durable) {
         self.cue(Cue::Durable);
-        self.durable = durable;
-        self.logged(record);
+        self.logged(record, durable);
     }
 
-    fn logged(&mut self, record: &SealedRecord) {
+    fn logged(&mut self, record: &SealedRecord, durable: Durable) {
         self.packer.push(record);
         self.owed.add_packs(self.packer.take());
         if std::mem::take(&mut self.raises_floor) {
@@ -219,11 +221,12 @@ impl Keeper {
                 pieces,
             });
             let salt = Salt::fresh(&mut self.rng);
-            self.owed.publish_manifest(&self.durable, &self.chain, start, summary, salt);
+            self.owed.publish_manifest(&durable, &self.chain, start, summary, salt);
         }
         if !self.retiring.is_empty() {
-            self.owed.retire(&self.durable, self.retiring.drain(..).chain(self.held.drain(..)));
+            self.owed.retire(&durable, self.retiring.drain(..).chain(self.held.drain(..)));
         }
+        (self.durable, self.proof) = (durable.mark(), Some(durable));
     }
 
     pub fn owes_collection(&self) -> bool {
@@ -241,7 +244,7 @@ impl Keeper {
             return None;
         }
         let fence = self.chain.fence().number;
-        let eviction = self.forest.start_eviction(&self.durable, fence, &mut self.rng)?;
+        let eviction = self.forest.start_eviction(self.durable, fence, &mut self.rng)?;
         self.evicting += 1;
         self.cue(Cue::Evict);
         Some(eviction)
@@ -253,9 +256,9 @@ impl Keeper {
         accesses: u64,
         contents: impl FnOnce(&PieceNote) -> Contents,
     ) -> Option<Job> {
-        let (fence, snapshot) = (self.chain.fence().number, self.durable.mark().number);
+        let (fence, snapshot) = (self.chain.fence().number, self.durable.number);
         let id = || ObjectId { fence, snapshot, salt: Salt::fresh(&mut self.rng) };
-        let job = self.checkpointer.start(accesses, &self.forest, id, &self.durable, contents)?;
+        let job = self.checkpointer.start(accesses, &self.forest, id, self.durable, contents)?;
         self.cue(Cue::SealPiece);
         Some(job)
     }

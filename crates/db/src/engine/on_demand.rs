@@ -24,7 +24,7 @@ enum Phase {
     /// The state is what the last record says, and no intent is open.
     Idle,
     /// The same, but the last record's intent is open: its reads are yet to be sent, or under way.
-    Reading { intent: Intent, sent: bool },
+    Reading { intent: Intent },
     /// An epoch has run, and its commit of this many accesses waits for a record.
     Executed(Commit, usize),
     /// A record is under way.
@@ -141,10 +141,9 @@ impl Engine {
         }
         let has_work = self.is_idle() && self.has_work();
         let job = match &mut self.phase {
-            Phase::Reading { sent: true, .. } | Phase::Appending(..) => return None,
-            Phase::Reading { intent, sent } => {
-                *sent = true;
-                Ok(Job::Read(self.keeper.forest.reads(intent, &self.keeper.durable)))
+            Phase::Appending(..) => return None,
+            Phase::Reading { intent } => {
+                Ok(Job::Read(self.keeper.forest.reads(intent, self.keeper.proof.take()?)))
             }
             Phase::Executed(commit, accesses) => {
                 let (commit, accesses) = (std::mem::take(commit), *accesses);
@@ -248,7 +247,7 @@ impl Engine {
     }
 
     fn execute(&mut self, opened: &Opened, clock: Clock) -> Result<()> {
-        let Phase::Reading { intent, .. } = &self.phase else {
+        let Phase::Reading { intent } = &self.phase else {
             unreachable!("only the open intent can be read");
         };
         let (accesses, Keeper { forest, rng, .. }) = (intent.accesses(), &mut self.keeper);
@@ -297,6 +296,6 @@ impl Engine {
 impl Phase {
     /// The phase once the record with `intent` is durable.
     fn after(intent: Intent) -> Self {
-        if intent.accesses() == 0 { Self::Idle } else { Self::Reading { intent, sent: false } }
+        if intent.accesses() == 0 { Self::Idle } else { Self::Reading { intent } }
     }
 }

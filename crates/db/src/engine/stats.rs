@@ -108,7 +108,7 @@ impl Stats {
             slots_moved: keeper.evicted_slots + traffic.range_reads,
             traffic,
             fence: keeper.fence(),
-            ..self.with_forest(keeper.layout(), &keeper.forest, keeper.durable.mark())
+            ..self.with_forest(keeper.layout(), &keeper.forest, keeper.durable)
         }
     }
 

@@ -27,7 +27,6 @@ enum Phase {
     Appending(SealedRecord, Intent),
     Reading {
         intent: Intent,
-        sent: bool,
     },
     /// The last record is durable.
     Stopped,
@@ -130,9 +129,9 @@ impl Pacer {
                 self.count_lateness(now);
                 (Phase::Appending(record.clone(), intent), Next::Run(Job::Append(record)))
             }
-            Phase::Reading { intent, sent: false } => {
-                let reads = self.keeper.forest.reads(&intent, &self.keeper.durable);
-                (Phase::Reading { intent, sent: true }, Next::Run(Job::Read(reads)))
+            Phase::Reading { intent } if let Some(durable) = self.keeper.proof.take() => {
+                let reads = self.keeper.forest.reads(&intent, durable);
+                (Phase::Reading { intent }, Next::Run(Job::Read(reads)))
             }
             Phase::Stopped if self.chores.running == 0 => return self.end(Ok(())),
             phase => (phase, Next::Wait(None)),
@@ -245,12 +244,12 @@ impl Pacer {
         self.keeper.appended(&record, durable);
         if intent.accesses() > 0 {
             self.chores.release(&mut self.keeper);
-            self.phase = Phase::Reading { intent, sent: false };
+            self.phase = Phase::Reading { intent };
         }
     }
 
     fn read(&mut self, opened: &Opened, now: u64) {
-        let Phase::Reading { intent, .. } = &self.phase else {
+        let Phase::Reading { intent } = &self.phase else {
             unreachable!("only the open intent can be read");
         };
         match self.keeper.forest.fetch(intent, opened) {
