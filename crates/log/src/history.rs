@@ -6,10 +6,8 @@ use std::sync::Arc;
 
 use tacit_store::Store;
 
+use crate::takeover::reread;
 use crate::{Error, Keys, Mark, Pin, Replay, Result, StoreId};
-
-/// How often to start again when a live writer collects what is being read.
-const TRIES: usize = 8;
 
 /// A record's number, and the start of the hash of its writer's fence.
 ///
@@ -57,7 +55,7 @@ pub struct History {
 impl History {
     /// Reads and verifies a log to its end.
     pub(crate) fn read(store: &dyn Store, keys: &Arc<Keys>, pins: &[Pin]) -> Result<Self> {
-        let read = || {
+        reread(store, || {
             let (mut replay, _) = Replay::start(store, Arc::clone(keys))?;
             while replay.read()?.is_some() {
                 replay.forget_packs();
@@ -66,9 +64,7 @@ impl History {
             chain.check_all(pins)?;
             let (fences, tail) = (chain.fences().to_vec(), chain.tail());
             Ok(Self { fences, tail, id: keys.id(), settled, pinned: !pins.is_empty() })
-        };
-        let is_final = |read: &Result<Self>| !matches!(read, Err(Error::Damaged(_)));
-        std::iter::repeat_with(read).take(TRIES).find(is_final).unwrap_or_else(read)
+        })
     }
 
     fn fingerprint_at(&self, record: u64) -> Fingerprint {

@@ -1,7 +1,8 @@
 //! Keys, sealing, and the chained log that is the store's one source of truth.
 //!
 //! [`Keys`] and [`Chain`] do no I/O. [`Replay`] reads a log, [`Appender`] adds to it, and a
-//! [`Collection`] deletes what the log has retired. [`Home`] is the trusted local folder.
+//! [`Collection`] deletes what the log has retired. [`take_over`] makes a new writer. [`Home`] is the
+//! trusted local folder.
 
 mod append;
 mod backup;
@@ -27,6 +28,7 @@ mod pin;
 mod reconfig;
 mod replay;
 mod striping;
+mod takeover;
 
 pub use append::{Appender, Durable};
 pub use backup::{BackupId, BackupManifest, Backups};
@@ -49,6 +51,7 @@ pub use pin::{Pin, PinFile, Pinner};
 pub use reconfig::ReconfigRequest;
 pub use replay::Replay;
 pub use striping::{Connect, Striped};
+pub use takeover::{Recovery, Takeover, check_end, list_objects, take_over};
 
 /// Encodes a value in the layout that `docs/format.md` describes.
 pub fn encode(value: &impl borsh::BorshSerialize) -> Vec<u8> {

@@ -75,7 +75,15 @@ impl<'a> Replay<'a> {
         Ok(self.read_sealed()?.map(|(_, entry)| (self.chain.tail(), entry)))
     }
 
-    /// The same, with the record as it is stored.
+    /// Shows `apply` each record up to the end of the log.
+    pub fn catch_up(&mut self, mut apply: impl FnMut(Mark, Entry) -> Result<()>) -> Result<()> {
+        while let Some((mark, entry)) = self.read()? {
+            apply(mark, entry)?;
+        }
+        Ok(())
+    }
+
+    /// Reads the next record, and returns it as it is stored too.
     pub(crate) fn read_sealed(&mut self) -> Result<Option<(Bytes, Entry)>> {
         let number = self.chain.tail().number + 1;
         if self.fetched.is_empty() {
@@ -158,8 +166,8 @@ impl<'a> Replay<'a> {
     }
 
     /// The packer, holding the records that no pack has yet.
-    pub fn into_packer(mut self) -> Packer {
+    pub(crate) fn take_packer(&mut self) -> Packer {
         self.packer.keep_to(self.chain.keys().current().number());
-        self.packer
+        std::mem::take(&mut self.packer)
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tacit_batch::Table;
-use tacit_log::{Chain, Durable, Mark, SealedRecord, decode};
+use tacit_log::{Chain, Durable, Mark, SealedRecord, Takeover, decode};
 use tacit_oblivious::Rows;
 
 use super::place::{Place, fresh_salt};
@@ -47,7 +47,7 @@ impl Retirement {
 impl Journal {
     /// Recovers the shard, and fences whoever had it.
     pub fn take_over(place: Place) -> Result<Self> {
-        let (state, chain, durable) = recovery::take_over(&place)?;
+        let (state, Takeover { chain, durable, .. }) = recovery::take_over(&place)?;
         Ok(Self { place, state, chain, durable: durable.into(), saving: None })
     }
 

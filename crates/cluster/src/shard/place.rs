@@ -118,12 +118,12 @@ impl Place {
     }
 
     /// Reads the snapshot that `floor` names.
-    pub fn load(&self, floor: &Manifest) -> Result<(Table, Senders)> {
+    pub fn load(&self, floor: &Manifest) -> tacit_log::Result<(Table, Senders)> {
         let (shape, damaged) = (self.layout.shape(), |what: &str| {
             Error::Damaged(format!("shard {} {what}", self.index))
         });
         if floor.at == Mark::default() {
-            return Err(damaged("has no snapshot").into());
+            return Err(damaged("has no snapshot"));
         }
         let (id, senders) = match decode(&floor.state, "the floor")? {
             Summary::Snapshot { pieces: Some(id), senders } => (id, senders),
@@ -131,7 +131,7 @@ impl Place {
                 return Ok((Table::empty(shape, self.index), senders));
             }
             Summary::Retired => {
-                return Err(damaged("was replaced by an import or a reshard").into());
+                return Err(damaged("was replaced by an import or a reshard"));
             }
         };
         let names: Vec<String> =

@@ -4,15 +4,11 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_batch::{Backlog, Table};
-use tacit_log::{Chain, Durable, Entry, Error, ObjectId, PIECES, Replay, decode};
+use tacit_log::{Entry, Error, Manifest, Mark, Result, Takeover, decode};
 
-use super::place::{Last, Place, Senders, fresh_salt};
-use crate::Result;
+use super::place::{Last, Place, Senders};
 
-/// How often to start again when a live writer collects what is being read.
-const READ_TRIES: usize = 4;
-/// How often to race a live writer for the next record.
-const FENCE_TRIES: usize = 100;
+const BATCH: &str = "a batch in the log";
 
 /// A batch in the log. `B` is borrowed bytes for writing, and owned ones for reading.
 #[derive(BorshSerialize, BorshDeserialize)]
@@ -42,54 +38,28 @@ impl State {
     }
 }
 
-/// Returns the state, and the chain up to this writer's fence.
-pub fn take_over(place: &Place) -> Result<(State, Chain, Durable)> {
-    for _ in 0..READ_TRIES {
-        let floor = Replay::manifest_number(&*place.store)?;
-        match fence(place) {
-            Err(crate::Error::Log(Error::Damaged(_)))
-                if Replay::manifest_number(&*place.store)? != floor => {}
-            fenced => return fenced,
-        }
-    }
-    Err(Error::Contended.into())
+/// Recovers a shard's state, and fences whoever had it.
+pub fn take_over(place: &Place) -> Result<(State, Takeover)> {
+    // Batches wait in a backlog, so that one pass over the table applies many.
+    let load = |manifest: &Manifest| {
+        let (table, senders) = place.load(manifest)?;
+        Ok((State { table, senders, unsaved: (0, 0) }, Backlog::new(&place.layout.shape())))
+    };
+    let finish = |(mut state, mut backlog), takeover| {
+        flush(&mut backlog, &mut state).map(|()| (state, takeover))
+    };
+    tacit_log::take_over(&place.log(), &place.keys, &[], &mut rand::rng(), load, apply, finish)
 }
 
-fn fence(place: &Place) -> Result<(State, Chain, Durable)> {
-    let pieces = place.store.list(PIECES)?;
-    let (mut replay, floor) = Replay::start(&*place.store, Arc::clone(&place.keys))?;
-    let (table, senders) = place.load(&floor)?;
-    let mut state = State { table, senders, unsaved: (0, 0) };
-    let mut backlog = Backlog::new(&place.layout.shape());
-    for _ in 0..FENCE_TRIES {
-        while let Some((mark, entry)) = replay.read()? {
-            let Entry::Data(bytes) = entry else { continue };
-            let record: Record<Vec<u8>> = decode(&bytes, "a batch in the log")?;
-            let added = backlog.add(&record.requests, &record.responses);
-            added.ok_or_else(|| Error::malformed("a batch in the log"))?;
-            state.note(mark.number, record);
-            if backlog.is_full() {
-                backlog.apply(&mut state.table)?;
-            }
-        }
-        let mut chain = replay.chain().clone();
-        let end = chain.tail().number;
-        if let Some(name) =
-            pieces.iter().find(|name| ObjectId::parse(name).is_some_and(|id| id.snapshot > end))
-        {
-            return Err(Error::Damaged(format!(
-                "the log ends at record {end}, before {name} was written"
-            ))
-            .into());
-        }
-        match place.log().append(&chain.seal_fence(fresh_salt())) {
-            Err(Error::Fenced) => {}
-            appended => {
-                let durable = appended?;
-                backlog.apply(&mut state.table)?;
-                return Ok((state, chain, durable));
-            }
-        }
-    }
-    Err(Error::Contended.into())
+fn apply((state, backlog): &mut (State, Backlog), mark: Mark, entry: Entry) -> Result<()> {
+    let Entry::Data(bytes) = entry else { return Ok(()) };
+    let record: Record<Vec<u8>> = decode(&bytes, BATCH)?;
+    backlog.add(&record.requests, &record.responses).ok_or_else(|| Error::malformed(BATCH))?;
+    state.note(mark.number, record);
+    if backlog.is_full() { flush(backlog, state) } else { Ok(()) }
+}
+
+fn flush(backlog: &mut Backlog, state: &mut State) -> Result<()> {
+    let damaged = |error| Error::Damaged(format!("{BATCH} cannot be applied: {error}"));
+    backlog.apply(&mut state.table).map_err(damaged)
 }

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use rand_chacha::ChaCha20Rng;
 use tacit_audit::{Batch, Counts, Cue, Event, Start};
 use tacit_log::{
-    Chain, Collection, Durable, Garbage, Mark, ObjectId, Packer, Salt, SealedRecord, encode,
+    Chain, Collection, Durable, Garbage, Mark, ObjectId, Packer, Salt, SealedRecord, Takeover,
+    encode,
 };
 use tacit_oram::{Commit, Evicted, Eviction, EvictionNote, Forest, Intent};
 
@@ -21,10 +22,7 @@ use crate::trace::Recorder;
 
 /// A log that has just been taken over.
 pub struct Tenure {
-    pub chain: Chain,
-    pub fence: SealedRecord,
-    pub durable: Durable,
-    pub packer: Packer,
+    pub takeover: Takeover,
     /// The objects that earlier writers left unnamed.
     pub orphans: Vec<Garbage>,
     pub recorder: Recorder,
@@ -81,7 +79,8 @@ impl Keeper {
         tenure: Tenure,
         rng: ChaCha20Rng,
     ) -> Self {
-        let Tenure { chain, fence, durable, packer, orphans, recorder } = tenure;
+        let Tenure { takeover: Takeover { chain, fence, durable, packer }, orphans, recorder } =
+            tenure;
         recorder.record(|| {
             let buckets = forest.buckets().map(|file| file.name.to_string());
             let pieces = checkpointer.pieces.notes.iter().map(PieceNote::name);

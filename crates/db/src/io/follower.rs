@@ -2,11 +2,11 @@
 
 use rand_chacha::ChaCha20Rng;
 use tacit_log::liveness::LivenessProbe;
-use tacit_log::{Appender, Pin, Replay, Salt};
+use tacit_log::{Appender, Pin, Replay, Salt, Takeover};
 use tacit_oram::Sweep;
 use tacit_store::Store;
 
-use super::recover::{Identity, append_fence, read_state, settle};
+use super::recover::{Identity, begin_tenure, read_state, settle};
 use crate::Result;
 use crate::engine::{Clock, Engine, State, Stats};
 
@@ -80,8 +80,8 @@ impl<'a> Follower<'a> {
             return Err(tacit_log::Error::Fenced.into());
         }
         self.replay.check_tail()?;
-        let fence = append_fence(log, &self.replay, &mut rng)?;
-        let tenure = fence.tenure(&*log.store, identity, &mut self.state, self.replay)?;
-        settle(Engine::new(self.state, tenure, rng, patience_ms), log, clock)
+        let takeover = Takeover::attempt(log, &mut self.replay, Salt::fresh(&mut rng))?;
+        let (state, tenure) = begin_tenure(&*log.store, identity, self.state, takeover)?;
+        settle(Engine::new(state, tenure, rng, patience_ms), log, clock)
     }
 }

@@ -22,9 +22,7 @@ use tacit_store::Store;
 pub use crew::{Backend, Crew, Message};
 pub use follower::Follower;
 pub use on_demand::OnDemand;
-pub use recover::{
-    Identity, check_end, finish_chores, list_objects, load_checkpoint, read_state, take_over,
-};
+pub use recover::{Identity, finish_chores, load_checkpoint, read_state, take_over};
 pub use standby::{LOOK_EVERY, Standby};
 pub use trace_file::{TraceLock, record_to};
 pub use workers::{Foreman, Worker, Workers};

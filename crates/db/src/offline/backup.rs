@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use tacit_log::{
-    BUCKETS, BackupId, BackupManifest, Backups, Keys, Manifest, PIECES, Replay, Salt, decode,
-    encode,
+    BUCKETS, BackupId, BackupManifest, Backups, Keys, Manifest, PIECES, Replay, Salt, check_end,
+    decode, encode, list_objects,
 };
 use tacit_oram::BucketFile;
 use tacit_store::Store;
@@ -13,7 +13,7 @@ use super::snapshot::Claim;
 use super::survivors::Gaps;
 use super::{Snapshot, Step, Watcher, pipeline};
 use crate::engine::{State, Summary};
-use crate::io::{check_end, clock, list_objects, load_checkpoint, system_rng};
+use crate::io::{clock, load_checkpoint, system_rng};
 use crate::{Error, Result, Set, Vault};
 
 /// What taking a backup did.

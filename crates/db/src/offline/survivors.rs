@@ -6,12 +6,12 @@
 
 use std::sync::Arc;
 
-use tacit_log::{Error, Manifest, Mark, Replay, Result};
+use tacit_log::{Error, Manifest, Mark, Replay, Result, check_end, list_objects};
 use tacit_store::Store;
 
 use super::tolerate;
 use crate::engine::State;
-use crate::io::{Identity, check_end, list_objects};
+use crate::io::Identity;
 use crate::records::{Key, SHARDS};
 
 /// What a reader has found to be damaged.
