@@ -9,7 +9,7 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_batch::{MAX_VALUE_BYTES, Shape, width};
 use tacit_log::{Chain, Entry, Mark, Replay, decode};
-use tacit_store::{Location, Retrying, Store};
+use tacit_store::{Location, Store};
 
 use crate::error::require;
 use crate::position::{Endings, Past};
@@ -94,7 +94,7 @@ fn access(location: &Location) -> Result<PathBuf> {
 }
 
 pub(crate) fn connect(location: &Location) -> Result<Arc<dyn Store>> {
-    Ok(Arc::new(Retrying(location.connect(&access(location)?)?)))
+    Ok(location.connect(&access(location)?)?)
 }
 
 pub(crate) fn prepare(location: &Location) -> Result<()> {

@@ -83,7 +83,7 @@ impl Vault {
         // On a connection of its own, an answer to a call never queues behind a bucket.
         let Identity { keys, layout, .. } = &identity;
         let aside = self.striped(self.location.connect(&self.home.access())?, keys, layout);
-        let stores = self.striped(Arc::clone(&self.bare), keys, layout);
+        let stores = self.striped(Arc::clone(&self.store), keys, layout);
         let store = self.clone().on_store(stores.clone()).traced().store;
         let mut writer = Writer::new((store, aside), pin, identity, info, patience_ms)?;
         let foreman = |workers| Foreman { workers, stores, recorder: self.recorder.clone() };

@@ -7,7 +7,7 @@ use rand::RngExt;
 use tacit_audit::Schedule;
 use tacit_log::header;
 use tacit_log::{History, Home, Keys, Manifest, MasterKey, Salt, StoreId, Striped, decode, encode};
-use tacit_store::{Location, Observed, Observer, Retrying, Store};
+use tacit_store::{Location, Observed, Observer, Store};
 use zeroize::Zeroizing;
 
 use crate::engine::Summary;
@@ -23,8 +23,6 @@ use crate::{Error, Info, Pace, Prefetch, Result, Settings, Timer, Worker, Worker
 pub struct Vault {
     pub(crate) location: Location,
     pub(crate) home: Home,
-    /// The store itself, and the same behind retries.
-    pub(crate) bare: Arc<dyn Store>,
     pub(crate) store: Arc<dyn Store>,
     pace: Pace,
     pub(crate) prefetch: Option<Prefetch>,
@@ -38,21 +36,9 @@ impl Vault {
     /// Names a store, which need not exist yet.
     pub fn new(location: Location, home: Home) -> Result<Self> {
         home.check_outside(&location)?;
-        let bare = location.connect(&home.access())?;
-        let store = Arc::new(Retrying(Arc::clone(&bare)));
+        let store = location.connect(&home.access())?;
         let (pace, prefetch, recorder, trace_lock, workers, timer) = Default::default();
-        Ok(Self {
-            location,
-            home,
-            bare,
-            store,
-            pace,
-            prefetch,
-            recorder,
-            trace_lock,
-            workers,
-            timer,
-        })
+        Ok(Self { location, home, store, pace, prefetch, recorder, trace_lock, workers, timer })
     }
 
     /// The same store, to be opened at another pace than on demand.
@@ -113,11 +99,11 @@ impl Vault {
 
     /// The same store, with an observer before it.
     pub(crate) fn observed(&self, observer: Arc<dyn Observer>) -> Self {
-        self.clone().on_store(Arc::new(Observed::new(Arc::clone(&self.bare), observer)))
+        self.clone().on_store(Arc::new(Observed::new(Arc::clone(&self.store), observer)))
     }
 
-    pub(crate) fn on_store(self, bare: Arc<dyn Store>) -> Self {
-        Self { store: Arc::new(Retrying(Arc::clone(&bare))), bare, ..self }
+    pub(crate) fn on_store(self, store: Arc<dyn Store>) -> Self {
+        Self { store, ..self }
     }
 
     /// The first store, and through it the others.
@@ -133,7 +119,7 @@ impl Vault {
     }
 
     pub(crate) fn on_all_stores(&self, keys: &Arc<Keys>, layout: &Layout) -> Self {
-        self.clone().on_store(self.striped(Arc::clone(&self.bare), keys, layout))
+        self.clone().on_store(self.striped(Arc::clone(&self.store), keys, layout))
     }
 
     /// It follows from the first layout, so a pace stays as it is while the store grows.

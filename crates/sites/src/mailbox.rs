@@ -5,22 +5,22 @@ use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tacit_db::{Rung, Schedule};
 use tacit_log::{
     Error, Home, Keys, Kind, Mark, PREFIX_BYTES, Pin, PinFile, Pinner, Result, Salt, TAG_BYTES,
     encode,
 };
-use tacit_store::{Error as StoreError, Store};
-use tokio::time::{sleep, timeout};
+use tacit_store::{Error as StoreError, Store, retry_async};
+use tokio::time::timeout;
 
 const FOLDER: &str = "mail";
 pub const LETTER_BYTES: usize = 32 << 10;
 /// What is left of those, after the seal and a [`Letter`]'s other fields.
 pub const PAYLOAD_BYTES: usize = LETTER_BYTES - PREFIX_BYTES - TAG_BYTES - 86;
-/// How long a request is tried, and the pause between two tries.
+/// How long a request is tried.
 const PATIENCE: Duration = Duration::from_secs(8);
-const PAUSE: Duration = Duration::from_millis(100);
 /// Letters on a clock are no closer than this.
 const LEAST_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -106,22 +106,23 @@ impl Mailbox {
     }
 
     /// Runs blocking work, and again for a while if the store fails.
-    async fn persist<T: Send + 'static>(
+    async fn retry<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl Fn(&Self) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
         let (work, mut cause) = (Arc::new(work), "the store is not answering".to_owned());
-        let tries = async {
-            loop {
-                let (mailbox, work) = (Arc::clone(self), Arc::clone(&work));
-                match tokio::task::spawn_blocking(move || work(&mailbox)).await {
-                    Ok(Err(Error::Store(StoreError::Failed(why)))) => cause = why,
-                    Ok(done) => return done,
-                    Err(error) => cause = error.to_string(),
-                }
-                sleep(PAUSE).await;
-            }
+        let attempt = || {
+            let (mailbox, work) = (Arc::clone(self), Arc::clone(&work));
+            let done = tokio::task::spawn_blocking(move || work(&mailbox));
+            done.map(|done| {
+                done.unwrap_or_else(|error| Err(StoreError::Failed(error.to_string()).into()))
+            })
         };
+        let tries = retry_async(attempt, |error| {
+            let Error::Store(StoreError::Failed(why)) = error else { return false };
+            cause.clone_from(why);
+            true
+        });
         let done = timeout(PATIENCE, tries).await;
         done.unwrap_or_else(|_| Err(StoreError::Failed(cause).into()))
     }
@@ -138,12 +139,12 @@ impl Mailbox {
             },
         );
         let sealed = Bytes::from(sealed);
-        self.persist(move |it| Ok(it.store.create_once(&route.name(number), sealed.clone())?)).await
+        self.retry(move |it| Ok(it.store.create_once(&route.name(number), sealed.clone())?)).await
     }
 
     /// Reads a letter, if it is there. What a holder's says of the log is remembered first.
     pub async fn receive(self: &Arc<Self>, route: Route, number: u64) -> Result<Option<Letter>> {
-        self.persist(move |it| {
+        self.retry(move |it| {
             let name = route.name(number);
             let Some(mut sealed) = found(it.store.get(&name))? else { return Ok(None) };
             let mut text =
@@ -161,14 +162,14 @@ impl Mailbox {
 
     /// The last record that this machine has written.
     pub async fn pin(self: &Arc<Self>) -> Result<Pin> {
-        self.persist(|it| Ok(it.home.pin(it.keys.id()).load()?.unwrap_or_default())).await
+        self.retry(|it| Ok(it.home.pin(it.keys.id()).load()?.unwrap_or_default())).await
     }
 
     /// Asks the holder with this fence for a link, unless another guest is asking.
     ///
     /// It needs no seal: only a guest with the key can use the link that it gets.
     pub async fn knock(self: &Arc<Self>, fence: Mark, nonce: [u8; 16]) -> Result<bool> {
-        self.persist(move |it| {
+        self.retry(move |it| {
             match it.store.create_once(&(tenure_prefix(fence) + "knock"), nonce.to_vec().into()) {
                 Err(StoreError::Exists(_) | StoreError::NotFound(_)) => Ok(false),
                 knocked => Ok(knocked.map(|()| true)?),
@@ -181,7 +182,7 @@ impl Mailbox {
     pub async fn take_knock(self: &Arc<Self>, fence: Mark) -> Result<Option<[u8; 16]>> {
         let name = tenure_prefix(fence) + "knock";
         let names = vec![name.clone()];
-        let Some(nonce) = self.persist(move |it| found(it.store.get(&name))).await? else {
+        let Some(nonce) = self.retry(move |it| found(it.store.get(&name))).await? else {
             return Ok(None);
         };
         Arc::clone(self).delete(names).await;
@@ -190,12 +191,12 @@ impl Mailbox {
 
     /// What is left behind does no harm, and goes with the next sweep.
     pub async fn delete(self: Arc<Self>, names: Vec<String>) {
-        self.persist(move |it| Ok(it.store.delete(&names)?)).await.ok();
+        self.retry(move |it| Ok(it.store.delete(&names)?)).await.ok();
     }
 
     /// Deletes all mail to and from earlier holders, and all of this link if there is one.
     pub async fn sweep(self: Arc<Self>, fence: Mark, link: Option<Route>) {
-        let mut names = self.persist(|it| Ok(it.store.list(FOLDER)?)).await.unwrap_or_default();
+        let mut names = self.retry(|it| Ok(it.store.list(FOLDER)?)).await.unwrap_or_default();
         let (tenure, link) = (tenure_prefix(fence), link.as_ref().map(Route::prefix));
         names.retain(|name| {
             *name < tenure || link.as_ref().is_some_and(|link| name.starts_with(link))

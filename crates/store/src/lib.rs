@@ -24,7 +24,7 @@ pub use location::Location;
 pub use memory::MemoryStore;
 pub use observed::{Meter, Observed, Observer, Request, Traffic};
 pub use remote::{AccessControl, DEFAULT_PORT, Daemon, RemoteStore};
-pub use retry::Retrying;
+pub use retry::{Retrying, retry, retry_async};
 
 /// Why a store could not do what was asked.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

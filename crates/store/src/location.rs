@@ -6,7 +6,9 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use crate::remote::is_plain_path;
-use crate::{CloudStore, DEFAULT_PORT, DirectoryStore, Error, RemoteStore, Result, Store};
+use crate::{
+    CloudStore, DEFAULT_PORT, DirectoryStore, Error, RemoteStore, Result, Retrying, Store,
+};
 
 /// The store of a daemon that an address with no path means.
 const DEFAULT_NAME: &str = "default";
@@ -37,16 +39,16 @@ pub enum Location {
 
 impl Location {
     /// Connects to the store, which need not exist yet. Cloud settings come from the environment,
-    /// and a daemon's access file from the folder `access`.
+    /// and a daemon's access file from the folder `access`. It rides out passing errors.
     #[doc(hidden)]
     pub fn connect(&self, access: &Path) -> Result<Arc<dyn Store>> {
         Ok(match self {
-            Self::Directory(path) => Arc::new(DirectoryStore::new(path)),
+            Self::Directory(path) => Arc::new(Retrying(Arc::new(DirectoryStore::new(path)))),
             Self::Cloud { scheme, bucket, prefix } => {
                 Arc::new(CloudStore::connect(scheme, bucket, prefix, std::env::vars_os())?)
             }
             Self::Remote { address, path } => {
-                Arc::new(RemoteStore::connect(address, path, access)?)
+                Arc::new(Retrying(Arc::new(RemoteStore::connect(address, path, access)?)))
             }
         })
     }

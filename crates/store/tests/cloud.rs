@@ -1,14 +1,18 @@
-//! The S3 client against a server on loopback that gives one answer to everything.
+//! The S3 client against a server on loopback.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
 
 use bytes::Bytes;
 use tacit_store::*;
 
-/// Returns a store, and the first line of each request that the server gets.
-fn answering(answer: String, more: &[(&str, &str)]) -> (Result<CloudStore>, Receiver<String>) {
+/// Returns a store, and the first line and the body of each request that the server gets.
+fn serving(
+    mut answer: impl FnMut(&[String]) -> String + Send + 'static,
+    more: &[(&str, &str)],
+) -> (Result<CloudStore>, Receiver<String>) {
     let (listener, (tell, requests)) =
         (TcpListener::bind("127.0.0.1:0").expect("a port"), channel());
     let endpoint = format!("http://{}", listener.local_addr().expect("an address"));
@@ -17,13 +21,14 @@ fn answering(answer: String, more: &[(&str, &str)]) -> (Result<CloudStore>, Rece
             let mut lines = BufReader::new(stream.try_clone().expect("a socket")).lines();
             let head: Vec<_> =
                 lines.by_ref().map_while(|line| line.ok().filter(|it| !it.is_empty())).collect();
-            tell.send(head[0].clone()).ok();
+            let answer = answer(&head);
             // In two parts, as a large answer would come.
             let (first, last) = answer.as_bytes().split_at(answer.len() - 1);
             stream.write_all(first).ok();
-            std::thread::sleep(std::time::Duration::from_millis(20));
+            std::thread::sleep(Duration::from_millis(20));
             stream.write_all(last).and_then(|()| stream.shutdown(std::net::Shutdown::Write)).ok();
-            lines.map_while(std::io::Result::ok).for_each(drop);
+            let body: String = lines.map_while(std::io::Result::ok).collect();
+            tell.send(head[0].clone() + &body).ok();
         }
     });
     let usual = [
@@ -35,6 +40,13 @@ fn answering(answer: String, more: &[(&str, &str)]) -> (Result<CloudStore>, Rece
     let variables = usual.iter().chain(more).map(|(name, value)| (name.into(), value.into()));
     (CloudStore::connect("s3", "named", "prefix", variables), requests)
 }
+
+fn answering(answer: String, more: &[(&str, &str)]) -> (Result<CloudStore>, Receiver<String>) {
+    serving(move |_| answer.clone(), more)
+}
+
+const OBJECT: &str =
+    "Connection: close\r\nETag: \"1\"\r\nLast-Modified: Tue, 01 Jan 2019 00:00:00 GMT";
 
 fn error(status: &str, code: &str) -> String {
     let body = format!("<Error><Code>{code}</Code></Error>");
@@ -67,7 +79,38 @@ fn each_answer_is_the_right_kind_of_error() {
     let deleted = store(error("404 Not Found", "NoSuchBucket")).delete(&["a".into()]);
     assert!(matches!(deleted, Err(Error::Refused(_))), "{deleted:?}");
 
-    let head = "HTTP/1.1 200 OK\r\nETag: \"1\"\r\nLast-Modified: Tue, 01 Jan 2019 00:00:00 GMT";
+    let head = format!("HTTP/1.1 200 OK\r\n{OBJECT}");
     let claim = store(format!("{head}\r\nContent-Length: {}\r\n\r\nshort", 1_u64 << 50)).get("a");
     assert!(matches!(claim, Err(Error::Failed(_))), "{claim:?}");
+}
+
+#[test]
+fn only_the_ranges_that_fail_are_sent_again() {
+    let mut count = 0;
+    let answer = move |head: &[String]| {
+        count += 1;
+        let range = head.iter().find_map(|line| line.strip_prefix("range: bytes=")).unwrap();
+        let length = format!("Content-Range: bytes {range}/99\r\nContent-Length: 1");
+        match count % 10 {
+            1 => error("503 Unavailable", "SlowDown"),
+            _ => format!("HTTP/1.1 206 Partial\r\n{OBJECT}\r\n{length}\r\n\r\nx"),
+        }
+    };
+    let (store, requests) = serving(answer, &[]);
+    let batch = [Ranges { name: "a".into(), len: 1, offsets: (0..27).collect() }];
+    assert_eq!(store.unwrap().read_ranges(&batch).unwrap(), [b'x'; 27]);
+    // The server may not have reported the last one yet.
+    assert!((29..=30).contains(&requests.try_iter().count()));
+}
+
+#[test]
+#[expect(clippy::disallowed_methods, reason = "the test is of real pauses")]
+fn an_outage_is_reported_with_its_cause_after_one_round_of_identical_tries() {
+    let (store, requests) = answering(error("503 Unavailable", "SlowDown"), &[]);
+    let (store, start) = (store.unwrap(), std::time::Instant::now());
+    let created = store.create("a", Bytes::from("sealed"));
+    assert!(start.elapsed() < Duration::from_millis(3500));
+    assert!(matches!(&created, Err(Error::Failed(why)) if why.contains("SlowDown")), "{created:?}");
+    let seen = std::iter::from_fn(|| requests.recv_timeout(Duration::from_secs(1)).ok());
+    assert_eq!(seen.collect::<Vec<_>>(), ["PUT /named/prefix/a HTTP/1.1sealed"; 8]);
 }

@@ -1,14 +1,14 @@
 //! A balancer's calls to its shards. Each goes to all of them, and fails if any one does.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::join_all;
 use tacit_batch::Router;
 use tacit_log::{decode, encode};
 use tacit_net::{Endpoint, cause};
-use tokio::time::{sleep, timeout};
+use tacit_store::retry_async;
+use tokio::time::timeout;
 use tonic::Code;
 use tonic::transport::Channel;
 
@@ -17,7 +17,6 @@ use crate::wire::shard_client::ShardClient;
 use crate::wire::{Batch, Hello, roomy};
 use crate::{Config, NodeKey, Role};
 
-const RESEND_PAUSE: Duration = Duration::from_millis(50);
 const SILENT: &str = "it did not answer in time";
 const MALFORMED: &str = "its answer is malformed";
 
@@ -90,19 +89,16 @@ impl Links {
         let calls = self.links.iter_mut().zip(batches).map(|(link, requests)| async move {
             let batch = Batch { incarnation, sequence, position: encode(&link.seen), requests };
             let mut last_failure = SILENT.to_owned();
-            let tries = async {
-                loop {
-                    match link.client.apply(batch.clone()).await {
-                        Ok(answer) => return Ok(answer.into_inner()),
-                        Err(status) if status.code() == Code::FailedPrecondition => {
-                            return Err(cause(&status));
-                        }
-                        Err(status) => last_failure = cause(&status),
-                    }
-                    sleep(RESEND_PAUSE).await;
-                }
+            let send = || {
+                let (mut client, batch) = (link.client.clone(), batch.clone());
+                async move { client.apply(batch).await }
             };
-            let answer = timeout(patience, tries).await.unwrap_or(Err(last_failure))?;
+            let tries = retry_async(send, |status| {
+                last_failure = cause(status);
+                status.code() != Code::FailedPrecondition
+            });
+            let Ok(Ok(answer)) = timeout(patience, tries).await else { return Err(last_failure) };
+            let answer = answer.into_inner();
             link.seen = decode(&answer.position, "it").map_err(|_| MALFORMED)?;
             Ok(Some(answer.responses)
                 .filter(|rows| rows.len() == batch.requests.len())

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
 use bytes::Bytes;
 use tacit_batch::Table;
 use tacit_log::{Chain, Durable, Mark, SealedRecord, Takeover, decode};
 use tacit_oblivious::Rows;
+use tacit_store::retry;
 
 use super::place::{Place, fresh_salt};
 use super::recovery::{self, Record, State};
@@ -19,7 +19,6 @@ use crate::{Error, Result};
 /// A snapshot begins once the log has this many records, or twice the table's bytes.
 const SNAPSHOT_RECORDS: u64 = 2048;
 const FEWEST_SNAPSHOT_BYTES: u64 = 256 << 10;
-const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 /// The one writer of a shard.
 pub struct Journal {
@@ -116,18 +115,15 @@ impl Journal {
     }
 
     fn append(&self, record: &SealedRecord, is_wanted: impl Fn() -> bool) -> Result<Durable> {
-        let mut has_failed = false;
-        loop {
-            match self.place.log().append(record) {
-                Err(error) if error != tacit_log::Error::Fenced && is_wanted() => {
-                    if !std::mem::replace(&mut has_failed, true) {
-                        tracing::warn!("shard {} waits for its store: {error}", self.place.index);
-                    }
-                    thread::sleep(RETRY_PAUSE);
-                }
-                appended => return appended.map_err(Error::Log),
+        let (log, mut is_logged) = (self.place.log(), false);
+        let goes_on = |error: &tacit_log::Error| {
+            let goes_on = *error != tacit_log::Error::Fenced && is_wanted();
+            if goes_on && !std::mem::replace(&mut is_logged, true) {
+                tracing::warn!("shard {} waits for its store: {error}", self.place.index);
             }
-        }
+            goes_on
+        };
+        Ok(retry(|| log.append(record), goes_on)?)
     }
 
     /// Begins a snapshot in the background, if the log's length calls for one.

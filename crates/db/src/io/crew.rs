@@ -9,7 +9,7 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::{Condvar, Mutex};
 use tacit_log::Appender;
-use tacit_store::Meter;
+use tacit_store::{Meter, retry};
 
 use super::{Foreman, clock, run};
 use crate::engine::{Job, Lane, Outcome, SessionId, Wishes};
@@ -18,8 +18,6 @@ use crate::{Error, Result, Stats};
 
 /// How often time-outs are looked at.
 pub const TICK: Duration = Duration::from_millis(100);
-/// The pause before a failed job runs again.
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 pub enum Message {
     Submit(Lane),
@@ -128,21 +126,15 @@ impl Crew {
             return Some(outcome);
         }
         let mut is_logged = false;
-        while self.ended().is_none() {
-            let error = match run(job, &self.log, clock()) {
-                Ok(outcome) => return Some(outcome),
-                Err(error) => error,
-            };
+        let attempt = || self.ended().is_none().then(|| run(job, &self.log, clock())).transpose();
+        let goes_on = |error: &Error| {
             report(error.clone());
-            if error.is_fatal() {
-                break;
-            }
-            if !std::mem::replace(&mut is_logged, true) {
+            if !error.is_fatal() && !std::mem::replace(&mut is_logged, true) {
                 tracing::warn!("retrying until the store works: {error}");
             }
-            std::thread::sleep(RETRY_PAUSE);
-        }
-        None
+            !error.is_fatal()
+        };
+        retry(attempt, goes_on).ok()?
     }
 
     pub fn ended(&self) -> Option<Result<()>> {

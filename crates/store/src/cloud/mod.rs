@@ -15,6 +15,7 @@ use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 
 use self::errors::translate;
+use crate::retry::cloud_request;
 use crate::runtime::ClientRuntime;
 use crate::{Error, Ranges, Result, Store, record_name, trimmed_names};
 
@@ -28,6 +29,8 @@ const SLOWEST_BYTES_A_SECOND: usize = 32 << 10;
 const RESERVED_BYTES: u64 = 64 << 20;
 
 /// A prefix in a cloud bucket. Each record of the log is one object.
+///
+/// It sends a request again after a passing error.
 pub struct CloudStore {
     objects: Arc<dyn ObjectStore>,
     runtime: ClientRuntime,
@@ -67,7 +70,7 @@ impl CloudStore {
             let fetches = stream::iter(names).map(move |name| {
                 let objects = Arc::clone(&objects);
                 async move {
-                    match download(&*objects, &name).await {
+                    match cloud_request(|| download(&*objects, &name)).await {
                         Err(Error::NotFound(_)) => Ok(None),
                         bytes => bytes.map(|bytes| Some(bytes.into())),
                     }
@@ -99,6 +102,48 @@ async fn download(objects: &dyn ObjectStore, name: &str) -> Result<Vec<u8>> {
     Ok(whole)
 }
 
+/// Reads one range, while `in_flight` bytes share the link.
+async fn read_range(
+    objects: &dyn ObjectStore,
+    name: &str,
+    range: Range<u64>,
+    in_flight: usize,
+) -> Result<Bytes> {
+    let read = within(in_flight, objects.get_range(&Path::from(name), range)).await?;
+    read.map_err(|error| translate(name, &error))
+}
+
+async fn put(objects: &dyn ObjectStore, name: &str, bytes: Bytes) -> Result<()> {
+    let (path, len, mode) = (Path::from(name), bytes.len(), PutMode::Create.into());
+    let put = within(len, objects.put_opts(&path, bytes.into(), mode)).await?;
+    put.map(drop).map_err(|error| translate(name, &error))
+}
+
+/// Deletes objects in order, and returns how many went before the first passing error. That is
+/// reported only if none did, so a long list gets through a store that fails now and then.
+async fn delete_some(objects: &dyn ObjectStore, paths: Vec<Path>) -> Result<usize> {
+    let (count, mut done) = (paths.len(), 0);
+    let mut results = objects.delete_stream(stream::iter(paths).map(Ok).boxed());
+    while let Some(result) = within(0, results.next()).await? {
+        match result.map_err(|error| translate("an object", &error)) {
+            Ok(_) | Err(Error::NotFound(_)) => done += 1,
+            Err(Error::Failed(_)) if done > 0 => return Ok(done),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(count)
+}
+
+async fn list(objects: &dyn ObjectStore, folder: &str) -> Result<Vec<String>> {
+    let mut listing = objects.list(Some(&Path::from(folder)));
+    let (mut names, failed) = (Vec::new(), |error| translate(folder, &error));
+    while let Some(object) = within(0, listing.try_next()).await?.map_err(failed)? {
+        names.push(object.location.to_string());
+    }
+    names.sort_unstable();
+    Ok(names)
+}
+
 impl Store for CloudStore {
     fn get(&self, name: &str) -> Result<Vec<u8>> {
         let found = self.fetch(vec![name.to_owned()])?.pop().flatten();
@@ -119,16 +164,15 @@ impl Store for CloudStore {
             .flat_map(|r| r.offsets.iter().map(|&at| (Arc::clone(&r.name), at..at + r.len as u64)))
             .collect();
         let longest = batch.iter().map(|ranges| ranges.len).max().unwrap_or(0);
-        // Those in flight share the link.
         let bytes = longest * wanted.len().min(PARALLEL_RANGES);
         let parts: Vec<Bytes> = self.run(|objects| {
-            let reads = stream::iter(wanted).map(move |(name, range)| {
-                let objects = Arc::clone(&objects);
-                async move {
-                    let read = within(bytes, objects.get_range(&Path::from(&*name), range)).await?;
-                    read.map_err(|error| translate(&name, &error))
-                }
-            });
+            let reads =
+                stream::iter(wanted).map(move |(name, range)| {
+                    let objects = Arc::clone(&objects);
+                    async move {
+                        cloud_request(|| read_range(&*objects, &name, range.clone(), bytes)).await
+                    }
+                });
             reads.buffered(PARALLEL_RANGES).try_collect()
         })?;
         let owners = batch.iter().flat_map(|r| std::iter::repeat_n(r, r.offsets.len()));
@@ -140,23 +184,17 @@ impl Store for CloudStore {
 
     fn create(&self, name: &str, bytes: Bytes) -> Result<()> {
         let name = name.to_owned();
-        self.run(|objects| async move {
-            let path = Path::from(name.as_str());
-            let (len, mode) = (bytes.len(), PutMode::Create.into());
-            let put = within(len, objects.put_opts(&path, bytes.into(), mode)).await?;
-            put.map(drop).map_err(|error| translate(&name, &error))
-        })
+        self.run(
+            |objects| async move { cloud_request(|| put(&*objects, &name, bytes.clone())).await },
+        )
     }
 
     fn delete(&self, names: &[String]) -> Result<()> {
-        let paths: Vec<_> = names.iter().map(|name| Ok(Path::from(name.as_str()))).collect();
+        let paths: Vec<_> = names.iter().map(|name| Path::from(name.as_str())).collect();
         self.run(|objects| async move {
-            let mut results = objects.delete_stream(stream::iter(paths).boxed());
-            while let Some(result) = within(0, results.next()).await? {
-                match result.map_err(|error| translate("an object", &error)) {
-                    Ok(_) | Err(Error::NotFound(_)) => {}
-                    Err(error) => return Err(error),
-                }
+            let mut done = 0;
+            while done < paths.len() {
+                done += cloud_request(|| delete_some(&*objects, paths[done..].to_vec())).await?;
             }
             Ok(())
         })
@@ -164,16 +202,7 @@ impl Store for CloudStore {
 
     fn list(&self, folder: &str) -> Result<Vec<String>> {
         let folder = folder.to_owned();
-        let mut names: Vec<String> = self.run(|objects| async move {
-            let mut listing = objects.list(Some(&Path::from(folder.as_str())));
-            let (mut names, failed) = (Vec::new(), |error| translate(&folder, &error));
-            while let Some(object) = within(0, listing.try_next()).await?.map_err(failed)? {
-                names.push(object.location.to_string());
-            }
-            Ok(names)
-        })?;
-        names.sort_unstable();
-        Ok(names)
+        self.run(|objects| async move { cloud_request(|| list(&*objects, &folder)).await })
     }
 
     fn append(&self, number: u64, record: Bytes) -> Result<()> {

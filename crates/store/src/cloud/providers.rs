@@ -17,8 +17,8 @@ pub fn connect(
     bucket: &str,
     variables: impl IntoIterator<Item = (OsString, OsString)>,
 ) -> Result<Box<dyn ObjectStore>> {
-    // The callers retry for as long as it takes, so fail soon and let them tell their clients.
-    let retry = RetryConfig { max_retries: 2, ..RetryConfig::default() };
+    // The client's own retries would multiply those of `crate::retry`.
+    let retry = RetryConfig { max_retries: 0, ..RetryConfig::default() };
     // Each request has a time limit of its own.
     let client =
         ClientOptions::new().with_connect_timeout(Duration::from_secs(3)).with_timeout_disabled();
