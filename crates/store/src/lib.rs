@@ -9,6 +9,7 @@ mod directory;
 mod location;
 mod memory;
 mod observed;
+#[cfg(feature = "daemon")]
 mod remote;
 mod retry;
 mod runtime;
@@ -20,10 +21,11 @@ use bytes::Bytes;
 
 pub use cloud::CloudStore;
 pub use directory::DirectoryStore;
-pub use location::Location;
+pub use location::{DEFAULT_PORT, Location};
 pub use memory::MemoryStore;
 pub use observed::{Meter, Observed, Observer, Request, Traffic};
-pub use remote::{AccessControl, DEFAULT_PORT, Daemon, RemoteStore};
+#[cfg(feature = "daemon")]
+pub use remote::{AccessControl, Daemon, RemoteStore};
 pub use retry::{Retrying, retry, retry_async};
 
 /// Why a store could not do what was asked.

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use crate::remote::is_plain_path;
-use crate::{
-    CloudStore, DEFAULT_PORT, DirectoryStore, Error, RemoteStore, Result, Retrying, Store,
-};
+#[cfg(feature = "daemon")]
+use crate::RemoteStore;
+use crate::{CloudStore, DirectoryStore, Error, Result, Retrying, Store};
 
+/// The port of a `tacit://` address that names none.
+pub const DEFAULT_PORT: u16 = 7379;
 /// The store of a daemon that an address with no path means.
 const DEFAULT_NAME: &str = "default";
 
@@ -28,7 +29,7 @@ pub enum Location {
         /// The prefix, with no slash at either end.
         prefix: String,
     },
-    /// A store behind a `tacit store` daemon.
+    /// A store behind a `tacit store` daemon. Connecting to it needs the cargo feature `daemon`.
     Remote {
         /// The daemon's host and port.
         address: String,
@@ -47,9 +48,12 @@ impl Location {
             Self::Cloud { scheme, bucket, prefix } => {
                 Arc::new(CloudStore::connect(scheme, bucket, prefix, std::env::vars_os())?)
             }
+            #[cfg(feature = "daemon")]
             Self::Remote { address, path } => {
                 Arc::new(Retrying(Arc::new(RemoteStore::connect(address, path, access)?)))
             }
+            #[cfg(not(feature = "daemon"))]
+            Self::Remote { .. } => return Err(self.needs_daemon(access)),
         })
     }
 
@@ -59,10 +63,20 @@ impl Location {
         match self {
             Self::Directory(path) => DirectoryStore::new(path).prepare(),
             Self::Cloud { .. } => Ok(()),
+            #[cfg(feature = "daemon")]
             Self::Remote { address, path } => {
                 RemoteStore::connect(address, path, access)?.prepare()
             }
+            #[cfg(not(feature = "daemon"))]
+            Self::Remote { .. } => Err(self.needs_daemon(access)),
         }
+    }
+
+    #[cfg(not(feature = "daemon"))]
+    fn needs_daemon(&self, _access: &Path) -> Error {
+        Error::Refused(format!(
+            "this program was built without the client for {self}. Turn on the cargo feature `daemon` of tacit-db"
+        ))
     }
 
     /// A store of its own inside this one, at the relative path `name`.
@@ -165,7 +179,7 @@ impl FromStr for Location {
 }
 
 fn remote(address: &str, path: String) -> std::result::Result<Location, &'static str> {
-    let parsed = address.parse::<tonic::codegen::http::uri::Authority>().ok();
+    let parsed = address.parse::<http::uri::Authority>().ok();
     let host = parsed.as_ref().map(|parsed| parsed.host()).filter(|host| !host.is_empty());
     let rest = host.and_then(|host| address.strip_prefix(host));
     let port = match rest.ok_or("the address names no host")? {
@@ -180,6 +194,17 @@ fn remote(address: &str, path: String) -> std::result::Result<Location, &'static
         );
     }
     Ok(Location::Remote { address: format!("{}:{port}", host.to_ascii_lowercase()), path })
+}
+
+/// Whether this can be one step of a path, on any system and in any message.
+pub(crate) fn is_plain_word(word: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    (1..=128).contains(&word.len()) && !word.starts_with('.') && word.bytes().all(is_plain)
+}
+
+/// Whether this relative path stays inside the folder that it starts from.
+pub(crate) fn is_plain_path(path: &str) -> bool {
+    path.len() <= 1024 && path.split('/').all(is_plain_word)
 }
 
 impl fmt::Display for Location {

@@ -12,7 +12,8 @@ use rand::RngExt;
 use tacit_net::{Authority, Endpoint, Identity, Peer, Trust};
 use zeroize::Zeroizing;
 
-use super::{DAEMON, PATIENCE, is_plain_word};
+use super::{DAEMON, PATIENCE};
+use crate::location::is_plain_word;
 use crate::{DirectoryStore, Error, Result, Store};
 
 const SEED: &str = "authority";

@@ -10,9 +10,10 @@ use tacit_net::{Endpoint, Peer, peer_of};
 use tokio::net::TcpListener;
 use tonic::{Request, Response, Status};
 
+use super::AccessControl;
 use super::wire::store_server::{self, StoreServer};
 use super::wire::{self, Action, MAX_MESSAGE_BYTES, Record, Slots, StoreRequest, StoreResponse};
-use super::{AccessControl, is_plain_path};
+use crate::location::is_plain_path;
 use crate::{DirectoryStore, Error, Ranges, Result, Store};
 
 /// The sessions that are remembered. One that is forgotten only starts a new segment of the log.
