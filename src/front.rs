@@ -26,9 +26,7 @@ pub struct Listen {
 }
 
 /// A port that is bound, and not yet served.
-pub struct Front {
-    server: Server,
-}
+pub struct Front(Server);
 
 impl Listen {
     /// It needs a runtime, on which it rotates the audit log.
@@ -44,7 +42,7 @@ impl Listen {
                 signal(SignalKind::hangup()).context("cannot handle signals")?,
             ));
         }
-        Ok(Front { server: Server::bind_with(&self.listen, config)? })
+        Ok(Front(Server::bind_with(&self.listen, config)?))
     }
 }
 
@@ -56,7 +54,7 @@ impl Front {
         shutdown: impl Future<Output = ()>,
     ) -> std::io::Result<()> {
         self.announce()?;
-        self.server.run(backend, shutdown).await
+        self.0.run(backend, shutdown).await
     }
 
     /// The same as one site of a shared store.
@@ -66,17 +64,17 @@ impl Front {
         transaction_idle: Option<Duration>,
         stop: Stop,
     ) -> Result<()> {
-        let (address, config) = (self.server.local_addr()?, self.server.config().clone());
+        let (address, config) = (self.0.local_addr()?, self.0.config().clone());
         let serve = async |stopped: Stopped<'_>| {
             self.announce()?;
-            Ok(self.server.run_at(site.clone(), stopped).await?)
+            Ok(self.0.run_at(site.clone(), stopped).await?)
         };
         Hosting { address, config, transaction_idle }.run(&site, stop, serve).await
     }
 
     fn announce(&self) -> std::io::Result<()> {
-        let address = self.server.local_addr()?;
-        if !self.server.config().has_tls() && !address.ip().is_loopback() {
+        let address = self.0.local_addr()?;
+        if !self.0.config().has_tls() && !address.ip().is_loopback() {
             terminal::warn("with no [tls], the network can read every password, key and value");
         }
         say(format_args!("Ready for Redis clients on {address}"));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tacit_store::Store;
 
-use crate::{Error, Mark, Pinner, Result, SealedRecord, manifest};
+use crate::{Error, Mark, Pinner, Replay, Result, SealedRecord};
 
 /// Proof that a record is in the log and pinned. Reads and replies need one.
 ///
@@ -69,6 +69,6 @@ impl Appender {
     }
 
     fn is_under_manifest(&self, number: u64) -> Result<bool> {
-        Ok(manifest::list(&*self.store)?.last().is_some_and(|manifest| number <= manifest.at))
+        Ok(number <= Replay::manifest_number(&*self.store)?)
     }
 }

@@ -52,10 +52,7 @@ impl Header {
 /// Reads the header, if there is one.
 pub fn read(store: &dyn Store) -> Result<Option<Header>> {
     for name in [NAME, COPY] {
-        let object = match store.get(name) {
-            Err(tacit_store::Error::NotFound(_)) => continue,
-            object => object?,
-        };
+        let Some(object) = store.find(name)? else { continue };
         let Some(salt) = Salt::of(&object).filter(|_| object.starts_with(MAGIC)) else {
             return Err(Error::malformed(&format!("the header, `{name}`,")));
         };

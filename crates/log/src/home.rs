@@ -216,11 +216,7 @@ impl Home {
     /// What [`Home::save_note`] kept under this name, if anything.
     #[doc(hidden)]
     pub fn note(&self, id: StoreId, name: &str) -> Result<Option<Vec<u8>>> {
-        let path = self.file(id, name);
-        match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            bytes => bytes.map(Some).map_err(|error| Error::local("read", &path, &error)),
-        }
+        read_if_present(&self.file(id, name))
     }
 
     /// Keeps a small file about a store. A crash leaves the old one or the new one.
@@ -271,16 +267,21 @@ impl Home {
     /// Checks that `location` holds what it held before, and returns whether it was known.
     fn recognise(&self, location: &str, found: Option<StoreId>) -> Result<bool> {
         let memory = self.memory_of(location);
-        let text = match fs::read_to_string(&memory) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
-            text => text.map_err(|error| Error::local("read", &memory, &error))?,
-        };
+        let Some(text) = read_if_present(&memory)? else { return Ok(false) };
+        let text = String::from_utf8_lossy(&text);
         let (location, id) = (location.to_owned(), text.lines().next().unwrap_or("").to_owned());
         match found {
             None => Err(Error::Vanished { location, id }),
             Some(found) if found.to_string() == id => Ok(true),
             Some(_) => Err(Error::Replaced { location, id, memory }),
         }
+    }
+}
+
+pub(crate) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        bytes => bytes.map(Some).map_err(|error| Error::local("read", path, &error)),
     }
 }
 

@@ -22,18 +22,11 @@ fn name(fence: u64) -> String {
     format!("call/{fence:016x}")
 }
 
-fn read(store: &dyn Store, fence: u64) -> Result<Option<Vec<u8>>> {
-    match store.get(&name(fence)) {
-        Err(StoreError::NotFound(_)) => Ok(None),
-        found => Ok(Some(found?)),
-    }
-}
-
 /// Answers a probe to the writer that has this pin, if there is one.
 ///
 /// Fails with [`Error::Fenced`] if the writer has been replaced, which an idle one would not notice.
 pub fn answer(store: &dyn Store, pin: &Pin) -> Result<()> {
-    let is_probed = read(store, pin.fence.number)?.is_some();
+    let is_probed = store.find(&name(pin.fence.number))?.is_some();
     // The next record may be the writer's own, which is longer.
     let next = store.records(pin.record.number + 1, 1)?;
     if next.iter().any(|record| record.len() == FENCE_BYTES) {
@@ -49,11 +42,11 @@ pub fn answer(store: &dyn Store, pin: &Pin) -> Result<()> {
 pub(crate) fn is_answered(store: &dyn Store, fence: u64, salt: Salt) -> Result<bool> {
     const LOOK_MS: u64 = 100;
     let pending = match store.create(&name(fence), salt.0.to_vec().into()) {
-        Err(StoreError::Exists(_)) => read(store, fence)?,
+        Err(StoreError::Exists(_)) => store.find(&name(fence))?,
         created => created.map(|()| Some(salt.0.to_vec()))?,
     };
     for _ in 0..SILENCE_MS / LOOK_MS {
-        if pending.is_none() || read(store, fence)? != pending {
+        if pending.is_none() || store.find(&name(fence))? != pending {
             return Ok(true);
         }
         std::thread::sleep(std::time::Duration::from_millis(LOOK_MS));
@@ -88,7 +81,7 @@ impl LivenessProbe {
         now: impl Fn() -> u64,
     ) -> Result<bool> {
         let (before, asked_at) = (self.0.take(), now());
-        let (contents, mut seen_at, mut silence) = match read(store, fence)? {
+        let (contents, mut seen_at, mut silence) = match store.find(&name(fence))? {
             Some(contents) => (contents, now(), 0),
             None => match store.create(&name(fence), Bytes::copy_from_slice(&salt.0)) {
                 Err(StoreError::Exists(_)) => return Ok(false),

@@ -45,15 +45,12 @@ pub(crate) fn list(store: &dyn Store) -> Result<Vec<ManifestName>> {
 }
 
 impl Manifest {
-    fn read(store: &dyn Store, keys: &Keys, name: ManifestName) -> Result<Self> {
-        let name = name.name();
-        decode(keys.open(Kind::Manifest, name.as_bytes(), &mut store.get(&name)?, &name)?, &name)
-    }
-
     /// The highest manifest of a store.
     pub fn highest(store: &dyn Store, keys: &Keys) -> Result<Self> {
-        let read = |name| Self::read(store, keys, name);
-        Ok(list(store)?.pop().map(read).transpose()?.unwrap_or_default())
+        let Some(name) = list(store)?.pop().map(ManifestName::name) else {
+            return Ok(Self::default());
+        };
+        decode(keys.open(Kind::Manifest, name.as_bytes(), &mut store.get(&name)?, &name)?, &name)
     }
 
     /// The log as far as its start.

@@ -1,7 +1,6 @@
 //! The pin: this machine's own memory of how far the log has come.
 
 use std::fs::{File, OpenOptions};
-use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -52,10 +51,7 @@ fn copy_of(pin: &Pin) -> Vec<u8> {
 
 /// The newest whole copy in the file, and its index.
 fn newest(path: &Path) -> Result<Option<(Pin, usize)>> {
-    let bytes = match std::fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        bytes => bytes.map_err(|error| Error::local("read", path, &error))?,
-    };
+    let Some(bytes) = home::read_if_present(path)? else { return Ok(None) };
     let whole = bytes.chunks(COPY_BYTES).zip(0..2).filter_map(|(copy, index)| {
         let pin = Pin::try_from_slice(copy.get(..PIN_BYTES)?).ok()?;
         copy.starts_with(&copy_of(&pin)).then_some((pin, index))

@@ -42,10 +42,7 @@ impl ReconfigRequest {
 
     /// Takes the one that is waiting, if any. The inner error says why it cannot be obeyed.
     pub fn take(stores: &Striped) -> Result<Option<Result<Self>>> {
-        let mut sealed = match stores.get(NAME) {
-            Err(StoreError::NotFound(_)) => return Ok(None),
-            sealed => sealed?,
-        };
+        let Some(mut sealed) = <dyn Store>::find(stores, NAME)? else { return Ok(None) };
         stores.delete(&[NAME.to_owned()])?;
         let opened = stores.keys.open(Kind::ReconfigRequest, b"", &mut sealed, NAME);
         Ok(Some(opened.and_then(|bytes| decode(bytes, NAME)).and_then(|request| match request {

@@ -69,13 +69,6 @@ pub struct Mailbox {
     schedule: Option<Schedule>,
 }
 
-fn found(object: tacit_store::Result<Vec<u8>>) -> Result<Option<Vec<u8>>> {
-    match object {
-        Err(StoreError::NotFound(_)) => Ok(None),
-        object => Ok(Some(object?)),
-    }
-}
-
 impl Mailbox {
     pub fn new(
         (store, keys, home): (Arc<dyn Store>, Arc<Keys>, Home),
@@ -146,7 +139,7 @@ impl Mailbox {
     pub async fn receive(self: &Arc<Self>, route: Route, number: u64) -> Result<Option<Letter>> {
         self.retry(move |it| {
             let name = route.name(number);
-            let Some(mut sealed) = found(it.store.get(&name))? else { return Ok(None) };
+            let Some(mut sealed) = it.store.find(&name)? else { return Ok(None) };
             let mut text =
                 it.keys.open(Kind::Frame, &encode(&(route, number)), &mut sealed, &name)?;
             let letter = Letter::deserialize(&mut text).map_err(|_| Error::malformed(&name))?;
@@ -182,7 +175,7 @@ impl Mailbox {
     pub async fn take_knock(self: &Arc<Self>, fence: Mark) -> Result<Option<[u8; 16]>> {
         let name = tenure_prefix(fence) + "knock";
         let names = vec![name.clone()];
-        let Some(nonce) = self.retry(move |it| found(it.store.get(&name))).await? else {
+        let Some(nonce) = self.retry(move |it| Ok(it.store.find(&name)?)).await? else {
             return Ok(None);
         };
         Arc::clone(self).delete(names).await;

@@ -122,16 +122,23 @@ pub trait Store: Send + Sync {
 }
 
 impl dyn Store + '_ {
+    /// Reads a whole object, if there is one.
+    pub fn find(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        match self.get(name) {
+            Err(Error::NotFound(_)) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
     /// Creates an object, and accepts one that an earlier try of the same request left.
     pub fn create_once(&self, name: &str, bytes: Bytes) -> Result<()> {
         match self.create(name, bytes.clone()) {
-            Err(Error::Exists(_)) => match self.get(name) {
-                Ok(found) if found == bytes => Ok(()),
-                Ok(_) => Err(Error::Exists(name.to_owned())),
-                Err(Error::NotFound(_)) => {
+            Err(Error::Exists(_)) => match self.find(name)? {
+                Some(found) if found == bytes => Ok(()),
+                Some(_) => Err(Error::Exists(name.to_owned())),
+                None => {
                     Err(Error::Failed(format!("the store refused {name}, but does not hold it")))
                 }
-                Err(error) => Err(error),
             },
             result => result,
         }

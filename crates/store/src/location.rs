@@ -118,8 +118,7 @@ impl Location {
     #[doc(hidden)]
     pub fn canonical(&self) -> String {
         match self {
-            Self::Directory(path) => resolve(path).display().to_string(),
-            Self::Remote { .. } => self.to_string(),
+            Self::Directory(_) | Self::Remote { .. } => self.resolved().to_string(),
             Self::Cloud { scheme, .. } => {
                 // Two services may each have a bucket of one name.
                 let services: &[&str] = match scheme.as_str() {

@@ -89,11 +89,7 @@ impl Owner {
 
     fn manifest(&self) -> Result<Manifest> {
         let manifest = Manifest::read(&*self.store, &self.node_key())?;
-        self.home
-            .pin(self.master.id())
-            .load()?
-            .iter()
-            .try_for_each(|pin| manifest.chain.check(pin))?;
+        manifest.chain.check_all(self.home.pin(self.master.id()).load()?.as_slice())?;
         Ok(manifest)
     }
 
@@ -113,14 +109,10 @@ impl Owner {
 
     /// A config with no addresses yet, and no attestation.
     pub fn config(&self) -> Result<Config> {
-        let store = match &self.location {
-            Location::Directory(_) => self.location.canonical(),
-            cloud => cloud.to_string(),
-        };
         let layout = self.layout()?;
         Ok(Config {
             id: self.master.id().0,
-            store,
+            store: self.location.resolved().to_string(),
             value_size: layout.settings.value_size,
             balancers: Vec::new(),
             shards: Vec::new(),

@@ -11,10 +11,10 @@ use tacit_store::retry;
 
 use super::place::{Place, fresh_salt};
 use super::recovery::{self, Record, State};
+use crate::Result;
 use crate::error::require;
 use crate::position::Position;
 use crate::wire::{Batch, bytes_of};
-use crate::{Error, Result};
 
 /// A snapshot begins once the log has this many records, or twice the table's bytes.
 const SNAPSHOT_RECORDS: u64 = 2048;
@@ -65,7 +65,7 @@ impl Journal {
 
     /// Carries out a batch once, however often it comes, and returns its responses.
     ///
-    /// While the store is down it waits for as long as `is_wanted`. [`Error::Refused`] changed
+    /// While the store is down it waits for as long as `is_wanted`. `Error::Refused` changed
     /// nothing. After any other error the table is ahead of the log, and must be dropped.
     pub fn apply(
         &mut self,

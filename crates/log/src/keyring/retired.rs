@@ -20,13 +20,6 @@ fn end_name(generation: u16) -> String {
     format!("{}-done", name(generation))
 }
 
-fn get(store: &dyn Store, name: &str) -> Result<Option<Vec<u8>>> {
-    match store.get(name) {
-        Err(StoreError::NotFound(_)) => Ok(None),
-        found => Ok(Some(found?)),
-    }
-}
-
 fn generations(store: &dyn Store) -> Result<Vec<u16>> {
     let number = |name: &String| name_fields::<1>(name)?[0].try_into().ok();
     Ok([0].into_iter().chain(store.list(FOLDER)?.iter().filter_map(number)).collect())
@@ -78,9 +71,9 @@ impl Keyring {
     ) -> Result<Option<(Keys, Vec<u8>)>> {
         let (id, latest) = (header.id, self.generation());
         let (generation, is_rotating) = match self.is_rotating {
-            true if get(store, &name(latest))?.is_none() => (latest - 1, false),
+            true if store.find(&name(latest))?.is_none() => (latest - 1, false),
             // Another machine may have ended it.
-            true => (latest, get(store, &end_name(latest))?.is_none()),
+            true => (latest, store.find(&end_name(latest))?.is_none()),
             false => (latest, false),
         };
         latest_of(store, generation)?;
@@ -151,7 +144,7 @@ impl Keyring {
                 ));
             }
             masters.push(master.clone());
-            let is_rotating = generation > 0 && get(store, &end_name(generation))?.is_none();
+            let is_rotating = generation > 0 && store.find(&end_name(generation))?.is_none();
             return Ok(Self { masters, is_rotating });
         }
         Err(Error::Key(

@@ -49,10 +49,8 @@ impl CloudStore {
         prefix: &str,
         variables: impl IntoIterator<Item = (OsString, OsString)>,
     ) -> Result<Self> {
-        Self::new(Arc::new(PrefixStore::new(
-            providers::connect(scheme, bucket, variables)?,
-            prefix,
-        )))
+        let bucket = providers::connect(scheme, bucket, variables)?;
+        Self::new(Arc::new(PrefixStore::new(bucket, prefix)))
     }
 
     /// Runs a request on the store's own threads, so that callers need no runtime and may have one.
@@ -65,14 +63,14 @@ impl CloudStore {
     }
 
     /// Fetches objects side by side, with `None` for each that is missing.
-    fn fetch(&self, names: Vec<String>) -> Result<Vec<Option<Bytes>>> {
+    fn fetch(&self, names: Vec<String>) -> Result<Vec<Option<Vec<u8>>>> {
         self.run(|objects| {
             let fetches = stream::iter(names).map(move |name| {
                 let objects = Arc::clone(&objects);
                 async move {
                     match cloud_request(|| download(&*objects, &name)).await {
                         Err(Error::NotFound(_)) => Ok(None),
-                        bytes => bytes.map(|bytes| Some(bytes.into())),
+                        bytes => bytes.map(Some),
                     }
                 }
             });
@@ -146,15 +144,13 @@ async fn list(objects: &dyn ObjectStore, folder: &str) -> Result<Vec<String>> {
 
 impl Store for CloudStore {
     fn get(&self, name: &str) -> Result<Vec<u8>> {
-        let found = self.fetch(vec![name.to_owned()])?.pop().flatten();
-        found.map(Vec::from).ok_or_else(|| Error::NotFound(name.to_owned()))
+        let name = name.to_owned();
+        self.run(|objects| async move { cloud_request(|| download(&*objects, &name)).await })
     }
 
     fn get_all(&self, names: &[String]) -> Result<Vec<Vec<u8>>> {
         let found = self.fetch(names.to_vec())?.into_iter().zip(names);
-        found
-            .map(|(bytes, name)| bytes.map(Vec::from).ok_or(Error::NotFound(name.clone())))
-            .collect()
+        found.map(|(bytes, name)| bytes.ok_or(Error::NotFound(name.clone()))).collect()
     }
 
     fn read_ranges(&self, batch: &[Ranges]) -> Result<Vec<u8>> {
@@ -216,7 +212,7 @@ impl Store for CloudStore {
             // Either a writer added several records meanwhile, or this one is lost.
             return Ok(vec![self.get(&record_name(from))?.into()]);
         }
-        Ok(found.into_iter().map_while(|record| record).collect())
+        Ok(found.into_iter().map_while(|record| record.map(Bytes::from)).collect())
     }
 
     fn trim(&self, numbers: Range<u64>, keep: &[u64]) -> Result<()> {
