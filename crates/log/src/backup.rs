@@ -9,16 +9,13 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_store::{Location, Store};
 
-use crate::header::{self, Header};
-use crate::keyring::{copy_retired, name_of_retired};
-use crate::keys::{check_format, generation_of};
+use crate::header::{self, BACKUPS, Header, RUNS};
 use crate::{
     BUCKETS, Entry, Error, FileLock, Home, Keyring, Keys, Kind, Manifest, Mark, ObjectId, PIECES,
-    Replay, Result, Salt, StoreId, decode, encode, list_pairs, name_fields, pack, pair_name,
+    Replay, Result, Salt, StoreId, check_format, copy_retired, decode, encode, generation_of,
+    list_pairs, name_fields, name_of_retired, pack, pair_name,
 };
 
-pub(crate) const MANIFESTS: &str = "backup";
-pub(crate) const RUNS: &str = "run";
 /// The log is copied in objects of about this size.
 const RUN_BYTES: usize = 8 << 20;
 
@@ -37,7 +34,7 @@ pub struct BackupId {
 
 impl BackupId {
     fn name(self) -> String {
-        pair_name(MANIFESTS, (self.record, self.time))
+        pair_name(BACKUPS, (self.record, self.time))
     }
 }
 
@@ -132,7 +129,7 @@ impl Backups {
 
     /// All of them, oldest first.
     pub fn list(&self) -> Result<Vec<BackupId>> {
-        let pairs = list_pairs(&*self.store, MANIFESTS)?;
+        let pairs = list_pairs(&*self.store, BACKUPS)?;
         Ok(pairs.into_iter().map(|(record, time)| BackupId { record, time }).collect())
     }
 

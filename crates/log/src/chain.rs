@@ -114,7 +114,7 @@ impl Chain {
     }
 
     /// Opens `record`, which must be the next one.
-    pub(crate) fn open(&mut self, record: &[u8]) -> Result<Entry> {
+    pub fn open(&mut self, record: &[u8]) -> Result<Entry> {
         if record == crate::bootstrap::RECORD {
             return Err(Error::Damaged("the floor of this rebuilt store is missing".to_owned()));
         }

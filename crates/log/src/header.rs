@@ -4,13 +4,18 @@ use tacit_store::Store;
 
 use crate::keys::{MAGIC, check_format};
 use crate::{
-    BUCKETS, Error, Keys, Kind, PIECES, Result, Salt, StoreId, backup, keyring, lease, manifest,
-    pack, striping,
+    BUCKETS, Error, Keys, Kind, PIECES, Result, Salt, StoreId, keyring, lease, manifest, pack,
+    striping,
 };
 
-pub(crate) const NAME: &str = "store";
+/// The header's name.
+pub const NAME: &str = "store";
 /// The name of its copy in a place of backups, which must never pass for a store.
-pub(crate) const COPY: &str = "origin";
+pub const COPY: &str = "origin";
+/// The folder of backup manifests, in a place of backups.
+pub const BACKUPS: &str = "backup";
+/// The folder there for copies of the log.
+pub const RUNS: &str = "run";
 /// Where a store or a place of backups deletes, or would take a stranger's file for its own.
 const FOLDERS: [&str; 10] = [
     manifest::FOLDER,
@@ -21,8 +26,8 @@ const FOLDERS: [&str; 10] = [
     lease::FOLDER,
     keyring::FOLDER,
     striping::FOLDER,
-    backup::MANIFESTS,
-    backup::RUNS,
+    BACKUPS,
+    RUNS,
 ];
 /// The settings of a store that holds a cluster, and no forest.
 pub const CLUSTER: &[u8] = b"cluster";
@@ -44,7 +49,7 @@ impl Header {
     }
 
     /// Marks a place as that of this store's backups.
-    pub(crate) fn copy_to(self, backups: &dyn Store) -> Result<()> {
+    pub fn copy_to(self, backups: &dyn Store) -> Result<()> {
         Ok(backups.create_once(COPY, self.object.into())?)
     }
 }

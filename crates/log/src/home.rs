@@ -19,7 +19,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Home {
     path: PathBuf,
-    pub(crate) key_files: KeyFiles,
+    #[doc(hidden)]
+    pub key_files: KeyFiles,
 }
 
 impl std::fmt::Debug for Home {
@@ -232,7 +233,9 @@ impl Home {
         Ok(WriterLock { home: self.clone(), id, before: self.last_fence(id), _file })
     }
 
-    pub(crate) fn try_lock(&self, id: StoreId, name: &str, busy: Error) -> Result<FileLock> {
+    /// Locks one of a store's files, or fails with `busy`.
+    #[doc(hidden)]
+    pub fn try_lock(&self, id: StoreId, name: &str, busy: Error) -> Result<FileLock> {
         let path = self.file(id, name);
         let folder = DirBuilder::new().recursive(true).mode(0o700).create(self.file(id, ""));
         let file = folder.and_then(|()| File::create(&path));

@@ -4,10 +4,9 @@ use std::path::PathBuf;
 
 use tacit_store::{Location, Store};
 
-use crate::keyring::{KeyFiles, Wrapping};
 use crate::{
-    Error, FileLock, Home, Keyring, Keys, MasterKey, Passphrase, Pinner, RecoveryKey, Result, Salt,
-    StoreId, header,
+    Error, FileLock, Home, KeyFiles, Keyring, Keys, MasterKey, Passphrase, Pinner, RecoveryKey,
+    Result, Salt, StoreId, Wrapping, header,
 };
 
 /// An open key file, which no other process changes while this lasts.

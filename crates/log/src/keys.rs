@@ -67,12 +67,12 @@ impl Salt {
 }
 
 /// The generation of the key that an object says it is sealed with.
-pub(crate) fn generation_of(object: &[u8]) -> Option<u16> {
+pub fn generation_of(object: &[u8]) -> Option<u16> {
     Some(u16::from_le_bytes(*object.get(6..)?.first_chunk()?))
 }
 
 /// Refuses an object that says it has another format than this build's.
-pub(crate) fn check_format(object: &[u8]) -> Result<()> {
+pub fn check_format(object: &[u8]) -> Result<()> {
     let version = object.strip_prefix(MAGIC).and_then(|rest| rest.get(1..)?.first_chunk());
     match version.copied().map(u16::from_le_bytes) {
         None | Some(FORMAT_VERSION) => Ok(()),

@@ -23,7 +23,7 @@ pub mod liveness;
 mod lock;
 mod manifest;
 mod object;
-mod pack;
+pub mod pack;
 mod pin;
 mod reconfig;
 mod replay;
@@ -38,9 +38,13 @@ pub use error::{Error, Result};
 pub use history::{Fingerprint, History};
 pub use home::{Home, WriterLock, write_private};
 pub use key_admin::{LockedKeyFile, RebuiltKey};
-pub use keyring::{Ask, Keyring, Passphrase, Purpose, RecoveryKey};
+pub use keyring::{
+    Ask, KeyFiles, Keyring, Passphrase, Purpose, RecoveryKey, Wrapping, copy_retired,
+    name_of_retired,
+};
 pub use keys::{
     Generation, Keys, Kind, MasterKey, ObjectKey, PREFIX_BYTES, Salt, StoreId, TAG_BYTES,
+    check_format, generation_of,
 };
 pub use lease::ReadLease;
 pub use lock::FileLock;
@@ -64,12 +68,12 @@ pub fn decode<T: borsh::BorshDeserialize>(bytes: &[u8], what: &str) -> Result<T>
 }
 
 /// The name of a manifest or a pack, which is two record numbers.
-fn pair_name(folder: &str, (a, b): (u64, u64)) -> String {
+pub fn pair_name(folder: &str, (a, b): (u64, u64)) -> String {
     format!("{folder}/{a:016x}-{b:016x}")
 }
 
 /// The pairs that name a folder's objects, lowest first.
-fn list_pairs(store: &dyn tacit_store::Store, folder: &str) -> Result<Vec<(u64, u64)>> {
+pub fn list_pairs(store: &dyn tacit_store::Store, folder: &str) -> Result<Vec<(u64, u64)>> {
     let parse = |name: &String| {
         let [a, b] = name_fields(name)?;
         Some((a.try_into().ok()?, b.try_into().ok()?)).filter(|&it| pair_name(folder, it) == *name)
@@ -80,7 +84,7 @@ fn list_pairs(store: &dyn tacit_store::Store, folder: &str) -> Result<Vec<(u64, 
 }
 
 /// Reads the hexadecimal fields of a name of the form `folder/a-b-c`.
-fn name_fields<const N: usize>(name: &str) -> Option<[u128; N]> {
+pub fn name_fields<const N: usize>(name: &str) -> Option<[u128; N]> {
     let fields = name.split_once('/')?.1.split('-').map(|f| u128::from_str_radix(f, 16).ok());
     fields.collect::<Option<Vec<_>>>()?.try_into().ok()
 }

@@ -54,7 +54,7 @@ impl Manifest {
     }
 
     /// The log as far as its start.
-    pub(crate) fn chain(&self, keys: Arc<Keys>) -> Chain {
+    pub fn chain(&self, keys: Arc<Keys>) -> Chain {
         let fences = self.fences.iter().filter(|fence| fence.number <= self.start.number);
         Chain::new(keys, self.start, fences.copied().collect())
     }

@@ -44,12 +44,13 @@ fn prefix() -> [u8; PREFIX_BYTES] {
 }
 
 /// One object that holds these records.
-pub(crate) fn join(records: &[Bytes]) -> Bytes {
+pub fn join(records: &[Bytes]) -> Bytes {
     let records: Vec<&[u8]> = records.iter().map(AsRef::as_ref).collect();
     [&prefix()[..], &encode(&records)].concat().into()
 }
 
-pub(crate) fn split(name: &str, object: &[u8]) -> Result<Vec<Vec<u8>>> {
+/// The records in what [`join`] made.
+pub fn split(name: &str, object: &[u8]) -> Result<Vec<Vec<u8>>> {
     decode(object.strip_prefix(&prefix()).ok_or_else(|| Error::malformed(name))?, name)
 }
 

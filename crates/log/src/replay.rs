@@ -84,7 +84,7 @@ impl<'a> Replay<'a> {
     }
 
     /// Reads the next record, and returns it as it is stored too.
-    pub(crate) fn read_sealed(&mut self) -> Result<Option<(Bytes, Entry)>> {
+    pub fn read_sealed(&mut self) -> Result<Option<(Bytes, Entry)>> {
         let number = self.chain.tail().number + 1;
         if self.fetched.is_empty() {
             self.fetch(number)?;

@@ -65,9 +65,10 @@ struct Stretching {
 
 /// What a passphrase yields.
 #[derive(Clone)]
-pub(crate) struct Wrapping(Stretching, Arc<Keys>);
+pub struct Wrapping(Stretching, Arc<Keys>);
 
 impl Wrapping {
+    /// Stretches a passphrase.
     pub fn new(passphrase: &Passphrase, salt: Salt) -> Result<Self> {
         let (memory_kib, passes) = USUAL_COST;
         Self::derive(passphrase, Stretching { memory_kib, passes, salt })
@@ -87,7 +88,7 @@ impl Wrapping {
 
 /// What a key file says in the clear. The keys follow it.
 #[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
-pub(crate) struct Front {
+pub struct Front {
     pub generation: u16,
     pub is_rotating: bool,
     stretching: Option<Stretching>,
@@ -95,8 +96,8 @@ pub(crate) struct Front {
 
 /// Reads and writes key files. Clones ask for each passphrase only once.
 #[derive(Clone, Default)]
-pub(crate) struct KeyFiles {
-    pub ask: Option<Ask>,
+pub struct KeyFiles {
+    pub(crate) ask: Option<Ask>,
     known: Arc<Mutex<Vec<Wrapping>>>,
 }
 
@@ -152,6 +153,7 @@ impl KeyFiles {
         parse().ok_or_else(|| damaged(path))
     }
 
+    /// Opens a file, and asks for its passphrase if it has one.
     pub fn read(&self, path: &Path) -> Result<(Keyring, Option<Wrapping>)> {
         let (front, mut rest) = Self::peek(path)?;
         let ring =

@@ -6,10 +6,10 @@ mod retired;
 
 use zeroize::Zeroizing;
 
-pub use file::{Ask, Passphrase, Purpose};
-pub(crate) use file::{KeyFiles, Wrapping};
+pub use file::{Ask, KeyFiles, Passphrase, Purpose, Wrapping};
 pub use recovery::RecoveryKey;
-pub(crate) use retired::{FOLDER, copy_retired, name as name_of_retired};
+pub(crate) use retired::FOLDER;
+pub use retired::{copy_retired, name as name_of_retired};
 
 use crate::{Error, Keys, MasterKey, Result, StoreId};
 
@@ -60,17 +60,17 @@ impl Keyring {
     }
 
     /// The generation before a rotation that is under way, or else the latest. Its owner has it on paper.
-    pub(crate) fn settled(&self) -> u16 {
+    pub fn settled(&self) -> u16 {
         self.generation() - u16::from(self.is_rotating)
     }
 
     /// The key of a generation that it has.
-    pub(crate) fn master(&self, generation: u16) -> &MasterKey {
+    pub fn master(&self, generation: u16) -> &MasterKey {
         &self.masters[usize::from(generation)]
     }
 
     /// The keys that seal with one generation.
-    pub(crate) fn keys(&self, id: StoreId, generation: u16, is_rotating: bool) -> Option<Keys> {
+    pub fn keys(&self, id: StoreId, generation: u16, is_rotating: bool) -> Option<Keys> {
         let masters = self.masters.get(..=generation.into())?;
         Some(Keys::rotated(id, masters, is_rotating))
     }

@@ -12,7 +12,8 @@ use crate::{Error, Keys, Kind, MasterKey, Result, Salt, StoreId, TAG_BYTES, name
 
 pub(crate) const FOLDER: &str = "key";
 
-pub(crate) fn name(generation: u16) -> String {
+/// The name of the object that holds the keys before this generation.
+pub fn name(generation: u16) -> String {
     format!("{FOLDER}/{generation:04x}")
 }
 
@@ -32,7 +33,7 @@ fn latest_of(store: &dyn Store, known: u16) -> Result<u16> {
 }
 
 /// Copies what recovering these keys needs.
-pub(crate) fn copy_retired(from: &dyn Store, to: &dyn Store, keys: &Keys) -> Result<()> {
+pub fn copy_retired(from: &dyn Store, to: &dyn Store, keys: &Keys) -> Result<()> {
     let generation = keys.current().number();
     if generation > 0 {
         match to.create_once(&name(generation), from.get(&name(generation))?.into()) {
@@ -87,7 +88,7 @@ impl Keyring {
     }
 
     /// The settings, as the key of one generation has sealed them.
-    pub(crate) fn settings(
+    pub fn settings(
         &self,
         store: &dyn Store,
         header: Header,
@@ -129,7 +130,7 @@ impl Keyring {
     }
 
     /// All the keys up to this one, from a store or a place of backups.
-    pub(crate) fn recover(store: &dyn Store, header: &Header, key: &RecoveryKey) -> Result<Self> {
+    pub fn recover(store: &dyn Store, header: &Header, key: &RecoveryKey) -> Result<Self> {
         let (generations, RecoveryKey(master)) = (generations(store)?, key);
         for &generation in &generations {
             let found = match generation {
