@@ -34,7 +34,7 @@ fn check(snapshot: tacit_db::Result<Snapshot>) -> Result<Vec<String>> {
 
 pub fn run(args: &Args) -> Result<()> {
     let (vault, mut damage) = (args.store.vault()?, Vec::new());
-    let advice = if args.backup.is_some() || vault.holds_backups()? {
+    let advice = if args.backup.is_some() || vault.repository.holds_backups()? {
         let mut ids = vault.backups()?;
         ids.retain(|id| args.backup.is_none_or(|number| number == id.record));
         if ids.is_empty() {
@@ -44,7 +44,9 @@ pub fn run(args: &Args) -> Result<()> {
         for id in ids {
             let which = format!("backup {} of {}", id.record, report::time(id.time));
             damage.extend(
-                check(vault.snapshot_at(id))?.iter().map(|what| format!("{which}: {what}")),
+                check(vault.repository.snapshot_at(id).map(Snapshot::from))?
+                    .iter()
+                    .map(|what| format!("{which}: {what}")),
             );
         }
         "Take a new backup, or restore one that is sound with --backup"

@@ -32,7 +32,7 @@ fn list_backups(vault: &Vault, output: &Output) -> Result<()> {
 
 pub fn run(args: &Args) -> Result<()> {
     let vault = args.store.vault()?;
-    if vault.holds_backups()? {
+    if vault.repository.holds_backups()? {
         return list_backups(&vault, &args.output);
     }
     let snapshot = vault.snapshot()?;

@@ -40,7 +40,7 @@ pub struct Rebuild {
 /// The place to read, and the place for a new store.
 pub fn places(from: &Location, to: &Location) -> Result<(Vault, Vault)> {
     let (from, to) = (vault_at(from)?, vault_at(to)?);
-    from.check_apart(&to)?;
+    from.repository.check_apart(&to.repository)?;
     Ok((from, to))
 }
 
@@ -53,9 +53,12 @@ pub fn restore(args: &Restore) -> Result<()> {
 
 pub fn rebuild(args: &Rebuild) -> Result<()> {
     let (from, to) = places(&args.old, &args.new)?;
-    let _lock = from.exclude_servers()?;
-    let snapshot =
-        if args.accept_rollback { from.snapshot_of_rollback()? } else { from.snapshot()? };
+    let _lock = from.repository.exclude_servers()?;
+    let snapshot = if args.accept_rollback {
+        from.repository.snapshot_of_rollback().map(Into::into)?
+    } else {
+        from.snapshot()?
+    };
     terminal::warn_if_unpinned(snapshot.info().pinned || args.accept_rollback);
     let before = snapshot.stats().log_records;
     build(snapshot, (&to, &args.new), &args.changes)?;

@@ -32,17 +32,17 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let (from, to) = rebuild::places(&args.old, &args.new)?;
-    let (_lock, snapshot) = if args.backup.is_some() || from.holds_backups()? {
+    let (_lock, snapshot) = if args.backup.is_some() || from.repository.holds_backups()? {
         (None, from.snapshot_of_backup(args.backup)?.1)
     } else {
-        (Some(from.exclude_servers()?), from.survey()?)
+        (Some(from.repository.exclude_servers()?), from.repository.snapshot_of_damaged()?.into())
     };
     terminal::warn_if_unpinned(snapshot.info().pinned);
     let (mut hurts, owner) = (Vec::new(), (geteuid().as_raw(), getegid().as_raw()));
     let mend = |image: &mut _, lost: Vec<_>| {
         tacit_files::mend(image, &lost, owner).map(|found| hurts = found)
     };
-    let Salvage { info, damage, lost, unnamed, ends_at, .. } =
+    let (info, Salvage { damage, lost, unnamed, ends_at, .. }) =
         to.salvage(snapshot, args.changes.rebuild(), mend, &terminal::watcher())?;
     damage.iter().for_each(terminal::warn);
     rebuild::announce(&args.new, &info, "all that survives", &args.changes);

@@ -11,7 +11,7 @@ use crate::timetable::Timetable;
 use crate::timing::{Timing, milliseconds};
 use crate::trace::stem;
 use crate::{
-    Batch, Check, Counts, Cue, Error, Event, Finding, Line, Ranges, Report, Request, Schedule,
+    BatchSize, Check, Counts, Cue, Error, Event, Finding, Line, Ranges, Report, Request, Schedule,
     Shape, Start, VERSION, Verdict,
 };
 
@@ -21,7 +21,7 @@ const MAX_TIME: u64 = 1 << 60;
 /// An intent, and its reads if they have been seen.
 #[derive(Clone, Default)]
 struct Intent {
-    batch: Batch,
+    batch: BatchSize,
     reads: Option<Vec<Ranges>>,
 }
 

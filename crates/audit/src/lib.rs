@@ -29,7 +29,7 @@ pub use report::{Check, Finding, Report, Verdict};
 pub use schedule::{Rung, Schedule};
 pub use shape::{Level, Shape};
 pub use simulation::simulate;
-pub use trace::{Batch, Counts, Cue, Event, Line, Ranges, Request, Start, VERSION};
+pub use trace::{BatchSize, Counts, Cue, Event, Line, Ranges, Request, Start, VERSION};
 pub use usage::Usage;
 
 /// Why a trace cannot be audited.

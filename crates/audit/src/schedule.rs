@@ -1,8 +1,9 @@
-//! The public parameters of a clocked pace.
+//! The public parameters of a clocked pace, as a trace has them. The engine has its own, and cannot
+//! call the methods here, so one mistake cannot pass on both sides.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Batch, Shape};
+use crate::{BatchSize, Shape};
 
 /// One rate of a clocked pace. An epoch is its read batches, and one write batch with the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,21 +19,14 @@ pub struct Rung {
 }
 
 impl Rung {
-    /// Its accesses a second.
-    pub fn rate(&self) -> f64 {
-        let batches = f64::from(self.read_batches);
-        let accesses = f64::from(self.read_batch) + f64::from(self.write_batch) / batches;
-        accesses * 1e6 / self.interval as f64
-    }
-
     /// The batch at this place in an epoch.
-    pub fn batch(&self, place: u32) -> Batch {
+    pub(crate) fn batch(&self, place: u32) -> BatchSize {
         let is_last = place + 1 == self.read_batches;
-        Batch { reads: self.read_batch, writes: if is_last { self.write_batch } else { 0 } }
+        BatchSize { reads: self.read_batch, writes: if is_last { self.write_batch } else { 0 } }
     }
 
     /// The accesses of its largest batch.
-    pub fn most(&self) -> u64 {
+    pub(crate) fn most(&self) -> u64 {
         u64::from(self.read_batch) + u64::from(self.write_batch)
     }
 }
@@ -47,13 +41,8 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// Whether no rung is ever chosen.
-    pub fn is_fixed(&self) -> bool {
-        self.window == u64::MAX
-    }
-
     /// The most that the choices of rung can tell the store in a day.
-    pub fn bits_per_day(&self) -> f64 {
+    pub(crate) fn bits_per_day(&self) -> f64 {
         (self.rungs.len() as f64).log2() * 86_400e6 / self.window as f64
     }
 

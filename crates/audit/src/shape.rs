@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Batch, Counts};
+use crate::{BatchSize, Counts};
 
 /// The clear bytes before an object, and the tag after a slot.
 pub(crate) const PREFIX: u64 = 24;
@@ -189,7 +189,7 @@ impl Shape {
     /// buckets of these sizes.
     pub(crate) fn record_bytes(
         &self,
-        open: Batch,
+        open: BatchSize,
         counts: Counts,
         is_new: bool,
         slots: &[u16],

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use crate::objects::{Object, Objects, Target};
 use crate::shape::{FENCE_BYTES, PREFIX};
 use crate::trace::{numbers, stem};
-use crate::{Batch, Counts, Cue, Request, Shape, Start};
+use crate::{BatchSize, Counts, Cue, Request, Shape, Start};
 
 /// A run of records ends at this many or these bytes, and gets a pack if it has at least the last.
 const PACK: (usize, u64, usize) = (1024, 2 << 20, 32);
@@ -30,7 +30,7 @@ pub struct Simulator {
     pub record: u64,
     sending: Option<u64>,
     /// The last intent, and the accesses before it.
-    pub open: Batch,
+    pub open: BatchSize,
     pub committed: u64,
     pub objects: Objects,
     /// The shape that the next record brings in.

@@ -128,7 +128,7 @@ fn nothing_more_can_be_sent_often_and_no_batch_can_be_left_out() {
         let counts = Counts { tick: Some((at, 0)), ..Counts::default() };
         let append = Request::Append(
             record,
-            shape(&lines[1]).unwrap().record_bytes(Batch::default(), counts, false, &[]),
+            shape(&lines[1]).unwrap().record_bytes(BatchSize::default(), counts, false, &[]),
         );
         let events = [
             Event::Cue(Cue::Record(counts)),

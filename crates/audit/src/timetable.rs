@@ -1,7 +1,7 @@
 //! The cues of a clocked pace, which follow from its schedule and the count of accesses.
 
 use crate::simulator::Simulator;
-use crate::{Batch, Counts, Cue, Rung, Schedule};
+use crate::{BatchSize, Counts, Cue, Rung, Schedule};
 
 /// A collection follows every this many evictions, and every piece.
 const EVICTIONS_PER_COLLECTION: u64 = 4;
@@ -62,7 +62,7 @@ impl Timetable {
             self.rung = rung.min((self.schedule.rungs.len() - 1).min(255) as u8);
         }
         self.has_stopped = stops;
-        let batch = if stops { Batch::default() } else { self.rung().batch(self.place) };
+        let batch = if stops { BatchSize::default() } else { self.rung().batch(self.place) };
         (self.place, self.due) = ((self.place + 1) % self.rung().read_batches, due);
 
         let committed = simulator.committed + simulator.open.slots();

@@ -63,7 +63,7 @@ pub struct Start {
     /// The count of accesses at which the next piece is due.
     pub piece_due: u64,
     /// The intent that no commit has answered.
-    pub open: Batch,
+    pub open: BatchSize,
     /// The names of the current buckets and pieces.
     pub objects: Vec<String>,
     /// Those that earlier servers left behind.
@@ -74,16 +74,16 @@ pub struct Start {
 
 /// The accesses of one intent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Batch {
+pub struct BatchSize {
     /// Those that read a path.
     pub reads: u32,
     /// Those that are only a slot in the commit.
     pub writes: u32,
 }
 
-impl Batch {
+impl BatchSize {
     /// The slots of its commit.
-    pub fn slots(self) -> u64 {
+    pub(crate) fn slots(self) -> u64 {
         u64::from(self.reads) + u64::from(self.writes)
     }
 }
@@ -92,7 +92,7 @@ impl Batch {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
     /// Its intent.
-    pub batch: Batch,
+    pub batch: BatchSize,
     /// The evictions that take effect with it.
     pub evictions: u32,
     /// Whether a piece does.

@@ -1,7 +1,7 @@
 //! The requests and bytes that a store gets in a second, from the public sizes alone.
 
 use crate::shape::SHARDS;
-use crate::{Batch, Counts, Shape};
+use crate::{BatchSize, Counts, Shape};
 
 /// A pack has at most this many records, ends at this many bytes, and is written if it has this many.
 const PACK: (f64, f64, f64) = (1024.0, (2 << 20) as f64, 32.0);
@@ -47,7 +47,7 @@ impl Shape {
                 Counts { batch, evictions, piece: false, tick: is_clocked.then_some((0, 0)) };
             self.record_bytes(open, counts, false, slots) as f64
         };
-        let (none, one) = (Batch { reads: 0, writes: 0 }, Batch { reads: 1, writes: 0 });
+        let (none, one) = (BatchSize { reads: 0, writes: 0 }, BatchSize { reads: 1, writes: 0 });
         let (empty, slots): (_, Vec<_>) =
             (size(none, none, 0, &[]), self.levels.iter().map(|it| it.slots).collect());
         let (levels, evictions) = (slots.len() as f64, accesses / f64::from(self.period));

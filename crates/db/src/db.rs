@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::engine::{Mode, SessionId};
-use crate::io::{Backend, Message, TraceLock};
+use crate::executor::{Message, Mode, SessionId};
+use crate::runtime::{Backend, TraceLock};
 use crate::{Info, Load, Result, Role, Session, Stats, Timer, Txn, Vault};
 
 struct Open {
-    driver: Box<dyn Backend>,
+    backend: Box<dyn Backend>,
     info: Info,
     sessions: AtomicU64,
     timer: Option<Timer>,
@@ -21,8 +21,8 @@ struct Open {
 impl Drop for Open {
     fn drop(&mut self) {
         // Whoever wants to know how it ended calls `close`.
-        self.driver.send(Message::Stop);
-        self.driver.wait().ok();
+        self.backend.send(Message::Stop);
+        self.backend.wait().ok();
     }
 }
 
@@ -33,14 +33,14 @@ impl Drop for Open {
 pub struct Db(Arc<Open>);
 
 impl Db {
-    pub(crate) fn new(driver: Box<dyn Backend>, info: Info, vault: Option<&Vault>) -> Self {
+    pub(crate) fn new(backend: Box<dyn Backend>, info: Info, vault: Option<&Vault>) -> Self {
         let timer = vault.and_then(|vault| vault.timer.clone());
         let _trace_lock = vault.and_then(|vault| vault.trace_lock.clone());
-        Self(Arc::new(Open { driver, info, sessions: AtomicU64::new(0), timer, _trace_lock }))
+        Self(Arc::new(Open { backend, info, sessions: AtomicU64::new(0), timer, _trace_lock }))
     }
 
     pub(crate) fn send(&self, message: Message) {
-        self.0.driver.send(message);
+        self.0.backend.send(message);
     }
 
     pub(crate) fn timer(&self) -> Option<&Timer> {
@@ -54,7 +54,7 @@ impl Db {
 
     /// The counters. Reading them costs no access.
     pub fn stats(&self) -> Stats {
-        self.0.driver.stats()
+        self.0.backend.stats()
     }
 
     /// Reads a record.
@@ -105,12 +105,12 @@ impl Db {
 
     /// Fails if the database has stopped by itself.
     pub(crate) fn check(&self) -> Result<()> {
-        self.0.driver.ended().unwrap_or(Ok(()))
+        self.0.backend.ended().unwrap_or(Ok(()))
     }
 
     /// Blocks until the database has closed, or has stopped by itself with the error returned.
     pub fn wait(&self) -> Result<()> {
-        self.0.driver.wait()
+        self.0.backend.wait()
     }
 
     /// Finishes the epoch that is under way, refuses all else, and releases the store.
@@ -118,7 +118,7 @@ impl Db {
     /// It does not wait for a store that is not answering, or for a standby's takeover that has
     /// begun. Until those end, this machine cannot open the store again.
     pub fn close(&self) -> Result<()> {
-        self.0.driver.send(Message::Stop);
+        self.0.backend.send(Message::Stop);
         self.wait()
     }
 }

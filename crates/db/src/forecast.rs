@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use tacit_audit::{Rung, Shape, Usage};
+use tacit_audit::{Shape, Usage};
+use tacit_epoch::{Layout, Rung};
 use tacit_log::liveness::ANSWER_EVERY_MS;
 use tacit_log::{Home, StoreId};
 
-use crate::layout::Layout;
 use crate::{Info, Pace, Result, Settings, Vault};
 
-/// A writer looks for a call, for a fence and for an order.
-const LOOKS: f64 = 3.0 * 1000.0 / ANSWER_EVERY_MS as f64;
+/// A writer polls for a liveness probe, for a fence and for a reconfiguration request.
+const POLLS: f64 = 3.0 * 1000.0 / ANSWER_EVERY_MS as f64;
 
 /// The load on a server.
 #[derive(Clone, Copy, Debug)]
@@ -37,24 +37,24 @@ pub struct Forecast {
     pub idle: Usage,
 }
 
-fn with_looks(mut usage: Usage) -> Usage {
-    usage.reads += LOOKS;
+fn with_polls(mut usage: Usage) -> Usage {
+    usage.reads += POLLS;
     usage
 }
 
 fn on_a_clock(shape: &Shape, rung: &Rung) -> Usage {
     let records = 1e6 / rung.interval as f64;
-    with_looks(shape.usage(f64::from(rung.read_batch) * records, rung.rate(), records, true))
+    with_polls(shape.usage(f64::from(rung.read_batch) * records, rung.rate(), records, true))
 }
 
 fn on_demand(shape: &Shape, Workload { accesses, together, round_trip }: Workload) -> Usage {
     // An epoch on its own takes two records, and those that follow one another share them.
     let most = (0.5 / round_trip.as_secs_f64()).max(accesses / f64::from(shape.lag / 2));
-    let chores = accesses / f64::from(shape.period) + accesses / shape.piece_period as f64;
-    with_looks(shape.usage(
+    let maintenance = accesses / f64::from(shape.period) + accesses / shape.piece_period as f64;
+    with_polls(shape.usage(
         accesses,
         accesses,
-        (2.0 * accesses / together + chores).min(most),
+        (2.0 * accesses / together + maintenance).min(most),
         false,
     ))
 }
@@ -63,7 +63,7 @@ impl Forecast {
     /// That of a store with these settings, at this pace.
     pub fn new(settings: &Settings, pace: &Pace, load: Workload) -> Result<Self> {
         let layout = Layout::new(settings)?;
-        let (shape, schedule) = (layout.shape(), pace.schedule(&layout.shape(), true)?);
+        let (shape, schedule) = (layout.shape(), pace.schedule(&layout, true)?);
         let (busy, idle) = match schedule.as_ref().map(|schedule| &schedule.rungs) {
             None => {
                 (on_demand(&shape, load), on_demand(&shape, Workload { accesses: 0.0, ..load }))
@@ -84,9 +84,9 @@ impl Vault {
     /// What its pace will ask of a cloud store on each rung of its clock, fastest first.
     #[doc(hidden)]
     pub fn usage_on_a_clock(&self) -> Result<Vec<Usage>> {
-        let (keys, layout) = self.unlock()?;
+        let (keys, layout) = self.repository.unlock()?;
         let rungs = self.schedule(&layout)?.map_or(Vec::new(), |schedule| schedule.rungs);
-        let shape = self.latest_layout(&keys, layout).shape();
+        let shape = self.repository.latest_layout(&keys, layout).shape();
         Ok(rungs.iter().map(|rung| on_a_clock(&shape, rung)).collect())
     }
 }

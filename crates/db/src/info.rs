@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use tacit_audit::Schedule;
+use tacit_epoch::{Layout, Schedule, largest_batch};
 use tacit_log::{Home, StoreId};
 
-use crate::layout::Layout;
-use crate::{Prefetch, pace};
+use crate::Prefetch;
 
 /// A store's settings, and its shape when it was opened. [`Stats`](crate::Stats) follows its growth.
 #[derive(Clone, Debug, Default)]
@@ -65,7 +64,7 @@ impl Info {
             block_size: layout.geometry.block_size,
             memory: layout.memory,
             accesses_per_eviction: layout.geometry.period,
-            largest_batch: pace::largest_batch(&layout.shape()),
+            largest_batch: largest_batch(layout),
             ..Self::default()
         };
         info.with_layout(layout)

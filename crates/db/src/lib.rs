@@ -27,83 +27,69 @@
 //! the `Zeroizing` of `zeroize` 1. Make [`Settings`], [`Batches`] and [`Rebuild`] with
 //! `..Default::default()`, since they may gain fields.
 
-// `records`, `mvtso`, `prefetch`, `engine` and `pace` are state machines that do no I/O. `io` owns a
-// writer's threads, its clock and its store, and `offline` works on a whole store at once.
+// `executor`, `prefetch` and `engine` are state machines that own no thread and no clock. `runtime` runs
+// them. The other modules are the API.
 
+mod admin;
 #[doc(hidden)]
 pub mod bench;
-mod collections;
 mod db;
 mod engine;
-mod error;
+mod executor;
 mod forecast;
 mod info;
-mod io;
-mod keys;
-mod layout;
 mod load;
-mod mvtso;
-mod offline;
+mod offload;
 mod open;
-mod orders;
-mod pace;
 mod prefetch;
-mod records;
+mod reconfig;
+mod runtime;
 mod session;
-mod settings;
+mod stats;
 #[cfg(test)]
 mod tests;
 mod timed;
-mod trace;
 mod transaction;
 mod vault;
 
 pub use bytes::Bytes;
+pub use tacit_admin::{Backup, Rebuild, Step, Watcher};
+pub use tacit_epoch::{Batches, Pace, Settings};
+pub use tacit_kv::collections::{
+    Between, Contents, End, Hash, List, Members, Part, Score, Scored, SortedSet,
+};
+pub use tacit_kv::{
+    Error, Kind, MAX_KEY_BYTES, MAX_MEMBER_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES, Meta,
+    Order, Portable, Record, Result, Txn, gather,
+};
 pub use tacit_log::{
     Ask, BackupId, Error as LogError, Fingerprint, History, Home, Passphrase, Purpose, RecoveryKey,
 };
 pub use tacit_store::{Error as StoreError, Location, Traffic};
 
-pub use collections::{
-    Between, Contents, End, Hash, List, Members, Part, Score, Scored, SortedSet,
-};
+pub use admin::Snapshot;
 pub use db::Db;
-pub use engine::Stats;
-pub use error::{Error, Result};
 pub use info::Info;
-pub use load::{Load, Portable, Record};
-pub use offline::{Backup, Rebuild, Snapshot, Step, Watcher};
-pub use orders::{Progress, Stores};
-pub use pace::{Batches, Pace};
+pub use load::Load;
 pub use prefetch::{Prefetch, PrefetchStats};
-pub use records::{Kind, Meta, Order, Txn, gather};
-pub use settings::Settings;
+pub use reconfig::{Progress, Stores};
+pub use stats::Stats;
 pub use transaction::Transaction;
 pub use vault::Vault;
 
 #[doc(hidden)]
 pub use {
-    collections::{Aggregate, Combination, Draw},
-    engine::{Pipeline, Role},
+    executor::{Pipeline, Role},
     forecast::{Forecast, Workload},
-    io::{Worker, Workers},
-    offline::{Image, Loss, Lost, Salvage},
-    records::{FileKeys, Watch},
+    offload::{Worker, Workers},
+    open::TIME_LIMIT,
     session::Session,
-    tacit_audit::{Rung, Schedule, Usage},
+    tacit_admin::{Image, Loss, Lost, Salvage},
+    tacit_audit::Usage,
+    tacit_epoch::{Rung, Schedule},
+    tacit_kv::collections::{Aggregate, Combination, Draw},
+    tacit_kv::records::{FileKeys, Watch},
     timed::Timer,
 };
 
-/// The longest key.
-pub const MAX_KEY_BYTES: usize = 4096;
-/// The longest field of a hash, or member of a set or a sorted set.
-pub const MAX_MEMBER_BYTES: usize = 4000;
-/// The longest value.
-pub const MAX_VALUE_BYTES: usize = 64 << 20;
-/// The most bytes of values that one transaction may read and write.
-pub const MAX_TRANSACTION_BYTES: usize = 512 << 20;
-
-/// A map that iterates in the same order on every run, for keys that no client chooses.
-type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;
-/// A set of the same kind.
-type Set<K> = std::collections::HashSet<K, foldhash::fast::FixedState>;
+use tacit_kv::{Map, Set};

@@ -4,15 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tacit_audit::Event;
-use tacit_log::{Keys, Salt, WriterLock, header};
+use tacit_epoch::{Identity, Layout, system_rng, take_over};
+use tacit_log::{Keys, Salt, header};
+use tacit_store::Observed;
 
-use crate::io::{self, Foreman, Identity, Standby, Writer, system_rng};
-use crate::layout::Layout;
+use crate::offload::Offload;
+use crate::runtime::{POLL_EVERY, Standby, Writer};
 use crate::{Db, Info, Prefetch, Result, Vault};
 
-/// How long a transaction waits for a store that makes no progress. Redis clients resend after 5 s.
-const PATIENCE_MS: u64 = 3_500;
-const LONG_PATIENCE_MS: u64 = 120_000;
+/// How long a client waits for a store, or another machine, that makes no progress. Redis clients
+/// send a command again after 5 s.
+pub const TIME_LIMIT: Duration = Duration::from_millis(3500);
+const LONG_TIME_LIMIT: Duration = Duration::from_secs(120);
 
 impl Vault {
     /// Becomes the store's one writer, and recovers from any crash.
@@ -20,12 +23,12 @@ impl Vault {
     /// **A server on another machine is fenced off, and stops.** [`Vault::open_beside_no_other`]
     /// refuses instead.
     pub fn open(&self) -> Result<Db> {
-        self.open_with(PATIENCE_MS)
+        self.open_with(TIME_LIMIT)
     }
 
     /// The same, but transactions wait two minutes for a store that is not answering, not 3.5 s.
     pub fn open_patiently(&self) -> Result<Db> {
-        self.open_with(LONG_PATIENCE_MS)
+        self.open_with(LONG_TIME_LIMIT)
     }
 
     /// Follows the store's writer, and takes over when that is dead or if there is none.
@@ -33,83 +36,54 @@ impl Vault {
     /// It returns at once. Until the takeover, every transaction fails with
     /// [`Error::Unavailable`](crate::Error::Unavailable).
     pub fn stand_by(&self) -> Result<Db> {
-        self.stand_by_looking(io::LOOK_EVERY)
+        self.stand_by_looking(POLL_EVERY)
     }
 
-    /// The same, with this pause between two looks at a log that stands still.
+    /// The same, with this pause between two polls of a log that stands still.
     #[doc(hidden)]
     pub fn stand_by_looking(&self, pause: Duration) -> Result<Db> {
-        let (keys, layout) = self.unlock()?;
-        let store = self.on_all_stores(&keys, &layout).store;
-        let writer = self.writer(keys, layout, PATIENCE_MS)?;
-        header::probe(&*store, Salt::fresh(&mut system_rng()?))?;
-        let Identity { keys, layout, .. } = writer.identity.clone();
-        let info = writer.info.clone().with_layout(&self.latest_layout(&keys, layout));
-        Ok(Db::new(
-            Box::new(Standby::start(writer, store, self.home.clone(), pause)?),
-            info,
-            Some(self),
-        ))
+        let (keys, layout) = self.repository.unlock()?;
+        let stores = self.repository.stores(&keys, &layout);
+        let writer = self.writer(Arc::clone(&keys), layout.clone(), TIME_LIMIT)?;
+        header::probe(&*stores, Salt::fresh(&mut system_rng()?))?;
+        let info = writer.info.clone().with_layout(&self.repository.latest_layout(&keys, layout));
+        let standby = Standby::start(writer, stores, self.repository.home.clone(), pause)?;
+        Ok(Db::new(Box::new(standby), info, Some(self)))
     }
 
     /// [`Vault::open_patiently`], unless a server on any machine is alive.
     pub fn open_beside_no_other(&self) -> Result<Db> {
-        drop(self.ensure_no_server()?);
+        drop(self.repository.ensure_no_server()?);
         self.open_patiently()
     }
 
-    fn open_with(&self, patience_ms: u64) -> Result<Db> {
+    fn open_with(&self, time_limit: Duration) -> Result<Db> {
         self.recorder.record(|| Event::Open(tacit_audit::VERSION));
-        let traced = self.traced();
+        let traced = self.repository.observed(Arc::new(self.recorder.clone()));
         let (keys, layout) = traced.unlock()?;
         self.schedule(&layout)?;
-        let lock = self.home.lock(keys.id())?;
-        let (writer, mut rng) = (self.writer(keys, layout, patience_ms)?, system_rng()?);
+        let lock = traced.home.lock(keys.id())?;
+        let (writer, mut rng) = (self.writer(keys, layout, time_limit)?, system_rng()?);
         header::probe(&*traced.store, Salt::fresh(&mut rng))?;
-        let engine = io::take_over(&writer.log, &writer.identity, rng, patience_ms, io::clock)?;
-        let info = writer.info.clone().with_layout(engine.keeper.layout());
-        Ok(Db::new(writer.start(engine, lock)?, info, Some(self)))
+        let recovered = take_over(&writer.log, &writer.identity, rng, self.recorder.clone())?;
+        let info = writer.info.clone().with_layout(&recovered.0.storage().layout);
+        Ok(Db::new(Box::new(writer.start(recovered, lock)?), info, Some(self)))
     }
 
-    fn traced(&self) -> Self {
-        self.observed(Arc::new(self.recorder.clone()))
-    }
-
-    fn writer(&self, keys: Arc<Keys>, layout: Layout, patience_ms: u64) -> Result<Writer> {
-        let (schedule, pin) = (self.schedule(&layout)?, self.home.pin(keys.id()));
-        let (identity, info) = self.identify(keys, layout)?;
+    fn writer(&self, keys: Arc<Keys>, layout: Layout, time_limit: Duration) -> Result<Writer> {
+        let (home, schedule) = (&self.repository.home, self.schedule(&layout)?);
+        let (pin, pins) = (home.pin(keys.id()), home.pins(keys.id())?);
         let usual = if schedule.is_some() { Prefetch::Adaptive } else { Prefetch::Off };
+        let info = Info::new(home, keys.id(), &layout, !pins.is_empty());
         let info = Info { prefetch: self.prefetch.unwrap_or(usual), schedule, ..info };
-        // On a connection of its own, an answer to a call never queues behind a bucket.
-        let Identity { keys, layout, .. } = &identity;
-        let aside = self.striped(self.location.connect(&self.home.access())?, keys, layout);
-        let stores = self.striped(Arc::clone(&self.store), keys, layout);
-        let store = self.clone().on_store(stores.clone()).traced().store;
-        let mut writer = Writer::new((store, aside), pin, identity, info, patience_ms)?;
-        let foreman = |workers| Foreman { workers, stores, recorder: self.recorder.clone() };
-        writer.foreman = self.workers.clone().map(foreman);
+        // On a connection of its own, the answer to a liveness probe never queues behind a bucket.
+        let control = self.repository.reconnect()?.stores(&keys, &layout);
+        let (stores, recorder) = (self.repository.stores(&keys, &layout), self.recorder.clone());
+        let traced = Arc::new(Observed::new(stores.clone(), Arc::new(recorder.clone())));
+        let identity = Identity { keys, layout, pins };
+        let mut writer = Writer::new((traced, control), pin, identity, info, time_limit)?;
+        writer.recorder = recorder.clone();
+        writer.offload = self.workers.clone().map(|workers| Offload { workers, stores, recorder });
         Ok(writer)
-    }
-
-    /// Keeps this machine from starting a server, and says whether the last one is known to have ended.
-    fn call_server(&self) -> Result<(WriterLock, tacit_log::Result<()>)> {
-        let (keys, salt) = (self.unlock()?.0, Salt::fresh(&mut system_rng()?));
-        Ok((self.home.lock(keys.id())?, self.home.check_no_writer(&*self.store, &keys, salt)))
-    }
-
-    /// For whoever is to take the log over. It also refuses a log that is damaged or rolled back.
-    pub(crate) fn ensure_no_server(&self) -> Result<WriterLock> {
-        let (lock, has_ended) = self.call_server()?;
-        Ok(has_ended.map(|()| lock)?)
-    }
-
-    /// Refuses a store whose server answers from any machine, and keeps this machine from starting one.
-    #[doc(hidden)]
-    pub fn exclude_servers(&self) -> Result<WriterLock> {
-        match self.call_server()? {
-            (_, Err(error @ tacit_log::Error::Contended)) => Err(error.into()),
-            // A store that is damaged, rolled back or read-only must still give its data back.
-            (lock, _) => Ok(lock),
-        }
     }
 }

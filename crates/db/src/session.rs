@@ -4,8 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 
-use crate::engine::{Lane, Mode, SessionId};
-use crate::io::Message;
+use crate::executor::{Message, Mode, SessionId, Submission, closed};
 use crate::timed::timed;
 use crate::{Db, Error, Pipeline, Result, Role, Txn};
 
@@ -28,11 +27,11 @@ impl Session {
     }
 
     fn submit_as(&self, mode: Mode, pipeline: Box<dyn Pipeline>) {
-        let lane = Lane::new(self.id, mode, timed(pipeline, self.db.timer()));
-        if lane.is_interactive {
+        let submission = Submission::new(self.id, mode, timed(pipeline, self.db.timer()));
+        if submission.is_interactive {
             self.may_be_open.store(true, Ordering::Relaxed);
         }
-        self.db.send(Message::Submit(lane));
+        self.db.send(Message::Submit(submission));
     }
 
     /// Fails whatever is submitted and has not run yet, and rolls back an interactive transaction.
@@ -65,7 +64,7 @@ impl Session {
     ) -> Result<T> {
         let (sender, receiver) = mpsc::sync_channel(1);
         self.submit_as(mode, Box::new(Call { role, code, last, sender }));
-        receiver.recv().map_err(|_| Error::closed())?.unwrap_or_else(|panic| resume_unwind(panic))
+        receiver.recv().map_err(|_| closed())?.unwrap_or_else(|panic| resume_unwind(panic))
     }
 }
 
@@ -105,7 +104,7 @@ impl<T: Send, F: FnMut(&mut Txn<'_>) -> Result<T> + Send> Pipeline for Call<F, T
     fn settle(self: Box<Self>, mut results: Vec<Result<()>>) {
         let answer = match (results.pop(), self.last) {
             (Some(Ok(())), Some(last)) | (Some(Err(Error::Halted(_))), Some(last @ Err(_))) => last,
-            (result, _) => Ok(Err(result.and_then(Result::err).unwrap_or_else(Error::closed))),
+            (result, _) => Ok(Err(result.and_then(Result::err).unwrap_or_else(closed))),
         };
         self.sender.send(answer).ok();
     }

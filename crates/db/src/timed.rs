@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::io::micros;
+use tacit_epoch::Clock;
+
 use crate::{Pipeline, Result, Role, Txn};
 
 /// What is shown the results of transactions that were submitted together, and how long they took. It
@@ -18,7 +19,7 @@ struct Timed {
 
 pub(crate) fn timed(pipeline: Box<dyn Pipeline>, timer: Option<&Timer>) -> Box<dyn Pipeline> {
     let Some(timer) = timer.cloned() else { return pipeline };
-    Box::new(Timed { pipeline, timer, since: micros() })
+    Box::new(Timed { pipeline, timer, since: Clock::now().micros })
 }
 
 impl Pipeline for Timed {
@@ -43,7 +44,7 @@ impl Pipeline for Timed {
     }
 
     fn settle(self: Box<Self>, results: Vec<Result<()>>) {
-        (self.timer)(Duration::from_micros(micros() - self.since), &results);
+        (self.timer)(Duration::from_micros(Clock::now().micros - self.since), &results);
         self.pipeline.settle(results);
     }
 }

@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 
 use crate::db::with_key;
-use crate::engine::Mode;
+use crate::executor::Mode;
 use crate::{Db, Error, Order, Result, Role, Session, Txn};
 
 /// How often [`Db::retrying`] tries.

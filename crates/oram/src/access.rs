@@ -10,7 +10,7 @@ use crate::bucket::{dummy_entry, entry_header};
 use crate::geometry::{ENTRY_HEADER, ID_AND_LABEL};
 use crate::position::{Label, Place, Position};
 use crate::reads::NOTHING;
-use crate::{Batch, BlockId, Error, Fault, Forest, Map, Opened, Reads, Result};
+use crate::{BlockId, EpochBlocks, Error, Forest, Map, Opened, Reads, Result};
 
 /// How many blocks' positions are fetched from memory together.
 const AT_ONCE: usize = 256;
@@ -64,7 +64,6 @@ impl Forest {
         let mut seen: Map<BlockId, ()> = Map::default();
         seen.reserve(blocks.len());
         let mut intent = Intent { writes, ..Intent::default() };
-        let asked = blocks;
         let blocks: Vec<_> = blocks
             .iter()
             .map(|block| block.filter(|&block| seen.insert(block, ()).is_none()))
@@ -72,14 +71,8 @@ impl Forest {
         // In a loop of their own, these reads of memory overlap.
         let known: Vec<_> =
             blocks.iter().map(|block| block.map(|block| self.positions.get(block))).collect();
-        for ((block, mut known), asked) in blocks.iter().zip(known).zip(asked) {
+        for (block, known) in blocks.iter().zip(known) {
             let random = Position { label: Label::fresh(rng), place: Place::Nowhere };
-            if Fault::DuplicatesNotReplaced.is_planted() && block.is_none() {
-                known = asked
-                    .map(|block| Position { place: Place::Stash, ..self.positions.get(block) });
-            } else if Fault::RandomPathForStashHit.is_planted() {
-                known = known.filter(|known| known.place != Place::Stash);
-            }
             // A stashed block has its own path read too: which blocks are still in the stash
             // depends on their labels, so skipping those paths would skew the rest.
             let position = known.filter(|known| known.place != Place::Nowhere).unwrap_or(random);
@@ -104,7 +97,7 @@ impl Forest {
         Ok(intent)
     }
 
-    /// The reads of an intent, which may leave only once it is durable. They use the proof up.
+    /// The reads of an intent. They use up the proof that it is durable (rule 8).
     pub fn reads(&self, intent: &Intent, _: Durable) -> Reads {
         let geometry = &self.geometry;
         let mut all = Vec::with_capacity(intent.slots.len());
@@ -125,9 +118,9 @@ impl Forest {
         Reads::new(Arc::clone(geometry), files.collect(), intent.reads())
     }
 
-    /// Takes the intent's blocks in hand, from the slots that were read or from the stash.
-    pub fn fetch(&self, intent: &Intent, opened: &Opened) -> Result<Batch> {
-        let mut batch = Batch::new(intent.accesses(), self.geometry.block_size as usize);
+    /// Takes the intent's blocks from the slots that were read or from the stash.
+    pub fn fetch(&self, intent: &Intent, opened: &Opened) -> Result<EpochBlocks> {
+        let mut batch = EpochBlocks::new(intent.accesses(), self.geometry.block_size as usize);
         let named = intent.accesses.iter().map(|access| access.block);
         self.positions.warm(named.filter(|&block| block != BlockId::NONE));
         for (access, &Access { block, .. }) in intent.accesses.iter().enumerate() {
@@ -148,28 +141,25 @@ impl Forest {
         Ok(batch)
     }
 
-    /// Gives every block in hand a fresh label and puts it in the stash.
-    pub fn commit(&mut self, mut batch: Batch, rng: &mut impl CryptoRng) -> Commit {
+    /// Gives each block a fresh label and puts it in the stash.
+    pub fn commit(&mut self, mut batch: EpochBlocks, rng: &mut impl CryptoRng) -> Commit {
         let entry_bytes = self.geometry.entry_bytes();
         let len = batch.slots * entry_bytes;
         let mut entries = Vec::with_capacity(len);
         for (block, data) in batch.iter_mut() {
             entries.extend_from_slice(&block.0.to_le_bytes());
-            let kept = Fault::NoRelabelling.is_planted().then(|| self.positions.get(block));
-            let kept = kept.filter(|old| old.place != Place::Nowhere);
-            let label = kept.map_or_else(|| Label::fresh(rng), |old| old.label);
-            entries.extend_from_slice(&label.0.to_le_bytes());
+            entries.extend_from_slice(&Label::fresh(rng).0.to_le_bytes());
             entries.extend_from_slice(&[0; ENTRY_HEADER - ID_AND_LABEL]);
             entries.extend_from_slice(data);
         }
         for (blocks, entries) in
-            batch.blocks().chunks(AT_ONCE).zip(entries.chunks(AT_ONCE * entry_bytes))
+            batch.ids().chunks(AT_ONCE).zip(entries.chunks(AT_ONCE * entry_bytes))
         {
             self.positions.warm(blocks.iter().copied());
             entries.chunks(entry_bytes).for_each(|entry| self.stash(entry));
         }
         let dummy = dummy_entry(entry_bytes);
-        while entries.len() < len && !Fault::UnpaddedCommit.is_planted() {
+        while entries.len() < len {
             entries.extend_from_slice(&dummy);
         }
         self.uncommitted = 0;

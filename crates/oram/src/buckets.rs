@@ -10,7 +10,7 @@ use crate::{Geometry, Map};
 pub(crate) struct Buckets {
     by_node: Map<Node, Bucket>,
     /// How many there are of each spread, generation and height.
-    census: BTreeMap<(u16, u8, u8), u64>,
+    counts: BTreeMap<(u16, u8, u8), u64>,
     /// And of each generation of key.
     by_key: BTreeMap<u16, u64>,
 }
@@ -24,7 +24,7 @@ impl Buckets {
     /// The written bucket at `height` on the path to `leaf`, if there is one.
     pub fn on_path(&self, geometry: &Geometry, height: u8, leaf: u32) -> Option<&Bucket> {
         let node = geometry.node(height, leaf);
-        self.by_node.get(&node).or_else(|| self.by_node.get(&geometry.forerunner(node)?))
+        self.by_node.get(&node).or_else(|| self.by_node.get(&geometry.predecessor(node)?))
     }
 
     pub fn on_path_mut(
@@ -34,20 +34,20 @@ impl Buckets {
         leaf: u32,
     ) -> Option<&mut Bucket> {
         let node = geometry.node(height, leaf);
-        let former = geometry.forerunner(node).filter(|_| !self.by_node.contains_key(&node));
+        let former = geometry.predecessor(node).filter(|_| !self.by_node.contains_key(&node));
         self.by_node.get_mut(&former.unwrap_or(node))
     }
 
     /// Adds a bucket, and returns the one that it takes the place of.
     pub fn put(&mut self, geometry: &Geometry, bucket: Bucket) -> Option<Bucket> {
         let node = bucket.file.version.node;
-        *self.census.entry(class(&bucket)).or_default() += 1;
+        *self.counts.entry(class(&bucket)).or_default() += 1;
         *self.by_key.entry(bucket.file.version.key).or_default() += 1;
         let old = self.by_node.insert(node, bucket);
-        let old = old.or_else(|| self.by_node.remove(&geometry.forerunner(node)?))?;
-        self.census.entry(class(&old)).and_modify(|count| *count -= 1);
+        let old = old.or_else(|| self.by_node.remove(&geometry.predecessor(node)?))?;
+        self.counts.entry(class(&old)).and_modify(|count| *count -= 1);
         self.by_key.entry(old.file.version.key).and_modify(|count| *count -= 1);
-        self.census.retain(|_, count| *count > 0);
+        self.counts.retain(|_, count| *count > 0);
         Some(old)
     }
 
@@ -68,7 +68,7 @@ impl Buckets {
             let halvings = geometry.halvings(height).filter(|_| generation < geometry.generation);
             count << halvings.unwrap_or(0)
         };
-        self.census.iter().map(nodes).sum()
+        self.counts.iter().map(nodes).sum()
     }
 
     /// How many are sealed by a key before this one.
@@ -78,6 +78,6 @@ impl Buckets {
 
     /// Whether none has a spread or a generation before these.
     pub fn are_from(&self, spread: u16, generation: u8) -> bool {
-        self.census.keys().all(|class| class.0 >= spread && class.1 >= generation)
+        self.counts.keys().all(|class| class.0 >= spread && class.1 >= generation)
     }
 }

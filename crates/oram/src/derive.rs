@@ -35,7 +35,7 @@ impl Leaning {
 
 /// What a user asks of a forest.
 #[derive(Clone, Copy, Debug)]
-pub struct Demand {
+pub struct Sizing {
     /// The number of blocks.
     pub blocks: u32,
     /// The bytes in a block.
@@ -61,7 +61,7 @@ pub(crate) fn tail_bound(mean: f64) -> u64 {
     low
 }
 
-impl Demand {
+impl Sizing {
     /// The cheapest geometry that fits, or else the least memory that any would need.
     pub fn derive(&self) -> Result<Geometry, u64> {
         let mut candidates = Vec::new();

@@ -10,7 +10,7 @@ use tacit_log::{Garbage, Mark, ObjectId, Salt};
 use crate::bucket::{Bucket, BucketFile, SlotSet, Version, permutation};
 use crate::geometry::Node;
 use crate::position::{Label, Place, Position};
-use crate::{BlockId, Error, Fault, Forest, Geometry, Result};
+use crate::{BlockId, Error, Forest, Geometry, Result};
 
 /// All that is needed to rewrite one path. Running it again gives the same bytes.
 pub struct Eviction {
@@ -74,10 +74,7 @@ impl Eviction {
         if blocks.len() > level.real.into() {
             return Err(Error::BoundHit("real"));
         }
-        let mut order = permutation(file);
-        if Fault::DummiesInOrder.is_planted() {
-            order[..level.dummy.into()].sort_unstable();
-        }
+        let order = permutation(file);
         let (dummies, reals) = order.split_at(level.dummy.into());
         let blocks =
             blocks.zip(reals).map(|((block, label), &slot)| (block, label, slot)).collect();

@@ -47,6 +47,11 @@ impl Forest {
         }
     }
 
+    /// The keys that seal it.
+    pub fn keys(&self) -> &Arc<Keys> {
+        &self.keys
+    }
+
     /// The forest's shape.
     pub fn geometry(&self) -> &Geometry {
         &self.geometry
@@ -108,8 +113,13 @@ impl Forest {
 
     /// The most accesses that the next batch may have. The bounds on buckets rest on this.
     pub fn room(&self) -> usize {
+        self.room_after(self.evicted)
+    }
+
+    /// The same, once this many evictions have taken effect.
+    pub fn room_after(&self, evictions: u64) -> usize {
         let Geometry { period, lag, .. } = *self.geometry;
-        let limit = (self.evicted + 1) * u64::from(period) + u64::from(lag);
+        let limit = (evictions + 1) * u64::from(period) + u64::from(lag);
         (limit.saturating_sub(self.accesses) as usize).min(self.geometry.max_batch())
     }
 

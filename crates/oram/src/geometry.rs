@@ -159,7 +159,7 @@ impl Geometry {
     }
 
     /// The bucket of the generation before that has the labels of a current one.
-    pub(crate) fn forerunner(&self, node: Node) -> Option<Node> {
+    pub(crate) fn predecessor(&self, node: Node) -> Option<Node> {
         let place = node.place >> self.halvings(node.height)?;
         Some(Node { generation: self.generation.checked_sub(1)?, height: node.height, place })
             .filter(|_| node.generation == self.generation)

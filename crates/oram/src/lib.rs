@@ -6,25 +6,26 @@
 //! [`Forest::finish_eviction`]. Each step returns what the log must hold to repeat it.
 //!
 //! None of those steps shows its caller a label, or whether a block is in the stash. Only a
-//! checkpoint's or an errand's opaque bytes, and [`Forest::standing`] and its like, which are for offline
+//! checkpoint's or a worker request's opaque bytes, and [`Forest::status_of`] and its like, which are for offline
 //! readers, tell of either.
 
 mod access;
-mod batch;
+mod blocks;
 mod bucket;
 mod buckets;
+mod bulk_load;
 mod derive;
-mod errand;
 mod eviction;
-mod fault;
+#[cfg(feature = "faults")]
+pub mod faults;
 mod forest;
 mod geometry;
 mod offline;
+mod offload;
 mod position;
 mod reads;
 mod recovery;
 mod rewrite;
-mod sowing;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -32,19 +33,18 @@ mod tests;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 pub use access::{Commit, Intent};
-pub use batch::Batch;
+pub use blocks::EpochBlocks;
 pub use bucket::BucketFile;
-pub use derive::Demand;
-pub use errand::Errand;
+pub use bulk_load::Leaf;
+pub use derive::Sizing;
 pub use eviction::{Evicted, Eviction, EvictionNote, NewBucket};
-pub use fault::Fault;
 pub use forest::Forest;
 pub use geometry::{Geometry, Level};
-pub use offline::{Sighting, Standing};
+pub use offline::{BlockCopy, CopyStatus};
+pub use offload::WorkerRequest;
 pub use reads::{Opened, Reads};
 pub use recovery::Head;
-pub use sowing::Leaf;
-pub use sweep::Sweep;
+pub use sweep::StashSweep;
 
 /// A block's secret address: its index among all the blocks.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]

@@ -11,7 +11,7 @@ use crate::position::{Label, Place, Position};
 use crate::{BlockId, Forest};
 
 /// A copy of a block, in a slot that has passed its seal.
-pub struct Sighting<'a> {
+pub struct BlockCopy<'a> {
     /// The slot.
     pub slot: u16,
     /// The block.
@@ -21,13 +21,13 @@ pub struct Sighting<'a> {
     label: Label,
 }
 
-/// What the position map says of a [`Sighting`].
+/// What the position map says of a [`BlockCopy`].
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum CopyStatus {
     /// An access would read this very slot.
     Current,
     /// It would read the same contents elsewhere.
-    Twin,
+    Duplicate,
     /// The block has changed since.
     Stale,
     /// The block's position has been lost.
@@ -52,7 +52,7 @@ impl BucketFile {
     }
 
     /// Opens every slot in place, and returns the blocks of those that pass, and whether it is intact.
-    pub fn survivors<'a>(&self, object: &'a mut [u8]) -> (Vec<Sighting<'a>>, bool) {
+    pub fn open_intact_slots<'a>(&self, object: &'a mut [u8]) -> (Vec<BlockCopy<'a>>, bool) {
         let mut is_intact = object.len() == self.bytes && object.starts_with(self.key.prefix());
         let body = object.get_mut(PREFIX_BYTES..).unwrap_or_default();
         let mut found = Vec::new();
@@ -61,11 +61,11 @@ impl BucketFile {
         {
             let entry = self.key.open(slot.into(), b"", bytes);
             is_intact &= entry.is_some();
-            let sighting = |entry: &'a [u8]| {
+            let copy = |entry: &'a [u8]| {
                 let (block, label) = entry_header(entry);
-                Sighting { slot, block, label, contents: &entry[ENTRY_HEADER..] }
+                BlockCopy { slot, block, label, contents: &entry[ENTRY_HEADER..] }
             };
-            found.extend(entry.map(sighting).filter(|it| it.block != BlockId::NONE));
+            found.extend(entry.map(copy).filter(|it| it.block != BlockId::NONE));
         }
         (found, is_intact)
     }
@@ -80,25 +80,25 @@ impl Forest {
     }
 
     /// Every change gives a block a new label, so the label tells which contents a copy has.
-    pub fn standing(&self, file: &BucketFile, sighting: &Sighting<'_>) -> Standing {
-        if sighting.block.0 >= self.geometry.blocks {
-            return Standing::Stale;
+    pub fn status_of(&self, file: &BucketFile, copy: &BlockCopy<'_>) -> CopyStatus {
+        if copy.block.0 >= self.geometry.blocks {
+            return CopyStatus::Stale;
         }
         let (Position { label, place }, height) =
-            (self.positions.get(sighting.block), file.version.node.height);
+            (self.positions.get(copy.block), file.version.node.height);
         let holder = self.buckets.on_path(&self.geometry, height, self.geometry.leaf(label));
-        let is_there = place == Place::Bucket { height, slot: sighting.slot }
+        let is_there = place == Place::Bucket { height, slot: copy.slot }
             && holder.is_some_and(|bucket| bucket.file.name == file.name);
         match label {
-            Label(0) => Standing::Unknown,
-            label if label != sighting.label => Standing::Stale,
-            _ if is_there => Standing::Current,
-            _ => Standing::Twin,
+            Label(0) => CopyStatus::Unknown,
+            label if label != copy.label => CopyStatus::Stale,
+            _ if is_there => CopyStatus::Current,
+            _ => CopyStatus::Duplicate,
         }
     }
 
     /// A bucket that the log does not name, as far as its own name tells how to open it.
-    pub fn stray(&self, name: &str) -> Option<Arc<BucketFile>> {
+    pub fn unnamed_bucket(&self, name: &str) -> Option<Arc<BucketFile>> {
         let index = u64::from_str_radix(name.split(['/', '-']).nth(1)?, 16).ok()?;
         let node = Node {
             generation: (index >> 40) as u8,

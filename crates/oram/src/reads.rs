@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tacit_log::{Error, Result};
 use tacit_store::Ranges;
 
-use crate::{BucketFile, Fault, Geometry};
+use crate::{BucketFile, Geometry};
 
 /// Stands for the access that wants a dummy.
 pub(crate) const NOTHING: u32 = u32::MAX;
@@ -61,9 +61,7 @@ impl Reads {
         let (mut offsets, mut at, mut forged) = (vec![None; self.accesses], 0, None);
         for (file, slots) in &self.files {
             for &(slot, access) in slots {
-                if file.key.open(slot.into(), b"", &mut bytes[at..at + file.slot_bytes]).is_none()
-                    && !(Fault::DummyUnverified.is_planted() && access == NOTHING)
-                {
+                if file.key.open(slot.into(), b"", &mut bytes[at..at + file.slot_bytes]).is_none() {
                     forged.get_or_insert(file);
                 }
                 if let Some(offset) = offsets.get_mut(access as usize) {

@@ -9,12 +9,12 @@ use crate::{BlockId, Forest};
 
 /// What was in the stash after some number of evictions.
 #[derive(Default)]
-pub struct Sweep {
+pub struct StashSweep {
     evicted: u64,
     stashed: Vec<(BlockId, Label)>,
 }
 
-impl Sweep {
+impl StashSweep {
     /// Drops the blocks that the writer must have discarded. Call it often during a replay.
     pub fn run(&mut self, forest: &mut Forest) {
         // One round of evictions may have been under way, with snapshots from before.

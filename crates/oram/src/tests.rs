@@ -90,7 +90,7 @@ impl Bench {
 }
 
 fn geometry(blocks: u32, block_size: u32, memory: u64) -> Geometry {
-    Demand { blocks, block_size, memory }.derive().unwrap()
+    Sizing { blocks, block_size, memory }.derive().unwrap()
 }
 
 #[test]
@@ -185,15 +185,20 @@ fn a_worker_gives_the_same_results_in_messages_whose_sizes_show_nothing() {
         for round in 0..100 {
             let blocks: Vec<_> = (round * 10..round * 10 + 10).map(blocks).collect();
             let (intent, reads, bytes) = bench.plan(&blocks);
-            let Ok(Errand::Read(far)) = Errand::decode(&reads.errand(), &keys) else { panic!() };
+            let Ok(WorkerRequest::Read(far)) = WorkerRequest::decode(&reads.request(), &keys)
+            else {
+                panic!()
+            };
             assert_eq!(far.ranges(), reads.ranges());
             let answer = far.answer(&far.open(bytes).unwrap());
-            sizes.extend([answer.len(), reads.errand().len() - 46 * reads.ranges().len()]);
+            sizes.extend([answer.len(), reads.request().len() - 46 * reads.ranges().len()]);
             let batch = bench.forest.fetch(&intent, &reads.answered(answer).unwrap()).unwrap();
             assert!(blocks.iter().flatten().all(|&id| batch.get(id).unwrap()[0] == id.0 as u8));
             bench.forest.commit(batch, &mut bench.rng);
             while let Some(eviction) = bench.start() {
-                let Ok(Errand::Evict(far)) = Errand::decode(&eviction.errand(), &keys) else {
+                let Ok(WorkerRequest::Evict(far)) =
+                    WorkerRequest::decode(&eviction.request(), &keys)
+                else {
                     panic!()
                 };
                 let sources = bench.store.get_all(&far.sources()).unwrap();
@@ -202,7 +207,7 @@ fn a_worker_gives_the_same_results_in_messages_whose_sizes_show_nothing() {
                 objects
                     .into_iter()
                     .for_each(|(name, object)| bench.store.create(&name, object).unwrap());
-                sizes.extend([eviction.errand().len(), evicted.answer().len()]);
+                sizes.extend([eviction.request().len(), evicted.answer().len()]);
                 bench.forest.finish_eviction(eviction.answered(&evicted.answer()).unwrap(), 0);
             }
         }
@@ -272,22 +277,26 @@ fn geometry_meets_the_budgets_and_adds_levels_to_fit_memory() {
     assert!(large.levels.len() > 2);
     assert!(u64::from(large.trees()) * u64::from(large.period) / 2 * 1024 < 256 << 20);
     let needed =
-        Demand { blocks: 1024, block_size: 1 << 20, memory: 1 << 20 }.derive().unwrap_err();
-    assert!(Demand { blocks: 1024, block_size: 1 << 20, memory: needed }.derive().is_ok());
+        Sizing { blocks: 1024, block_size: 1 << 20, memory: 1 << 20 }.derive().unwrap_err();
+    assert!(Sizing { blocks: 1024, block_size: 1 << 20, memory: needed }.derive().is_ok());
 }
 
 #[test]
-fn fuzzed_errands_and_answers_are_refused_or_keep_to_the_geometry() {
+fn fuzzed_requests_and_answers_are_refused_or_keep_to_the_geometry() {
     let mut bench = Bench::filled();
     let eviction = (0..).find_map(|block| (bench.access(block, None), bench.start()).1).unwrap();
     let (_, reads, _) = bench.plan(&[Some(BlockId(1)), None]);
-    tacit_harness::fuzz(&[reads.errand(), eviction.errand()], 5000, |bytes| {
-        match Errand::decode(bytes, &bench.forest.keys) {
-            Ok(Errand::Read(reads)) if let Ok(bytes) = bench.store.read_ranges(reads.ranges()) => {
+    tacit_harness::fuzz(&[reads.request(), eviction.request()], 5000, |bytes| {
+        match WorkerRequest::decode(bytes, &bench.forest.keys) {
+            Ok(WorkerRequest::Read(reads))
+                if let Ok(bytes) = bench.store.read_ranges(reads.ranges()) =>
+            {
                 let answer = reads.open(bytes).map(|opened| reads.answer(&opened));
                 assert!(answer.ok().is_none_or(|answer| reads.answered(answer).is_ok()));
             }
-            Ok(Errand::Evict(it)) if let Ok(sources) = bench.store.get_all(&it.sources()) => {
+            Ok(WorkerRequest::Evict(it))
+                if let Ok(sources) = bench.store.get_all(&it.sources()) =>
+            {
                 if let Ok((_, buckets)) = it.run(sources) {
                     let lengths = buckets.iter().map(|new| new.1.len());
                     assert!(lengths.eq(it.targets().iter().map(|file| file.bytes)));

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use crossbeam_channel::{Receiver, Sender};
 use tacit_oram::BlockId;
 
-use crate::records::Extent;
+use tacit_kv::records::Extent;
 
 /// The file is filled with zeros this far ahead, so that a sync need not write its size.
 const RESERVE_BYTES: u64 = 8 << 20;

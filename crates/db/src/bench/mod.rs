@@ -35,8 +35,9 @@ impl Observer for Delay {
 }
 
 /// The same vault, but with another store in place of the one that it names.
-pub fn on_store(vault: Vault, store: Arc<dyn Store>) -> Vault {
-    vault.on_store(store)
+pub fn on_store(mut vault: Vault, store: Arc<dyn Store>) -> Vault {
+    vault.repository.store = store;
+    vault
 }
 
 /// Opens a store whose every request waits for `delay`. A batch of reads is one round trip.

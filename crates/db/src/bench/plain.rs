@@ -21,11 +21,11 @@ use tacit_log::{Keys, MasterKey, StoreId};
 
 use super::Delay;
 use super::journal::Journal;
-use crate::engine::{Lane, Runner, SessionId, Verdict};
-use crate::io::{Backend, Message, clock};
-use crate::layout::Layout;
-use crate::records::{Extent, Key, Records, Values, Write};
+use crate::executor::{Message, SessionId, Submission, TxnRunner, Verdict, cancelled};
+use crate::runtime::Backend;
 use crate::{Db, Error, Home, Info, Map, Result, Role, Settings, Stats};
+use tacit_epoch::{Clock, Index, Layout};
+use tacit_kv::records::{Extent, Key, Records, Values, Write};
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -36,7 +36,7 @@ pub fn open_plain(folder: &Path, settings: &Settings, delay: Delay) -> Result<Db
     let (outbox, inbox) = crossbeam_channel::unbounded();
     let stats = Arc::<Mutex<Stats>>::default();
     let engine = Plain {
-        runner: Runner::new(Records::new(&layout, &keys)),
+        runner: TxnRunner::new(Records::new(&layout, &keys), false),
         journal: Journal::create(folder).map_err(halted)?,
         delay,
         reading: VecDeque::new(),
@@ -88,15 +88,15 @@ impl Backend for Handle {
     }
 }
 
-/// The keys whose round trip a lane has waited for.
+/// The keys whose round trip a submission has waited for.
 type Fetched = HashSet<Key, RandomState>;
 
 struct Plain {
-    runner: Runner,
+    runner: TxnRunner,
     journal: Journal,
     delay: Delay,
     /// The reads and the syncs that are on their way, each with the time when it is back.
-    reading: VecDeque<(Instant, Lane, Fetched)>,
+    reading: VecDeque<(Instant, Submission, Fetched)>,
     syncs: VecDeque<(Instant, u64)>,
     /// The offset up to which the journal is known to be durable.
     durable: u64,
@@ -106,8 +106,8 @@ struct Plain {
     recent_in_order: Option<BTreeMap<Key, u64>>,
     /// The sessions that have seen something that may not be durable, and where the last ends.
     horizons: Map<SessionId, u64>,
-    /// The lanes whose results wait for an offset.
-    replies: BTreeMap<u64, Vec<Lane>>,
+    /// The submissions whose results wait for an offset.
+    replies: BTreeMap<u64, Vec<Submission>>,
 }
 
 /// The values that need no further round trip.
@@ -138,13 +138,13 @@ impl Plain {
                 recv(self.journal.synced) -> first => synced = first.ok(),
                 default(pause) => {}
             }
-            self.runner.clock = clock();
+            self.runner.clock = Clock::now();
             for end in synced.into_iter().chain(self.journal.synced.try_iter()) {
                 self.syncs.push_back((instant() + self.delay.get(), end.map_err(halted)?));
             }
             for message in message.into_iter().chain(inbox.try_iter().take(inbox.len())) {
                 match message {
-                    Message::Submit(lane) => self.runner.admit(lane),
+                    Message::Submit(submission) => self.runner.admit(submission),
                     Message::Cancel(session) => self.cancel(session),
                     Message::IdleLimit(limit) => self.runner.idle_limit_ms = limit,
                     Message::Stop => return Ok(()),
@@ -153,13 +153,15 @@ impl Plain {
                 self.run_waiting();
             }
             let now = instant();
-            while let Some((_, lane, fetched)) = self.reading.pop_front_if(|read| read.0 <= now) {
-                self.run(lane, fetched);
+            while let Some((_, submission, fetched)) =
+                self.reading.pop_front_if(|read| read.0 <= now)
+            {
+                self.run(submission, fetched);
                 self.run_waiting();
             }
             if now >= tick {
                 tick = now + TICK;
-                self.runner.tick(self.reading.iter().map(|(_, lane, _)| lane.session));
+                self.runner.tick(self.reading.iter().map(|(_, submission, _)| submission.session));
                 self.run_waiting();
             }
             self.journal.flush().map_err(halted)?;
@@ -172,7 +174,7 @@ impl Plain {
 
     fn cancel(&mut self, session: SessionId) {
         self.runner.transactions.roll_back(session);
-        self.runner.refuse_waiting(&Error::gave_up(), |lane| lane.session == session);
+        self.runner.refuse_waiting(&cancelled(), |submission| submission.session == session);
     }
 
     fn confirm(&mut self, end: u64) {
@@ -181,59 +183,63 @@ impl Plain {
         self.horizons.retain(|_, at| *at > end);
         self.recent_in_order.iter_mut().for_each(|recent| recent.retain(|_, at| *at > end));
         let due = self.replies.extract_if(..=end, |_, _| true);
-        due.flat_map(|(_, lanes)| lanes).for_each(Lane::settle);
+        due.flat_map(|(_, submissions)| submissions).for_each(Submission::settle);
     }
 
     /// Runs all that can run, and answers all that can be answered.
     fn run_waiting(&mut self) {
         self.runner.wake();
         while !self.runner.waiting.is_empty() {
-            for lane in std::mem::take(&mut self.runner.waiting) {
-                self.run(lane, Fetched::default());
+            for submission in std::mem::take(&mut self.runner.waiting) {
+                self.run(submission, Fetched::default());
             }
             self.runner.wake();
         }
-        for lane in self.runner.finished.drain(..) {
-            let seen = self.horizons.get(&lane.session).filter(|_| lane.has_final_result());
-            match if lane.awaits_log { Some(self.journal.end()) } else { seen.copied() } {
-                Some(end) if end > self.durable => self.replies.entry(end).or_default().push(lane),
-                _ => lane.settle(),
+        for submission in self.runner.finished.drain(..) {
+            let seen =
+                self.horizons.get(&submission.session).filter(|_| submission.has_final_result());
+            match if submission.awaits_log { Some(self.journal.end()) } else { seen.copied() } {
+                Some(end) if end > self.durable => {
+                    self.replies.entry(end).or_default().push(submission)
+                }
+                _ => submission.settle(),
             }
         }
     }
 
-    /// Runs a lane's next transaction.
-    fn run(&mut self, mut lane: Lane, mut fetched: Fetched) {
+    /// Runs a submission's next transaction.
+    fn run(&mut self, mut submission: Submission, mut fetched: Fetched) {
         let delay = self.delay.get();
         // A commit reads only the values that it replaces, for older transactions, and never waits.
-        let is_free = delay.is_zero() || lane.role(0) == Role::Commit;
+        let is_free = delay.is_zero() || submission.role(0) == Role::Commit;
         let (journal, recent) = (&self.journal, &self.recent);
         let values = AtHand { journal, recent, fetched: (!is_free).then_some(&fetched) };
-        let result = match self.runner.execute(&mut lane, 0, self.runner.clock.unix, &values) {
-            Verdict::Early => return self.runner.waiting.push(lane),
+        let result = match self.runner.execute(&mut submission, 0, self.runner.clock.unix, &values)
+        {
+            Verdict::Early => return self.runner.waiting.push(submission),
             Verdict::Stalled if is_free => Err(Error::Halted("cannot read the plain store".into())),
             Verdict::Stalled => {
                 let read = self.runner.effects.touches.iter().filter(|(_, touch)| touch.read);
                 fetched.extend(read.map(|(key, _)| key.clone()));
-                return self.reading.push_back((instant() + delay, lane, fetched));
+                return self.reading.push_back((instant() + delay, submission, fetched));
             }
             Verdict::Ended(result) => result,
             Verdict::Install => {
                 self.install();
-                self.runner.installed(&lane, 0);
+                self.runner.installed(&submission, 0);
                 Ok(())
             }
         };
         if let Some(end) = self.last_write_seen() {
-            let horizon = self.horizons.entry(lane.session).or_default();
+            let horizon = self.horizons.entry(submission.session).or_default();
             *horizon = end.max(*horizon);
         }
-        self.runner.conclude(lane, vec![result]);
+        self.runner.conclude(submission, vec![result]);
     }
 
     /// Where the newest write ends that the last run saw or made, if that may not be durable.
     fn last_write_seen(&mut self) -> Option<u64> {
-        let Self { runner: Runner { effects, .. }, recent, recent_in_order, .. } = self;
+        let Self { runner: TxnRunner { effects, .. }, recent, recent_in_order, .. } = self;
         let sort = || recent.iter().map(|(key, &end)| (key.clone(), end)).collect();
         let in_spans = effects.spans.iter().filter_map(|span| {
             let inside = recent_in_order.get_or_insert_with(sort).range::<[u8], _>(span.bounds());
@@ -243,7 +249,7 @@ impl Plain {
     }
 
     fn install(&mut self) {
-        let Runner { records, effects, .. } = &mut self.runner;
+        let TxnRunner { records, effects, .. } = &mut self.runner;
         for (key, _, write) in effects.writes() {
             if !matches!(write, Write::Value { .. }) {
                 self.journal.append(key, &[]);

@@ -1,13 +1,14 @@
 //! Bringing a group in with one of its members, and moving it into one block.
 
 use itertools::Itertools;
+use tacit_epoch::{ALLOWANCE, Cost};
 use tacit_oram::BlockId;
 
 use super::Prefetcher;
 use super::groups::Members;
 use crate::Set;
-use crate::engine::{Plan, Price, Share};
-use crate::records::{ALLOWANCE, Hand, Key, PUT_OVERHEAD, Records, Space};
+use crate::executor::{Plan, Share};
+use tacit_kv::records::{Key, PUT_OVERHEAD, Records, Space, WorkingSet};
 
 /// One group's part of an epoch.
 pub struct Fetch {
@@ -51,9 +52,9 @@ impl Home {
 impl Prefetcher {
     /// Adds to a plan the groups of the records that it fetches, as far as it has room left.
     pub fn plan(&mut self, plan: &mut Plan, records: &mut Records, is_time_up: &dyn Fn() -> bool) {
-        self.ledger.count_saved(plan.saved);
-        self.ledger.count_epoch(plan.spent);
-        if self.ledger.is_resting() {
+        self.throttle.count_saved(plan.saved);
+        self.throttle.count_epoch(plan.spent);
+        if self.throttle.is_resting() {
             return;
         }
         let mut homes = Set::default();
@@ -90,10 +91,10 @@ impl Prefetcher {
             }
             let blocks: Vec<_> = space.blocks(extent).filter(|&block| !plan.has(block)).collect();
             let (accesses, reads, slots) = (blocks.len(), blocks.len(), blocks.len());
-            if !(Price { accesses, reads, slots }).fits(plan.left()) {
+            if !(Cost { accesses, reads, slots }).fits(plan.left()) {
                 return;
             }
-            if !self.ledger.spend(reads) {
+            if !self.throttle.spend(reads) {
                 // Or a group that has used up the budget would never come to break.
                 if let Some((_, group)) = self.groups.find(&fetch.asked_for[0]) {
                     group.count_prefetch();
@@ -116,7 +117,7 @@ impl Prefetcher {
         let uncached = members.0.iter().filter(|(_, extent)| space.cache.get(*extent).is_none());
         let blocks: Vec<_> = uncached.flat_map(|(_, at)| space.blocks(*at)).unique().collect();
         let mut reads: Vec<_> = blocks.iter().copied().filter(|&block| !plan.has(block)).collect();
-        let paid = if plan.room.is_clocked { 0 } else { blocks.len() - reads.len() };
+        let paid = plan.cover(blocks.len() - reads.len());
 
         let home = Home::choose(members, blocks.iter().filter(|it| !homes.contains(it)), space)?;
         let movers: Vec<&Key> = match home {
@@ -131,8 +132,8 @@ impl Prefetcher {
         let unpaid = changes.div_ceil(ALLOWANCE).saturating_sub(paid);
         let blind = usize::from(matches!(home, Home::Empty));
         let slots = reads.len() + blind;
-        let price = Price { accesses: slots.max(unpaid), reads: reads.len(), slots };
-        if !price.fits(plan.left()) || !self.ledger.spend(plan.room.weight(price)) {
+        let price = Cost { accesses: slots.max(unpaid), reads: reads.len(), slots };
+        if !price.fits(plan.left()) || !self.throttle.spend(plan.weight(price)) {
             return None;
         }
         reads.into_iter().for_each(|block| plan.access(&mut fetch.share, Some(block)));
@@ -146,28 +147,29 @@ impl Prefetcher {
     }
 
     /// Moves and caches the planned groups, once the epoch's transactions have run.
-    pub fn execute(&mut self, records: &mut Records, hand: &mut Hand) {
+    pub fn execute(&mut self, records: &mut Records, working_set: &mut WorkingSet) {
         for Fetch { members, asked_for, share, home } in
             std::mem::take(&mut self.fetches).into_values()
         {
-            hand.credit(share.accesses, share.spare);
+            working_set.credit(share.accesses, share.spare);
             let home = home.and_then(|home| match home {
                 Home::Block(block) => Some(block),
                 Home::Empty if !Plan::can_write_blind(&records.space) => None,
-                Home::Empty => hand.empty_block(&records.space).ok(),
+                Home::Empty => working_set.empty_block(&records.space).ok(),
             });
             for (key, _) in &members.0 {
                 let place = |records: &Records| Some(records.directory.get(key)?.extent);
                 let Some(old) = place(records).filter(|old| old.len > 0) else { continue };
                 let is_new = records.space.cache.get(old).is_none();
-                let Some(value) = records.read(old, &hand.batch) else { continue };
-                let has_moved =
-                    home.is_some_and(|home| home != old.block && records.relocate(key, home, hand));
-                self.ledger.stats.moves += u64::from(has_moved);
+                let Some(value) = records.read(old, &working_set.batch) else { continue };
+                let has_moved = home.is_some_and(|home| {
+                    home != old.block && records.relocate(key, home, working_set)
+                });
+                self.throttle.stats.moves += u64::from(has_moved);
                 let is_prefetched = is_new && !asked_for.contains(key);
                 if is_prefetched && let Some((_, group)) = self.groups.find(key) {
                     group.count_prefetch();
-                    self.ledger.stats.prefetched += 1;
+                    self.throttle.stats.prefetched += 1;
                 }
                 if is_new || has_moved {
                     let extent = if has_moved { place(records).unwrap_or(old) } else { old };

@@ -5,7 +5,7 @@ use std::ops::Bound::{Included, Unbounded};
 
 use tacit_oram::BlockId;
 
-use crate::records::{Extent, Key, Order, RECORD_HEADER, Records, Shape, Space, Span};
+use tacit_kv::records::{Extent, Key, Order, RECORD_HEADER, Records, Shape, Space, Span};
 
 /// The most blocks in a group of records that cannot share one.
 const MOST_BLOCKS: usize = 32;

@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
 
-use crate::records::Directory;
+use tacit_kv::records::Directory;
 
 /// About how many reads ago a neighbour's may have been.
 const RECENT_READS: usize = 4096;

@@ -2,26 +2,26 @@
 //!
 //! Neighbours in key order that are read close in time (`locality`) merge into a group (`groups`).
 //! A read that misses the cache brings in its whole group, and small records then move into one
-//! block (`fetch`). A group whose prefetches go unused breaks in half. `ledger` has the thresholds.
+//! block (`fetch`). A group whose prefetches go unused breaks in half. `throttle` has the thresholds.
 //!
 //! All of it follows from the workload's own history, and none of it outlives the process. Records
 //! that have moved stay together.
 
 mod fetch;
 mod groups;
-mod ledger;
 mod locality;
+mod throttle;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-pub use ledger::PrefetchStats;
+pub use throttle::PrefetchStats;
 
-use crate::records::{Effects, Key, Records};
 use fetch::Fetch;
 use groups::{Groups, Members};
-use ledger::Ledger;
 use locality::Locality;
+use tacit_kv::records::{Effects, Key, Records};
+use throttle::Throttle;
 
 /// Of the store's memory, one part in so many goes to the cache, the groups and the merge counters.
 const CACHE_SHARE: u64 = 16;
@@ -62,7 +62,7 @@ pub struct Prefetcher {
     cache_bytes: usize,
     locality: Locality,
     groups: Groups,
-    pub ledger: Ledger,
+    pub throttle: Throttle,
     /// What the current epoch brings in, by the first key of each group.
     fetches: BTreeMap<Key, Fetch>,
 }
@@ -75,7 +75,7 @@ impl Prefetcher {
             cache_bytes: share(CACHE_SHARE),
             locality: Locality::new(share(COUNTERS_SHARE)),
             groups: Groups::new(share(GROUPS_SHARE)),
-            ledger: Ledger::new(mode),
+            throttle: Throttle::new(mode),
             fetches: BTreeMap::new(),
         })
     }
@@ -84,7 +84,7 @@ impl Prefetcher {
         PrefetchStats {
             groups: self.groups.count() as u64,
             cached_bytes: records.space.cache.bytes() as u64,
-            ..self.ledger.stats
+            ..self.throttle.stats
         }
     }
 
@@ -92,12 +92,12 @@ impl Prefetcher {
     pub fn observe(&mut self, effects: &Effects, records: &mut Records) {
         for (key, touch) in effects.touches.iter().filter(|(_, touch)| touch.read) {
             let Some(old) = touch.old.filter(|old| old.extent.len > 0) else { continue };
-            if self.ledger.is_resting() {
-                self.ledger.rest();
+            if self.throttle.is_resting() {
+                self.throttle.rest();
                 continue;
             }
             let is_hit = records.space.cache.touch(old.extent);
-            self.ledger.count_read(is_hit);
+            self.throttle.count_read(is_hit);
             if is_hit && let Some((_, group)) = self.groups.find(key) {
                 group.count_hit();
             }
@@ -105,7 +105,7 @@ impl Prefetcher {
                 continue;
             }
             let found = self.locality.observe(key, &records.directory);
-            self.ledger.count_locality(found.is_some(), Locality::chance(&records.directory));
+            self.throttle.count_locality(found.is_some(), Locality::chance(&records.directory));
             if let Some((pair, count)) = found {
                 self.consider(pair, count, records);
             }
@@ -114,7 +114,7 @@ impl Prefetcher {
 
     /// Merges the groups of two neighbours, if they have been read together often enough.
     fn consider(&mut self, [left, right]: [&[u8]; 2], count: u8, records: &Records) {
-        if u32::from(count) < self.ledger.merge_threshold(1, 2) {
+        if u32::from(count) < self.throttle.merge_threshold(1, 2) {
             return;
         }
         // Records that lie together cost nothing to fetch together, so they merge at one go.
@@ -131,7 +131,7 @@ impl Prefetcher {
             return;
         }
         let (_, last, other) = self.groups.bounds(right);
-        if u32::from(count) >= self.ledger.merge_threshold(size.min(other), size + other)
+        if u32::from(count) >= self.throttle.merge_threshold(size.min(other), size + other)
             && let Some(members) = Members::between(&first, &last, records, self.cache_bytes)
         {
             self.merge(&members);
@@ -140,7 +140,7 @@ impl Prefetcher {
 
     fn merge(&mut self, members: &Members) {
         self.groups.insert(&members.0);
-        self.ledger.stats.merges += 1;
+        self.throttle.stats.merges += 1;
     }
 
     /// The group of a key that has missed the cache, once it has been broken or made as is due.
@@ -151,14 +151,14 @@ impl Prefetcher {
             self.merge(&members);
             return Some(members);
         };
-        let (first, is_due) = (first.clone(), self.ledger.breaks(group.counter, group.size));
+        let (first, is_due) = (first.clone(), self.throttle.breaks(group.counter, group.size));
         let members = Members::between(&first, &group.last, records, self.cache_bytes);
         if !is_due && members.is_some() {
             return members;
         }
         // Writes may have left it too large or too small, and then nothing of it stays.
         self.groups.remove(&first);
-        self.ledger.stats.breaks += 1;
+        self.throttle.stats.breaks += 1;
         let mut lower = members?.0;
         let upper = lower.split_off(lower.len() / 2);
         [&lower, &upper].into_iter().for_each(|half| self.groups.insert(half));

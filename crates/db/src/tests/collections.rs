@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::sim::{Disk, Sim};
 use super::workload::{Op, Script, key, set};
-use crate::engine::Mode;
+use crate::executor::Mode;
 use crate::{Error, Order};
 
 fn fill(number: u32, count: u32) -> Script {

@@ -10,7 +10,7 @@ use tacit_store::{Request, Store};
 use super::oracle::Model;
 use super::sim::{Disk, Hook, Seen, Sim, Tap, rng};
 use super::workload::{Op, Script, get, set};
-use crate::{Error, io};
+use crate::Error;
 
 fn small_disk() -> Disk {
     Disk::new(512, 16 << 10).with_pieces(2, 100)
@@ -123,7 +123,7 @@ fn a_writer_that_wakes_after_a_takeover_and_a_collection_acknowledges_nothing() 
         let mut old = Sim::open(&disk, 1);
         old.eagerness = 0.1;
         old.run(&(0..200).map(|number| set(number % 50, 9).into()).collect::<Vec<_>>());
-        old.submit_as(1, crate::engine::Mode::Apply, vec![set(2, 2).into()]);
+        old.submit_as(1, crate::executor::Mode::Apply, vec![set(2, 2).into()]);
         (0..paused_after).for_each(|_| _ = old.step());
 
         let elsewhere = Disk { store: Arc::clone(&disk.store), ..disk.copy() };
@@ -146,7 +146,9 @@ fn a_slow_new_writer_cannot_put_its_fence_under_the_floor() {
     let disk = small_disk();
     let mut live = Sim::open(&disk, 1);
     let identity = disk.identity();
-    let (_, replay) = io::read_state(&*disk.store, &identity, || Ok(())).unwrap();
+    let (_, replay) =
+        tacit_epoch::read_state::<tacit_kv::records::Records>(&*disk.store, &identity, || Ok(()))
+            .unwrap();
     churn(&mut live);
     let fence = replay.chain().clone().seal_fence(Salt([0; 16]));
     assert!(disk.store.records(fence.mark().number, 1).unwrap().is_empty());

@@ -9,7 +9,7 @@ use tacit_store::MemoryStore;
 
 use super::sim::{Disk, Sim};
 use super::workload::{Answer, Op, Script, get, key, set};
-use crate::engine::Wishes;
+use tacit_epoch::Reconfig;
 
 fn new_disk() -> Disk {
     let mut disk = Disk::new(256, 16 << 10).with_pieces(2, 300);
@@ -51,10 +51,10 @@ fn make_the_golden_store() {
     let disk = new_disk();
     let mut sim = Sim::open(&disk, 1);
     sim.run(&vec![set(0, 100).into(); 700]);
-    sim.engine.keeper.wishes.update(disk.spread_over(&[0, 1], 0, false));
+    sim.reconfigure(disk.spread_over(&[0, 1], 0, false));
     write_history(&mut sim);
     let order = Some(ReconfigRequest::Grow { blocks: 512 });
-    sim.engine.keeper.wishes.update(Wishes { order, is_lean: false });
+    sim.reconfigure(Reconfig { request: order, is_lean: false });
     // The top level has been rewritten in the new generation, and some leaves have not.
     let is_new = |name: &String| name.starts_with("bucket/10101");
     while !disk.names("bucket").iter().any(is_new) {

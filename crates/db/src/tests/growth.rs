@@ -9,11 +9,11 @@ use tacit_store::Store;
 use super::server::{SECOND, Server};
 use super::sim::{Disk, Sim};
 use super::workload::{Op, Script, get, set};
-use crate::engine::Wishes;
 use crate::{Batches, Error, Pace, Role};
+use tacit_epoch::Reconfig;
 
-fn grow_to(blocks: u32) -> Wishes {
-    Wishes { order: Some(ReconfigRequest::Grow { blocks }), is_lean: false }
+fn grow_to(blocks: u32) -> Reconfig {
+    Reconfig { request: Some(ReconfigRequest::Grow { blocks }), is_lean: false }
 }
 
 fn sets(keys: std::ops::Range<u32>, len: usize) -> Vec<Script> {
@@ -45,7 +45,7 @@ fn a_fixed_store_grows_only_on_an_order_and_goes_on_after_each_crash() {
     sim.drain();
     assert_eq!(sim.stats().capacity, 256 * 128);
 
-    sim.engine.keeper.wishes.update(grow_to(4000));
+    sim.reconfigure(grow_to(4000));
     while Sim::open(&disk.copy(), 2).stats().goal < 4000 * 128 {
         sim.step();
     }
@@ -56,9 +56,9 @@ fn a_fixed_store_grows_only_on_an_order_and_goes_on_after_each_crash() {
         sim.stats().capacity < 4096 * 128
     });
     assert!(crashes.count() > 5);
-    assert!(sim.engine.keeper.layout().geometry.levels.len() > disk.layout.geometry.levels.len());
+    assert!(sim.driver.storage().layout.geometry.levels.len() > disk.layout.geometry.levels.len());
     assert!(sim.run(&sets(0..300, 100)).iter().all(Result::is_ok));
-    sim.engine.keeper.wishes.update(grow_to(4000));
+    sim.reconfigure(grow_to(4000));
     sim.drain();
     assert_eq!(sim.stats().capacity, 4096 * 128);
 }
@@ -109,18 +109,18 @@ fn an_added_store_takes_its_share_and_a_drained_one_can_go() {
     sim.run(&sets(0..1000, 100));
     let dump = sim.one(Op::Dump).unwrap();
     let added = disk.spread_over(&[0, 1], 0, true);
-    sim.engine.keeper.wishes.update(added);
+    sim.reconfigure(added);
     sim.drain();
     let share = bytes(&*disk.others[1]) as f64 / bytes(&*disk.store) as f64;
     assert!((1.4..1.7).contains(&share), "{share}");
 
-    sim.engine.keeper.wishes.update(disk.spread_over(&[1], 1, true));
+    sim.reconfigure(disk.spread_over(&[1], 1, true));
     while !Sim::open(&disk.copy(), 2).stats().is_draining {
         sim.step();
     }
     let mut sim = Sim::open(&disk, 3);
     // The store replays an old order.
-    sim.engine.keeper.wishes.update(added);
+    sim.reconfigure(added);
     sim.drain();
     assert_eq!(
         (sim.stats().is_draining, sim.stats().spread, bytes(&*disk.others[0])),

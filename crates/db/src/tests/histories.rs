@@ -8,7 +8,7 @@ use super::model::check_nothing_leaks;
 use super::oracle::Model;
 use super::sim::{Disk, Sim, rng};
 use super::workload::Op;
-use crate::engine::{Mode, SessionId};
+use crate::executor::Mode;
 
 /// Runs the clients in a random interleaving, to their ends or to a crash.
 fn interleave(sim: &mut Sim, rng: &mut ChaCha20Rng, clients: &mut [Client]) {
@@ -30,7 +30,7 @@ fn interleave(sim: &mut Sim, rng: &mut ChaCha20Rng, clients: &mut [Client]) {
             sim.step();
         } else if rng.random_bool(0.003) {
             client.cut_off();
-            sim.engine.desk.cancel(SessionId(session));
+            sim.cancel(session);
         } else if !client.is_waiting() {
             client.send(rng, time, |requests| sim.send(session, Mode::Apply, requests));
         }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::sim::{Disk, Seen, Sim, Ticket};
 use super::workload::{Answer, Op, Script, get, key, set};
-use crate::engine::Mode;
+use crate::executor::Mode;
 use crate::{Error, Order, Result, Role};
 
 impl Sim {
@@ -22,10 +22,9 @@ impl Sim {
         self.wait(&ticket).remove(0)
     }
 
-    fn pass(&mut self, milliseconds: u64) {
+    fn rest(&mut self, milliseconds: u64) {
         self.drain();
-        self.clock.steady += milliseconds;
-        self.engine.tick(self.clock);
+        self.pass(milliseconds);
     }
 }
 
@@ -120,15 +119,15 @@ fn an_idle_transaction_gives_way_to_a_waiter_and_in_the_end_to_the_clock() {
     sim.within(1, set(1, 5)).unwrap();
     sim.within(2, get(1)).unwrap();
     let commit = sim.ask(2, Role::Commit);
-    sim.pass(1999);
+    sim.rest(1999);
     assert!(commit.try_recv().is_err());
-    sim.pass(1);
+    sim.rest(1);
     assert!(is_aborted(commit.try_recv().unwrap().remove(0)));
     assert!(is_aborted(sim.signal(1, Role::Commit)));
     assert_eq!(len(sim.within(3, get(1))), Some(1));
-    sim.pass(29_999);
+    sim.rest(29_999);
     sim.within(3, get(1)).unwrap();
-    sim.pass(30_000);
+    sim.rest(30_000);
     assert!(is_aborted(sim.within(3, get(1))));
 }
 
@@ -140,7 +139,7 @@ fn a_waiter_gives_way_to_a_transaction_that_is_at_work() {
     let commit = sim.ask(2, Role::Commit);
     for _ in 0..4 {
         sim.within(1, get(2)).unwrap();
-        sim.pass(500);
+        sim.rest(500);
     }
     assert!(is_aborted(commit.try_recv().unwrap().remove(0)));
     sim.signal(1, Role::Commit).unwrap();
@@ -155,7 +154,7 @@ fn a_transaction_that_is_at_work_gives_way_in_the_end() {
         let commit = sim.ask(waiter, Role::Commit);
         for _ in 0..ticks {
             sim.within(1, get(2)).unwrap();
-            sim.pass(500);
+            sim.rest(500);
         }
         assert!(is_aborted(commit.try_recv().unwrap().remove(0)));
     }
@@ -168,8 +167,7 @@ fn a_reader_does_not_wait_long_for_a_large_commit() {
     sim.within(1, Script(vec![set(1, 5), set(3, 200_000)])).unwrap();
     sim.within(2, get(1)).unwrap();
     let (writer, reader) = (sim.ask(1, Role::Commit), sim.ask(2, Role::Commit));
-    sim.clock.steady += 3000;
-    sim.engine.tick(sim.clock);
+    sim.pass(3000);
     assert!(is_aborted(reader.try_recv().unwrap().remove(0)));
     sim.wait(&writer).remove(0).unwrap();
 }

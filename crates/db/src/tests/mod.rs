@@ -1,9 +1,11 @@
 //! The real engine, run from one seed on one thread against a store in memory.
 
+mod admin;
 mod client;
 mod collections;
 mod crash;
 mod faults;
+mod faulty;
 mod files;
 mod golden;
 mod growth;
@@ -13,7 +15,6 @@ mod interactive;
 mod model;
 mod oracle;
 mod paces;
-#[cfg(debug_assertions)]
 mod planted;
 mod prefetch;
 mod privacy;
@@ -22,6 +23,5 @@ mod server;
 mod sim;
 mod simulation;
 mod standby;
-mod upkeep;
 mod workers;
 mod workload;

@@ -9,7 +9,7 @@ use rand::RngExt;
 use super::oracle::Model;
 use super::sim::{Disk, Sim, rng};
 use super::workload::{Answer, Op, Script, get, key, set};
-use crate::engine::{Lane, Mode, SessionId};
+use crate::executor::{Message, Mode, SessionId, Submission};
 use crate::{Error, Pipeline, Prefetch, Result, Txn};
 
 pub fn check_all(sim: &mut Sim, model: &Model) {
@@ -125,9 +125,7 @@ fn submit_stamped(
         stamp: 0,
         done: done.clone(),
     };
-    sim.engine
-        .desk
-        .submit(Lane::new(SessionId(session), Mode::Apply, Box::new(stamped)), sim.clock);
+    sim.tell(Message::Submit(Submission::new(SessionId(session), Mode::Apply, Box::new(stamped))));
 }
 
 /// Checks that running the transactions one after another gives the same answers and records.
@@ -155,7 +153,7 @@ fn concurrent_long_and_short_transactions_are_serializable() {
             submit_stamped(&mut sim, session, script, &runs, &done);
             (0..rng.random_range(0..4)).for_each(|_| _ = sim.step());
             if rng.random_bool(0.2) {
-                sim.engine.desk.cancel(SessionId(session.saturating_sub(rng.random_range(0..20))));
+                sim.cancel(session.saturating_sub(rng.random_range(0..20)));
             }
         }
         sim.drain();
@@ -245,7 +243,7 @@ fn a_full_directory_still_deletes_many_keys_at_once() {
     // One that is given up leaves marks behind, which must not delete anything later.
     sim.submit_as(1, Mode::Apply, vec![delete(1000..1540)]);
     (0..8).for_each(|_| assert!(sim.step()));
-    sim.engine.desk.cancel(SessionId(1));
+    sim.cancel(1);
     let ticket = sim.submit_as(2, Mode::Apply, vec![delete(1180..1540)]);
     (0..3).for_each(|_| drop(sim.one(set(1201, 0))));
     loop {
@@ -299,7 +297,7 @@ fn a_bulk_load_appears_whole_or_not_at_all() {
         sim.wait(&ticket).remove(0).unwrap();
     };
     load(&mut sim, Mode::Load, 0..600);
-    sim.engine.desk.cancel(SessionId(9));
+    sim.cancel(9);
     assert_eq!(sim.stats().used_bytes, 3 * 128);
     load(&mut sim, Mode::Load, 0..500);
     load(&mut sim, Mode::Load, 400..900);

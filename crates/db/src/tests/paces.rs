@@ -53,7 +53,7 @@ fn assert_passes(server: &Server) {
 }
 
 #[test]
-fn every_workload_gives_the_store_the_same_trace_however_slow_the_clerk() {
+fn every_workload_gives_the_store_the_same_trace_however_slow_the_executor() {
     type Workload = fn(u32) -> Vec<(Role, Script)>;
     let workloads: [(&str, u64, Workload); 6] = [
         ("saturated", 200, |draw| {
@@ -80,7 +80,7 @@ fn every_workload_gives_the_store_the_same_trace_however_slow_the_clerk() {
     for (seed, (name, clients, workload)) in (2..).zip(workloads) {
         for slowest in [1, 30_000, 900_000] {
             let (mut server, mut draws, mut delays) = (fixed(&disk, seed), rng(seed), rng(seed));
-            server.clerk_delay = Box::new(move || {
+            server.executor_delay = Box::new(move || {
                 delays.random_range(0..slowest) * u64::from(delays.random_bool(0.1))
             });
             let results = server.drive(clients, 4 * SECOND, |_| workload(draws.random()));
@@ -88,7 +88,7 @@ fn every_workload_gives_the_store_the_same_trace_however_slow_the_clerk() {
             assert!(name != "contended" || server.stats().aborts > 0);
             assert!(
                 early(&server) == early(&reference),
-                "{name}, with a clerk that takes up to {slowest}"
+                "{name}, with an executor that takes up to {slowest}"
             );
             assert_passes(&server);
         }

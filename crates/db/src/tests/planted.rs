@@ -4,8 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use rand::RngExt;
 use tacit_audit::{Audit, Check};
-use tacit_oram::Fault;
 
+use super::faulty::Fault;
 use super::hostile::Hostile;
 use super::paces::{alone, batches};
 use super::privacy::{WORKLOADS, warm_disk};

@@ -128,13 +128,13 @@ fn a_replaced_server_gives_no_hit_once_its_lease_is_over() {
     let mut sim = loaded(Prefetch::Static, 64, SMALL);
     sim.one(get(FIRST)).unwrap();
     let costs = [1999, 1, 1999].map(|wait| {
-        sim.clock.steady += wait;
+        sim.clock.micros += 1000 * wait;
         sim.cost(get(FIRST + 1))
     });
     assert_eq!(costs, [0, 1, 0]);
     sim.drain();
     Sim::open(&Disk { pin: sim.disk.copy().pin, ..sim.disk.clone() }, 2);
-    sim.clock.steady += 1;
+    sim.clock.micros += 1000;
     assert!(sim.one(get(FIRST + 1)).is_err());
 }
 
@@ -147,7 +147,7 @@ fn a_hit_waits_until_what_it_read_is_durable() {
     while sim.stats().prefetch.prefetched == 0 {
         assert!(sim.step());
     }
-    let hit = sim.submit_as(1, crate::engine::Mode::Apply, vec![get(FIRST + 1).into()]);
+    let hit = sim.submit_as(1, crate::executor::Mode::Apply, vec![get(FIRST + 1).into()]);
     assert!(sim.stats().prefetch.hits == 1 && hit.try_recv().is_err());
     sim.wait(&epoch);
     assert_eq!(hit.try_recv().unwrap(), [Ok(value(7, SMALL))]);

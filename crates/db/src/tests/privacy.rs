@@ -9,7 +9,7 @@ use tacit_store::{Ranges, Request};
 
 use super::sim::{Disk, Seen, Sim, Tap, rng};
 use super::workload::{Op, Script, get, key, set};
-use crate::engine::Mode;
+use crate::executor::Mode;
 
 pub const KEYS: u32 = 600;
 
@@ -203,8 +203,12 @@ fn a_deleted_value_leaves_the_forest() {
     let mut sim = Sim::open(&disk, 2);
     let secret = b"a value that must not linger";
     let count = |disk: &Disk| {
-        let (mut state, _) =
-            crate::io::read_state(&*disk.store, &disk.identity(), || Ok(())).unwrap();
+        let (mut state, _) = tacit_epoch::read_state::<tacit_kv::records::Records>(
+            &*disk.store,
+            &disk.identity(),
+            || Ok(()),
+        )
+        .unwrap();
         state.finish().unwrap();
         let found = state.forest.buckets().map(|bucket| {
             let mut object = tacit_store::Store::get(&*disk.store, &bucket.name).unwrap();

@@ -1,70 +1,68 @@
-//! A server at any pace in simulated time, which does what the threads in `io` do.
+//! A server at any pace in simulated time. It stands in for `runtime::threads`: it wakes each thread
+//! when the engine signals it or its time comes, and gives each job a delay.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rand::RngExt;
 use rand_chacha::ChaCha20Rng;
 use tacit_audit::{Audit, Event, Line, Report, Request};
+use tacit_epoch::{Clock, Driver, Input, Job, Next, Outcome, Proposal, Reconfig, Recorder};
 use tacit_log::Appender;
 use tacit_store::Observed;
 
 use super::client::NOW;
+use super::faulty::Planted;
 use super::hostile::Hostile;
-use super::sim::{Disk, Ticket, lane, rng, take_over};
+use super::sim::{Disk, Follower, Ticket, rng, submission, take_over};
 use super::workload::{Answer, Script};
-use crate::engine::{Clock, Desk, Engine, Job, Mode, Outcome, SessionId, Wishes};
-use crate::io::{self, Follower, Foreman, Identity, Message};
-use crate::pace::{self, Clerk, Handover, Next, Notice, Pacer};
-use crate::trace::Recorder;
-use crate::{Pace, Result, Role, Stats, Traffic, Workers};
+use crate::engine::Engine;
+use crate::executor::{Message, Mode, SessionId};
+use crate::offload::Offload;
+use crate::{Pace, Result, Role, Stats, Workers};
 
 pub const SECOND: u64 = 1_000_000;
-const TICK: u64 = 100_000;
 const RETRY_PAUSE: u64 = 20_000;
 
 pub type Trace = Arc<Mutex<Vec<Line>>>;
 
-enum Machine {
-    OnDemand(Box<Engine>),
-    Clocked(Box<Pacer>, Box<Clerk>),
-}
-
 enum Happening {
     /// With the store's last answer, which the trace has yet to get.
-    Done(Job, Result<Outcome>, Option<Event>),
+    Done(Job, tacit_epoch::Result<Outcome>, Option<Event>),
     Retry(Job),
-    Handover(Handover),
+    Proposal(Proposal),
 }
 
 pub struct Server {
-    machine: Machine,
+    engine: Engine,
+    driver: Driver,
+    planted: Planted,
     pub link: Arc<Hostile>,
-    log: Appender,
     recorder: Recorder,
     pub trace: Trace,
     time: Arc<AtomicU64>,
     /// What will happen, by time and then in the order in which it was set going.
     agenda: BTreeMap<(u64, u64), Happening>,
     happenings: u64,
-    inbox: VecDeque<Message>,
-    wakes_at: Option<u64>,
-    ticked: u64,
+    /// When each thread wakes by itself, and whether the driver's is at a job.
+    driver_wakes_at: Option<u64>,
+    executor_wakes_at: u64,
+    is_at_a_job: bool,
     /// The microseconds that a job takes. They are drawn apart from all else, so that two runs
     /// with different secrets can have the same.
     pub store_delay: Range<u64>,
     delays: ChaCha20Rng,
-    /// The microseconds that the clerk takes over a turn, and until when it is at one.
-    pub clerk_delay: Box<dyn FnMut() -> u64>,
-    clerk_is_free_at: u64,
+    /// The microseconds that the executor's thread takes over a turn, and until when it is at one.
+    pub executor_delay: Box<dyn FnMut() -> u64>,
+    executor_is_free_at: u64,
     /// How many jobs took a forged bucket or slot for a true one.
     pub fooled: u64,
-    /// How many records went without the clerk's handover.
+    /// How many records left while the executor was still at its turn.
     pub missed: u64,
-    pub foreman: Option<Foreman>,
 }
 
 impl Server {
@@ -100,40 +98,28 @@ impl Server {
         recorder.record(|| Event::Open(tacit_audit::VERSION));
         let store = Arc::new(Observed::new(disk.striped(link.clone()), Arc::new(recorder.clone())));
         let log = Appender { store, pinner: link.clone() };
-        let identity = Identity { recorder: recorder.clone(), ..disk.identity() };
-        let clock = || Clock { unix: NOW, steady: 0 };
-        let mut engine = take_over(follower, &log, &identity, seed, clock())?;
-        engine.desk.set_prefetch(disk.prefetch.0, disk.prefetch.1);
+        let (parts, clock) = ((disk, log, recorder.clone()), Clock { unix: NOW, micros: 0 });
+        let (mut engine, driver) = take_over(follower, parts, pace, seed, clock)?;
         link.mischief.lock().forges_listings = false;
-        let machine = match pace.schedule(&disk.layout.shape(), false)? {
-            None => Machine::OnDemand(engine.into()),
-            Some(schedule) => {
-                io::finish_chores(&mut engine, &log, clock)?;
-                let (pacer, clerk) = pace::start(engine, schedule, || 0);
-                Machine::Clocked(pacer.into(), clerk.into())
-            }
-        };
-        let (agenda, happenings, inbox, wakes_at, ticked, clerk_is_free_at, fooled, missed) =
-            Default::default();
         Ok(Self {
-            machine,
+            planted: Planted::new(&mut engine),
+            engine,
+            driver,
             link,
-            log,
             recorder,
             trace,
             time,
-            agenda,
-            happenings,
-            inbox,
-            wakes_at,
-            ticked,
+            agenda: BTreeMap::new(),
+            happenings: 0,
+            driver_wakes_at: Some(0),
+            executor_wakes_at: 0,
+            is_at_a_job: false,
             store_delay: 100..2000,
             delays: rng(7),
-            clerk_delay: Box::new(|| 0),
-            clerk_is_free_at,
-            fooled,
-            missed,
-            foreman: None,
+            executor_delay: Box::new(|| 0),
+            executor_is_free_at: 0,
+            fooled: 0,
+            missed: 0,
         })
     }
 
@@ -142,51 +128,40 @@ impl Server {
     }
 
     fn clock(&self) -> Clock {
-        Clock { unix: NOW, steady: self.now() / 1000 }
+        Clock { unix: NOW, micros: self.now() }
     }
 
     pub fn stats(&self) -> Stats {
-        match &self.machine {
-            Machine::OnDemand(engine) => engine.stats(Traffic::default()),
-            Machine::Clocked(pacer, clerk) => {
-                pacer.stats(Stats::default().with_desk(&clerk.desk), Traffic::default())
-            }
-        }
+        *self.engine.stats.lock()
     }
 
     /// Whether it has stopped by itself.
     pub fn has_ended(&self) -> bool {
-        match &self.machine {
-            Machine::OnDemand(engine) => engine.ended().is_some(),
-            Machine::Clocked(_, clerk) => clerk.ended.is_some(),
-        }
+        self.engine.ended().is_some()
     }
 
     pub fn send(&mut self, session: u64, requests: Vec<(Role, Script)>) -> Ticket {
-        let (lane, ticket) = lane(session, Mode::Apply, requests);
-        self.inbox.push_back(Message::Submit(lane));
+        let (submission, ticket) = submission(session, Mode::Apply, requests);
+        self.engine.send(Message::Submit(submission));
         ticket
     }
 
     pub fn cancel(&mut self, session: u64) {
-        self.inbox.push_back(Message::Cancel(SessionId(session)));
+        self.engine.send(Message::Cancel(SessionId(session)));
     }
 
-    pub fn wish(&mut self, wishes: Wishes) {
-        match &mut self.machine {
-            Machine::OnDemand(engine) => engine.keeper.wishes.update(wishes),
-            Machine::Clocked(pacer, _) => pacer.wish(wishes),
-        }
+    pub fn reconfigure(&mut self, reconfig: Reconfig) {
+        self.engine.tell_driver(Input::Reconfigure(reconfig));
     }
 
-    pub fn hire(&mut self, workers: Arc<dyn Workers>, disk: &Disk) {
+    pub fn add_workers(&mut self, workers: Arc<dyn Workers>, disk: &Disk) {
         let stores = disk.striped(disk.store.clone());
-        self.foreman = Some(Foreman { workers, stores, recorder: self.recorder.clone() });
-        self.wish(Wishes { order: None, is_lean: matches!(self.machine, Machine::OnDemand(_)) });
+        self.engine.offload = Some(Offload { workers, stores, recorder: self.recorder.clone() });
+        self.reconfigure(Reconfig { request: None, is_lean: true });
     }
 
     pub fn stop(&mut self) {
-        self.inbox.push_back(Message::Stop);
+        self.engine.send(Message::Stop);
     }
 
     /// Runs one transaction to its end.
@@ -226,81 +201,80 @@ impl Server {
 
     /// Does all that can be done now, and then goes on to the next thing that happens.
     pub fn step(&mut self) {
-        self.work();
-        let clerk = match &self.machine {
-            Machine::Clocked(_, clerk) => {
-                clerk.hands_over_at().into_iter().chain(self.inbox.front().map(|_| 0)).min()
-            }
-            Machine::OnDemand(_) => None,
-        };
-        let free_at = |time: u64| time.max(self.clerk_is_free_at);
+        self.run_threads();
         let agenda = self.agenda.keys().next().map(|&(time, _)| time);
-        let times = [agenda, self.wakes_at, clerk.map(free_at)].into_iter().flatten();
-        let next = times.fold(free_at(self.ticked + TICK), u64::min).max(self.now());
+        let executor = self.executor_wakes_at.max(self.executor_is_free_at);
+        let times = [agenda, self.driver_wakes_at].into_iter().flatten();
+        let next = times.fold(executor, u64::min).max(self.now());
         self.time.store(next, Ordering::Relaxed);
-        match self
-            .agenda
-            .first_entry()
-            .filter(|first| first.key().0 <= next)
-            .map(|first| first.remove())
-        {
-            Some(Happening::Done(job, done, answer)) => {
+        let first = self.agenda.first_entry().filter(|first| first.key().0 <= next);
+        match first.map(|first| first.remove()) {
+            Some(Happening::Done(job, outcome, answer)) => {
                 answer.into_iter().for_each(|answer| self.recorder.record(|| answer));
-                self.complete(job, done);
+                self.complete(job, outcome);
             }
             Some(Happening::Retry(job)) => self.dispatch(job),
-            Some(Happening::Handover(handover)) => {
-                let Machine::Clocked(pacer, _) = &mut self.machine else { unreachable!() };
-                pacer.hand_over(handover);
+            Some(Happening::Proposal(mut proposal)) => {
+                self.planted.on_proposal(&mut self.driver, &mut proposal);
+                self.engine.tell_driver(Input::Proposal(proposal));
             }
             None => {}
         }
-        self.work();
+        self.run_threads();
     }
 
-    fn work(&mut self) {
-        let (now, clock, mut jobs) = (self.now(), self.clock(), Vec::new());
-        let is_free = now >= self.clerk_is_free_at;
-        let ticks = is_free && now >= self.ticked + TICK;
-        self.ticked = if ticks { now } else { self.ticked };
-        match &mut self.machine {
-            Machine::OnDemand(engine) => {
-                self.inbox.drain(..).for_each(|message| take(&mut engine.desk, message, clock));
-                if ticks {
-                    engine.tick(clock);
-                }
-                jobs.extend(std::iter::from_fn(|| engine.background()));
-                jobs.extend(engine.foreground(clock));
+    /// Runs each thread that is awake, until both wait.
+    fn run_threads(&mut self) {
+        let now = self.now();
+        loop {
+            let (to_driver, to_executor) = (&self.engine.to_driver, &self.engine.to_executor);
+            if now >= self.executor_is_free_at
+                && (to_executor.wait(Duration::ZERO) || now >= self.executor_wakes_at)
+            {
+                self.poll_executor();
+            } else if !self.is_at_a_job
+                && (to_driver.wait(Duration::ZERO)
+                    || self.driver_wakes_at.is_some_and(|at| now >= at))
+            {
+                self.poll_driver();
+            } else {
+                return;
             }
-            Machine::Clocked(pacer, clerk) => {
-                jobs.extend(std::iter::from_fn(|| pacer.background()));
-                self.wakes_at = match pacer.foreground(now) {
-                    Next::Run(job) => {
-                        jobs.push(job);
-                        None
-                    }
-                    Next::Wait(time) => time,
-                };
-                let is_missed =
-                    |notice: &&Notice| matches!(notice, Notice::Logged { has_handover: false });
-                self.missed += pacer.notices.iter().filter(is_missed).count() as u64;
-                self.inbox.extend(pacer.notices.drain(..).map(Message::Notice));
-                while let Some(message) = self.inbox.pop_front_if(|_| is_free) {
-                    match message {
-                        Message::Notice(notice) => clerk.notify(notice, clock),
-                        message => take(&mut clerk.desk, message, clock),
-                    }
-                }
-                pacer.stopping = clerk.desk.stopping;
-                if ticks {
-                    clerk.tick(clock);
-                }
-                if let Some(handover) = is_free.then(|| clerk.hand_over(|| now, clock)).flatten() {
-                    self.clerk_is_free_at = now + (self.clerk_delay)();
-                    self.schedule(self.clerk_is_free_at, Happening::Handover(handover));
-                }
+            if self.has_ended() {
+                return self.poll_executor();
             }
         }
+    }
+
+    fn poll_executor(&mut self) {
+        let clock = self.clock();
+        self.planted.before_executor(&self.engine, clock);
+        self.executor_wakes_at = self.engine.poll_executor(&|| clock);
+        for input in self.engine.to_driver.drain().collect::<Vec<_>>() {
+            match input {
+                Input::Proposal(proposal) if !self.engine.is_inline => {
+                    self.executor_is_free_at = clock.micros + (self.executor_delay)();
+                    self.executor_wakes_at = self.executor_is_free_at;
+                    self.schedule(self.executor_is_free_at, Happening::Proposal(proposal));
+                }
+                input => self.engine.to_driver.push(input),
+            }
+        }
+    }
+
+    fn poll_driver(&mut self) {
+        let (clock, mut jobs) = (self.clock(), Vec::new());
+        self.driver_wakes_at =
+            match self.engine.poll_driver(&mut self.driver, &|| clock, |job| jobs.push(job)) {
+                Next::Wait(time) => time,
+                Next::Run(job) => {
+                    let is_late = clock.micros < self.executor_is_free_at;
+                    self.missed += u64::from(is_late && matches!(job, Job::Append(_)));
+                    self.is_at_a_job = true;
+                    jobs.push(job);
+                    None
+                }
+            };
         jobs.into_iter().for_each(|job| self.dispatch(job));
     }
 
@@ -311,8 +285,7 @@ impl Server {
 
     fn dispatch(&mut self, job: Job) {
         let (forgeries, lines) = (self.link.mischief.lock().forgeries, self.trace.lock().len());
-        let delegated = self.foreman.as_ref().and_then(|foreman| foreman.delegate(&job));
-        let done = delegated.map_or_else(|| io::run(&job, &self.log, self.clock()), Ok);
+        let done = self.planted.run(&self.engine, &job, self.clock());
         let reads_buckets = matches!(job, Job::Read(_) | Job::Evict(_) | Job::Rewrite(_));
         self.fooled += u64::from(
             reads_buckets && done.is_ok() && self.link.mischief.lock().forgeries > forgeries,
@@ -329,16 +302,14 @@ impl Server {
         );
     }
 
-    fn complete(&mut self, job: Job, done: Result<Outcome>) {
-        let (now, clock) = (self.now(), self.clock());
-        if done.as_ref().is_err_and(|error| !error.is_fatal()) {
-            self.schedule(now + RETRY_PAUSE, Happening::Retry(job));
+    fn complete(&mut self, job: Job, outcome: tacit_epoch::Result<Outcome>) {
+        let tries_again = self.engine.report(&job, outcome).is_err_and(|error| !error.is_fatal());
+        if job.is_foreground() {
+            self.is_at_a_job = tries_again;
+            self.poll_driver();
         }
-        match (&mut self.machine, done) {
-            (Machine::OnDemand(engine), Ok(outcome)) => engine.complete(outcome, clock),
-            (Machine::OnDemand(engine), Err(error)) => engine.failed(error),
-            (Machine::Clocked(pacer, _), Ok(outcome)) => pacer.complete(outcome, now),
-            (Machine::Clocked(pacer, _), Err(error)) => pacer.failed(error),
+        if tries_again {
+            self.schedule(self.now() + RETRY_PAUSE, Happening::Retry(job));
         }
     }
 
@@ -363,12 +334,4 @@ pub fn view(trace: &[Line]) -> Vec<(u64, Request)> {
         _ => None,
     };
     trace.iter().filter_map(seen).collect()
-}
-
-fn take(desk: &mut Desk, message: Message, clock: Clock) {
-    match message {
-        Message::Submit(lane) => desk.submit(lane, clock),
-        Message::Cancel(session) => desk.cancel(session),
-        _ => desk.stopping = true,
-    }
 }

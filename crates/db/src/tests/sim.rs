@@ -1,4 +1,4 @@
-//! A deterministic driver for the engine.
+//! A store in memory, and a server on demand that runs one job at a time and takes no time over it.
 
 use std::ops::Range;
 use std::sync::{Arc, mpsc};
@@ -6,16 +6,18 @@ use std::sync::{Arc, mpsc};
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha20Rng;
+use tacit_admin::Snapshot;
+use tacit_epoch::{Clock, Driver, Identity, Input, Job, Layout, Next, Reconfig, Recorder};
+use tacit_kv::records::Records;
 use tacit_log::{Appender, Keys, MasterKey, Pin, ReconfigRequest, Salt, StoreId, Striped};
 use tacit_store::{Location, MemoryStore, Observed, Observer, Ranges, Request, Store};
 
 use super::workload::{Answer, Script};
-use crate::engine::{Clock, Engine, Job, Lane, Mode, SessionId, Wishes};
-use crate::io::{self, Follower, Identity};
-use crate::layout::Layout;
-use crate::{Home, Pipeline, Prefetch, Result, Role, Settings, Snapshot, Stats, Traffic, Txn};
+use crate::engine::Engine;
+use crate::executor::{Message, Mode, SessionId, Submission};
+use crate::{Home, Pace, Pipeline, Prefetch, Result, Role, Settings, Stats, TIME_LIMIT, Txn};
 
-pub const PATIENCE_MS: u64 = 3500;
+pub type Follower<'a> = tacit_epoch::Follower<'a, Records>;
 
 pub fn rng(seed: u64) -> ChaCha20Rng {
     ChaCha20Rng::seed_from_u64(seed)
@@ -24,15 +26,21 @@ pub fn rng(seed: u64) -> ChaCha20Rng {
 /// Takes a log over as a standby does, or with none as a new server does.
 pub fn take_over(
     follower: Option<Follower<'_>>,
-    log: &Appender,
-    identity: &Identity,
+    (disk, log, recorder): (&Disk, Appender, Recorder),
+    pace: &Pace,
     seed: u64,
     clock: Clock,
-) -> Result<Engine> {
-    match follower {
-        Some(follower) => follower.take_over(log, identity, rng(seed), PATIENCE_MS, || clock),
-        None => io::take_over(log, identity, rng(seed), PATIENCE_MS, || clock),
-    }
+) -> Result<(Engine, Driver)> {
+    let identity = disk.identity();
+    let (mut driver, records) = match follower {
+        Some(follower) => follower.take_over(&log, &identity.pins, rng(seed), recorder)?,
+        None => tacit_epoch::take_over(&log, &identity, rng(seed), recorder)?,
+    };
+    super::faulty::on_takeover(&mut driver);
+    let schedule = pace.schedule(&disk.layout, false)?;
+    let mut engine = Engine::new(&mut driver, records, log, schedule, TIME_LIMIT, || clock)?;
+    engine.executor.get_mut().set_prefetch(disk.prefetch.0, disk.prefetch.1);
+    Ok((engine, driver))
 }
 
 /// What survives a crash: the store and the pin.
@@ -93,15 +101,15 @@ impl Disk {
         Arc::new(Striped::new(first, keys, slot_bytes, Box::new(connect)))
     }
 
-    /// The order that moves new buckets to the first store and these others.
-    pub fn spread_over(&self, others: &[usize], from: u16, drains: bool) -> Wishes {
+    /// The request that moves new buckets to the first store and these others.
+    pub fn spread_over(&self, others: &[usize], from: u16, drains: bool) -> Reconfig {
         let stores = self.striped(self.store.clone());
         let locations: Vec<_> = others.iter().map(|it| it.to_string().parse().unwrap()).collect();
         locations
             .iter()
             .for_each(|location| stores.claim(location, Salt([0; 16]), || Ok(())).unwrap());
         let to = stores.publish(from, &locations, Salt::fresh(&mut rng(from.into()))).unwrap();
-        Wishes { order: Some(ReconfigRequest::Spread { from, to, drains }), is_lean: false }
+        Reconfig { request: Some(ReconfigRequest::Spread { from, to, drains }), is_lean: false }
     }
 
     pub fn copy(&self) -> Self {
@@ -115,19 +123,14 @@ impl Disk {
 
     pub fn identity(&self) -> Identity {
         let keys = Keys::new(StoreId([1; 16]), &MasterKey::generate(&mut rng(0)));
-        Identity {
-            keys: Arc::new(keys),
-            layout: self.layout.clone(),
-            pins: vec![*self.pin.lock()],
-            recorder: Default::default(),
-        }
+        Identity { keys: Arc::new(keys), layout: self.layout.clone(), pins: vec![*self.pin.lock()] }
     }
 
     /// Exports the store, and calls `visit` for each record.
     pub fn export(&self, tap: Arc<Tap>, mut visit: impl FnMut()) {
         let (home, identity) = (tempfile::tempdir().unwrap(), self.identity());
         let store = Arc::new(Observed::new(self.striped(self.store.clone()), tap));
-        let snapshot = Snapshot::take((store, identity), &Home::at(home.path())).unwrap();
+        let snapshot = Snapshot::take(store, &identity, &Home::at(home.path())).unwrap();
         let visit = |_| {
             visit();
             Result::Ok(())
@@ -212,10 +215,10 @@ impl Pipeline for Scripts {
 
 pub type Ticket = mpsc::Receiver<Vec<Result<Answer>>>;
 
-pub fn lane(session: u64, mode: Mode, scripts: Vec<(Role, Script)>) -> (Lane, Ticket) {
+pub fn submission(session: u64, mode: Mode, scripts: Vec<(Role, Script)>) -> (Submission, Ticket) {
     let (done, ticket) = mpsc::channel();
     let pipeline = Scripts { answers: vec![Answer::new(); scripts.len()], scripts, done };
-    (Lane::new(SessionId(session), mode, Box::new(pipeline)), ticket)
+    (Submission::new(SessionId(session), mode, Box::new(pipeline)), ticket)
 }
 
 pub struct Sim {
@@ -223,7 +226,7 @@ pub struct Sim {
     pub tap: Arc<Tap>,
     pub engine: Engine,
     pub clock: Clock,
-    log: Appender,
+    pub driver: Driver,
     foreground: Option<Job>,
     background: Vec<Job>,
     /// Decides which job runs next. It is apart from the engine's generator, so that two runs
@@ -250,15 +253,15 @@ impl Sim {
     ) -> Result<Self> {
         let store = Arc::new(Observed::new(disk.striped(disk.store.clone()), tap.clone()));
         let log = Appender { store, pinner: disk.pin.clone() };
-        let clock = Clock { unix: 1000, steady: 0 };
-        let mut engine = take_over(follower, &log, &disk.identity(), seed, clock)?;
-        engine.desk.set_prefetch(disk.prefetch.0, disk.prefetch.1);
+        let clock = Clock { unix: 1000, micros: 0 };
+        let parts = (disk, log, Recorder::default());
+        let (engine, driver) = take_over(follower, parts, &Pace::OnDemand, seed, clock)?;
         Ok(Self {
             disk: disk.clone(),
             tap,
             engine,
             clock,
-            log,
+            driver,
             foreground: None,
             background: Vec::new(),
             delays: rng(7),
@@ -267,7 +270,7 @@ impl Sim {
     }
 
     pub fn stats(&self) -> Stats {
-        self.engine.stats(Traffic::default())
+        *self.engine.stats.lock()
     }
 
     pub fn submit_as(&mut self, session: u64, mode: Mode, scripts: Vec<Script>) -> Ticket {
@@ -275,8 +278,8 @@ impl Sim {
     }
 
     pub fn send(&mut self, session: u64, mode: Mode, scripts: Vec<(Role, Script)>) -> Ticket {
-        let (lane, ticket) = lane(session, mode, scripts);
-        self.engine.desk.submit(lane, self.clock);
+        let (submission, ticket) = submission(session, mode, scripts);
+        self.tell(Message::Submit(submission));
         ticket
     }
 
@@ -284,10 +287,29 @@ impl Sim {
         self.submit_as(0, Mode::Apply, scripts)
     }
 
+    pub fn tell(&mut self, message: Message) {
+        self.engine.send(message);
+        self.engine.poll_executor(&|| self.clock);
+    }
+
+    pub fn cancel(&mut self, session: u64) {
+        self.tell(Message::Cancel(SessionId(session)));
+    }
+
+    pub fn reconfigure(&mut self, reconfig: Reconfig) {
+        self.engine.tell_driver(Input::Reconfigure(reconfig));
+    }
+
+    fn poll(&mut self) {
+        let spawn = |job| self.background.push(job);
+        if let Next::Run(job) = self.engine.poll_driver(&mut self.driver, &|| self.clock, spawn) {
+            self.foreground = Some(job);
+        }
+    }
+
     /// Runs one job once, and returns whether there was one.
     pub fn step(&mut self) -> bool {
-        self.background.extend(std::iter::from_fn(|| self.engine.background()));
-        self.foreground = self.foreground.take().or_else(|| self.engine.foreground(self.clock));
+        self.poll();
         let in_background = !self.background.is_empty()
             && (self.foreground.is_none() || self.delays.random_bool(self.eagerness));
         let job = match in_background {
@@ -298,20 +320,17 @@ impl Sim {
             false => self.foreground.take(),
         };
         let Some(job) = job else { return false };
-        match io::run(&job, &self.log, self.clock) {
-            Ok(outcome) => self.engine.complete(outcome, self.clock),
-            Err(error) if error.is_fatal() => self.engine.failed(error),
-            Err(error) => {
-                self.engine.failed(error);
-                if in_background { self.background.push(job) } else { self.foreground = Some(job) }
-            }
+        let result = self.engine.report(&job, self.engine.run(&job, self.clock));
+        if result.is_err_and(|error| !error.is_fatal()) {
+            if in_background { self.background.push(job) } else { self.foreground = Some(job) }
         }
+        self.poll();
         true
     }
 
     /// Whether only background jobs can run.
     pub fn is_held_back(&mut self) -> bool {
-        self.foreground = self.foreground.take().or_else(|| self.engine.foreground(self.clock));
+        self.poll();
         self.foreground.is_none()
     }
 
@@ -351,9 +370,15 @@ impl Sim {
         self.stats().accesses - before
     }
 
-    /// Lets the clients' patience run out.
+    /// Lets this many milliseconds pass, and has the executor look at its time-outs.
+    pub fn pass(&mut self, milliseconds: u64) {
+        self.clock.micros += 1000 * milliseconds;
+        self.engine.executor.lock().check_time_limits(self.clock);
+        self.engine.poll_executor(&|| self.clock);
+    }
+
+    /// Lets the clients' time limit run out.
     pub fn time_out(&mut self) {
-        self.clock.steady += PATIENCE_MS;
-        self.engine.tick(self.clock);
+        self.pass(TIME_LIMIT.as_millis() as u64);
     }
 }

@@ -21,12 +21,12 @@ use super::client::{Client, Fate, explain};
 use super::hostile::{Hostile, Straggler};
 use super::oracle::Model;
 use super::server::{Server, Trace};
+use super::sim::Follower;
 use super::sim::{Disk, rng};
-use super::workers::Hired;
+use super::workers::LocalWorker;
 use super::workload::{Answer, Op};
-use crate::engine::Wishes;
-use crate::io::Follower;
 use crate::{Batches, Pace, Prefetch, Role};
+use tacit_epoch::Reconfig;
 
 const ROUNDS: usize = 6;
 const CLIENTS: usize = 5;
@@ -45,7 +45,7 @@ pub struct Tally {
     stragglers: u64,
     forgeries: u64,
     rollbacks: u64,
-    /// The batches of padding that a late clerk caused, and those on a lower rung.
+    /// The batches of padding that a late executor caused, and those on a lower rung.
     missed: u64,
     slower: u64,
     doublings: u64,
@@ -121,7 +121,7 @@ impl World<'_> {
             mischief.life = self.rng.random_range(1..700);
             server.store_delay = 1..*[2, 3000, 3000, 20_000].choose(&mut self.rng).unwrap();
             let (mut delays, slow) = (rng(seed), *[0.0, 0.05, 0.3].choose(&mut self.rng).unwrap());
-            server.clerk_delay = Box::new(move || {
+            server.executor_delay = Box::new(move || {
                 delays.random_range(0..50_000) * u64::from(delays.random_bool(slow))
             });
             self.tally.promotions += u64::from(was_standby);
@@ -193,18 +193,19 @@ impl World<'_> {
             0 => {
                 let order =
                     Some(ReconfigRequest::Grow { blocks: 2048 << self.rng.random_range(1..3) });
-                server.wish(Wishes { order, is_lean: false });
+                server.reconfigure(Reconfig { request: order, is_lean: false });
             }
             1 => {
                 let others = *[&[][..], &[0], &[1], &[1, 0]].choose(&mut self.rng).unwrap();
-                server.wish(self.disk.spread_over(
+                server.reconfigure(self.disk.spread_over(
                     others,
                     server.stats().spread,
                     self.rng.random(),
                 ));
             }
             _ => {
-                server.hire(Hired::new(&self.disk, 0.1, self.rng.random()), &self.disk);
+                server
+                    .add_workers(LocalWorker::new(&self.disk, 0.1, self.rng.random()), &self.disk);
                 self.tally.workers += 1;
             }
         }

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use tacit_log::{Error as LogError, Salt};
 
+use super::sim::Follower;
 use super::sim::{Disk, Sim};
 use super::workload::{Op, get, key, set};
 use crate::Error;
-use crate::engine::Clock;
-use crate::io::Follower;
+use tacit_epoch::Clock;
 
 fn look(follower: &mut Follower<'_>, steady: u64) -> bool {
-    follower.look(Salt([1; 16]), || Clock { unix: 0, steady }).unwrap()
+    follower.poll(Salt([1; 16]), || Clock { unix: 0, micros: 1000 * steady }).unwrap()
 }
 
 #[test]

@@ -6,8 +6,8 @@ use bytes::Bytes;
 use rand::RngExt;
 use rand_chacha::ChaCha20Rng;
 
-use crate::records::{ALL, Elements};
 use crate::{Error, Kind, Order, Result, Txn, gather};
+use tacit_kv::records::{ALL, Elements};
 
 /// What each step of a transaction returned.
 pub type Answer = Vec<Option<Bytes>>;

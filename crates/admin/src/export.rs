@@ -1,0 +1,33 @@
+//! A store's records, in the form that a load takes back.
+
+use crate::{Image, Snapshot, Watcher};
+use bytes::Bytes;
+use tacit_kv::collections::Decoder;
+use tacit_kv::records::{ALL, Order, Span, name_of};
+use tacit_kv::{Error, Portable, Record};
+
+impl Snapshot {
+    /// Visits every string and the parts of every collection, in key order.
+    pub fn export<E: From<Error>>(
+        self,
+        watcher: Watcher<'_>,
+        mut visit: impl FnMut(Portable) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let image = Image::new(self, false, watcher)?;
+        let directory = &image.state.index.directory;
+        for (key, entry) in directory.range(&Span::top(ALL), Order::Ascending, 0) {
+            let Some((mut decoder, elements)) = Decoder::new(name_of(key), entry.meta()) else {
+                let (key, value) =
+                    (Bytes::copy_from_slice(name_of(key)), image.value(entry.extent)?);
+                visit(Record { key, value, expiry: entry.expiry }.into())?;
+                continue;
+            };
+            for (name, element) in directory.range(&elements, Order::Ascending, 0) {
+                let full = decoder.push(name_of(name), image.value(element.extent)?);
+                full.map(Portable::Part).map(&mut visit).transpose()?;
+            }
+            decoder.take().map(Portable::Part).map(&mut visit).transpose()?;
+        }
+        Ok(())
+    }
+}

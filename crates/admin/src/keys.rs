@@ -1,0 +1,105 @@
+//! A store's passphrase, its recovery key, and replacing its master key.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use tacit_epoch::{
+    Clock, Identity, Input, Mode, Reconfig, StorageEngine, read_state, system_rng, take_over,
+};
+use tacit_kv::records::Records;
+use tacit_kv::{Error, Result};
+
+use tacit_log::{
+    Appender, BUCKETS, LockedKeyFile, MasterKey, PIECES, Passphrase, ReconfigRequest, RecoveryKey,
+    Replay, Salt, StoreId, encode, header,
+};
+use tacit_store::Store;
+
+use crate::{Repository, Step, Watcher};
+
+impl Repository {
+    /// The store that this place holds, or holds the backups of.
+    fn id(&self) -> Result<StoreId> {
+        if !self.holds_backups()? {
+            self.home.unlock(&*self.store, &self.location)?;
+        }
+        let header = header::read(&*self.store)?;
+        Ok(header.ok_or_else(|| tacit_log::Error::NoStore(self.location.to_string()))?.id)
+    }
+
+    /// The key that recovers this place.
+    pub fn recovery_key(&self) -> Result<RecoveryKey> {
+        Ok(self.home.keyring(self.id()?)?.recovery_key(&*self.store)?)
+    }
+
+    /// Makes this machine's key file from a recovery key, and returns its path.
+    pub fn recover_key(&self, key: &RecoveryKey) -> Result<PathBuf> {
+        Ok(self.home.recover(&*self.store, &self.location, key, Salt::fresh(&mut system_rng()?))?)
+    }
+
+    /// Sets, changes or removes the passphrase of this machine's key file.
+    pub fn change_passphrase(
+        &self,
+        new: impl FnOnce() -> tacit_log::Result<Option<Passphrase>>,
+    ) -> Result<()> {
+        let (mut key_file, mut rng) = (self.home.lock_key_file(self.id()?)?, system_rng()?);
+        key_file.set_passphrase(new()?.as_ref(), Salt::fresh(&mut rng))?;
+        Ok(key_file.save(Salt::fresh(&mut rng))?)
+    }
+
+    /// Replaces the master key, and seals the whole store anew. Returns whether this call began that.
+    pub fn rotate_key<E: From<Error>>(
+        &self,
+        show: impl FnOnce(&RecoveryKey) -> std::result::Result<(), E>,
+        watcher: Watcher<'_>,
+    ) -> std::result::Result<bool, E> {
+        let (_lock, (mut key_file, is_new)) = (self.ensure_no_server()?, self.begin_rotation()?);
+        show(&RecoveryKey(key_file.ring.latest().clone()))?;
+        Ok(self.finish_rotation(&mut key_file, watcher).map(|()| is_new)?)
+    }
+
+    fn begin_rotation(&self) -> Result<(LockedKeyFile, bool)> {
+        let (mut key_file, mut rng) = (self.home.lock_key_file(self.id()?)?, system_rng()?);
+        let is_new = !key_file.ring.is_rotating();
+        key_file.ring.begin_rotation(MasterKey::generate(&mut rng))?;
+        key_file.save(Salt::fresh(&mut rng))?;
+        Ok((key_file, is_new))
+    }
+
+    fn finish_rotation(&self, key_file: &mut LockedKeyFile, watcher: Watcher<'_>) -> Result<()> {
+        let ((keys, layout), mut rng) = (self.unlock()?, system_rng()?);
+        key_file.ring.publish(&*self.store, keys.id(), &encode(&layout), Salt::fresh(&mut rng))?;
+        let (stores, identity) = self.reader()?;
+        let log = Appender { store: stores.clone(), pinner: Arc::new(self.home.pin(keys.id())) };
+        let (mut driver, mut records) =
+            take_over::<Records>(&log, &identity, system_rng()?, Default::default())?;
+
+        let (from, old_spreads) =
+            (driver.storage().layout.geometry.spread, stores.of_earlier_keys()?);
+        if old_spreads.contains(&from) {
+            let to = stores.publish(from, &stores.locations(from)?, Salt::fresh(&mut rng))?;
+            let request = Some(ReconfigRequest::Spread { from, to, drains: true });
+            driver.handle(Input::Reconfigure(Reconfig { request, is_lean: false }), 0);
+        }
+        let total = driver.storage().forest.of_earlier_keys();
+        let progress = |storage: &StorageEngine| {
+            watcher(Step::Rotating, total - storage.forest.of_earlier_keys(), total);
+        };
+        driver.run_standalone(Mode::Rekeying, &mut records, &log, Clock::now, progress)?;
+
+        let named = driver.storage().forest.buckets().count() + driver.storage().pieces.notes.len();
+        let found = stores.list(BUCKETS)?.len() + stores.list(PIECES)?.len();
+        if found > named || Replay::manifest_count(&*stores)? > 1 {
+            return Err(Error::Halted(
+                "a backup or another reader holds objects of the old key. Run this again when it has ended. A reader \
+                 that was killed holds them for ten minutes".into(),
+            ));
+        }
+        // The old key is given up only once the store has opened without it.
+        drop((driver, records));
+        let alone = Identity { keys: Arc::new(key_file.ring.latest_alone(keys.id())), ..identity };
+        read_state::<Records>(&*log.store, &alone, || Ok(()))?.0.finish()?;
+        stores.forget(&old_spreads)?;
+        key_file.ring.end_rotation(&*self.store)?;
+        Ok(key_file.save(Salt::fresh(&mut rng))?)
+    }
+}

@@ -1,0 +1,125 @@
+//! Writing all that a store or a backup holds to a new store, under fresh labels.
+//!
+//! The new store's provider sees every leaf and every piece written once, whatever they lease. The
+//! header comes last, so until then the place is no store.
+
+use std::sync::Arc;
+use tacit_epoch::{Index, PieceSnapshot, Pieces, Settings, Summary, system_rng};
+use tacit_kv::{Error, Result};
+
+use rand::RngExt;
+use tacit_log::{BUCKETS, MasterKey, ObjectId, PIECES, Salt, StoreId, bootstrap, encode, header};
+use tacit_oram::Forest;
+
+use crate::repack::Packed;
+use crate::{Image, Repository, Snapshot, Step, Watcher, pipeline};
+use tacit_epoch::Layout;
+
+/// What a rebuild changes. Each size is as in [`Settings`], and `None` keeps the old one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rebuild {
+    /// With this the new store does not double by itself.
+    pub capacity: Option<u64>,
+    /// The bytes in a block.
+    pub block_size: Option<u32>,
+    /// The proxy's memory.
+    pub memory: Option<u64>,
+    /// The byte budget of the key directory. With a new capacity, `None` derives it from that.
+    pub directory: Option<u64>,
+    /// Whether the new store gets a master key of its own, and so another recovery key.
+    pub new_key: bool,
+}
+
+impl Rebuild {
+    fn apply(self, old: &Layout) -> Result<Layout> {
+        if self == (Self { new_key: self.new_key, ..Self::default() }) {
+            return Ok(old.anew());
+        }
+        let layout = Layout::new(&Settings {
+            capacity: self.capacity.or(Some(old.capacity())),
+            block_size: self.block_size.unwrap_or(old.geometry.block_size),
+            memory: self.memory.unwrap_or(old.memory),
+            directory: self.directory.or(self.capacity.is_none().then_some(old.directory_budget)),
+        })?;
+        Ok(Layout { grows: old.grows && self.capacity.is_none(), ..layout })
+    }
+}
+
+impl Repository {
+    /// Makes this place a new store with all that `from` holds, and the same passphrase.
+    pub fn rebuild(
+        &self,
+        from: Snapshot,
+        changes: Rebuild,
+        watcher: Watcher<'_>,
+    ) -> Result<(StoreId, Layout)> {
+        let layout = self.plan_rebuild(&from, changes)?;
+        self.build(&Image::new(from, false, watcher)?, (layout, changes.new_key), watcher)
+    }
+
+    /// Refuses what can be refused before the long read.
+    pub(crate) fn plan_rebuild(&self, from: &Snapshot, changes: Rebuild) -> Result<Layout> {
+        let layout = changes.apply(&from.state.layout)?;
+        crate::repack::check_room(&from.state.index, &layout)?;
+        self.location.prepare(&self.home.access())?;
+        bootstrap::check(&*self.store, &self.location.to_string())?;
+        header::probe(&*self.store, Salt::fresh(&mut system_rng()?))?;
+        Ok(layout)
+    }
+
+    pub(crate) fn build(
+        &self,
+        image: &Image,
+        (layout, new_key): (Layout, bool),
+        watcher: Watcher<'_>,
+    ) -> Result<(StoreId, Layout)> {
+        let (mut rng, store, name) = (system_rng()?, &*self.store, self.location.to_string());
+        let (id, start) = (StoreId(rng.random()), bootstrap::pin().record);
+        let rebuilt_key = image.home.key_for_rebuild(
+            &image.state.keys,
+            id,
+            new_key.then(|| MasterKey::generate(&mut rng)),
+        )?;
+        let keys = Arc::new(rebuilt_key.keys());
+        let packed = Packed::new(image, &layout, &keys, watcher)?;
+        let mut forest = Forest::new(layout.geometry.clone(), Arc::clone(&keys));
+        let leaves = forest.bulk_load(packed.records.space.used_blocks(), start, &mut rng);
+        let leaves = leaves.map_err(tacit_epoch::Error::from)?;
+
+        bootstrap::begin(store, &name)?;
+        pipeline(
+            &leaves,
+            &layout,
+            (Step::Writing, watcher),
+            |_| Ok(()),
+            |at, ()| {
+                let (name, object) = leaves[at].seal(|block, into| packed.fill(block, into))?;
+                Ok(store.create_once(&name, object)?)
+            },
+        )?;
+        let mut pieces = Pieces::new(&layout);
+        for _ in 0..layout.pieces {
+            let object = ObjectId { fence: 0, snapshot: start.number, salt: Salt::fresh(&mut rng) };
+            let note = pieces.next(&layout, object, start);
+            let piece = PieceSnapshot::new(note, &layout, &forest, packed.records.snapshot(&note));
+            store.create_once(&note.name(), piece.seal().object)?;
+            pieces.notes.push(note);
+        }
+        let summary = encode(&Summary { layout: layout.clone(), head: forest.head(), pieces });
+        bootstrap::write_manifest(store, Arc::clone(&keys), summary, Salt::fresh(&mut rng))?;
+        if store.list(BUCKETS)?.len() + store.list(PIECES)?.len()
+            != leaves.len() + usize::from(layout.pieces)
+        {
+            return Err(Error::Refused(format!(
+                "another command is writing to {name}. Run this one again, alone"
+            )));
+        }
+
+        // The key is durable before anything that needs it.
+        self.home.save_rebuilt_key(&rebuilt_key)?;
+        self.home.forget(&self.location.canonical())?;
+        header::write(store, &keys, &encode(&layout), &name)?;
+        self.home.remember(&self.location.canonical(), id)?;
+        Ok((id, layout))
+    }
+}

@@ -1,0 +1,96 @@
+//! One epoch of a store, read beside its writer without fencing it.
+
+use std::sync::Arc;
+
+use tacit_epoch::{Clock, Identity, read_state, system_rng};
+use tacit_kv::Result;
+use tacit_log::{Home, Mark, ReadLease, Salt};
+use tacit_store::Store;
+
+use crate::survivors::{Gaps, read_survivors};
+use crate::{Repository, State};
+
+/// One committed epoch of a store, which no writer collects while this lasts.
+pub struct Snapshot {
+    /// The state after it.
+    pub state: State,
+    /// Its record.
+    pub tail: Mark,
+    /// The trusted folder.
+    pub home: Home,
+    /// Whether this machine had a pin to check it against.
+    pub pinned: bool,
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) lease: OptionalLease,
+    /// What is known to be damaged, if that is to be worked around.
+    pub(crate) gaps: Gaps,
+}
+
+/// A read lease, if the store lets one be taken.
+#[derive(Default)]
+pub(crate) struct OptionalLease(Option<ReadLease>);
+
+impl OptionalLease {
+    /// A store that is read-only or full must still give its data back.
+    pub fn new(store: Arc<dyn Store>) -> Result<Self> {
+        let lease = ReadLease::new(store, Salt::fresh(&mut system_rng()?), Clock::now().unix);
+        let warn = |error: &_| {
+            tracing::warn!("reading without a lease, which fails if a server is writing: {error}")
+        };
+        Ok(Self(lease.inspect_err(warn).ok()))
+    }
+
+    pub fn renew(&mut self) -> tacit_log::Result<()> {
+        self.0.iter_mut().try_for_each(|lease| lease.renew(Clock::now().unix))
+    }
+
+    pub fn narrow(&mut self, tail: Mark) -> tacit_log::Result<()> {
+        self.0.iter_mut().try_for_each(|lease| lease.narrow(tail.number, Clock::now().unix))
+    }
+}
+
+impl Snapshot {
+    pub(crate) fn new(
+        (mut state, tail, mut gaps): (State, Mark, Gaps),
+        (store, mut lease): (Arc<dyn Store>, OptionalLease),
+        home: Home,
+        pinned: bool,
+    ) -> Result<Self> {
+        lease.narrow(tail)?;
+        gaps.finish(&mut state)?;
+        state.index.expire(Clock::now().unix, |_, _| {});
+        Ok(Self { state, tail, home, pinned, store, lease, gaps })
+    }
+
+    /// Reads a store's last committed epoch.
+    pub fn take(store: Arc<dyn Store>, identity: &Identity, home: &Home) -> Result<Self> {
+        let mut lease = OptionalLease::new(Arc::clone(&store))?;
+        let (state, replay) = read_state(&*store, identity, || lease.renew())?;
+        let read = (state, replay.chain().tail(), Gaps::default());
+        drop(replay);
+        Self::new(read, (store, lease), home.clone(), !identity.pins.is_empty())
+    }
+}
+
+impl Repository {
+    /// Reads the store's last committed epoch.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let (stores, identity) = self.reader()?;
+        Snapshot::take(stores, &identity, &self.home)
+    }
+
+    /// The same, though the store has been rolled back. Its one use is [`Repository::rebuild`].
+    pub fn snapshot_of_rollback(&self) -> Result<Snapshot> {
+        let (keys, layout) = self.unlock()?;
+        let stores = self.stores(&keys, &layout);
+        Snapshot::take(stores, &Identity { keys, layout, pins: Vec::new() }, &self.home)
+    }
+
+    /// As much of the last epoch as survives, for [`Snapshot::check`] and [`Repository::salvage`].
+    pub fn snapshot_of_damaged(&self) -> Result<Snapshot> {
+        let (stores, identity) = self.reader()?;
+        let mut lease = OptionalLease::new(stores.clone())?;
+        let read = read_survivors(&*stores, &identity, || lease.renew())?;
+        Snapshot::new(read, (stores, lease), self.home.clone(), !identity.pins.is_empty())
+    }
+}

@@ -1,0 +1,254 @@
+//! Joining the executor to the epoch driver: their queues, and what each does when it is woken.
+//!
+//! There are no threads here, and the time is an argument. `runtime::threads` calls
+//! [`Engine::poll_driver`], [`Engine::poll_executor`] and [`Engine::run`] from real threads, and
+//! the simulation calls the same three in simulated time.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender};
+use parking_lot::{Condvar, Mutex};
+use tacit_epoch::{
+    Clock, Clocked, Driver, Index, Input, Job, Mode, Next, Outcome, Output, Schedule,
+};
+use tacit_kv::records::{Mirror, Records};
+use tacit_log::Appender;
+
+use crate::executor::{Executor, Message};
+use crate::offload::Offload;
+use crate::{Error, Result, Stats};
+
+/// A thread's queue, and the signal that wakes it.
+pub struct Inbox<T> {
+    queue: (Sender<T>, Receiver<T>),
+    signal: (Sender<()>, Receiver<()>),
+}
+
+impl<T> Inbox<T> {
+    fn new() -> Self {
+        Self { queue: crossbeam_channel::unbounded(), signal: crossbeam_channel::bounded(1) }
+    }
+
+    /// Queues an item, and wakes nobody.
+    pub fn push(&self, item: T) {
+        self.queue.0.send(item).ok();
+    }
+
+    /// All that has arrived so far.
+    pub fn drain(&self) -> impl Iterator<Item = T> {
+        self.queue.1.try_iter().take(self.queue.1.len())
+    }
+
+    fn wake(&self) {
+        self.signal.0.try_send(()).ok();
+    }
+
+    /// Waits to be woken, for at most this long. Returns whether it was.
+    pub fn wait(&self, limit: Duration) -> bool {
+        self.signal.1.recv_timeout(limit).is_ok()
+    }
+}
+
+/// What the threads of an open database share. The driver itself belongs to one of them.
+pub struct Engine {
+    pub executor: Mutex<Executor>,
+    pub to_executor: Inbox<Message>,
+    pub to_driver: Inbox<Input>,
+    /// Whether the driver's thread runs the executor too. Where records wait for the executor anyway,
+    /// that saves an epoch two changes of thread. Where they have deadlines it must not.
+    pub is_inline: bool,
+    /// Where pieces come from, if they cannot wait for the executor.
+    mirror: Option<Mirror>,
+    pub log: Appender,
+    pub offload: Option<Offload>,
+    /// Whether the driver's thread is in a request to the store.
+    is_in_request: AtomicBool,
+    pub stats: Mutex<Stats>,
+    ended: Mutex<Option<Result<()>>>,
+    on_end: Condvar,
+}
+
+impl Engine {
+    /// Readies a driver that has just taken a log over. It commits any open intent and, given a
+    /// schedule, does all the background work that is due and starts the clock.
+    pub fn new(
+        driver: &mut Driver,
+        mut records: Records,
+        log: Appender,
+        schedule: Option<Schedule>,
+        time_limit: Duration,
+        clock: impl Fn() -> Clock,
+    ) -> Result<Self> {
+        let is_inline = schedule.is_none();
+        let mode = if is_inline { Mode::Recovering } else { Mode::Flushing };
+        driver.run_standalone(mode, &mut records, &log, &clock, |_| ())?;
+        let mirror = (!is_inline).then(|| records.mirror());
+        if let Some(schedule) = schedule {
+            driver.set_policy(Box::new(Clocked::new(schedule, clock().micros)));
+        }
+        let executor = Executor::new(records, time_limit, !is_inline);
+        Ok(Self {
+            stats: Stats::default().with_executor(&executor).with_driver(driver).into(),
+            executor: executor.into(),
+            to_executor: Inbox::new(),
+            to_driver: Inbox::new(),
+            is_inline,
+            mirror,
+            log,
+            offload: None,
+            is_in_request: AtomicBool::new(false),
+            ended: Mutex::default(),
+            on_end: Condvar::new(),
+        })
+    }
+
+    /// Passes a client's message to the executor.
+    pub fn send(&self, message: Message) {
+        // The lock keeps the message from arriving after `end` has emptied the queue.
+        let ended = self.ended.lock();
+        if let Some(result) = &*ended {
+            let error =
+                result.clone().err().map(|error| Error::Unavailable(error.to_string().into()));
+            drop(ended);
+            if let (Message::Submit(submission), Some(error)) = (message, error) {
+                submission.refuse(&error);
+            }
+            return;
+        }
+        let may_need_no_epoch = matches!(&message, Message::Submit(it) if it.is_interactive);
+        self.to_executor.push(message);
+        drop(ended);
+        if self.is_inline && !(may_need_no_epoch && self.is_in_request()) {
+            self.to_driver.wake();
+        } else {
+            self.to_executor.wake();
+        }
+    }
+
+    /// Passes an input to the driver.
+    pub fn tell_driver(&self, input: Input) {
+        self.to_driver.push(input);
+        self.to_driver.wake();
+    }
+
+    /// Lets the driver do all that it can, and gives its background jobs to `spawn`.
+    pub fn poll_driver(
+        &self,
+        driver: &mut Driver,
+        clock: &dyn Fn() -> Clock,
+        mut spawn: impl FnMut(Job),
+    ) -> Next {
+        let index = |note: &_, blocks, proposals| match &self.mirror {
+            Some(mirror) => mirror.snapshot(*note, blocks, proposals),
+            None => self.executor.lock().records().snapshot(note),
+        };
+        loop {
+            self.run_inline(clock);
+            let now = clock().micros;
+            self.to_driver.drain().for_each(|input| driver.handle(input, now));
+            let (next, mut has_notices) = (driver.poll(now, &index), false);
+            let mut stats = self.stats.lock();
+            *stats = stats.with_driver(driver);
+            drop(stats);
+            for output in driver.outputs.drain(..) {
+                match output {
+                    Output::Job(job) => spawn(job),
+                    Output::Notice(notice) => {
+                        self.to_executor.push(Message::Notice(notice));
+                        has_notices = true;
+                    }
+                }
+            }
+            if has_notices && !self.is_inline {
+                self.to_executor.wake();
+            }
+            if let Next::Run(_) = next {
+                // Whoever sends a message after this wakes the executor's thread if that is needed.
+                self.is_in_request.store(true, Ordering::SeqCst);
+                self.run_inline(clock);
+                return next;
+            } else if !(has_notices && self.is_inline) {
+                return next;
+            }
+        }
+    }
+
+    fn run_inline(&self, clock: &dyn Fn() -> Clock) {
+        if self.is_inline && !self.to_executor.queue.1.is_empty() {
+            self.poll_executor(clock);
+        }
+    }
+
+    /// Lets the executor do all that it can. Returns when it wants to be polled again, in microseconds.
+    pub fn poll_executor(&self, clock: &dyn Fn() -> Clock) -> u64 {
+        let mut executor = self.executor.lock();
+        let now = clock();
+        self.to_executor.drain().for_each(|message| executor.handle(message, now));
+        // What has arrived while transactions ran can still join the next batch.
+        if executor.proposes_at().is_some() {
+            self.to_executor.drain().for_each(|message| executor.handle(message, clock()));
+        }
+        let proposal = executor.propose(clock);
+        // This goes by the time of the last notices, so that a slow transaction is no outage.
+        let next_tick = executor.tick(now);
+        let mut stats = self.stats.lock();
+        *stats = stats.with_executor(&executor);
+        drop(stats);
+        let inputs = executor.new_demand().map(Input::Demand).into_iter();
+        inputs.chain(proposal.map(Input::Proposal)).for_each(|input| self.tell_driver(input));
+        if let Some(result) = executor.ended.clone().or_else(|| self.ended()) {
+            executor.halt(&result);
+            self.end(result);
+        }
+        executor.proposes_at().map_or(next_tick, |at| at.min(next_tick))
+    }
+
+    /// Runs a job once, here or at a worker, unless the database has ended. Report what comes of it.
+    pub fn run(&self, job: &Job, now: Clock) -> tacit_epoch::Result<Outcome> {
+        self.is_in_request.fetch_or(job.is_foreground(), Ordering::SeqCst);
+        if self.ended().is_some() {
+            return Err(tacit_epoch::Error::Halted("the database has stopped".into()));
+        }
+        let delegated = self.offload.as_ref().and_then(|offload| offload.delegate(job));
+        delegated.map_or_else(|| job.run(&self.log, now.unix), Ok)
+    }
+
+    /// Tells the driver what came of a job, and gives back its error if it had one.
+    pub fn report(
+        &self,
+        job: &Job,
+        outcome: tacit_epoch::Result<Outcome>,
+    ) -> tacit_epoch::Result<()> {
+        self.is_in_request.fetch_and(!job.is_foreground(), Ordering::SeqCst);
+        let result = outcome.as_ref().map(drop).map_err(Clone::clone);
+        self.tell_driver(Input::Done(outcome));
+        result
+    }
+
+    pub fn is_in_request(&self) -> bool {
+        self.is_in_request.load(Ordering::SeqCst)
+    }
+
+    /// How it ended, if it has.
+    pub fn ended(&self) -> Option<Result<()>> {
+        self.ended.lock().clone()
+    }
+
+    /// Stops for good, from any thread.
+    pub fn end(&self, result: Result<()>) {
+        self.ended.lock().get_or_insert(result);
+        self.on_end.notify_all();
+        // Dropping a message refuses its transactions.
+        self.to_executor.drain().for_each(drop);
+        self.to_executor.wake();
+        self.to_driver.wake();
+    }
+
+    /// Blocks until it has ended.
+    pub fn wait(&self) -> Result<()> {
+        let mut ended = self.ended.lock();
+        self.on_end.wait_while(&mut ended, |ended| ended.is_none());
+        ended.clone().unwrap_or(Ok(()))
+    }
+}

@@ -1,0 +1,163 @@
+//! Running an epoch's transactions against the blocks in hand.
+
+use tacit_oram::EpochBlocks;
+
+use super::SessionId;
+use super::compaction::Compaction;
+use super::cost::Paid;
+use super::plan::Share;
+use super::runner::{TxnRunner, Verdict};
+use super::scheduler::{LOOK_AHEAD, Scheduler, Turn, Work, check_setbacks};
+use super::submission::{Mode, Submission};
+use crate::{Error, Result};
+use tacit_kv::records::{Setback, WorkingSet};
+
+/// How often a transaction may look for other holes in a store with no empty block.
+const CRAMPED_TRIES: u32 = 2;
+
+impl Scheduler {
+    /// Runs the epoch's transactions: in the order that they were planned, but the long ones last.
+    pub fn execute(&mut self, batch: EpochBlocks) -> EpochBlocks {
+        let mut working_set = WorkingSet::new(batch);
+        let mut turns = std::mem::take(&mut self.running);
+        for large in turns.iter_mut().filter_map(|turn| turn.submission.large.as_mut()) {
+            large.gather(&self.runner.records, &working_set);
+        }
+        // Publishing goes last, as the others were planned on the blocks that it replaces.
+        turns.sort_by_key(|turn| turn.submission.is_large || turn.submission.mode == Mode::Publish);
+        for Turn { mut submission, work } in turns {
+            let results = match work {
+                Work::Whole(shares) => {
+                    self.execute_whole(&mut submission, &shares, &mut working_set)
+                }
+                Work::Part(share) => self
+                    .execute_part(&mut submission, &share, &mut working_set)
+                    .into_iter()
+                    .collect(),
+                Work::Refusal(error) => vec![Err(error)],
+            };
+            if results.is_empty() {
+                self.runner.waiting.push(submission);
+                continue;
+            }
+            submission.drop_large(&mut self.runner.records);
+            self.runner.await_log(&mut submission);
+            self.runner.conclude(submission, results);
+        }
+        if let Some(prefetcher) = &mut self.runner.prefetcher {
+            prefetcher.execute(&mut self.runner.records, &mut working_set);
+        }
+        // A transaction may have failed while its submission was in the epoch.
+        self.runner.transactions.has_failures |= self.runner.transactions.count() > 0;
+        self.runner.effects.reset();
+        working_set.batch
+    }
+
+    fn execute_whole(
+        &mut self,
+        submission: &mut Submission,
+        shares: &[Share],
+        working_set: &mut WorkingSet,
+    ) -> Vec<Result<()>> {
+        let mut results = Vec::with_capacity(shares.len());
+        for (index, share) in shares.iter().enumerate() {
+            if index % LOOK_AHEAD == 0 && index + 1 < shares.len() {
+                let likely = LOOK_AHEAD.min(shares.len() - index);
+                self.runner.records.directory.warm(submission.likely_keys(index, likely));
+            }
+            working_set.credit(share.accesses, share.spare);
+            // Nothing may overtake a transaction that has to run again.
+            if results.len() == index && (index == 0 || !submission.pauses_before(index)) {
+                results.extend(self.execute_one(submission, index, share, working_set));
+            }
+        }
+        results
+    }
+
+    /// Returns `None` if the transaction must run again.
+    fn execute_one(
+        &mut self,
+        submission: &mut Submission,
+        index: usize,
+        share: &Share,
+        working_set: &mut WorkingSet,
+    ) -> Option<Result<()>> {
+        let verdict = self.runner.execute(submission, index, self.now, &working_set.batch);
+        let installed = match verdict {
+            Verdict::Ended(result) => return Some(result),
+            Verdict::Early => return None,
+            Verdict::Stalled => Err(Setback::Replan),
+            Verdict::Install if submission.mode == Mode::Publish => {
+                self.publish_load(submission.session)
+            }
+            Verdict::Install => {
+                let TxnRunner { records, effects, .. } = &mut self.runner;
+                records.install(effects, submission.stage_of(index), working_set, &share.hints)
+            }
+        };
+        let TxnRunner { records, effects, .. } = &mut self.runner;
+        match installed {
+            Ok(()) => {
+                submission
+                    .large
+                    .iter_mut()
+                    .filter(|_| index == 0)
+                    .for_each(|large| large.stage = None);
+                self.runner.installed(submission, index);
+                Some(Ok(()))
+            }
+            Err(Setback::Full | Setback::Cramped) if records.awaits_room() => None,
+            Err(Setback::Full) if index > 0 => {
+                Compaction::for_writes(effects, records).is_none().then_some(Err(Error::Full))
+            }
+            Err(Setback::Full) => {
+                let large = submission.make_large(self.now);
+                (!large.compact(effects, records)).then_some(Err(Error::Full))
+            }
+            Err(_) if index > 0 => None,
+            Err(setback) => {
+                submission.urgent = true;
+                let large = submission.make_large(self.now);
+                large.keep_values(effects, records);
+                large.paid = Paid::Everything;
+                if setback == Setback::Cramped && large.setbacks > CRAMPED_TRIES {
+                    return Some(Err(Error::Full));
+                }
+                check_setbacks(large).err().map(Err)
+            }
+        }
+    }
+
+    fn publish_load(&mut self, session: SessionId) -> std::result::Result<(), Setback> {
+        let Some(stage) = self.loads.remove(&session) else { return Ok(()) };
+        let TxnRunner { records, transactions, .. } = &mut self.runner;
+        if let Err(setback) = records.publish(&stage) {
+            match records.can_grow {
+                true => drop(self.loads.insert(session, stage)),
+                false => records.abandon(&stage),
+            }
+            return Err(setback);
+        }
+        transactions.fail_started("a bulk load was published");
+        Ok(())
+    }
+
+    /// Returns a result once there is one.
+    fn execute_part(
+        &mut self,
+        submission: &mut Submission,
+        share: &Share,
+        working_set: &mut WorkingSet,
+    ) -> Option<Result<()>> {
+        working_set.credit(share.accesses, share.spare);
+        let large = submission.large.as_mut()?;
+        if large.stage(&mut self.runner.records, working_set) == Err(Setback::Full) {
+            return (!self.runner.records.awaits_room()).then_some(Err(Error::Full));
+        }
+        if submission.mode != Mode::Load || large.is_busy() || large.is_making_room() {
+            return None;
+        }
+        self.loads.extend(large.stage.take().map(|stage| (submission.session, stage)));
+        Some(Ok(()))
+    }
+}

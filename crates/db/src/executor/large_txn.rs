@@ -1,0 +1,296 @@
+//! A transaction that outlives an epoch.
+//!
+//! At first it takes no locks. Its reads go to the version cache, where later writers keep them current,
+//! and its writes go to a stage. Then its code runs again in one epoch, against the current state,
+//! and that run is the one that commits. Only the writes that differ from the stage cost more.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use tacit_oram::BlockId;
+
+use super::compaction::Compaction;
+use super::cost::Paid;
+use super::plan::{Need, Plan, Share};
+use super::priority::Priority;
+use tacit_epoch::Cost;
+use tacit_kv::records::{
+    Effects, Extent, Held, Key, Put, Records, Setback, Shape, Space, Stage, WorkingSet, Write,
+    key_cost,
+};
+
+/// How often a transaction may compact the store before it counts as full.
+const MAX_COMPACTIONS: u32 = 4;
+
+/// A value on its way into the version cache.
+struct Fetch {
+    key: Key,
+    held: Held,
+    /// The version and place of the value so far, and the next block of it.
+    progress: Option<(u64, Extent, BlockId)>,
+    value: Vec<u8>,
+    /// The blocks that this epoch fetches.
+    planned: Vec<BlockId>,
+}
+
+/// One put's part of an epoch.
+struct Step {
+    blocks: usize,
+    hint: Option<BlockId>,
+    finishes: bool,
+}
+
+pub struct LargeTxn {
+    /// The time of its first run, which later runs keep, so that they write the same expiries.
+    pub now: u64,
+    /// Its runs that fetched no new value.
+    pub setbacks: u32,
+    pub paid: Paid,
+    pub stage: Option<Stage>,
+    /// The ids of its new collections, which later runs keep, so that they write the same keys.
+    pub drawn: Vec<u64>,
+    pub priority: Option<Arc<Priority>>,
+    held: Vec<Held>,
+    fetches: VecDeque<Fetch>,
+    puts: VecDeque<Put>,
+    compaction: Compaction,
+    compactions: u32,
+    /// The accesses that it must still make, whether it needs them or not.
+    owed: usize,
+    /// What this epoch does: for the first few fetches, and for the first few puts.
+    fetching: usize,
+    steps: Vec<Step>,
+}
+
+impl LargeTxn {
+    pub fn new(now: u64) -> Self {
+        let (held, fetches, puts, steps, compaction) = Default::default();
+        Self {
+            now,
+            setbacks: 0,
+            paid: Paid::Nothing,
+            stage: None,
+            drawn: Vec::new(),
+            priority: None,
+            held,
+            fetches,
+            puts,
+            compaction,
+            compactions: 0,
+            owed: 0,
+            fetching: 0,
+            steps,
+        }
+    }
+
+    /// Whether there is work to do before the code runs again.
+    pub fn is_busy(&self) -> bool {
+        self.owed > 0
+            || !self.fetches.is_empty()
+            || !self.puts.is_empty()
+            || !self.compaction.is_done()
+    }
+
+    /// Whether its last run only started a compaction, so that its writes are yet to be taken on.
+    pub fn is_making_room(&self) -> bool {
+        !self.compaction.is_none()
+    }
+
+    /// Keeps the values that a run read, and counts the run as a setback if none is new.
+    pub fn keep_values(&mut self, effects: &Effects, records: &mut Records) {
+        self.drawn.extend(effects.created.iter().skip(self.drawn.len()));
+        let known = self.held.len();
+        self.held = effects
+            .touches
+            .iter()
+            .filter(|(_, touch)| touch.read)
+            .map(|(key, touch)| {
+                let held = records.tracker.values.hold(key);
+                if touch.value.is_some() {
+                    held.lock().value.clone_from(&touch.value);
+                }
+                held
+            })
+            .collect();
+        self.setbacks += u32::from(self.held.len() <= known);
+    }
+
+    /// Starts to make room for the long values of a run that found none. Returns whether it can.
+    pub fn compact(&mut self, effects: &Effects, records: &Records) -> bool {
+        self.compactions += 1;
+        let worthwhile =
+            (self.compactions <= MAX_COMPACTIONS).then(|| Compaction::for_writes(effects, records));
+        self.compaction = worthwhile.flatten().unwrap_or_default();
+        !self.compaction.is_done()
+    }
+
+    /// Takes on the work of a dry run that is too large for one epoch.
+    ///
+    /// One that asks for any value has a round of reads, and then every one has a round of writes.
+    /// Each round pays for every key, so the accesses are the same whatever was found.
+    pub fn take_on(
+        &mut self,
+        effects: &Effects,
+        cost: usize,
+        records: &mut Records,
+    ) -> Result<(), Setback> {
+        self.keep_values(effects, records);
+        (self.owed, self.compaction) = (cost, Compaction::default());
+        let reading = effects.stalled || effects.reads && self.paid == Paid::Nothing;
+        let mut chained = 0;
+        for (key, touch) in &effects.touches {
+            let need = Need::of(key, touch, self.stage.as_ref(), &records.space);
+            if need.read.is_some() {
+                let (key, held) = (key.clone(), records.tracker.values.hold(key));
+                self.fetches.push_back(Fetch {
+                    key,
+                    held,
+                    progress: None,
+                    value: Vec::new(),
+                    planned: Vec::new(),
+                });
+            }
+            if reading {
+                // What it writes may change once it has its values, so a long value waits.
+                self.owed -= need.write.map_or(0, |shape| shape.cost() - 1);
+            } else if need.write.is_some() || touch.named && self.paid != Paid::Everything {
+                chained += need.write.map_or(0, Shape::chained) as u64;
+                let write = need.write.and(touch.write.clone());
+                self.puts.push_back(Put { key: key.clone(), write, chain: Vec::new() });
+            }
+        }
+        self.paid =
+            if reading && self.paid != Paid::Everything { Paid::Reads } else { Paid::Everything };
+        if records.can_grow || chained <= records.space.empty_blocks() {
+            return Ok(());
+        }
+        (self.owed, self.puts) = Default::default();
+        if self.compact(effects, records) { Ok(()) } else { Err(Setback::Full) }
+    }
+
+    /// Plans up to `quota` accesses, which must be enough for the longest key.
+    pub fn plan(&mut self, plan: &mut Plan, records: &mut Records, quota: usize) -> Share {
+        let mut share = Share::default();
+        self.owed = plan.cover(self.owed);
+        self.plan_fetches(plan, &mut share, records, quota.min(plan.left().reads));
+        self.compaction.plan(plan, &mut share, records, quota);
+        self.plan_puts(plan, &mut share, &mut records.space, quota);
+        plan.pad(&mut share, quota.min(self.owed).max(1));
+        self.owed = self.owed.saturating_sub(share.accesses);
+        share
+    }
+
+    fn plan_fetches(
+        &mut self,
+        plan: &mut Plan,
+        share: &mut Share,
+        records: &Records,
+        quota: usize,
+    ) {
+        self.fetching = 0;
+        for fetch in &mut self.fetches {
+            if share.accesses == quota {
+                break;
+            }
+            self.fetching += 1;
+            let version = fetch.held.lock();
+            if fetch.progress.is_none_or(|(number, ..)| number != version.number)
+                || version.value.is_some()
+            {
+                let stored = records.directory.get(&fetch.key).filter(|_| version.value.is_none());
+                fetch.progress =
+                    stored.map(|entry| (version.number, entry.extent, entry.extent.block));
+                fetch.value.clear();
+            }
+            let Some((_, extent, next)) = &mut fetch.progress else { continue };
+            let space = &records.space;
+            let left = space.shape_of(*extent).blocks() - fetch.value.len() / space.block_size();
+            for _ in 0..left.min(quota - share.accesses) {
+                plan.access(share, Some(*next));
+                fetch.planned.push(*next);
+                *next = space.next(*next);
+            }
+        }
+    }
+
+    fn plan_puts(&mut self, plan: &mut Plan, share: &mut Share, space: &mut Space, quota: usize) {
+        self.steps.clear();
+        for put in &self.puts {
+            let shape = match &put.write {
+                Some(Write::Value { value, .. }) => space.shape(value.len()),
+                _ => Shape::Empty,
+            };
+            let left = shape.chained() - put.chain.len();
+            // A chain's last block pays toward its key, as in a transaction that runs whole.
+            let cost = left.max(1) + key_cost(&put.key) - 1;
+            let (start, room) = (share.accesses, quota - share.accesses);
+            let Cost { reads, slots, .. } = plan.left();
+            let is_small = matches!(shape, Shape::Shared(_));
+            let finishes = cost <= room
+                && left + usize::from(is_small) <= slots
+                && (!is_small || reads > 0 || Plan::can_write_blind(space));
+            let mut step = Step { blocks: left, hint: None, finishes };
+            if !finishes {
+                step.blocks = room.min(slots).min(left.saturating_sub(1));
+            } else if let Shape::Shared(bytes) = shape {
+                plan.make_room(share, space, bytes, None);
+                step.hint = share.hints.pop().flatten();
+            }
+            plan.blind += step.blocks;
+            plan.pad(share, start + if finishes { cost } else { step.blocks });
+            self.steps.push(step);
+            if !finishes {
+                break;
+            }
+        }
+    }
+
+    /// Takes what the epoch fetched. This must come before any transaction changes a block.
+    pub fn gather(&mut self, records: &Records, working_set: &WorkingSet) {
+        for _ in 0..std::mem::take(&mut self.fetching) {
+            let Some(mut fetch) = self.fetches.pop_front() else { return };
+            let Some((_, extent, _)) = fetch.progress else { continue };
+            for block in fetch.planned.drain(..) {
+                records.gather(
+                    extent,
+                    working_set.batch.get(block).expect("a planned block is in hand"),
+                    &mut fetch.value,
+                );
+            }
+            if fetch.value.len() == extent.len as usize {
+                fetch.held.lock().value = Some(fetch.value.into());
+            } else {
+                self.fetches.push_front(fetch);
+            }
+        }
+    }
+
+    /// Stages what the epoch has room for.
+    pub fn stage(
+        &mut self,
+        records: &mut Records,
+        working_set: &mut WorkingSet,
+    ) -> Result<(), Setback> {
+        self.compaction.execute(records, working_set);
+        let Some(stage) = &mut self.stage else { return Ok(()) };
+        for step in self.steps.drain(..) {
+            let Some(put) = self.puts.front_mut() else { break };
+            records.stage_blocks(put, step.blocks, working_set)?;
+            if step.finishes {
+                records.stage_put(stage, put, working_set, step.hint)?;
+                self.puts.pop_front();
+            }
+        }
+        Ok(())
+    }
+
+    /// Frees the space that it has taken and not published.
+    pub fn abandon(&mut self, records: &mut Records) {
+        for block in self.puts.drain(..).flat_map(|put| put.chain) {
+            records.space.mark_whole(block, false);
+        }
+        if let Some(stage) = self.stage.take() {
+            records.abandon(&stage);
+        }
+    }
+}

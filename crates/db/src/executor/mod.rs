@@ -1,0 +1,270 @@
+//! The executor: it turns clients' transactions into proposals for the epoch driver, and holds their
+//! replies until the log has what they saw. No I/O.
+//!
+//! This file takes the messages and answers the clients. `turn` answers the driver, `scheduler` and
+//! `plan` choose a batch's blocks, and `execution` and `runner` run the transactions on them.
+
+mod compaction;
+mod cost;
+mod execution;
+mod hits;
+mod large_txn;
+mod plan;
+mod priority;
+mod runner;
+mod scheduler;
+mod submission;
+mod turn;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tacit_epoch::{Clock, Demand, Index, Notice};
+pub use tacit_kv::mvtso::SessionId;
+use tacit_kv::records::Records;
+
+pub use plan::{Plan, Share};
+pub use runner::{TxnRunner, Verdict};
+pub use submission::{Mode, Pipeline, Role, Submission};
+
+use crate::prefetch::{Prefetch, Prefetcher};
+use crate::{Error, Result};
+use scheduler::Scheduler;
+
+/// For this long after an epoch that the log took, no standby can have taken over.
+const LEASE_MS: u64 = tacit_log::liveness::SILENCE_MS / 3 * 2;
+/// How often time-outs are looked at, in microseconds.
+const TICK: u64 = 100_000;
+
+pub enum Message {
+    Submit(Submission),
+    Cancel(SessionId),
+    /// In milliseconds.
+    IdleLimit(u64),
+    Stop,
+    Notice(Notice),
+}
+
+pub struct Executor {
+    pub scheduler: Scheduler,
+    /// The turn that is yet to be answered.
+    executed: Option<turn::Executed>,
+    /// Whether the last plan left work waiting, and the microseconds that it took.
+    was_full: bool,
+    planned_for: u64,
+    /// What the driver was last told.
+    demand: Demand,
+    /// Whether the log holds all that has been executed, and when that last ran.
+    is_durable: bool,
+    executed_at: u64,
+    /// The submissions whose results wait for their commit.
+    replies: Vec<Submission>,
+    /// How long clients wait for a store that makes no progress, and since when they have.
+    time_limit: Duration,
+    waiting_since: Option<u64>,
+    /// Whether they wait for background work and nothing else.
+    is_stalled: bool,
+    next_tick: u64,
+    /// The last error from a job, and the cause of the outage if there is one.
+    failure: Option<Error>,
+    pub outage: Option<Arc<str>>,
+    is_stopping: bool,
+    pub ended: Option<Result<()>>,
+}
+
+impl Executor {
+    /// It `hides_timing` if the store cannot see when work arrives or replies leave.
+    pub fn new(records: Records, time_limit: Duration, hides_timing: bool) -> Self {
+        Self {
+            scheduler: Scheduler::new(TxnRunner::new(records, hides_timing)),
+            executed: None,
+            was_full: false,
+            planned_for: 0,
+            demand: Demand::default(),
+            is_durable: true,
+            executed_at: 0,
+            replies: Vec::new(),
+            time_limit,
+            waiting_since: None,
+            is_stalled: false,
+            next_tick: 0,
+            failure: None,
+            outage: None,
+            is_stopping: false,
+            ended: None,
+        }
+    }
+
+    pub fn records(&mut self) -> &mut Records {
+        &mut self.scheduler.runner.records
+    }
+
+    /// Turns super blocks on or off, before the first transaction.
+    pub fn set_prefetch(&mut self, mode: Prefetch, memory: u64) {
+        self.scheduler.runner.prefetcher = Prefetcher::new(mode, memory);
+    }
+
+    pub fn handle(&mut self, message: Message, clock: Clock) {
+        match message {
+            Message::Submit(submission) => self.submit(submission, clock),
+            Message::Cancel(session) => self.scheduler.cancel(session),
+            Message::IdleLimit(limit) => self.scheduler.runner.idle_limit_ms = limit,
+            Message::Stop => self.is_stopping = true,
+            Message::Notice(_) if self.ended.is_some() => {}
+            Message::Notice(notice) => self.notify(notice, clock),
+        }
+        self.answer();
+    }
+
+    fn submit(&mut self, submission: Submission, clock: Clock) {
+        let runner = &mut self.scheduler.runner;
+        runner.clock = clock;
+        match &self.outage {
+            Some(cause) => runner.refuse(submission, &Error::Unavailable(Arc::clone(cause))),
+            None if self.is_stopping || submission.transactions() == 0 => {
+                runner.refuse(submission, &closed())
+            }
+            None => runner.admit(submission),
+        }
+    }
+
+    fn notify(&mut self, notice: Notice, clock: Clock) {
+        match notice {
+            Notice::Turn(turn) => {
+                self.execute(turn, clock);
+                self.made_progress(Some(clock));
+            }
+            Notice::Durable { has_proposal, has_intent } => {
+                if has_proposal {
+                    self.confirm();
+                }
+                self.made_progress(has_intent.then_some(clock));
+            }
+            Notice::Reshaped(layout) => self.records().reshape(&layout),
+            Notice::Stalled => (self.is_stalled, self.waiting_since) = (true, Some(clock.steady())),
+            Notice::Failed(error) => self.failure = Some(error.into()),
+            Notice::Ended(result) => self.ended = Some(result.map_err(Error::from)),
+        }
+    }
+
+    /// What it needs of the driver, if that has changed.
+    pub fn new_demand(&mut self) -> Option<Demand> {
+        let records = &self.scheduler.runner.records;
+        let demand = Demand {
+            is_waiting: self.scheduler.has_waiting(),
+            blocks: records.wanted_blocks(),
+            lacks_room: records.lacks_room,
+            is_stopping: self.is_stopping,
+        };
+        (std::mem::replace(&mut self.demand, demand) != demand).then_some(demand)
+    }
+
+    /// Settles the submissions that are finished, or holds them until what they saw is durable.
+    fn answer(&mut self) {
+        self.scheduler.runner.wake();
+        for submission in self.scheduler.runner.finished.drain(..) {
+            if submission.awaits_log && !self.is_durable {
+                self.replies.push(submission)
+            } else {
+                submission.settle()
+            }
+        }
+    }
+
+    /// The log now holds all that has been executed, so the replies leave together.
+    fn confirm(&mut self) {
+        self.is_durable = true;
+        self.scheduler.runner.leased_until = self.executed_at + LEASE_MS;
+        self.replies.drain(..).for_each(Submission::settle);
+    }
+
+    /// Once it is stopping, refuses all that no epoch has taken on.
+    fn wind_down(&mut self) {
+        if self.is_stopping {
+            self.scheduler.refuse(&closed(), false, |_| true);
+            self.answer();
+            self.scheduler.runner.transactions.owed = 0;
+        }
+    }
+
+    /// The store has answered. If another answer is needed, the wait for that starts at `next`.
+    fn made_progress(&mut self, next: Option<Clock>) {
+        (self.waiting_since, self.is_stalled, self.failure) =
+            (next.map(Clock::steady), false, None);
+        if self.outage.take().is_some() {
+            tracing::info!("the store is answering again");
+        }
+    }
+
+    /// Ends the transactions that have taken too long, and starts an outage if the store has. Returns
+    /// when it is next due, in microseconds.
+    pub fn tick(&mut self, clock: Clock) -> u64 {
+        if clock.micros >= self.next_tick {
+            self.next_tick = clock.micros + TICK;
+            self.check_time_limits(clock);
+        }
+        self.next_tick
+    }
+
+    pub fn check_time_limits(&mut self, clock: Clock) {
+        self.scheduler.runner.clock = clock;
+        self.scheduler.tick();
+        self.answer();
+        let waited = self.waiting_since.map(|since| clock.steady().saturating_sub(since));
+        if waited.is_none_or(|waited| Duration::from_millis(waited) < self.time_limit) {
+            return;
+        }
+        let cause = match &self.failure {
+            Some(error @ Error::Log(tacit_log::Error::Damaged(_))) => error.to_string(),
+            Some(error) => format!("the store is failing: {error}"),
+            None => "the store is not answering, or is too slow to keep up".to_owned(),
+        };
+        if self.outage.is_none() {
+            tracing::error!("refusing commands, because {cause}");
+        }
+        // Large transactions wait on for slow background work, or they could never finish.
+        let is_only_slow = self.is_stalled && self.failure.is_none();
+        self.fail(cause.into(), |submission| !(is_only_slow && submission.is_large));
+        if self.is_stopping {
+            self.ended.get_or_insert(Ok(()));
+        }
+    }
+
+    /// Fails everything, for good.
+    pub fn halt(&mut self, result: &Result<()>) {
+        let cause = result.as_ref().err().map_or(CLOSED.to_owned(), Error::to_string);
+        self.fail(cause.into(), |_| true);
+        (self.ended, self.executed, self.waiting_since) = (Some(result.clone()), None, None);
+    }
+
+    fn fail(&mut self, cause: Arc<str>, is_refused: impl Fn(&Submission) -> bool) {
+        self.scheduler.refuse(&Error::Unavailable(Arc::clone(&cause)), true, is_refused);
+        self.answer();
+        for submission in std::mem::take(&mut self.replies) {
+            self.scheduler.runner.abandon(&submission);
+            submission.replace_results(&Error::Unknown(Arc::clone(&cause)));
+        }
+        self.outage = Some(cause);
+    }
+}
+
+/// Should its thread end early, a commit may have been sent.
+impl Drop for Executor {
+    fn drop(&mut self) {
+        for submission in self.replies.drain(..) {
+            submission.replace_results(&Error::Unknown("the database stopped".into()));
+        }
+    }
+}
+
+const CLOSED: &str = "the database is closed";
+
+/// What a transaction gets that comes too late.
+pub fn closed() -> Error {
+    Error::Unavailable(CLOSED.into())
+}
+
+/// What one gets whose client has cancelled it.
+pub fn cancelled() -> Error {
+    Error::Unavailable("the client gave up".into())
+}

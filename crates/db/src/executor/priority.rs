@@ -1,0 +1,34 @@
+//! The right of way for a long transaction that other writers keep sending back to its start.
+
+use std::collections::HashSet;
+
+use super::SessionId;
+use tacit_kv::records::{Effects, Key, Span, is_element};
+
+/// The setbacks after which a transaction gets it. One comes with any round of writes.
+pub const AFTER_SETBACKS: u32 = 2;
+/// The most ranges that are guarded, since every write is held against each.
+const MAX_SPANS: usize = 16;
+
+/// What nobody else may write until one transaction has ended. A collection's key guards its elements.
+pub struct Priority {
+    pub session: SessionId,
+    keys: HashSet<Key>,
+    spans: Vec<Span>,
+}
+
+impl Priority {
+    pub fn new(session: SessionId, effects: &Effects) -> Self {
+        let keys = effects.looked_at().filter(|key| !is_element(key)).cloned().collect();
+        let spans = effects.spans.iter().filter(|span| !is_element(&span.start)).take(MAX_SPANS);
+        Self { session, keys, spans: spans.cloned().collect() }
+    }
+
+    /// Whether a transaction with this dry run must wait.
+    pub fn stops(&self, effects: &Effects) -> bool {
+        effects.touches.iter().any(|(key, touch)| {
+            touch.is_writer()
+                && (self.keys.contains(key) || self.spans.iter().any(|span| span.contains(key)))
+        })
+    }
+}

@@ -1,0 +1,360 @@
+//! Running transactions' code in the serial order, whatever fetches their values and stores their
+//! writes.
+
+use super::SessionId;
+use super::cost;
+use super::submission::{Role, Submission};
+use crate::prefetch::Prefetcher;
+use crate::{Error, MAX_TRANSACTION_BYTES, Map, Result};
+use tacit_epoch::Clock;
+use tacit_kv::mvtso::{IDLE_LIMIT_MS, Readiness, Transactions};
+use tacit_kv::records::{Effects, Pass, Popped, Records, Stamp, Txn, Values, Write};
+
+/// How long a transaction may wait for its turn before its client is told to try again.
+const QUEUE_LIMIT_MS: u64 = 3_000;
+const REFUSED: Error = Error::Aborted("one of its requests was not carried out");
+
+/// What came of a real run.
+pub enum Verdict {
+    /// It has its result.
+    Ended(Result<()>),
+    /// It needs values that are not at hand. `effects` names them.
+    Stalled,
+    /// It is a commit that must follow others.
+    Early,
+    /// Install `effects`, and then call [`TxnRunner::installed`].
+    Install,
+}
+
+pub struct TxnRunner {
+    pub records: Records,
+    pub transactions: Transactions,
+    pub prefetcher: Option<Prefetcher>,
+    /// What the last run did.
+    pub effects: Effects,
+    /// The submissions whose next transaction needs the store.
+    pub waiting: Vec<Submission>,
+    /// The submissions whose commits wait for other transactions.
+    blocked: Map<SessionId, Submission>,
+    /// The submissions that have all the results that they will get.
+    pub finished: Vec<Submission>,
+    /// What the keys that `effects` writes held, if an open transaction may want that.
+    replaced: Vec<Option<Write>>,
+    pub clock: Clock,
+    pub idle_limit_ms: u64,
+    /// Whether the store cannot see when a reply leaves. If so, a step's leaves as soon as it has run.
+    /// It is provisional anyway. Every commit then waits for the log, even one with no writes.
+    hides_timing: bool,
+    /// From this time on, another server may have replaced this one, so a hit needs an epoch.
+    pub leased_until: u64,
+}
+
+impl TxnRunner {
+    pub fn new(records: Records, hides_timing: bool) -> Self {
+        let (transactions, effects, waiting, blocked, finished, replaced) = Default::default();
+        let (clock, idle_limit_ms) = (Clock::default(), IDLE_LIMIT_MS);
+        Self {
+            records,
+            transactions,
+            prefetcher: None,
+            effects,
+            waiting,
+            blocked,
+            finished,
+            replaced,
+            clock,
+            idle_limit_ms,
+            hides_timing,
+            leased_until: 0,
+        }
+    }
+
+    /// Runs a transaction's code into `effects`, at time `now` unless it has one of its own.
+    pub fn run(
+        &mut self,
+        submission: &mut Submission,
+        index: usize,
+        now: u64,
+        pass: Pass<'_>,
+        popped: Option<&Popped>,
+    ) -> Result<()> {
+        self.effects.reset();
+        let role = submission.role(index);
+        if role == Role::Commit {
+            self.transactions.write_set(submission.session, &self.records, &mut self.effects);
+            self.effects.find_dropped();
+            return Ok(());
+        }
+        let large = submission.large_of(index);
+        let drawn = large.map_or(Vec::new(), |large| large.drawn.clone());
+        let (view, began) =
+            (role == Role::Within).then(|| self.transactions.view(submission.session)).unzip();
+        let now = began.flatten().or(large.map(|large| large.now)).unwrap_or(now);
+        let (records, effects) = (&self.records, &mut self.effects);
+        let mut result = submission
+            .run(index, &mut Txn { records, effects, pass, now, view, drawn: &drawn, popped });
+        if effects.bytes > MAX_TRANSACTION_BYTES {
+            (result, effects.stalled) = (Err(Error::TransactionTooLarge), false);
+        } else if effects.cleared && role == Role::Within {
+            result = Err(Error::Misplaced("an interactive transaction cannot delete every key"));
+        } else if effects.cleared && effects.has_files {
+            result = Err(Error::Misplaced("a transaction that uses files cannot delete every key"));
+        }
+        effects.stalled |= result == Err(Error::Pending);
+        if result.is_err() && !effects.stalled {
+            effects.abort();
+        }
+        if role == Role::Alone {
+            effects.find_dropped();
+        }
+        result
+    }
+
+    /// Runs a transaction for real.
+    pub fn execute(
+        &mut self,
+        submission: &mut Submission,
+        index: usize,
+        now: u64,
+        values: &dyn Values,
+    ) -> Verdict {
+        let (role, session) = (submission.role(index), submission.session);
+        if role == Role::Within {
+            return self
+                .step(submission, index, now, Pass::Real(values))
+                .map_or(Verdict::Stalled, Verdict::Ended);
+        }
+        if role == Role::Commit {
+            if self.transactions.sources(session).next().is_some() {
+                return Verdict::Early;
+            }
+            let transactions = &mut self.transactions;
+            if let Err(error) =
+                transactions.check(session).and_then(|()| transactions.certify(session))
+            {
+                return Verdict::Ended(Err(error));
+            }
+        }
+        let result = self.run(submission, index, now, Pass::Real(values), None);
+        if self.effects.stalled {
+            return Verdict::Stalled;
+        }
+        self.learn_from_reads();
+        if self.transactions.is_active() {
+            if role == Role::Alone {
+                self.transactions.observe(&self.effects);
+            }
+            self.replaced.clear();
+            if self.transactions.has_before(self.stamp(submission, index)) {
+                let old = |(key, touch, _)| self.records.replaced(key, touch, values);
+                self.replaced.extend(self.effects.writes().map(old));
+            }
+        }
+        if result.is_ok() { Verdict::Install } else { Verdict::Ended(result) }
+    }
+
+    fn stamp(&self, submission: &Submission, index: usize) -> Stamp {
+        match submission.role(index) {
+            Role::Alone => Stamp::MAX,
+            _ => self.transactions.stamp(submission.session),
+        }
+    }
+
+    /// Tells the open transactions that the last run's writes have taken effect.
+    pub fn installed(&mut self, submission: &Submission, index: usize) {
+        if !self.transactions.is_active() {
+            return;
+        }
+        let replaced = std::mem::take(&mut self.replaced);
+        self.transactions.installed(self.stamp(submission, index), &self.effects, replaced);
+        if submission.role(index) == Role::Commit {
+            self.transactions.committed(submission.session);
+        } else if self.effects.cleared {
+            self.transactions.fail_started("every key was deleted");
+        }
+        self.transactions.limit_past();
+    }
+
+    /// Runs a step of an interactive transaction. Returns `None` if it needs more than `pass` has.
+    pub(super) fn step(
+        &mut self,
+        submission: &mut Submission,
+        index: usize,
+        now: u64,
+        pass: Pass<'_>,
+    ) -> Option<Result<()>> {
+        let session = submission.session;
+        if let Err(error) = self.transactions.check(session) {
+            return Some(Err(error));
+        }
+        let counts =
+            |effects: &Effects| !(effects.stalled || effects.reads && matches!(pass, Pass::Probe));
+        let mut result = self.run(submission, index, now, pass, None);
+        if counts(&self.effects) && self.transactions.is_late(session, &self.effects) {
+            if let Err(error) = self.transactions.renew(session) {
+                return Some(Err(error));
+            }
+            result = self.run(submission, index, now, pass, None);
+            if counts(&self.effects) {
+                self.transactions.fail_readers(session, &self.effects);
+            }
+        }
+        counts(&self.effects).then(|| {
+            self.learn_from_reads();
+            let debt = cost::debt(&self.effects, &self.records.space);
+            let now = submission.large_of(index).map_or(now, |large| large.now);
+            self.transactions.absorb(session, &self.effects, debt, now).and(result)
+        })
+    }
+
+    /// Takes a submission as far as it can go without the store.
+    pub fn admit(&mut self, mut submission: Submission) {
+        submission.since = self.clock.steady();
+        if !submission.is_interactive {
+            while let Some(result) = self.answer_hit(&mut submission) {
+                submission.push_result(result);
+                if submission.transactions() == 0 || submission.pauses_before(0) {
+                    return self.finished.push(submission);
+                }
+            }
+            return self.waiting.push(submission);
+        }
+        let (session, unix, steady) = (submission.session, self.clock.unix, self.clock.steady());
+        self.transactions.seen(session, steady);
+        while submission.transactions() > 0 && !submission.pauses_before(0) {
+            let result = match submission.role(0) {
+                Role::Alone => None,
+                Role::Begin => Some(self.transactions.begin(session, steady)),
+                Role::Within => self
+                    .step(&mut submission, 0, unix, Pass::Probe)
+                    .or_else(|| self.answer_hit(&mut submission)),
+                Role::Rollback => {
+                    self.transactions.roll_back(session);
+                    Some(Ok(()))
+                }
+                Role::Commit => match self.transactions.ask_to_commit(session, steady) {
+                    Ok(Readiness::Queued) => None,
+                    Ok(Readiness::Blocked) => {
+                        return drop(self.blocked.insert(session, submission));
+                    }
+                    Ok(Readiness::Done { had_sources }) => {
+                        submission.awaits_log |= had_sources || self.hides_timing;
+                        Some(Ok(()))
+                    }
+                    Err(error) => Some(Err(error)),
+                },
+            };
+            let Some(result) = result else { return self.waiting.push(submission) };
+            if !self.take_result(&mut submission, result) {
+                break;
+            }
+        }
+        self.finished.push(submission);
+    }
+
+    /// Has the results of a submission's next transaction wait until what it saw is durable.
+    pub(super) fn await_log(&self, submission: &mut Submission) {
+        submission.awaits_log |= !(self.hides_timing && submission.role(0) == Role::Within);
+    }
+
+    /// Takes the results of a submission's next transactions.
+    pub fn conclude(&mut self, mut submission: Submission, results: Vec<Result<()>>) {
+        if !submission.is_interactive {
+            submission.push_results(results);
+            return self.finished.push(submission);
+        }
+        let mut goes_on = true;
+        for result in results {
+            goes_on &= self.take_result(&mut submission, result);
+        }
+        if goes_on { self.admit(submission) } else { self.finished.push(submission) }
+    }
+
+    /// Returns whether the result is provisional, so that the submission may go on before it is settled.
+    fn take_result(&mut self, submission: &mut Submission, result: Result<()>) -> bool {
+        let role = submission.role(0);
+        match (role, &result) {
+            (Role::Commit, Err(_)) => self.transactions.roll_back(submission.session),
+            (
+                Role::Within,
+                Err(error @ (Error::TransactionTooLarge | Error::TooIntricate | Error::Aborted(_))),
+            ) => {
+                self.transactions.fail(submission.session, error);
+            }
+            (Role::Within, Err(Error::Unavailable(_))) => {
+                self.transactions.fail(submission.session, &REFUSED)
+            }
+            _ => {}
+        }
+        submission.push_result(result);
+        !matches!(role, Role::Alone | Role::Commit)
+    }
+
+    /// Moves on the submissions whose transactions have failed, or need wait no longer.
+    pub fn wake(&mut self) {
+        loop {
+            while let Some(session) = self.transactions.woken.pop() {
+                if let Some(submission) = self.blocked.remove(&session) {
+                    self.admit(submission);
+                }
+            }
+            if !std::mem::take(&mut self.transactions.has_failures) {
+                return;
+            }
+            let has_failed = |submission: &mut Submission| {
+                submission.role(0) != Role::Alone
+                    && self.transactions.check(submission.session).is_err()
+            };
+            for mut submission in self.waiting.extract_if(.., has_failed).collect::<Vec<_>>() {
+                submission.drop_large(&mut self.records);
+                self.admit(submission);
+            }
+        }
+    }
+
+    /// Rolls back or refuses what has taken too long. `busy` are the sessions whose submissions are elsewhere.
+    pub fn tick(&mut self, busy: impl Iterator<Item = SessionId>) {
+        if self.transactions.count() > 0 {
+            for session in busy.chain(self.waiting.iter().map(|submission| submission.session)) {
+                self.transactions.seen(session, self.clock.steady());
+            }
+            self.transactions.limit_time(self.clock.steady(), self.idle_limit_ms);
+            self.wake();
+        }
+        let now = self.clock.steady();
+        let is_overdue = |it: &Submission| now.saturating_sub(it.since) >= QUEUE_LIMIT_MS;
+        let error = Error::Unavailable("a large transaction is using the same keys".into());
+        self.refuse_waiting(&error, |it| it.gives_way && is_overdue(it));
+        if self.hides_timing {
+            let cause = "more is asked of the server than its pace allows";
+            self.refuse_waiting(&Error::Unavailable(cause.into()), is_overdue);
+        }
+    }
+
+    /// Fails all of a submission, and with it its session's interactive transaction.
+    pub fn refuse(&mut self, mut submission: Submission, error: &Error) {
+        submission.drop_large(&mut self.records);
+        self.abandon(&submission);
+        submission.refuse(error);
+    }
+
+    /// Rolls back the transaction of a submission whose client will not get its results.
+    pub fn abandon(&mut self, submission: &Submission) {
+        if submission.is_interactive {
+            self.transactions.fail(submission.session, &REFUSED);
+        }
+    }
+
+    /// Fails the waiting submissions that `doomed` picks.
+    pub fn refuse_waiting(&mut self, error: &Error, doomed: impl Fn(&Submission) -> bool) {
+        let blocked = self
+            .blocked
+            .extract_if(|_, submission| doomed(submission))
+            .map(|(_, submission)| submission);
+        let submissions =
+            self.waiting.extract_if(.., |submission| doomed(submission)).chain(blocked);
+        for submission in submissions.collect::<Vec<_>>() {
+            self.refuse(submission, error);
+        }
+    }
+}

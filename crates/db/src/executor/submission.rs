@@ -1,0 +1,201 @@
+//! A client's submitted transactions, on their way through the engine.
+
+use super::large_txn::LargeTxn;
+use super::{SessionId, closed};
+use crate::{Error, Result};
+use tacit_kv::records::{Key, Records, Stage, Txn};
+
+/// Transactions from one client that run in order, and share an epoch as far as it has room.
+pub trait Pipeline: Send {
+    /// How many there are: at least one.
+    fn transactions(&self) -> usize;
+
+    /// What transaction `index` has to do with the session's interactive transaction.
+    fn role(&self, _index: usize) -> Role {
+        Role::Alone
+    }
+
+    /// A key that transaction `index` will use, if one is known. It only speeds up the lookup.
+    fn likely_key(&self, _index: usize) -> Option<&[u8]> {
+        None
+    }
+
+    /// Whether it wants the results so far before transaction `index`, which is not the first, runs.
+    fn pauses_before(&self, _index: usize) -> bool {
+        false
+    }
+
+    /// Runs transaction `index`, on a thread of the engine's and more than once: see [`Txn`].
+    ///
+    /// An error discards its writes.
+    fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()>;
+
+    /// Receives the results of the first one or more transactions. The rest had no effect.
+    ///
+    /// `Ok` means that the transaction's last run is durable, unless it is a step of another.
+    fn settle(self: Box<Self>, results: Vec<Result<()>>);
+}
+
+/// The part that one of a [`Pipeline`]'s transactions plays. Only `Alone` and `Within` have code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It is whole in itself. The engine runs it again after a conflict.
+    Alone,
+    /// It opens an interactive transaction. This fails if the session has one that is not aborted.
+    Begin,
+    /// It is a step of that transaction, and its result is provisional until the commit. An error
+    /// other than [`Error::Aborted`] discards the writes of this step only.
+    Within,
+    /// It ends that transaction, and makes its writes durable unless it fails.
+    Commit,
+    /// It ends that transaction, if there is one, and discards its writes.
+    Rollback,
+}
+
+/// What becomes of a transaction's writes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// They are applied.
+    Apply,
+    /// They join the session's bulk load.
+    Load,
+    /// It has none, and publishes the session's bulk load.
+    Publish,
+}
+
+/// A pipeline. Its transactions are numbered from the first that has no result yet.
+pub struct Submission {
+    pub session: SessionId,
+    pub mode: Mode,
+    /// What the first transaction brings from earlier epochs.
+    pub large: Option<Box<LargeTxn>>,
+    /// An epoch passed it over, so it goes first in the next.
+    pub urgent: bool,
+    /// When its first transaction began to wait, and whether that is for one with priority.
+    pub since: u64,
+    pub gives_way: bool,
+    /// Its first transaction is known to need several epochs, and little memory.
+    pub is_large: bool,
+    pub is_light: bool,
+    /// Some of its transactions have to do with an interactive one.
+    pub is_interactive: bool,
+    /// Its results may not leave before the log holds all that has been executed.
+    pub awaits_log: bool,
+    results: Vec<Result<()>>,
+    /// `None` once it is settled.
+    pipeline: Option<Box<dyn Pipeline>>,
+}
+
+impl Submission {
+    pub fn new(session: SessionId, mode: Mode, pipeline: Box<dyn Pipeline>) -> Self {
+        Self {
+            session,
+            mode,
+            large: None,
+            urgent: false,
+            since: 0,
+            gives_way: false,
+            is_large: false,
+            is_light: false,
+            is_interactive: (0..pipeline.transactions()).any(|at| pipeline.role(at) != Role::Alone),
+            awaits_log: false,
+            results: Vec::new(),
+            pipeline: Some(pipeline),
+        }
+    }
+
+    pub fn transactions(&self) -> usize {
+        self.pipeline.as_ref().map_or(0, |pipeline| pipeline.transactions() - self.results.len())
+    }
+
+    pub fn role(&self, index: usize) -> Role {
+        let pipeline = self.pipeline.as_ref().filter(|_| self.is_interactive);
+        pipeline.map_or(Role::Alone, |pipeline| pipeline.role(self.results.len() + index))
+    }
+
+    pub fn pauses_before(&self, index: usize) -> bool {
+        let at = self.results.len() + index;
+        at > 0 && self.pipeline.as_ref().is_some_and(|pipeline| pipeline.pauses_before(at))
+    }
+
+    /// The likely keys of up to `count` transactions, from number `first` on.
+    pub fn likely_keys(&self, first: usize, count: usize) -> impl Iterator<Item = Key> {
+        let key = |index| self.pipeline.as_ref()?.likely_key(self.results.len() + index);
+        (first..self.transactions()).take(count).filter_map(key).map(Key::top)
+    }
+
+    /// What transaction `index` brings from earlier epochs. Only the first can have anything.
+    pub fn large_of(&self, index: usize) -> Option<&LargeTxn> {
+        self.large.as_deref().filter(|_| index == 0)
+    }
+
+    pub fn stage_of(&self, index: usize) -> Option<&Stage> {
+        self.large_of(index)?.stage.as_ref()
+    }
+
+    /// Lets the first transaction outlive the epoch of time `now`.
+    pub fn make_large(&mut self, now: u64) -> &mut LargeTxn {
+        self.large.get_or_insert_with(|| Box::new(LargeTxn::new(now)))
+    }
+
+    /// Frees all that the first transaction has brought from earlier epochs.
+    pub fn drop_large(&mut self, records: &mut Records) {
+        (self.is_large, self.gives_way) = (false, false);
+        if let Some(mut large) = self.large.take() {
+            large.abandon(records);
+            drop(large);
+            records.tracker.values.prune();
+        }
+    }
+
+    pub fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()> {
+        self.pipeline.as_mut().ok_or_else(closed)?.run(self.results.len() + index, txn)
+    }
+
+    pub fn push_result(&mut self, result: Result<()>) {
+        self.results.push(result);
+    }
+
+    pub fn push_results(&mut self, results: Vec<Result<()>>) {
+        if self.results.is_empty() { self.results = results } else { self.results.extend(results) }
+    }
+
+    /// Whether its last result is one that must be durable.
+    pub fn has_final_result(&self) -> bool {
+        let last = self.pipeline.as_ref().zip(self.results.len().checked_sub(1));
+        last.is_some_and(|(pipeline, at)| matches!(pipeline.role(at), Role::Alone | Role::Commit))
+    }
+
+    pub fn settle(mut self) {
+        if let Some(pipeline) = self.pipeline.take() {
+            pipeline.settle(std::mem::take(&mut self.results));
+        }
+    }
+
+    /// Gives `error` in place of each result so far.
+    pub fn replace_results(mut self, error: &Error) {
+        self.fail(self.results.len(), error);
+    }
+
+    /// Fails every transaction.
+    pub fn refuse(mut self, error: &Error) {
+        self.fail(self.results.len() + self.transactions(), error);
+    }
+
+    fn fail(&mut self, count: usize, error: &Error) {
+        let Some(pipeline) = self.pipeline.take() else { return };
+        let result =
+            |at| if pipeline.role(at) == Role::Rollback { Ok(()) } else { Err(error.clone()) };
+        let results = (0..count).map(result).collect();
+        pipeline.settle(results);
+    }
+}
+
+/// However the engine ends, no client is left waiting.
+impl Drop for Submission {
+    fn drop(&mut self) {
+        if self.pipeline.is_some() {
+            self.fail(self.results.len() + self.transactions(), &closed());
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The threads of an open database, at every pace: the driver's, the executor's, and a few for
+//! background jobs. Each only waits, and calls the [`Engine`].
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender};
+use parking_lot::Mutex;
+use tacit_epoch::{Clock, Driver, Job, Next};
+use tacit_log::WriterLock;
+use tacit_store::{Meter, retry};
+
+use super::Backend;
+use crate::engine::Engine;
+use crate::executor::Message;
+use crate::{Error, Result, Stats};
+
+/// Enough to let the driver's thread go first, and too little to starve on a busy machine.
+const BACKGROUND_NICENESS: i32 = 5;
+/// With deadlines a background job has several intervals, and the other threads a part of one.
+const NICENESS_WITH_DEADLINES: i32 = 12;
+
+/// An engine whose threads are running.
+pub struct Threads {
+    engine: Arc<Engine>,
+    meter: Arc<Meter>,
+    driver: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Threads {
+    /// `lock` is held for as long as the driver might still write a pin.
+    pub fn start(
+        engine: Arc<Engine>,
+        driver: Driver,
+        meter: Arc<Meter>,
+        lock: WriterLock,
+    ) -> Result<Self> {
+        let (jobs, queue) = crossbeam_channel::unbounded();
+        // One thread for each eviction, one for the checkpoint and one for collection.
+        for queue in
+            std::iter::repeat_n(queue, driver.storage().layout.geometry.evictors as usize + 2)
+        {
+            spawn(&engine, "tacit-background", move |engine| run_background(engine, &queue))?;
+        }
+        spawn(&engine, "tacit-executor", run_executor)?;
+        let driver = spawn(&engine, "tacit-driver", move |engine| {
+            let _lock = lock;
+            run_driver(engine, driver, &jobs);
+        })?;
+        Ok(Self { engine, meter, driver: Some(driver).into() })
+    }
+}
+
+/// Starts a thread. If it panics the database ends, and serves nothing from a doubtful state.
+pub fn spawn(
+    engine: &Arc<Engine>,
+    name: &str,
+    body: impl FnOnce(&Engine) + Send + 'static,
+) -> Result<JoinHandle<()>> {
+    let shared = Arc::clone(engine);
+    let spawned = std::thread::Builder::new().name(name.to_owned()).spawn(move || {
+        if catch_unwind(AssertUnwindSafe(|| body(&shared))).is_err() {
+            let cause = "an internal error stopped the engine. Acknowledged data is safe";
+            shared.end(Err(Error::Halted(cause.into())));
+        }
+    });
+    spawned.map_err(super::no_thread).inspect_err(|error| engine.end(Err(error.clone())))
+}
+
+fn until(micros: u64) -> Duration {
+    Duration::from_micros(micros.saturating_sub(Clock::now().micros))
+}
+
+fn run_driver(engine: &Engine, mut driver: Driver, jobs: &Sender<Job>) {
+    let mut poll = || engine.poll_driver(&mut driver, &Clock::now, |job| drop(jobs.send(job)));
+    while engine.ended().is_none() {
+        match poll() {
+            // The driver passes each failure on, so that clients can be told its cause.
+            Next::Run(job) => run_job(engine, &job, || drop(poll())),
+            Next::Wait(at) => drop(engine.to_driver.wait(at.map_or(Duration::MAX, until))),
+        }
+    }
+}
+
+fn run_executor(engine: &Engine) {
+    loop {
+        // Its last poll comes after the end, and fails whatever is left.
+        let has_ended = engine.ended().is_some();
+        let at = engine.poll_executor(&Clock::now);
+        if has_ended {
+            return;
+        }
+        engine.to_executor.wait(until(at));
+    }
+}
+
+fn run_background(engine: &Engine, jobs: &Receiver<Job>) {
+    // Clients wait for other threads and not for this one. Only Linux sets this by thread.
+    if cfg!(target_os = "linux") {
+        let niceness = if engine.is_inline { BACKGROUND_NICENESS } else { NICENESS_WITH_DEADLINES };
+        rustix::process::nice(niceness).ok();
+    }
+    jobs.iter().for_each(|job| run_job(engine, &job, || ()));
+}
+
+/// Runs a job until it works, it never can, or the database ends.
+fn run_job(engine: &Engine, job: &Job, mut after_failure: impl FnMut()) {
+    let mut is_logged = false;
+    let goes_on = |error: &tacit_epoch::Error| {
+        after_failure();
+        if !error.is_fatal() && !std::mem::replace(&mut is_logged, true) {
+            tracing::warn!("retrying until the store works: {error}");
+        }
+        !error.is_fatal()
+    };
+    retry(|| engine.report(job, engine.run(job, Clock::now())), goes_on).ok();
+}
+
+impl Backend for Threads {
+    fn send(&self, message: Message) {
+        self.engine.send(message);
+    }
+
+    fn stats(&self) -> Stats {
+        let (stats, traffic) = (*self.engine.stats.lock(), self.meter.traffic());
+        let workers = self.engine.offload.as_ref().map(|offload| &offload.workers);
+        let (workers, worker_bytes) =
+            workers.map(|it| (it.count(), it.bytes())).unwrap_or_default();
+        let slots_moved = stats.slots_moved + traffic.range_reads;
+        Stats { traffic, slots_moved, workers, worker_bytes, ..stats }
+    }
+
+    fn ended(&self) -> Option<Result<()>> {
+        self.engine.ended()
+    }
+
+    fn wait(&self) -> Result<()> {
+        let result = self.engine.wait();
+        // A thread that is stuck in a request to the store is left to end by itself.
+        if !self.engine.is_in_request()
+            && let Some(thread) = self.driver.lock().take()
+        {
+            thread.join().ok();
+        }
+        result
+    }
+}

@@ -1,0 +1,125 @@
+//! All that a process needs to become a store's writer, and its answers to other machines.
+
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tacit_epoch::{Clock, Driver, Identity, Input, Reconfig, Recorder};
+use tacit_kv::records::Records;
+use tacit_log::liveness::{self, ANSWER_EVERY_MS};
+use tacit_log::{Appender, Pin, PinFile, Pinner, ReconfigRequest, Striped, WriterLock};
+use tacit_store::{Meter, Observed, Store};
+
+use super::no_thread;
+use super::threads::{self, Threads};
+use crate::engine::Engine;
+use crate::offload::Offload;
+use crate::{Info, Result};
+
+pub struct Writer {
+    pub log: Appender,
+    pub identity: Identity,
+    pub info: Info,
+    pub recorder: Recorder,
+    pub offload: Option<Offload>,
+    time_limit: Duration,
+    control: Arc<Striped>,
+    meter: Arc<Meter>,
+    liveness: Arc<Liveness>,
+}
+
+/// The pin file, and what the thread that answers liveness probes must know.
+struct Liveness {
+    file: PinFile,
+    /// The last pin that this process saved, while it means to serve.
+    pin: Mutex<Option<Pin>>,
+    engine: OnceLock<Weak<Engine>>,
+}
+
+impl Pinner for Liveness {
+    fn save(&self, pin: &Pin) -> tacit_log::Result<()> {
+        self.file.save(pin).map(|()| *self.pin.lock() = Some(*pin))
+    }
+}
+
+/// It starts with the fence, so that a slow recovery is not taken for a death. It keeps to a clock
+/// and sees nothing of the workload.
+fn answer_probes(shared: &Weak<Liveness>, store: &dyn Store) {
+    loop {
+        std::thread::sleep(Duration::from_millis(ANSWER_EVERY_MS));
+        let Some(shared) = shared.upgrade() else { return };
+        let engine = shared.engine.get().and_then(Weak::upgrade);
+        if engine.as_ref().is_some_and(|engine| engine.ended().is_some()) {
+            return;
+        }
+        let Some(pin) = *shared.pin.lock() else { continue };
+        // The driver reports any other failure of the store.
+        if let (Err(error @ tacit_log::Error::Fenced), Some(engine)) =
+            (liveness::answer(store, &pin), engine)
+        {
+            engine.end(Err(error.into()));
+        }
+    }
+}
+
+/// Apart from the probes, since a store that is being added may keep it waiting.
+fn take_reconfig_requests(engine: &Engine, store: &Striped) {
+    loop {
+        std::thread::sleep(Duration::from_millis(ANSWER_EVERY_MS));
+        if engine.ended().is_some() {
+            return;
+        }
+        let has_workers = engine.offload.as_ref().is_some_and(|it| it.workers.count() > 0);
+        let spread = engine.stats.lock().spread;
+        let has_others = store.locations(spread).is_ok_and(|others| !others.is_empty());
+        let request = ReconfigRequest::take(store).ok().flatten().and_then(|request| {
+            let warn = |error: &_| tracing::warn!("a reconfiguration request is refused: {error}");
+            request.inspect_err(warn).ok()
+        });
+        let is_lean = has_workers || has_others;
+        engine.tell_driver(Input::Reconfigure(Reconfig { request, is_lean }));
+    }
+}
+
+impl Writer {
+    /// The log goes to `store`, and probes and reconfiguration requests go through `control`.
+    pub fn new(
+        (store, control): (Arc<dyn Store>, Arc<Striped>),
+        file: PinFile,
+        identity: Identity,
+        info: Info,
+        time_limit: Duration,
+    ) -> Result<Self> {
+        let liveness = Arc::new(Liveness { file, pin: Mutex::default(), engine: OnceLock::new() });
+        let (meter, weak) = (Arc::new(Meter::default()), Arc::downgrade(&liveness));
+        let thread = std::thread::Builder::new().name("tacit-liveness".into());
+        let probes = Arc::clone(&control);
+        thread.spawn(move || answer_probes(&weak, &*probes)).map_err(no_thread)?;
+        let store = Arc::new(Observed::new(store, meter.clone()));
+        let log = Appender { store, pinner: liveness.clone() };
+        let (recorder, offload) = Default::default();
+        Ok(Self { log, identity, info, recorder, offload, time_limit, control, meter, liveness })
+    }
+
+    /// Stops answering probes, and returns whether its fence was in the log.
+    pub fn stand_down(&self) -> bool {
+        self.liveness.pin.lock().take().is_some()
+    }
+
+    /// Starts to serve with a driver that has taken the log over.
+    pub fn start(
+        &self,
+        (mut driver, records): (Driver, Records),
+        lock: WriterLock,
+    ) -> Result<Threads> {
+        let (log, schedule) = (self.log.clone(), self.info.schedule.clone());
+        let mut engine =
+            Engine::new(&mut driver, records, log, schedule, self.time_limit, Clock::now)?;
+        engine.executor.get_mut().set_prefetch(self.info.prefetch, self.info.memory);
+        engine.offload.clone_from(&self.offload);
+        let (engine, control) = (Arc::new(engine), Arc::clone(&self.control));
+        self.liveness.engine.get_or_init(|| Arc::downgrade(&engine));
+        threads::spawn(&engine, "tacit-reconfig", move |it| take_reconfig_requests(it, &control))?;
+        Threads::start(engine, driver, Arc::clone(&self.meter), lock)
+    }
+}

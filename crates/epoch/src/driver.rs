@@ -1,0 +1,360 @@
+//! The epoch driver: the one state machine that sends records and reads, at every pace.
+//!
+//! An epoch goes through the phases below in order, and each record carries one epoch's commit and the
+//! next one's intent. One foreground job runs at a time: the append of a record, or the reads of its
+//! intent. A job that fails is run again unchanged, so the state is never rolled back.
+//!
+//! All times are in microseconds.
+
+use tacit_log::{Durable, SealedRecord};
+use tacit_oram::{EpochBlocks, Intent, Opened};
+
+use crate::maintenance::MaintenanceScheduler;
+use crate::pace::{LastBatch, NextBatch, OnDemand, Status, Urgency};
+use crate::record::{LogRecord, changes_room};
+use crate::{
+    Deadline, Demand, IndexSnapshot, Input, Job, Lateness, MIN_SHARE, Notice, Outcome, Output,
+    PieceNote, Policy, Proposal, Reconfig, Result, Rung, StorageEngine, Turn,
+};
+
+/// How many unused blocks the forest forgets for each access, where a deadline limits the time.
+const DISCARDS_PER_ACCESS: usize = 4;
+
+pub(crate) enum Phase {
+    /// No intent is open, and the policy wants no record.
+    Idle,
+    /// The executor has its turn. With a deadline, these are the blocks as they were read.
+    Executing(NextBatch, EpochBlocks),
+    /// The record waits for its deadline.
+    Sealed(SealedRecord, Intent),
+    Appending(SealedRecord, Intent),
+    /// The intent is durable, so its reads may leave.
+    Logged(Intent, Durable),
+    /// They left at this time.
+    Reading(Intent, u64),
+    Ended,
+}
+
+/// What to do next in the foreground.
+pub enum Next {
+    /// Run this until it works, and report each try as an [`Input::Done`].
+    Run(Job),
+    /// Nothing until this time, or until the next input.
+    Wait(Option<u64>),
+}
+
+/// What the driver is run for, which decides the work that it makes for itself.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// Committing the intent that the last writer left open. It makes no accesses of its own.
+    Recovering,
+    /// The same, and finishing the background work that is due, so that a clock can start.
+    Flushing,
+    /// Serving clients. It makes accesses of its own when growth or a drain waits for evictions.
+    Serving,
+    /// Making accesses until nothing that an earlier key sealed is needed.
+    Rekeying,
+}
+
+/// Gives what a piece holds of the executor's index, in a store of so many blocks, as it was after so
+/// many proposals.
+pub type IndexSource<'a> = &'a dyn Fn(&PieceNote, u32, u64) -> IndexSnapshot;
+
+/// Turns proposals into records and reads, when and in the sizes that its [`Policy`] says.
+pub struct Driver {
+    /// What it has to send, oldest first.
+    pub outputs: Vec<Output>,
+    pub(crate) mode: Mode,
+    pub(crate) storage: StorageEngine,
+    pub(crate) phase: Phase,
+    policy: Box<dyn Policy>,
+    maintenance: MaintenanceScheduler,
+    reconfig: Reconfig,
+    demand: Demand,
+    proposal: Option<Proposal>,
+    /// How many proposals have been committed at this pace.
+    proposals: u64,
+    /// The batch of the last record.
+    pub(crate) last: LastBatch,
+    /// The deadline of the next record, or of the one under way.
+    deadline: Option<Deadline>,
+    lateness: Lateness,
+    is_stalled: bool,
+}
+
+impl Driver {
+    /// Starts on demand, on a log that has been taken over. An open intent is repeated first (rule 9).
+    pub(crate) fn new(storage: StorageEngine, open: Intent, durable: Durable) -> Self {
+        Self {
+            mode: Mode::Recovering,
+            outputs: Vec::new(),
+            policy: Box::new(OnDemand::new(storage.forest.geometry().max_batch())),
+            maintenance: MaintenanceScheduler::new(&storage, None),
+            last: LastBatch::first(open.accesses()),
+            phase: if open.accesses() == 0 { Phase::Idle } else { Phase::Logged(open, durable) },
+            storage,
+            reconfig: Reconfig::default(),
+            demand: Demand::default(),
+            proposal: None,
+            proposals: 0,
+            deadline: None,
+            lateness: Lateness::default(),
+            is_stalled: false,
+        }
+    }
+
+    /// Goes on at another pace.
+    ///
+    /// # Panics
+    /// Unless it has come to rest in [`Mode::Flushing`].
+    pub fn set_policy(&mut self, policy: Box<dyn Policy>) {
+        assert!(self.is_idle() && self.maintenance.is_idle(), "a pace starts with no work due");
+        policy.announce(&self.storage.recorder);
+        self.maintenance = MaintenanceScheduler::new(&self.storage, policy.largest_batch());
+        (self.policy, self.proposals) = (policy, 0);
+    }
+
+    /// The forest and the log.
+    pub fn storage(&self) -> &StorageEngine {
+        &self.storage
+    }
+
+    /// The rung that its pace is on, if that has any.
+    pub fn rung(&self) -> Option<Rung> {
+        self.policy.rung()
+    }
+
+    /// How well its deadlines are kept.
+    pub fn lateness(&self) -> Lateness {
+        self.lateness
+    }
+
+    /// Whether no intent is open and no record is under way.
+    pub fn is_idle(&self) -> bool {
+        matches!(self.phase, Phase::Idle)
+    }
+
+    /// Takes an input. Call [`Driver::poll`] afterwards.
+    pub fn handle(&mut self, input: Input, now: u64) {
+        match input {
+            _ if matches!(self.phase, Phase::Ended) => {}
+            Input::Proposal(proposal) => self.proposal = Some(proposal),
+            Input::Demand(demand) => self.demand = demand,
+            Input::Reconfigure(mut reconfig) => {
+                // A timetable counts on the period of pieces that it began with.
+                reconfig.is_lean &= self.policy.largest_batch().is_none();
+                self.reconfig.update(reconfig);
+            }
+            Input::Done(Ok(Outcome::Appended(durable))) => self.appended(durable),
+            Input::Done(Ok(Outcome::Read(opened))) => {
+                self.fetched(&opened, now).unwrap_or_else(|error| self.end(Err(error)));
+            }
+            Input::Done(Ok(outcome)) => self.maintained(outcome, now),
+            Input::Done(Err(error)) => {
+                self.storage.recorder.record(|| tacit_audit::Event::Failed);
+                if error.is_fatal() {
+                    self.end(Err(error))
+                } else {
+                    self.notify(Notice::Failed(error))
+                }
+            }
+        }
+    }
+
+    /// Does all that can be done at this time.
+    pub fn poll(&mut self, now: u64, index: IndexSource<'_>) -> Next {
+        if matches!(self.phase, Phase::Ended) {
+            return Next::Wait(None);
+        }
+        let is_last = self.is_idle() && self.demand.is_stopping;
+        // A snapshot may hold nothing newer than the log (rule 6).
+        if !matches!(self.phase, Phase::Sealed(..) | Phase::Appending(..)) {
+            let hurries = matches!(self.mode, Mode::Flushing | Mode::Rekeying);
+            let index = |note: &_, blocks| index(note, blocks, self.proposals);
+            self.maintenance.start_due(&mut self.storage, index, hurries, is_last);
+        }
+        self.outputs.extend(self.maintenance.take_jobs(is_last).map(Output::Job));
+        self.advance(now).unwrap_or_else(|error| {
+            self.end(Err(error));
+            Next::Wait(None)
+        })
+    }
+
+    fn advance(&mut self, now: u64) -> Result<Next> {
+        if self.is_idle() {
+            self.next_epoch(None, now);
+        }
+        let (seal_at, due) = self.deadline.map(|it| (it.seal_at(), it.due)).unwrap_or_default();
+        let (phase, next) = match std::mem::replace(&mut self.phase, Phase::Ended) {
+            phase @ Phase::Executing(..) if now < seal_at => (phase, Next::Wait(Some(seal_at))),
+            Phase::Executing(next, blocks) if self.may_seal() => {
+                self.phase = self.seal(next, blocks)?;
+                return self.advance(now);
+            }
+            phase @ Phase::Sealed(..) if now < due => (phase, Next::Wait(Some(due))),
+            Phase::Sealed(record, intent) => {
+                self.deadline.inspect(|deadline| self.lateness.count(deadline, now));
+                (Phase::Appending(record.clone(), intent), Next::Run(Job::Append(record)))
+            }
+            Phase::Logged(intent, durable) => {
+                let reads = self.storage.forest.reads(&intent, durable);
+                (Phase::Reading(intent, now), Next::Run(Job::Read(reads)))
+            }
+            phase => (phase, Next::Wait(None)),
+        };
+        self.phase = phase;
+        Ok(next)
+    }
+
+    /// Asks the policy for the next batch, and gives the executor its turn on the open one's blocks.
+    fn next_epoch(&mut self, blocks: Option<EpochBlocks>, now: u64) {
+        let Self { storage, maintenance, demand, .. } = &*self;
+        let status = Status {
+            open: blocks.as_ref().map(|_| self.last),
+            has_work: demand.is_waiting || self.urgency() != Urgency::None,
+            needs_record: blocks.is_some()
+                || maintenance.has_written(storage)
+                || !demand.is_stopping && self.reconfig.next(storage, demand.blocks).is_some(),
+            is_stopping: demand.is_stopping,
+            room: maintenance.room(storage),
+        };
+        let Some(next) = self.policy.next(&status, now) else {
+            assert!(blocks.is_none(), "an intent is never abandoned");
+            return self.rest();
+        };
+        let (mut blocks, mut as_read) = (blocks.unwrap_or_default(), EpochBlocks::default());
+        (self.deadline, self.is_stalled) = (None, false);
+        if let NextBatch::Padded { largest, mut deadline, .. } = next {
+            deadline.postpone_for(now);
+            (self.deadline, as_read) = (Some(deadline), blocks.clone());
+            // If the proposal comes late, a later and perhaps smaller batch must commit it.
+            blocks.resize(blocks.slots().min(largest));
+        }
+        // An executor that is still at an earlier turn has planned nothing for these blocks.
+        if self.last.used.is_some() {
+            let (budget, deadline) = (next.budget(), self.deadline);
+            self.notify(Notice::Turn(Turn { blocks, budget, start: now, deadline }));
+        }
+        self.phase = Phase::Executing(next, as_read);
+    }
+
+    /// Stays idle, or ends if that is asked for and no job is running.
+    fn rest(&mut self) {
+        if self.demand.is_stopping && self.maintenance.is_idle() {
+            self.end(Ok(()));
+        } else if (self.demand.is_stopping || self.demand.is_waiting) && !self.is_stalled {
+            self.is_stalled = true;
+            self.notify(Notice::Stalled);
+        }
+    }
+
+    /// How much it needs accesses for the sake of the evictions that they bring.
+    fn urgency(&self) -> Urgency {
+        let Self { storage, demand, .. } = self;
+        let is_needed = match self.mode {
+            Mode::Recovering | Mode::Flushing => false,
+            Mode::Rekeying if !storage.is_rekeyed => true,
+            _ => storage.layout.needs_evictions(&storage.forest, demand.blocks),
+        };
+        match is_needed && !demand.is_stopping {
+            true if demand.lacks_room => Urgency::High,
+            true => Urgency::Low,
+            false => Urgency::None,
+        }
+    }
+
+    fn may_seal(&self) -> bool {
+        (self.deadline.is_some() || self.proposal.is_some())
+            && self.maintenance.is_ready(&self.storage)
+    }
+
+    /// Seals the next record: with the proposal if that is here and fits, and otherwise with the
+    /// blocks as they were read and an intent of padding.
+    fn seal(&mut self, next: NextBatch, mut blocks: EpochBlocks) -> Result<Phase> {
+        let (slots, budget) = (self.last.accesses, next.budget());
+        // However small a padded batch is, its record has room for the longest key.
+        let room = changes_room(slots + if budget.is_padded { MIN_SHARE } else { 0 });
+        let proposal = self.proposal.take_if(|it| {
+            it.blocks.ids().len() <= slots && it.changes.len() <= room && it.cost.fits(budget.all)
+        });
+        assert!(proposal.is_some() || budget.is_padded, "a proposal must fit its turn");
+        let (mut changes, mut reads, mut is_full) = (Vec::new(), Vec::new(), true);
+        let used = proposal.as_ref().map(|proposal| proposal.cost);
+        if let Some(proposal) = proposal {
+            Proposal { blocks, changes, reads, is_full, .. } = proposal;
+            self.storage.mark_unused(blocks.ids(), &proposal.unused);
+            self.proposals += 1;
+        }
+        blocks.resize(slots);
+        changes.resize(room, 0);
+        let discards = if budget.is_padded { DISCARDS_PER_ACCESS * slots } else { usize::MAX };
+        let commit = self.storage.commit(blocks, discards);
+
+        let (evicted, piece) = self.maintenance.take_due(&self.storage);
+        let evictions = self.storage.install(evicted, piece);
+        let layout = self.reconfig.next(&self.storage, self.demand.blocks);
+        if let Some(layout) = &layout {
+            self.storage.reshape(layout.clone());
+            self.notify(Notice::Reshaped(layout.clone().into()));
+        }
+
+        let (read_count, writes) = match next {
+            _ if self.demand.is_stopping => (0, 0),
+            NextBatch::Padded { reads, writes, .. } => (reads, writes),
+            NextBatch::AsProposed { accesses, .. } => {
+                let padding = self.policy.padding(reads.len(), self.urgency());
+                (reads.len(), padding.min(accesses - reads.len()))
+            }
+        };
+        reads.resize(read_count, None);
+        let intent = self.storage.plan(&reads, writes)?;
+        let due = self.deadline.map_or(0, |deadline| deadline.due);
+        self.last = LastBatch { accesses: intent.accesses(), used, is_full, due, read_time: 0 };
+        let record = LogRecord { commit, changes, evictions, piece, layout, intent };
+        Ok(Phase::Sealed(self.storage.seal(&record, self.deadline), record.intent))
+    }
+
+    fn appended(&mut self, durable: Durable) {
+        let Phase::Appending(record, intent) = std::mem::replace(&mut self.phase, Phase::Idle)
+        else {
+            unreachable!("only the record under way can become durable");
+        };
+        let (has_proposal, has_intent) = (self.last.used.is_some(), intent.accesses() > 0);
+        self.notify(Notice::Durable { has_proposal, has_intent });
+        self.storage.appended(&record, &durable);
+        if has_intent {
+            self.phase = Phase::Logged(intent, durable);
+        }
+    }
+
+    fn fetched(&mut self, opened: &Opened, now: u64) -> Result<()> {
+        let Phase::Reading(intent, since) = &self.phase else {
+            unreachable!("only the open intent can be read");
+        };
+        self.last.read_time = now - since;
+        let blocks = self.storage.forest.fetch(intent, opened)?;
+        self.next_epoch(Some(blocks), now);
+        Ok(())
+    }
+
+    /// Takes the outcome of a background job. If the next record was waiting for it, that is late.
+    fn maintained(&mut self, outcome: Outcome, now: u64) {
+        let was_ready = self.maintenance.is_ready(&self.storage);
+        self.maintenance.complete(&mut self.storage, outcome);
+        if let (Phase::Executing(..), Some(deadline)) = (&self.phase, &mut self.deadline)
+            && !was_ready
+            && now > deadline.seal_at()
+        {
+            deadline.postpone_for(now);
+        }
+    }
+
+    fn notify(&mut self, notice: Notice) {
+        self.outputs.push(Output::Notice(notice));
+    }
+
+    fn end(&mut self, result: Result<()>) {
+        self.phase = Phase::Ended;
+        self.notify(Notice::Ended(result));
+    }
+}

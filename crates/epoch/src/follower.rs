@@ -1,0 +1,86 @@
+//! Following a writer's log, and taking it over once the writer is dead.
+
+use rand_chacha::ChaCha20Rng;
+use tacit_log::liveness::LivenessProbe;
+use tacit_log::{Appender, Chain, Error, Pin, Replay, Result, Salt, Takeover};
+use tacit_oram::StashSweep;
+use tacit_store::Store;
+
+use crate::recovery::Recovered;
+use crate::{Clock, Driver, Identity, Index, Recorder, State, read_state};
+
+/// A copy of the writer's state. After any error, make a new one.
+pub struct Follower<'a, I> {
+    /// The state as far as it has read.
+    pub state: State<I>,
+    /// What keeps its stash small.
+    pub sweep: StashSweep,
+    store: &'a dyn Store,
+    replay: Replay<'a>,
+    probe: LivenessProbe,
+}
+
+impl<'a, I: Index> Follower<'a, I> {
+    /// Reads the store to the end of its log.
+    pub fn new(store: &'a dyn Store, identity: &Identity) -> Result<Self> {
+        let (state, replay) = read_state(store, identity, || Ok(()))?;
+        Ok(Self { state, sweep: Default::default(), store, replay, probe: Default::default() })
+    }
+
+    /// The last record that it can pin.
+    pub fn settled(&self) -> Pin {
+        self.replay.settled()
+    }
+
+    /// The log as far as it has read.
+    pub fn chain(&self) -> &Chain {
+        self.replay.chain()
+    }
+
+    /// Reads to the end of the log, and returns whether there was anything.
+    fn catch_up(&mut self) -> Result<bool> {
+        let before = self.chain().tail();
+        while let Some((mark, entry)) = self.replay.read()? {
+            self.state.apply(mark, entry)?;
+            self.sweep.run(&mut self.state.forest);
+            self.replay.forget_packs();
+            self.probe = LivenessProbe::default();
+        }
+        Ok(self.chain().tail() != before)
+    }
+
+    /// Follows the log, or probes its writer if it stands still. Returns whether the writer is dead,
+    /// or there has never been one.
+    pub fn poll(&mut self, salt: Salt, clock: impl Fn() -> Clock) -> Result<bool> {
+        if self.replay.has_moved()? && self.catch_up()? {
+            return Ok(false);
+        }
+        let fence = self.chain().fence().number;
+        let is_dead =
+            fence == 0 || self.probe.is_dead(self.store, fence, salt, || clock().steady())?;
+        Ok(is_dead && !self.catch_up()?)
+    }
+
+    /// Reads to the end of the log, and checks that it reaches these pins and has not been collected
+    /// past this copy. Returns whether it has moved.
+    pub fn check(&mut self, pins: &[Pin]) -> Result<bool> {
+        let has_moved = self.catch_up()?;
+        self.chain().check_all(pins).map(|()| has_moved)
+    }
+
+    /// Adds a fence, unless any other record comes first. The pins must be the latest.
+    pub fn take_over(
+        mut self,
+        log: &Appender,
+        pins: &[Pin],
+        mut rng: ChaCha20Rng,
+        recorder: Recorder,
+    ) -> Result<(Driver, I)> {
+        if self.check(pins)? {
+            return Err(Error::Fenced);
+        }
+        self.replay.check_tail()?;
+        let takeover = Takeover::attempt(log, &mut self.replay, Salt::fresh(&mut rng))?;
+        Ok(Recovered::new(&*log.store, self.state, takeover)?.into_driver(rng, recorder))
+    }
+}

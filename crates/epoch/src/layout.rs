@@ -1,0 +1,199 @@
+//! The public sizes and schedules of a store.
+
+use std::ops::RangeInclusive;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use tacit_oram::{Forest, Geometry, Sizing};
+
+use crate::{Error, Result, SHARDS, Settings};
+
+/// The bytes that the index keeps for each block.
+pub const LINK_BYTES: usize = 4;
+const MIB: u64 = 1 << 20;
+const BLOCKS: RangeInclusive<u64> = 16..=1 << 30;
+/// A store that grows starts with these bytes, or these blocks if that is more.
+const FIRST_CAPACITY: (u64, u64) = (Settings::FIRST_CAPACITY, 1024);
+const DIRECTORY_BYTES: RangeInclusive<u64> = 16 << 10..=64 << 30;
+/// The forest has this many eighths of the memory. The rest is for caches, buffers and queues.
+const FOREST_EIGHTHS: u64 = 5;
+/// The size that a checkpoint's pieces aim for.
+const PIECE_BYTES: u64 = 8 * MIB;
+/// A checkpoint is written slowly enough to move at most this many slots' bytes per access.
+const CHECKPOINT_SLOTS: u64 = 2;
+/// A lean one moves a slot's bytes in this many accesses.
+const LEAN_ACCESSES: u64 = 8;
+
+/// The header holds the first layout, the log each later one, and a manifest that of its time.
+#[derive(Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Layout {
+    /// The forest's shape.
+    pub geometry: Geometry,
+    /// The memory that it was chosen for.
+    pub memory: u64,
+    /// The bytes that keys may take.
+    pub directory_budget: u64,
+    /// The number of pieces in a checkpoint: a power of two.
+    pub pieces: u8,
+    /// The room in each piece for directory entries, live and staged.
+    pub piece_room: u64,
+    /// One piece is written for each of this many accesses, unless `is_lean`.
+    pub usual_piece_period: u64,
+    /// Whether it doubles as it fills.
+    pub grows: bool,
+    /// The blocks that it has been asked to reach.
+    pub goal: u32,
+    /// The spreads before this one have a store that is to be emptied.
+    pub drained_below: u16,
+    /// Whether pieces are rare, since buckets have other links and pieces would hold this one up.
+    pub is_lean: bool,
+}
+
+fn forest_share(memory: u64) -> u64 {
+    memory / 8 * FOREST_EIGHTHS
+}
+
+impl Layout {
+    /// That of a new store.
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let Settings { capacity, block_size, memory, directory } = *settings;
+        let refuse = |why: String| Err(Error::Settings(why));
+        if block_size % 64 != 0 || !(128..=MIB).contains(&block_size.into()) {
+            return refuse(format!(
+                "a block size of {block_size} cannot work: it must be a multiple of 64, from 128 \
+                 bytes to 1 MiB"
+            ));
+        }
+        let (grows, first) = (capacity.is_none(), FIRST_CAPACITY.1 * u64::from(block_size));
+        let capacity = capacity.unwrap_or(FIRST_CAPACITY.0.max(first));
+        let blocks = capacity / u64::from(block_size);
+        if !BLOCKS.contains(&blocks) {
+            return refuse(format!(
+                "a capacity of {capacity} bytes is {blocks} blocks of {block_size}, and a store \
+                 has from {} to {}. Change the capacity or the block size",
+                BLOCKS.start(),
+                BLOCKS.end()
+            ));
+        }
+        let budget = directory.unwrap_or((capacity / 8).clamp(MIB, 256 * MIB).max(40 * blocks));
+        if !DIRECTORY_BYTES.contains(&budget) {
+            return refuse("the key directory's size must be from 16 KiB to 64 GiB".to_owned());
+        }
+        let demand = Sizing { blocks: blocks as u32, block_size, memory: forest_share(memory) };
+        let geometry = match demand.derive() {
+            Ok(geometry) => geometry,
+            Err(needed) => {
+                return refuse(format!(
+                    "this capacity and block size need at least {} MiB of memory. Raise \
+                     --memory, or choose smaller blocks",
+                    (needed.div_ceil(FOREST_EIGHTHS) * 8).div_ceil(MIB)
+                ));
+            }
+        };
+        let layout = Self {
+            geometry,
+            memory,
+            directory_budget: budget,
+            pieces: 1,
+            piece_room: 0,
+            usual_piece_period: 0,
+            grows,
+            goal: 0,
+            drained_below: 0,
+            is_lean: false,
+        };
+        let most = (layout.cycle() / u64::from(layout.geometry.lag)).clamp(1, SHARDS.into());
+        let wanted = layout.checkpoint_bytes().div_ceil(PIECE_BYTES).next_power_of_two();
+        Ok(layout.with_pieces(wanted.min(1 << most.ilog2()) as u8))
+    }
+
+    fn checkpoint_bytes(&self) -> u64 {
+        let block_bytes = (Forest::POSITION_BYTES + LINK_BYTES) as u64;
+        self.directory_budget + u64::from(self.geometry.blocks) * block_bytes
+    }
+
+    /// The accesses in which a whole checkpoint is written. The log must reach back one round of
+    /// evictions anyway, so a faster cycle would gain little.
+    fn cycle(&self) -> u64 {
+        let round = u64::from(self.geometry.trees()) * u64::from(self.geometry.period);
+        round.max(self.checkpoint_bytes() / (CHECKPOINT_SLOTS * self.geometry.slot_bytes() as u64))
+    }
+
+    /// Neither room nor period ever shrinks, so keys that fitted and a pace that worked still do.
+    fn with_pieces(self, pieces: u8) -> Self {
+        // The slack is for an uneven hash, and for the entries of stages.
+        let room = (self.directory_budget + self.directory_budget / 16) / u64::from(pieces);
+        Self {
+            pieces,
+            piece_room: self.piece_room.max(room + (16 << 10)),
+            usual_piece_period: self.usual_piece_period.max(self.cycle().div_ceil(pieces.into())),
+            ..self
+        }
+    }
+
+    /// The layout of twice the capacity, if there can be one.
+    pub fn doubled(&self) -> Option<Self> {
+        let geometry = self.geometry.doubled(forest_share(self.memory));
+        let next = Self {
+            geometry: geometry.filter(|geometry| BLOCKS.contains(&geometry.blocks.into()))?,
+            directory_budget: (2 * self.directory_budget).min(*DIRECTORY_BYTES.end()),
+            ..self.clone()
+        };
+        let splits = self.pieces > 1 || next.checkpoint_bytes() > PIECE_BYTES;
+        Some(next.with_pieces((self.pieces << u8::from(splits)).min(SHARDS)))
+    }
+
+    /// The same sizes, for a store that starts with them.
+    pub fn anew(&self) -> Self {
+        let geometry = Geometry {
+            generation: 0,
+            spread: 0,
+            since: 0,
+            former: Vec::new(),
+            ..self.geometry.clone()
+        };
+        Self { geometry, goal: 0, drained_below: 0, is_lean: false, ..self.clone() }
+    }
+
+    /// The bytes of blocks.
+    pub fn capacity(&self) -> u64 {
+        u64::from(self.geometry.blocks) * u64::from(self.geometry.block_size)
+    }
+
+    /// The memory that was asked for, a full directory, and each block's position, link, fill and tags.
+    pub fn proxy_memory(&self) -> u64 {
+        let Geometry { blocks, block_size, .. } = self.geometry;
+        let fill_and_tags = 4 + 4 * u64::from(block_size / 512).clamp(1, 8);
+        self.memory + self.checkpoint_bytes() + u64::from(blocks) * fill_and_tags
+    }
+
+    /// The most that doubling can bring that to.
+    pub fn largest_capacity(&self) -> u64 {
+        let layouts = std::iter::successors(Some(self.clone()), Self::doubled);
+        layouts.map(|layout| layout.capacity()).max().unwrap_or(0)
+    }
+
+    /// One piece is written for each of this many accesses.
+    pub fn piece_period(&self) -> u64 {
+        let slots = self.checkpoint_bytes()
+            / (self.geometry.slot_bytes() * usize::from(self.pieces)) as u64;
+        self.usual_piece_period.max(u64::from(self.is_lean) * LEAN_ACCESSES * slots)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_store_grows_to_the_limit_with_its_stash_in_memory() {
+        for block_size in [128, 192, 1024, 4096, 8192, 32 << 10] {
+            let first = Layout::new(&Settings { block_size, ..Settings::default() }).unwrap();
+            let all: Vec<_> = std::iter::successors(Some(first.clone()), Layout::doubled).collect();
+            let last = &all[all.len() - 1].geometry;
+            assert!(last.blocks > 1 << 29 && last.levels.len() > first.geometry.levels.len());
+            let mut within =
+                all.iter().filter(|it| block_size <= 1024 || it.capacity() <= 64 << 30);
+            assert!(within.all(|it| it.geometry.memory() <= it.memory), "{block_size}");
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Paces: the policies that say when the next batch leaves, and how large it is.
+//!
+//! A policy sees counts and times, and never a block. All times are in microseconds.
+
+mod clocked;
+mod deadline;
+mod on_demand;
+mod settings;
+
+pub use clocked::{Clocked, Rung, Schedule};
+pub use deadline::{Deadline, Lateness};
+pub use on_demand::OnDemand;
+pub use settings::{Batches, Pace};
+
+use crate::{Cost, EpochBudget, MIN_SHARE, Recorder};
+
+/// A pace, as the driver consults it.
+pub trait Policy: Send {
+    /// The next record's batch, or `None` to stay silent. It is asked when a batch's reads are back,
+    /// and must then answer. While no intent is open, it is asked after every input.
+    fn next(&mut self, status: &Status, now: u64) -> Option<NextBatch>;
+
+    /// The blind writes to add to a batch that is sent as proposed, with this many reads.
+    fn padding(&mut self, _reads: usize, _: Urgency) -> usize {
+        0
+    }
+
+    /// The most accesses that a batch has, if all are padded. Background work then keeps to a
+    /// timetable. Otherwise each step of it leaves when it is ready.
+    fn largest_batch(&self) -> Option<usize>;
+
+    /// The rung that it is on, if it has any.
+    fn rung(&self) -> Option<Rung> {
+        None
+    }
+
+    /// Adds its public parameters to a trace.
+    fn announce(&self, _: &Recorder) {}
+}
+
+/// All that a policy may know.
+pub struct Status {
+    /// The batch that has just been read, and needs a commit.
+    pub open: Option<LastBatch>,
+    /// Whether any accesses are wanted.
+    pub has_work: bool,
+    /// Whether a commit, an eviction, a piece or a layout waits for a record.
+    pub needs_record: bool,
+    /// Whether the database is closing. The next record then has no intent, whatever the policy says.
+    pub is_stopping: bool,
+    /// The most accesses that the next batch may have, if all that is written takes effect with it.
+    pub room: usize,
+}
+
+/// The batch of the last record.
+#[derive(Clone, Copy)]
+pub struct LastBatch {
+    /// Its size.
+    pub accesses: usize,
+    /// What transactions take of it, unless the executor was too late to have a say.
+    pub used: Option<Cost>,
+    /// Whether some work had to wait for a later one.
+    pub is_full: bool,
+    /// Its record's deadline, after any postponement.
+    pub due: u64,
+    /// How long its reads took.
+    pub read_time: u64,
+}
+
+impl LastBatch {
+    /// The batch that the last writer left open.
+    pub(crate) fn first(accesses: usize) -> Self {
+        Self { accesses, used: Some(Cost::default()), is_full: false, due: 0, read_time: 0 }
+    }
+}
+
+/// How much the driver needs accesses of its own, for the evictions that they bring.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Urgency {
+    /// Not at all.
+    None,
+    /// Growth, a drain or a new key waits for them.
+    Low,
+    /// So does a client.
+    High,
+}
+
+/// What a policy decides.
+#[derive(Clone, Copy)]
+pub enum NextBatch {
+    /// The record waits for the executor, and has the reads that it proposes.
+    AsProposed {
+        /// The most that it may propose.
+        accesses: usize,
+        /// The most that one transaction may take of them.
+        whole: usize,
+    },
+    /// The record has this size and leaves at this time, whatever the executor does.
+    Padded {
+        /// The paths that it reads.
+        reads: usize,
+        /// The further blocks that its commit writes.
+        writes: usize,
+        /// The accesses of a batch that is sure to come again, and so can commit a late proposal.
+        largest: usize,
+        /// When it leaves. The driver postpones that if the store is late.
+        deadline: Deadline,
+    },
+}
+
+impl NextBatch {
+    /// What it has for transactions.
+    pub fn budget(self) -> EpochBudget {
+        match self {
+            Self::AsProposed { accesses, whole } => {
+                let cost = |accesses| Cost { accesses, reads: usize::MAX, slots: usize::MAX };
+                EpochBudget { all: cost(accesses), whole: cost(whole), is_padded: false }
+            }
+            Self::Padded { reads, writes, largest, .. } => {
+                let cost = |slots| padded_cost(reads, slots);
+                EpochBudget { all: cost(reads + writes), whole: cost(largest), is_padded: true }
+            }
+        }
+    }
+}
+
+/// All that a padded batch of this size has.
+fn padded_cost(reads: usize, slots: usize) -> Cost {
+    Cost { accesses: slots + MIN_SHARE, reads, slots }
+}

@@ -1,0 +1,56 @@
+//! The on-demand pace: a batch of the size of the work, as soon as there is work.
+
+use super::{NextBatch, Policy, Status, Urgency};
+use crate::MIN_SHARE;
+
+/// Batches shrink when their reads take longer than this, and grow when they take a quarter of it.
+const SLOW_READS: u64 = 1_000_000;
+/// The largest batch before the store's speed is known.
+const FIRST_LIMIT: usize = 1024;
+
+/// The policy of [`Pace::OnDemand`](super::Pace::OnDemand).
+pub struct OnDemand {
+    /// The largest batch that the forest allows, and the largest for now, by the store's speed.
+    most: usize,
+    limit: usize,
+    /// The padding that the last batch would have had, if it had no reads.
+    idle_padding: usize,
+}
+
+impl OnDemand {
+    /// `most` is the largest batch that the forest allows.
+    pub fn new(most: usize) -> Self {
+        Self { most, limit: most.min(FIRST_LIMIT), idle_padding: 0 }
+    }
+}
+
+impl Policy for OnDemand {
+    fn next(&mut self, status: &Status, _: u64) -> Option<NextBatch> {
+        if let Some(open) = status.open {
+            if open.read_time > SLOW_READS && open.accesses > MIN_SHARE {
+                self.limit = (open.accesses / 2).max(2 * MIN_SHARE);
+            } else if open.read_time < SLOW_READS / 4 {
+                self.limit = self.limit.max(2 * open.accesses).min(self.most);
+            }
+        }
+        let whole = self.limit / 2;
+        let accesses = if status.room >= whole { status.room.min(self.limit) } else { 0 };
+        (status.needs_record || status.has_work && accesses > 0)
+            .then_some(NextBatch::AsProposed { accesses, whole })
+    }
+
+    /// Clients keep most of the speed, and while none comes the batches double.
+    fn padding(&mut self, reads: usize, urgency: Urgency) -> usize {
+        let idle = if reads == 0 { (2 * self.idle_padding).clamp(1, self.limit) } else { 0 };
+        self.idle_padding = idle;
+        match urgency {
+            Urgency::None => 0,
+            Urgency::Low => idle + reads.div_ceil(2),
+            Urgency::High => usize::MAX,
+        }
+    }
+
+    fn largest_batch(&self) -> Option<usize> {
+        None
+    }
+}

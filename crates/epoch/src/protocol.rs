@@ -1,0 +1,126 @@
+//! The messages that the driver takes and sends.
+//!
+//! The driver gives the executor a [`Turn`], and the executor answers each with one [`Proposal`].
+//! Neither holds a key. A record that has a deadline does not wait for the proposal: it commits the
+//! blocks as they were read and its intent is all padding. A later record then writes the proposal's
+//! blocks blind.
+
+use roaring::RoaringBitmap;
+use tacit_oram::{BlockId, EpochBlocks};
+
+use crate::{Deadline, Error, Job, Layout, Outcome, Reconfig, Result};
+
+/// The accesses of the largest piece of work that the executor cannot spread over epochs.
+pub const MIN_SHARE: usize = 64;
+
+/// An amount of each thing that an epoch can run out of.
+#[derive(Clone, Copy, Default)]
+pub struct Cost {
+    /// Each pays for some changes to the index. Unless the batch is padded, each is also a read.
+    pub accesses: usize,
+    /// The paths that are read.
+    pub reads: usize,
+    /// The blocks that are read, and those that are written blind.
+    pub slots: usize,
+}
+
+impl Cost {
+    /// Whether it is no more than `other` in any part.
+    pub fn fits(self, other: Self) -> bool {
+        self.accesses <= other.accesses && self.reads <= other.reads && self.slots <= other.slots
+    }
+}
+
+/// How much one epoch has for transactions.
+#[derive(Clone, Copy)]
+pub struct EpochBudget {
+    /// What they have together.
+    pub all: Cost,
+    /// The most that one may take and still run in a single epoch.
+    pub whole: Cost,
+    /// Whether the batch's size is settled already. If not, the store sees how much is asked for, so
+    /// the executor must make that depend on nothing secret.
+    pub is_padded: bool,
+}
+
+/// Asks the executor to run its last plan on these blocks, and to plan the next batch.
+pub struct Turn {
+    /// The blocks of the open intent.
+    pub blocks: EpochBlocks,
+    /// What the next batch has.
+    pub budget: EpochBudget,
+    /// When the turn began, in microseconds.
+    pub start: u64,
+    /// When the next record leaves, unless it waits for the proposal.
+    pub deadline: Option<Deadline>,
+}
+
+/// What the executor wants the next record to hold.
+pub struct Proposal {
+    /// The blocks to commit.
+    pub blocks: EpochBlocks,
+    /// The changes to the index, which the driver only pads and seals.
+    pub changes: Vec<u8>,
+    /// The blocks that hold nothing now.
+    pub unused: RoaringBitmap,
+    /// The blocks that the next batch must read. `None` reads a random path.
+    pub reads: Vec<Option<BlockId>>,
+    /// All that their transactions take of the budget.
+    pub cost: Cost,
+    /// Whether some transaction had to wait for a later batch.
+    pub is_full: bool,
+}
+
+/// What the executor needs. It sends this whenever it changes.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Demand {
+    /// Whether any work waits for an epoch.
+    pub is_waiting: bool,
+    /// The blocks that the store should have.
+    pub blocks: u32,
+    /// Whether a write waits for the store to grow.
+    pub lacks_room: bool,
+    /// Whether the database is closing.
+    pub is_stopping: bool,
+}
+
+/// What the driver is told.
+pub enum Input {
+    /// A job has run. After an error it runs again, unless that is fatal.
+    Done(Result<Outcome>),
+    /// The answer to a turn.
+    Proposal(Proposal),
+    /// The executor's needs have changed.
+    Demand(Demand),
+    /// Another layout is wanted.
+    Reconfigure(Reconfig),
+}
+
+/// What the driver tells the executor.
+pub enum Notice {
+    /// It is the executor's turn.
+    Turn(Turn),
+    /// The record that has just been sealed brings this layout in.
+    Reshaped(Box<Layout>),
+    /// A record is durable and pinned.
+    Durable {
+        /// Whether it holds the last proposal, so that replies may leave.
+        has_proposal: bool,
+        /// Whether reads follow.
+        has_intent: bool,
+    },
+    /// No epoch can start, and the driver cannot stop, until background jobs are done.
+    Stalled,
+    /// A job failed, and will be run again.
+    Failed(Error),
+    /// The driver has stopped for good.
+    Ended(Result<()>),
+}
+
+/// What the driver sends.
+pub enum Output {
+    /// To the executor.
+    Notice(Notice),
+    /// To a background thread.
+    Job(Job),
+}

@@ -1,0 +1,42 @@
+//! Where the time and the randomness come from. The rest of this crate takes both as arguments, so
+//! that a seed replays a run exactly.
+#![expect(clippy::disallowed_methods, reason = "this is their one source")]
+
+use std::sync::LazyLock;
+use std::time::{Instant, SystemTime};
+
+use rand_chacha::ChaCha20Rng;
+use rand_chacha::rand_core::SeedableRng;
+
+use crate::{Error, Result};
+
+/// A moment.
+#[derive(Clone, Copy, Default)]
+pub struct Clock {
+    /// The milliseconds since the Unix epoch, for expiry.
+    pub unix: u64,
+    /// The microseconds since any moment, never going back, for deadlines.
+    pub micros: u64,
+}
+
+impl Clock {
+    /// The system's time.
+    pub fn now() -> Self {
+        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+        let unix = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        Self { unix: unix.as_millis() as u64, micros: START.elapsed().as_micros() as u64 }
+    }
+
+    /// [`Clock::micros`] in milliseconds, for time-outs.
+    pub fn steady(self) -> u64 {
+        self.micros / 1000
+    }
+}
+
+/// A generator that the operating system has seeded.
+pub fn system_rng() -> Result<ChaCha20Rng> {
+    let mut seed = [0; 32];
+    aws_lc_rs::rand::fill(&mut seed)
+        .map_err(|_| Error::Halted("the system gives no randomness".into()))?;
+    Ok(ChaCha20Rng::from_seed(seed))
+}

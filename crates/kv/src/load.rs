@@ -1,0 +1,106 @@
+//! Turning records and the parts of collections into the writes of a bulk load.
+
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+
+use crate::collections::{Element, Encoder, Part};
+use crate::{Error, Kind, MAX_KEY_BYTES, MAX_VALUE_BYTES, Portable, Record, Result, Txn};
+
+/// A collection's key. A chunk cannot read what the earlier ones wrote, so they share this.
+struct Header {
+    key: Bytes,
+    kind: Kind,
+    expiry: Option<u64>,
+    id: OnceLock<u64>,
+}
+
+/// One write of a load.
+pub struct LoadWrite(Write);
+
+enum Write {
+    Record(Record),
+    Element(Arc<Header>, Element),
+}
+
+impl LoadWrite {
+    /// About the bytes that it takes.
+    pub fn bytes(&self) -> usize {
+        match &self.0 {
+            Write::Record(Record { key, value, .. })
+            | Write::Element(_, Element::Value(key, value)) => key.len() + value.len(),
+            Write::Element(_, Element::Number(name, _)) => name.len(),
+        }
+    }
+
+    /// Makes it.
+    pub fn apply(&self, txn: &mut Txn<'_>) -> Result<()> {
+        let (header, element) = match &self.0 {
+            Write::Record(record) => {
+                return txn.set(&record.key, record.value.clone(), record.expiry);
+            }
+            Write::Element(header, element) => (header, element),
+        };
+        let mut elements =
+            txn.loaded_elements(&header.key, header.kind, header.expiry, &header.id)?;
+        match element {
+            Element::Value(name, value) => elements.put(name, value.clone())?,
+            Element::Number(name, word) => elements.put_number(name, *word),
+        }
+        Ok(())
+    }
+}
+
+/// Checks what a load is given, and gives the writes for it.
+#[derive(Default)]
+pub struct LoadEncoder {
+    /// The collection that was added to last, and may have more parts.
+    open: Option<(Arc<Header>, Encoder)>,
+    /// The number of its last part.
+    parts: u64,
+}
+
+impl LoadEncoder {
+    /// The writes for a string or a part, after those that end the collection before it.
+    pub fn add(&mut self, portable: Portable) -> Result<Vec<LoadWrite>> {
+        if portable.key().len() > MAX_KEY_BYTES {
+            return Err(Error::KeyTooLong);
+        }
+        let mut writes = if portable.starts_key() { self.close() } else { Vec::new() };
+        match portable {
+            Portable::Record(record) if record.value.len() > MAX_VALUE_BYTES => {
+                return Err(Error::ValueTooLong);
+            }
+            Portable::Record(record) => writes.push(LoadWrite(Write::Record(record))),
+            Portable::Part(part) => writes.extend(self.add_part(part)?),
+        }
+        Ok(writes)
+    }
+
+    fn add_part(&mut self, Part { key, number, contents, expiry }: Part) -> Result<Vec<LoadWrite>> {
+        contents.check()?;
+        let kind = contents.kind();
+        if number <= 1 {
+            let header = Header { key: key.clone(), kind, expiry, id: OnceLock::new() };
+            self.open = Some((Arc::new(header), Encoder::default()));
+        }
+        let is_next = number <= 1 || number == self.parts + 1;
+        self.parts = number.max(1);
+        let open = self.open.as_mut();
+        let open = open.filter(|(header, _)| is_next && header.key == key && header.kind == kind);
+        let (header, encoder) =
+            open.ok_or(Error::Misplaced("a collection's parts must come one after another"))?;
+        Ok(writes_of(header, encoder.encode(contents)))
+    }
+
+    /// The writes that end the open collection, if there is one.
+    pub fn close(&mut self) -> Vec<LoadWrite> {
+        self.open
+            .take()
+            .map_or(Vec::new(), |(header, encoder)| writes_of(&header, encoder.finish()))
+    }
+}
+
+fn writes_of(header: &Arc<Header>, elements: impl IntoIterator<Item = Element>) -> Vec<LoadWrite> {
+    elements.into_iter().map(|it| LoadWrite(Write::Element(Arc::clone(header), it))).collect()
+}

@@ -1,0 +1,80 @@
+//! Moving a transaction that has come too late to the end of the order.
+//!
+//! Those that have read its writes must stay behind it, so they move too. Each may move only if it
+//! would have read the same versions at its new stamp. Nothing else has seen any of them, so the
+//! history is one that plain MVTSO allows, in which they started later.
+
+use std::collections::BTreeMap;
+
+use super::SessionId;
+use super::{Open, Stamp, Transactions};
+use crate::records::{Chain, Effects};
+use crate::{Error, Map, Result};
+
+const CONFLICT: Error = Error::Aborted("another transaction changed what it had read");
+
+impl Transactions {
+    /// Gives a transaction that has started the newest stamp, or rolls it back.
+    pub fn renew(&mut self, session: SessionId) -> Result<()> {
+        let group = self.with_dependents(session);
+        let moves: Map<Stamp, Stamp> = group.keys().map(|&old| (old, self.next_stamp())).collect();
+        for member in group.values() {
+            if self.check(*member).is_ok() && !self.reads_hold(&self.open[member], &moves) {
+                self.fail(*member, &CONFLICT);
+            }
+        }
+        for (old, member) in group {
+            if self.by_stamp.remove(&old).is_some() {
+                self.restamp(member, old, moves[&old]);
+            }
+        }
+        self.check(session)
+    }
+
+    /// After a renewal, rolls back those that moved along and had read what the step now writes.
+    pub fn fail_readers(&mut self, session: SessionId, effects: &Effects) {
+        let has_read = |open: &Open| {
+            effects.writes().any(|(key, ..)| {
+                open.reads.contains(key) || open.spans.iter().any(|span| span.contains(key))
+            })
+        };
+        let later = self.by_stamp.range(self.stamp(session)..).skip(1).map(|(_, &other)| other);
+        let readers: Vec<_> = later.filter(|other| has_read(&self.open[other])).collect();
+        self.fail_all(readers, &CONFLICT);
+    }
+
+    fn with_dependents(&self, session: SessionId) -> BTreeMap<Stamp, SessionId> {
+        let (mut group, mut next) = (BTreeMap::new(), vec![session]);
+        while let Some(member) = next.pop() {
+            let open = &self.open[&member];
+            if group.insert(open.stamp(), member).is_none() {
+                next.extend(&open.dependents);
+            }
+        }
+        group
+    }
+
+    /// Whether all that a transaction read is the last version before it once `moves` are made.
+    fn reads_hold(&self, open: &Open, moves: &Map<Stamp, Stamp>) -> bool {
+        let moved = |at: Stamp| moves.get(&at).copied().unwrap_or(at);
+        let (old, new) = (open.stamp(), moved(open.stamp()));
+        let holds = |chain: &Chain| {
+            let seen = chain.writers().rfind(|&at| at < old).unwrap_or(0);
+            let to_see = chain.writers().map(moved).filter(|&at| at < new).max().unwrap_or(0);
+            moved(seen.max(chain.committed_before(old))) == to_see.max(chain.committed_before(new))
+        };
+        let of_keys = open.reads.iter().filter_map(|key| self.versions.chain(key));
+        let of_spans = open.spans.iter().flat_map(|span| self.versions.chains(span));
+        of_keys.chain(of_spans.map(|(_, chain)| chain)).all(holds)
+    }
+
+    fn restamp(&mut self, session: SessionId, old: Stamp, new: Stamp) {
+        self.by_stamp.insert(new, session);
+        let oldest = self.oldest();
+        let open = self.open.get_mut(&session).expect("a stamp names an open transaction");
+        (open.start, open.overtaken) = (open.start.map(|(_, now)| (new, now)), false);
+        open.writes.iter().for_each(|key| self.versions.restamp(key, old, new));
+        open.reads.iter().for_each(|key| self.markers.raise(key, new));
+        open.spans.iter().for_each(|span| self.markers.raise_span(span, new, oldest));
+    }
+}

@@ -1,0 +1,126 @@
+//! Changes to the directory, as commits and checkpoints hold them.
+
+use bytes::Buf;
+use tacit_oram::BlockId;
+
+use super::item::{ITEM_OVERHEAD, Item};
+use super::key::KEY_UNIT;
+
+/// What a key's entry takes of the directory's budget, beyond the key.
+pub const PUT_OVERHEAD: usize = 1 + ITEM_OVERHEAD;
+/// The same for a staged entry.
+pub const STAGE_OVERHEAD: usize = PUT_OVERHEAD + 4;
+/// The bytes of a link.
+pub const LINK_CHANGE: usize = 9;
+/// The bytes of a cut, beyond its two keys.
+pub const CUT_OVERHEAD: usize = 3;
+/// The bytes of a clear, a sweep and a publish together.
+pub const CLOSING_CHANGES: usize = 7;
+
+// An access pays enough to end a chain and stage its key, and every record has room for one expiry.
+const _: () = assert!(tacit_epoch::ALLOWANCE == 1 + KEY_UNIT + STAGE_OVERHEAD + LINK_CHANGE);
+const _: () = assert!(tacit_epoch::SPARE_ALLOWANCE == 1 + size_of::<u64>());
+// The longest key cannot be spread over epochs.
+const _: () = assert!(tacit_epoch::MIN_SHARE == crate::MAX_KEY_BYTES / KEY_UNIT);
+
+/// Names a write set that is staged over several epochs. Unique within one writer's tenure.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StageId(pub u32);
+
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    /// Sets or deletes a key.
+    Put(Item<'a>),
+    /// Adds a put to a stage, where nothing sees it yet.
+    Stage(StageId, Item<'a>),
+    /// Applies a stage's puts.
+    Publish(StageId),
+    /// Deletes every key, except those of files.
+    Clear,
+    /// Deletes the keys that expire by this time.
+    Expire(u64),
+    /// The second block follows the first in a chain.
+    Link(BlockId, BlockId),
+    /// Takes the mark off every key.
+    Unmark,
+    /// Deletes every marked key.
+    Sweep,
+    /// Deletes the keys from the first up to but not including the second. Both are short.
+    Cut(&'a [u8], &'a [u8]),
+}
+
+impl<'a> Change<'a> {
+    pub fn write(self, out: &mut Vec<u8>) {
+        let mut put = |code: u8, first: &[u8], second: &[u8]| {
+            out.push(code);
+            out.extend_from_slice(first);
+            out.extend_from_slice(second);
+        };
+        match self {
+            Self::Put(item) => put(1, item.bytes(), &[]),
+            Self::Stage(stage, item) => put(2, &stage.0.to_le_bytes(), item.bytes()),
+            Self::Publish(stage) => put(3, &stage.0.to_le_bytes(), &[]),
+            Self::Clear => put(4, &[], &[]),
+            Self::Expire(now) => put(5, &now.to_le_bytes(), &[]),
+            Self::Link(from, to) => put(6, &from.0.to_le_bytes(), &to.0.to_le_bytes()),
+            Self::Unmark => put(7, &[], &[]),
+            Self::Sweep => put(8, &[], &[]),
+            Self::Cut(start, end) => {
+                put(9, &[start.len() as u8, end.len() as u8], &[start, end].concat())
+            }
+        }
+    }
+
+    /// Takes one change off the front of `bytes`.
+    pub fn read(bytes: &mut &'a [u8]) -> Option<Self> {
+        let number = |bytes: &mut &[u8]| bytes.try_get_u32_le().ok();
+        let item = |bytes: &mut &'a [u8]| {
+            Item::parse(bytes).inspect(|item| bytes.advance(item.bytes().len()))
+        };
+        Some(match bytes.try_get_u8().ok()? {
+            1 => Self::Put(item(bytes)?),
+            2 => Self::Stage(StageId(number(bytes)?), item(bytes)?),
+            3 => Self::Publish(StageId(number(bytes)?)),
+            4 => Self::Clear,
+            5 => Self::Expire(bytes.try_get_u64_le().ok()?),
+            6 => Self::Link(BlockId(number(bytes)?), BlockId(number(bytes)?)),
+            7 => Self::Unmark,
+            8 => Self::Sweep,
+            9 => {
+                let [start, end] = [bytes.try_get_u8().ok()?, bytes.try_get_u8().ok()?];
+                let [start, end] =
+                    [bytes.split_off(..start.into())?, bytes.split_off(..end.into())?];
+                (start <= end).then_some(Self::Cut(start, end))?
+            }
+            _ => return None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_changes_are_refused_or_written_back_as_they_were() {
+        use super::super::entry::Entry;
+        let (mut scratch, mut sample) = (Vec::new(), Vec::new());
+        let entry = Entry { expiry: Some(9), ..Entry::number(7) };
+        let (item, stage) = (Item::pack(&mut scratch, b"\0key", 3, Some(entry)), StageId(1));
+        let changes = [Change::Put(item), Change::Stage(stage, item), Change::Cut(b"a", b"b")];
+        let more =
+            [Change::Link(BlockId(1), BlockId(2)), Change::Expire(5), Change::Publish(stage)];
+        changes.into_iter().chain(more).for_each(|change| change.write(&mut sample));
+        tacit_harness::fuzz(&[sample], 50_000, |bytes| {
+            let (mut rest, mut written) = (bytes, Vec::new());
+            while let Some(change) = Change::read(&mut rest) {
+                if let Change::Put(item) = change {
+                    assert!(item.shard() < tacit_epoch::SHARDS);
+                    assert!(item.entry().is_some() || item.deadline() == u64::MAX);
+                }
+                change.write(&mut written);
+            }
+            assert!(bytes.starts_with(&written));
+        });
+    }
+}

@@ -1,0 +1,30 @@
+//! Knowing when records need a larger store.
+
+use super::Records;
+use tacit_epoch::Layout;
+
+/// A store is filling once one block in this many is empty, whatever holes the others have.
+const FEW_EMPTY: u64 = 16;
+
+pub(super) fn can_grow(layout: &Layout) -> bool {
+    layout.grows && layout.doubled().is_some()
+}
+
+impl Records {
+    /// The blocks that the store should have: twice as many if it grows and is three quarters full.
+    pub fn wanted_blocks(&self) -> u32 {
+        let (space, blocks) = (&self.space, self.space.block_count() as u64);
+        let is_filling = || {
+            space.used_bytes > blocks * space.block_size() as u64 / 4 * 3
+                || space.empty_blocks() < blocks / FEW_EMPTY
+                || self.directory.is_filling()
+        };
+        (blocks as u32) << u8::from(self.can_grow && (self.lacks_room || is_filling()))
+    }
+
+    /// Takes note of a write that found no room, and returns whether it should wait for some.
+    pub fn awaits_room(&mut self) -> bool {
+        self.lacks_room = self.can_grow;
+        self.can_grow
+    }
+}

@@ -1,0 +1,213 @@
+//! Applying a transaction's write set, whole or not at all.
+
+use smallvec::SmallVec;
+use tacit_oram::BlockId;
+
+use super::change::{CLOSING_CHANGES, CUT_OVERHEAD, Change, LINK_CHANGE, PUT_OVERHEAD};
+use super::directory::Tally;
+use super::entry::{Entry, Extent};
+use super::working_set::Claim;
+use super::{Effects, Order, Records, Setback, Shape, Span, Stage, Touch, WorkingSet, Write};
+use crate::Set;
+
+/// The room that a write set has claimed, in the order of its writes.
+#[derive(Default)]
+struct Claims<'a> {
+    records: SmallVec<[(Claim, &'a [u8]); 1]>,
+    chains: Vec<(Vec<BlockId>, &'a [u8])>,
+    /// The new entries of the writes that are not staged.
+    entries: SmallVec<[Option<Entry>; 2]>,
+}
+
+impl Records {
+    /// Applies `effects`. `stage` holds the writes that earlier epochs have stored already, and
+    /// `hints` has the block, if any, that was fetched for each other small value.
+    pub fn install(
+        &mut self,
+        effects: &Effects,
+        stage: Option<&Stage>,
+        working_set: &mut WorkingSet,
+        hints: &[Option<BlockId>],
+    ) -> Result<(), Setback> {
+        if stage.is_some_and(|stage| !self.can_publish(stage, effects)) {
+            return Err(Setback::Replan);
+        }
+        if effects.cleared || !effects.cuts.is_empty() || effects.writes().next().is_some() {
+            self.check_room(effects, stage, working_set)?;
+            let obsolete = self.obsolete(effects, stage);
+            obsolete.iter().for_each(|&extent| self.space.mark(extent, false));
+            let (blocks, spare) = (working_set.batch.ids().len(), working_set.spare);
+            let mut claims = Claims::default();
+            if let Err(setback) = self.claim(effects, stage, working_set, hints, &mut claims) {
+                claims.records.iter().for_each(|(claim, _)| self.space.mark(claim.extent, false));
+                let chained = claims.chains.iter().flat_map(|(chain, _)| chain);
+                chained.for_each(|&block| self.space.mark_whole(block, false));
+                obsolete.iter().for_each(|&extent| self.space.mark(extent, true));
+                working_set.batch.truncate(blocks);
+                working_set.spare = spare;
+                return Err(setback);
+            }
+            self.write(effects, stage, working_set, claims);
+        }
+        effects.watches.iter().for_each(|(key, watch)| self.tracker.watch(key, watch));
+        Ok(())
+    }
+
+    /// Checks the directory's budget, and the commit's allowance for changes.
+    fn check_room(
+        &self,
+        effects: &Effects,
+        stage: Option<&Stage>,
+        working_set: &WorkingSet,
+    ) -> Result<(), Setback> {
+        let mut growth = if effects.cleared { self.directory.cleared() } else { Tally::default() };
+        let cuts = effects.cuts.iter().map(|span| CUT_OVERHEAD + span.start.len() + span.end.len());
+        let mut changes = self.changes.len() + CLOSING_CHANGES + cuts.sum::<usize>();
+        for (key, touch, write) in effects.writes() {
+            let was = touch.old.is_some() && !effects.cleared;
+            let added = i64::from(!matches!(write, Write::Delete)) - i64::from(was);
+            let staged =
+                stage.is_some_and(|stage| self.directory.staged_item(stage.id, key).is_some());
+            if added != 0 || staged {
+                let shard = self.directory.shard_of(key);
+                growth.live(key, shard, added);
+                growth.staged(key, shard, -i64::from(staged));
+            }
+            if !is_staged(stage, key, write) {
+                changes += key.len() + PUT_OVERHEAD;
+                if let Write::Value { value, .. } = write {
+                    changes +=
+                        LINK_CHANGE * self.space.shape(value.len()).blocks().saturating_sub(1);
+                }
+            }
+        }
+        if !self.directory.admits(&growth) {
+            return Err(Setback::Full);
+        }
+        if changes > working_set.allowance { Err(Setback::Replan) } else { Ok(()) }
+    }
+
+    /// The stored values that nothing will name afterwards.
+    fn obsolete(&self, effects: &Effects, stage: Option<&Stage>) -> SmallVec<[Extent; 2]> {
+        let mut obsolete = SmallVec::new();
+        if effects.cleared {
+            let span = Span::all_records();
+            obsolete.extend(
+                self.directory.range(&span, Order::Ascending, 0).map(|(_, entry)| entry.extent),
+            );
+        } else {
+            let kept = effects.writes().filter_map(|(.., write)| match write {
+                Write::Stored { entry, .. } => Some(entry.extent),
+                _ => None,
+            });
+            let kept: Set<Extent> = kept.collect();
+            let old = effects.writes().filter_map(|(_, touch, _)| Some(touch.old?.extent));
+            obsolete.extend(old.filter(|extent| !kept.contains(extent)));
+        }
+        if let Some(stage) = stage {
+            let outdated = effects.writes().filter(|(key, _, write)| !stage.holds(key, write));
+            obsolete.extend(outdated.filter_map(|(key, ..)| self.owned_by(stage, key)));
+        }
+        obsolete
+    }
+
+    fn claim<'a>(
+        &mut self,
+        effects: &'a Effects,
+        stage: Option<&Stage>,
+        working_set: &mut WorkingSet,
+        hints: &[Option<BlockId>],
+        claims: &mut Claims<'a>,
+    ) -> Result<(), Setback> {
+        let mut hints = hints.iter().copied();
+        for (_, touch, write) in
+            effects.writes().filter(|(key, _, write)| !is_staged(stage, key, write))
+        {
+            let entry = write
+                .entry(|value| self.claim_value(touch, value, working_set, &mut hints, claims))?;
+            claims.entries.push(entry);
+        }
+        Ok(())
+    }
+
+    fn claim_value<'a>(
+        &mut self,
+        touch: &Touch,
+        value: &'a [u8],
+        working_set: &mut WorkingSet,
+        hints: &mut impl Iterator<Item = Option<BlockId>>,
+        claims: &mut Claims<'a>,
+    ) -> Result<Extent, Setback> {
+        match self.space.shape(value.len()) {
+            Shape::Empty => Ok(Extent::EMPTY),
+            Shape::Shared(_) => {
+                let preferred = [hints.next().flatten(), touch.old.map(|old| old.extent.block)];
+                let claim = working_set.claim_record(&mut self.space, value.len(), preferred)?;
+                let extent = claim.extent;
+                claims.records.push((claim, value));
+                Ok(extent)
+            }
+            Shape::Chain(blocks) => {
+                let mut chain = Vec::with_capacity(blocks);
+                let claimed = (0..blocks).try_for_each(|_| {
+                    working_set.claim_block(&mut self.space).map(|block| chain.push(block))
+                });
+                let extent =
+                    claimed.map(|()| Extent { len: value.len() as u32, block: chain[0], tag: 0 });
+                claims.chains.push((chain, value));
+                extent
+            }
+        }
+    }
+
+    /// The step that cannot fail.
+    fn write(
+        &mut self,
+        effects: &Effects,
+        stage: Option<&Stage>,
+        working_set: &mut WorkingSet,
+        claims: Claims<'_>,
+    ) {
+        working_set.write_records(&self.space, &claims.records);
+        for (chain, value) in &claims.chains {
+            working_set.write_chain(self, chain, 0, value);
+        }
+        if effects.cleared {
+            let span = Span::all_records();
+            self.directory
+                .range(&span, Order::Ascending, 0)
+                .for_each(|(key, _)| self.tracker.replaced(key, None));
+            self.record(Change::Clear);
+        }
+        if let Some(stage) = stage {
+            self.record_publish(stage);
+        }
+        let unstaged = effects.writes().filter(|(key, _, write)| !is_staged(stage, key, write));
+        for ((key, ..), entry) in unstaged.zip(claims.entries) {
+            self.record_put(None, key, entry);
+        }
+        effects.dropped.iter().for_each(|&id| self.drop_collection(id));
+        for (key, _) in effects.touches.iter().filter(|(_, touch)| touch.altered) {
+            self.tracker.touched(key);
+        }
+        for (key, touch, write) in effects.writes() {
+            match write {
+                Write::Value { value, .. } => self.tracker.replaced(key, Some(value)),
+                Write::Stored { entry, .. }
+                    if touch.old.is_some_and(|old| old.extent == entry.extent) =>
+                {
+                    self.tracker.touched(key);
+                }
+                _ => self.tracker.replaced(key, None),
+            }
+        }
+        for span in &effects.cuts {
+            self.drop_span(span);
+            Change::Cut(&span.start, &span.end).write(&mut self.changes);
+        }
+    }
+}
+
+fn is_staged(stage: Option<&Stage>, key: &[u8], write: &Write) -> bool {
+    stage.is_some_and(|stage| stage.holds(key, write))
+}

@@ -1,0 +1,59 @@
+//! Removing the elements of collections that no key names any more.
+//!
+//! The log does not record this, since a collection may be far larger than a commit's allowance.
+//! Recovery finds the same orphans again.
+
+use super::Records;
+use super::key::{ALL, Order, Span, collection_of};
+use super::pages::Among;
+use crate::Set;
+
+impl Records {
+    /// An id that no collection has, nor any element that the log could bring back.
+    pub(super) fn draw_id(&self) -> u64 {
+        self.next_id.fetch_add(1, std::sync::atomic::Ordering::Relaxed)
+    }
+
+    /// Removes a collection's elements, and frees their space.
+    pub fn drop_collection(&mut self, id: u64) {
+        self.drop_span(&Span::elements(id, ALL));
+    }
+
+    pub(super) fn drop_span(&mut self, span: &Span) {
+        self.directory.remove(Among::Span(span), |item| {
+            item.entry().inspect(|entry| self.space.mark(entry.extent, false));
+            self.tracker.replaced(item.key(), None);
+            true
+        });
+    }
+
+    /// The collections that have elements and no key.
+    pub(super) fn orphans(&self) -> Vec<u64> {
+        let mut ids = Vec::new();
+        let mut rest = Span::all_elements();
+        while let Some(id) = self.first_collection(&rest, Order::Ascending) {
+            ids.push(id);
+            rest.start = Span::elements(id, ALL).end;
+        }
+        if !ids.is_empty() {
+            let keys = Span::top(ALL);
+            let entries = self.directory.range(&keys, Order::Ascending, 0);
+            let named: Set<u64> = entries.filter_map(|(_, entry)| entry.collection()).collect();
+            ids.retain(|id| !named.contains(id));
+        }
+        ids
+    }
+
+    fn first_collection(&self, span: &Span, order: Order) -> Option<u64> {
+        collection_of(self.directory.range(span, order, 0).next()?.0)
+    }
+
+    /// Removes the orphans that replaying the log left. Their space may belong to others by now.
+    pub(super) fn recover_collections(&mut self) {
+        let last = self.first_collection(&Span::all_elements(), Order::Descending);
+        *self.next_id.get_mut() = last.map_or(0, |id| id + 1);
+        for id in self.orphans() {
+            self.directory.remove(Among::Span(&Span::elements(id, ALL)), |_| true);
+        }
+    }
+}

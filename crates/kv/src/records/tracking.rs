@@ -1,0 +1,152 @@
+//! The versions of the records that some transaction still depends on.
+//!
+//! A record has a version only while a watch or an unfinished transaction holds it, so the rest
+//! cost no memory. What is cached follows from the workload alone, never from the forest.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::task::{Poll, Waker};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::key::Key;
+
+/// About the memory that watching a key takes, besides two copies of it.
+const WATCH_OVERHEAD: usize = 256;
+
+/// A record's current version.
+#[derive(Default)]
+pub struct Version {
+    /// Counts the changes since someone began to hold it.
+    pub number: u64,
+    /// The value, where it is known and someone wants it.
+    pub value: Option<Bytes>,
+    /// The watches that wait for a change.
+    waiting: Vec<Weak<Mutex<Option<Waker>>>>,
+}
+
+pub type Held = Arc<Mutex<Version>>;
+
+/// Versions by key, each for as long as it is held.
+#[derive(Default)]
+pub struct Table {
+    versions: HashMap<Key, Weak<Mutex<Version>>>,
+    prune_at: usize,
+}
+
+impl Table {
+    pub fn hold(&mut self, key: &Key) -> Held {
+        if self.versions.len() >= self.prune_at {
+            self.prune();
+        }
+        self.get(key).unwrap_or_else(|| {
+            let held = Held::default();
+            self.versions.insert(key.clone(), Arc::downgrade(&held));
+            held
+        })
+    }
+
+    pub fn prune(&mut self) {
+        self.versions.retain(|_, version| version.strong_count() > 0);
+        self.versions.shrink_to(2 * self.versions.len());
+        self.prune_at = 2 * self.versions.len() + 64;
+    }
+
+    pub fn get(&self, key: &[u8]) -> Option<Held> {
+        self.versions.get(key)?.upgrade()
+    }
+
+    fn bump(&self, key: &[u8], value: Option<&Bytes>) {
+        if let Some(held) = self.get(key) {
+            let mut version = held.lock();
+            // A clone would keep alive the buffer that the value arrived in.
+            let value = value.map(|value| Bytes::copy_from_slice(value));
+            (version.number, version.value) = (version.number + 1, value);
+            let waiting = version.waiting.drain(..).filter_map(|waker| waker.upgrade());
+            waiting.filter_map(|waker| waker.lock().take()).for_each(Waker::wake);
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct ChangeTracker {
+    /// Counts every change to a watched key.
+    watched: Table,
+    /// The values that unfinished transactions have read, kept current by every writer.
+    pub values: Table,
+}
+
+impl ChangeTracker {
+    /// A key's expiry changed, or an element of its collection.
+    pub fn touched(&self, key: &[u8]) {
+        self.watched.bump(key, None);
+    }
+
+    /// A key's value changed, to `value` if that is known.
+    pub fn replaced(&self, key: &[u8], value: Option<&Bytes>) {
+        self.touched(key);
+        self.values.bump(key, value);
+    }
+
+    /// A key's stored value, if an unfinished transaction has read it.
+    pub fn value(&self, key: &[u8]) -> Option<Bytes> {
+        self.values.get(key)?.lock().value.clone()
+    }
+
+    pub fn watch(&mut self, key: &Key, watch: &Watch) {
+        let held = self.watched.hold(key);
+        let Watched { seen, waker, bytes, .. } = &mut *watch.0.lock();
+        seen.entry(key.clone()).or_insert_with(|| {
+            *bytes += 2 * key.len() + WATCH_OVERHEAD;
+            let mut version = held.lock();
+            if version.waiting.len() == version.waiting.capacity() {
+                version.waiting.retain(|waker| waker.strong_count() > 0);
+            }
+            version.waiting.push(Arc::downgrade(waker));
+            (Arc::clone(&held), version.number)
+        });
+    }
+}
+
+#[derive(Default)]
+struct Watched {
+    seen: HashMap<Key, (Held, u64)>,
+    bytes: usize,
+    spoiled: bool,
+    waker: Arc<Mutex<Option<Waker>>>,
+}
+
+/// The versions of some keys as a client saw them. Drop it to stop watching.
+#[derive(Clone, Default)]
+pub struct Watch(Arc<Mutex<Watched>>);
+
+impl Watch {
+    /// Whether any watched key has changed or expired since it was added.
+    pub fn is_broken(&self) -> bool {
+        let watched = self.0.lock();
+        watched.spoiled || watched.seen.values().any(|(held, seen)| held.lock().number != *seen)
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.0.lock().bytes
+    }
+
+    pub(super) fn keys(&self) -> Vec<Key> {
+        self.0.lock().seen.keys().cloned().collect()
+    }
+
+    /// Waits until a watched key changes. The change may not be durable yet.
+    pub async fn changed(&self) {
+        std::future::poll_fn(|cx| {
+            *self.0.lock().waker.lock() = Some(cx.waker().clone());
+            if self.is_broken() { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+    }
+
+    /// Makes the watch count as broken, for when a key could not be added to it.
+    pub fn spoil(&self) {
+        self.0.lock().spoiled = true;
+    }
+}
