@@ -9,7 +9,7 @@ use bytes::Bytes;
 use crate::Result;
 use crate::keys::{self, Between, Part, VOLUME, key};
 use crate::patch::Patch;
-use crate::step::{Runner, Step};
+use crate::step::{Executor, Step};
 
 const SMALLEST_PAGE: u64 = 4096;
 const MOST_ACCESSES: u64 = 64;
@@ -46,11 +46,11 @@ pub fn usual_size(block: u64) -> u64 {
 }
 
 impl Pages {
-    pub async fn open(runner: &Runner) -> Result<Self> {
-        let info = runner.db.info();
+    pub async fn open(executor: &Executor) -> Result<Self> {
+        let info = executor.db.info();
         let block = u64::from(info.block_size);
         let usual = usual_size(block);
-        let stored = runner.run(move |step| {
+        let stored = executor.run(move |step| {
             let key = key(VOLUME, Part::PageSize, b"");
             let stored = step.keys.number(&key)?;
             if stored.is_none() {
@@ -84,7 +84,7 @@ impl Pages {
     /// Reads what is stored, with `patches` on top.
     pub async fn read(
         self,
-        runner: &Runner,
+        executor: &Executor,
         ino: u64,
         (start, len): (u64, usize),
         patches: &Patches,
@@ -96,7 +96,7 @@ impl Pages {
             .filter(|piece| !is_covered(piece))
             .map(|piece| piece.index)
             .collect();
-        let steps = runner.run_each(wanted.len().div_ceil(self.per_step), move |number, step| {
+        let steps = executor.run_each(wanted.len().div_ceil(self.per_step), move |number, step| {
             let own = wanted.iter().skip(number * self.per_step).take(self.per_step);
             own.map(|&index| Ok((index, step.value(&keys::page(ino, index))?)))
                 .collect::<Result<Vec<_>>>()

@@ -45,7 +45,7 @@ struct Found {
     is_orphan: bool,
 }
 
-fn survey(image: &Image, lost: &[Bytes]) -> (BTreeMap<u64, Found>, Option<u64>) {
+fn scan(image: &Image, lost: &[Bytes]) -> (BTreeMap<u64, Found>, Option<u64>) {
     let (mut all, mut page_size) = (BTreeMap::<u64, Found>::new(), None);
     image.visit_file_keys(|key, word, len| {
         let (ino, rest) = (keys::number(key), keys::rest(key));
@@ -81,7 +81,7 @@ fn mode(kind: Kind, permissions: u32) -> u32 {
 }
 
 /// The inode of a file that has lost its own. Only its owner may use it.
-fn invent(ino: u64, found: &Found, page_size: u64, (uid, gid): (u32, u32)) -> Inode {
+fn default_inode(ino: u64, found: &Found, page_size: u64, (uid, gid): (u32, u32)) -> Inode {
     let is_directory = found.has_entries || ino == ROOT;
     let unnamed = if is_directory { Kind::Directory } else { Kind::RegularFile };
     let kind = found.name.as_ref().map_or(unnamed, |name| name.2.kind());
@@ -94,7 +94,7 @@ fn invent(ino: u64, found: &Found, page_size: u64, (uid, gid): (u32, u32)) -> In
 
 /// Repairs the files in `image`, whose `lost` keys are gone. What lost its owner goes to `owner`.
 pub fn mend(image: &mut Image, lost: &[Bytes], owner: (u32, u32)) -> tacit_db::Result<Vec<Hurt>> {
-    let (mut all, page_size) = survey(image, lost);
+    let (mut all, page_size) = scan(image, lost);
     let page_size = page_size.unwrap_or_else(|| crate::pages::usual_size(image.block_size()));
     let ranges = |pages: &BTreeSet<u64>, size: u64| {
         let pages: Vec<_> = pages.iter().copied().collect();
@@ -116,7 +116,7 @@ pub fn mend(image: &mut Image, lost: &[Bytes], owner: (u32, u32)) -> tacit_db::R
     for (&ino, found) in all.iter_mut().rev() {
         let old = image.file_value(&key(ino, Part::Inode, b""))?;
         let old: Option<Inode> = old.and_then(|bytes| borsh::from_slice(&bytes).ok());
-        let mut inode = old.unwrap_or_else(|| invent(ino, found, page_size, owner));
+        let mut inode = old.unwrap_or_else(|| default_inode(ino, found, page_size, owner));
         let hurt = Hurt {
             path: None,
             bytes: ranges(&found.lost_pages, inode.size),

@@ -113,14 +113,14 @@ fn closed() -> tacit_db::Error {
 }
 
 /// A database, and the last failure that was logged.
-pub struct Runner {
+pub struct Executor {
     pub db: Db,
-    complaint: Mutex<Option<Error>>,
+    last_failure: Mutex<Option<Error>>,
 }
 
-impl Runner {
+impl Executor {
     pub fn new(db: Db) -> Self {
-        Self { db, complaint: Mutex::default() }
+        Self { db, last_failure: Mutex::default() }
     }
 
     /// Runs `count` transactions in order, as many to an epoch as fit. After an epoch in which one
@@ -138,7 +138,7 @@ impl Runner {
             session.submit(Box::new(Steps { code: Arc::clone(&code), numbers, last, done }));
             results.extend(settled.await.unwrap_or_else(|_| vec![Err(closed().into())]));
         }
-        self.complain(results.iter().find_map(|result| result.as_ref().err()));
+        self.log_failure(results.iter().find_map(|result| result.as_ref().err()));
         results
     }
 
@@ -151,9 +151,9 @@ impl Runner {
     }
 
     /// A program learns only EIO, so the log has the cause: once for each run of failures.
-    fn complain(&self, error: Option<&Error>) {
+    fn log_failure(&self, error: Option<&Error>) {
         let error = error.filter(|error| error.errno() == Errno::IO);
-        let last = std::mem::replace(&mut *self.complaint.lock(), error.cloned());
+        let last = std::mem::replace(&mut *self.last_failure.lock(), error.cloned());
         if let Some(error) = error.filter(|error| last.as_ref() != Some(error)) {
             tracing::error!("a request failed with an I/O error: {error}");
         }

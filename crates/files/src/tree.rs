@@ -5,19 +5,19 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_sites::Site;
 
-use crate::sites::{Guest, Visit, encode};
+use crate::sites::{Client, RemoteFile, encode};
 use crate::{
     Changes, Entry, FileSystem, Handle, Inode, Listed, NewFile, Rename, Result, SetXattr, Usage,
 };
 
 /// The files as a mount has them. Its calls are those of [`FileSystem`]. Clones share it.
 #[derive(Clone)]
-pub struct Tree(Whose);
+pub struct Tree(Backend);
 
 #[derive(Clone)]
-enum Whose {
+enum Backend {
     Own(FileSystem),
-    Shared(Arc<Guest>),
+    Shared(Arc<Client>),
 }
 
 /// An open file.
@@ -25,7 +25,7 @@ pub struct Opened(Open);
 
 enum Open {
     Own(FileSystem, Handle),
-    Shared(Visit),
+    Shared(RemoteFile),
 }
 
 /// Defines the calls that are the same wherever the file system is, and their messages.
@@ -49,8 +49,8 @@ macro_rules! calls {
             #[doc = concat!("See [`FileSystem::", stringify!($name), "`].")]
             pub async fn $name(&self, $($arg: $type),*) -> Result<$output> {
                 match &self.0 {
-                    Whose::Own($fs) => $body,
-                    Whose::Shared(guest) => guest.ask(Call::$call($($arg),*)).await,
+                    Backend::Own($fs) => $body,
+                    Backend::Shared(client) => client.ask(Call::$call($($arg),*)).await,
                 }
             }
         )*}
@@ -118,7 +118,7 @@ impl Call {
 
 impl From<FileSystem> for Tree {
     fn from(fs: FileSystem) -> Self {
-        Self(Whose::Own(fs))
+        Self(Backend::Own(fs))
     }
 }
 
@@ -126,32 +126,32 @@ impl Tree {
     /// The files of a shared store, with close-to-open consistency. A new file system's top
     /// directory gets this owner and group.
     pub async fn shared(site: Site, uid: u32, gid: u32) -> Result<Self> {
-        Ok(Self(Whose::Shared(Guest::join(site, (uid, gid)).await?)))
+        Ok(Self(Backend::Shared(Client::join(site, (uid, gid)).await?)))
     }
 
     /// Whether another machine may change the files.
     pub fn is_shared(&self) -> bool {
-        matches!(self.0, Whose::Shared(_))
+        matches!(self.0, Backend::Shared(_))
     }
 
     /// See [`FileSystem::page_size`].
     pub fn page_size(&self) -> u64 {
         match &self.0 {
-            Whose::Own(fs) => fs.page_size(),
-            Whose::Shared(guest) => guest.page_size(),
+            Backend::Own(fs) => fs.page_size(),
+            Backend::Shared(client) => client.page_size(),
         }
     }
 
     /// See [`FileSystem::on_loss`]. A shared store's files are not cached past a close.
     pub fn on_loss(&self, tell: impl Fn(u64) + Send + Sync + 'static) {
-        if let Whose::Own(fs) = &self.0 {
+        if let Backend::Own(fs) = &self.0 {
             fs.on_loss(tell);
         }
     }
 
     /// See [`FileSystem::forget`]. A shared store's files are in use only while they are open.
     pub fn forget(&self, ino: u64, count: u64) {
-        if let Whose::Own(fs) = &self.0 {
+        if let Backend::Own(fs) = &self.0 {
             fs.forget(ino, count);
         }
     }
@@ -159,16 +159,16 @@ impl Tree {
     /// See [`FileSystem::open_file`].
     pub fn open_file(&self, ino: u64) -> Result<Opened> {
         Ok(Opened(match &self.0 {
-            Whose::Own(fs) => Open::Own(fs.clone(), fs.open_file(ino)?),
-            Whose::Shared(guest) => Open::Shared(guest.open(ino)),
+            Backend::Own(fs) => Open::Own(fs.clone(), fs.open_file(ino)?),
+            Backend::Shared(client) => Open::Shared(client.open(ino)),
         }))
     }
 
     /// Makes all buffered writes durable.
     pub async fn close(&self) -> Result<()> {
         match &self.0 {
-            Whose::Own(fs) => fs.close().await,
-            Whose::Shared(guest) => guest.sync_all().await,
+            Backend::Own(fs) => fs.close().await,
+            Backend::Shared(client) => client.sync_all().await,
         }
     }
 }
@@ -185,7 +185,7 @@ impl Opened {
         match &self.0 {
             Open::Own(fs, file) if appends && !file.is_intact() => fs.append(file, &data).await,
             Open::Own(fs, file) => fs.write(file, start, &data).await,
-            Open::Shared(visit) => visit.write((!appends).then_some(start), data).await,
+            Open::Shared(file) => file.write((!appends).then_some(start), data).await,
         }
     }
 
@@ -193,7 +193,7 @@ impl Opened {
     pub async fn sync_for_close(&self) -> Result<()> {
         match &self.0 {
             Open::Own(fs, file) => fs.sync_for_close(file).await,
-            Open::Shared(visit) => visit.twin().sync().await,
+            Open::Shared(file) => file.duplicate().sync().await,
         }
     }
 
@@ -201,7 +201,7 @@ impl Opened {
     pub async fn sync(&self) -> Result<()> {
         match &self.0 {
             Open::Own(fs, file) => fs.sync(file).await,
-            Open::Shared(visit) => visit.sync().await,
+            Open::Shared(file) => file.sync().await,
         }
     }
 }

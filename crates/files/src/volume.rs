@@ -9,7 +9,7 @@ use tacit_db::Db;
 use crate::error::require;
 use crate::keys::{Part, VOLUME, key};
 use crate::pages::{Pages, Patches};
-use crate::step::Runner;
+use crate::step::Executor;
 use crate::{Error, MAX_SIZE, Result};
 
 /// A run of bytes of one size, zeros at first. It buffers nothing: a write that returns is durable.
@@ -17,7 +17,7 @@ use crate::{Error, MAX_SIZE, Result};
 /// A crash leaves each page of an unfinished write old or new.
 #[derive(Clone)]
 pub struct Volume {
-    runner: Arc<Runner>,
+    executor: Arc<Executor>,
     pages: Pages,
     size: u64,
 }
@@ -25,8 +25,8 @@ pub struct Volume {
 impl Volume {
     /// Opens the volume, and makes or enlarges it if there is a `size`. It never shrinks.
     pub async fn open(db: Db, size: Option<u64>) -> Result<Self> {
-        let runner = Arc::new(Runner::new(db));
-        let settled = runner.run(move |step| {
+        let executor = Arc::new(Executor::new(db));
+        let settled = executor.run(move |step| {
             let key = key(VOLUME, Part::VolumeSize, b"");
             match (step.keys.number(&key)?, size) {
                 (Some(old), None) => Ok(old),
@@ -40,7 +40,7 @@ impl Volume {
             }
         });
         let size = settled.await?.result;
-        Ok(Self { pages: Pages::open(&runner).await?, runner, size })
+        Ok(Self { pages: Pages::open(&executor).await?, executor, size })
     }
 
     /// Its length in bytes.
@@ -60,7 +60,7 @@ impl Volume {
     /// Reads `len` bytes.
     pub async fn read(&self, start: u64, len: usize) -> Result<Vec<u8>> {
         require(self.holds(start, len as u64), Errno::INVAL)?;
-        self.pages.read(&self.runner, VOLUME, (start, len), &Patches::new()).await
+        self.pages.read(&self.executor, VOLUME, (start, len), &Patches::new()).await
     }
 
     /// Writes bytes.
@@ -70,7 +70,8 @@ impl Volume {
         self.pages.patch(&mut patches, start, &data);
         drop(data);
         let patches: Vec<_> = patches.into_iter().collect();
-        let steps = self.runner.run_each(patches.len().div_ceil(per_step), move |number, step| {
+        let count = patches.len().div_ceil(per_step);
+        let steps = self.executor.run_each(count, move |number, step| {
             Pages::write(step, VOLUME, patches.chunks(per_step).nth(number).unwrap_or_default())
         });
         steps.await.into_iter().try_for_each(|done| done.map(drop))
@@ -80,6 +81,6 @@ impl Volume {
     pub async fn zero(&self, start: u64, len: u64) -> Result<()> {
         require(self.holds(start, len), Errno::NOSPC)?;
         let pages = self.pages;
-        self.runner.run(move |step| pages.zero(step, VOLUME, start..start + len)).await.map(drop)
+        self.executor.run(move |step| pages.zero(step, VOLUME, start..start + len)).await.map(drop)
     }
 }

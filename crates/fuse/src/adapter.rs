@@ -42,7 +42,7 @@ impl Adapter {
         let (name, contents) = (name.as_bytes().to_vec(), contents.to_vec());
         self.0.start(|state| async move {
             let made = state.fs.make(dir.0, name.clone(), new, contents).await;
-            state.doubt(&made, &[(dir, Some(&name))]);
+            state.invalidate_on_eio(&made, &[(dir, Some(&name))]);
             state.entry(reply, made);
         });
     }
@@ -51,7 +51,7 @@ impl Adapter {
         let name = name.as_bytes().to_vec();
         self.0.start(|state| async move {
             let removed = state.fs.remove(dir.0, name.clone(), is_directory).await;
-            state.doubt(&removed, &[(dir, Some(&name))]);
+            state.invalidate_on_eio(&removed, &[(dir, Some(&name))]);
             done(reply, removed);
         });
     }
@@ -143,7 +143,7 @@ impl Filesystem for Adapter {
         let changes = Changes { permissions, uid, gid, accessed, modified, at };
         self.0.start(|state| async move {
             let changed = state.fs.change(ino.0, changes, size).await;
-            state.doubt(&changed, &[(ino, None)]);
+            state.invalidate_on_eio(&changed, &[(ino, None)]);
             state.attributes(reply, ino, changed);
         });
     }
@@ -213,7 +213,7 @@ impl Filesystem for Adapter {
         let is_exclusive = OFlags::from_bits_retain(flags as _).contains(OFlags::EXCL);
         self.0.start(|state| async move {
             let made = state.fs.make(dir.0, name.clone(), new, Vec::new()).await;
-            state.doubt(&made, &[(dir, Some(&name))]);
+            state.invalidate_on_eio(&made, &[(dir, Some(&name))]);
             match made.and_then(|entry| Ok((entry, state.open(entry.ino, OpenFlags(flags))?))) {
                 Ok((entry, (file, flags))) => {
                     let attributes = convert::attributes(entry, state.fs.page_size());
@@ -233,7 +233,7 @@ impl Filesystem for Adapter {
         let name = name.as_bytes().to_vec();
         self.0.start(|state| async move {
             let linked = state.fs.link(ino.0, dir.0, name.clone()).await;
-            state.doubt(&linked, &[(dir, Some(&name)), (ino, None)]);
+            state.invalidate_on_eio(&linked, &[(dir, Some(&name)), (ino, None)]);
             state.entry(reply, linked);
         });
     }
@@ -268,7 +268,7 @@ impl Filesystem for Adapter {
         let [old, new] = [old, new].map(|name| name.as_bytes().to_vec());
         self.0.start(|state| async move {
             let renamed = state.fs.rename((from.0, old.clone()), (to.0, new.clone()), how).await;
-            state.doubt(&renamed, &[(from, Some(&old)), (to, Some(&new))]);
+            state.invalidate_on_eio(&renamed, &[(from, Some(&old)), (to, Some(&new))]);
             done(reply, renamed);
         });
     }
@@ -376,7 +376,7 @@ impl Filesystem for Adapter {
         }
         self.0.start(|state| async move {
             let punched = state.fs.punch(ino.0, start, len).await;
-            state.doubt(&punched, &[(ino, None)]);
+            state.invalidate_on_eio(&punched, &[(ino, None)]);
             done(reply, punched);
         });
     }
@@ -394,7 +394,7 @@ impl Filesystem for Adapter {
         self.0.start(|state| async move {
             if state.mappable().contains(&ino.0) {
                 let state = Arc::clone(&state);
-                tokio::task::spawn_blocking(move || state.recall_pages(ino.0)).await.ok();
+                tokio::task::spawn_blocking(move || state.write_back_pages(ino.0)).await.ok();
             }
             match state.fs.seek(ino.0, start.cast_unsigned(), wants_hole).await {
                 Ok(place) => reply.offset(place.cast_signed()),

@@ -57,7 +57,7 @@ impl Mount {
     /// Has the kernel hand over the pages that programs changed through `mmap`, and unmounts, even
     /// if files are open. It blocks.
     pub fn unmount(mut self) -> io::Result<()> {
-        self.state.mappable().into_iter().for_each(|ino| self.state.recall_pages(ino));
+        self.state.mappable().into_iter().for_each(|ino| self.state.write_back_pages(ino));
         // After a lazy unmount the path may lead to another file system, which must stay.
         match self.point.device() {
             Ok(device) if device != self.device => Ok(()),

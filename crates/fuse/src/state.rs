@@ -60,7 +60,7 @@ impl State {
         let weak = Arc::downgrade(&state);
         state.fs.on_loss(move |ino| {
             if let Some(state) = weak.upgrade() {
-                state.runtime.clone().spawn_blocking(move || state.recall_pages(ino));
+                state.runtime.clone().spawn_blocking(move || state.write_back_pages(ino));
             }
         });
         state
@@ -85,7 +85,7 @@ impl State {
 
     /// Has the kernel write an inode's changed pages and drop all. It blocks until they are written,
     /// which `syncfs` does not do for FUSE.
-    pub fn recall_pages(&self, ino: u64) {
+    pub fn write_back_pages(&self, ino: u64) {
         self.notifier.get().map(|kernel| kernel.inval_inode(INodeNo(ino), 0, 0));
     }
 
@@ -134,7 +134,7 @@ impl State {
 
     /// After a call that may or may not have happened, makes the kernel ask again about these
     /// inodes, or names in them. That waits for locks which the call holds until its reply.
-    pub fn doubt<T>(&self, result: &Result<T>, subjects: &[(INodeNo, Option<&[u8]>)]) {
+    pub fn invalidate_on_eio<T>(&self, result: &Result<T>, subjects: &[(INodeNo, Option<&[u8]>)]) {
         if result.as_ref().is_err_and(|error| error.errno() == Errno::IO)
             && let Some(notifier) = self.notifier.get().cloned()
         {

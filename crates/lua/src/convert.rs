@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use mlua::{Error, IntoLua, Lua, LuaString, Nil, Result, Table};
 
-use crate::native::{Kit, as_number};
+use crate::native::{LibState, as_number};
 use crate::{MAX_DEPTH, Value};
 
 /// What it costs to convert one value, besides its bytes.
@@ -15,13 +15,13 @@ pub fn tagged(lua: &Lua, tag: &str, value: impl IntoLua) -> Result<mlua::Value> 
 }
 
 /// A command's reply, as the script sees it.
-pub fn to_lua(lua: &Lua, kit: &Kit, value: Value, resp3: bool) -> Result<mlua::Value> {
-    kit.meter.spend(VALUE_STEPS)?;
+pub fn to_lua(lua: &Lua, lib: &LibState, value: Value, resp3: bool) -> Result<mlua::Value> {
+    lib.meter.spend(VALUE_STEPS)?;
     let string = |bytes: Bytes| {
-        kit.meter.spend_bytes(bytes.len())?;
+        lib.meter.spend_bytes(bytes.len())?;
         lua.create_string(bytes).map(mlua::Value::String)
     };
-    let convert = |value| to_lua(lua, kit, value, resp3);
+    let convert = |value| to_lua(lua, lib, value, resp3);
     match value {
         Value::Null if resp3 => Ok(Nil),
         Value::Null => false.into_lua(lua),
@@ -58,13 +58,13 @@ pub fn to_lua(lua: &Lua, kit: &Kit, value: Value, resp3: bool) -> Result<mlua::V
 }
 
 /// The reply for what a script returned. It calls no metamethod, so none of the script's code runs.
-pub fn from_lua(kit: &Kit, value: &mlua::Value) -> Result<Value> {
-    let resp3 = kit.settings.lock().resp3;
-    Reader { kit, resp3, bytes: 0 }.read(value, 0)
+pub fn from_lua(lib: &LibState, value: &mlua::Value) -> Result<Value> {
+    let resp3 = lib.settings.lock().resp3;
+    Reader { lib, resp3, bytes: 0 }.read(value, 0)
 }
 
 struct Reader<'a> {
-    kit: &'a Kit,
+    lib: &'a LibState,
     resp3: bool,
     /// The size so far. A table that appears many times makes a reply far larger than its source.
     bytes: usize,
@@ -73,8 +73,8 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn grow(&mut self, bytes: usize) -> Result<()> {
         self.bytes += bytes;
-        self.kit.meter.allow_bytes(self.bytes)?;
-        Ok(self.kit.meter.spend(VALUE_STEPS)?)
+        self.lib.meter.allow_bytes(self.bytes)?;
+        Ok(self.lib.meter.spend(VALUE_STEPS)?)
     }
 
     fn copy(&mut self, string: &LuaString) -> Result<Bytes> {
@@ -110,7 +110,7 @@ impl Reader<'_> {
     }
 
     fn read_table(&mut self, table: &Table, depth: usize) -> Result<Value> {
-        self.kit.meter.spend(5 * VALUE_STEPS)?;
+        self.lib.meter.spend(5 * VALUE_STEPS)?;
         if let Some(text) = string_field(table, "err")? {
             return self.line(&text).map(Value::Error);
         }

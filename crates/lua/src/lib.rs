@@ -27,11 +27,11 @@ mod convert;
 mod library;
 mod meter;
 mod native;
-mod ration;
 mod sandbox;
 mod script;
 #[cfg(test)]
 mod tests;
+mod throttle;
 
 use bytes::Bytes;
 

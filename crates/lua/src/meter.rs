@@ -1,4 +1,4 @@
-//! What a run may use, and the verdict once it has used too much.
+//! What a run may use, and why it was stopped once it has used too much.
 
 use std::time::{Duration, Instant};
 
@@ -25,7 +25,7 @@ impl Default for Limits {
     }
 }
 
-/// Why a script was ended against its will.
+/// Why a script was stopped before its end.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Stop {
     Steps,
@@ -56,13 +56,13 @@ impl From<Stop> for mlua::Error {
 
 pub(crate) struct Meter {
     memory: usize,
-    account: Mutex<Account>,
+    budget: Mutex<Budget>,
 }
 
-struct Account {
+struct Budget {
     steps_left: usize,
     deadline: Instant,
-    /// The verdict if the steps run out.
+    /// The reason to give if the steps run out.
     exhaustion: Stop,
     stop: Option<Stop>,
 }
@@ -72,34 +72,34 @@ pub(crate) fn now() -> Instant {
     Instant::now()
 }
 
-impl Account {
-    fn new(limits: Limits) -> Account {
+impl Budget {
+    fn new(limits: Limits) -> Budget {
         let deadline = now() + limits.time;
-        Account { steps_left: limits.steps, deadline, exhaustion: Stop::Steps, stop: None }
+        Budget { steps_left: limits.steps, deadline, exhaustion: Stop::Steps, stop: None }
     }
 }
 
 impl Meter {
     pub fn new(limits: Limits) -> Meter {
-        Meter { memory: limits.memory, account: Mutex::new(Account::new(limits)) }
+        Meter { memory: limits.memory, budget: Mutex::new(Budget::new(limits)) }
     }
 
     pub fn restart(&self, limits: Limits) {
-        *self.account.lock() = Account::new(limits);
+        *self.budget.lock() = Budget::new(limits);
     }
 
     /// Pays for work. Once this has failed, it fails for the rest of the run.
     pub fn spend(&self, steps: usize) -> Result<(), Stop> {
-        let mut account = self.account.lock();
-        match account.steps_left.checked_sub(steps) {
-            _ if account.stop.is_some() => {}
-            None => account.stop = Some(account.exhaustion),
-            Some(_) if now() > account.deadline => {
-                account.stop = Some(Stop::Time);
+        let mut budget = self.budget.lock();
+        match budget.steps_left.checked_sub(steps) {
+            _ if budget.stop.is_some() => {}
+            None => budget.stop = Some(budget.exhaustion),
+            Some(_) if now() > budget.deadline => {
+                budget.stop = Some(Stop::Time);
             }
-            Some(left) => account.steps_left = left,
+            Some(left) => budget.steps_left = left,
         }
-        account.stop.map_or(Ok(()), Err)
+        budget.stop.map_or(Ok(()), Err)
     }
 
     pub fn spend_bytes(&self, bytes: usize) -> Result<(), Stop> {
@@ -111,20 +111,20 @@ impl Meter {
         if bytes > self.memory { Err(self.stop(Stop::Memory)) } else { Ok(()) }
     }
 
-    /// Leaves the run at most `steps` more, at the host's wish.
+    /// Leaves the run at most `steps` more, at the host's request.
     pub fn shorten(&self, steps: usize) {
-        let mut account = self.account.lock();
-        account.steps_left = account.steps_left.min(steps);
-        account.exhaustion = Stop::Host;
+        let mut budget = self.budget.lock();
+        budget.steps_left = budget.steps_left.min(steps);
+        budget.exhaustion = Stop::Host;
     }
 
     /// Ends the run. The first reason stands.
     pub fn stop(&self, reason: Stop) -> Stop {
-        *self.account.lock().stop.get_or_insert(reason)
+        *self.budget.lock().stop.get_or_insert(reason)
     }
 
-    pub fn verdict(&self) -> Option<Stop> {
-        self.account.lock().stop
+    pub fn stop_reason(&self) -> Option<Stop> {
+        self.budget.lock().stop
     }
 }
 

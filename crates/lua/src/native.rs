@@ -20,7 +20,7 @@ const NEAR_FRAMES: usize = 5;
 const THROWN: &str = "thrown";
 
 /// What the library functions of one interpreter work with.
-pub struct Kit {
+pub struct LibState {
     pub meter: Meter,
     pub settings: Mutex<Settings>,
     /// The tables that scripts share, as keys.
@@ -75,10 +75,10 @@ pub fn script_line(lua: &Lua) -> Option<usize> {
     })
 }
 
-impl Kit {
-    pub fn new(lua: &Lua, limits: Limits) -> Result<Kit> {
+impl LibState {
+    pub fn new(lua: &Lua, limits: Limits) -> Result<LibState> {
         let bind = "local f, first = ... return function(...) return f(first, ...) end";
-        Ok(Kit {
+        Ok(LibState {
             meter: Meter::new(limits),
             settings: Mutex::default(),
             frozen: lua.create_table()?,
@@ -90,23 +90,23 @@ impl Kit {
 
     /// Makes `body` a Lua function.
     pub fn function<R: IntoLuaMulti>(
-        self: &Arc<Kit>,
+        self: &Arc<LibState>,
         lua: &Lua,
         name: &'static str,
         body: impl Fn(&Call) -> Result<R> + Send + 'static,
     ) -> Result<Function> {
-        let kit = self.clone();
-        lua.create_function(move |lua, args| body(&Call::new(lua, &kit, name, args)?))
+        let lib = self.clone();
+        lua.create_function(move |lua, args| body(&Call::new(lua, &lib, name, args)?))
     }
 
     /// Calls the first of `args` with the rest, and catches its error.
     pub fn attempt(&self, lua: &Lua, args: impl IntoLuaMulti) -> Result<Attempt> {
-        self.sort_out(lua, self.pcall.call(args)?)
+        self.split_results(lua, self.pcall.call(args)?)
     }
 
     /// Reads the results of Lua's `pcall` or the like. Every error that a script gets to see passes
     /// through here, and a stop goes on up.
-    pub fn sort_out(&self, lua: &Lua, mut results: MultiValue) -> Result<Attempt> {
+    pub fn split_results(&self, lua: &Lua, mut results: MultiValue) -> Result<Attempt> {
         if matches!(results.pop_front(), Some(Value::Boolean(true))) {
             return Ok(Ok(results));
         }
@@ -140,15 +140,20 @@ pub type Attempt = std::result::Result<MultiValue, Value>;
 /// One call of a library function. Arguments are numbered from 1, as in Lua's messages.
 pub struct Call<'a> {
     pub lua: &'a Lua,
-    pub kit: &'a Kit,
+    pub lib: &'a LibState,
     name: &'static str,
     pub args: MultiValue,
 }
 
 impl<'a> Call<'a> {
-    pub fn new(lua: &'a Lua, kit: &'a Kit, name: &'static str, args: MultiValue) -> Result<Self> {
-        kit.meter.spend(CALL_STEPS + args.len())?;
-        Ok(Call { lua, kit, name, args })
+    pub fn new(
+        lua: &'a Lua,
+        lib: &'a LibState,
+        name: &'static str,
+        args: MultiValue,
+    ) -> Result<Self> {
+        lib.meter.spend(CALL_STEPS + args.len())?;
+        Ok(Call { lua, lib, name, args })
     }
 
     pub fn get(&self, number: usize) -> &Value {
@@ -184,12 +189,12 @@ impl<'a> Call<'a> {
     /// A table that the script may change.
     pub fn own_table(&self, number: usize) -> Result<&Table> {
         let table = self.table(number)?;
-        if self.kit.frozen.raw_get(table)? { Err(throw(self.lua, READ_ONLY)) } else { Ok(table) }
+        if self.lib.frozen.raw_get(table)? { Err(throw(self.lua, READ_ONLY)) } else { Ok(table) }
     }
 
     /// Calls the first of `args` with the rest, and lets its error through with its value.
     pub fn invoke(&self, args: impl IntoLuaMulti) -> Result<MultiValue> {
-        self.kit.attempt(self.lua, args)?.map_err(|error| throw(self.lua, error))
+        self.lib.attempt(self.lua, args)?.map_err(|error| throw(self.lua, error))
     }
 
     pub fn fail(&self, message: &str) -> Error {

@@ -13,9 +13,9 @@ use parking_lot::Mutex;
 use crate::convert::{self, line};
 use crate::library::{self, Environment};
 use crate::meter::{Limits, Stop, now};
-use crate::native::{CHUNK_NAME, Call, Kit, Settings, script_line};
-use crate::ration::{Conduct, Ration};
+use crate::native::{CHUNK_NAME, Call, LibState, Settings, script_line};
 use crate::script::{MAX_SCRIPT_BYTES, Script, sha1_hex, split_shebang};
+use crate::throttle::{History, Throttle};
 use crate::{Host, Input, Value};
 
 /// The meter is read after this many instructions. One instruction can work through the longest
@@ -28,14 +28,14 @@ const IDLE_BYTES: usize = 1 << 20;
 /// Compiles and runs scripts, one at a time. An error is the text of an error reply.
 pub struct Sandbox {
     limits: Limits,
-    ration: Ration,
+    throttle: Throttle,
     idle: Option<Interpreter>,
 }
 
 impl Sandbox {
     /// The interpreter is made when it is first needed.
     pub fn new(limits: Limits) -> Sandbox {
-        Sandbox { limits, ration: Ration::default(), idle: None }
+        Sandbox { limits, throttle: Throttle::default(), idle: None }
     }
 
     /// Compiles Lua's source text. Bytecode is refused.
@@ -44,9 +44,9 @@ impl Sandbox {
             return Err("ERR the script is longer than the limit of 64 KiB".into());
         }
         let (writes, code) = split_shebang(source)?;
-        let conduct = Mutex::default();
-        let bytecode = self.with_interpreter(&conduct, |interpreter| interpreter.compile(code))?;
-        Ok(Script { sha: sha1_hex(source), bytecode, writes, conduct: Mutex::default() })
+        let history = Mutex::default();
+        let bytecode = self.with_interpreter(&history, |interpreter| interpreter.compile(code))?;
+        Ok(Script { sha: sha1_hex(source), bytecode, writes, history: Mutex::default() })
     }
 
     /// Runs a script. An error that it returns is a [`Value`]; one that it raises is an `Err`.
@@ -56,25 +56,25 @@ impl Sandbox {
         input: Input,
         host: &mut dyn Host,
     ) -> Result<Value, Bytes> {
-        self.with_interpreter(&script.conduct, |interpreter| interpreter.run(script, input, host))
+        self.with_interpreter(&script.history, |interpreter| interpreter.run(script, input, host))
     }
 
     fn with_interpreter<T>(
         &mut self,
-        conduct: &Mutex<Conduct>,
+        history: &Mutex<History>,
         work: impl FnOnce(&Interpreter) -> mlua::Result<Result<T, Bytes>>,
     ) -> Result<T, Bytes> {
         let interpreter = self.idle.take().map_or_else(|| Interpreter::new(self.limits), Ok);
         let interpreter = interpreter.map_err(|error| format!("ERR Lua did not start: {error}"))?;
-        let meter = &interpreter.kit.meter;
+        let meter = &interpreter.lib.meter;
         let started = now();
-        let cut = self.ration.cut_limits(self.limits, *conduct.lock(), started);
+        let cut = self.throttle.cut_limits(self.limits, *history.lock(), started);
         let limits = cut.unwrap_or(self.limits);
         meter.restart(limits);
-        match (work(&interpreter), meter.verdict()) {
+        match (work(&interpreter), meter.stop_reason()) {
             (_, Some(Stop::Host)) => Err(Stop::Host.text(limits).into()),
             (_, Some(stop)) => {
-                self.ration.note_stop(&mut conduct.lock(), cut.is_some(), started..now());
+                self.throttle.note_stop(&mut history.lock(), cut.is_some(), started..now());
                 let why =
                     cut.map_or("", |_| ". The limits are cut while scripts keep passing them");
                 Err((stop.text(limits) + why).into())
@@ -83,7 +83,7 @@ impl Sandbox {
             (Err(Error::RuntimeError(text)), _) => Err(format!("ERR {text}").into()),
             (Err(error), _) => Err(format!("ERR {error}").into()),
             (Ok(result), None) => {
-                conduct.lock().note_finish();
+                history.lock().note_finish();
                 self.idle = (interpreter.lua.used_memory() <= IDLE_BYTES).then_some(interpreter);
                 result
             }
@@ -92,7 +92,7 @@ impl Sandbox {
 }
 
 struct Interpreter {
-    kit: Arc<Kit>,
+    lib: Arc<LibState>,
     environment: Environment,
     xpcall: Function,
     /// An error handler that writes the script's line to `error_line`.
@@ -104,7 +104,7 @@ struct Interpreter {
 impl Interpreter {
     fn new(limits: Limits) -> mlua::Result<Interpreter> {
         let lua = Lua::new_with(StdLib::STRING | StdLib::TABLE | StdLib::MATH, LuaOptions::new())?;
-        let kit = Arc::new(Kit::new(&lua, limits)?);
+        let lib = Arc::new(LibState::new(&lua, limits)?);
         let error_line = Arc::new(Mutex::new(None));
         let noted = error_line.clone();
         let note_line = lua.create_function(move |lua, error: mlua::Value| {
@@ -112,15 +112,15 @@ impl Interpreter {
             Ok(error)
         })?;
         let xpcall = lua.globals().get("xpcall")?;
-        let environment = library::install(&lua, &kit)?;
-        let metered = kit.clone();
+        let environment = library::install(&lua, &lib)?;
+        let metered = lib.clone();
         // A global hook, because coroutines inherit only that kind.
         lua.set_global_hook(HookTriggers::new().every_nth_instruction(HOOK_STEPS), move |_, _| {
             metered.meter.spend(HOOK_STEPS as usize)?;
             Ok(VmState::Continue)
         })?;
         lua.set_memory_limit(limits.memory)?;
-        Ok(Interpreter { kit, environment, xpcall, note_line, error_line, lua })
+        Ok(Interpreter { lib, environment, xpcall, note_line, error_line, lua })
     }
 
     fn compile(&self, code: &[u8]) -> mlua::Result<Result<Vec<u8>, Bytes>> {
@@ -139,8 +139,8 @@ impl Interpreter {
         input: Input,
         host: &mut dyn Host,
     ) -> mlua::Result<Result<Value, Bytes>> {
-        let Interpreter { lua, kit, environment, .. } = self;
-        *kit.settings.lock() = Settings { seed: input.seed, ..Settings::default() };
+        let Interpreter { lua, lib, environment, .. } = self;
+        *lib.settings.lock() = Settings { seed: input.seed, ..Settings::default() };
         *self.error_line.lock() = None;
         environment.globals.raw_set("KEYS", self.strings(input.keys)?)?;
         environment.globals.raw_set("ARGV", self.strings(input.arguments)?)?;
@@ -150,15 +150,15 @@ impl Interpreter {
         let results: MultiValue = lua.scope(|scope| {
             for (name, raises) in [("call", true), ("pcall", false)] {
                 let function = scope.create_function(move |lua, args| {
-                    let call = Call::new(lua, kit, name, args)?;
+                    let call = Call::new(lua, lib, name, args)?;
                     library::call_command(&call, host, raises)
                 })?;
                 environment.redis.raw_set(name, function)?;
             }
             self.xpcall.call((main, &self.note_line))
         })?;
-        Ok(match kit.sort_out(lua, results)? {
-            Ok(results) => Ok(convert::from_lua(kit, results.front().unwrap_or(&Nil))?),
+        Ok(match lib.split_results(lua, results)? {
+            Ok(results) => Ok(convert::from_lua(lib, results.front().unwrap_or(&Nil))?),
             Err(error) => Err(self.describe(error, script)?),
         })
     }
@@ -167,7 +167,7 @@ impl Interpreter {
         let table = self.lua.create_table_with_capacity(strings.len(), 0)?;
         for (index, string) in strings.iter().enumerate() {
             // Lua hashes only some bytes of a string, so making many alike takes quadratic time.
-            self.kit.meter.spend_bytes(string.len())?;
+            self.lib.meter.spend_bytes(string.len())?;
             table.raw_seti(index + 1, self.lua.create_string(string)?)?;
         }
         Ok(table)

@@ -4,7 +4,7 @@ use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use crate::ration::Conduct;
+use crate::throttle::History;
 
 /// The longest script. Compiling cannot be interrupted, and its time can grow with the square of
 /// the length.
@@ -16,7 +16,7 @@ pub struct Script {
     /// Only the sandbox makes this, so it is safe to load.
     pub(crate) bytecode: Vec<u8>,
     pub(crate) writes: Option<bool>,
-    pub(crate) conduct: Mutex<Conduct>,
+    pub(crate) history: Mutex<History>,
 }
 
 impl Script {

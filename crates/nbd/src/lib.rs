@@ -28,10 +28,10 @@ const MAX_PAYLOAD: u32 = 32 << 20;
 /// that a client that stalls holds up no other.
 const IN_FLIGHT_BYTES: usize = 3 * MAX_PAYLOAD as usize;
 const MOST_CONNECTIONS: usize = 256;
-const NEGOTIATION_TIME: Duration = Duration::from_secs(10);
+const NEGOTIATION_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 /// How long the requests under way have to finish at a stop.
-const PARTING_TIME: Duration = Duration::from_secs(5);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 /// The silence before a client is first probed, and the pause between the system's probes.
 const PROBE_AFTER: Duration = Duration::from_secs(30);
 const PROBE_EVERY: Duration = Duration::from_secs(10);
@@ -83,7 +83,7 @@ pub async fn serve(volume: Volume, listener: Listener, stop: impl Future<Output 
             () = &mut stop => break,
             accepted = listener.accept(), if connections.len() < MOST_CONNECTIONS => match accepted {
                 Ok((stream, tls)) => {
-                    connections.spawn(converse(stream, tls, server.clone()));
+                    connections.spawn(serve_client(stream, tls, server.clone()));
                     if connections.len() == MOST_CONNECTIONS {
                         tracing::warn!("there are {MOST_CONNECTIONS} NBD connections, so new ones wait");
                     }
@@ -100,11 +100,11 @@ pub async fn serve(volume: Volume, listener: Listener, stop: impl Future<Output 
     }
     drop(listener);
     server.stopping.cancel();
-    timeout(PARTING_TIME, connections.join_all()).await.ok();
+    timeout(SHUTDOWN_TIMEOUT, connections.join_all()).await.ok();
 }
 
-async fn converse(stream: Box<dyn Stream>, tls: Option<Tls>, server: Server) -> io::Result<()> {
-    let agreed = timeout(NEGOTIATION_TIME, negotiation::run(stream, tls, &server.volume));
+async fn serve_client(stream: Box<dyn Stream>, tls: Option<Tls>, server: Server) -> io::Result<()> {
+    let agreed = timeout(NEGOTIATION_TIMEOUT, negotiation::run(stream, tls, &server.volume));
     let Some(agreed) = server.stopping.run_until_cancelled(agreed).await else { return Ok(()) };
     match agreed?? {
         Some(stream) => transmission::run(stream, server).await,

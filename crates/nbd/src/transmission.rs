@@ -40,7 +40,7 @@ const LEAST_ROOM: u32 = 4096;
 const ZEROS_BYTES: u32 = 4 << 20;
 const BUFFER_BYTES: usize = 256 << 10;
 /// A client that stops halfway through a message holds room that others need.
-const STALL_TIME: Duration = Duration::from_secs(30);
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a client has to close its side, after the last reply.
 const LINGER_TIME: Duration = Duration::from_secs(1);
 
@@ -123,7 +123,7 @@ async fn receive(
                 input.read_u32().await?,
             ))
         };
-        let ((flags, command), cookie, start, len) = timeout(STALL_TIME, header).await??;
+        let ((flags, command), cookie, start, len) = timeout(STALL_TIMEOUT, header).await??;
         if command == DISCONNECT {
             return Ok(());
         }
@@ -145,7 +145,7 @@ async fn receive(
         let permit = [take(&own_room).await?, take(&room).await?];
         let mut data = vec![0; if command == WRITE { len as usize } else { 0 }];
         for part in data.chunks_mut(BUFFER_BYTES) {
-            timeout(STALL_TIME, input.read_exact(part)).await??;
+            timeout(STALL_TIMEOUT, input.read_exact(part)).await??;
         }
         let (request, volume, replies) =
             (Request { flags, command, start, len, data }, volume.clone(), replies.clone());
@@ -166,10 +166,10 @@ async fn send(
         let head =
             [&REPLY_MAGIC.to_be_bytes()[..], &error.to_be_bytes(), &cookie.to_be_bytes()].concat();
         for part in [&head[..]].into_iter().chain(data.chunks(BUFFER_BYTES)) {
-            timeout(STALL_TIME, output.write_all(part)).await??;
+            timeout(STALL_TIMEOUT, output.write_all(part)).await??;
         }
         if queue.is_empty() {
-            timeout(STALL_TIME, output.flush()).await??;
+            timeout(STALL_TIMEOUT, output.flush()).await??;
         }
     }
     output.shutdown().await

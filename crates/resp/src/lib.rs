@@ -1,44 +1,30 @@
 //! Serves a Tacit database to Redis clients, over RESP2 and RESP3.
 //!
-//! A request passes through these modules in order:
+//! The crate is in layers, and each imports only from those before it:
 //!
-//! 1. `parser` cuts it from the bytes that have arrived.
-//! 2. `plan` looks it up in the table in `commands`, and gives its reply a place in line.
-//! 3. `job` runs it as a transaction on the engine's thread, if it touches data. On a cluster,
-//!    `relay` sends it as frames instead.
-//! 4. `outbox` encodes its reply.
+//! 1. `protocol` parses requests and encodes replies.
+//! 2. `spec` describes a command: its arity, its flags, and which of its words are keys.
+//! 3. `access` has the users, their rights and the audit log.
+//! 4. `commands` has the handlers of the commands that run in a transaction.
+//! 5. `session` turns one client's requests into jobs, and their results into replies.
+//! 6. `backend` runs the jobs on a store or a cluster.
+//! 7. `server` owns the sockets.
 //!
-//! `connection` drives these for one socket, and `server` accepts the sockets. `access` says who
-//! may do what, and `blocking` holds the commands that wait for a key. On a shared store, `sites`
-//! passes each connection on to the holder.
+//! A SET passes through `server::connection`, `protocol::parser`, `session::plan`, `backend::batch`
+//! and `commands::strings`, and its reply leaves through `protocol::outbox`.
 
 mod access;
 mod backend;
-mod batch;
-mod blocking;
-mod clients;
 mod commands;
-mod config_file;
-mod connection;
-mod cursors;
-mod glob;
-mod inline;
-mod input;
-mod job;
-mod number;
-mod outbox;
-mod parser;
-mod plan;
-mod relay;
-mod reply;
+mod protocol;
 mod server;
-mod shared;
-mod sites;
+mod session;
+mod spec;
 
 pub use access::audit::AuditLog;
 pub use access::config::Config;
+pub use access::config_file::ConfigFile;
 pub use access::password::{MAX_PASSWORD_BYTES, hash_password};
-pub use backend::Backend;
-pub use config_file::ConfigFile;
-pub use server::Server;
-pub use sites::Host;
+pub use server::listener::Server;
+pub use server::sites::Host;
+pub use session::shared::Backend;

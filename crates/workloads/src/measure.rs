@@ -15,14 +15,14 @@ use tacit_db::{Db, Error};
 use tokio::time::sleep;
 
 use crate::client::{Client, Failure};
-use crate::plan::carry_on;
+use crate::plan::check_interrupt;
 use crate::suite::{Outcome, Random, Suite, random};
 use crate::{Watcher, Workload};
 
 /// The resolution of the runtime's timers.
 const TICK: Duration = Duration::from_millis(1);
 /// How often a measurement looks at its progress.
-const GLANCE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const LONGEST_BACK_OFF: Duration = Duration::from_millis(500);
 
 /// What one system did in one window.
@@ -138,8 +138,8 @@ async fn wait(
 ) -> Result<Duration> {
     let start = Instant::now();
     while let Some(left) = time.checked_sub(start.elapsed()).filter(|_| !enough()) {
-        carry_on(watcher)?;
-        sleep(left.min(GLANCE)).await;
+        check_interrupt(watcher)?;
+        sleep(left.min(POLL_INTERVAL)).await;
     }
     Ok(start.elapsed())
 }

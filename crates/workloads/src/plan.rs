@@ -140,7 +140,7 @@ pub trait Watcher {
 }
 
 /// Fails once the run has been asked to end.
-pub fn carry_on(watcher: &dyn Watcher) -> Result<()> {
+pub fn check_interrupt(watcher: &dyn Watcher) -> Result<()> {
     ensure!(!watcher.wants_to_stop(), "the run was interrupted");
     Ok(())
 }

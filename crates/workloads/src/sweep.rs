@@ -13,7 +13,7 @@ use crate::check::Findings;
 use crate::fixed::{self, Paced};
 use crate::freehealth::FreeHealth;
 use crate::measure::{Sample, Trial, measure};
-use crate::plan::carry_on;
+use crate::plan::check_interrupt;
 use crate::redis::Redis;
 use crate::report::{Baseline, Check, Comparison, Report, milliseconds};
 use crate::smallbank::SmallBank;
@@ -67,7 +67,7 @@ impl<'a> Run<'a> {
         prelude: Prelude<Self, S>,
     ) -> Result<()> {
         let plan = self.plan;
-        carry_on(self.watcher)?;
+        check_interrupt(self.watcher)?;
         let folder = tempfile::Builder::new().prefix("tacit-bench-").tempdir_in(&plan.folder)?;
         let footprint = Footprint::of(suite, plan.seed);
         let paced =
@@ -177,7 +177,7 @@ impl<'a> Run<'a> {
     }
 
     fn check<S: Suite>(&mut self, system: &System<S>) -> Result<()> {
-        carry_on(self.watcher)?;
+        check_interrupt(self.watcher)?;
         let (start, mut findings) = (Instant::now(), Findings::default());
         system.delay.set(Duration::ZERO);
         let checked = system.suite.check(&system.db, &mut findings);
@@ -197,7 +197,7 @@ mod tests {
 
     use super::*;
     use crate::Scale;
-    use crate::testing::Quiet;
+    use crate::super_blocks::Quiet;
 
     /// The systems and clients that a sweep measures, if the rates level off at these clients.
     fn measured(clients: &[u32], knees: [u32; 2]) -> Vec<(usize, u32)> {

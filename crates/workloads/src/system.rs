@@ -10,7 +10,7 @@ use tacit_db::bench::{Delay, open_delayed, open_plain};
 use tacit_db::{Db, Home, Location, Pace, Settings, Vault};
 
 use crate::Watcher;
-use crate::plan::carry_on;
+use crate::plan::check_interrupt;
 use crate::suite::Suite;
 
 /// What a record adds to its value in a shared block, and to its key in the directory.
@@ -125,7 +125,7 @@ impl<S: Suite> System<S> {
 
     pub fn load(&self, seed: u64, watcher: &dyn Watcher) -> Result<()> {
         for part in self.suite.contents(seed) {
-            carry_on(watcher)?;
+            check_interrupt(watcher)?;
             let mut load = self.db.load();
             part.into_iter().try_for_each(|record| load.add(record))?;
             load.commit()?;
@@ -139,7 +139,7 @@ impl<S: Suite> System<S> {
         let round = info.buckets * u64::from(info.accesses_per_eviction);
         let most = self.db.stats().accesses + 4 * (round + u64::from(PADDING));
         while self.db.stats().unwritten_buckets > 0 {
-            carry_on(watcher)?;
+            check_interrupt(watcher)?;
             ensure!(self.db.stats().accesses < most, "some buckets are never written");
             self.db.transact(|txn| (0..PADDING).try_for_each(|_| txn.charge(b"padding")))?;
         }

@@ -1,33 +1,23 @@
 //! A small store that a workload has run on, for tests to damage.
 
-use std::fmt;
 use std::time::Duration;
 
 use anyhow::Result;
 use tacit_db::Bytes;
 use tempfile::TempDir;
 
+use crate::Workload;
 use crate::check::{self, Findings};
 use crate::client::Client;
 use crate::measure::{Meter, transact};
 use crate::suite::{Suite, random};
+use crate::super_blocks::Quiet;
 use crate::system::{Footprint, Side, System};
 use crate::table::{Key, Row};
-use crate::{Watcher, Workload};
 
 const SEED: u64 = 1;
 const CLIENTS: u32 = 12;
 const TRANSACTIONS_EACH: u32 = 30;
-
-pub struct Quiet;
-
-impl Watcher for Quiet {
-    fn say(&self, _: fmt::Arguments<'_>) {}
-
-    fn wants_to_stop(&self) -> bool {
-        false
-    }
-}
 
 pub struct Bench<S> {
     pub system: System<S>,

@@ -51,7 +51,7 @@ impl FileSystem {
             earlier.map(|earlier| *earlier = changes.after(*earlier)).is_some()
         };
         if !is_buffered {
-            let (_turn, pages) = (self.take_turn(ino).await?, self.0.pages);
+            let (_guard, pages) = (self.flush_and_lock(ino).await?, self.0.pages);
             self.run(move |step| {
                 let freed = size.map_or(Ok(0), |size| pages.zero(step, ino, size..u64::MAX))?;
                 step.update(ino, |inode| {

@@ -51,7 +51,7 @@ impl FileSystem {
             let own = nodes.get(ino)?.patches.range(start / size..=(start + len - 1) / size);
             own.map(|(index, patch)| (*index, patch.clone())).collect()
         };
-        self.0.pages.read(&self.0.runner, ino, (start, len as usize), &patches).await
+        self.0.pages.read(&self.0.executor, ino, (start, len as usize), &patches).await
     }
 
     /// Buffers a write. It waits while the buffer is full.
@@ -105,7 +105,7 @@ impl FileSystem {
     /// Turns a range into zeros and frees its room. The size stays.
     pub async fn punch(&self, ino: u64, start: u64, len: u64) -> Result<()> {
         require(start.checked_add(len).is_some_and(|end| end <= MAX_SIZE), Errno::FBIG)?;
-        let (_turn, pages, now) = (self.take_turn(ino).await?, self.0.pages, Time::now());
+        let (_guard, pages, now) = (self.flush_and_lock(ino).await?, self.0.pages, Time::now());
         self.run(move |step| {
             let freed = pages.zero(step, ino, start..start + len)?;
             step.update(ino, |inode| {

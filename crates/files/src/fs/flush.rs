@@ -25,7 +25,7 @@ const ROUND_SHARE: usize = 4;
 type Round = Arc<[(u64, Arc<Patch>)]>;
 
 impl FileSystem {
-    pub(super) async fn flush_now_and_then(shared: Weak<Shared>) {
+    pub(super) async fn flush_periodically(shared: Weak<Shared>) {
         loop {
             tokio::time::sleep(PERIOD).await;
             let Some(fs) = shared.upgrade().map(Self) else { return };
@@ -40,15 +40,15 @@ impl FileSystem {
 
     /// Starts to flush a file that has enough for a round, unless that is under way.
     pub(super) fn flush_if_large(&self, ino: u64) {
-        let turn = match self.0.nodes.lock().get(ino) {
-            Ok(node) if node.patches.len() >= self.round_pages() => Arc::clone(&node.turn),
+        let lock = match self.0.nodes.lock().get(ino) {
+            Ok(node) if node.patches.len() >= self.round_pages() => Arc::clone(&node.flush_lock),
             _ => return,
         };
-        if let Ok(turn) = turn.try_lock_owned() {
+        if let Ok(lock) = lock.try_lock_owned() {
             let fs = self.clone();
             tokio::spawn(async move {
-                let flushed = fs.flush_in_turn(ino).await;
-                drop(turn);
+                let flushed = fs.flush_locked(ino).await;
+                drop(lock);
                 flushed.map(|()| fs.flush_if_large(ino))
             });
         }
@@ -78,32 +78,34 @@ impl FileSystem {
     async fn flush_some(&self) -> Result<()> {
         let dirty = self.0.nodes.lock().dirty.clone();
         let flush = |ino| async move {
-            let turn = self.0.nodes.lock().get(ino).map(|node| Arc::clone(&node.turn));
-            let Ok(Ok(_turn)) = turn.map(|turn| turn.try_lock_owned()) else { return Ok(()) };
-            self.flush_in_turn(ino).await.or_else(unless_full)
+            let lock = self.0.nodes.lock().get(ino).map(|node| Arc::clone(&node.flush_lock));
+            let Ok(Ok(_guard)) = lock.map(|lock| lock.try_lock_owned()) else {
+                return Ok(());
+            };
+            self.flush_locked(ino).await.or_else(unless_full)
         };
         join_all(dirty.into_iter().map(flush)).await.into_iter().collect()
     }
 
     /// Makes durable all that is buffered for a file.
     pub(super) async fn flush(&self, ino: u64) -> Result<()> {
-        let turn = match self.0.nodes.lock().get(ino) {
-            Ok(node) if node.changes.is_some() => Arc::clone(&node.turn),
+        let lock = match self.0.nodes.lock().get(ino) {
+            Ok(node) if node.changes.is_some() => Arc::clone(&node.flush_lock),
             _ => return Ok(()),
         };
-        let _turn = turn.lock().await;
-        self.flush_in_turn(ino).await
+        let _guard = lock.lock().await;
+        self.flush_locked(ino).await
     }
 
     /// Flushes a file, and keeps other flushes away. A full store does not stop that.
-    pub(super) async fn take_turn(&self, ino: u64) -> Result<OwnedMutexGuard<()>> {
-        let turn = Arc::clone(&self.0.nodes.lock().get(ino)?.turn);
-        let turn = turn.lock_owned().await;
-        self.flush_in_turn(ino).await.or_else(unless_full)?;
-        Ok(turn)
+    pub(super) async fn flush_and_lock(&self, ino: u64) -> Result<OwnedMutexGuard<()>> {
+        let lock = Arc::clone(&self.0.nodes.lock().get(ino)?.flush_lock);
+        let guard = lock.lock_owned().await;
+        self.flush_locked(ino).await.or_else(unless_full)?;
+        Ok(guard)
     }
 
-    async fn flush_in_turn(&self, ino: u64) -> Result<()> {
+    async fn flush_locked(&self, ino: u64) -> Result<()> {
         let last = |node: &mut super::nodes::Node| node.patches.keys().next_back().copied();
         // Pages that come later are for the next flush, or a busy writer would keep this one going.
         let last = self.0.nodes.lock().get(ino).ok().and_then(last).unwrap_or(0);
@@ -120,7 +122,7 @@ impl FileSystem {
             flushed = self.send(ino, round, changes).await;
             self.0.freed.send_replace(());
         }
-        self.let_go(ino);
+        self.release(ino);
         flushed
     }
 
@@ -128,7 +130,7 @@ impl FileSystem {
         let (pages, stamp, sent) = (self.0.pages, self.0.nodes.lock().stamp(), Arc::clone(&round));
         let end = move |(index, patch): &(u64, Arc<Patch>)| index * pages.size + patch.end() as u64;
         let count = round.len().div_ceil(pages.per_step).max(1);
-        let steps = self.0.runner.run_each(count, move |number, step| {
+        let steps = self.0.executor.run_each(count, move |number, step| {
             let (before, rest) = sent.split_at(number * pages.per_step);
             let (own, mut inode) = (&rest[..rest.len().min(pages.per_step)], step.inode(ino)?);
             // If the one before found no room, this one must not leave a hole.

@@ -25,7 +25,7 @@ pub use self::names::{Listed, NewFile, Rename};
 use self::nodes::Nodes;
 use crate::keys::{self, Part, VOLUME, key};
 use crate::pages::Pages;
-use crate::step::{Done, Runner, Step};
+use crate::step::{Done, Executor, Step};
 use crate::{Inode, ROOT, Result, Time};
 
 /// At most this many bytes of written pages wait in memory.
@@ -38,7 +38,7 @@ const FILE_DIRECTORY_BYTES: u64 = 128;
 pub struct FileSystem(Arc<Shared>);
 
 struct Shared {
-    runner: Runner,
+    executor: Executor,
     pages: Pages,
     /// The most pages that may be buffered.
     most_dirty: usize,
@@ -76,9 +76,9 @@ pub struct Usage {
 impl FileSystem {
     /// Opens the file system, or makes one whose top directory has this owner and group.
     pub async fn open(db: Db, uid: u32, gid: u32) -> Result<Self> {
-        let (runner, now) = (Runner::new(db), Time::now());
-        let pages = Pages::open(&runner).await?;
-        let opened = runner.run(move |step| {
+        let (executor, now) = (Executor::new(db), Time::now());
+        let pages = Pages::open(&executor).await?;
+        let opened = executor.run(move |step| {
             let root = match step.keys.len(&key(ROOT, Part::Inode, b""))? {
                 Some(_) => step.inode(ROOT)?,
                 None => {
@@ -99,7 +99,7 @@ impl FileSystem {
             Ok((root, last))
         });
         let (root, last) = opened.await?.result;
-        let buffered = MOST_BUFFERED.min(runner.db.info().memory / 8);
+        let buffered = MOST_BUFFERED.min(executor.db.info().memory / 8);
         let fs = Self(Arc::new(Shared {
             most_dirty: (buffered / pages.size).max(4) as usize,
             next_ino: AtomicU64::new(last + 1),
@@ -107,11 +107,11 @@ impl FileSystem {
             freed: tokio::sync::watch::Sender::new(()),
             reaping: Arc::default(),
             on_loss: OnceLock::new(),
-            runner,
+            executor,
             pages,
         }));
         fs.reap_left_over().await?;
-        tokio::spawn(Self::flush_now_and_then(Arc::downgrade(&fs.0)));
+        tokio::spawn(Self::flush_periodically(Arc::downgrade(&fs.0)));
         Ok(fs)
     }
 
@@ -127,7 +127,7 @@ impl FileSystem {
 
     /// How full it is, with buffered writes counted in. This costs no access.
     pub fn usage(&self) -> Usage {
-        let (info, stats) = (self.0.runner.db.info(), self.0.runner.db.stats());
+        let (info, stats) = (self.0.executor.db.info(), self.0.executor.db.stats());
         let dirty = self.0.nodes.lock().dirty_pages as u64 * self.page_size();
         let bytes = info.grows_to.unwrap_or(stats.capacity);
         let directory = stats.directory_budget.saturating_mul(bytes / stats.capacity.max(1));
@@ -153,7 +153,7 @@ impl FileSystem {
         code: impl Fn(&mut Step<'_, '_>) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
         let stamp = self.0.nodes.lock().stamp();
-        let done = self.0.runner.run(code).await;
+        let done = self.0.executor.run(code).await;
         self.0.nodes.lock().learn(&done, stamp);
         done.map(|Done { result, .. }| result)
     }

@@ -109,7 +109,7 @@ fn alter(step: &mut Step<'_, '_>, dir: u64, links: i32, now: Time) -> Result<Ino
 
 /// Takes one name from an inode. An orphan's key is shorter than any entry's, so a full store has
 /// room for it.
-fn unname(step: &mut Step<'_, '_>, target: Target, now: Time) -> Result<()> {
+fn drop_link(step: &mut Step<'_, '_>, target: Target, now: Time) -> Result<()> {
     let (ino, is_directory, mut is_empty) = (target.ino(), target.kind() == Kind::Directory, true);
     step.keys.visit(Between::part(ino, Part::Entry, b"").bounds(), Order::Ascending, |_, _| {
         is_empty = false;
@@ -160,10 +160,10 @@ impl FileSystem {
         code: impl Fn(&mut Step<'_, '_>) -> Result<(u64, Inode)> + Send + Sync + 'static,
     ) -> Result<Entry> {
         let stamp = self.0.nodes.lock().stamp();
-        let done = self.0.runner.run(code).await;
+        let done = self.0.executor.run(code).await;
         let ino = {
             let mut nodes = self.0.nodes.lock();
-            done.iter().for_each(|Done { result, .. }| nodes.hold(result.0, result.1, stamp));
+            done.iter().for_each(|Done { result, .. }| nodes.acquire(result.0, result.1, stamp));
             nodes.learn(&done, stamp);
             done?.result.0
         };
@@ -172,13 +172,13 @@ impl FileSystem {
     }
 
     /// Counts a use of an inode that is known by its number alone.
-    pub(crate) async fn hold(&self, ino: u64) -> Result<()> {
+    pub(crate) async fn acquire(&self, ino: u64) -> Result<()> {
         if self.0.nodes.lock().get(ino).map(|node| node.uses += 1).is_ok() {
             return Ok(());
         }
         match self.enter(move |step| Ok((ino, step.inode(ino)?))).await {
             Err(error) if error.errno() == Errno::NOENT => Err(Errno::STALE.into()),
-            held => held.map(drop),
+            entered => entered.map(drop),
         }
     }
 
@@ -243,12 +243,12 @@ impl FileSystem {
         let removed = self.run(move |step| {
             let target = find(step, &key)?.ok_or(Errno::NOENT)?;
             expect(target, is_directory)?;
-            unname(step, target, now)?;
+            drop_link(step, target, now)?;
             alter(step, dir, -target.links(), now)?;
             step.keys.delete(&key)?;
             Ok(target.ino())
         });
-        removed.await.map(|ino| self.let_go_unnamed(ino))
+        removed.await.map(|ino| self.release_unlinked(ino))
     }
 
     /// Moves a name. Each end is a directory and a name in it.
@@ -278,7 +278,7 @@ impl FileSystem {
                 (_, replaced) => {
                     if let Some(replaced) = replaced {
                         expect(replaced, moved.kind() == Kind::Directory)?;
-                        unname(step, replaced, now)?;
+                        drop_link(step, replaced, now)?;
                     }
                     step.keys.delete(&old_key)?;
                 }
@@ -292,7 +292,7 @@ impl FileSystem {
         renamed
             .await?
             .filter(|_| how == Rename::Replace)
-            .inspect(|other| self.let_go_unnamed(other.ino()));
+            .inspect(|other| self.release_unlinked(other.ino()));
         Ok(())
     }
 

@@ -13,7 +13,7 @@ pub struct Node {
     pub uses: u64,
     /// The newest stored version that was seen.
     pub stored: Inode,
-    /// What [`Stamp::doubts`] was before it was read. `None` if it may be old anyway.
+    /// What [`Stamp::unknown_outcomes`] was before it was read. `None` if it may be old anyway.
     read_at: Option<u64>,
     /// A patch stays until it is durable. There are none unless there are `changes` too.
     pub patches: Patches,
@@ -21,7 +21,7 @@ pub struct Node {
     /// How often buffered writes were dropped, because the store was full.
     pub losses: u64,
     /// Held while it is flushed or cut, so that those happen in order.
-    pub turn: Arc<tokio::sync::Mutex<()>>,
+    pub flush_lock: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Node {
@@ -41,9 +41,9 @@ impl Node {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Stamp {
     /// Transactions whose outcome is unknown.
-    doubts: u64,
+    unknown_outcomes: u64,
     /// Nodes that were dropped, with what had been learnt of them, and news that found no node.
-    departures: u64,
+    evictions: u64,
 }
 
 #[derive(Default)]
@@ -59,7 +59,7 @@ pub struct Nodes {
 impl Nodes {
     pub fn new(root: Inode) -> Self {
         let mut nodes = Self::default();
-        nodes.hold(ROOT, root, nodes.stamp);
+        nodes.acquire(ROOT, root, nodes.stamp);
         nodes
     }
 
@@ -73,14 +73,14 @@ impl Nodes {
 
     /// The node, unless its inode must be read again.
     pub fn fresh(&self, ino: u64) -> Option<&Node> {
-        self.nodes.get(&ino).filter(|node| node.read_at == Some(self.stamp.doubts))
+        self.nodes.get(&ino).filter(|node| node.read_at == Some(self.stamp.unknown_outcomes))
     }
 
     /// Counts a use of an inode, which a transaction that began at `stamp` has found.
-    pub fn hold(&mut self, ino: u64, stored: Inode, stamp: Stamp) {
-        let (patches, changes, losses, turn) = Default::default();
-        let read_at = (stamp.departures == self.stamp.departures).then_some(stamp.doubts);
-        let new = Node { uses: 0, stored, read_at, patches, changes, losses, turn };
+    pub fn acquire(&mut self, ino: u64, stored: Inode, stamp: Stamp) {
+        let (patches, changes, losses, flush_lock) = Default::default();
+        let read_at = (stamp.evictions == self.stamp.evictions).then_some(stamp.unknown_outcomes);
+        let new = Node { uses: 0, stored, read_at, patches, changes, losses, flush_lock };
         self.nodes.entry(ino).or_insert(new).uses += 1;
     }
 
@@ -88,18 +88,18 @@ impl Nodes {
     pub fn learn<T>(&mut self, done: &Result<Done<T>>, stamp: Stamp) {
         let done = match done {
             Ok(done) => done,
-            Err(error) => return self.stamp.doubts += u64::from(error.is_in_doubt()),
+            Err(error) => return self.stamp.unknown_outcomes += u64::from(error.is_in_doubt()),
         };
         for (ino, inode) in &done.inodes {
             let Some(node) = self.nodes.get_mut(ino) else {
-                self.stamp.departures += 1;
+                self.stamp.evictions += 1;
                 continue;
             };
             if inode.version >= node.stored.version {
                 node.stored = *inode;
                 // A node that came later may stand in for one that knew more.
-                let is_sure = node.read_at.is_some() || stamp.departures == self.stamp.departures;
-                node.read_at = node.read_at.max(is_sure.then_some(stamp.doubts));
+                let is_sure = node.read_at.is_some() || stamp.evictions == self.stamp.evictions;
+                node.read_at = node.read_at.max(is_sure.then_some(stamp.unknown_outcomes));
             }
         }
     }
@@ -108,7 +108,7 @@ impl Nodes {
     pub fn confirm(&mut self, ino: u64, stamp: Stamp) {
         self.nodes
             .entry(ino)
-            .and_modify(|node| node.read_at = node.read_at.max(Some(stamp.doubts)));
+            .and_modify(|node| node.read_at = node.read_at.max(Some(stamp.unknown_outcomes)));
     }
 
     /// Lets `change` alter what is buffered for an inode, and keeps the counts.
@@ -134,7 +134,7 @@ impl Nodes {
             self.dirty_pages -= node.patches.len();
             self.dirty.remove(&ino);
             self.nodes.remove(&ino);
-            self.stamp.departures += 1;
+            self.stamp.evictions += 1;
         }
         is_orphan
     }

@@ -20,19 +20,19 @@ impl FileSystem {
         if let Ok(node) = self.0.nodes.lock().get(ino) {
             node.uses = node.uses.saturating_sub(count);
         }
-        self.let_go(ino);
+        self.release(ino);
     }
 
-    pub(super) fn let_go(&self, ino: u64) {
+    pub(super) fn release(&self, ino: u64) {
         if self.0.nodes.lock().drop_if_unused(ino) {
             self.start_reaping(ino);
         }
     }
 
     /// The same for an inode that has lost a name, and that nothing may have been using.
-    pub(super) fn let_go_unnamed(&self, ino: u64) {
+    pub(super) fn release_unlinked(&self, ino: u64) {
         let is_known = self.0.nodes.lock().get(ino).is_ok();
-        if is_known { self.let_go(ino) } else { self.start_reaping(ino) }
+        if is_known { self.release(ino) } else { self.start_reaping(ino) }
     }
 
     fn start_reaping(&self, ino: u64) {

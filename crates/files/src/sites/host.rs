@@ -19,7 +19,7 @@ use crate::{Entry, Error, FileSystem, Handle, Result};
 /// A file that a name led to stays for this long, so that one which is replaced can still be opened.
 const ENTRY_GRACE: Duration = Duration::from_secs(5);
 
-/// The file system of one tenure, which the first mount opens. Clones share it.
+/// The holder's file system, which the first mount opens. Clones share it.
 #[derive(Clone)]
 pub struct Host {
     db: Db,
@@ -27,15 +27,15 @@ pub struct Host {
 }
 
 /// One use of an inode.
-struct Held(FileSystem, u64);
+struct InodeRef(FileSystem, u64);
 
-impl Held {
+impl InodeRef {
     async fn new(fs: &FileSystem, ino: u64) -> Result<Self> {
-        fs.hold(ino).await.map(|()| Self(fs.clone(), ino))
+        fs.acquire(ino).await.map(|()| Self(fs.clone(), ino))
     }
 }
 
-impl Drop for Held {
+impl Drop for InodeRef {
     fn drop(&mut self) {
         self.0.forget(self.1, 1);
     }
@@ -44,18 +44,18 @@ impl Drop for Held {
 /// A file that a mount has open, and the first failure that the mount has not been told of.
 #[derive(Default)]
 struct OpenFile {
-    file: Option<Arc<(Handle, Held)>>,
+    file: Option<Arc<(Handle, InodeRef)>>,
     failure: Option<Error>,
 }
 
 impl OpenFile {
     /// An outage may have kept it from being opened.
-    async fn get(&mut self, fs: &FileSystem, ino: u64) -> Result<Arc<(Handle, Held)>> {
+    async fn get(&mut self, fs: &FileSystem, ino: u64) -> Result<Arc<(Handle, InodeRef)>> {
         if let Some(file) = &self.file {
             return Ok(Arc::clone(file));
         }
-        let held = Held::new(fs, ino).await?;
-        Ok(Arc::clone(self.file.insert(Arc::new((fs.open_file(ino)?, held)))))
+        let inode_ref = InodeRef::new(fs, ino).await?;
+        Ok(Arc::clone(self.file.insert(Arc::new((fs.open_file(ino)?, inode_ref)))))
     }
 
     async fn write(
@@ -75,13 +75,13 @@ impl OpenFile {
 
 async fn perform(fs: FileSystem, call: Call) -> Result<Vec<u8>> {
     let _held = match call.subject() {
-        Some(ino) => Some(Held::new(&fs, ino).await?),
+        Some(ino) => Some(InodeRef::new(&fs, ino).await?),
         None => None,
     };
     let (gives_entry, answer) = (call.gives_entry(), call.perform(&fs).await?);
     if gives_entry && let Ok(Entry { ino, .. }) = borsh::from_slice(&answer) {
-        let held = Held(fs, ino);
-        tokio::spawn(sleep(ENTRY_GRACE).map(|()| drop(held)));
+        let inode_ref = InodeRef(fs, ino);
+        tokio::spawn(sleep(ENTRY_GRACE).map(|()| drop(inode_ref)));
     }
     Ok(answer)
 }

@@ -1,13 +1,13 @@
 //! Files on a shared store. The holder has the one file system, and every mount calls it.
 
-mod guest;
+mod client;
 mod host;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_sites::Io;
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
-pub use self::guest::{Guest, Visit};
+pub use self::client::{Client, RemoteFile};
 pub use self::host::Host;
 use crate::tree::Call;
 

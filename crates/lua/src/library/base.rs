@@ -30,12 +30,12 @@ pub(super) fn fill_coroutine(coroutine: &Module) -> Result<()> {
     coroutine.keep("create running status yield")?;
     coroutine.guard("resume", |call, stock| report(call, resume(call, stock)?))?;
     let stock = coroutine.stock.get("resume")?;
-    let step = coroutine.kit.function(coroutine.lua, "wrap", move |call| {
+    let step = coroutine.lib.function(coroutine.lua, "wrap", move |call| {
         resume(call, &stock)?.map_err(|error| throw(call.lua, error))
     })?;
     let create: Function = coroutine.stock.get("create")?;
     coroutine.define("wrap", move |call| {
-        call.kit.bind.call::<Function>((&step, call.invoke((&create, call.get(1)))?))
+        call.lib.bind.call::<Function>((&step, call.invoke((&create, call.get(1)))?))
     })
 }
 
@@ -49,7 +49,7 @@ fn report(call: &Call, attempt: Attempt) -> Result<MultiValue> {
 
 fn pcall(call: &Call) -> Result<MultiValue> {
     call.any(1)?;
-    let mut attempt = call.kit.attempt(call.lua, &call.args)?;
+    let mut attempt = call.lib.attempt(call.lua, &call.args)?;
     // Redis gives an error reply as its text.
     if let Err(Value::Table(error)) = &attempt
         && let Some(text) = string_field(error, "err")?
@@ -63,9 +63,9 @@ fn pcall(call: &Call) -> Result<MultiValue> {
 /// that raised a stop, where no hook can interrupt it.
 fn xpcall(call: &Call) -> Result<MultiValue> {
     let handler = call.any(2)?;
-    let attempt = match call.kit.attempt(call.lua, call.get(1))? {
+    let attempt = match call.lib.attempt(call.lua, call.get(1))? {
         Ok(results) => Ok(results),
-        Err(error) => Err(match call.kit.attempt(call.lua, (handler, error))? {
+        Err(error) => Err(match call.lib.attempt(call.lua, (handler, error))? {
             Ok(mut results) => results.pop_front().unwrap_or_default(),
             Err(_) => "error in error handling".into_lua(call.lua)?,
         }),
@@ -77,7 +77,7 @@ fn resume(call: &Call, stock: &Function) -> Result<Attempt> {
     if !call.get(1).is_thread() {
         return Err(call.bad(1, "coroutine expected"));
     }
-    call.kit.sort_out(call.lua, call.invoke((stock, call.args.clone()))?)
+    call.lib.split_results(call.lua, call.invoke((stock, call.args.clone()))?)
 }
 
 /// Lua's own overflows an `int` on the widest ranges.
@@ -89,6 +89,6 @@ fn unpack(call: &Call) -> Result<MultiValue> {
     }
     let values =
         (first..=last).map(|index| table.raw_get(index)).collect::<Result<MultiValue>>()?;
-    call.kit.meter.spend(4 * values.len())?;
+    call.lib.meter.spend(4 * values.len())?;
     Ok(values)
 }

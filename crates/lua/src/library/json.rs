@@ -27,7 +27,7 @@ fn expect_one_argument(call: &Call) -> Result<()> {
 
 fn encode(call: &Call) -> Result<LuaString> {
     expect_one_argument(call)?;
-    let mut encoder = Encoder { call, output: Buffer::new(&call.kit.meter) };
+    let mut encoder = Encoder { call, output: Buffer::new(&call.lib.meter) };
     encoder.value(call.get(1), 0)?;
     encoder.output.finish(call.lua)
 }
@@ -49,7 +49,7 @@ impl Encoder<'_> {
     }
 
     fn value(&mut self, value: &Value, depth: usize) -> Result<()> {
-        self.call.kit.meter.spend(2 * VALUE_STEPS)?;
+        self.call.lib.meter.spend(2 * VALUE_STEPS)?;
         match value {
             Nil | Value::LightUserData(_) => self.push("null"),
             Value::Boolean(yes) => self.push(if *yes { "true" } else { "false" }),
@@ -74,7 +74,7 @@ impl Encoder<'_> {
     }
 
     fn string(&mut self, bytes: &[u8]) -> Result<()> {
-        self.call.kit.meter.spend(bytes.len() / 2)?;
+        self.call.lib.meter.spend(bytes.len() / 2)?;
         self.push("\"")?;
         for &byte in bytes {
             match byte {
@@ -95,7 +95,7 @@ impl Encoder<'_> {
     fn array_len(&self, table: &Table) -> Result<usize> {
         let (mut len, mut count) = (0, 0);
         for pair in table.pairs::<Value, Value>() {
-            self.call.kit.meter.spend(VALUE_STEPS)?;
+            self.call.lib.meter.spend(VALUE_STEPS)?;
             let Value::Integer(index @ 1..) = pair?.0 else { return Ok(0) };
             (len, count) = (len.max(index as usize), count + 1);
         }
@@ -138,7 +138,7 @@ impl Encoder<'_> {
 fn decode(call: &Call) -> Result<Value> {
     expect_one_argument(call)?;
     let text = call.string(1)?.as_bytes();
-    call.kit.meter.spend(text.len() / 8)?;
+    call.lib.meter.spend(text.len() / 8)?;
     let mut parser = serde_json::Deserializer::from_slice(&text);
     let fault = Cell::new(None);
     let value = Decoder { call, fault: &fault }.deserialize(&mut parser);
@@ -170,7 +170,7 @@ impl<'de> DeserializeSeed<'de> for Decoder<'_> {
     type Value = Value;
 
     fn deserialize<D: de::Deserializer<'de>>(self, parser: D) -> Parsed<D::Error> {
-        self.check(self.call.kit.meter.spend(2 * VALUE_STEPS).map_err(Error::from))?;
+        self.check(self.call.lib.meter.spend(2 * VALUE_STEPS).map_err(Error::from))?;
         parser.deserialize_any(self)
     }
 }

@@ -15,7 +15,7 @@ pub(super) fn fill(math: &Module) -> Result<()> {
     math.define("random", random)?;
     math.define("randomseed", |call| {
         let random = ChaCha8Rng::seed_from_u64(call.number(1)?.to_bits());
-        call.kit.settings.lock().random = Some(random);
+        call.lib.settings.lock().random = Some(random);
         Ok(())
     })
 }
@@ -30,7 +30,7 @@ fn random(call: &Call) -> Result<f64> {
     if range.as_ref().is_some_and(|range| range.is_empty()) {
         return Err(call.bad(call.args.len(), "interval is empty"));
     }
-    let mut settings = call.kit.settings.lock();
+    let mut settings = call.lib.settings.lock();
     let seed = settings.seed;
     let random = settings.random.get_or_insert_with(|| ChaCha8Rng::seed_from_u64(seed));
     Ok(match range {

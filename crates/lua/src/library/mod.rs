@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use mlua::{Function, IntoLuaMulti, Lua, LuaString, Result, Table};
 
-use crate::native::{Call, Kit, READ_ONLY};
+use crate::native::{Call, LibState, READ_ONLY};
 pub use redis::call_command;
 
 /// The tables that change from run to run.
@@ -24,9 +24,9 @@ pub struct Environment {
     pub view: Table,
 }
 
-pub fn install(lua: &Lua, kit: &Arc<Kit>) -> Result<Environment> {
+pub fn install(lua: &Lua, lib: &Arc<LibState>) -> Result<Environment> {
     let module =
-        |stock: Table| Ok::<_, mlua::Error>(Module { lua, kit, stock, own: lua.create_table()? });
+        |stock: Table| Ok::<_, mlua::Error>(Module { lua, lib, stock, own: lua.create_table()? });
     let globals = module(lua.globals())?;
     base::fill(&globals)?;
     let add = |name: &str, fill: fn(&Module) -> Result<()>| {
@@ -48,7 +48,7 @@ pub fn install(lua: &Lua, kit: &Arc<Kit>) -> Result<Environment> {
     methods.raw_set("__metatable", false)?;
     lua.set_type_metatable::<LuaString>(Some(methods));
 
-    let missing = kit.function(lua, "__index", |call| -> Result<()> {
+    let missing = lib.function(lua, "__index", |call| -> Result<()> {
         let name = call.string(2)?.to_string_lossy();
         Err(call.fail(&format!("Script attempted to access nonexistent global variable '{name}'")))
     })?;
@@ -61,7 +61,7 @@ pub fn install(lua: &Lua, kit: &Arc<Kit>) -> Result<Environment> {
 /// A table of functions that is being put together.
 struct Module<'a> {
     lua: &'a Lua,
-    kit: &'a Arc<Kit>,
+    lib: &'a Arc<LibState>,
     /// Lua's own table of this name.
     stock: Table,
     own: Table,
@@ -80,7 +80,7 @@ impl Module<'_> {
         name: &'static str,
         body: impl Fn(&Call) -> Result<R> + Send + 'static,
     ) -> Result<()> {
-        self.own.raw_set(name, self.kit.function(self.lua, name, body)?)
+        self.own.raw_set(name, self.lib.function(self.lua, name, body)?)
     }
 
     /// Defines a function that stands in front of Lua's own of that name.
@@ -97,11 +97,11 @@ impl Module<'_> {
     fn freeze(&self) -> Result<Table> {
         let refuse = |call: &Call| Err::<(), _>(call.fail(READ_ONLY));
         let rules = self.lua.create_table_from([("__index", &self.own)])?;
-        rules.raw_set("__newindex", self.kit.function(self.lua, "__newindex", refuse)?)?;
+        rules.raw_set("__newindex", self.lib.function(self.lua, "__newindex", refuse)?)?;
         rules.raw_set("__metatable", false)?;
         let view = self.lua.create_table()?;
         view.set_metatable(Some(rules))?;
-        self.kit.frozen.raw_set(&view, true)?;
+        self.lib.frozen.raw_set(&view, true)?;
         Ok(view)
     }
 }

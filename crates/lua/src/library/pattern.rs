@@ -9,8 +9,8 @@ use crate::native::Call;
 const MAX_CAPTURES: usize = 32;
 /// How many choices may be open at once. Each is a frame on the stack.
 const MAX_CHOICES: usize = 200;
-/// Steps are paid for in lots of this many.
-const LOT: usize = 1024;
+/// Steps are paid for this many at a time.
+const STEPS_PER_CHARGE: usize = 1024;
 
 /// What a pair of brackets took from the text.
 #[derive(Clone, Copy)]
@@ -53,14 +53,14 @@ impl<'a> Matcher<'a> {
                 break;
             }
         }
-        self.call.kit.meter.spend(std::mem::take(&mut self.unpaid))?;
+        self.call.lib.meter.spend(std::mem::take(&mut self.unpaid))?;
         Ok(found)
     }
 
     fn count(&mut self, steps: usize) -> Result<()> {
         self.unpaid += steps;
-        if self.unpaid >= LOT {
-            self.call.kit.meter.spend(std::mem::take(&mut self.unpaid))?;
+        if self.unpaid >= STEPS_PER_CHARGE {
+            self.call.lib.meter.spend(std::mem::take(&mut self.unpaid))?;
         }
         Ok(())
     }

@@ -48,8 +48,8 @@ pub fn call_command(
     host: &RefCell<&mut dyn Host>,
     raises: bool,
 ) -> Result<mlua::Value> {
-    let meter = &call.kit.meter;
-    let resp3 = call.kit.settings.lock().resp3;
+    let meter = &call.lib.meter;
+    let resp3 = call.lib.settings.lock().resp3;
     meter.spend(COMMAND_STEPS + VALUE_STEPS * call.args.len())?;
     let reply = match request(call)?.as_deref() {
         None => {
@@ -68,7 +68,7 @@ pub fn call_command(
         },
     };
     let failed = matches!(reply, Value::Error(_));
-    let reply = to_lua(call.lua, call.kit, reply, resp3)?;
+    let reply = to_lua(call.lua, call.lib, reply, resp3)?;
     if failed && raises { Err(throw(call.lua, reply)) } else { Ok(reply) }
 }
 
@@ -79,15 +79,15 @@ fn request(call: &Call) -> Result<Option<Vec<Bytes>>> {
         let word: LuaString = match argument {
             mlua::Value::String(word) => word.clone(),
             // `tostring` would keep only 14 digits.
-            _ if as_number(argument).is_some() => call.kit.format.call(("%.17g", argument))?,
+            _ if as_number(argument).is_some() => call.lib.format.call(("%.17g", argument))?,
             _ => return Ok(None),
         };
         let word = word.as_bytes();
         bytes += word.len();
-        call.kit.meter.allow_bytes(bytes)?;
+        call.lib.meter.allow_bytes(bytes)?;
         words.push(Bytes::copy_from_slice(&word));
     }
-    call.kit.meter.spend_bytes(bytes)?;
+    call.lib.meter.spend_bytes(bytes)?;
     Ok(Some(words))
 }
 
@@ -121,7 +121,7 @@ fn sha1hex(call: &Call) -> Result<String> {
     }
     let text = call.lua.coerce_string(call.get(1).clone())?.map(|text| text.as_bytes());
     let text = text.as_deref().unwrap_or_default();
-    call.kit.meter.spend_bytes(4 * text.len())?;
+    call.lib.meter.spend_bytes(4 * text.len())?;
     Ok(sha1_hex(text))
 }
 
@@ -143,6 +143,6 @@ fn setresp(call: &Call) -> Result<()> {
         Some(3.0) => Ok(true),
         _ => Err("ERR RESP version must be 2 or 3."),
     };
-    call.kit.settings.lock().resp3 = resp3.map_err(|text| refuse(call, text))?;
+    call.lib.settings.lock().resp3 = resp3.map_err(|text| refuse(call, text))?;
     Ok(())
 }

@@ -19,11 +19,11 @@ pub(super) fn fill(string: &Module) -> Result<()> {
     string.define("find", find)?;
     string.define("match", first_match)?;
     string.define("gsub", gsub)?;
-    let step = string.kit.function(string.lua, "gmatch", next_match)?;
+    let step = string.lib.function(string.lua, "gmatch", next_match)?;
     string.define("gmatch", move |call| {
         let state = call.lua.create_sequence_from([call.string(1)?, call.string(2)?])?;
         state.raw_push(0)?;
-        call.kit.bind.call::<Function>((&step, state))
+        call.lib.bind.call::<Function>((&step, state))
     })
 }
 
@@ -31,8 +31,8 @@ fn rep(call: &Call) -> Result<LuaString> {
     let piece = call.string(1)?.as_bytes();
     let count = usize::try_from(call.int(2, None)?).unwrap_or(0);
     let len = piece.len().saturating_mul(count);
-    call.kit.meter.allow_bytes(len)?;
-    call.kit.meter.spend_bytes(len)?;
+    call.lib.meter.allow_bytes(len)?;
+    call.lib.meter.spend_bytes(len)?;
     call.lua.create_string(if len == 0 { Vec::new() } else { piece.repeat(count) })
 }
 
@@ -49,13 +49,13 @@ fn anchorable<'a>(call: &'a Call, text: &'a [u8], pattern: &'a [u8]) -> (Matcher
 }
 
 fn piece(call: &Call, bytes: &[u8]) -> Result<Value> {
-    call.kit.meter.spend_bytes(bytes.len())?;
+    call.lib.meter.spend_bytes(bytes.len())?;
     call.lua.create_string(bytes).map(Value::String)
 }
 
 /// One capture of the match `whole`, which is itself the first if the pattern has none.
 fn capture(call: &Call, matcher: &Matcher, whole: &Range<usize>, index: usize) -> Result<Value> {
-    call.kit.meter.spend(VALUE_STEPS)?;
+    call.lib.meter.spend(VALUE_STEPS)?;
     match matcher.captures.get(index) {
         Some(&Capture::Closed(start, end)) => piece(call, &matcher.text[start..end]),
         Some(Capture::Position(at)) => (at + 1).into_lua(call.lua),
@@ -82,7 +82,7 @@ fn find(call: &Call) -> Result<MultiValue> {
     let mut symbols = pattern.iter().take_while(|&&byte| byte != 0);
     if is_true(call.get(4)) || !symbols.any(|byte| SPECIALS.contains(byte)) {
         let offset = memchr::memmem::find(&text[from..], &pattern);
-        call.kit.meter.spend_bytes(offset.unwrap_or(text.len() - from) + pattern.len())?;
+        call.lib.meter.spend_bytes(offset.unwrap_or(text.len() - from) + pattern.len())?;
         let Some(offset) = offset else { return Nil.into_lua_multi(call.lua) };
         return (from + offset + 1, from + offset + pattern.len()).into_lua_multi(call.lua);
     }
@@ -127,7 +127,7 @@ fn gsub(call: &Call) -> Result<(LuaString, i64)> {
     }
     let (mut matcher, anchored) = anchorable(call, &text, &pattern);
     let most = if anchored { most.min(1) } else { most };
-    let (mut output, mut copied, mut from, mut count) = (Buffer::new(&call.kit.meter), 0, 0, 0);
+    let (mut output, mut copied, mut from, mut count) = (Buffer::new(&call.lib.meter), 0, 0, 0);
     while count < most
         && let Some(whole) = matcher.search(from, anchored)?
     {
@@ -154,7 +154,7 @@ fn expand(
     output: &mut Buffer,
 ) -> Result<()> {
     while let Some(mark) = memchr::memchr(b'%', template) {
-        call.kit.meter.spend(1)?;
+        call.lib.meter.spend(1)?;
         output.push(&template[..mark])?;
         match template.get(mark + 1).copied().unwrap_or(0) {
             b'0' => output.push(&matcher.text[whole.clone()])?,

@@ -24,7 +24,7 @@ pub(super) fn fill(table: &Module) -> Result<()> {
 }
 
 fn pay_for_moves(call: &Call, position: i64, len: i64) -> Result<()> {
-    Ok(call.kit.meter.spend(usize::try_from(len - position).unwrap_or(0))?)
+    Ok(call.lib.meter.spend(usize::try_from(len - position).unwrap_or(0))?)
 }
 
 fn insert(call: &Call, stock: &Function) -> Result<()> {

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use tacit_harness::fuzz;
 
-use super::{LIMITS, Obliging, show};
+use super::{LIMITS, MockHost, show};
 use crate::script::split_shebang;
 use crate::{Input, Sandbox};
 
@@ -13,7 +13,7 @@ fn holds(source: &str, samples: &[&str]) {
     let script = sandbox.compile(source.as_bytes()).unwrap();
     fuzz(samples, 5000, |bytes| {
         let input = Input { keys: &[], arguments: &[Bytes::copy_from_slice(bytes)], seed: 0 };
-        match sandbox.run(&script, input, &mut Obliging::default()) {
+        match sandbox.run(&script, input, &mut MockHost::default()) {
             Ok(value) => assert_eq!(show(&value), "1", "{}", bytes.escape_ascii()),
             Err(error) => assert!(error.escape_ascii().to_string().contains("limit"), "{error:?}"),
         }

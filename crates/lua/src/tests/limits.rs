@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::{LIMITS, Obliging, expect, run, run_with};
+use super::{LIMITS, MockHost, expect, run, run_with};
 use crate::{Limits, MAX_DEPTH, MAX_SCRIPT_BYTES, Sandbox};
 
 const STEPS: &str = "steps";
 const MEMORY: &str = "more memory than the limit";
 
 /// Ways to run the function `f`, most of which try to outlive its error.
-const DODGES: [&str; 8] = [
+const WRAPPERS: [&str; 8] = [
     "f()",
     "pcall(f) return 1",
     "while true do pcall(f) end",
@@ -23,8 +23,8 @@ const DODGES: [&str; 8] = [
 #[track_caller]
 fn expect_stop(body: &str, reason: &str) {
     let sandbox = &mut Sandbox::new(LIMITS);
-    for dodge in DODGES {
-        expect(sandbox, &format!("local function f() {body} end {dodge}"), reason);
+    for wrapper in WRAPPERS {
+        expect(sandbox, &format!("local function f() {body} end {wrapper}"), reason);
     }
     assert_eq!(run(sandbox, "return 1"), "1");
 }
@@ -76,23 +76,23 @@ fn making_the_arguments_counts_against_the_limits() {
     let sandbox = &mut Sandbox::new(Limits { steps: 1000, ..LIMITS });
     let script = sandbox.compile(b"return 1").unwrap();
     let input = crate::Input { keys: &[], arguments: &[vec![0; 20_000].into()], seed: 0 };
-    let reply = sandbox.run(&script, input, &mut Obliging::default()).err().unwrap();
+    let reply = sandbox.run(&script, input, &mut MockHost::default()).err().unwrap();
     assert!(reply.ends_with(b"limit of 1000 steps"));
 }
 
 #[test]
 fn a_halt_cannot_be_caught() {
-    for dodge in DODGES {
-        let source = format!("local function f() redis.pcall('halt') end {dodge}");
-        let mut host = Obliging::default();
+    for wrapper in WRAPPERS {
+        let source = format!("local function f() redis.pcall('halt') end {wrapper}");
+        let mut host = MockHost::default();
         assert!(run_with(&mut Sandbox::new(LIMITS), &mut host, &source, 0).contains("stopped"));
-        assert_eq!(host.calls, 1, "{dodge}");
+        assert_eq!(host.calls, 1, "{wrapper}");
     }
 }
 
 #[test]
 fn a_script_gets_few_calls_after_a_guess() {
-    let (sandbox, mut host) = (&mut Sandbox::new(LIMITS), Obliging::default());
+    let (sandbox, mut host) = (&mut Sandbox::new(LIMITS), MockHost::default());
     let reply = run_with(sandbox, &mut host, "repeat until redis.call('guess')", 0);
     assert!(reply.contains("stopped") && (1000..2000).contains(&host.calls), "{}", host.calls);
 }

@@ -16,11 +16,11 @@ const LIMITS: Limits = Limits { steps: 2_000_000, time: Duration::from_secs(600)
 
 /// Does what each command's name says, and counts the calls.
 #[derive(Default)]
-struct Obliging {
+struct MockHost {
     calls: usize,
 }
 
-impl Host for Obliging {
+impl Host for MockHost {
     fn call(&mut self, request: &[Bytes], _: bool) -> Answer {
         self.calls += 1;
         match &request[0][..] {
@@ -45,14 +45,14 @@ fn show(value: &Value) -> String {
 }
 
 /// A script's reply or error, as text.
-fn run_with(sandbox: &mut Sandbox, host: &mut Obliging, source: &str, seed: u64) -> String {
+fn run_with(sandbox: &mut Sandbox, host: &mut MockHost, source: &str, seed: u64) -> String {
     let input = Input { keys: &["key".into()], arguments: &[], seed };
     let result = sandbox.compile(source.as_bytes()).and_then(|it| sandbox.run(&it, input, host));
     show(&result.unwrap_or_else(Value::Error))
 }
 
 fn run(sandbox: &mut Sandbox, source: &str) -> String {
-    run_with(sandbox, &mut Obliging::default(), source, 0)
+    run_with(sandbox, &mut MockHost::default(), source, 0)
 }
 
 #[track_caller]
@@ -65,7 +65,7 @@ fn expect(sandbox: &mut Sandbox, source: &str, part: &str) {
 fn random_numbers_follow_from_the_seed() {
     let sandbox = &mut Sandbox::new(LIMITS);
     let source = "return {math.random(1e9), math.random(-1e9, 1e9), math.random() * 1e9}";
-    let mut draw = |source: &str, seed| run_with(sandbox, &mut Obliging::default(), source, seed);
+    let mut draw = |source: &str, seed| run_with(sandbox, &mut MockHost::default(), source, seed);
     assert_eq!(draw(source, 1), draw(source, 1));
     assert_ne!(draw(source, 1), draw(source, 2));
     let seeded = format!("math.randomseed(7) {source}");

@@ -13,29 +13,29 @@ use tokio::time::Instant;
 
 const OWNER_ONLY: u32 = 0o600;
 /// What clients that have not logged in may add in each period, so that they cannot fill the disk.
-const STRANGERS_BYTES: usize = 256 << 10;
-const STRANGERS_PERIOD: Duration = Duration::from_secs(60);
+const GUEST_BYTES: usize = 256 << 10;
+const GUEST_PERIOD: Duration = Duration::from_secs(60);
 
 /// A local file that says who touched which key.
 pub struct AuditLog {
     path: PathBuf,
     state: Mutex<State>,
-    /// When the strangers' period began, and the bytes that they have asked for in it.
-    strangers: Mutex<(Instant, usize)>,
+    /// When the guests' period began, and the bytes that they have asked for in it.
+    guests: Mutex<(Instant, usize)>,
 }
 
 /// The number of an append. The default is before the first.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-pub(super) struct Mark(u64);
+pub(super) struct AppendId(u64);
 
 struct State {
     file: Arc<File>,
     /// The file ends inside a line.
     torn: bool,
-    written: Mark,
-    synced: Mark,
+    written: AppendId,
+    synced: AppendId,
     /// A sync failed after this append. Another would report success without writing it.
-    lost: Mark,
+    lost: AppendId,
     failing: bool,
 }
 
@@ -44,7 +44,7 @@ impl AuditLog {
         let (file, torn) = open_file(&path)?;
         let [written, synced, lost] = Default::default();
         let state = State { file, torn, written, synced, lost, failing: false };
-        Ok(AuditLog { path, state: Mutex::new(state), strangers: Mutex::new((Instant::now(), 0)) })
+        Ok(AuditLog { path, state: Mutex::new(state), guests: Mutex::new((Instant::now(), 0)) })
     }
 
     /// Moves on to the file that now has the log's name, and makes it if there is none.
@@ -57,22 +57,22 @@ impl AuditLog {
     }
 
     /// Counts a line about a client that has not logged in, and says whether to write it.
-    pub(super) fn has_room_for_strangers(&self, bytes: usize) -> bool {
-        let (start, asked) = &mut *self.strangers.lock();
-        if start.elapsed() > STRANGERS_PERIOD {
+    pub(super) fn has_room_for_guests(&self, bytes: usize) -> bool {
+        let (start, asked) = &mut *self.guests.lock();
+        if start.elapsed() > GUEST_PERIOD {
             (*start, *asked) = (Instant::now(), 0);
         }
-        if *asked <= STRANGERS_BYTES && *asked + bytes > STRANGERS_BYTES {
+        if *asked <= GUEST_BYTES && *asked + bytes > GUEST_BYTES {
             tracing::warn!(
                 "for a minute, the audit log leaves out clients that have not logged in"
             );
         }
         *asked += bytes;
-        *asked <= STRANGERS_BYTES
+        *asked <= GUEST_BYTES
     }
 
     /// Adds whole lines, which survive the process but are not yet durable.
-    pub(super) fn append(&self, lines: &[u8]) -> Result<Mark> {
+    pub(super) fn append(&self, lines: &[u8]) -> Result<AppendId> {
         let mut state = self.state.lock();
         if let Err(error) = state.replace_if_deleted(&self.path).and_then(|()| state.write(lines)) {
             state.report(&error);
@@ -86,14 +86,14 @@ impl AuditLog {
     }
 
     /// Makes an append durable. One sync serves every append before it, of any connection.
-    pub(super) fn sync_through(&self, mark: Mark) -> Result<()> {
+    pub(super) fn sync_through(&self, id: AppendId) -> Result<()> {
         let mut state = self.state.lock();
-        if mark > state.synced {
+        if id > state.synced {
             let (file, written) = (state.file.clone(), state.written);
             let result = parking_lot::MutexGuard::unlocked(&mut state, || file.sync_data());
             state.note_sync(written, result);
         }
-        if mark == Mark::default() || mark > state.lost { Ok(()) } else { Err(unwritable()) }
+        if id == AppendId::default() || id > state.lost { Ok(()) } else { Err(unwritable()) }
     }
 }
 
@@ -127,7 +127,7 @@ impl State {
         Ok(())
     }
 
-    fn note_sync(&mut self, through: Mark, result: io::Result<()>) {
+    fn note_sync(&mut self, through: AppendId, result: io::Result<()>) {
         self.synced.0 = self.synced.0.max(through.0);
         if let Err(error) = result {
             self.lost = self.written;

@@ -18,10 +18,10 @@ use tokio_rustls::rustls::{self, ServerConfig};
 use toml::Spanned;
 
 use super::audit::AuditLog;
+use super::config_file::ConfigFile;
 use super::password::Password;
 use super::users::{User, Users};
-use crate::ConfigFile;
-use crate::glob::Glob;
+use crate::protocol::Glob;
 
 /// Whom a server lets in, and how. The default has no TLS, no users and no audit log.
 #[derive(Clone)]

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::trail::Trail;
+use super::recorder::Recorder;
 use super::users::{User, Users};
-use super::{Caller, Standing};
+use super::{Caller, Identity};
 
 /// What AUTH or HELLO offers.
 pub(crate) struct Credentials {
@@ -21,7 +21,7 @@ pub(crate) type Login = Pin<Box<dyn Future<Output = Option<Caller>> + Send>>;
 pub(crate) fn start(users: &Arc<Users>, caller: &Caller, offer: Credentials) -> Login {
     let users = users.clone();
     let mut attempt =
-        Attempt { user: users.find(&offer.user), trail: caller.trail.clone(), passed: false };
+        Attempt { user: users.find(&offer.user), recorder: caller.recorder.clone(), passed: false };
     Box::pin(async move {
         let password = attempt.user.as_ref().map(|user| &user.password);
         attempt.passed = users.verifier.verify(password, offer.password).await;
@@ -32,22 +32,22 @@ pub(crate) fn start(users: &Arc<Users>, caller: &Caller, offer: Credentials) -> 
 /// It is recorded when it is dropped, so that hanging up does not hide a guess.
 struct Attempt {
     user: Option<Arc<User>>,
-    trail: Option<Arc<Trail>>,
+    recorder: Option<Arc<Recorder>>,
     passed: bool,
 }
 
 impl Attempt {
     fn caller(&self) -> Option<Caller> {
         let user = self.user.clone().filter(|_| self.passed)?;
-        Some(Caller { standing: Standing::User(user), trail: self.trail.clone() })
+        Some(Caller { identity: Identity::User(user), recorder: self.recorder.clone() })
     }
 }
 
 impl Drop for Attempt {
     fn drop(&mut self) {
-        if let Some(trail) = &self.trail {
+        if let Some(recorder) = &self.recorder {
             // A name that no user has may be a password typed in the wrong place.
-            trail.login(self.user.as_ref().map(|user| &*user.name), self.passed);
+            recorder.login(self.user.as_ref().map(|user| &*user.name), self.passed);
         }
     }
 }

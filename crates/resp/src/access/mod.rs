@@ -2,9 +2,10 @@
 
 pub(crate) mod audit;
 pub(crate) mod config;
+pub(crate) mod config_file;
 pub(crate) mod login;
 pub(crate) mod password;
-mod trail;
+mod recorder;
 mod users;
 
 use std::net::SocketAddr;
@@ -13,10 +14,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use self::config::Config;
-use self::trail::Trail;
+use self::recorder::Recorder;
 use self::users::User;
-use crate::commands::Spec;
-use crate::reply::{Failure, Outcome};
+use crate::protocol::{Failure, Outcome};
+use crate::spec::Spec;
 
 /// The user of a server that has none, and of an AUTH that names none.
 pub(crate) const DEFAULT_USER: &str = "default";
@@ -24,12 +25,12 @@ pub(crate) const DEFAULT_USER: &str = "default";
 /// On whose behalf a command runs. The default may do anything, and is not audited.
 #[derive(Clone, Default)]
 pub(crate) struct Caller {
-    standing: Standing,
-    trail: Option<Arc<Trail>>,
+    identity: Identity,
+    recorder: Option<Arc<Recorder>>,
 }
 
 #[derive(Clone, Default)]
-enum Standing {
+enum Identity {
     /// The server has no users.
     #[default]
     Anyone,
@@ -42,48 +43,53 @@ impl Caller {
     /// The caller of a new connection.
     pub fn new(config: &Config, client: u64, peer: SocketAddr) -> Caller {
         Caller {
-            standing: if config.users.is_some() { Standing::Guest } else { Standing::Anyone },
-            trail: config.audit.clone().map(|log| Arc::new(Trail::new(log, client, peer))),
+            identity: if config.users.is_some() { Identity::Guest } else { Identity::Anyone },
+            recorder: config.audit.clone().map(|log| Arc::new(Recorder::new(log, client, peer))),
         }
     }
 
     /// The user's name, or `None` for a guest.
     pub fn name(&self) -> Option<&str> {
-        match &self.standing {
-            Standing::Anyone => Some(DEFAULT_USER),
-            Standing::Guest => None,
-            Standing::User(user) => Some(&user.name),
+        match &self.identity {
+            Identity::Anyone => Some(DEFAULT_USER),
+            Identity::Guest => None,
+            Identity::User(user) => Some(&user.name),
         }
     }
 
     pub fn is_guest(&self) -> bool {
-        matches!(self.standing, Standing::Guest)
+        matches!(self.identity, Identity::Guest)
     }
 
     /// Whether the caller may learn about every key, and so about the work of other users.
     pub fn sees_everything(&self) -> bool {
-        match &self.standing {
-            Standing::Anyone => true,
-            Standing::Guest => false,
-            Standing::User(user) => user.patterns.is_none(),
+        match &self.identity {
+            Identity::Anyone => true,
+            Identity::Guest => false,
+            Identity::User(user) => user.patterns.is_none(),
         }
     }
 
     /// Checks a client's own request against the user's rights, and records a refusal.
-    pub fn screen(&self, spec: &Spec, request: &[Bytes]) -> Outcome<()> {
+    pub fn authorize(&self, spec: &Spec, request: &[Bytes]) -> Outcome<()> {
         self.check(spec, request).inspect_err(|_| {
-            if let Some(trail) = &self.trail {
-                trail.refusal(self.name(), spec, request);
+            if let Some(recorder) = &self.recorder {
+                recorder.refusal(self.name(), spec, request);
             }
         })
     }
 
     /// Checks a command that a script calls against the user's rights, and adds to `audited` the
     /// bytes that the audit log takes of it.
-    pub fn admit(&self, spec: &Spec, request: &[Bytes], audited: &mut usize) -> Outcome<()> {
+    pub fn authorize_script_call(
+        &self,
+        spec: &Spec,
+        request: &[Bytes],
+        audited: &mut usize,
+    ) -> Outcome<()> {
         let verdict = self.check(spec, request);
-        if let Some(trail) = &self.trail {
-            *audited += trail.script_call(self.name(), spec, request, verdict.is_err())?;
+        if let Some(recorder) = &self.recorder {
+            *audited += recorder.script_call(self.name(), spec, request, verdict.is_err())?;
         }
         verdict
     }
@@ -91,35 +97,35 @@ impl Caller {
     /// Whether a listing may show `key`. Other keys must not count towards a page or a limit
     /// either, or the gaps would spell them out.
     pub fn may_list(&self, key: &[u8]) -> bool {
-        match &self.standing {
-            Standing::Anyone => true,
-            Standing::Guest => false,
-            Standing::User(user) => user.may_touch(key),
+        match &self.identity {
+            Identity::Anyone => true,
+            Identity::Guest => false,
+            Identity::User(user) => user.may_touch(key),
         }
     }
 
     fn check(&self, spec: &Spec, request: &[Bytes]) -> Outcome<()> {
-        match &self.standing {
-            Standing::Anyone => Ok(()),
-            Standing::Guest if spec.has_flag("no_auth") => Ok(()),
-            Standing::Guest => Err(Failure::new("NOAUTH Authentication required.")),
-            Standing::User(user) => user.check(spec, request),
+        match &self.identity {
+            Identity::Anyone => Ok(()),
+            Identity::Guest if spec.has_flag("no_auth") => Ok(()),
+            Identity::Guest => Err(Failure::new("NOAUTH Authentication required.")),
+            Identity::User(user) => user.check(spec, request),
         }
     }
 
     /// Writes requests that are about to go to the engine to the audit log, if there is one.
     pub fn record<'a>(&self, requests: impl Iterator<Item = (&'static Spec, &'a [Bytes])>) {
-        if let Some(trail) = &self.trail {
-            trail.pipeline(self.name(), requests);
+        if let Some(recorder) = &self.recorder {
+            recorder.pipeline(self.name(), requests);
         }
     }
 
     pub fn is_audited(&self) -> bool {
-        self.trail.is_some()
+        self.recorder.is_some()
     }
 
     /// Makes what was recorded durable. If this fails, none of it may take effect or be answered.
     pub fn confirm_record(&self) -> tacit_db::Result<()> {
-        self.trail.as_ref().map_or(Ok(()), |trail| trail.confirm())
+        self.recorder.as_ref().map_or(Ok(()), |recorder| recorder.confirm())
     }
 }

@@ -6,10 +6,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::password::{Password, Verifier};
-use crate::commands::{Handler, Spec};
-use crate::glob::Glob;
-use crate::relay::Verb;
-use crate::reply::{Failure, Outcome};
+use crate::protocol::{Failure, Glob, Outcome};
+use crate::spec::{ClusterOp, Spec};
 
 /// The commands that name no key, and leave out those that `Caller::may_list` rejects.
 const LISTINGS: [&str; 3] = ["keys", "scan", "range"];
@@ -43,7 +41,7 @@ impl User {
 
     fn may_run(&self, spec: &Spec) -> bool {
         let has_all_rights = !self.read_only && self.patterns.is_none();
-        if spec.verb == Some(Verb::Grant) {
+        if spec.cluster_op == Some(ClusterOp::Grant) {
             return has_all_rights;
         }
         // All users share the scripts.
@@ -51,9 +49,7 @@ impl User {
             return has_all_rights || matches!(subcommand, "load" | "exists" | "help");
         }
         // Any other data command with no key works on all of them, as FLUSHALL and DBSIZE do.
-        let is_confined = spec.keys.exist()
-            || !matches!(spec.handler, Handler::Data(_))
-            || LISTINGS.contains(&spec.name);
+        let is_confined = spec.keys.exist() || !spec.is_data || LISTINGS.contains(&spec.name);
         (is_confined || self.patterns.is_none()) && !(self.read_only && spec.has_flag("write"))
     }
 }

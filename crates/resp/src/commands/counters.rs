@@ -4,8 +4,7 @@ use bytes::Bytes;
 
 use super::Context;
 use super::strings::{len_of, update};
-use crate::number::{Float, INTEGER_BYTES, integer};
-use crate::reply::{Failure, Outcome, Reply};
+use crate::protocol::{Failure, Float, INTEGER_BYTES, Outcome, Reply, integer};
 
 /// Room for a sum of everyday size: an integer, a point and 17 places.
 pub const FLOAT_ROOM: usize = INTEGER_BYTES + 18;

@@ -3,9 +3,7 @@
 use bytes::Bytes;
 use tacit_db::{Draw, Order};
 
-use super::is;
-use crate::number::{integer, parse_integer};
-use crate::reply::{Failure, Outcome};
+use crate::protocol::{Failure, Outcome, integer, is, parse_integer};
 
 /// Bounds the reply to a negative count, which no collection's size does.
 const MAX_REPEATING: u64 = 1 << 20;

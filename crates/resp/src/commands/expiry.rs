@@ -2,10 +2,9 @@
 
 use bytes::Bytes;
 
-use super::keys::feign_change;
-use super::{Context, is};
-use crate::number::integer;
-use crate::reply::{Failure, Outcome, Reply};
+use super::Context;
+use super::keys::dummy_write;
+use crate::protocol::{Failure, Outcome, Reply, integer, is};
 
 /// How a command counts time: in which unit, and from now or from 1970.
 #[derive(Clone, Copy, PartialEq)]
@@ -15,10 +14,20 @@ pub struct Scale {
 }
 
 impl Scale {
-    pub const SECONDS: Scale = Scale { unit_ms: 1000, from_now: true };
-    pub const MILLISECONDS: Scale = Scale { unit_ms: 1, from_now: true };
+    const SECONDS: Scale = Scale { unit_ms: 1000, from_now: true };
+    const MILLISECONDS: Scale = Scale { unit_ms: 1, from_now: true };
     const UNIX_SECONDS: Scale = Scale { unit_ms: 1000, from_now: false };
     const UNIX_MILLISECONDS: Scale = Scale { unit_ms: 1, from_now: false };
+
+    /// The scale that a command's name implies.
+    pub fn of_command(name: &str) -> Scale {
+        match name {
+            "pexpire" | "pttl" | "psetex" => Scale::MILLISECONDS,
+            "expireat" | "expiretime" => Scale::UNIX_SECONDS,
+            "pexpireat" | "pexpiretime" => Scale::UNIX_MILLISECONDS,
+            _ => Scale::SECONDS,
+        }
+    }
 
     /// The scale that an option of SET or GETEX names.
     pub fn of_option(word: &[u8]) -> Option<Scale> {
@@ -57,26 +66,11 @@ fn invalid_time(cx: &Context) -> Failure {
     Failure::Command(format!("ERR invalid expire time in '{}' command", cx.name).into())
 }
 
+/// EXPIRE, PEXPIRE, EXPIREAT and PEXPIREAT.
 pub fn expire(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    change(cx, args, Scale::SECONDS)
-}
-
-pub fn pexpire(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    change(cx, args, Scale::MILLISECONDS)
-}
-
-pub fn expireat(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    change(cx, args, Scale::UNIX_SECONDS)
-}
-
-pub fn pexpireat(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    change(cx, args, Scale::UNIX_MILLISECONDS)
-}
-
-fn change(cx: &mut Context, args: &[Bytes], scale: Scale) -> Outcome {
     let [nx, xx, gt, lt] = conditions(&args[3..])?;
-    let deadline = scale.deadline(cx, integer(&args[2])?)?;
-    feign_change(cx.txn, &args[1])?;
+    let deadline = Scale::of_command(cx.name).deadline(cx, integer(&args[2])?)?;
+    dummy_write(cx.txn, &args[1])?;
     let Some(meta) = cx.txn.meta(&args[1])? else { return Ok(false.into()) };
     let refused = match meta.expiry {
         None => xx || gt,
@@ -102,31 +96,17 @@ fn conditions(words: &[Bytes]) -> Outcome<[bool; 4]> {
     }
 }
 
+/// TTL, PTTL, EXPIRETIME and PEXPIRETIME.
 pub fn ttl(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    report(cx, &args[1], Scale::SECONDS)
-}
-
-pub fn pttl(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    report(cx, &args[1], Scale::MILLISECONDS)
-}
-
-pub fn expiretime(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    report(cx, &args[1], Scale::UNIX_SECONDS)
-}
-
-pub fn pexpiretime(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    report(cx, &args[1], Scale::UNIX_MILLISECONDS)
-}
-
-fn report(cx: &mut Context, key: &[u8], scale: Scale) -> Outcome {
-    let Some(meta) = cx.txn.meta(key)? else { return Ok(Reply::Integer(-2)) };
+    let Some(meta) = cx.txn.meta(&args[1])? else { return Ok(Reply::Integer(-2)) };
     let Some(expiry) = meta.expiry else { return Ok(Reply::Integer(-1)) };
+    let scale = Scale::of_command(cx.name);
     let unit = u64::from(scale.unit_ms);
     Ok(Reply::count(expiry.saturating_sub(scale.origin(cx)).saturating_add(unit / 2) / unit))
 }
 
 pub fn persist(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    feign_change(cx.txn, &args[1])?;
+    dummy_write(cx.txn, &args[1])?;
     let expires = cx.txn.meta(&args[1])?.is_some_and(|meta| meta.expiry.is_some());
     Ok((expires && cx.txn.set_expiry(&args[1], None)?).into())
 }

@@ -6,8 +6,7 @@ use tacit_db::{Draw, Kind, gather};
 use super::counters::{self, FLOAT_ROOM};
 use super::strings::pairs;
 use super::{Context, counts, scan};
-use crate::number::{Float, INTEGER_BYTES, integer};
-use crate::reply::{Failure, Outcome, Reply};
+use crate::protocol::{Failure, Float, INTEGER_BYTES, Outcome, Reply, integer};
 
 pub fn hset(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let pairs = pairs(cx, &args[2..])?.iter().map(|[field, value]| (&field[..], value.clone()));

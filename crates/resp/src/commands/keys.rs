@@ -3,10 +3,9 @@
 use bytes::Bytes;
 use tacit_db::{Kind, Txn, gather};
 
+use super::Context;
 use super::scan::{self, Page};
-use super::{Context, is};
-use crate::glob::Glob;
-use crate::reply::{Failure, Outcome, Reply};
+use crate::protocol::{Failure, Glob, Outcome, Reply, is};
 
 pub const NO_SUCH_KEY: Failure = Failure::new("ERR no such key");
 
@@ -40,7 +39,7 @@ pub fn rename(cx: &mut Context, args: &[Bytes]) -> Outcome {
 
 pub fn renamenx(cx: &mut Context, args: &[Bytes]) -> Outcome {
     if cx.txn.meta(&args[1])?.is_some() && cx.txn.meta(&args[2])?.is_some() {
-        gather(args[1..].iter().map(|key| feign_change(cx.txn, key)))?;
+        gather(args[1..].iter().map(|key| dummy_write(cx.txn, key)))?;
         return Ok(false.into());
     }
     rename(cx, args).map(|_| true.into())
@@ -48,7 +47,7 @@ pub fn renamenx(cx: &mut Context, args: &[Bytes]) -> Outcome {
 
 /// Changes nothing, at the cost of moving `key` or setting its expiry. An interactive transaction
 /// pays for the changes that it asks for, so a command that may not make one calls this.
-pub fn feign_change(txn: &mut Txn<'_>, key: &[u8]) -> tacit_db::Result<()> {
+pub fn dummy_write(txn: &mut Txn<'_>, key: &[u8]) -> tacit_db::Result<()> {
     txn.rename(key, key).map(drop)
 }
 
@@ -88,4 +87,9 @@ pub fn scan(cx: &mut Context, args: &[Bytes]) -> Outcome {
             || page.offer(key, || has_type.then(|| Reply::Bulk(Bytes::copy_from_slice(key))))
     })?;
     Ok(scan::reply(page.next_cursor(cx), page.items))
+}
+
+/// The handler, on a store, of the commands that only a cluster has.
+pub fn needs_cluster(cx: &mut Context, _: &[Bytes]) -> Outcome {
+    Err(Failure::Command(format!("ERR only a cluster has the '{}' command", cx.name).into()))
 }

@@ -3,11 +3,10 @@
 use bytes::Bytes;
 use tacit_db::{End, Order};
 
+use super::Context;
 use super::counts::{self, at_least};
 use super::keys::NO_SUCH_KEY;
-use super::{Context, is};
-use crate::number::{integer, timeout};
-use crate::reply::{Failure, Outcome, Reply};
+use crate::protocol::{Failure, Outcome, Reply, integer, is, timeout};
 
 /// Which of the words for the left and the right this is.
 fn side(word: &[u8], left: &str, right: &str) -> Outcome<End> {
@@ -24,39 +23,24 @@ fn limit(count: usize) -> usize {
     if count == 0 { usize::MAX } else { count }
 }
 
-pub fn lpush(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    push(cx, args, End::Left)
+/// The end that a command's name says.
+fn named_end(name: &str) -> End {
+    if matches!(name, "lpush" | "lpushx" | "lpop" | "blpop") { End::Left } else { End::Right }
 }
 
-pub fn rpush(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    push(cx, args, End::Right)
-}
-
-fn push(cx: &mut Context, args: &[Bytes], end: End) -> Outcome {
+pub fn push(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let mut list = cx.txn.list(&args[1])?;
-    list.push(end, &args[2..])?;
+    list.push(named_end(cx.name), &args[2..])?;
     Ok(Reply::count(list.len()))
 }
 
-pub fn lpushx(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    cx.txn.list(&args[1])?.push_if_present(End::Left, &args[2..])?;
+pub fn pushx(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    cx.txn.list(&args[1])?.push_if_present(named_end(cx.name), &args[2..])?;
     llen(cx, args)
 }
 
-pub fn rpushx(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    cx.txn.list(&args[1])?.push_if_present(End::Right, &args[2..])?;
-    llen(cx, args)
-}
-
-pub fn lpop(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    pop(cx, args, End::Left)
-}
-
-pub fn rpop(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    pop(cx, args, End::Right)
-}
-
-fn pop(cx: &mut Context, args: &[Bytes], end: End) -> Outcome {
+pub fn pop(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    let end = named_end(cx.name);
     let count = match &args[2..] {
         [] => return Ok(cx.txn.list(&args[1])?.pop(end, 1)?.pop().into()),
         [count] => counts::positive(count)?,
@@ -68,18 +52,10 @@ fn pop(cx: &mut Context, args: &[Bytes], end: End) -> Outcome {
     Ok(if was_empty { Reply::NullArray } else { Reply::bulks(values) })
 }
 
-pub fn blpop(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    try_pop(cx, args, End::Left)
-}
-
-pub fn brpop(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    try_pop(cx, args, End::Right)
-}
-
 /// One attempt of a blocking pop. The connection does the waiting.
-fn try_pop(cx: &mut Context, args: &[Bytes], end: End) -> Outcome {
+pub fn try_pop(cx: &mut Context, args: &[Bytes]) -> Outcome {
     timeout(&args[args.len() - 1])?;
-    let keys = &args[1..args.len() - 1];
+    let (keys, end) = (&args[1..args.len() - 1], named_end(cx.name));
     Ok(cx.txn.pop_first(keys, end, 1)?.map_or(Reply::NullArray, |(which, values)| {
         Reply::bulks([keys[which].clone()].into_iter().chain(values))
     }))

@@ -3,9 +3,8 @@
 use bytes::Bytes;
 use tacit_db::{Error, Order};
 
-use super::{Context, is};
-use crate::number::integer;
-use crate::reply::{Failure, Outcome, Reply};
+use super::Context;
+use crate::protocol::{Failure, Outcome, Reply, integer, is};
 
 pub fn range(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let (mut order, mut limit) = (Order::Ascending, usize::MAX);

@@ -5,10 +5,8 @@
 use bytes::Bytes;
 use tacit_db::{Kind, Txn};
 
-use super::{Context, is};
-use crate::glob::Glob;
-use crate::number::integer;
-use crate::reply::{Failure, Outcome, Reply};
+use super::Context;
+use crate::protocol::{Failure, Glob, Outcome, Reply, integer, is};
 
 /// One call's stretch of names, and an item for each of those that match.
 pub struct Page<'a, T> {
@@ -39,7 +37,7 @@ impl<'a, T> Page<'a, T> {
             }
         }
         // A forgotten cursor starts again: a scan may repeat names, but may not miss one.
-        let after = cx.server.cursors.lock().last_key(cursor);
+        let after = cx.cursors.lock().last_key(cursor);
         let glob = Glob::new(pattern);
         Ok(Page { items: Vec::new(), type_name, after, glob, room, last: None, has_more: false })
     }
@@ -66,7 +64,7 @@ impl<'a, T> Page<'a, T> {
     /// The next cursor. If this run is discarded, it is never used and ages out.
     pub fn next_cursor(&mut self, cx: &Context) -> u64 {
         let resume = self.last.take().filter(|_| self.has_more);
-        resume.map_or(0, |name| cx.server.cursors.lock().issue(name))
+        resume.map_or(0, |name| cx.cursors.lock().issue(name))
     }
 }
 

@@ -4,9 +4,8 @@ use bytes::Bytes;
 use tacit_db::{Combination, Draw, Kind};
 
 use super::counts::{self, positive};
-use super::{Context, is, scan};
-use crate::number::parse_integer;
-use crate::reply::{Failure, Outcome, Reply};
+use super::{Context, scan};
+use crate::protocol::{Failure, Outcome, Reply, is, parse_integer};
 
 pub fn sadd(cx: &mut Context, args: &[Bytes]) -> Outcome {
     Ok(Reply::count(cx.txn.members(&args[1])?.add(&args[2..])?))

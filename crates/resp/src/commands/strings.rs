@@ -3,11 +3,10 @@
 use bytes::Bytes;
 use tacit_db::{Error, Kind, MAX_VALUE_BYTES, Txn, gather};
 
+use super::Context;
 use super::expiry::Scale;
-use super::keys::feign_change;
-use super::{Context, is};
-use crate::number::integer;
-use crate::reply::{Failure, Outcome, Reply};
+use super::keys::dummy_write;
+use crate::protocol::{Failure, Outcome, Reply, integer, is};
 
 pub fn get(cx: &mut Context, args: &[Bytes]) -> Outcome {
     Ok(cx.txn.get(&args[1])?.into())
@@ -68,13 +67,9 @@ pub fn set(cx: &mut Context, args: &[Bytes]) -> Outcome {
     store(cx, &args[1], &args[2], Options::parse(&args[3..], "keepttl")?)
 }
 
+/// SETEX and PSETEX.
 pub fn setex(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    let time = Some((Scale::SECONDS, &args[2][..]));
-    store(cx, &args[1], &args[3], Options { time, ..Options::default() })
-}
-
-pub fn psetex(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    let time = Some((Scale::MILLISECONDS, &args[2][..]));
+    let time = Some((Scale::of_command(cx.name), &args[2][..]));
     store(cx, &args[1], &args[3], Options { time, ..Options::default() })
 }
 
@@ -134,7 +129,7 @@ pub fn getex(cx: &mut Context, args: &[Bytes]) -> Outcome {
         return Err(Failure::SYNTAX);
     }
     if args.len() > 2 {
-        feign_change(cx.txn, &args[1])?;
+        dummy_write(cx.txn, &args[1])?;
     }
     let Some(value) = cx.txn.get(&args[1])? else { return Ok(Reply::Null) };
     let expiry = options.expiry(cx)?;

@@ -7,6 +7,7 @@ mod commands;
 mod connections;
 mod fuzz;
 mod hashes;
+mod layers;
 mod limits;
 mod lists;
 mod range;

@@ -62,10 +62,10 @@ impl Visit {
     pub async fn find_patient(self, client: &mut Client) -> Tried<()> {
         client.some_under(Key::new(BY_SURNAME, &[self.surname]), Ascending, PAGE);
         client.step().await?;
-        let bearers = client.rows::<u32>()?;
-        bearers.iter().for_each(|&(_, patient)| client.get(Key::new(PATIENT, &[patient])));
+        let matches = client.rows::<u32>()?;
+        matches.iter().for_each(|&(_, patient)| client.get(Key::new(PATIENT, &[patient])));
         client.commit().await?;
-        bearers.iter().try_for_each(|_| client.row::<Patient>().map(drop))
+        matches.iter().try_for_each(|_| client.row::<Patient>().map(drop))
     }
 
     pub async fn open_chart(self, client: &mut Client) -> Tried<()> {

@@ -26,7 +26,7 @@ use crate::{Scale, Watcher, Workload};
 
 /// With this memory, the cache holds about a ninth of the full array.
 const ARRAY_MEMORY: u64 = 16 << 20;
-/// The stores take turns this often in a pass, so that a slow spell of the disk hits them alike.
+/// The stores take turns this often in a pass, so that a slow period of the disk affects them alike.
 const TURNS: usize = 10;
 const SEED: u64 = 1;
 
@@ -61,12 +61,12 @@ pub struct Series {
 }
 
 /// A store for each mode, loaded alike.
-struct Rivals<S> {
+struct Variants<S> {
     systems: Vec<System<S>>,
     _folders: Vec<TempDir>,
 }
 
-impl<S: Suite> Rivals<S> {
+impl<S: Suite> Variants<S> {
     fn load(suite: &S, settings: &Settings, setup: &Setup<'_>) -> Result<Self> {
         let (mut systems, mut folders) = (Vec::new(), Vec::new());
         for &mode in setup.modes {
@@ -126,8 +126,8 @@ impl Setup<'_> {
         // A little under half full.
         let capacity = tight.capacity.map(|bytes| (bytes * 7 / 4).next_multiple_of(1024));
         let settings = Settings { capacity, memory: ARRAY_MEMORY, ..tight };
-        let rivals = Rivals::load(&array, &settings, self)?;
-        let mut all = rivals.compare(passes.len() * TURNS, |system, round| {
+        let variants = Variants::load(&array, &settings, self)?;
+        let mut all = variants.compare(passes.len() * TURNS, |system, round| {
             let (start, len) = passes[round / TURNS];
             system.suite.ordered.set((start * array.len / 100, len * array.len / 100));
             read(system, array.len / TURNS as u32, round as u64)
@@ -160,7 +160,7 @@ impl Setup<'_> {
     ) -> Result<Vec<Series>> {
         let busy = window * 2 * rounds as u32;
         let settings = Footprint::of(suite, SEED).settings::<S>(Side::Tacit, busy);
-        Rivals::load(suite, &settings, self)?.compare(rounds, |system, round| {
+        Variants::load(suite, &settings, self)?.compare(rounds, |system, round| {
             let (clients, seed) = (workload.latency_clients(), round as u64);
             let trial = Trial { workload, clients, window, seed, watcher: self.watcher };
             let sample = measure(&system.db, &system.suite, trial)?;

@@ -33,7 +33,7 @@ pub struct Buyer {
 }
 
 impl Buyer {
-    /// The customer's key. A last name takes a step, and means the middle one of its bearers.
+    /// The customer's key. A last name takes a step, and means the middle one of its matches.
     async fn find(self, client: &mut Client) -> Tried<[u32; 3]> {
         let Self { warehouse: w, district: d, who } = self;
         match who {
@@ -41,9 +41,9 @@ impl Buyer {
             Who::Named(name) => {
                 client.all_under(by_name(w, d, name));
                 client.step().await?;
-                let bearers = client.rows::<u32>()?;
-                let middle = bearers.len().checked_sub(1).ok_or(Failure::BadRow)? / 2;
-                Ok([w, d, bearers[middle].1])
+                let matches = client.rows::<u32>()?;
+                let middle = matches.len().checked_sub(1).ok_or(Failure::BadRow)? / 2;
+                Ok([w, d, matches[middle].1])
             }
         }
     }

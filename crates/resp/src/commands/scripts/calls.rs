@@ -6,9 +6,9 @@ use tacit_db::{Error, MAX_KEY_BYTES};
 use tacit_lua::{Answer, Host, Value};
 
 use super::convert::{to_reply, to_value};
-use crate::backend::Backend;
-use crate::commands::{Context, Handler, Spec, is, resolve};
-use crate::reply::{Failure, Outcome, Reply};
+use crate::commands::Context;
+use crate::protocol::{Failure, Outcome, Reply, is};
+use crate::spec::Spec;
 
 /// A value that is this much shorter than a block surely fits in one.
 const BLOCK_MARGIN: usize = 16;
@@ -62,7 +62,7 @@ impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
     /// Fetches the declared strings that cost nothing more, so that whichever way the script turns
     /// on its real values, it needs no further epoch for them.
     fn ask_for_declared_keys(&mut self) {
-        let Backend::Store(db) = &self.cx.server.backend else { return };
+        let Some(db) = self.cx.db else { return };
         let longest = db.info().block_size as usize - BLOCK_MARGIN;
         for key in self.keys {
             if self.cx.txn.meta(key).is_ok_and(|meta| meta.is_some_and(|meta| meta.len <= longest))
@@ -77,14 +77,15 @@ impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
         if let Some(reply) = self.without_data(request) {
             return Ok(reply);
         }
-        let spec = self.check(request)?;
-        let Handler::Data(handler) = spec.handler else { return Err(NOT_ALLOWED) };
-        let Context { ref mut txn, server, caller, seed, .. } = *self.cx;
+        let unknown = |_| Failure::new("ERR Unknown Redis command called from script");
+        let (spec, handler) = (self.cx.resolve)(request).map_err(unknown)?;
+        self.check(spec, request)?;
+        let (handler, txn) = (handler.ok_or(NOT_ALLOWED)?, &mut *self.cx.txn);
         let mut undeclared = spec.keys.of(request).filter(|key| !self.declared.contains(key));
         undeclared.try_for_each(|key| txn.charge(key))?;
         self.count += 1;
-        let seed = seed.wrapping_add(self.count);
-        let reply = handler(&mut Context { txn, name: spec.name, server, caller, seed }, request)?;
+        let seed = self.cx.seed.wrapping_add(self.count);
+        let reply = handler(&mut Context { txn, name: spec.name, seed, ..*self.cx }, request)?;
         self.wrote |= spec.has_flag("write");
         Ok(reply)
     }
@@ -103,9 +104,7 @@ impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
         }
     }
 
-    fn check(&mut self, request: &[Bytes]) -> Outcome<&'static Spec> {
-        let unknown = |_| Failure::new("ERR Unknown Redis command called from script");
-        let spec = resolve(request).map_err(unknown)?;
+    fn check(&mut self, spec: &Spec, request: &[Bytes]) -> Outcome<()> {
         if !spec.accepts(request.len()) {
             return Err(Failure::new("ERR Wrong number of args calling Redis command from script"));
         }
@@ -122,8 +121,7 @@ impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
         if self.audited_bytes > MAX_AUDITED_BYTES {
             return Err(Error::Abandoned(TOO_MUCH_TO_AUDIT.to_owned()).into());
         }
-        self.cx.caller.admit(spec, request, &mut self.audited_bytes)?;
-        Ok(spec)
+        self.cx.caller.authorize_script_call(spec, request, &mut self.audited_bytes)
     }
 }
 

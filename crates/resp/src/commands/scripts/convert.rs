@@ -2,8 +2,7 @@
 
 use tacit_lua::Value;
 
-use crate::number::double_text;
-use crate::reply::Reply;
+use crate::protocol::{Reply, double_text};
 
 /// A command's reply, as a client of the script's protocol would get it.
 pub(super) fn to_value(reply: Reply, resp3: bool) -> Value {

@@ -3,54 +3,24 @@
 //! SCRIPT LOAD, EXISTS and FLUSH touch no data, but run on the engine's thread like EVALSHA, so
 //! that a pipeline keeps them in order.
 
-mod cache;
 mod calls;
 mod convert;
 
-use std::sync::Arc;
-
 use bytes::Bytes;
-use parking_lot::Mutex;
 use tacit_db::Error;
-use tacit_lua::{Input, Limits, Sandbox, Script, sha1_hex};
+use tacit_lua::{Input, Script};
 
-use super::{Context, is};
-use crate::clients::Client;
-use crate::number::integer;
-use crate::reply::{Failure, Outcome, Reply};
-use cache::Cache;
-use calls::Calls;
+use self::calls::Calls;
+use super::Context;
+use super::script_cache::Cache;
+use crate::protocol::{Failure, Outcome, Reply, integer, is};
 
 const SHA_BYTES: usize = 40;
 const NO_SCRIPT: Failure = Failure::new("NOSCRIPT No matching script. Please use EVAL.");
 
-/// The interpreter, and the scripts that clients have sent.
-pub(crate) struct Scripts {
-    sandbox: Mutex<Sandbox>,
-    cache: Mutex<Cache>,
-}
-
-impl Default for Scripts {
-    fn default() -> Scripts {
-        Scripts { sandbox: Mutex::new(Sandbox::new(Limits::default())), cache: Mutex::default() }
-    }
-}
-
-impl Scripts {
-    /// Compiles and remembers a script, unless that has been done.
-    fn load(&self, source: &[u8]) -> Outcome<Arc<Script>> {
-        if let Some(script) = self.cache.lock().get(sha1_hex(source).as_bytes()) {
-            return Ok(script);
-        }
-        let script = Arc::new(self.sandbox.lock().compile(source).map_err(Failure::Command)?);
-        self.cache.lock().insert(script.clone());
-        Ok(script)
-    }
-}
-
 pub fn eval(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let input = input(cx, args)?;
-    run(cx, &*cx.server.scripts.load(&args[1])?, input)
+    run(cx, &*cx.scripts.load(&args[1])?, input)
 }
 
 pub fn evalsha(cx: &mut Context, args: &[Bytes]) -> Outcome {
@@ -58,7 +28,7 @@ pub fn evalsha(cx: &mut Context, args: &[Bytes]) -> Outcome {
         return Err(NO_SCRIPT);
     }
     let input = input(cx, args)?;
-    let script = cx.server.scripts.cache.lock().get(&args[1].to_ascii_lowercase());
+    let script = cx.scripts.cache.lock().get(&args[1].to_ascii_lowercase());
     run(cx, &*script.ok_or(NO_SCRIPT)?, input)
 }
 
@@ -87,18 +57,18 @@ fn run(cx: &mut Context, script: &Script, input: Input) -> Outcome {
         ));
     }
     let may_write = script.writes().unwrap_or(!is_read_only(cx));
-    let server = cx.server;
+    let scripts = cx.scripts;
     let mut calls = Calls::new(cx, input.keys, may_write);
-    let result = server.scripts.sandbox.lock().run(script, input, &mut calls);
+    let result = scripts.sandbox.lock().run(script, input, &mut calls);
     calls.conclude(result)
 }
 
 pub fn load(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    Ok(Reply::bulk(cx.server.scripts.load(&args[2])?.sha().to_owned()))
+    Ok(Reply::bulk(cx.scripts.load(&args[2])?.sha().to_owned()))
 }
 
 pub fn exists(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    let mut cache = cx.server.scripts.cache.lock();
+    let mut cache = cx.scripts.cache.lock();
     let found = args[2..].iter().map(|sha| cache.get(&sha.to_ascii_lowercase()).is_some().into());
     Ok(Reply::Array(found.collect()))
 }
@@ -113,10 +83,6 @@ pub fn flush(cx: &mut Context, args: &[Bytes]) -> Outcome {
     if cx.txn.is_planning() {
         return Err(Error::Pending.into());
     }
-    *cx.server.scripts.cache.lock() = Cache::default();
+    *cx.scripts.cache.lock() = Cache::default();
     Ok(Reply::OK)
-}
-
-pub fn kill(_: &mut Client, _: &[Bytes]) -> Outcome {
-    Err(Failure::new("NOTBUSY No scripts in execution right now."))
 }

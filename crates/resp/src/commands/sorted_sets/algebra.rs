@@ -4,10 +4,9 @@ use bytes::Bytes;
 use tacit_db::{Aggregate, Combination, Kind, Scored};
 
 use super::listing;
+use crate::commands::Context;
 use crate::commands::sets::{card_limit, combination};
-use crate::commands::{Context, is};
-use crate::number::{integer, parse_double};
-use crate::reply::{Failure, Outcome, Reply};
+use crate::protocol::{Failure, Outcome, Reply, integer, is, parse_double};
 
 /// A key with its weight.
 type Source<'a> = (&'a [u8], f64);
@@ -35,8 +34,8 @@ fn compute(cx: &mut Context, words: &[Bytes]) -> Outcome<(Vec<Scored>, bool)> {
     while let [option, rest @ ..] = options {
         options = match rest {
             _ if mixes_scores && is(option, "weights") && rest.len() >= sources.len() => {
-                for ((_, weight), text) in sources.iter_mut().zip(rest) {
-                    *weight = parse_double(text)
+                for ((_, heap_bytes), text) in sources.iter_mut().zip(rest) {
+                    *heap_bytes = parse_double(text)
                         .ok_or(Failure::new("ERR weight value is not a float"))?;
                 }
                 &rest[sources.len()..]

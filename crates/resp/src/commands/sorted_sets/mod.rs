@@ -7,9 +7,8 @@ use bytes::Bytes;
 use tacit_db::{Between, Draw, Kind, Order, Score, Scored};
 
 use super::counts::{self, positive};
-use super::{Context, is, scan};
-use crate::number::{double_text, parse_double};
-use crate::reply::{Failure, Outcome, Reply};
+use super::{Context, scan};
+use crate::protocol::{Failure, Outcome, Reply, double_text, is, parse_double};
 
 /// The options of ZADD.
 #[derive(Default)]

@@ -6,9 +6,8 @@ use bytes::Bytes;
 use tacit_db::{Between, Order, Score, Scored, SortedSet};
 
 use super::{listing, order};
-use crate::commands::{Context, is};
-use crate::number::integer;
-use crate::reply::{Failure, Outcome, Reply};
+use crate::commands::Context;
+use crate::protocol::{Failure, Outcome, Reply, integer, is};
 
 /// What a command's two bounds are.
 #[derive(Clone, Copy, PartialEq, Eq)]

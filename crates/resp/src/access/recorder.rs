@@ -1,0 +1,197 @@
+//! One connection's lines in the audit log.
+
+use std::collections::HashSet;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+use tacit_db::{MAX_KEY_BYTES, Result};
+
+use super::audit::{AppendId, AuditLog};
+use crate::spec::Spec;
+
+/// How many calls of scripts are remembered, so that running one again does not repeat its lines.
+const REMEMBERED_CALLS: usize = 4096;
+
+pub(super) struct Recorder {
+    log: Arc<AuditLog>,
+    client: u64,
+    address: String,
+    pipeline: Mutex<Pipeline>,
+}
+
+/// What the log holds of the pipeline that is running.
+struct Pipeline {
+    /// Its last append. A failure stays until the next pipeline.
+    last: Result<AppendId>,
+    /// The keys that its scripts declared.
+    declared: HashSet<Bytes>,
+    /// The SHA-256 of each of its scripts' calls.
+    calls: HashSet<Vec<u8>>,
+}
+
+/// What happened. It has no field that could hold a value, a member or a password.
+#[derive(Default, Serialize)]
+struct Event {
+    command: &'static str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    keys: Vec<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pattern: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bounds: Option<[Name; 2]>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    script: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    refused: bool,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    time: &'a str,
+    user: Option<&'a str>,
+    client: u64,
+    address: &'a str,
+    #[serde(flatten)]
+    event: &'a Event,
+}
+
+impl Recorder {
+    pub fn new(log: Arc<AuditLog>, client: u64, peer: SocketAddr) -> Recorder {
+        Recorder { log, client, address: peer.to_string(), pipeline: Mutex::new(Pipeline::new()) }
+    }
+
+    pub fn pipeline<'a>(
+        &self,
+        user: Option<&str>,
+        requests: impl Iterator<Item = (&'static Spec, &'a [Bytes])>,
+    ) {
+        let mut pipeline = Pipeline::new();
+        let events: Vec<Event> = requests.map(|(spec, request)| Event::of(spec, request)).collect();
+        let scripts = events.iter().filter(|event| event.command.starts_with("eval"));
+        pipeline.declared.extend(scripts.flat_map(|event| &event.keys).map(|key| key.0.clone()));
+        if !events.is_empty() {
+            pipeline.last = self.log.append(&self.lines(user, &events));
+        }
+        *self.pipeline.lock() = pipeline;
+    }
+
+    /// Records a script's call, unless the script's own line has named all that it touches.
+    /// Returns the bytes that this took.
+    pub fn script_call(
+        &self,
+        user: Option<&str>,
+        spec: &Spec,
+        request: &[Bytes],
+        refused: bool,
+    ) -> Result<usize> {
+        let mut pipeline = self.pipeline.lock();
+        pipeline.last.clone()?;
+        let event = Event { script: true, refused, ..Event::of(spec, request) };
+        let is_declared = |key: &Name| pipeline.declared.contains(&key.0);
+        let is_covered = !spec.is_data || (spec.keys.exist() && event.keys.iter().all(is_declared));
+        if is_covered && !refused {
+            return Ok(0);
+        }
+        let text = serde_json::to_vec(&event).expect("an event has only text for names");
+        let call = digest(&SHA256, &text).as_ref().to_vec();
+        if pipeline.calls.contains(&call) {
+            return Ok(0);
+        }
+        let line = self.lines(user, &[event]);
+        pipeline.last = self.log.append(&line);
+        if pipeline.calls.len() < REMEMBERED_CALLS {
+            pipeline.calls.insert(call);
+        }
+        pipeline.last.clone().map(|_| line.len())
+    }
+
+    pub fn confirm(&self) -> Result<()> {
+        let last = self.pipeline.lock().last.clone()?;
+        self.log.sync_through(last)
+    }
+
+    /// Records a refusal, except of what clients send by themselves before they log in.
+    pub fn refusal(&self, user: Option<&str>, spec: &Spec, request: &[Bytes]) {
+        if user.is_some() || spec.keys.exist() || spec.is_data {
+            self.try_record(user, Event { refused: true, ..Event::of(spec, request) });
+        }
+    }
+
+    pub fn login(&self, user: Option<&str>, passed: bool) {
+        self.try_record(user, Event { command: "auth", refused: !passed, ..Event::default() });
+    }
+
+    /// Records what touches no data, and so need not wait for the log. That reports its failure.
+    fn try_record(&self, user: Option<&str>, event: Event) {
+        let is_from_guest = user.is_none() || event.refused && event.command == "auth";
+        let line = self.lines(user, &[event]);
+        if !is_from_guest || self.log.has_room_for_guests(line.len()) {
+            self.log.append(&line).ok();
+        }
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "the log is for people, who want the real time")]
+    fn lines(&self, user: Option<&str>, events: &[Event]) -> Vec<u8> {
+        let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+        let mut lines = Vec::new();
+        for event in events {
+            let line =
+                Line { time: &time, user, client: self.client, address: &self.address, event };
+            serde_json::to_writer(&mut lines, &line).expect("a line has only text for names");
+            lines.push(b'\n');
+        }
+        lines
+    }
+}
+
+impl Pipeline {
+    fn new() -> Pipeline {
+        Pipeline { last: Ok(AppendId::default()), declared: HashSet::new(), calls: HashSet::new() }
+    }
+}
+
+impl Event {
+    fn of(spec: &Spec, request: &[Bytes]) -> Event {
+        let name = |word: &Bytes| Name(word.slice(..word.len().min(MAX_KEY_BYTES)));
+        let keys = spec.keys.of(request).map(name).collect();
+        let mut event = Event { command: spec.name, keys, ..Event::default() };
+        match (spec.name, request) {
+            ("keys", [_, pattern]) => event.pattern = Some(name(pattern)),
+            ("scan", [_, _, options @ ..]) => {
+                let is_match = |option: &&[Bytes]| option[0].eq_ignore_ascii_case(b"match");
+                let last = options.chunks_exact(2).rfind(is_match);
+                event.pattern = Some(last.map_or(Name("*".into()), |option| name(&option[1])));
+            }
+            ("range", [_, min, max, ..]) => event.bounds = Some([name(min), name(max)]),
+            _ => {}
+        }
+        event
+    }
+}
+
+/// A key, a bound or a pattern: a string if it is plain text, otherwise `{"hex": ...}`.
+struct Name(Bytes);
+
+impl Serialize for Name {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        // JSON leaves these as they are, but they end a line, steer a terminal, reorder text or
+        // cannot be seen.
+        let misleads = |c| {
+            matches!(c, '\u{7f}'..='\u{9f}' | '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{feff}')
+                || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}')
+                || matches!(c, '\u{2060}'..='\u{206f}' | '\u{e0000}'..='\u{e007f}')
+        };
+        if let Some(text) = str::from_utf8(&self.0).ok().filter(|text| !text.contains(misleads)) {
+            return serializer.serialize_str(text);
+        }
+        let mut map = serializer.serialize_map(Some(1))?;
+        map.serialize_entry("hex", &hex::encode(&self.0))?;
+        map.end()
+    }
+}

@@ -1,0 +1,132 @@
+//! A connection's jobs, on their way through the engine.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tacit_db::{Error, Pipeline, Result, Role, Txn};
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use crate::access::Caller;
+use crate::protocol::{Reply, UNSENT_BYTES};
+use crate::session::job::{Job, Task, heap_bytes};
+use crate::session::shared::Shared;
+use crate::session::{call::Scope, client::Client, plan::Plan};
+
+/// How long one batch's scripts and EXECs may compute before other clients get a turn.
+const SLICE: Duration = Duration::from_millis(100);
+
+/// A connection's jobs while the engine has them.
+pub(crate) struct JobBatch {
+    jobs: VecDeque<Job>,
+    answers: Vec<Answer>,
+    server: Arc<Shared>,
+    caller: Caller,
+    done: oneshot::Sender<Settled>,
+}
+
+/// What a job's last run gave.
+struct Answer {
+    reply: Reply,
+    /// What this job and all before it have taken, or `None` if it has not run.
+    total: Option<Usage>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    reply_bytes: usize,
+    time: Duration,
+}
+
+/// A batch back from the engine. The connection's thread does the work of taking it apart.
+pub(crate) struct Settled {
+    jobs: VecDeque<Job>,
+    answers: Vec<Answer>,
+    results: Vec<Result<()>>,
+}
+
+impl JobBatch {
+    pub fn new(jobs: VecDeque<Job>, client: &Client) -> (JobBatch, oneshot::Receiver<Settled>) {
+        let (done, settled) = oneshot::channel();
+        let answers = jobs.iter().map(|_| Answer { reply: Reply::OK, total: None }).collect();
+        let (server, caller) = (client.server.clone(), client.caller().clone());
+        (JobBatch { jobs, answers, server, caller, done }, settled)
+    }
+
+    fn usage_before(&self, index: usize) -> Usage {
+        self.answers[..index].iter().rev().find_map(|answer| answer.total).unwrap_or_default()
+    }
+
+    fn reply(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<Reply> {
+        let scope = Scope { server: &self.server, caller: &self.caller };
+        self.caller.confirm_record()?;
+        let result = self.jobs[index].run(txn, scope);
+        // A script may have added to the record.
+        self.caller.confirm_record()?;
+        result
+    }
+}
+
+impl Pipeline for JobBatch {
+    fn transactions(&self) -> usize {
+        self.jobs.len()
+    }
+
+    fn role(&self, index: usize) -> Role {
+        self.jobs[index].role
+    }
+
+    fn likely_key(&self, index: usize) -> Option<&[u8]> {
+        let Task::Single(call) = &self.jobs[index].task else { return None };
+        call.keys().next().map(|key| &key[..])
+    }
+
+    /// An epoch bounds the values in a batch's replies, but not the keys, nor what scripts do.
+    fn pauses_before(&self, index: usize) -> bool {
+        let Usage { reply_bytes, time } = self.usage_before(index);
+        reply_bytes >= UNSENT_BYTES || time >= SLICE
+    }
+
+    fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()> {
+        let mut total = self.usage_before(index);
+        let start = self.jobs[index].may_be_slow().then(Instant::now);
+        let result = self.reply(index, txn);
+        total.time += start.map_or(Duration::ZERO, |start| start.elapsed());
+        total.reply_bytes += result.as_ref().map_or(0, heap_bytes);
+        self.answers[index] = Answer { reply: Reply::Null, total: Some(total) };
+        self.answers[index].reply = result.inspect_err(|error| {
+            // The EXEC may run in this very epoch, before the failure is settled.
+            if !matches!(error, Error::Pending) {
+                self.jobs[index].fail();
+            }
+        })?;
+        Ok(())
+    }
+
+    fn settle(self: Box<Self>, results: Vec<Result<()>>) {
+        // If the connection has gone, nobody wants the replies.
+        let _ = self.done.send(Settled { jobs: self.jobs, answers: self.answers, results });
+    }
+}
+
+impl Settled {
+    /// The first jobs have ended with these results.
+    pub fn new(jobs: VecDeque<Job>, ended: Vec<Result<Reply>>) -> Settled {
+        let split = |result: Result<Reply>| match result {
+            Ok(reply) => (Answer { reply, total: None }, Ok(())),
+            Err(error) => (Answer { reply: Reply::Null, total: None }, Err(error)),
+        };
+        let (answers, results) = ended.into_iter().map(split).unzip();
+        Settled { jobs, answers, results }
+    }
+
+    /// Gives each job that ended back to `plan` with its result, and then those that did not run.
+    pub fn deliver(mut self, plan: &mut Plan) {
+        let ended = self.jobs.drain(..self.results.len());
+        for ((job, answer), result) in ended.zip(self.answers).zip(self.results) {
+            plan.settle(job, result.map(|()| answer.reply));
+        }
+        plan.requeue(self.jobs);
+    }
+}

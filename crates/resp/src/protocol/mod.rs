@@ -1,0 +1,11 @@
+//! RESP2 and RESP3: requests, replies, and Redis's syntax for numbers and patterns. No I/O.
+
+mod glob;
+mod inline;
+mod number;
+mod outbox;
+mod parser;
+mod reply;
+mod request;
+
+pub(crate) use self::{glob::*, number::*, outbox::*, parser::*, reply::*, request::*};

@@ -1,0 +1,6 @@
+//! The sockets: accepting them, driving each one, and forwarding them between sites.
+
+mod connection;
+mod input;
+pub mod listener;
+pub mod sites;

@@ -1,0 +1,158 @@
+//! Commands that wait for a key to have something, such as BLPOP.
+//!
+//! Such a command's arguments are keys and then a time-out, and its handler answers a null array if
+//! it finds nothing. An `Attempt` runs the handler once, and in the same transaction watches the
+//! keys that are left empty. A `Waiter` sleeps between attempts, in a queue for each of its keys.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tacit_db::{Result, Txn, Watch};
+use tokio::time::{Instant, timeout_at};
+
+use super::call::{Call, Scope};
+use super::wait_queues::{Place, WaitQueues};
+use crate::protocol::Reply;
+
+/// For how long a new command lets those that waited before it be served first.
+const YIELD_TIME: Duration = Duration::from_secs(1);
+
+/// One run of a blocking command.
+pub(crate) struct Attempt {
+    pub call: Call,
+    mode: Mode,
+    /// What the last run came to, and the keys that it found or left with nothing to take.
+    found: Found,
+    watches: Vec<(Bytes, Watch)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    /// It takes nothing while a queue for one of its keys is being served.
+    Yielding,
+    /// It has yielded for long enough.
+    Forced,
+    /// It is first in the queue for its one key, which has changed.
+    Woken,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Found {
+    Answer,
+    Nothing,
+    OthersFirst,
+}
+
+impl Attempt {
+    pub fn run(&mut self, txn: &mut Txn<'_>, scope: Scope<'_>) -> Result<Reply> {
+        let Attempt { call, mode, found, watches } = self;
+        call.charge(txn)?;
+        watches.clear();
+        if *mode == Mode::Yielding && scope.server.queues.is_any_active(call.spec, &call.request) {
+            *found = Found::OthersFirst;
+            return Ok(Reply::NullArray);
+        }
+        let (reply, is_woken) = (call.run(txn, scope)?, *mode == Mode::Woken);
+        *found = match &reply {
+            Reply::NullArray => Found::Nothing,
+            // As in Redis, a value of another type does not end the wait.
+            Reply::Error(text) if is_woken && text.starts_with(b"WRONGTYPE") => Found::Nothing,
+            _ => Found::Answer,
+        };
+        for key in call.keys() {
+            // Whoever takes the last element lets the next client sleep on.
+            if *found == Found::Nothing || (is_woken && txn.meta(key)?.is_none()) {
+                let watch = Watch::default();
+                txn.watch(key, &watch)?;
+                watches.push((key.clone(), watch));
+            }
+        }
+        Ok(reply)
+    }
+}
+
+/// A blocking command that has no reply yet.
+pub(crate) struct Waiter {
+    call: Call,
+    queues: Arc<WaitQueues>,
+    deadline: Option<Instant>,
+    yield_until: Instant,
+    /// Its place in the queues, once it has found nothing.
+    place: Option<Place>,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum State {
+    /// Its first attempt is under way.
+    Arriving,
+    Asleep,
+    /// A later attempt is under way, for a client that has had time to give up.
+    Retrying,
+}
+
+impl Waiter {
+    pub fn start(
+        call: Call,
+        limit: Option<Duration>,
+        queues: Arc<WaitQueues>,
+    ) -> (Waiter, Attempt) {
+        let now = Instant::now();
+        let deadline = limit.and_then(|limit| now.checked_add(limit));
+        let yield_until = now + YIELD_TIME;
+        let state = State::Arriving;
+        let waiter = Waiter { call, queues, deadline, yield_until, place: None, state };
+        let attempt = waiter.attempt(Mode::Yielding);
+        (waiter, attempt)
+    }
+
+    pub fn state(&self) -> State {
+        self.state
+    }
+
+    /// Takes an attempt that the engine has applied, and says whether its reply is the answer.
+    pub fn is_answered_by(&mut self, attempt: Attempt) -> bool {
+        let is_late = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
+        let is_answer =
+            attempt.found == Found::Answer || (attempt.found == Found::Nothing && is_late);
+        if attempt.found == Found::Nothing && !is_late && self.place.is_none() {
+            self.place = Some(self.queues.join(attempt.watches));
+        } else {
+            self.queues.rewatch(attempt.watches);
+        }
+        self.state = State::Asleep;
+        is_answer
+    }
+
+    /// Sleeps until another attempt is worth making, or gives `None` at the time-out.
+    pub async fn wake(&mut self) -> Option<Attempt> {
+        let (mode, key) = match (&self.place, self.deadline) {
+            (Some(place), None) => (Mode::Woken, Some(place.turn().await)),
+            (Some(place), Some(deadline)) => {
+                (Mode::Woken, Some(timeout_at(deadline, place.turn()).await.ok()?))
+            }
+            (None, _) => {
+                let served = self.queues.until_inactive(self.call.spec, &self.call.request);
+                let served = timeout_at(self.yield_until, served).await;
+                let yields = served.is_ok() && Instant::now() < self.yield_until;
+                (if yields { Mode::Yielding } else { Mode::Forced }, None)
+            }
+        };
+        // The sockets are polled in between, so nothing is taken for a client that has hung up.
+        tokio::task::yield_now().await;
+        self.state = State::Retrying;
+        let mut attempt = self.attempt(mode);
+        if let Some(key) = key {
+            // Its other keys may have other clients queued before it.
+            let request = &mut attempt.call.request;
+            request.drain(2..request.len() - 1);
+            request[1] = key;
+        }
+        Some(attempt)
+    }
+
+    fn attempt(&self, mode: Mode) -> Attempt {
+        Attempt { call: self.call.clone(), mode, found: Found::Answer, watches: Vec::new() }
+    }
+}

@@ -1,0 +1,14 @@
+//! One client's requests as jobs and replies, and the state that clients share. No I/O.
+
+mod blocking;
+pub mod call;
+pub mod client;
+mod dispatch;
+pub mod job;
+mod local;
+#[cfg(test)]
+mod manual;
+pub mod plan;
+pub mod shared;
+mod table;
+mod wait_queues;

@@ -1,0 +1,184 @@
+//! Turns a connection's requests into jobs for the engine and a queue of replies.
+//!
+//! MULTI, BEGIN and their relatives act as soon as they arrive, because they decide what becomes of
+//! the requests behind them. A local command runs only when its reply is due, so HELLO changes the
+//! protocol at its own place and INFO sees the writes before it, yet neither splits a pipeline. A
+//! change of user does split it, so all the jobs of a plan have one caller.
+
+mod admit;
+pub mod cluster;
+mod control;
+mod interactive;
+mod pause;
+mod step;
+
+use std::collections::VecDeque;
+use std::mem::take;
+
+use bytes::Bytes;
+use tacit_db::{Result, Watch};
+
+use self::cluster::RefusedTransaction;
+use self::interactive::Interactive;
+use self::step::{QUEUED, Queue, Step};
+use super::blocking::Waiter;
+use super::job::{Job, Task};
+use super::{call::Call, client::Client, dispatch::LocalHandler, local::connection};
+use crate::access::Caller;
+use crate::access::login::Login;
+use crate::protocol::{Outbox, Outcome, Reply, Request};
+
+#[derive(Default)]
+pub(crate) struct Plan {
+    steps: VecDeque<Step>,
+    /// Jobs that are not with the engine and have not run.
+    jobs: VecDeque<Job>,
+    /// They are new, and not what the engine left of a batch.
+    unrecorded: bool,
+    /// Replies of jobs that have ended.
+    replies: VecDeque<Reply>,
+    queue: Option<Queue>,
+    watch: Option<Watch>,
+    interactive: Interactive,
+    refused_transaction: RefusedTransaction,
+    pause: Option<Pause>,
+    /// Whom the last login found, if its credentials were right.
+    verified: Option<Caller>,
+    /// The request being added is the last of its pipeline.
+    ends_pipeline: bool,
+    closed: bool,
+    pub last_command: Option<&'static str>,
+}
+
+enum Pause {
+    Login(Login),
+    Blocked(Box<Waiter>),
+}
+
+impl Plan {
+    /// Whether every request has been answered.
+    pub fn is_idle(&self) -> bool {
+        self.steps.is_empty()
+    }
+
+    /// Whether the connection takes no more requests.
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    pub fn close(&mut self) {
+        self.closed = true;
+    }
+
+    /// Closes the connection, with `error` as its last reply.
+    pub fn close_with(&mut self, error: Bytes) {
+        self.close();
+        self.steps.push_back(Step::Ready(Reply::Error(error)));
+    }
+
+    /// Hands over the jobs to submit, and records them unless they have been submitted before.
+    pub fn take_jobs(&mut self, caller: &Caller) -> VecDeque<Job> {
+        if take(&mut self.unrecorded) {
+            caller.record(self.jobs.iter().flat_map(Job::requests));
+        }
+        take(&mut self.jobs)
+    }
+
+    /// Takes back the submitted jobs that did not run.
+    pub fn requeue(&mut self, jobs: VecDeque<Job>) {
+        self.jobs = jobs;
+    }
+
+    /// Takes the result of the oldest submitted job. A blocking command may wait on, with no reply.
+    pub fn settle(&mut self, job: Job, result: Result<Reply>) {
+        let result = self.interactive.settle(job.role, result).inspect_err(|_| job.fail());
+        if let Task::Attempt(attempt) = job.task {
+            if let (Some(Pause::Blocked(waiter)), Ok(_)) = (&mut self.pause, &result)
+                && !waiter.is_answered_by(*attempt)
+            {
+                return;
+            }
+            self.pause = None;
+        }
+        self.replies.push_back(result.unwrap_or_else(Reply::from));
+    }
+
+    fn is_in_transaction(&self) -> bool {
+        self.queue.is_some() || self.interactive.is_open()
+    }
+
+    fn local(&mut self, handler: LocalHandler, mut request: Request) -> Outcome<Step> {
+        let Some(queue) = &mut self.queue else { return Ok(Step::Local(handler, request)) };
+        if queue.make_room(&mut request)? {
+            queue.steps.push(Step::Local(handler, request));
+        }
+        Ok(QUEUED)
+    }
+
+    fn data(&mut self, mut call: Call) -> Outcome<Step> {
+        let Some(queue) = &mut self.queue else {
+            self.push(Task::Single(call));
+            return Ok(Step::Job);
+        };
+        if queue.make_room(&mut call.request)? {
+            queue.steps.push(Step::Job);
+            queue.calls.push(call);
+        }
+        Ok(QUEUED)
+    }
+
+    fn push(&mut self, task: Task) {
+        self.jobs.push_back(Job { role: self.interactive.next_role(), task });
+        self.unrecorded = true;
+    }
+
+    /// Takes the next step towards a reply, unless it waits for the engine or there is none.
+    pub fn answer_next(&mut self, client: &mut Client, outbox: &mut Outbox) -> bool {
+        let is_due = |step: &mut Step| match step {
+            Step::Job | Step::Unanswered | Step::Commit | Step::Exec(_) => !self.replies.is_empty(),
+            Step::Login(..) => self.pause.is_none(),
+            _ => true,
+        };
+        let Some(step) = self.steps.pop_front_if(is_due) else { return false };
+        let reply = match step {
+            Step::Ready(reply) => reply,
+            Step::Local(handler, request) => handler(client, &request).unwrap_or_else(Reply::from),
+            Step::Login(handler, request) => match self.verified.take() {
+                Some(caller) => {
+                    client.set_caller(caller);
+                    handler(client, &request).unwrap_or_else(Reply::from)
+                }
+                None => connection::WRONG_PASSWORD.into(),
+            },
+            Step::Job => self.next_reply(),
+            Step::Unanswered => {
+                self.next_reply();
+                return true;
+            }
+            Step::Commit => {
+                let reply = self.next_reply();
+                self.interactive.answer_commit(reply)
+            }
+            Step::LateRollback => self.interactive.answer_late_rollback(),
+            Step::Exec(steps) => match self.next_reply() {
+                Reply::Array(replies) => return self.unfold(steps, replies, outbox),
+                failed => failed,
+            },
+            Step::LocalExec(steps) => return self.unfold(steps, Vec::new(), outbox),
+        };
+        outbox.push(reply, client.protocol());
+        true
+    }
+
+    fn next_reply(&mut self) -> Reply {
+        self.replies.pop_front().expect("each job gives one reply")
+    }
+
+    /// Puts the elements of EXEC's reply at the front of the queue, so that each waits for room.
+    fn unfold(&mut self, steps: Vec<Step>, replies: Vec<Reply>, outbox: &mut Outbox) -> bool {
+        outbox.begin_array(steps.len());
+        steps.into_iter().rev().for_each(|step| self.steps.push_front(step));
+        replies.into_iter().rev().for_each(|reply| self.replies.push_front(reply));
+        true
+    }
+}

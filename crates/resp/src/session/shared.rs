@@ -1,0 +1,101 @@
+//! The state that all connections share.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use parking_lot::Mutex;
+use tacit_cluster::Gateway;
+use tacit_db::Db;
+use tokio::time::Instant;
+
+use super::wait_queues::WaitQueues;
+use crate::access::config::Config;
+use crate::commands::cursors::Cursors;
+use crate::commands::script_cache::Scripts;
+use crate::protocol::Protocol;
+
+pub(crate) struct Shared {
+    pub backend: Backend,
+    pub address: SocketAddr,
+    pub config: Config,
+    pub queues: Arc<WaitQueues>,
+    pub started: Instant,
+    pub clients: Clients,
+    pub requests: AtomicU64,
+    pub cursors: Mutex<Cursors>,
+    pub scripts: Scripts,
+}
+
+impl Shared {
+    pub fn new(backend: Backend, address: SocketAddr, config: Config) -> Arc<Shared> {
+        let (queues, clients, requests, cursors, scripts) = Default::default();
+        let started = Instant::now();
+        Arc::new(Shared {
+            backend,
+            address,
+            config,
+            queues,
+            started,
+            clients,
+            requests,
+            cursors,
+            scripts,
+        })
+    }
+}
+
+/// Where the data is.
+#[non_exhaustive]
+pub enum Backend {
+    /// A store that this process has opened.
+    Store(Db),
+    /// A confidential cluster, which has only the commands that read, store and delete strings.
+    Cluster(Gateway),
+}
+
+impl Backend {
+    pub(crate) fn store(&self) -> Option<&Db> {
+        if let Backend::Store(db) = self { Some(db) } else { None }
+    }
+
+    pub(crate) fn is_standby(&self) -> bool {
+        self.store().is_some_and(|db| db.stats().is_standby)
+    }
+}
+
+impl From<Db> for Backend {
+    fn from(db: Db) -> Backend {
+        Backend::Store(db)
+    }
+}
+
+impl From<Gateway> for Backend {
+    fn from(gateway: Gateway) -> Backend {
+        Backend::Cluster(gateway)
+    }
+}
+
+/// The open connections, by id.
+#[derive(Default)]
+pub(crate) struct Clients {
+    pub profiles: Mutex<BTreeMap<u64, Arc<Mutex<Profile>>>>,
+    pub accepted: AtomicU64,
+    /// Connections that found the server full.
+    pub rejected: AtomicU64,
+}
+
+/// The part of a connection's state that CLIENT LIST shows. Its texts hold no space or line break.
+pub(crate) struct Profile {
+    pub peer: SocketAddr,
+    /// Empty for a guest.
+    pub user: String,
+    pub name: String,
+    pub library: String,
+    pub library_version: String,
+    pub protocol: Protocol,
+    pub connected: Instant,
+    pub active: Instant,
+    pub last_command: &'static str,
+}
