@@ -39,7 +39,7 @@ static ADOPTED: OnceLock<(Source, Option<ConfigFile>)> = OnceLock::new();
 
 impl Globals {
     /// Makes them this process's.
-    pub fn adopt(self, file: Option<ConfigFile>) -> Result<()> {
+    pub fn install(self, file: Option<ConfigFile>) -> Result<()> {
         terminal::start_logging(self.log_format);
         ensure!(
             std::env::var_os("TACIT_PASSPHRASE").is_none_or(|it| it.is_empty()),

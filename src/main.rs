@@ -4,7 +4,6 @@ mod commands;
 mod config;
 mod evidence;
 mod exit;
-mod front;
 #[cfg(test)]
 mod fuzz;
 mod globals;
@@ -16,6 +15,7 @@ mod passphrase;
 mod portable;
 mod prefetch;
 mod prices;
+mod redis_port;
 mod report;
 mod served;
 mod shared;
@@ -136,7 +136,7 @@ fn read_line() -> Result<Command> {
     let completed = config::complete(Line::command(), std::env::args_os().collect());
     let (words, file) = completed.map_err(|error| Exit::Usage.because(error))?;
     let Line { command, globals } = Line::parse_from(words);
-    globals.adopt(file).map(|()| command)
+    globals.install(file).map(|()| command)
 }
 
 fn run(command: Command) -> Result<()> {

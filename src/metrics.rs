@@ -32,9 +32,9 @@ type Probe = Box<dyn Fn() -> (Db, bool) + Send + Sync>;
 
 /// What is served, once the store is open.
 #[derive(Clone, Default)]
-pub struct Subject(Arc<OnceLock<Probe>>);
+pub struct MetricsSource(Arc<OnceLock<Probe>>);
 
-impl Subject {
+impl MetricsSource {
     pub fn set(&self, probe: impl Fn() -> (Db, bool) + Send + Sync + 'static) {
         self.0.get_or_init(|| Box::new(probe));
     }
@@ -44,7 +44,7 @@ impl Subject {
     }
 }
 
-impl std::fmt::Debug for Subject {
+impl std::fmt::Debug for MetricsSource {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("Subject")
     }
@@ -76,7 +76,7 @@ fn gauges(db: &Db, stats: &Stats) -> [(&'static str, &'static str, u64); 12] {
     ]
 }
 
-impl Collector for Subject {
+impl Collector for MetricsSource {
     fn encode(&self, mut out: DescriptorEncoder<'_>) -> std::fmt::Result {
         let mut put = |name: &str, help: &str, metric: &dyn EncodeMetric| {
             metric.encode(out.encode_descriptor(
@@ -139,8 +139,8 @@ impl Collector for Subject {
 }
 
 /// Serves the routes on a thread of its own, so that they answer during recovery.
-pub fn start(address: &str) -> Result<(Subject, Timer)> {
-    let (subject, mut registry) = (Subject::default(), Registry::default());
+pub fn start(address: &str) -> Result<(MetricsSource, Timer)> {
+    let (subject, mut registry) = (MetricsSource::default(), Registry::default());
     let (latency, all, failed) = (
         Histogram::new(exponential_buckets(0.000_25, 2.0, 16)),
         Counter::<u64>::default(),
@@ -194,7 +194,7 @@ pub fn start(address: &str) -> Result<(Subject, Timer)> {
     ))
 }
 
-async fn serve(listener: TcpListener, registry: Arc<Registry>, subject: Subject) {
+async fn serve(listener: TcpListener, registry: Arc<Registry>, subject: MetricsSource) {
     let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     while let Ok(place) = Arc::clone(&room).acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
@@ -218,7 +218,12 @@ async fn serve(listener: TcpListener, registry: Arc<Registry>, subject: Subject)
     }
 }
 
-fn answer(method: &Method, path: &str, registry: &Registry, subject: &Subject) -> Response<String> {
+fn answer(
+    method: &Method,
+    path: &str,
+    registry: &Registry,
+    subject: &MetricsSource,
+) -> Response<String> {
     let mut metrics = String::new();
     let (status, body) = match path {
         _ if ![Method::GET, Method::HEAD].contains(method) => {

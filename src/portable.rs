@@ -88,8 +88,9 @@ pub fn write(out: &mut impl Write, portable: &Portable) -> io::Result<()> {
                 Contents::List(values) => fields.list = Some(values.iter().map(Text::of).collect()),
                 Contents::Set(members) => fields.set = Some(members.iter().map(Text::of).collect()),
                 Contents::SortedSet(members) => {
-                    let pairs =
-                        members.iter().map(|(name, score)| Ok((Text::of(name), spell(*score)?)));
+                    let pairs = members
+                        .iter()
+                        .map(|(name, score)| Ok((Text::of(name), format_score(*score)?)));
                     fields.sorted_set = Some(pairs.collect::<io::Result<_>>()?);
                 }
                 _ => return Err(unknown()),
@@ -131,7 +132,7 @@ impl Fields<'_> {
             self.list.take().map(|values| each(values, Text::into_bytes).map(Contents::List)),
             self.set.take().map(|members| each(members, Text::into_bytes).map(Contents::Set)),
             self.sorted_set.take().map(|pairs| {
-                each(pairs, |(member, score)| Ok((member.into_bytes()?, unspell(&score)?)))
+                each(pairs, |(member, score)| Ok((member.into_bytes()?, parse_score(&score)?)))
                     .map(Contents::SortedSet)
             }),
         ];
@@ -149,14 +150,14 @@ fn each<A, B>(items: Vec<A>, convert: impl Fn(A) -> Result<B>) -> Result<Vec<B>>
 }
 
 /// JSON has no infinite number, so those are strings.
-fn spell(score: Score) -> serde_json::Result<Box<RawValue>> {
+fn format_score(score: Score) -> serde_json::Result<Box<RawValue>> {
     match score.get() {
         number if number.is_finite() => to_raw_value(&number),
         infinite => to_raw_value(&infinite.to_string()),
     }
 }
 
-fn unspell(score: &RawValue) -> Result<Score> {
+fn parse_score(score: &RawValue) -> Result<Score> {
     let number = match score.get() {
         r#""inf""# => Some(f64::INFINITY),
         r#""-inf""# => Some(f64::NEG_INFINITY),

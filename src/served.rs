@@ -23,7 +23,7 @@ type Probe<T> = fn(&T) -> (Db, bool);
 
 /// How to open a store.
 #[derive(clap::Args)]
-pub struct Opening {
+pub struct OpenArgs {
     /// Add every request that the store sees to this file, for `tacit audit`.
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -48,7 +48,7 @@ pub struct Opening {
 
 /// What a command chooses where the arguments are silent.
 #[derive(Default)]
-pub struct Usual {
+pub struct Defaults {
     pub settings: Settings,
     pub prefetch: Option<Prefetch>,
     /// Whether to wait for the store's writer to die.
@@ -57,9 +57,9 @@ pub struct Usual {
     pub has_few_keys: bool,
 }
 
-impl Usual {
+impl Defaults {
     /// For a mount or a disk, where the kernel's cache shows as much as prefetch does.
-    pub fn behind_a_kernel(settings: Settings) -> Self {
+    pub fn for_kernel_client(settings: Settings) -> Self {
         Self { settings, prefetch: Some(Prefetch::Adaptive), stands_by: false, has_few_keys: true }
     }
 
@@ -74,7 +74,7 @@ impl Usual {
     }
 }
 
-impl Opening {
+impl OpenArgs {
     /// Refuses arguments that disagree, and returns the pace.
     pub fn check(&self) -> Result<Pace> {
         self.create.check()?;
@@ -89,7 +89,7 @@ impl Opening {
     pub fn open(
         &self,
         store: &Store,
-        usual: &Usual,
+        usual: &Defaults,
         runtime: &Runtime,
         stop: &mut Stop,
     ) -> Result<Option<Db>> {
@@ -101,7 +101,7 @@ impl Opening {
     pub fn join(
         &self,
         store: &Store,
-        usual: &Usual,
+        usual: &Defaults,
         runtime: &Runtime,
         stop: &mut Stop,
     ) -> Result<Option<Site>> {
@@ -127,7 +127,7 @@ impl Opening {
     fn open_as<T: Clone + Send + Sync + 'static>(
         &self,
         store: &Store,
-        usual: &Usual,
+        usual: &Defaults,
         runtime: &Runtime,
         stop: &mut Stop,
         (open, probe): (impl FnOnce(&Vault) -> tacit_db::Result<T> + Send + 'static, Probe<T>),

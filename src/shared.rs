@@ -20,20 +20,20 @@ const FIRST_WAIT: Duration = Duration::from_secs(3);
 pub type Stopped<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;
 
 /// How a site treats Redis clients while it holds the store. Any holder serves mounts too.
-pub struct Hosting {
+pub struct HolderConfig {
     pub address: SocketAddr,
     pub config: Config,
     pub transaction_idle: Option<Duration>,
 }
 
-impl Default for Hosting {
+impl Default for HolderConfig {
     fn default() -> Self {
         let address = (Ipv4Addr::UNSPECIFIED, 0).into();
         Self { address, config: Config::default(), transaction_idle: None }
     }
 }
 
-impl Hosting {
+impl HolderConfig {
     async fn host(&self, db: Db, mut incoming: Incoming) {
         self.transaction_idle.inspect(|&limit| db.set_idle_limit(limit));
         let redis = tacit_resp::Host::new(db.clone(), self.address, self.config.clone());

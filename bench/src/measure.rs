@@ -32,7 +32,7 @@ pub fn time<T>(work: impl FnOnce() -> T) -> (f64, T) {
 }
 
 /// Runs `work`, and then raises the flag that other threads wait for, even after a panic.
-pub fn then_raise<T>(flag: &AtomicBool, work: impl FnOnce() -> T) -> T {
+pub fn then_set_flag<T>(flag: &AtomicBool, work: impl FnOnce() -> T) -> T {
     let result = catch_unwind(AssertUnwindSafe(work));
     flag.store(true, Ordering::Relaxed);
     result.unwrap_or_else(|panic| resume_unwind(panic))

@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow, ensure};
 use tacit_harness::{Client, Process, Tacit, command, run};
 
 use crate::load::{self, LOADS};
-use crate::measure::{median, medians, peak_resident, then_raise, time, verdict};
+use crate::measure::{median, medians, peak_resident, then_set_flag, time, verdict};
 use crate::site::Site;
 
 const KEYS: u64 = 2_000_000;
@@ -48,7 +48,7 @@ fn serving(tacit: &Tacit, port: u16) -> Result<[f64; 2]> {
         let backups = scope.spawn(move || {
             (0..).take_while(|_| !is_done.load(Ordering::Relaxed)).map(back_up).for_each(drop)
         });
-        let beside = then_raise(is_done, rate);
+        let beside = then_set_flag(is_done, rate);
         backups.join().map_err(|_| anyhow!("a backup failed")).and(beside)
     })?;
     clear(places).map(|()| [alone, beside])

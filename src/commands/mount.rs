@@ -12,8 +12,8 @@ use tokio::task::spawn_blocking;
 
 use crate::exit::usage;
 use crate::options::Store;
-use crate::served::{self, Opening, Usual};
-use crate::shared::Hosting;
+use crate::served::{self, Defaults, OpenArgs};
+use crate::shared::HolderConfig;
 use crate::stop::Stop;
 use crate::terminal::say;
 
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long)]
     shared: bool,
     #[command(flatten)]
-    opening: Opening,
+    opening: OpenArgs,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -46,10 +46,12 @@ pub fn run(args: &Args) -> Result<()> {
         .with_context(|| format!("cannot mount on {}", args.directory.display()))?;
     // A site that holds the store serves the other sites' Redis clients too.
     let config = args.shared.then(|| crate::globals::access(&args.store.location));
-    let hosting = Hosting { config: config.transpose()?.unwrap_or_default(), ..Hosting::default() };
+    let hosting =
+        HolderConfig { config: config.transpose()?.unwrap_or_default(), ..HolderConfig::default() };
     let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let mut stop = runtime.block_on(async { Stop::listen_for_hang_up_too() })?;
-    let usual = Usual::behind_a_kernel(Settings { block_size: BLOCK_SIZE, ..Settings::default() });
+    let usual =
+        Defaults::for_kernel_client(Settings { block_size: BLOCK_SIZE, ..Settings::default() });
     let (uid, gid, store) = (geteuid().as_raw(), getegid().as_raw(), &args.store);
     let served = if args.shared {
         let Some(site) = args.opening.join(store, &usual, &runtime, &mut stop)? else {

@@ -15,7 +15,7 @@ use tokio::net::{TcpListener, UnixSocket};
 
 use crate::exit::usage;
 use crate::options::{Store, parse_size};
-use crate::served::{self, Opening, Usual};
+use crate::served::{self, Defaults, OpenArgs};
 use crate::stop::Stop;
 use crate::terminal::{self, say, size};
 
@@ -41,7 +41,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR", conflicts_with = "socket")]
     tls_certificates: Option<PathBuf>,
     #[command(flatten)]
-    opening: Opening,
+    opening: OpenArgs,
 }
 
 fn parse_disk_size(text: &str) -> Result<u64, String> {
@@ -63,7 +63,7 @@ pub fn run(args: &Args) -> Result<()> {
     let mut stop = runtime.block_on(async { Stop::listen_for_hang_up_too() })?;
     let usual = Settings { block_size: BLOCK_SIZE, ..Settings::default() };
     let capacity = args.size.map(|size| size.max(1 << 20).next_multiple_of(1 << 20));
-    let usual = Usual::behind_a_kernel(Settings { capacity, ..usual });
+    let usual = Defaults::for_kernel_client(Settings { capacity, ..usual });
     let Some(db) = args.opening.open(&args.store, &usual, &runtime, &mut stop)? else {
         return Ok(());
     };

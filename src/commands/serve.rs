@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::front::Listen;
 use crate::options::{Store, parse_duration};
-use crate::served::{self, Opening, Usual};
+use crate::redis_port::Listen;
+use crate::served::{self, Defaults, OpenArgs};
 use crate::stop::Stop;
 use crate::terminal::say;
 
@@ -26,20 +26,20 @@ pub struct Args {
     #[arg(long, conflicts_with = "standby")]
     shared: bool,
     #[command(flatten)]
-    opening: Opening,
+    opening: OpenArgs,
 }
 
 pub fn run(args: &Args) -> Result<()> {
     args.opening.check()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     // The port comes first, so that a server that cannot listen neither makes nor fences a store.
-    let front = runtime.block_on(async { args.listen.bind(&args.store.location) })?;
+    let port = runtime.block_on(async { args.listen.bind(&args.store.location) })?;
     let mut stop = runtime.block_on(async { Stop::listen() })?;
-    let usual = Usual { stands_by: args.standby, ..Usual::default() };
+    let usual = Defaults { stands_by: args.standby, ..Defaults::default() };
     if args.shared {
         let site = args.opening.join(&args.store, &usual, &runtime, &mut stop)?;
         let served =
-            site.map(|site| runtime.block_on(front.share(site, args.transaction_idle, stop)));
+            site.map(|site| runtime.block_on(port.share(site, args.transaction_idle, stop)));
         // A request to a store that is cut off must not hold the exit up.
         runtime.shutdown_background();
         return served.unwrap_or(Ok(()));
@@ -53,6 +53,6 @@ pub fn run(args: &Args) -> Result<()> {
     if let Some(limit) = args.transaction_idle {
         db.set_idle_limit(limit);
     }
-    let served = runtime.block_on(front.serve(db.clone(), served::until_stopped(&db, &mut stop)));
+    let served = runtime.block_on(port.serve(db.clone(), served::until_stopped(&db, &mut stop)));
     served::close(&db, served.context("the server stopped"))
 }

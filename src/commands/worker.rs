@@ -1,7 +1,7 @@
 //! `tacit worker`.
 
 use anyhow::Result;
-use tacit_workers::Shift;
+use tacit_workers::WorkerClient;
 
 use crate::options::Store;
 use crate::stop::Stop;
@@ -23,11 +23,12 @@ fn parse_address(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let (shift, runtime) = (Shift::new(&args.store.vault()?)?, tokio::runtime::Runtime::new()?);
+    let (worker, runtime) =
+        (WorkerClient::new(&args.store.vault()?)?, tokio::runtime::Runtime::new()?);
     let worked = runtime.block_on(async {
         let mut stop = Stop::listen()?;
         say(format_args!("Ready to work for {}", args.server));
-        stop.unless(shift.work_for(&args.server)).await;
+        stop.unless(worker.work_for(&args.server)).await;
         Ok(())
     });
     // The server does again what is under way.

@@ -29,7 +29,7 @@ const TICKS: u32 = 2800;
 const GAINS: [f64; 2] = [0.4, 0.12];
 
 /// The requests a second and their mean latency. The rate starts at half of `guess`.
-async fn steer(gateways: &[Gateway], guess: f64) -> Result<[f64; 2]> {
+async fn find_rate(gateways: &[Gateway], guess: f64) -> Result<[f64; 2]> {
     let (start, mut pending) = (Instant::now(), JoinSet::new());
     let (mut level, mut slack, mut answered) = ((guess / 2.0).ln(), 0.0, Vec::new());
     for tick in 0..TICKS {
@@ -70,7 +70,8 @@ async fn measure(cluster: &Cluster<'_>, owner: &Owner, guess: f64) -> Result<[f6
         let client = owner.client(&config, &format!("load-{index}"), Owner::ALL_RIGHTS)?;
         Gateway::start(config.clone(), client, owner.home().clone(), Some(index))
     };
-    steer(&(0..cluster.balancers.len()).map(gateway).collect::<Result<Vec<_>, _>>()?, guess).await
+    find_rate(&(0..cluster.balancers.len()).map(gateway).collect::<Result<Vec<_>, _>>()?, guess)
+        .await
 }
 
 pub fn run(binary: &Path, folder: &Path) -> Result<()> {

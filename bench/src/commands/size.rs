@@ -11,7 +11,7 @@ use tacit_harness::{Tacit, run as output};
 
 use super::{KEYS, SECONDS, footprint, loaded};
 use crate::load::LOADS;
-use crate::measure::{medians, peak_resident, then_raise, verdict};
+use crate::measure::{medians, peak_resident, then_set_flag, verdict};
 use crate::site::Site;
 
 const KEY_BYTES: f64 = 16.0;
@@ -37,7 +37,7 @@ fn uncached<T>(store: &Path, work: impl FnOnce() -> T) -> T {
                 std::thread::sleep(DROP_EVERY);
             }
         });
-        then_raise(&is_done, work)
+        then_set_flag(&is_done, work)
     })
 }
 

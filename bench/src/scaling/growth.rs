@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow};
 use tacit_harness::{Client, Tacit, eventually, run};
 
 use super::load::{load, warm};
-use crate::measure::{then_raise, time, verdict};
+use crate::measure::{then_set_flag, time, verdict};
 
 const KEYS: usize = 500_000;
 const CLIENTS: usize = 4;
@@ -27,7 +27,7 @@ fn under_load(port: u16, work: impl FnOnce()) -> Result<(f64, f64)> {
     let (seconds, waits) = time(|| {
         std::thread::scope(|scope| {
             let clients = [(); CLIENTS].map(|()| scope.spawn(client));
-            then_raise(&stop, work);
+            then_set_flag(&stop, work);
             clients
                 .into_iter()
                 .map(|it| it.join().map_err(|_| anyhow!("a client failed"))?)

@@ -12,7 +12,7 @@ use tacit_log::{Chain, Entry, Mark, Replay, decode};
 use tacit_store::{Location, Store};
 
 use crate::error::require;
-use crate::position::{Endings, Past};
+use crate::position::{Endings, PastGenerations};
 use crate::{NodeKey, Result};
 
 /// The most shards, and the most balancers.
@@ -102,17 +102,17 @@ pub(crate) fn prepare(location: &Location) -> Result<()> {
 }
 
 /// What the cluster's own log says.
-pub(crate) struct Manifest {
+pub(crate) struct ClusterLog {
     pub chain: Chain,
     /// The last layout. Only a cluster that is being made has none.
     layout: Option<Layout>,
-    pub past: Past,
+    pub past: PastGenerations,
 }
 
-impl Manifest {
+impl ClusterLog {
     pub fn read(store: &dyn Store, key: &NodeKey) -> Result<Self> {
         let (mut replay, _) = Replay::start(store, key.root().into())?;
-        let (mut layout, mut past) = (None::<Layout>, Past::default());
+        let (mut layout, mut past) = (None::<Layout>, PastGenerations::default());
         while let Some((_, entry)) = replay.read()? {
             if let Entry::Data(bytes) = entry {
                 let (next, endings): (Layout, Endings) = decode(&bytes, "the cluster's layout")?;

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 
 use crate::error::require;
 use crate::memory::require_room;
-use crate::position::Memory;
+use crate::position::PositionFile;
 use crate::shard::Shard;
 use crate::{Config, Error, Gateway, Owner, Result, Role, Settings, balancer};
 
@@ -57,7 +57,7 @@ impl Local {
         let endpoint = |role: Role, index| owner.endpoint(&config, &Peer::node(role.name(index)));
 
         let (mut nodes, count) = (JoinSet::new(), shards.len());
-        let seen = Memory::new(owner.home().clone(), config.id(), Owner::ADMIN).load()?;
+        let seen = PositionFile::new(owner.home().clone(), config.id(), Owner::ADMIN).load()?;
         let (recovered, mut reports) = mpsc::unbounded_channel();
         for (index, listener) in shards.into_iter().enumerate() {
             let (endpoint, recovered) = (endpoint(Role::Shard, index)?, recovered.clone());

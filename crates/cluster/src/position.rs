@@ -18,7 +18,7 @@ impl Position {
         Self { generation, pin: Pin { fence: chain.fence(), record: chain.tail() } }
     }
 
-    /// Checks that a shard's log has passed this position. An older generation's is for [`Past`].
+    /// Checks that a shard's log has passed this position. An older generation's is for [`PastGenerations`].
     pub fn check(&self, generation: Mark, chain: &Chain) -> Result<()> {
         if self.generation.number < generation.number {
             return Ok(());
@@ -51,9 +51,9 @@ pub type Endings = Vec<Vec<Mark>>;
 
 /// How each earlier generation ended, so that a rebuild from rolled-back shards is noticed too.
 #[derive(Default)]
-pub struct Past(pub Vec<(Mark, Endings)>);
+pub struct PastGenerations(pub Vec<(Mark, Endings)>);
 
-impl Past {
+impl PastGenerations {
     /// Checks that each position from before `generation` was copied. They are in order of shard.
     pub fn check(&self, generation: Mark, seen: &[Position]) -> Result<()> {
         let older = seen
@@ -72,7 +72,7 @@ impl Past {
 
 /// A client's trusted memory of each shard's position.
 #[derive(Clone)]
-pub struct Memory {
+pub struct PositionFile {
     home: Home,
     id: StoreId,
     name: String,
@@ -80,7 +80,7 @@ pub struct Memory {
 
 const PREFIX: &str = "positions-";
 
-impl Memory {
+impl PositionFile {
     pub fn new(home: Home, id: StoreId, client: &str) -> Self {
         Self { home, id, name: format!("{PREFIX}{client}") }
     }

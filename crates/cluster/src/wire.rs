@@ -134,9 +134,9 @@ pub fn bytes_of(rows: &Rows, range: Range<usize>) -> Bytes {
 }
 
 /// Lets a generated client or server carry the largest message.
-macro_rules! roomy {
+macro_rules! large_messages {
     ($side:expr) => {
         $side.max_decoding_message_size($crate::wire::MAX_MESSAGE_BYTES)
     };
 }
-pub(crate) use roomy;
+pub(crate) use large_messages;

@@ -24,7 +24,7 @@ use tonic::transport::server::Connected;
 use tonic::transport::{Channel, Server};
 use tonic::{Request, Status};
 
-use crate::trust::Judge;
+use crate::trust::PeerVerifier;
 use crate::{Error, Identity, Peer, Trust};
 
 const WINDOW_BYTES: u32 = 64 << 20;
@@ -49,12 +49,12 @@ pub struct Endpoint {
 impl Endpoint {
     /// A channel to the node `name` at `address`. It connects when it is used, and again if need be.
     pub fn channel(&self, name: &str, address: &str) -> Channel {
-        let judge = Judge { trust: self.trust.clone(), expected: Some(Peer::node(name)) };
+        let verifier = PeerVerifier { trust: self.trust.clone(), expected: Some(Peer::node(name)) };
         let mut config = ClientConfig::builder_with_provider(default_provider().into())
             .with_protocol_versions(&[&TLS13])
             .expect(HAS_TLS13)
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(judge))
+            .with_custom_certificate_verifier(Arc::new(verifier))
             .with_client_cert_resolver(Arc::new(SingleCertAndKey::from(self.identity.key.clone())));
         (config.alpn_protocols, config.resumption) =
             (vec![PROTOCOL.into()], Resumption::disabled());
@@ -101,19 +101,19 @@ impl Endpoint {
         let mut config = ServerConfig::builder_with_provider(default_provider().into())
             .with_protocol_versions(&[&TLS13])
             .expect(HAS_TLS13)
-            .with_client_cert_verifier(Arc::new(Judge {
+            .with_client_cert_verifier(Arc::new(PeerVerifier {
                 trust: self.trust.clone(),
                 expected: None,
             }))
             .with_cert_resolver(Arc::new(SingleCertAndKey::from(self.identity.key.clone())));
         (config.alpn_protocols, config.send_tls13_tickets) = (vec![PROTOCOL.into()], 0);
         let (sender, receiver) = mpsc::channel(1);
-        tokio::spawn(shake_hands(listener, Arc::new(config).into(), self.patience, sender));
+        tokio::spawn(accept_loop(listener, Arc::new(config).into(), self.patience, sender));
         ReceiverStream::new(receiver)
     }
 }
 
-async fn shake_hands(
+async fn accept_loop(
     listener: TcpListener,
     tls: TlsAcceptor,
     patience: Duration,

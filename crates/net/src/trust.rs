@@ -75,14 +75,14 @@ impl Trust {
 }
 
 /// A [`Trust`] as rustls calls it.
-pub(crate) struct Judge {
+pub(crate) struct PeerVerifier {
     pub trust: Trust,
     /// The only node that will do, if this side chose whom to call.
     pub expected: Option<Peer>,
 }
 
-impl Judge {
-    fn judge(
+impl PeerVerifier {
+    fn verify(
         &self,
         der: &CertificateDer<'_>,
         now: UnixTime,
@@ -101,9 +101,9 @@ impl Judge {
     }
 }
 
-impl fmt::Debug for Judge {
+impl fmt::Debug for PeerVerifier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Judge").finish_non_exhaustive()
+        f.debug_struct("PeerVerifier").finish_non_exhaustive()
     }
 }
 
@@ -129,7 +129,7 @@ macro_rules! usual_signatures {
     };
 }
 
-impl ServerCertVerifier for Judge {
+impl ServerCertVerifier for PeerVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,
@@ -138,13 +138,13 @@ impl ServerCertVerifier for Judge {
         _: &[u8],
         now: UnixTime,
     ) -> std::result::Result<ServerCertVerified, rustls::Error> {
-        self.judge(certificate, now).map(|()| ServerCertVerified::assertion())
+        self.verify(certificate, now).map(|()| ServerCertVerified::assertion())
     }
 
     usual_signatures!();
 }
 
-impl ClientCertVerifier for Judge {
+impl ClientCertVerifier for PeerVerifier {
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
         &[]
     }
@@ -155,7 +155,7 @@ impl ClientCertVerifier for Judge {
         _: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> std::result::Result<ClientCertVerified, rustls::Error> {
-        self.judge(certificate, now).map(|()| ClientCertVerified::assertion())
+        self.verify(certificate, now).map(|()| ClientCertVerified::assertion())
     }
 
     usual_signatures!();

@@ -5,8 +5,8 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `mailbox` | Sealed letters of one size, as objects in the store |
-//! | `link` | A byte stream each way between a guest and one tenure of a holder, made of letters |
+//! | `mailbox` | Sealed frames of one size, as objects in the store |
+//! | `link` | A byte stream each way between a guest and one tenure of a holder, made of frames |
 //! | `streams` | Many streams on one link |
 //! | `site` | Being a guest or the holder, as the log says |
 //!

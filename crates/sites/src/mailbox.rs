@@ -1,4 +1,4 @@
-//! Letters: sealed objects of one size, each bound to its tenure, link, direction and number.
+//! Frames: sealed objects of one size, each bound to its tenure, link, direction and number.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,17 +16,17 @@ use tacit_store::{Error as StoreError, Store, retry_async};
 use tokio::time::timeout;
 
 const FOLDER: &str = "mail";
-pub const LETTER_BYTES: usize = 32 << 10;
-/// What is left of those, after the seal and a [`Letter`]'s other fields.
-pub const PAYLOAD_BYTES: usize = LETTER_BYTES - PREFIX_BYTES - TAG_BYTES - 86;
+pub const FRAME_BYTES: usize = 32 << 10;
+/// What is left of those, after the seal and a [`Frame`]'s other fields.
+pub const PAYLOAD_BYTES: usize = FRAME_BYTES - PREFIX_BYTES - TAG_BYTES - 86;
 /// How long a request is tried.
 const PATIENCE: Duration = Duration::from_secs(8);
-/// Letters on a clock are no closer than this.
+/// Frames on a clock are no closer than this.
 const LEAST_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Default, BorshSerialize, BorshDeserialize)]
-pub struct Letter {
-    /// From a holder: the last record that anything in the letter can depend on.
+pub struct Frame {
+    /// From a holder: the last record that anything in the frame can depend on.
     pub pin: Pin,
     /// How many more were sent together with it.
     pub ahead: u8,
@@ -35,12 +35,12 @@ pub struct Letter {
     pub payload: Vec<u8>,
 }
 
-/// The way of a link's letters in one direction.
+/// The route of a link's frames in one direction.
 #[derive(Clone, Copy, BorshSerialize)]
 pub struct Route {
     pub fence: Mark,
-    /// The guest draws the one, which names the letters, and the holder the other. So neither can be
-    /// shown a letter from an earlier link.
+    /// The guest draws the one, which names the frames, and the holder the other. So neither can be
+    /// shown a frame from an earlier link.
     pub nonce: [u8; 16],
     pub token: [u8; 16],
     pub is_from_holder: bool,
@@ -65,7 +65,7 @@ pub struct Mailbox {
     keys: Arc<Keys>,
     home: Home,
     /// The file that keeps what holders have told this site, and the number of the record in it.
-    told: Mutex<(PinFile, u64)>,
+    holder_pin: Mutex<(PinFile, u64)>,
     schedule: Option<Schedule>,
 }
 
@@ -76,10 +76,10 @@ impl Mailbox {
     ) -> Result<Arc<Self>> {
         let file = home.holder_pin(keys.id());
         let number = file.load()?.map_or(0, |pin| pin.record.number);
-        Ok(Arc::new(Self { store, keys, home, told: Mutex::new((file, number)), schedule }))
+        Ok(Arc::new(Self { store, keys, home, holder_pin: Mutex::new((file, number)), schedule }))
     }
 
-    /// The time from one letter to the next, on a clock.
+    /// The time from one frame to the next, on a clock.
     pub fn interval(&self) -> Option<Duration> {
         Some(
             Duration::from_micros(self.schedule.as_ref()?.rungs.first()?.interval)
@@ -120,35 +120,35 @@ impl Mailbox {
         done.unwrap_or_else(|_| Err(StoreError::Failed(cause).into()))
     }
 
-    pub async fn send(self: &Arc<Self>, route: Route, number: u64, letter: Letter) -> Result<()> {
+    pub async fn send(self: &Arc<Self>, route: Route, number: u64, frame: Frame) -> Result<()> {
         let sealed = self.keys.seal(
             Kind::Frame,
             Salt::fresh(&mut rand::rng()),
             &encode(&(route, number)),
             |out| {
-                out.extend(encode(&letter));
-                assert!(out.len() <= LETTER_BYTES - TAG_BYTES, "a payload fits its letter");
-                out.resize(LETTER_BYTES - TAG_BYTES, 0);
+                out.extend(encode(&frame));
+                assert!(out.len() <= FRAME_BYTES - TAG_BYTES, "a payload fits its frame");
+                out.resize(FRAME_BYTES - TAG_BYTES, 0);
             },
         );
         let sealed = Bytes::from(sealed);
         self.retry(move |it| Ok(it.store.create_once(&route.name(number), sealed.clone())?)).await
     }
 
-    /// Reads a letter, if it is there. What a holder's says of the log is remembered first.
-    pub async fn receive(self: &Arc<Self>, route: Route, number: u64) -> Result<Option<Letter>> {
+    /// Reads a frame, if it is there. What a holder's says of the log is remembered first.
+    pub async fn receive(self: &Arc<Self>, route: Route, number: u64) -> Result<Option<Frame>> {
         self.retry(move |it| {
             let name = route.name(number);
             let Some(mut sealed) = it.store.find(&name)? else { return Ok(None) };
             let mut text =
                 it.keys.open(Kind::Frame, &encode(&(route, number)), &mut sealed, &name)?;
-            let letter = Letter::deserialize(&mut text).map_err(|_| Error::malformed(&name))?;
-            let (file, told) = &mut *it.told.lock();
-            if letter.pin.record.number > *told {
-                file.save(&letter.pin)?;
-                *told = letter.pin.record.number;
+            let frame = Frame::deserialize(&mut text).map_err(|_| Error::malformed(&name))?;
+            let (file, holder_pin) = &mut *it.holder_pin.lock();
+            if frame.pin.record.number > *holder_pin {
+                file.save(&frame.pin)?;
+                *holder_pin = frame.pin.record.number;
             }
-            Ok(Some(letter))
+            Ok(Some(frame))
         })
         .await
     }
@@ -161,18 +161,18 @@ impl Mailbox {
     /// Asks the holder with this fence for a link, unless another guest is asking.
     ///
     /// It needs no seal: only a guest with the key can use the link that it gets.
-    pub async fn knock(self: &Arc<Self>, fence: Mark, nonce: [u8; 16]) -> Result<bool> {
+    pub async fn request_link(self: &Arc<Self>, fence: Mark, nonce: [u8; 16]) -> Result<bool> {
         self.retry(move |it| {
             match it.store.create_once(&(tenure_prefix(fence) + "knock"), nonce.to_vec().into()) {
                 Err(StoreError::Exists(_) | StoreError::NotFound(_)) => Ok(false),
-                knocked => Ok(knocked.map(|()| true)?),
+                created => Ok(created.map(|()| true)?),
             }
         })
         .await
     }
 
     /// The nonce of the guest who is asking, if one is.
-    pub async fn take_knock(self: &Arc<Self>, fence: Mark) -> Result<Option<[u8; 16]>> {
+    pub async fn take_link_request(self: &Arc<Self>, fence: Mark) -> Result<Option<[u8; 16]>> {
         let name = tenure_prefix(fence) + "knock";
         let names = vec![name.clone()];
         let Some(nonce) = self.retry(move |it| Ok(it.store.find(&name)?)).await? else {
@@ -187,7 +187,7 @@ impl Mailbox {
         self.retry(move |it| Ok(it.store.delete(&names)?)).await.ok();
     }
 
-    /// Deletes all mail to and from earlier holders, and all of this link if there is one.
+    /// Deletes all frames to and from earlier holders, and all of this link if there is one.
     pub async fn sweep(self: Arc<Self>, fence: Mark, link: Option<Route>) {
         let mut names = self.retry(|it| Ok(it.store.list(FOLDER)?)).await.unwrap_or_default();
         let (tenure, link) = (tenure_prefix(fence), link.as_ref().map(Route::prefix));

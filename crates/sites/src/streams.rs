@@ -41,7 +41,7 @@ pub struct Stream {
     pub lost: CancellationToken,
 }
 
-/// A wish for a new stream.
+/// A request for a new stream.
 pub type Request = oneshot::Sender<Stream>;
 
 /// What a side does with streams.

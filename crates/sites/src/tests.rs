@@ -17,7 +17,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use crate::link::{BURST_BYTES, Link};
-use crate::mailbox::{LETTER_BYTES, Mailbox};
+use crate::mailbox::{FRAME_BYTES, Mailbox};
 
 const ID: StoreId = StoreId([1; 16]);
 const FENCE: Mark = Mark { number: 5, hash: [5; 32] };
@@ -28,14 +28,14 @@ struct Provider {
     rng: Mutex<ChaCha20Rng>,
     unreliable: f64,
     started: Instant,
-    /// The time and size of each write, the count of reads, and every letter so far.
+    /// The time and size of each write, the count of reads, and every frame so far.
     writes: Mutex<Vec<(Duration, usize)>>,
     reads: Mutex<usize>,
-    letters: Mutex<BTreeMap<String, Bytes>>,
+    frames: Mutex<BTreeMap<String, Bytes>>,
 }
 
 impl Provider {
-    fn luck(&self) -> tacit_store::Result<()> {
+    fn maybe_fail(&self) -> tacit_store::Result<()> {
         if self.rng.lock().random_bool(self.unreliable) {
             Err(Error::Failed("lost".into()))
         } else {
@@ -50,14 +50,14 @@ impl Observer for Provider {
             Request::Create(_, len) => self.writes.lock().push((self.started.elapsed(), len)),
             _ => *self.reads.lock() += 1,
         }
-        self.luck()
+        self.maybe_fail()
     }
 
     fn after(&self, request: &Request<'_>, _: usize) -> tacit_store::Result<()> {
         if matches!(request, Request::Create(..)) {
-            self.store.with_objects(|objects| self.letters.lock().extend(objects.clone()));
+            self.store.with_objects(|objects| self.frames.lock().extend(objects.clone()));
         }
-        self.luck()
+        self.maybe_fail()
     }
 }
 
@@ -77,10 +77,10 @@ fn carry(mut link: Link) -> End {
 
 impl World {
     fn new(seed: u64, unreliable: f64, schedule: Option<Schedule>) -> Self {
-        let (store, writes, reads, letters) = Default::default();
+        let (store, writes, reads, frames) = Default::default();
         let (rng, started) = (ChaCha20Rng::seed_from_u64(seed).into(), Instant::now());
         let provider =
-            Arc::new(Provider { store, rng, unreliable, started, writes, reads, letters });
+            Arc::new(Provider { store, rng, unreliable, started, writes, reads, frames });
         let keys = Arc::new(Keys::new(ID, &MasterKey::from_bytes([2; 32].into())));
         let homes =
             [(); 2].map(|()| tempfile::tempdir().map(|it| (Home::at(it.path()), it)).unwrap());
@@ -93,7 +93,7 @@ impl World {
 
     async fn grant(&self) -> Link {
         loop {
-            match self.mailboxes[0].take_knock(FENCE).await.unwrap() {
+            match self.mailboxes[0].take_link_request(FENCE).await.unwrap() {
                 Some(nonce) => {
                     return Link::grant(self.mailboxes[0].clone(), FENCE, nonce).await.unwrap();
                 }
@@ -122,18 +122,18 @@ async fn whatever_the_store_does_a_side_gets_the_start_of_what_was_sent_and_noth
         let send = async {
             for part in sent.chunks(part) {
                 guest.write_all(part).await.ok();
-                // In half of the runs, the store now and then puts an earlier letter in the place of the next.
-                let letters = world.provider.letters.lock().clone();
-                let own: Vec<_> = letters.iter().filter(|(name, _)| name.contains("-0-")).collect();
+                // In half of the runs, the store now and then puts an earlier frame in the place of the next.
+                let frames = world.provider.frames.lock().clone();
+                let own: Vec<_> = frames.iter().filter(|(name, _)| name.contains("-0-")).collect();
                 if seed % 2 == 1
-                    && let Some((name, letter)) =
+                    && let Some((name, frame)) =
                         own.iter().choose(&mut rng).filter(|_| rng.random())
                 {
                     let name = format!("{}-{:x}", name.rsplit_once('-').unwrap().0, own.len() + 1);
                     world
                         .provider
                         .store
-                        .with_objects(|objects| objects.insert(name, (*letter).clone()));
+                        .with_objects(|objects| objects.insert(name, (*frame).clone()));
                 }
                 sleep(Duration::from_millis(rng.random_range(0..500))).await;
             }
@@ -146,22 +146,22 @@ async fn whatever_the_store_does_a_side_gets_the_start_of_what_was_sent_and_noth
         );
         *if got.len() == sent.len() { &mut whole } else { &mut cut } += 1;
         let writes = world.provider.writes.lock();
-        assert!(writes.iter().all(|&(_, len)| [16, LETTER_BYTES].contains(&len)));
+        assert!(writes.iter().all(|&(_, len)| [16, FRAME_BYTES].contains(&len)));
     }
     assert!(whole >= 20 && cut > 5, "{whole} and {cut}");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_link_that_is_replayed_from_its_knock_delivers_nothing() {
+async fn a_link_that_is_replayed_from_its_request_delivers_nothing() {
     let world = World::new(0, 0.0, None);
     let [(mut holder, _), (mut guest, _)] = world.link().await;
     guest.write_all(b"pay").await.unwrap();
     holder.read_exact(&mut [0; 3]).await.unwrap();
     drop((holder, guest));
     sleep(Duration::from_secs(60)).await;
-    let mut letters = world.provider.letters.lock().clone();
-    letters.retain(|name, _| !name.contains("-1-"));
-    world.provider.store.with_objects(|objects| *objects = letters);
+    let mut frames = world.provider.frames.lock().clone();
+    frames.retain(|name, _| !name.contains("-1-"));
+    world.provider.store.with_objects(|objects| *objects = frames);
     let (mut holder, ended) = carry(world.grant().await);
     assert_eq!(holder.read(&mut [0; 3]).await.unwrap(), 0);
     assert!(ended.await.unwrap().unwrap_err().to_string().contains("fails authentication"));

@@ -10,21 +10,21 @@ const BACK_OFF: u32 = 8;
 const PAUSES: (Duration, Duration) = (Duration::from_millis(1), Duration::from_secs(1));
 
 /// When something last happened, which says how eagerly to look for more.
-pub struct Alertness(watch::Sender<Instant>);
+pub struct Backoff(watch::Sender<Instant>);
 
-impl Alertness {
+impl Backoff {
     pub fn new() -> Self {
         Self(watch::Sender::new(Instant::now()))
     }
 
-    pub fn rouse(&self) {
+    pub fn reset(&self) {
         self.0.send_replace(Instant::now());
     }
 
     pub async fn pause(&self) {
-        let mut roused = self.0.subscribe();
-        let pause = (roused.borrow().elapsed() / BACK_OFF).clamp(PAUSES.0, PAUSES.1);
-        timeout(pause, roused.changed()).await.ok();
+        let mut was_reset = self.0.subscribe();
+        let pause = (was_reset.borrow().elapsed() / BACK_OFF).clamp(PAUSES.0, PAUSES.1);
+        timeout(pause, was_reset.changed()).await.ok();
     }
 }
 

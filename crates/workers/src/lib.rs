@@ -1,6 +1,6 @@
 //! The links between a proxy and its workers: gRPC over mutual TLS.
 //!
-//! A worker dials the proxy and opens a few streams, its seats. On each it is sent one errand at a
+//! A worker dials the proxy and opens a few streams. On each it is sent one request at a
 //! time, and answers or hangs up. Both sides' certificates follow from the store's key, so a worker
 //! needs nothing but that.
 
@@ -17,10 +17,10 @@ use tacit_db::Vault;
 use tacit_net::{Authority, Endpoint, Identity, Peer, Trust};
 
 pub use pool::Pool;
-pub use worker::Shift;
+pub use worker::WorkerClient;
 
 /// Enough for a batch of reads and every eviction that may run beside it.
-const SEATS: u64 = 4;
+const STREAMS: u64 = 4;
 const PROXY: &str = "proxy";
 const MAX_MESSAGE_BYTES: usize = i32::MAX as usize;
 

@@ -16,7 +16,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::wire::proxy_server::{Proxy, ProxyServer};
-use crate::{Error, MAX_MESSAGE_BYTES, PROXY, SEATS, endpoint};
+use crate::{Error, MAX_MESSAGE_BYTES, PROXY, STREAMS, endpoint};
 
 /// A worker that has gone silent is dropped before clients lose their patience with an eviction.
 const PING_EVERY: Duration = Duration::from_millis(500);
@@ -24,21 +24,21 @@ const PING_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The workers that have joined a proxy.
 pub struct Pool {
-    seats: Arc<Seats>,
+    streams: Arc<Streams>,
     /// `None` only while it is dropped.
     runtime: Option<Runtime>,
 }
 
-struct Errand {
+struct WorkerRequest {
     bytes: Bytes,
     patience: Duration,
     done: SyncSender<Bytes>,
 }
 
 #[derive(Default)]
-struct Seats {
+struct Streams {
     /// The one that has waited longest comes first, so workers take turns.
-    free: Mutex<VecDeque<oneshot::Sender<Errand>>>,
+    free: Mutex<VecDeque<oneshot::Sender<WorkerRequest>>>,
     count: AtomicU64,
     bytes: AtomicU64,
 }
@@ -48,20 +48,20 @@ type Outbox = mpsc::Sender<Result<Bytes, Status>>;
 impl Pool {
     /// Admits those who have the store's key, on threads of its own, until it is dropped.
     pub fn start(listener: std::net::TcpListener, vault: &Vault) -> Result<Self, Error> {
-        let (endpoint, seats) = (endpoint(vault, PROXY)?, Arc::<Seats>::default());
+        let (endpoint, streams) = (endpoint(vault, PROXY)?, Arc::<Streams>::default());
         let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let _inside = runtime.enter();
         listener.set_nonblocking(true)?;
         let incoming = endpoint.accept(listener.try_into()?);
         let server = endpoint.server().http2_keepalive_interval(Some(PING_EVERY));
         let service =
-            ProxyServer::new(Arc::clone(&seats)).max_decoding_message_size(MAX_MESSAGE_BYTES);
+            ProxyServer::new(Arc::clone(&streams)).max_decoding_message_size(MAX_MESSAGE_BYTES);
         runtime.spawn(
             server
                 .http2_keepalive_timeout(Some(PING_PATIENCE))
                 .serve_with_incoming(service, incoming),
         );
-        Ok(Self { seats, runtime: Some(runtime) })
+        Ok(Self { streams, runtime: Some(runtime) })
     }
 }
 
@@ -73,48 +73,48 @@ impl Drop for Pool {
 
 impl Workers for Pool {
     fn count(&self) -> u64 {
-        self.seats.count.load(Relaxed).div_ceil(SEATS)
+        self.streams.count.load(Relaxed).div_ceil(STREAMS)
     }
 
     fn bytes(&self) -> u64 {
-        self.seats.bytes.load(Relaxed)
+        self.streams.bytes.load(Relaxed)
     }
 
-    fn ask(&self, errand: Vec<u8>, patience: Duration) -> Option<Vec<u8>> {
+    fn ask(&self, request: Vec<u8>, patience: Duration) -> Option<Vec<u8>> {
         let (done, answer) = sync_channel(1);
-        let mut errand = Errand { bytes: errand.into(), patience, done };
-        while let Err(unsent) = { self.seats.free.lock().pop_front()? }.send(errand) {
-            errand = unsent;
+        let mut request = WorkerRequest { bytes: request.into(), patience, done };
+        while let Err(unsent) = { self.streams.free.lock().pop_front()? }.send(request) {
+            request = unsent;
         }
         answer.recv().ok().map(Vec::from)
     }
 }
 
-impl Seats {
-    fn offer(&self) -> oneshot::Receiver<Errand> {
-        let ((seat, errand), mut free) = (oneshot::channel(), self.free.lock());
-        free.retain(|seat| !seat.is_closed());
-        free.push_back(seat);
-        errand
+impl Streams {
+    fn offer(&self) -> oneshot::Receiver<WorkerRequest> {
+        let ((stream, request), mut free) = (oneshot::channel(), self.free.lock());
+        free.retain(|stream| !stream.is_closed());
+        free.push_back(stream);
+        request
     }
 
-    /// Ends when the worker hangs up, or an errand takes too long.
-    async fn serve(&self, mut answers: Streaming<Bytes>, errands: Outbox) -> Option<()> {
+    /// Ends when the worker hangs up, or a request takes too long.
+    async fn serve(&self, mut answers: Streaming<Bytes>, requests: Outbox) -> Option<()> {
         let mut next = self.offer();
         loop {
-            let Errand { bytes, patience, done } = tokio::select! {
-                errand = next => errand.ok()?,
+            let WorkerRequest { bytes, patience, done } = tokio::select! {
+                request = next => request.ok()?,
                 _ = answers.message() => return None,
             };
             self.bytes.fetch_add(bytes.len() as u64, Relaxed);
-            errands.send(Ok(bytes)).await.ok()?;
+            requests.send(Ok(bytes)).await.ok()?;
             let answer = tokio::time::timeout(patience, answers.message()).await;
             let Ok(Ok(Some(answer))) = answer else {
                 tracing::warn!("a worker did not finish its errand, so this server does it");
                 return None;
             };
             self.bytes.fetch_add(answer.len() as u64, Relaxed);
-            // The seat is free before the caller can want it again.
+            // The stream is free before the caller can want it again.
             next = self.offer();
             done.send(answer).ok();
         }
@@ -122,18 +122,18 @@ impl Seats {
 }
 
 #[tonic::async_trait]
-impl Proxy for Arc<Seats> {
+impl Proxy for Arc<Streams> {
     type WorkStream = ReceiverStream<Result<Bytes, Status>>;
 
     async fn work(
         &self,
         request: Request<Streaming<Bytes>>,
     ) -> Result<Response<Self::WorkStream>, Status> {
-        let (seats, (errands, stream)) = (Arc::clone(self), mpsc::channel(1));
+        let (streams, (requests, stream)) = (Arc::clone(self), mpsc::channel(1));
         tokio::spawn(async move {
-            seats.count.fetch_add(1, Relaxed);
-            seats.serve(request.into_inner(), errands).await;
-            seats.count.fetch_sub(1, Relaxed);
+            streams.count.fetch_add(1, Relaxed);
+            streams.serve(request.into_inner(), requests).await;
+            streams.count.fetch_sub(1, Relaxed);
         });
         Ok(Response::new(stream.into()))
     }

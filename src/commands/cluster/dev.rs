@@ -6,8 +6,8 @@ use tacit_cluster::{Local, Settings};
 use tokio::task::block_in_place;
 
 use super::options::{Sizes, Threads};
-use crate::front::Listen;
 use crate::options::Store;
+use crate::redis_port::Listen;
 use crate::stop::Stop;
 use crate::terminal::say;
 
@@ -31,7 +31,7 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<()> {
     // The port comes first, so that a cluster that cannot listen is neither made nor fenced.
-    let (front, mut stop) = (args.listen.bind(&args.store.location)?, Stop::listen()?);
+    let (port, mut stop) = (args.listen.bind(&args.store.location)?, Stop::listen()?);
     let owner = block_in_place(|| match args.store.cluster_if_any()? {
         Some(owner) => args.sizes.announce(&owner).map(|_| owner),
         None if args.create => {
@@ -47,7 +47,7 @@ pub async fn run(args: &Args) -> Result<()> {
     };
     let (mut cluster, mut failure) = (started?, None);
     let gateway = cluster.gateway().clone();
-    front.serve(gateway, async { failure = stop.unless(cluster.failure()).await }).await?;
+    port.serve(gateway, async { failure = stop.unless(cluster.failure()).await }).await?;
     failure.map_or(Ok(()), Err).context("the cluster stopped")?;
     tracing::info!("stopped; every acknowledged write is in the store");
     Ok(())

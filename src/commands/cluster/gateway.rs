@@ -4,7 +4,7 @@ use anyhow::Result;
 use tacit_cluster::{Gateway, Home, Owner, check_client_name};
 
 use super::options::Dir;
-use crate::front::Listen;
+use crate::redis_port::Listen;
 use crate::stop::Stop;
 use crate::terminal;
 
@@ -26,7 +26,7 @@ pub async fn run(args: &Args) -> Result<()> {
     check_client_name(args.client.as_bytes())?;
     let config = args.dir.config()?;
     let endpoint = args.dir.folder().client(&config, &args.client)?;
-    let (front, mut stop) = (args.listen.bind(&config.store.parse()?)?, Stop::listen()?);
+    let (port, mut stop) = (args.listen.bind(&config.store.parse()?)?, Stop::listen()?);
     if config.attestation.is_none() {
         terminal::say(
             "There is no attestation: the hosts of all balancers and shards must be trusted.",
@@ -35,7 +35,7 @@ pub async fn run(args: &Args) -> Result<()> {
     let gateway = Gateway::start(config, endpoint, Home::from_env()?, args.balancer)?;
     // It serves whatever it finds, since the other nodes may start later.
     if stop.unless(gateway.settled()).await.is_some() {
-        front.serve(gateway, stop.requested()).await?;
+        port.serve(gateway, stop.requested()).await?;
     }
     Ok(())
 }

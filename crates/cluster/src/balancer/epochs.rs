@@ -11,9 +11,9 @@ use tacit_oblivious::Rows;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::inbox::{Inbox, Last};
-use super::links::Links;
+use super::inbox::{Inbox, LastEpoch};
 use super::sessions::{Event, Waiting};
+use super::shards::ShardClients;
 use crate::wire::bytes_of;
 use crate::{Config, Error, Result, off_runtime};
 
@@ -22,16 +22,16 @@ const IDLE: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 struct Balancer {
-    links: Links,
+    clients: ShardClients,
     inbox: Inbox,
     width: usize,
     shards: usize,
 }
 
-pub async fn run(config: &Config, links: Links, queue: UnboundedReceiver<Event>) {
+pub async fn run(config: &Config, clients: ShardClients, queue: UnboundedReceiver<Event>) {
     let (width, shards) = (width(config.value_size), config.shards.len());
     let mut balancer =
-        Balancer { links, inbox: Inbox::new(queue, most_frames(width)), width, shards };
+        Balancer { clients, inbox: Inbox::new(queue, most_frames(width)), width, shards };
     let mut trouble = None;
     loop {
         let router = balancer.wait_for_shards(trouble).await;
@@ -46,10 +46,10 @@ impl Balancer {
     async fn wait_for_shards(&mut self, mut trouble: Option<String>) -> Router {
         let mut pause = Duration::ZERO;
         loop {
-            let links = &mut self.links;
+            let clients = &mut self.clients;
             let mut greeting = pin!(async move {
                 sleep(pause).await;
-                links.greet(&[]).await
+                clients.greet(&[]).await
             });
             let greeted = loop {
                 tokio::select! {
@@ -74,20 +74,20 @@ impl Balancer {
 
     /// Runs epochs until a shard fails, and returns why. `None` if the server has gone.
     async fn serve(&mut self, router: Arc<Router>) -> Option<String> {
-        let mut last = Last::default();
+        let mut last = LastEpoch::default();
         loop {
             let outcome = match timeout(IDLE, self.inbox.next()).await {
                 Ok(None) => return None,
-                Err(_) => self.links.greet(&[]).await.map(drop),
-                Ok(Some(Event::Join(session, seen))) => match self.links.greet(&seen).await {
+                Err(_) => self.clients.greet(&[]).await.map(drop),
+                Ok(Some(Event::Join(session, seen))) => match self.clients.greet(&seen).await {
                     Ok(_) => {
-                        session.answer(Vec::new(), Ok((Bytes::new(), self.links.positions())));
+                        session.answer(Vec::new(), Ok((Bytes::new(), self.clients.positions())));
                         Ok(())
                     }
                     // The fault may lie in what this one gateway claims.
                     Err(cause) => {
                         Event::Join(session, seen).refuse(&cause);
-                        self.links.greet(&[]).await.map(drop)
+                        self.clients.greet(&[]).await.map(drop)
                     }
                 },
                 Ok(Some(Event::Frames(first))) => {
@@ -95,7 +95,7 @@ impl Balancer {
                     let (frames, start) =
                         (bundles.iter().map(|waiting| waiting.count).sum(), Instant::now());
                     let outcome = self.epoch(bundles, &router).await;
-                    last = Last { frames, time: start.elapsed() };
+                    last = LastEpoch { frames, time: start.elapsed() };
                     outcome
                 }
             };
@@ -120,7 +120,7 @@ impl Balancer {
             ranges.push(start..start + count);
             start += count;
         }
-        let positions = self.links.positions();
+        let positions = self.clients.positions();
         for (session, permits, ranges) in sessions.into_values() {
             let own = |replies: &Rows| {
                 let mut bytes = Vec::with_capacity(
@@ -179,7 +179,7 @@ impl Balancer {
         if rows.is_empty() {
             return Ok(Rows::zeroed(width, 0));
         }
-        let responses = self.links.apply(batches).await.map_err(failed)?;
+        let responses = self.clients.apply(batches).await.map_err(failed)?;
         Ok(off_runtime(move || {
             rows.truncate(0);
             for responses in responses {

@@ -15,7 +15,7 @@ const TICK: Duration = Duration::from_millis(1);
 
 /// What the last epoch had and took.
 #[derive(Clone, Copy, Default)]
-pub struct Last {
+pub struct LastEpoch {
     pub frames: usize,
     pub time: Duration,
 }
@@ -44,7 +44,7 @@ impl Inbox {
     ///
     /// A pass costs the same for few frames as for many. So this waits while the clients of the last
     /// epoch have yet to come back, or while frames come twice as fast as they would be served.
-    pub async fn gather(&mut self, first: Waiting, last: Last) -> Vec<Waiting> {
+    pub async fn gather(&mut self, first: Waiting, last: LastEpoch) -> Vec<Waiting> {
         let (pause, mut bundles) = (last.time / PAUSE_SHARE, vec![first]);
         let mut count = self.take_waiting(&mut bundles);
         for _ in 0..MOST_PAUSES {

@@ -1,6 +1,6 @@
 //! A gateway: the trusted end of a cluster, which turns calls into frames of one size.
 
-mod courier;
+mod client;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,15 +14,15 @@ use tacit_oblivious::LANE_BYTES;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
 
-use self::courier::Courier;
+use self::client::BalancerClient;
 use crate::error::require;
-use crate::position::Memory;
+use crate::position::PositionFile;
 use crate::{Config, Error, Home, Result, Role};
 
 /// Frames on their way to a balancer.
 struct Job {
     frames: Bytes,
-    /// Set by the courier when it sends the frames, or by the caller when it gives up first.
+    /// Set by the client task when it sends the frames, or by the caller when it gives up first.
     is_claimed: Arc<AtomicBool>,
     done: oneshot::Sender<Result<Bytes>>,
 }
@@ -48,14 +48,22 @@ impl Gateway {
     ) -> Result<Self> {
         let first = first.unwrap_or_else(|| rand::random_range(0..config.balancers.len().max(1)));
         config.address(Role::Balancer, first)?;
-        let memory = Memory::new(home, config.id(), &endpoint.identity.peer().name);
+        let position_file = PositionFile::new(home, config.id(), &endpoint.identity.peer().name);
         let (value_size, patience, positions) =
-            (config.value_size, config.patience(), memory.load()?);
+            (config.value_size, config.patience(), position_file.load()?);
         let ((jobs, queue), (report, status)) =
             (mpsc::unbounded_channel(), watch::channel(Err(String::new())));
         tokio::spawn(
-            Courier { config, endpoint, memory, positions, queue, backlog: Vec::new(), report }
-                .run(first),
+            BalancerClient {
+                config,
+                endpoint,
+                position_file,
+                positions,
+                queue,
+                backlog: Vec::new(),
+                report,
+            }
+            .run(first),
         );
         Ok(Self { jobs, status, value_size, patience })
     }

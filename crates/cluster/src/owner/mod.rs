@@ -11,7 +11,7 @@ use tacit_store::Store;
 
 pub use self::rebuild::{Import, Resize};
 use crate::error::require;
-use crate::layout::{Manifest, connect, prepare};
+use crate::layout::{ClusterLog, connect, prepare};
 use crate::{Config, Error, Home, Layout, Location, NodeKey, Result, Rights, Settings, rights};
 
 /// A cluster's store and master key. Every method blocks.
@@ -84,13 +84,13 @@ impl Owner {
 
     /// The current sizes.
     pub fn layout(&self) -> Result<Layout> {
-        self.manifest()?.layout()
+        self.read_log()?.layout()
     }
 
-    fn manifest(&self) -> Result<Manifest> {
-        let manifest = Manifest::read(&*self.store, &self.node_key())?;
-        manifest.chain.check_all(self.home.pin(self.master.id()).load()?.as_slice())?;
-        Ok(manifest)
+    fn read_log(&self) -> Result<ClusterLog> {
+        let log = ClusterLog::read(&*self.store, &self.node_key())?;
+        log.chain.check_all(self.home.pin(self.master.id()).load()?.as_slice())?;
+        Ok(log)
     }
 
     /// Keeps this machine's other processes from running or rebuilding the cluster.

@@ -11,10 +11,10 @@ use tacit_oblivious::{Lane, Rows};
 
 use super::Owner;
 use crate::error::require;
-use crate::layout::{Manifest, connect, prepare, shard_location};
+use crate::layout::{ClusterLog, connect, prepare, shard_location};
 use crate::memory::require_room;
-use crate::position::{Endings, Memory};
-use crate::shard::{Journal, Place, Retirement};
+use crate::position::{Endings, PositionFile};
+use crate::shard::{ReplacedShard, ShardStorage, ShardWriter};
 use crate::{Error, Layout, Result, Settings};
 
 /// The sizes to change.
@@ -75,22 +75,27 @@ impl Owner {
         Ok(self.log().append(&chain.seal_fence(Salt::fresh(&mut rand::rng())))?.mark())
     }
 
-    fn publish(&self, chain: &mut Chain, layout: &Layout, replaced: &[Retirement]) -> Result<()> {
+    fn publish(
+        &self,
+        chain: &mut Chain,
+        layout: &Layout,
+        replaced: &[ReplacedShard],
+    ) -> Result<()> {
         let endings: Endings = replaced.iter().map(|shard| shard.fences().to_vec()).collect();
         let record = chain.seal(Salt::fresh(&mut rand::rng()), &(layout, endings));
         Ok(self.log().append(&record).map(drop)?)
     }
 
-    fn place(&self, layout: Layout, index: usize) -> Result<Place> {
-        Place::new(&self.location, &self.node_key(), layout, index)
+    fn storage(&self, layout: Layout, index: usize) -> Result<ShardStorage> {
+        ShardStorage::new(&self.location, &self.node_key(), layout, index)
     }
 
     pub(super) fn build_first(&self, settings: Settings) -> Result<()> {
-        let mut chain = Manifest::read(&*self.store, &self.node_key())?.chain;
+        let mut chain = ClusterLog::read(&*self.store, &self.node_key())?.chain;
         let layout = Layout::new(self.close(&mut chain)?, settings)?;
         for index in 0..settings.shards {
             prepare(&shard_location(&self.location, layout.generation, index))?;
-            self.place(layout, index)?.create(None)?;
+            self.storage(layout, index)?.create(None)?;
         }
         self.publish(&mut chain, &layout, &[])
     }
@@ -99,8 +104,8 @@ impl Owner {
     /// records there are. Running shards stop, and must be started again.
     pub fn rebuild(&self, resize: Resize, import: Option<Import>) -> Result<(Layout, u64)> {
         let _lock = self.lock()?;
-        let manifest = self.manifest()?;
-        let (old, mut chain) = (manifest.layout()?, manifest.chain);
+        let log = self.read_log()?;
+        let (old, mut chain) = (log.layout()?, log.chain);
         let Settings { records, value_size, shards } = old.settings;
         let settings = Settings {
             records: resize.records.unwrap_or(records),
@@ -124,7 +129,7 @@ impl Owner {
             (Err(cause), Ok(_)) => return Err(Error::Unknown(cause.to_string())),
         }
         let tidied =
-            replaced.iter().map(Retirement::run).fold(Ok(()), Result::and).and_then(|()| {
+            replaced.iter().map(ReplacedShard::run).fold(Ok(()), Result::and).and_then(|()| {
                 let mut others =
                     chain.fences().iter().filter(|fence| **fence != current.generation);
                 others.try_for_each(|generation| self.sweep(*generation))
@@ -142,10 +147,10 @@ impl Owner {
         new: Layout,
         room: u64,
         mut added: Peekable<impl Iterator<Item = &'a [Lane]>>,
-    ) -> Result<(Vec<Retirement>, u64)> {
-        let memories = Memory::all(&self.home, self.master.id())?;
-        let seen: Vec<_> = memories.iter().map(Memory::load).collect::<Result<_>>()?;
-        let mut writer = Writer {
+    ) -> Result<(Vec<ReplacedShard>, u64)> {
+        let position_files = PositionFile::all(&self.home, self.master.id())?;
+        let seen: Vec<_> = position_files.iter().map(PositionFile::load).collect::<Result<_>>()?;
+        let mut writer = GenerationWriter {
             owner: self,
             layout: new,
             index: 0,
@@ -153,14 +158,14 @@ impl Owner {
             room,
             builder: Builder::new(new.shape(), 0),
         };
-        let mut retirements = Vec::new();
+        let mut replaced = Vec::new();
         for index in 0..old.settings.shards {
-            let journal = Journal::take_over(self.place(old, index)?)?;
+            let shard = ShardWriter::take_over(self.storage(old, index)?)?;
             let mut positions = seen.iter().filter_map(|positions| positions.get(index));
-            let checked = positions.try_for_each(|position| journal.check(position));
+            let checked = positions.try_for_each(|position| shard.check(position));
             checked.map_err(|error| Error::Lost(format!("shard {index}: {error}")))?;
-            let (table, retirement) = journal.into_parts();
-            retirements.push(retirement);
+            let (table, shard) = shard.into_parts();
+            replaced.push(shard);
             for bin in table.into_bins() {
                 for record in clear::records(&bin) {
                     let (id, mut is_replaced) = (Head::of(record).id, false);
@@ -181,7 +186,7 @@ impl Owner {
             "the cluster would hold {records} records, and has room for {room}. Give a larger --records"
         );
         (writer.index..new.settings.shards).try_for_each(|_| writer.next_shard())?;
-        Ok((retirements, records))
+        Ok((replaced, records))
     }
 
     /// Deletes the snapshots of a generation that was replaced or never finished.
@@ -203,7 +208,7 @@ impl Owner {
 }
 
 /// Writes the shards of a new generation in turn.
-struct Writer<'a> {
+struct GenerationWriter<'a> {
     owner: &'a Owner,
     layout: Layout,
     index: usize,
@@ -212,7 +217,7 @@ struct Writer<'a> {
     room: u64,
 }
 
-impl Writer<'_> {
+impl GenerationWriter<'_> {
     /// Records come in order of id. Those past the room are only counted.
     fn add(&mut self, record: &[Lane]) -> Result<()> {
         self.records += 1;
@@ -234,7 +239,7 @@ impl Writer<'_> {
             "the cluster has room for {room} records, and would hold more. Give a larger --records"
         );
         prepare(&shard_location(&self.owner.location, self.layout.generation, self.index))?;
-        self.owner.place(self.layout, self.index)?.create(table)?;
+        self.owner.storage(self.layout, self.index)?.create(table)?;
         self.index += 1;
         Ok(())
     }

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::Costs;
 use super::model::{padded_for_bins, sort_steps};
 use crate::position::Position;
-use crate::shard::{Journal, Place};
+use crate::shard::{ShardStorage, ShardWriter};
 use crate::wire::{Batch, bytes_of};
 use crate::{Action, Home, Local, Location, Owner, Result, Settings, off_runtime};
 
@@ -52,8 +52,8 @@ pub async fn calibrate(value_size: usize, folder: &Path) -> Result<Costs> {
     let shape = owner.layout()?.shape();
     let frames = most_frames(shape.width) * 3 / 8;
 
-    let place = Place::new(owner.location(), &owner.node_key(), owner.layout()?, 0)?;
-    let (mut costs, small_pass) = off_runtime(move || computing(place, frames)).await?;
+    let storage = ShardStorage::new(owner.location(), &owner.node_key(), owner.layout()?, 0)?;
+    let (mut costs, small_pass) = off_runtime(move || computing(storage, frames)).await?;
     let cluster = Local::with_patience(&owner, 1, PATIENCE_MS).await?;
     let mut epochs = [0.0; 2];
     for (epoch, frames) in epochs.iter_mut().zip([1, frames]) {
@@ -76,8 +76,8 @@ pub async fn calibrate(value_size: usize, folder: &Path) -> Result<Costs> {
 }
 
 /// The costs that need no network, and the time of a pass over the one row of `place`.
-fn computing(place: Place, frames: usize) -> Result<(Costs, f64)> {
-    let (small, value_size) = (place.layout.shape(), place.layout.settings.value_size);
+fn computing(storage: ShardStorage, frames: usize) -> Result<(Costs, f64)> {
+    let (small, value_size) = (storage.layout.shape(), storage.layout.settings.value_size);
     let (width, shape) = (small.width, Shape::new(TABLE_BYTES / small.row_bytes(), value_size, 1));
     let pass = |shape: Shape, count: usize| {
         let mut table = Table::empty(shape, 0);
@@ -103,17 +103,17 @@ fn computing(place: Place, frames: usize) -> Result<(Costs, f64)> {
         },
     )?;
 
-    let (mut journal, requests) =
-        (Journal::take_over(place)?, bytes_of(&reads(width, frames), 0..frames));
+    let (mut writer, requests) =
+        (ShardWriter::take_over(storage)?, bytes_of(&reads(width, frames), 0..frames));
     let logging = time(rand::random, |sequence| {
-        let seen: Position = journal.position();
+        let seen: Position = writer.position();
         let batch = Batch {
             incarnation: 1,
             sequence,
             position: tacit_log::encode(&seen),
             requests: requests.clone(),
         };
-        journal.apply("calibration", &batch, || false)
+        writer.apply("calibration", &batch, || false)
     })?;
 
     let costs = Costs {

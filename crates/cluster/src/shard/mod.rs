@@ -4,10 +4,10 @@
 //! that has it from another shard, so a confidential cluster needs its owner only when all of its
 //! nodes have stopped at once.
 
-mod journal;
-mod place;
 mod recovery;
 mod service;
+mod storage;
+mod writer;
 
 use std::sync::Arc;
 
@@ -16,16 +16,16 @@ use tacit_net::Endpoint;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 
-pub(crate) use self::journal::{Journal, Retirement};
-pub(crate) use self::place::Place;
 use self::service::{Service, Stage, Work};
+pub(crate) use self::storage::ShardStorage;
+pub(crate) use self::writer::{ReplacedShard, ShardWriter};
 use crate::error::require;
-use crate::layout::{MOST_NODES, Manifest, connect};
+use crate::layout::{ClusterLog, MOST_NODES, connect};
 use crate::memory::require_room;
-use crate::position::{Past, Position};
+use crate::position::{PastGenerations, Position};
 use crate::wire::shard_client::ShardClient;
 use crate::wire::shard_server::ShardServer;
-use crate::wire::{Hello, roomy};
+use crate::wire::{Hello, large_messages};
 use crate::{Config, Error, Location, NodeKey, Result, Role, off_runtime};
 
 /// A shard that is about to run.
@@ -58,9 +58,10 @@ impl Shard {
         let (config, (work, queue)) = (Arc::new(config), mpsc::channel(MOST_NODES));
         let stage = watch::Sender::new(key.map_or(Stage::Locked, Stage::Recovering));
         let service = Service { config: Arc::clone(&config), stage: stage.clone(), work };
-        let server = endpoint
-            .server()
-            .serve_with_incoming(roomy!(ShardServer::new(service)), endpoint.accept(listener));
+        let server = endpoint.server().serve_with_incoming(
+            large_messages!(ShardServer::new(service)),
+            endpoint.accept(listener),
+        );
         // Connections may outlive this future. Its end must stop the thread all the same.
         let (_alive, stopped) = watch::channel(());
         let worker = async {
@@ -72,13 +73,13 @@ impl Shard {
                 .and_then(|stage| stage.key().cloned());
             let Some(key) = key else { return Ok(()) };
             let opening = key.clone();
-            let (journal, past) = off_runtime(move || open(&config, index, &opening)).await?;
-            past.check(journal.position().generation, &seen)?;
-            seen.get(index).map_or(Ok(()), |seen| journal.check(seen))?;
+            let (writer, past) = off_runtime(move || open(&config, index, &opening)).await?;
+            past.check(writer.position().generation, &seen)?;
+            seen.get(index).map_or(Ok(()), |seen| writer.check(seen))?;
             stage.send_replace(Stage::Serving(key));
             ready();
             let runtime = tokio::runtime::Handle::current();
-            off_runtime(move || serve(journal, &past, queue, stopped, &runtime)).await
+            off_runtime(move || serve(writer, &past, queue, stopped, &runtime)).await
         };
         tokio::select! {
             stopped = worker => stopped,
@@ -87,7 +88,7 @@ impl Shard {
     }
 }
 
-fn open(config: &Config, index: usize, key: &NodeKey) -> Result<(Journal, Past)> {
+fn open(config: &Config, index: usize, key: &NodeKey) -> Result<(ShardWriter, PastGenerations)> {
     let location: Location = config.store.parse()?;
     let store = connect(&location)?;
     let id = header::read(&*store)?.map(|header| header.id);
@@ -96,7 +97,7 @@ fn open(config: &Config, index: usize, key: &NodeKey) -> Result<(Journal, Past)>
             "{location} does not hold this cluster's store. Check that it is mounted and intact"
         )));
     }
-    let layout = Manifest::read(&*store, key)?.open_layout()?;
+    let layout = ClusterLog::read(&*store, key)?.open_layout()?;
     require!(
         (layout.settings.shards, layout.settings.value_size)
             == (config.shards.len(), config.value_size),
@@ -106,18 +107,18 @@ fn open(config: &Config, index: usize, key: &NodeKey) -> Result<(Journal, Past)>
         layout.settings.value_size
     );
     require_room(layout.shape().shard_bytes())?;
-    let place = Place::new(&location, key, layout, index)?;
-    header::probe(&*place.store, Salt::fresh(&mut rand::rng()))?;
-    let journal = Journal::take_over(place)?;
-    let manifest = Manifest::read(&*store, key)?;
-    let is_current = manifest.open_layout()? == layout;
+    let storage = ShardStorage::new(&location, key, layout, index)?;
+    header::probe(&*storage.store, Salt::fresh(&mut rand::rng()))?;
+    let writer = ShardWriter::take_over(storage)?;
+    let log = ClusterLog::read(&*store, key)?;
+    let is_current = log.open_layout()? == layout;
     require!(is_current, "an import or a reshard ended while this shard started. Start it again");
-    Ok((journal, manifest.past))
+    Ok((writer, log.past))
 }
 
 fn serve(
-    mut journal: Journal,
-    past: &Past,
+    mut writer: ShardWriter,
+    past: &PastGenerations,
     mut queue: mpsc::Receiver<Work>,
     mut stopped: watch::Receiver<()>,
     runtime: &tokio::runtime::Handle,
@@ -131,11 +132,11 @@ fn serve(
             }
         };
         let Some(work) = runtime.block_on(next) else {
-            journal.finish_saving();
+            writer.finish_saving();
             return Ok(());
         };
-        work.run(&mut journal, past, || stopped.has_changed().is_ok())?;
-        journal.save_if_due();
+        work.run(&mut writer, past, || stopped.has_changed().is_ok())?;
+        writer.save_if_due();
     }
 }
 

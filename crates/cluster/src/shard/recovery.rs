@@ -6,7 +6,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_batch::{Backlog, Table};
 use tacit_log::{Entry, Error, Manifest, Mark, Result, Takeover, decode};
 
-use super::place::{Last, Place, Senders};
+use super::storage::{LastBatch, Senders, ShardStorage};
 
 const BATCH: &str = "a batch in the log";
 
@@ -32,23 +32,24 @@ impl State {
     pub fn note(&mut self, number: u64, record: Record<impl AsRef<[u8]>>) -> Arc<[u8]> {
         let responses: Arc<[u8]> = record.responses.as_ref().into();
         self.unsaved = (self.unsaved.0 + 1, self.unsaved.1 + 2 * responses.len() as u64);
-        let last = Last { name: record.name, record: number, responses: Arc::clone(&responses) };
+        let last =
+            LastBatch { name: record.name, record: number, responses: Arc::clone(&responses) };
         self.senders.insert(record.sender, last);
         responses
     }
 }
 
 /// Recovers a shard's state, and fences whoever had it.
-pub fn take_over(place: &Place) -> Result<(State, Takeover)> {
+pub fn take_over(storage: &ShardStorage) -> Result<(State, Takeover)> {
     // Batches wait in a backlog, so that one pass over the table applies many.
     let load = |manifest: &Manifest| {
-        let (table, senders) = place.load(manifest)?;
-        Ok((State { table, senders, unsaved: (0, 0) }, Backlog::new(&place.layout.shape())))
+        let (table, senders) = storage.load(manifest)?;
+        Ok((State { table, senders, unsaved: (0, 0) }, Backlog::new(&storage.layout.shape())))
     };
     let finish = |(mut state, mut backlog), takeover| {
         flush(&mut backlog, &mut state).map(|()| (state, takeover))
     };
-    tacit_log::take_over(&place.log(), &place.keys, &[], &mut rand::rng(), load, apply, finish)
+    tacit_log::take_over(&storage.log(), &storage.keys, &[], &mut rand::rng(), load, apply, finish)
 }
 
 fn apply((state, backlog): &mut (State, Backlog), mark: Mark, entry: Entry) -> Result<()> {

@@ -8,8 +8,8 @@ use tacit_net::peer_of;
 use tokio::sync::{mpsc, oneshot, watch};
 use tonic::{Request, Response, Status};
 
-use super::Journal;
-use crate::position::{Past, Position};
+use super::ShardWriter;
+use crate::position::{PastGenerations, Position};
 use crate::wire::{Batch, Greeting, Hello, Responses, shard_server};
 use crate::{Config, Error, NodeKey, Result, rights};
 
@@ -49,8 +49,8 @@ impl Work {
     /// Fails if the shard must stop.
     pub fn run(
         self,
-        journal: &mut Journal,
-        past: &Past,
+        writer: &mut ShardWriter,
+        past: &PastGenerations,
         is_wanted: impl Fn() -> bool,
     ) -> Result<()> {
         // Its caller has given up. The later a batch is applied, the more it surprises.
@@ -59,14 +59,14 @@ impl Work {
         }
         let result = match &self.task {
             Task::Check { seen, former } => past
-                .check(journal.position().generation, former)
-                .and_then(|()| seen.iter().try_for_each(|seen| journal.check(seen)))
+                .check(writer.position().generation, former)
+                .and_then(|()| seen.iter().try_for_each(|seen| writer.check(seen)))
                 .map(|()| Bytes::new()),
-            Task::Apply { sender, batch } => journal.apply(sender, batch, is_wanted),
+            Task::Apply { sender, batch } => writer.apply(sender, batch, is_wanted),
         };
         match result {
             Err(error @ Error::Log(_)) => return Err(error),
-            result => self.done.send(result.map(|responses| (journal.position(), responses))).ok(),
+            result => self.done.send(result.map(|responses| (writer.position(), responses))).ok(),
         };
         Ok(())
     }

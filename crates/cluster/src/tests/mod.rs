@@ -2,12 +2,12 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test, as it should")]
 
-mod journal;
 mod peers;
 mod rebuild;
 mod replay;
 mod serving;
 mod sizes;
+mod writer;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -20,7 +20,7 @@ use tacit_oblivious::Rows;
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 
-use crate::shard::Place;
+use crate::shard::ShardStorage;
 use crate::wire::bytes_of;
 use crate::{
     Action, Config, Gateway, Home, Layout, Local, Location, Owner, Result, Role, Settings, Told,
@@ -58,8 +58,8 @@ impl Site {
         Local::with_patience(&self.owner, balancers, PATIENCE_MS).await
     }
 
-    fn place(&self, layout: Layout, index: usize) -> Place {
-        Place::new(self.owner.location(), &self.owner.node_key(), layout, index).unwrap()
+    fn storage(&self, layout: Layout, index: usize) -> ShardStorage {
+        ShardStorage::new(self.owner.location(), &self.owner.node_key(), layout, index).unwrap()
     }
 
     fn node(&self, config: &Config, role: Role, index: usize) -> Endpoint {

@@ -5,8 +5,8 @@ use tacit_log::PIECES;
 
 use super::*;
 use crate::Action::{Delete, Get};
-use crate::layout::{Manifest, connect, shard_location};
-use crate::shard::Journal;
+use crate::layout::{ClusterLog, connect, shard_location};
+use crate::shard::ShardWriter;
 use crate::{Import, Resize};
 
 fn import(keys: std::ops::Range<usize>, value: &str) -> Option<Import> {
@@ -70,11 +70,11 @@ async fn an_interrupted_rebuild_keeps_the_records_until_the_next_one() {
     // It had closed the cluster, fenced an old shard, and written a new one.
     let old = site.owner.layout().unwrap();
     let store = connect(site.owner.location()).unwrap();
-    let mut chain = Manifest::read(&*store, &site.owner.node_key()).unwrap().chain;
+    let mut chain = ClusterLog::read(&*store, &site.owner.node_key()).unwrap().chain;
     let new = Layout::new(site.owner.close(&mut chain).unwrap(), old.settings).unwrap();
-    Journal::take_over(site.place(old, 0)).unwrap();
+    ShardWriter::take_over(site.storage(old, 0)).unwrap();
     crate::layout::prepare(&shard_location(site.owner.location(), new.generation, 0)).unwrap();
-    let unfinished = site.place(new, 0);
+    let unfinished = site.storage(new, 0);
     unfinished.create(Some(Table::empty(new.shape(), 0))).unwrap();
     assert!(!unfinished.store.list(PIECES).unwrap().is_empty());
 

@@ -110,7 +110,7 @@ async fn observe(
     }
     let mut objects: Vec<usize> = files_in(&site.store()).values().map(Vec::len).collect();
     for index in 0..SHARDS {
-        let store = site.place(site.owner.layout().unwrap(), index).store;
+        let store = site.storage(site.owner.layout().unwrap(), index).store;
         let records = (1..).map_while(|number| store.records(number, 1).unwrap().pop());
         objects.extend(records.map(|record| record.len()));
     }

@@ -9,38 +9,43 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{FAREWELL_PATIENCE, PAUSE_AFTER_ERROR, Site, news};
+use super::{CLOSE_PATIENCE, PAUSE_AFTER_ERROR, Site, next_writer};
 use crate::link::Link;
 use crate::streams::{self, Side};
 
-/// A holder that shares answers a knock long before this.
-const WELCOME_PATIENCE: Duration = Duration::from_secs(10);
+/// A holder that shares answers a request for a link long before this.
+const GRANT_PATIENCE: Duration = Duration::from_secs(10);
 
 impl Site {
     /// Is the guest of the holder with this fence, for as long as one link lasts.
-    pub(super) async fn visit(&self, db: &Db, fence: Mark, over: &CancellationToken) -> Result<()> {
-        let (mut link, (way, mut requests)) = (None, mpsc::channel(1));
-        let visit = async {
+    pub(super) async fn run_as_guest(
+        &self,
+        db: &Db,
+        fence: Mark,
+        over: &CancellationToken,
+    ) -> Result<()> {
+        let (mut link, (dialer, mut requests)) = (None, mpsc::channel(1));
+        let session = async {
             let Ok(asked) =
-                timeout(WELCOME_PATIENCE, Link::ask(Arc::clone(&self.0.mailbox), fence)).await
+                timeout(GRANT_PATIENCE, Link::ask(Arc::clone(&self.0.mailbox), fence)).await
             else {
                 tracing::warn!("the store's writer does not answer. It needs --shared too");
                 return Ok(());
             };
             let link = link.insert(asked?);
             tracing::info!("another site holds the store, and this one is its guest");
-            self.0.way.send_replace(Some(way));
+            self.0.dialer.send_replace(Some(dialer));
             streams::run(link, Side::Guest(&mut requests)).await
         };
         let failure = tokio::select! {
-            visited = visit => visited.err(),
-            _ = news(db, fence) => return Ok(()),
+            ended = session => ended.err(),
+            _ = next_writer(db, fence) => return Ok(()),
             () = over.cancelled() => None,
         };
-        self.0.way.send_replace(None);
+        self.0.dialer.send_replace(None);
         drop(requests);
         if let Some(link) = link {
-            timeout(FAREWELL_PATIENCE, link.close()).await.ok();
+            timeout(CLOSE_PATIENCE, link.close()).await.ok();
         }
         match failure {
             Some(error @ tacit_log::Error::OtherPace) => return Err(error.into()),

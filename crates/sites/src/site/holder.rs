@@ -9,10 +9,10 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::{FAREWELL_PATIENCE, Site};
+use super::{CLOSE_PATIENCE, Site};
 use crate::link::{BURST_BYTES, Link};
 use crate::streams::{self, Request, Service, Side, Stream};
-use crate::timers::Alertness;
+use crate::timers::Backoff;
 
 const MAX_GUESTS: usize = 64;
 
@@ -46,14 +46,14 @@ impl Incoming {
 
 impl Site {
     /// Opens its own streams, and gives each guest a link, until the tenure is over.
-    pub(super) async fn hold(
+    pub(super) async fn run_as_holder(
         &self,
         fence: Mark,
         streams: mpsc::UnboundedSender<Stream>,
         over: &CancellationToken,
     ) {
-        let (mailbox, (way, mut requests)) = (&self.0.mailbox, mpsc::channel::<Request>(1));
-        self.0.way.send_replace(Some(way));
+        let (mailbox, (dialer, mut requests)) = (&self.0.mailbox, mpsc::channel::<Request>(1));
+        self.0.dialer.send_replace(Some(dialer));
         tokio::spawn(Arc::clone(mailbox).sweep(fence, None));
         let own = async {
             while let Some(request) = requests.recv().await {
@@ -63,32 +63,32 @@ impl Site {
                 request.send(near).ok().map(|()| streams.send(far));
             }
         };
-        let (mut guests, alertness) = (JoinSet::new(), Alertness::new());
-        let door = async {
+        let (mut guests, backoff) = (JoinSet::new(), Backoff::new());
+        let accept = async {
             loop {
                 while guests.try_join_next().is_some() {}
-                match mailbox.take_knock(fence).await {
+                match mailbox.take_link_request(fence).await {
                     Ok(Some(nonce)) if guests.len() < MAX_GUESTS => {
                         let link = Link::grant(Arc::clone(mailbox), fence, nonce);
-                        guests.spawn(entertain(link, streams.clone(), over.clone()));
-                        alertness.rouse();
+                        guests.spawn(serve_guest(link, streams.clone(), over.clone()));
+                        backoff.reset();
                     }
                     Ok(Some(_)) => tracing::warn!(
                         "a site is turned away: a store has at most {MAX_GUESTS} guests"
                     ),
                     _ => {}
                 }
-                alertness.pause().await;
+                backoff.pause().await;
             }
         };
-        over.run_until_cancelled(futures::future::join(own, door)).await;
-        self.0.way.send_replace(None);
-        timeout(FAREWELL_PATIENCE, guests.join_all()).await.ok();
+        over.run_until_cancelled(futures::future::join(own, accept)).await;
+        self.0.dialer.send_replace(None);
+        timeout(CLOSE_PATIENCE, guests.join_all()).await.ok();
     }
 }
 
 /// The holder's side of one link.
-async fn entertain(
+async fn serve_guest(
     link: impl Future<Output = tacit_log::Result<Link>>,
     streams: mpsc::UnboundedSender<Stream>,
     over: CancellationToken,

@@ -20,9 +20,9 @@ use crate::streams::{Request, Service, Stream};
 
 /// How often a guest looks at the log, and at what its standby has found there.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
-const GLANCE_EVERY: Duration = Duration::from_millis(50);
+const POLL_EVERY: Duration = Duration::from_millis(50);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
-const FAREWELL_PATIENCE: Duration = Duration::from_secs(2);
+const CLOSE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// One machine's part in a shared store. Clones share it.
 #[derive(Clone)]
@@ -33,11 +33,11 @@ struct Shared {
     mailbox: Arc<Mailbox>,
     db: watch::Sender<Db>,
     /// Where to ask for a stream, while there is a holder.
-    way: watch::Sender<Option<mpsc::Sender<Request>>>,
+    dialer: watch::Sender<Option<mpsc::Sender<Request>>>,
     stop: CancellationToken,
 }
 
-async fn unblock<T: Send + 'static>(
+async fn off_runtime<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     spawn_blocking(work).await.unwrap_or_else(|error| Err(Error::Halted(error.to_string())))
@@ -48,9 +48,9 @@ impl Site {
     pub fn new(vault: Vault) -> Result<Self> {
         let db = vault.stand_by_looking(LOOK_EVERY)?;
         let mailbox = Mailbox::new(vault.parts()?, db.info().schedule.clone())?;
-        let (db, way, stop) =
+        let (db, dialer, stop) =
             (watch::Sender::new(db), watch::Sender::new(None), CancellationToken::new());
-        Ok(Self(Arc::new(Shared { vault, mailbox, db, way, stop })))
+        Ok(Self(Arc::new(Shared { vault, mailbox, db, dialer, stop })))
     }
 
     /// The database as this site has it now. A guest's refuses every transaction.
@@ -60,14 +60,14 @@ impl Site {
 
     /// Waits until it has a way to the holder.
     pub async fn ready(&self) {
-        self.0.way.subscribe().wait_for(Option::is_some).await.ok();
+        self.0.dialer.subscribe().wait_for(Option::is_some).await.ok();
     }
 
     /// Opens a stream to the holder, and waits for as long as there is none.
     pub async fn dial(&self, service: Service) -> Stream {
         let attempt = async || {
-            let (way, (request, stream)) = (self.0.way.borrow().clone()?, oneshot::channel());
-            way.send(request).await.ok()?;
+            let (dialer, (request, stream)) = (self.0.dialer.borrow().clone()?, oneshot::channel());
+            dialer.send(request).await.ok()?;
             let mut stream = stream.await.ok()?;
             stream.io.write_u8(service as u8).await.ok().map(|()| stream)
         };
@@ -75,7 +75,7 @@ impl Site {
             self.ready().await;
             match attempt().await {
                 Some(stream) => return stream,
-                None => sleep(GLANCE_EVERY).await,
+                None => sleep(POLL_EVERY).await,
             }
         }
     }
@@ -96,20 +96,24 @@ impl Site {
                 let (db, over) = (db.clone(), over.clone().drop_guard());
                 async move {
                     let _over = over;
-                    unblock(move || db.wait()).await
+                    off_runtime(move || db.wait()).await
                 }
             });
-            while let Some(stats) = over.run_until_cancelled(news(&db, Mark::default())).await {
+            while let Some(stats) =
+                over.run_until_cancelled(next_writer(&db, Mark::default())).await
+            {
                 if stats.is_standby {
-                    self.visit(&db, stats.fence, &over).await.inspect_err(|_| drop(db.close()))?;
+                    self.run_as_guest(&db, stats.fence, &over)
+                        .await
+                        .inspect_err(|_| drop(db.close()))?;
                 } else {
                     let (streams, incoming) = mpsc::unbounded_channel();
                     let hosting = host(db.clone(), Incoming::new(incoming));
-                    tokio::join!(hosting, self.hold(stats.fence, streams, &over));
+                    tokio::join!(hosting, self.run_as_holder(stats.fence, streams, &over));
                 }
-                self.0.way.send_replace(None);
+                self.0.dialer.send_replace(None);
             }
-            let closed = unblock(move || db.close()).await;
+            let closed = off_runtime(move || db.close()).await;
             match ended.await.map_or(Ok(()), |ended| ended).and(closed) {
                 Err(Error::Log(tacit_log::Error::Fenced)) => self.rejoin().await?,
                 ended => return ended,
@@ -124,7 +128,7 @@ impl Site {
         tracing::warn!("another site has taken the store over, and this one goes on as its guest");
         while self.0.stop.run_until_cancelled(sleep(PAUSE_AFTER_ERROR)).await.is_some() {
             let vault = self.0.vault.clone();
-            match unblock(move || vault.stand_by_looking(LOOK_EVERY)).await {
+            match off_runtime(move || vault.stand_by_looking(LOOK_EVERY)).await {
                 Err(Error::Log(tacit_log::Error::Store(_))) => {}
                 db => return db.map(|db| drop(self.0.db.send_replace(db))),
             }
@@ -134,11 +138,11 @@ impl Site {
 }
 
 /// Waits until the log has another writer than the one with this fence.
-async fn news(db: &Db, known: Mark) -> Stats {
+async fn next_writer(db: &Db, known: Mark) -> Stats {
     loop {
         match db.stats() {
             stats if stats.fence != known => return stats,
-            _ => sleep(GLANCE_EVERY).await,
+            _ => sleep(POLL_EVERY).await,
         }
     }
 }

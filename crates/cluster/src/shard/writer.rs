@@ -9,8 +9,8 @@ use tacit_log::{Chain, Durable, Mark, SealedRecord, Takeover, decode};
 use tacit_oblivious::Rows;
 use tacit_store::retry;
 
-use super::place::{Place, fresh_salt};
 use super::recovery::{self, Record, State};
+use super::storage::{ShardStorage, fresh_salt};
 use crate::Result;
 use crate::error::require;
 use crate::position::Position;
@@ -21,8 +21,8 @@ const SNAPSHOT_RECORDS: u64 = 2048;
 const FEWEST_SNAPSHOT_BYTES: u64 = 256 << 10;
 
 /// The one writer of a shard.
-pub struct Journal {
-    place: Place,
+pub struct ShardWriter {
+    storage: ShardStorage,
     state: State,
     chain: Chain,
     /// That of the last record, which a snapshot in the background shares.
@@ -31,9 +31,9 @@ pub struct Journal {
 }
 
 /// The right to give up a shard's records.
-pub struct Retirement(Place, Chain, Arc<Durable>);
+pub struct ReplacedShard(ShardStorage, Chain, Arc<Durable>);
 
-impl Retirement {
+impl ReplacedShard {
     pub fn fences(&self) -> &[Mark] {
         self.1.fences()
     }
@@ -43,24 +43,24 @@ impl Retirement {
     }
 }
 
-impl Journal {
+impl ShardWriter {
     /// Recovers the shard, and fences whoever had it.
-    pub fn take_over(place: Place) -> Result<Self> {
-        let (state, Takeover { chain, durable, .. }) = recovery::take_over(&place)?;
-        Ok(Self { place, state, chain, durable: durable.into(), saving: None })
+    pub fn take_over(storage: ShardStorage) -> Result<Self> {
+        let (state, Takeover { chain, durable, .. }) = recovery::take_over(&storage)?;
+        Ok(Self { storage, state, chain, durable: durable.into(), saving: None })
     }
 
-    pub fn into_parts(self) -> (Table, Retirement) {
-        (self.state.table, Retirement(self.place, self.chain, self.durable))
+    pub fn into_parts(self) -> (Table, ReplacedShard) {
+        (self.state.table, ReplacedShard(self.storage, self.chain, self.durable))
     }
 
     pub fn position(&self) -> Position {
-        Position::at(self.place.layout.generation, &self.chain)
+        Position::at(self.storage.layout.generation, &self.chain)
     }
 
     /// Checks that the log has passed `seen`.
     pub fn check(&self, seen: &Position) -> Result<()> {
-        seen.check(self.place.layout.generation, &self.chain)
+        seen.check(self.storage.layout.generation, &self.chain)
     }
 
     /// Carries out a batch once, however often it comes, and returns its responses.
@@ -78,7 +78,7 @@ impl Journal {
             decode(&batch.position, "it").map_err(|_| tacit_batch::Error::Malformed)?;
         self.check(&seen)?;
         require!(
-            seen.generation == self.place.layout.generation,
+            seen.generation == self.storage.layout.generation,
             "it was rebuilt by an import or a reshard"
         );
         if let Some(last) = self.state.senders.get(sender) {
@@ -91,7 +91,7 @@ impl Journal {
                 "it refused a replayed batch: {sender} has sent a later one"
             );
         }
-        let mut rows = Rows::with_room(self.place.layout.shape().width, 0);
+        let mut rows = Rows::with_room(self.storage.layout.shape().width, 0);
         rows.classify(&batch.requests).ok_or(tacit_batch::Error::Malformed)?;
         let rows = self.state.table.answer(rows)?;
         let responses = bytes_of(&rows, 0..rows.len());
@@ -115,11 +115,11 @@ impl Journal {
     }
 
     fn append(&self, record: &SealedRecord, is_wanted: impl Fn() -> bool) -> Result<Durable> {
-        let (log, mut is_logged) = (self.place.log(), false);
+        let (log, mut is_logged) = (self.storage.log(), false);
         let goes_on = |error: &tacit_log::Error| {
             let goes_on = *error != tacit_log::Error::Fenced && is_wanted();
             if goes_on && !std::mem::replace(&mut is_logged, true) {
-                tracing::warn!("shard {} waits for its store: {error}", self.place.index);
+                tracing::warn!("shard {} waits for its store: {error}", self.storage.index);
             }
             goes_on
         };
@@ -129,20 +129,20 @@ impl Journal {
     /// Begins a snapshot in the background, if the log's length calls for one.
     pub fn save_if_due(&mut self) {
         let (records, bytes) = self.state.unsaved;
-        let enough = FEWEST_SNAPSHOT_BYTES.max(2 * self.place.layout.shape().shard_bytes());
+        let enough = FEWEST_SNAPSHOT_BYTES.max(2 * self.storage.layout.shape().shard_bytes());
         let is_busy = self.saving.as_ref().is_some_and(|thread| !thread.is_finished());
         if is_busy || (records < SNAPSHOT_RECORDS && bytes < enough) {
             return;
         }
         self.state.unsaved = (0, 0);
-        let (place, chain, durable) =
-            (self.place.clone(), self.chain.clone(), Arc::clone(&self.durable));
+        let (storage, chain, durable) =
+            (self.storage.clone(), self.chain.clone(), Arc::clone(&self.durable));
         let (table, senders) = (self.state.table.clone(), self.state.senders.clone());
         self.saving = Some(thread::spawn(move || {
-            if let Err(error) = place.save(Some(table), senders, &chain, &durable) {
+            if let Err(error) = storage.save(Some(table), senders, &chain, &durable) {
                 tracing::warn!(
                     "shard {} could not save a snapshot; its log has the data: {error}",
-                    place.index
+                    storage.index
                 );
             }
         }));

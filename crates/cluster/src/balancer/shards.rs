@@ -14,20 +14,20 @@ use tonic::transport::Channel;
 
 use crate::position::Position;
 use crate::wire::shard_client::ShardClient;
-use crate::wire::{Batch, Hello, roomy};
+use crate::wire::{Batch, Hello, large_messages};
 use crate::{Config, NodeKey, Role};
 
 const SILENT: &str = "it did not answer in time";
 const MALFORMED: &str = "its answer is malformed";
 
-struct Link {
+struct Connection {
     client: ShardClient<Channel>,
     seen: Position,
 }
 
-pub struct Links {
+pub struct ShardClients {
     config: Arc<Config>,
-    links: Vec<Link>,
+    clients: Vec<Connection>,
     /// The first shard to answer gives it.
     key: Option<NodeKey>,
     incarnation: u64,
@@ -42,38 +42,41 @@ fn all<T>(results: Vec<Result<T, String>>) -> Result<Vec<T>, String> {
     results.into_iter().enumerate().map(name).collect()
 }
 
-impl Links {
+impl ShardClients {
     pub fn new(config: Arc<Config>, endpoint: &Endpoint) -> Self {
-        let link = |(index, address): (usize, &String)| Link {
-            client: roomy!(ShardClient::new(endpoint.channel(&Role::Shard.name(index), address))),
+        let shard = |(index, address): (usize, &String)| Connection {
+            client: large_messages!(ShardClient::new(
+                endpoint.channel(&Role::Shard.name(index), address)
+            )),
             seen: Position::default(),
         };
-        let links = config.shards.iter().enumerate().map(link).collect();
-        Self { config, links, key: None, incarnation: rand::random::<u64>() | 1, sequence: 0 }
+        let clients = config.shards.iter().enumerate().map(shard).collect();
+        Self { config, clients, key: None, incarnation: rand::random::<u64>() | 1, sequence: 0 }
     }
 
     pub fn positions(&self) -> Vec<u8> {
-        encode(&self.links.iter().map(|link| link.seen).collect::<Vec<_>>())
+        encode(&self.clients.iter().map(|shard| shard.seen).collect::<Vec<_>>())
     }
 
     /// Checks that every shard is serving, and has passed both what this balancer saw and `seen`.
     pub async fn greet(&mut self, seen: &[Position]) -> Result<Router, String> {
         let (config, key) = (&*self.config, self.key.as_ref().map_or(&[][..], |key| key.secret()));
-        let calls = self.links.iter_mut().enumerate().map(|(index, link)| async move {
+        let calls = self.clients.iter_mut().enumerate().map(|(index, shard)| async move {
             let positions: Vec<Position> =
-                seen.get(index).into_iter().chain([&link.seen]).copied().collect();
+                seen.get(index).into_iter().chain([&shard.seen]).copied().collect();
             // Every shard knows the past, so one is asked about it.
             let hello = Hello::new(config, key, &positions, if index == 0 { seen } else { &[] });
             let greeting =
-                timeout(config.patience(), link.client.greet(hello)).await.map_err(|_| SILENT)?;
+                timeout(config.patience(), shard.client.greet(hello)).await.map_err(|_| SILENT)?;
             let greeting = greeting.map_err(|status| cause(&status))?.into_inner();
-            link.seen = decode(&greeting.position, "it").map_err(|_| MALFORMED)?;
+            shard.seen = decode(&greeting.position, "it").map_err(|_| MALFORMED)?;
             Ok(config.recognise(&greeting.key).ok_or(MALFORMED)?)
         });
         let keys = join_all(calls).await;
         self.key = self.key.take().or_else(|| keys.iter().flatten().next().cloned());
         let router = all(keys)?[0].router();
-        if self.links.iter().any(|link| link.seen.generation != self.links[0].seen.generation) {
+        if self.clients.iter().any(|shard| shard.seen.generation != self.clients[0].seen.generation)
+        {
             return Err(
                 "some shards are from before an import or a reshard. Start them again".into()
             );
@@ -86,11 +89,11 @@ impl Links {
         self.sequence += 1;
         let (incarnation, sequence, patience) =
             (self.incarnation, self.sequence, self.config.patience());
-        let calls = self.links.iter_mut().zip(batches).map(|(link, requests)| async move {
-            let batch = Batch { incarnation, sequence, position: encode(&link.seen), requests };
+        let calls = self.clients.iter_mut().zip(batches).map(|(shard, requests)| async move {
+            let batch = Batch { incarnation, sequence, position: encode(&shard.seen), requests };
             let mut last_failure = SILENT.to_owned();
             let send = || {
-                let (mut client, batch) = (link.client.clone(), batch.clone());
+                let (mut client, batch) = (shard.client.clone(), batch.clone());
                 async move { client.apply(batch).await }
             };
             let tries = retry_async(send, |status| {
@@ -99,7 +102,7 @@ impl Links {
             });
             let Ok(Ok(answer)) = timeout(patience, tries).await else { return Err(last_failure) };
             let answer = answer.into_inner();
-            link.seen = decode(&answer.position, "it").map_err(|_| MALFORMED)?;
+            shard.seen = decode(&answer.position, "it").map_err(|_| MALFORMED)?;
             Ok(Some(answer.responses)
                 .filter(|rows| rows.len() == batch.requests.len())
                 .ok_or(MALFORMED)?)

@@ -11,7 +11,7 @@ use tacit_resp::{AuditLog, Backend, Server};
 use tacit_sites::Site;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::shared::{Hosting, Stopped};
+use crate::shared::{HolderConfig, Stopped};
 use crate::stop::Stop;
 use crate::terminal::{self, say};
 
@@ -26,11 +26,11 @@ pub struct Listen {
 }
 
 /// A port that is bound, and not yet served.
-pub struct Front(Server);
+pub struct RedisPort(Server);
 
 impl Listen {
     /// It needs a runtime, on which it rotates the audit log.
-    pub fn bind(&self, store: &Location) -> Result<Front> {
+    pub fn bind(&self, store: &Location) -> Result<RedisPort> {
         let mut config = crate::globals::access(store)?;
         // Clients must leave descriptors for the store.
         let files = getrlimit(Resource::Nofile).current.and_then(|n| usize::try_from(n).ok());
@@ -42,11 +42,11 @@ impl Listen {
                 signal(SignalKind::hangup()).context("cannot handle signals")?,
             ));
         }
-        Ok(Front(Server::bind_with(&self.listen, config)?))
+        Ok(RedisPort(Server::bind_with(&self.listen, config)?))
     }
 }
 
-impl Front {
+impl RedisPort {
     /// Says that it is ready, and serves until `shutdown` completes.
     pub async fn serve(
         self,
@@ -69,7 +69,7 @@ impl Front {
             self.announce()?;
             Ok(self.0.run_at(site.clone(), stopped).await?)
         };
-        Hosting { address, config, transaction_idle }.run(&site, stop, serve).await
+        HolderConfig { address, config, transaction_idle }.run(&site, stop, serve).await
     }
 
     fn announce(&self) -> std::io::Result<()> {

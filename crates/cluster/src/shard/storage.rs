@@ -1,4 +1,4 @@
-//! One shard's store, and its snapshots: a piece for each bin, and then a floor that names them.
+//! One shard's store, and its snapshots: a piece for each bin, and then a manifest that names them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ const PARALLEL_PIECES: usize = 8;
 
 /// A sender's last batch, from which a duplicate is answered.
 #[derive(Clone, BorshSerialize, BorshDeserialize)]
-pub struct Last {
+pub struct LastBatch {
     /// The batch's incarnation and sequence.
     pub name: (u64, u64),
     /// The number of its record.
@@ -29,9 +29,9 @@ pub struct Last {
     pub responses: Arc<[u8]>,
 }
 
-pub type Senders = BTreeMap<String, Last>;
+pub type Senders = BTreeMap<String, LastBatch>;
 
-/// What a floor says.
+/// What a manifest says.
 #[derive(BorshSerialize, BorshDeserialize)]
 enum Summary {
     /// With no pieces, the table is empty.
@@ -42,7 +42,7 @@ enum Summary {
 
 /// Where a shard's state is kept.
 #[derive(Clone)]
-pub struct Place {
+pub struct ShardStorage {
     pub store: Arc<dyn Store>,
     pub keys: Arc<Keys>,
     pub layout: Layout,
@@ -53,7 +53,7 @@ pub fn fresh_salt() -> Salt {
     Salt::fresh(&mut rand::rng())
 }
 
-impl Place {
+impl ShardStorage {
     pub fn new(cluster: &Location, key: &NodeKey, layout: Layout, index: usize) -> Result<Self> {
         let store = connect(&shard_location(cluster, layout.generation, index))?;
         Ok(Self { store, keys: key.shard(layout.generation, index), layout, index })
@@ -74,7 +74,7 @@ impl Place {
     /// Writes the state as it was at the end of `chain`, and deletes what that makes needless.
     ///
     /// A writer that was fenced meanwhile does no harm here. Its snapshot is true, and its pieces
-    /// are deleted only under a higher floor than its own.
+    /// are deleted only under a higher manifest than its own.
     pub fn save(
         &self,
         table: Option<Table>,
@@ -108,7 +108,7 @@ impl Place {
     fn publish_manifest(&self, summary: &Summary, chain: &Chain, durable: &Durable) -> Result<()> {
         let mut collection = Collection::default();
         collection.publish_manifest(durable, chain, chain.tail(), encode(summary), fresh_salt());
-        // Nothing takes a hold on a shard, so the time does not matter.
+        // Nothing takes a read lease on a shard, so the time does not matter.
         collection.run(&*self.store, 0)?;
         let mut older = self.store.list(PIECES)?;
         older.retain(|name| {
@@ -117,15 +117,15 @@ impl Place {
         Ok(self.store.delete(&older)?)
     }
 
-    /// Reads the snapshot that `floor` names.
-    pub fn load(&self, floor: &Manifest) -> tacit_log::Result<(Table, Senders)> {
+    /// Reads the snapshot that `manifest` names.
+    pub fn load(&self, manifest: &Manifest) -> tacit_log::Result<(Table, Senders)> {
         let (shape, damaged) = (self.layout.shape(), |what: &str| {
             Error::Damaged(format!("shard {} {what}", self.index))
         });
-        if floor.at == Mark::default() {
+        if manifest.at == Mark::default() {
             return Err(damaged("has no snapshot"));
         }
-        let (id, senders) = match decode(&floor.state, "the floor")? {
+        let (id, senders) = match decode(&manifest.state, "the floor")? {
             Summary::Snapshot { pieces: Some(id), senders } => (id, senders),
             Summary::Snapshot { pieces: None, senders } => {
                 return Ok((Table::empty(shape, self.index), senders));

@@ -13,19 +13,19 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Streaming;
 
 use super::Job;
-use crate::position::{Memory, Position};
-use crate::wire::balancer_client::BalancerClient;
-use crate::wire::{Answer, Bundle, roomy};
+use crate::position::{Position, PositionFile};
+use crate::wire::balancer_client::BalancerClient as Stub;
+use crate::wire::{Answer, Bundle, large_messages};
 use crate::{Config, Error, Role, off_runtime};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const SILENT: &str = "it did not answer in time";
 const MALFORMED: &str = "its answer is malformed";
 
-pub struct Courier {
+pub struct BalancerClient {
     pub config: Config,
     pub endpoint: Endpoint,
-    pub memory: Memory,
+    pub position_file: PositionFile,
     pub positions: Vec<Position>,
     pub(super) queue: mpsc::UnboundedReceiver<Job>,
     /// Jobs that came while there was no session.
@@ -59,7 +59,7 @@ async fn next(answers: &mut Streaming<Answer>) -> Result<Answer, String> {
     Ok(answers.message().await.map_err(|status| cause(&status))?.ok_or("it has stopped")?)
 }
 
-impl Courier {
+impl BalancerClient {
     /// Tries the balancers in turn, until every [`Gateway`](super::Gateway) is gone.
     pub async fn run(mut self, first: usize) {
         let count = self.config.balancers.len();
@@ -71,14 +71,14 @@ impl Courier {
                     if self.report.send_replace(Ok(index)).is_err_and(|cause| !cause.is_empty()) {
                         tracing::info!("using balancer {index}");
                     }
-                    let Some(failure) = self.converse(&mut session).await else { return };
+                    let Some(failure) = self.exchange(&mut session).await else { return };
                     let cause = failure.describe(index);
                     session
                         .pending
                         .into_iter()
                         .for_each(|(_, done)| drop(done.send(Err(Error::Unknown(cause.clone())))));
                     (failures, best) = (0, None);
-                    self.complain(cause);
+                    self.report_failure(cause);
                     continue;
                 }
                 Err(failure) => failure,
@@ -89,7 +89,7 @@ impl Courier {
             }
             failures += 1;
             if failures % count == 0 {
-                best.take().into_iter().for_each(|cause| self.complain(cause));
+                best.take().into_iter().for_each(|cause| self.report_failure(cause));
                 self.backlog.extend(std::iter::from_fn(|| self.queue.try_recv().ok()));
                 self.backlog.retain(|job| !job.done.is_closed());
                 if self.queue.is_closed() {
@@ -100,7 +100,7 @@ impl Courier {
         }
     }
 
-    fn complain(&self, cause: String) {
+    fn report_failure(&self, cause: String) {
         if self.report.send_replace(Err(cause.clone())).as_ref().err() != Some(&cause) {
             tracing::warn!("{cause}");
         }
@@ -112,7 +112,7 @@ impl Courier {
         let (bundles, outgoing) = mpsc::unbounded_channel();
         let (context, positions) = (self.config.context().into(), encode(&self.positions));
         bundles.send(Bundle { context, positions, ..Bundle::default() }).ok();
-        let answers = roomy!(BalancerClient::new(channel))
+        let answers = large_messages!(Stub::new(channel))
             .exchange(UnboundedReceiverStream::new(outgoing))
             .await;
         let mut answers = answers.map_err(|status| Failure::Link(cause(&status)))?.into_inner();
@@ -125,14 +125,14 @@ impl Courier {
     /// Pins the positions, which comes before any reply that depends on them.
     async fn remember(&mut self, positions: &[u8]) -> Result<(), Failure> {
         self.positions = decode(positions, "it").map_err(|_| Failure::Link(MALFORMED.into()))?;
-        let (memory, positions) = (self.memory.clone(), self.positions.clone());
-        off_runtime(move || memory.save(&positions))
+        let (position_file, positions) = (self.position_file.clone(), self.positions.clone());
+        off_runtime(move || position_file.save(&positions))
             .await
             .map_err(|error| Failure::Other(error.to_string()))
     }
 
     /// Passes jobs and answers until the session fails. `None` if there will be no more jobs.
-    async fn converse(&mut self, session: &mut Session) -> Option<Failure> {
+    async fn exchange(&mut self, session: &mut Session) -> Option<Failure> {
         self.backlog.drain(..).for_each(|job| session.send(job));
         // After a refusal another balancer may do better, but this one still owes its answers.
         let mut refusal = None;
