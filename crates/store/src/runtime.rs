@@ -22,6 +22,7 @@ impl ClientRuntime {
     }
 
     /// Runs code that spawns tasks.
+    #[cfg(feature = "daemon")]
     pub fn within<T>(&self, code: impl FnOnce() -> T) -> T {
         let _inside = self.handle.enter();
         code()

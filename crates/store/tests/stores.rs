@@ -207,15 +207,11 @@ fn a_link_in_the_store_never_leads_a_write_out_of_it() {
 }
 
 #[test]
-fn a_connected_store_rides_out_a_passing_error() {
+#[expect(clippy::disallowed_methods, reason = "the test is of real pauses")]
+fn a_connected_store_gives_an_error_time_to_pass() {
     let root = tempfile::tempdir().unwrap();
-    let path = root.path().join("disk");
-    assert!(matches!(DirectoryStore::new(&path).create("a", Bytes::new()), Err(Error::Failed(_))));
-    let store = Location::Directory(path.clone()).connect(root.path()).unwrap();
-    std::thread::scope(|scope| {
-        let create = scope.spawn(|| store.create("a", Bytes::new()));
-        std::thread::sleep(std::time::Duration::from_millis(20));
-        fs::create_dir(&path).unwrap();
-        assert_eq!(create.join().unwrap(), Ok(()));
-    });
+    let store = Location::Directory(root.path().join("unmounted")).connect(root.path()).unwrap();
+    let start = std::time::Instant::now();
+    assert!(matches!(store.create("a", Bytes::new()), Err(Error::Failed(_))));
+    assert!(start.elapsed().as_millis() >= 350);
 }

@@ -46,6 +46,7 @@ impl DirectoryStore {
     }
 
     /// The same directory as another process would use it, but with the same open files.
+    #[cfg(feature = "daemon")]
     pub(crate) fn sibling(&self) -> Self {
         let (files, open) = (self.files.clone(), Arc::clone(&self.open));
         Self { log: Segments::new(files.clone()), files, open, readers: self.readers }
