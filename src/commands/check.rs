@@ -51,7 +51,7 @@ pub fn run(args: &Args) -> Result<()> {
         }
         "Take a new backup, or restore one that is sound with --backup"
     } else {
-        damage = check(vault.survey())?;
+        damage = check(vault.repository.snapshot_of_damaged().map(Snapshot::from))?;
         "Put the objects back as they were, restore a backup, or run `tacit salvage`"
     };
     let lines: String = damage.iter().map(|what| format!("{what}\n")).collect();
