@@ -389,7 +389,13 @@ async fn a_salvage_names_each_hurt_file_and_leaves_a_tree_that_works() {
             |image: &mut _, lost: Vec<_>| mend(image, &lost, (7, 7)).map(|found| hurts = found);
         let changes =
             tacit_db::Rebuild { block_size: (round == 0).then_some(1024), ..Default::default() };
-        new.salvage(site.vault.survey().unwrap(), changes, mending, quiet).unwrap();
+        new.salvage(
+            site.vault.repository.snapshot_of_damaged().unwrap().into(),
+            changes,
+            mending,
+            quiet,
+        )
+        .unwrap();
         let fs = FileSystem::open(new.open().unwrap(), 0, 0).await.unwrap();
         let after = walk(&fs).await;
         assert!(after.keys().eq(before.keys()) && (round == 1 || hurts.is_empty() == (round == 0)));

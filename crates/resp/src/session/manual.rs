@@ -7,7 +7,7 @@ use super::dispatch::{Command, Handler};
 use super::table::GROUPS;
 
 /// What lies between these two lines is generated. The rest of the page is not.
-const START: &str = "<!-- Generated from crates/resp/src/commands/table by: TACIT_WRITE_DOCS=1 cargo test --workspace --lib manual -->\n";
+const START: &str = "<!-- Generated from crates/resp/src/session/table.rs by: TACIT_WRITE_DOCS=1 cargo test --workspace --lib manual -->\n";
 const END: &str = "<!-- End of the generated part -->\n";
 
 fn title(group: &str) -> String {
