@@ -1,5 +1,7 @@
 //! The public API, with its real threads, on a directory.
 
+mod released;
+
 use tacit_db::*;
 
 fn vault(folder: &tempfile::TempDir, capacity: u64, block_size: u32) -> Vault {
