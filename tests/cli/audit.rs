@@ -1,6 +1,6 @@
 //! `serve --trace` and `tacit audit`. No test depends on the check of timing, which a busy machine can fail.
 
-use tacit_harness::{Signal, command, eventually};
+use tacit_harness::{Signal, assert_sound, command, eventually};
 
 use super::*;
 
@@ -16,15 +16,6 @@ pub fn findings(tacit: &Tacit, args: &[&str]) -> String {
     let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert_eq!(output.status.code(), Some(out.contains("FAIL").into()), "{out}{err}");
     out
-}
-
-#[track_caller]
-pub fn assert_sound(findings: &str) {
-    for check in ["Shape", "No slot twice", "Leaves", "Slots"] {
-        assert_has(findings, &format!("pass  {check}:"));
-    }
-    assert!(!findings.contains("FAIL  Replay"), "{findings}");
-    assert_has(findings, "False-alarm rate");
 }
 
 /// A store, and a trace of some writes and a crash at each of these paces.

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tacit_harness::{Process, Signal, command};
 use tempfile::{TempDir, tempdir};
 
+use crate::released::{assert_keeps, fields};
 use crate::{assert_has, fails, succeeds};
 
 /// `tacit bench` in a folder of its own, where it finds no `redis-server`.
@@ -32,6 +33,22 @@ fn column(list: &Value, name: &str) -> Value {
     list.as_array().unwrap().iter().map(|item| item[name].clone()).collect()
 }
 
+/// Checks the names of the released fields. Their types vary, as a figure that was not measured is null.
+#[track_caller]
+fn assert_keeps_fields(list: &str, path: &str, results: &Value) {
+    assert_keeps(list, fields(path, results).into_iter().map(|(path, _)| path));
+}
+
+#[track_caller]
+fn number(figure: &Value) -> f64 {
+    figure.as_f64().expect("a figure that was measured")
+}
+
+#[track_caller]
+fn assert_close(found: f64, expected: f64) {
+    assert!((found / expected - 1.0).abs() < 1e-9, "{found} is not {expected}");
+}
+
 #[test]
 fn every_workload_runs_on_both_systems_and_leaves_consistent_data() {
     let folder = tempdir().unwrap();
@@ -52,6 +69,7 @@ fn every_workload_runs_on_both_systems_and_leaves_consistent_data() {
     assert_has(&printed.err, "TPC-C, 0.3 ms, NoPriv: 8 clients");
     assert_has(&printed.out, "redis-server is not on the PATH");
     assert_eq!(report["baseline"]["status"], "not_measured");
+    assert_keeps_fields("bench", "results", &report);
     // The stores are gone, and the user's folder for keys was never made.
     assert_eq!(names_in(&folder), ["out.json"]);
 }
@@ -59,8 +77,7 @@ fn every_workload_runs_on_both_systems_and_leaves_consistent_data() {
 #[test]
 fn each_delay_is_measured_at_each_count_and_reaches_both_stores() {
     let folder = tempdir().unwrap();
-    let args =
-        "--workloads YCSB-C --delays 0,40ms --clients 4,2,4 --duration 0.2 --results out.json";
+    let args = "--workloads YCSB-C --delays 0,40ms --clients 4,2,4 --duration 1 --results out.json";
     succeeds(&mut bench(&folder, args));
     let comparisons = &report(&folder)["comparisons"];
     assert_eq!(column(comparisons, "delay_ms"), json!([0.0, 40.0]));
@@ -68,8 +85,12 @@ fn each_delay_is_measured_at_each_count_and_reaches_both_stores() {
     for system in ["tacit", "nopriv"] {
         let samples = &comparisons[1][system]["samples"];
         assert_eq!(column(samples, "clients"), json!([2, 4]));
-        // A busy machine can only make this longer.
-        assert!(samples[0]["median_ms"].as_f64().is_none_or(|median| median >= 40.0), "{samples}");
+        for sample in samples.as_array().unwrap() {
+            // Each commit waits for the store at least once. A busy machine can only make that longer.
+            assert!(number(&sample["median_ms"]) >= 40.0, "{system}: {sample}");
+            let most = number(&sample["clients"]) * (number(&sample["seconds"]) / 0.04 + 1.0);
+            assert!((1.0..=most).contains(&number(&sample["committed"])), "{system}: {sample}");
+        }
     }
 }
 
@@ -80,10 +101,20 @@ fn nopriv_is_held_against_durable_redis() {
     let args = "--workloads ycsb-a --delays 0 --clients 3,120 --duration 0.5 --results out.json";
     let printed = succeeds(bench(&folder, args).env("PATH", std::env::var_os("PATH").unwrap()));
     let baseline = &report(&folder)["baseline"];
-    assert_eq!(column(&baseline["redis"]["samples"], "clients"), json!([3, 120]));
-    let rate = |system: &str| baseline[system]["peak"]["commits_per_second"].as_f64().unwrap();
-    assert_eq!(baseline["met"], rate("nopriv") >= rate("redis") / 2.0);
-    assert_has(&printed.out, "of Redis's rate");
+    let [nopriv, redis] = ["nopriv", "redis"].map(|system| {
+        let (samples, peak) = (&baseline[system]["samples"], &baseline[system]["peak"]);
+        assert_eq!(column(samples, "clients"), json!([3, 120]));
+        assert!(samples.as_array().unwrap().contains(peak), "{baseline}");
+        assert!(number(&peak["committed"]) > 0.0, "{system} committed nothing: {baseline}");
+        let rate = number(&peak["committed"]) / number(&peak["seconds"]);
+        assert_close(number(&peak["commits_per_second"]), rate);
+        rate
+    });
+    let ratio = nopriv / redis;
+    assert_close(number(&baseline["ratio"]), ratio);
+    assert_eq!((&baseline["target"], &baseline["met"]), (&json!(0.5), &json!(ratio >= 0.5)));
+    assert_has(&printed.out, &format!("{ratio:.2} of Redis's rate"));
+    assert_keeps_fields("bench-baseline", "results.baseline", baseline);
     assert_eq!(names_in(&folder), ["out.json"]);
 }
 

@@ -1,6 +1,7 @@
 //! `tacit cluster`, in one process and in many.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use tacit_harness::{Client, Cluster, Link, Process, Tacit, eventually};
@@ -32,9 +33,9 @@ fn dev(tacit: &Tacit) -> Command {
     dev
 }
 
-/// Changes the folder's config.
-fn edit(cluster: &Cluster<'_>, from: &str, to: &str) {
-    let path = cluster.dir().join("cluster.toml");
+/// Changes the config in a cluster's folder.
+pub fn edit(folder: &Path, from: &str, to: &str) {
+    let path = folder.join("cluster.toml");
     let text = fs::read_to_string(&path).unwrap();
     assert_has(&text, from);
     fs::write(path, text.replace(from, to)).unwrap();
@@ -158,7 +159,7 @@ fn a_rollback_is_refused_until_the_positions_are_deleted() {
 fn a_gateway_moves_on_when_its_balancer_dies_or_falls_silent() {
     let tacit = machine();
     let mut cluster = Cluster::with_relays(&tacit, [3, 2], &SMALL);
-    edit(&cluster, "patience_ms = 3000", "patience_ms = 1000");
+    edit(&cluster.dir(), "patience_ms = 3000", "patience_ms = 1000");
     let gateway = cluster.gateway(&["--balancer", "0"]);
     assert_eq!(retried(&gateway, "SET key 1"), "+OK");
     cluster.balancers[0].kill();
@@ -207,7 +208,7 @@ fn a_client_s_certificate_sets_its_rights_until_it_is_banned() {
     assert_eq!(once(&admin, "REVOKE chart guest"), "+OK");
     assert_has(&once(&guest, "GET chart"), "-NOPERM");
 
-    edit(&cluster, "banned = []", "banned = [\"guest\"]");
+    edit(&cluster.dir(), "banned = []", "banned = [\"guest\"]");
     cluster.balancers[0].restart().kill();
     eventually("a ban", || once(&guest, "GET chart").contains("guest is banned").then_some(()));
 }
@@ -236,7 +237,7 @@ fn a_wrong_file_in_the_folder_is_named() {
     shard("0", "this is not the cluster's key");
     replace(&foreign, "clients/admin.pem", "clients/admin.pem");
     fails(&mut gateway(), "from another authority");
-    edit(&cluster, "patience_ms", "patients_ms");
+    edit(&cluster.dir(), "patience_ms", "patients_ms");
     fails(&mut gateway(), "unknown field `patients_ms`");
 }
 

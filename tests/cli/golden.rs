@@ -8,12 +8,12 @@ use std::sync::Arc;
 use aws_lc_rs::digest::{SHA256, digest};
 use tacit_db::{Db, Home, Location, Passphrase, Vault};
 use tacit_files::{FileSystem, Kind, ROOT, Volume};
-use tacit_harness::{Client, Cluster, Process, Tacit, fuzz};
+use tacit_harness::{Client, Cluster, Process, Tacit, for_clients, fuzz};
 
-use super::cluster::{once, retried};
-use super::{assert_has, files_in, machine, set, succeeds};
+use super::cluster::{edit, once, retried};
+use super::{files_in, machine, set, succeeds};
 
-fn golden(name: &str) -> PathBuf {
+pub fn golden(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden/v1").join(name)
 }
 
@@ -22,7 +22,7 @@ fn expected(name: &str) -> String {
 }
 
 /// A machine with a copy of one store and its trusted folder.
-fn copy_of(name: &str) -> Tacit {
+pub fn copy_of(name: &str) -> Tacit {
     let tacit = machine();
     for (part, place) in [("store", Path::new(tacit.store())), ("home", tacit.home())] {
         let from = golden(name).join(part);
@@ -184,30 +184,23 @@ fn a_clusters_nodes_run_from_their_folder() {
     let tacit = copy_of("cluster");
     let folder = tacit.folder().join("nodes");
     copy(&golden("cluster-folder"), &folder);
-    let edit = |from: &str, to: &str| {
-        let (path, [from, to]) =
-            (folder.join("cluster.toml"), [from, to].map(|it| format!("{it:?}")));
-        let config = fs::read_to_string(&path).unwrap();
-        assert_has(&config, &from);
-        fs::write(path, config.replace(&from, &to)).unwrap();
-    };
+    let replace = |from: &str, to: &str| edit(&folder, &format!("{from:?}"), &format!("{to:?}"));
     let start = |subcommand: &str| {
         let mut node = tacit.bare(subcommand);
-        node.arg("--dir").arg(&folder).args(["--listen", "127.0.0.1:0"]);
+        node.arg("--dir").arg(&folder);
         node
     };
-    edit("STORE", tacit.store());
+    replace("STORE", tacit.store());
     let _nodes = [("shard", 0, 7200), ("shard", 1, 7201), ("balancer", 0, 7100)].map(
         |(role, index, port)| {
             let ready = format!("Ready as {role} {index} on 127.0.0.1:");
-            let node =
-                Process::announcing(&mut start(&format!("cluster {role} --index {index}")), &ready);
-            edit(&format!("127.0.0.1:{port}"), &format!("127.0.0.1:{}", node.port()));
+            let mut node = start(&format!("cluster {role} --index {index} --listen 127.0.0.1:0"));
+            let node = Process::announcing(&mut node, &ready);
+            replace(&format!("127.0.0.1:{port}"), &format!("127.0.0.1:{}", node.port()));
             node
         },
     );
-    let gateway =
-        Process::announcing(&mut start("cluster gateway"), "Ready for Redis clients on 127.0.0.1:");
+    let gateway = for_clients(&mut start("cluster gateway"));
     retried(&gateway, "GET key:1");
     assert_has_the_clusters_records(&gateway);
 }

@@ -21,6 +21,7 @@ mod nbd;
 mod pace;
 mod plan;
 mod prefetch;
+mod released;
 mod serve;
 mod shared;
 mod standby;

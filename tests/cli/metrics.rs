@@ -7,7 +7,7 @@ use tacit_harness::eventually;
 
 use super::*;
 
-fn with_metrics(tacit: &Tacit, args: &[&str]) -> (Process, impl Fn(&str) -> String + use<>) {
+pub fn with_metrics(tacit: &Tacit, args: &[&str]) -> (Process, impl Fn(&str) -> String + use<>) {
     let server = tacit.serve(&[&["--metrics=127.0.0.1:0"], args].concat());
     let address = server
         .log()

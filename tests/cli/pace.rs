@@ -1,8 +1,8 @@
 //! `serve --pace`.
 
-use tacit_harness::{Signal, eventually};
+use tacit_harness::{Signal, assert_sound, eventually};
 
-use super::audit::{assert_sound, findings};
+use super::audit::findings;
 use super::*;
 
 fn info(client: &mut Client) -> String {

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use tacit_harness::{Client, Process, Relay, Tacit, eventually, run};
+use tacit_harness::{Client, Process, Relay, Tacit, assert_sound, eventually, run};
 use tacit_store::{CloudStore, DirectoryStore, Store};
 
 use crate::{azurite, minio};
@@ -114,11 +114,6 @@ impl Site {
     #[track_caller]
     pub fn audit_all_but_timing(&self, trace: &str) {
         let audit = self.tacit.bare("audit").arg(trace).output().expect("an audit");
-        let findings = String::from_utf8(audit.stdout).expect("text");
-        let has_failed = |line: &str| line.starts_with("FAIL") && !line.starts_with("FAIL  Timing");
-        assert!(
-            findings.contains("pass  Shape") && !findings.lines().any(has_failed),
-            "{findings}"
-        );
+        assert_sound(&String::from_utf8(audit.stdout).expect("text"));
     }
 }

@@ -3,6 +3,7 @@
 //! The harness is for tests, so it panics, with the cause, where other code would return an error.
 //! It depends on no other crate of Tacit: it sees the product only as a user does.
 
+mod audit;
 pub mod checker;
 mod client;
 mod cluster;
@@ -16,6 +17,7 @@ mod value;
 
 use std::time::{Duration, Instant};
 
+pub use audit::assert_sound;
 pub use client::{Client, Info};
 pub use cluster::{Cluster, Node};
 pub use fuzz::{fuzz, fuzz_seeds, fuzz_text};
@@ -24,7 +26,7 @@ pub use process::{Process, command, run};
 pub use redis::{redis_server, redis_server_in, redis_tool};
 pub use relay::{Link, Relay, Rewrite};
 pub use rustix::process::Signal;
-pub use tacit::Tacit;
+pub use tacit::{Tacit, for_clients};
 pub use value::Value;
 
 /// How long anything may take before a test calls it a hang. It is no measure of speed.

@@ -36,9 +36,14 @@ impl Mounted {
     #[track_caller]
     pub fn unmount(mut self) {
         // A file that was just closed is still open in any child that another test is starting.
-        let unmount = || command("fusermount3").arg("-u").arg(&self.path).output();
-        eventually("the mount to be free", || {
-            unmount().expect("fusermount3").status.success().then_some(())
+        let mut unmount = command("fusermount3");
+        unmount.arg("-u").arg(&self.path).env("LC_ALL", "C");
+        eventually("the mount to stop being busy", || {
+            let output = unmount.output().expect("fusermount3");
+            let message = String::from_utf8_lossy(&output.stderr);
+            let is_busy = message.contains("Device or resource busy");
+            assert!(output.status.success() || is_busy, "cannot unmount: {message}");
+            output.status.success().then_some(())
         });
         assert!(self.process.wait().success(), "{}", self.process.log());
     }

@@ -149,8 +149,9 @@ impl Tacit {
     }
 }
 
+/// Starts a server for Redis clients on a free port, and waits until it is ready.
 #[track_caller]
-pub(crate) fn for_clients(server: &mut Command) -> Process {
+pub fn for_clients(server: &mut Command) -> Process {
     Process::announcing(
         server.args(["--listen", "127.0.0.1:0"]),
         "Ready for Redis clients on 127.0.0.1:",
