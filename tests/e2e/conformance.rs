@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tacit_harness::{Relay, Rewrite};
-use tacit_store::{CloudStore, Retrying};
+use tacit_store::CloudStore;
 
 use crate::site::Variables;
 use crate::{azurite, minio};
@@ -12,7 +12,7 @@ fn check(scheme: &str, bucket: &str, variables: &Variables) {
     let checked = tacit_store::conformance::check(&|| {
         let store = CloudStore::connect(scheme, bucket, "some/prefix", variables.clone());
         // MinIO hangs up after it refuses a put, which can fail the connection's next request.
-        Arc::new(Retrying(Arc::new(store.expect("a client"))))
+        Arc::new(store.expect("a client"))
     });
     assert_eq!(checked, Ok(()));
 }

@@ -9,9 +9,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::{Condvar, Mutex};
-use tacit_epoch::{
-    Clock, Clocked, Driver, Index, Input, Job, Mode, Next, Outcome, Output, Schedule,
-};
+use tacit_epoch::{Clock, Driver, Index, Input, Job, Mode, Next, Outcome, Output, Policy};
 use tacit_kv::records::{Mirror, Records};
 use tacit_log::Appender;
 
@@ -70,22 +68,22 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Readies a driver that has just taken a log over. It commits any open intent and, given a
-    /// schedule, does all the background work that is due and starts the clock.
+    /// Readies a driver that has just taken a log over. It commits any open intent. Given a policy
+    /// with deadlines, it then does all the background work that is due, and starts that.
     pub fn new(
         driver: &mut Driver,
         mut records: Records,
         log: Appender,
-        schedule: Option<Schedule>,
+        policy: Option<Box<dyn Policy>>,
         time_limit: Duration,
         clock: impl Fn() -> Clock,
     ) -> Result<Self> {
-        let is_inline = schedule.is_none();
+        let is_inline = policy.is_none();
         let mode = if is_inline { Mode::Recovering } else { Mode::Flushing };
         driver.run_standalone(mode, &mut records, &log, &clock, |_| ())?;
         let mirror = (!is_inline).then(|| records.mirror());
-        if let Some(schedule) = schedule {
-            driver.set_policy(Box::new(Clocked::new(schedule, clock().micros)));
+        if let Some(policy) = policy {
+            driver.set_policy(policy, clock().micros);
         }
         let executor = Executor::new(records, time_limit, !is_inline);
         Ok(Self {

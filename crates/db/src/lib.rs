@@ -41,6 +41,7 @@ mod info;
 mod load;
 mod offload;
 mod open;
+mod pace;
 mod prefetch;
 mod reconfig;
 mod runtime;
@@ -54,7 +55,7 @@ mod vault;
 
 pub use bytes::Bytes;
 pub use tacit_admin::{Backup, Rebuild, Step, Watcher};
-pub use tacit_epoch::{Batches, Pace, Settings};
+pub use tacit_epoch::Settings;
 pub use tacit_kv::collections::{
     Between, Contents, End, Hash, List, Members, Part, Score, Scored, SortedSet,
 };
@@ -71,6 +72,7 @@ pub use admin::Snapshot;
 pub use db::Db;
 pub use info::Info;
 pub use load::Load;
+pub use pace::{Batches, Pace};
 pub use prefetch::{Prefetch, PrefetchStats};
 pub use reconfig::{Progress, Stores};
 pub use stats::Stats;

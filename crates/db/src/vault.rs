@@ -100,7 +100,7 @@ impl Vault {
     /// It follows from the first layout, so a pace stays as it is while the store grows.
     pub(crate) fn schedule(&self, layout: &Layout) -> Result<Option<Schedule>> {
         let is_far = !matches!(self.repository.location, Location::Directory(_));
-        Ok(self.pace.schedule(layout, is_far)?)
+        self.pace.schedule(layout, is_far)
     }
 
     /// Makes a new store and its key. Fails if there is a store already.

@@ -20,7 +20,7 @@ use crate::{
 /// How many unused blocks the forest forgets for each access, where a deadline limits the time.
 const DISCARDS_PER_ACCESS: usize = 4;
 
-pub(crate) enum Phase {
+enum Phase {
     /// No intent is open, and the policy wants no record.
     Idle,
     /// The executor has its turn. With a deadline, these are the blocks as they were read.
@@ -66,7 +66,7 @@ pub struct Driver {
     pub outputs: Vec<Output>,
     pub(crate) mode: Mode,
     pub(crate) storage: StorageEngine,
-    pub(crate) phase: Phase,
+    phase: Phase,
     policy: Box<dyn Policy>,
     maintenance: MaintenanceScheduler,
     reconfig: Reconfig,
@@ -107,9 +107,9 @@ impl Driver {
     ///
     /// # Panics
     /// Unless it has come to rest in [`Mode::Flushing`].
-    pub fn set_policy(&mut self, policy: Box<dyn Policy>) {
+    pub fn set_policy(&mut self, mut policy: Box<dyn Policy>, now: u64) {
         assert!(self.is_idle() && self.maintenance.is_idle(), "a pace starts with no work due");
-        policy.announce(&self.storage.recorder);
+        policy.start(now, &self.storage.recorder);
         self.maintenance = MaintenanceScheduler::new(&self.storage, policy.largest_batch());
         (self.policy, self.proposals) = (policy, 0);
     }
@@ -211,7 +211,9 @@ impl Driver {
         let Self { storage, maintenance, demand, .. } = &*self;
         let status = Status {
             open: blocks.as_ref().map(|_| self.last),
-            has_work: demand.is_waiting || self.urgency() != Urgency::None,
+            has_work: demand.is_waiting
+                || self.last.used.is_none()
+                || self.urgency() != Urgency::None,
             needs_record: blocks.is_some()
                 || maintenance.has_written(storage)
                 || !demand.is_stopping && self.reconfig.next(storage, demand.blocks).is_some(),

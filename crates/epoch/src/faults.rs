@@ -2,8 +2,7 @@
 
 use tacit_oram::Forest;
 
-use crate::driver::Phase;
-use crate::{Driver, Proposal};
+use crate::{Driver, Proposal, State};
 
 /// The forest, for the faults of `tacit_oram::faults`.
 pub fn forest(driver: &mut Driver) -> &mut Forest {
@@ -15,8 +14,7 @@ pub fn unpad_commit(driver: &mut Driver, proposal: &Proposal) {
     driver.last.accesses = proposal.blocks.ids().len();
 }
 
-/// Abandons the intent that a driver has just recovered.
-pub fn drop_open_intent(driver: &mut Driver) {
-    driver.storage.commit(Default::default(), 0);
-    (driver.phase, driver.last.accesses) = (Phase::Idle, 0);
+/// Abandons the intent that recovery has found open.
+pub fn drop_open_intent<I>(state: &mut State<I>) {
+    state.open = Default::default();
 }

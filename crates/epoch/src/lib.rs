@@ -35,7 +35,9 @@ pub use follower::Follower;
 pub use job::{Job, Outcome, evict, read};
 pub use layout::{LINK_BYTES, Layout};
 pub use maintenance::largest_batch;
-pub use pace::{Batches, Clocked, Deadline, Lateness, Pace, Policy, Rung, Schedule};
+pub use pace::{
+    Clocked, Deadline, LastBatch, Lateness, NextBatch, Policy, Rung, Schedule, Status, Urgency,
+};
 pub use protocol::{Cost, Demand, EpochBudget, Input, MIN_SHARE, Notice, Output, Proposal, Turn};
 pub use reconfig::Reconfig;
 pub use record::{ALLOWANCE, SPARE_ALLOWANCE, Summary};
@@ -52,7 +54,7 @@ pub enum Error {
     /// The store, its key or its pin cannot be used.
     #[error(transparent)]
     Log(#[from] tacit_log::Error),
-    /// The sizes or the pace that were asked for cannot work.
+    /// The sizes that were asked for cannot work.
     #[error("{0}")]
     Settings(String),
     /// The driver stopped to protect the data.

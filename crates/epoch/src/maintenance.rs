@@ -42,13 +42,16 @@ impl Timetable {
 }
 
 /// How far the next piece has come.
+#[derive(Default)]
 enum Piece {
+    #[default]
     NotStarted,
     Running,
     Sealed(SealedPiece),
     Written(PieceNote),
 }
 
+#[derive(Default)]
 pub struct MaintenanceScheduler {
     timetable: Option<Timetable>,
     /// The jobs that are yet to be handed out, and the count of those that have been and are running.
@@ -79,20 +82,7 @@ impl MaintenanceScheduler {
             let eviction_span = span.min(u64::from(geometry.lag) - most as u64);
             Timetable { eviction_span, largest_batch: most as u64 }
         });
-        Self {
-            timetable,
-            queued: Vec::new(),
-            running: 0,
-            evicting: 0,
-            sealed: BTreeMap::new(),
-            writable: storage.forest.evictions(),
-            written: BTreeMap::new(),
-            piece: Piece::NotStarted,
-            piece_writable_at: None,
-            is_collection_due: false,
-            collections: VecDeque::new(),
-            is_collecting: false,
-        }
+        Self { timetable, writable: storage.forest.evictions(), ..Self::default() }
     }
 
     /// Whether no job is running.

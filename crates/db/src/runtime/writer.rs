@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tacit_epoch::{Clock, Driver, Identity, Input, Reconfig, Recorder};
+use tacit_epoch::{Clock, Clocked, Driver, Identity, Input, Reconfig, Recorder};
 use tacit_kv::records::Records;
 use tacit_log::liveness::{self, ANSWER_EVERY_MS};
 use tacit_log::{Appender, Pin, PinFile, Pinner, ReconfigRequest, Striped, WriterLock};
@@ -113,8 +113,9 @@ impl Writer {
         lock: WriterLock,
     ) -> Result<Threads> {
         let (log, schedule) = (self.log.clone(), self.info.schedule.clone());
+        let policy = schedule.map(|schedule| Box::new(Clocked::new(schedule)) as _);
         let mut engine =
-            Engine::new(&mut driver, records, log, schedule, self.time_limit, Clock::now)?;
+            Engine::new(&mut driver, records, log, policy, self.time_limit, Clock::now)?;
         engine.executor.get_mut().set_prefetch(self.info.prefetch, self.info.memory);
         engine.offload.clone_from(&self.offload);
         let (engine, control) = (Arc::new(engine), Arc::clone(&self.control));

@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 
 use rand_chacha::ChaCha20Rng;
 use tacit_epoch::faults::{drop_open_intent, forest, unpad_commit};
-use tacit_epoch::{Clock, Driver, Job, Notice, Outcome, Proposal};
+use tacit_epoch::{Clock, Driver, Identity, Job, Notice, Outcome, Proposal};
 use tacit_kv::records::Pass;
 use tacit_oram::faults::{label, open_unverified, relabel, skip_own_path, sort_dummies};
 use tacit_oram::{BlockId, EpochBlocks};
+use tacit_store::Store;
 
-use super::sim::rng;
+use super::sim::{Follower, rng};
 use crate::engine::Engine;
 use crate::executor::Message;
 
@@ -49,10 +50,13 @@ impl Fault {
     }
 }
 
-pub fn on_takeover(driver: &mut Driver) {
-    if PLANTED.get() == Some(Fault::NoIntentReplay) {
-        drop_open_intent(driver);
-    }
+/// The state to take the log over with, if the fault is in that.
+pub fn recovered<'a>(store: &'a dyn Store, identity: &Identity) -> Option<Follower<'a>> {
+    (PLANTED.get() == Some(Fault::NoIntentReplay)).then(|| {
+        let mut follower = Follower::new(store, identity).unwrap();
+        drop_open_intent(&mut follower.state);
+        follower
+    })
 }
 
 /// One server's fault, if it has one, and what that must remember.

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use rand::RngExt;
 use tacit_audit::{Check, Event, Request, Verdict, simulate};
+use tacit_epoch::{Deadline, NextBatch, Policy, Status};
 
+use super::hostile::Hostile;
 use super::privacy::{KEYS, warm_disk};
-use super::server::{SECOND, Server, view};
+use super::server::{SECOND, Server, Trace, view};
 use super::sim::{Disk, rng};
 use super::workload::{Op, Script, get, key, set};
 use crate::{Batches, Error, Pace, Role};
@@ -268,4 +270,44 @@ fn a_stop_answers_every_client_and_leaves_no_intent_open() {
         written += u32::from(is_written);
     }
     assert!((20..60).contains(&written), "{written}");
+}
+
+/// Silent until there is work, and then eight batches of four. It holds how many are left.
+struct EightOfFour(u32);
+
+impl Policy for EightOfFour {
+    fn next(&mut self, status: &Status, now: u64) -> Option<NextBatch> {
+        self.0 = if status.open.is_some() { self.0 - 1 } else { status.has_work.then_some(8)? };
+        let (reads, deadline) = (if self.0 > 0 { 4 } else { 0 }, Deadline::new(now + 500, 1000, 0));
+        Some(NextBatch::Padded { reads, writes: 0, largest: 4, deadline })
+    }
+
+    fn largest_batch(&self) -> Option<usize> {
+        Some(4)
+    }
+}
+
+#[test]
+fn a_pace_that_pads_and_rests_needs_only_a_policy() {
+    let disk = warm_disk();
+    let run = |op: Op, executor_delay: u64| {
+        let disk = disk.copy();
+        let link = Hostile::new(disk.store.clone(), disk.pin.clone(), rng(0));
+        let policy = Some(Box::new(EightOfFour(0)) as _);
+        let mut server =
+            Server::open_after(None, &disk, policy, 1, link, Trace::default()).unwrap();
+        let before = server.stats();
+        server.executor_delay = Box::new(move || executor_delay);
+        server.one(op).unwrap();
+        idle(&mut server, 10 * SECOND);
+        assert!(!server.stats().outage);
+        (server.stats().accesses - before.accesses, server.view())
+    };
+    let hit = run(get(1), 0);
+    assert_eq!(hit.0, 32);
+    assert!([get(KEYS), set(1, 5), set(1, 500)].into_iter().all(|op| run(op, 0) == hit));
+    assert!(
+        run(set(1, 5), 100_000).0 > 32,
+        "a proposal that misses every batch starts another run"
+    );
 }

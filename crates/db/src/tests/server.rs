@@ -11,7 +11,9 @@ use parking_lot::Mutex;
 use rand::RngExt;
 use rand_chacha::ChaCha20Rng;
 use tacit_audit::{Audit, Event, Line, Report, Request};
-use tacit_epoch::{Clock, Driver, Input, Job, Next, Outcome, Proposal, Reconfig, Recorder};
+use tacit_epoch::{
+    Clock, Clocked, Driver, Input, Job, Next, Outcome, Policy, Proposal, Reconfig, Recorder,
+};
 use tacit_log::Appender;
 use tacit_store::Observed;
 
@@ -65,6 +67,10 @@ pub struct Server {
     pub missed: u64,
 }
 
+pub fn policy(pace: &Pace, disk: &Disk) -> Option<Box<dyn Policy>> {
+    Some(Box::new(Clocked::new(pace.schedule(&disk.layout, false).unwrap()?)))
+}
+
 impl Server {
     /// Opens an honest store.
     pub fn open(disk: &Disk, pace: &Pace, seed: u64) -> Self {
@@ -79,13 +85,13 @@ impl Server {
         link: Arc<Hostile>,
         trace: Trace,
     ) -> Result<Self> {
-        Self::open_after(None, disk, pace, seed, link, trace)
+        Self::open_after(None, disk, policy(pace, disk), seed, link, trace)
     }
 
     pub fn open_after(
         follower: Option<Follower<'_>>,
         disk: &Disk,
-        pace: &Pace,
+        policy: Option<Box<dyn Policy>>,
         seed: u64,
         link: Arc<Hostile>,
         trace: Trace,
@@ -99,7 +105,7 @@ impl Server {
         let store = Arc::new(Observed::new(disk.striped(link.clone()), Arc::new(recorder.clone())));
         let log = Appender { store, pinner: link.clone() };
         let (parts, clock) = ((disk, log, recorder.clone()), Clock { unix: NOW, micros: 0 });
-        let (mut engine, driver) = take_over(follower, parts, pace, seed, clock)?;
+        let (mut engine, driver) = take_over(follower, parts, policy, seed, clock)?;
         link.mischief.lock().forges_listings = false;
         Ok(Self {
             planted: Planted::new(&mut engine),

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 use tacit_admin::Snapshot;
-use tacit_epoch::{Clock, Driver, Identity, Input, Job, Layout, Next, Reconfig, Recorder};
+use tacit_epoch::{Clock, Driver, Identity, Input, Job, Layout, Next, Policy, Reconfig, Recorder};
 use tacit_kv::records::Records;
 use tacit_log::{Appender, Keys, MasterKey, Pin, ReconfigRequest, Salt, StoreId, Striped};
 use tacit_store::{Location, MemoryStore, Observed, Observer, Ranges, Request, Store};
@@ -15,7 +15,7 @@ use tacit_store::{Location, MemoryStore, Observed, Observer, Ranges, Request, St
 use super::workload::{Answer, Script};
 use crate::engine::Engine;
 use crate::executor::{Message, Mode, SessionId, Submission};
-use crate::{Home, Pace, Pipeline, Prefetch, Result, Role, Settings, Stats, TIME_LIMIT, Txn};
+use crate::{Home, Pipeline, Prefetch, Result, Role, Settings, Stats, TIME_LIMIT, Txn};
 
 pub type Follower<'a> = tacit_epoch::Follower<'a, Records>;
 
@@ -27,18 +27,17 @@ pub fn rng(seed: u64) -> ChaCha20Rng {
 pub fn take_over(
     follower: Option<Follower<'_>>,
     (disk, log, recorder): (&Disk, Appender, Recorder),
-    pace: &Pace,
+    policy: Option<Box<dyn Policy>>,
     seed: u64,
     clock: Clock,
 ) -> Result<(Engine, Driver)> {
     let identity = disk.identity();
-    let (mut driver, records) = match follower {
+    let (mut driver, records) = match super::faulty::recovered(&*log.store, &identity).or(follower)
+    {
         Some(follower) => follower.take_over(&log, &identity.pins, rng(seed), recorder)?,
         None => tacit_epoch::take_over(&log, &identity, rng(seed), recorder)?,
     };
-    super::faulty::on_takeover(&mut driver);
-    let schedule = pace.schedule(&disk.layout, false)?;
-    let mut engine = Engine::new(&mut driver, records, log, schedule, TIME_LIMIT, || clock)?;
+    let mut engine = Engine::new(&mut driver, records, log, policy, TIME_LIMIT, || clock)?;
     engine.executor.get_mut().set_prefetch(disk.prefetch.0, disk.prefetch.1);
     Ok((engine, driver))
 }
@@ -255,7 +254,7 @@ impl Sim {
         let log = Appender { store, pinner: disk.pin.clone() };
         let clock = Clock { unix: 1000, micros: 0 };
         let parts = (disk, log, Recorder::default());
-        let (engine, driver) = take_over(follower, parts, &Pace::OnDemand, seed, clock)?;
+        let (engine, driver) = take_over(follower, parts, None, seed, clock)?;
         Ok(Self {
             disk: disk.clone(),
             tap,

@@ -20,7 +20,7 @@ use tacit_log::ReconfigRequest;
 use super::client::{Client, Fate, explain};
 use super::hostile::{Hostile, Straggler};
 use super::oracle::Model;
-use super::server::{Server, Trace};
+use super::server::{Server, Trace, policy};
 use super::sim::Follower;
 use super::sim::{Disk, rng};
 use super::workers::LocalWorker;
@@ -65,7 +65,7 @@ struct World<'a> {
     servers: Vec<Option<Server>>,
     /// For how many more steps the others are paused.
     paused: u32,
-    /// Whether it is given orders and workers.
+    /// Whether it is given reconfiguration requests and workers.
     scales: bool,
     /// In some runs, the store as a standby reaches it, and the standby that is to serve next.
     followed: Option<&'a dyn tacit_store::Store>,
@@ -109,7 +109,14 @@ impl World<'_> {
             let trace = Arc::clone(self.traces.last().unwrap());
             let (standby, link_too) = (self.standby.take(), Arc::clone(&link));
             let was_standby = standby.is_some();
-            let opened = Server::open_after(standby, &self.disk, &pace, seed, link_too, trace);
+            let opened = Server::open_after(
+                standby,
+                &self.disk,
+                policy(&pace, &self.disk),
+                seed,
+                link_too,
+                trace,
+            );
             let mischief = &mut *link.mischief.lock();
             self.stragglers.append(&mut mischief.stragglers);
             let mut server = match opened {
@@ -186,7 +193,7 @@ impl World<'_> {
         self.start();
     }
 
-    /// Gives a server an order or a worker.
+    /// Gives a server a reconfiguration request or a worker.
     fn scale(&mut self, number: usize) {
         let server = self.servers[number].as_mut().unwrap();
         match self.rng.random_range(0..4) {
@@ -247,7 +254,7 @@ impl World<'_> {
                     client.cut_off();
                     self.servers[homes[index]].as_mut().unwrap().cancel(session);
                 }
-                600..604 if self.scales => self.scale(number),
+                600..608 if self.scales => self.scale(number),
                 42..600 if client.fate == Fate::Running && !client.is_waiting() => {
                     let server = self.servers[homes[index]].as_mut().unwrap();
                     client.send(&mut self.rng, time, |requests| server.send(session, requests));

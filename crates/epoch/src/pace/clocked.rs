@@ -69,7 +69,7 @@ struct Usage {
     full: u64,
 }
 
-/// The policy of [`Pace::Fixed`](super::Pace::Fixed) and [`Pace::Stepped`](super::Pace::Stepped).
+/// The policy that keeps to a [`Schedule`].
 pub struct Clocked {
     schedule: Schedule,
     started: u64,
@@ -82,9 +82,9 @@ pub struct Clocked {
 }
 
 impl Clocked {
-    /// Starts on the top rung, at this time.
-    pub fn new(schedule: Schedule, started: u64) -> Self {
-        Self { schedule, started, rung: 0, place: 0, window: 0, usage: Usage::default() }
+    /// It starts on the top rung.
+    pub fn new(schedule: Schedule) -> Self {
+        Self { schedule, started: 0, rung: 0, place: 0, window: 0, usage: Usage::default() }
     }
 
     fn current(&self) -> Rung {
@@ -150,7 +150,8 @@ impl Policy for Clocked {
         Some(self.current())
     }
 
-    fn announce(&self, recorder: &Recorder) {
-        recorder.clock(&self.schedule, self.started);
+    fn start(&mut self, now: u64, recorder: &Recorder) {
+        self.started = now;
+        recorder.clock(&self.schedule, now);
     }
 }

@@ -16,7 +16,8 @@ pub struct Deadline {
 }
 
 impl Deadline {
-    pub(crate) fn new(due: u64, interval: u64, rung: u8) -> Self {
+    /// One that has not been postponed.
+    pub fn new(due: u64, interval: u64, rung: u8) -> Self {
         Self { due, interval, rung, is_postponed: false }
     }
 

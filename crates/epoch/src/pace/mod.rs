@@ -5,12 +5,10 @@
 mod clocked;
 mod deadline;
 mod on_demand;
-mod settings;
 
 pub use clocked::{Clocked, Rung, Schedule};
 pub use deadline::{Deadline, Lateness};
 pub use on_demand::OnDemand;
-pub use settings::{Batches, Pace};
 
 use crate::{Cost, EpochBudget, MIN_SHARE, Recorder};
 
@@ -34,15 +32,15 @@ pub trait Policy: Send {
         None
     }
 
-    /// Adds its public parameters to a trace.
-    fn announce(&self, _: &Recorder) {}
+    /// Starts its clock, and adds its public parameters to the trace.
+    fn start(&mut self, _now: u64, _: &Recorder) {}
 }
 
 /// All that a policy may know.
 pub struct Status {
     /// The batch that has just been read, and needs a commit.
     pub open: Option<LastBatch>,
-    /// Whether any accesses are wanted.
+    /// Whether any accesses are wanted, or a late proposal has yet to be committed.
     pub has_work: bool,
     /// Whether a commit, an eviction, a piece or a layout waits for a record.
     pub needs_record: bool,

@@ -8,7 +8,6 @@ const SLOW_READS: u64 = 1_000_000;
 /// The largest batch before the store's speed is known.
 const FIRST_LIMIT: usize = 1024;
 
-/// The policy of [`Pace::OnDemand`](super::Pace::OnDemand).
 pub struct OnDemand {
     /// The largest batch that the forest allows, and the largest for now, by the store's speed.
     most: usize,
@@ -18,7 +17,6 @@ pub struct OnDemand {
 }
 
 impl OnDemand {
-    /// `most` is the largest batch that the forest allows.
     pub fn new(most: usize) -> Self {
         Self { most, limit: most.min(FIRST_LIMIT), idle_padding: 0 }
     }

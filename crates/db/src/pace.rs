@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{Error, Layout, Result, Rung, Schedule, largest_batch};
+use tacit_epoch::{Layout, Rung, Schedule, largest_batch};
+
+use crate::{Error, Result};
 
 const DEFAULT_RATE: f64 = 1000.0;
 /// The usual microseconds between batches, on a directory and on a cloud store.
@@ -58,8 +60,7 @@ fn refuse<T>(why: String) -> Result<T> {
 
 impl Pace {
     /// The schedule on a store of this layout, unless the pace has none.
-    #[doc(hidden)]
-    pub fn schedule(&self, layout: &Layout, is_far: bool) -> Result<Option<Schedule>> {
+    pub(crate) fn schedule(&self, layout: &Layout, is_far: bool) -> Result<Option<Schedule>> {
         let (batches, window, rungs) = match self {
             Self::OnDemand => return Ok(None),
             Self::Fixed(batches) => (batches, u64::MAX, 1),
