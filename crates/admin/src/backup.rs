@@ -5,15 +5,15 @@ use tacit_epoch::{Clock, Summary, load_checkpoint, system_rng};
 use tacit_kv::{Error, Result, Set};
 
 use tacit_log::{
-    BUCKETS, BackupId, BackupManifest, Backups, Keys, Manifest, PIECES, Replay, Salt, check_end,
-    decode, encode, list_objects,
+    BUCKETS, Keys, Manifest, PIECES, Replay, Salt, check_end, decode, encode, list_objects,
 };
 use tacit_oram::BucketFile;
 use tacit_store::Store;
 
+use crate::backup_store::{BackupManifest, Backups};
 use crate::snapshot::OptionalLease;
 use crate::survivors::Gaps;
-use crate::{Repository, Snapshot, State, Step, Watcher, pipeline};
+use crate::{BackupId, Repository, Snapshot, State, Step, Watcher, pipeline};
 
 /// What taking a backup did.
 #[derive(Clone, Debug)]

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use tacit_kv::{Error, Map, Result, Set};
 
 use parking_lot::Mutex;
-use tacit_log::{BUCKETS, Home};
+use tacit_home::Home;
+use tacit_log::BUCKETS;
 use tacit_oram::{BlockId, BucketFile, CopyStatus};
 
 use crate::survivors::Gaps;

@@ -8,12 +8,13 @@ use tacit_epoch::{
 use tacit_kv::records::Records;
 use tacit_kv::{Error, Result};
 
+use tacit_home::{Passphrase, RecoveryKey};
 use tacit_log::{
-    Appender, BUCKETS, LockedKeyFile, MasterKey, PIECES, Passphrase, ReconfigRequest, RecoveryKey,
-    Replay, Salt, StoreId, encode, header,
+    Appender, BUCKETS, MasterKey, PIECES, ReconfigRequest, Replay, Salt, StoreId, encode, header,
 };
 use tacit_store::Store;
 
+use crate::key_file::{self, LockedKeyFile};
 use crate::{Repository, Step, Watcher};
 
 impl Repository {
@@ -33,7 +34,8 @@ impl Repository {
 
     /// Makes this machine's key file from a recovery key, and returns its path.
     pub fn recover_key(&self, key: &RecoveryKey) -> Result<PathBuf> {
-        Ok(self.home.recover(&*self.store, &self.location, key, Salt::fresh(&mut system_rng()?))?)
+        let salt = Salt::fresh(&mut system_rng()?);
+        Ok(key_file::recover(&self.home, &*self.store, &self.location, key, salt)?)
     }
 
     /// Sets, changes or removes the passphrase of this machine's key file.
@@ -41,7 +43,7 @@ impl Repository {
         &self,
         new: impl FnOnce() -> tacit_log::Result<Option<Passphrase>>,
     ) -> Result<()> {
-        let (mut key_file, mut rng) = (self.home.lock_key_file(self.id()?)?, system_rng()?);
+        let (mut key_file, mut rng) = (LockedKeyFile::open(&self.home, self.id()?)?, system_rng()?);
         key_file.set_passphrase(new()?.as_ref(), Salt::fresh(&mut rng))?;
         Ok(key_file.save(Salt::fresh(&mut rng))?)
     }
@@ -58,7 +60,7 @@ impl Repository {
     }
 
     fn begin_rotation(&self) -> Result<(LockedKeyFile, bool)> {
-        let (mut key_file, mut rng) = (self.home.lock_key_file(self.id()?)?, system_rng()?);
+        let (mut key_file, mut rng) = (LockedKeyFile::open(&self.home, self.id()?)?, system_rng()?);
         let is_new = !key_file.ring.is_rotating();
         key_file.ring.begin_rotation(MasterKey::generate(&mut rng))?;
         key_file.save(Salt::fresh(&mut rng))?;

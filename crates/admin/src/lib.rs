@@ -5,9 +5,12 @@
 //! learns no label, and a server may be running.
 
 mod backup;
+mod backup_store;
+mod bootstrap;
 mod check;
 mod export;
 mod image;
+mod key_file;
 mod keys;
 mod rebuild;
 mod repack;
@@ -19,6 +22,7 @@ mod survivors;
 use parking_lot::Mutex;
 
 pub use backup::Backup;
+pub use backup_store::BackupId;
 pub use image::Image;
 pub use rebuild::Rebuild;
 pub use repository::Repository;

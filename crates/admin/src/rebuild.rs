@@ -1,19 +1,19 @@
 //! Writing all that a store or a backup holds to a new store, under fresh labels.
 //!
-//! The new store's provider sees every leaf and every piece written once, whatever they lease. The
+//! The new store's provider sees every leaf and every piece written once, whatever they hold. The
 //! header comes last, so until then the place is no store.
 
 use std::sync::Arc;
-use tacit_epoch::{Index, PieceSnapshot, Pieces, Settings, Summary, system_rng};
+use tacit_epoch::{Index, Layout, PieceSnapshot, Pieces, Settings, Summary, system_rng};
 use tacit_kv::{Error, Result};
 
 use rand::RngExt;
-use tacit_log::{BUCKETS, MasterKey, ObjectId, PIECES, Salt, StoreId, bootstrap, encode, header};
+use tacit_log::{BUCKETS, MasterKey, ObjectId, PIECES, Salt, StoreId, encode, header};
 use tacit_oram::Forest;
 
+use crate::key_file::RebuiltKey;
 use crate::repack::Packed;
-use crate::{Image, Repository, Snapshot, Step, Watcher, pipeline};
-use tacit_epoch::Layout;
+use crate::{Image, Repository, Snapshot, Step, Watcher, bootstrap, pipeline};
 
 /// What a rebuild changes. Each size is as in [`Settings`], and `None` keeps the old one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,11 +75,8 @@ impl Repository {
     ) -> Result<(StoreId, Layout)> {
         let (mut rng, store, name) = (system_rng()?, &*self.store, self.location.to_string());
         let (id, start) = (StoreId(rng.random()), bootstrap::pin().record);
-        let rebuilt_key = image.home.key_for_rebuild(
-            &image.state.keys,
-            id,
-            new_key.then(|| MasterKey::generate(&mut rng)),
-        )?;
+        let master = new_key.then(|| MasterKey::generate(&mut rng));
+        let rebuilt_key = RebuiltKey::new(&image.home, &image.state.keys, id, master)?;
         let keys = Arc::new(rebuilt_key.keys());
         let packed = Packed::new(image, &layout, &keys, watcher)?;
         let mut forest = Forest::new(layout.geometry.clone(), Arc::clone(&keys));
@@ -116,7 +113,7 @@ impl Repository {
         }
 
         // The key is durable before anything that needs it.
-        self.home.save_rebuilt_key(&rebuilt_key)?;
+        rebuilt_key.save(&self.home)?;
         self.home.forget(&self.location.canonical())?;
         header::write(store, &keys, &encode(&layout), &name)?;
         self.home.remember(&self.location.canonical(), id)?;

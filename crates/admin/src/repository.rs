@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use rand::RngExt;
 use tacit_epoch::{Identity, Layout, Summary, system_rng};
+use tacit_home::{Home, WriterLock};
 use tacit_kv::{Error, Result};
-use tacit_log::{
-    Home, Keys, Manifest, MasterKey, Salt, StoreId, Striped, WriterLock, decode, encode, header,
-};
+use tacit_log::{Keys, Manifest, MasterKey, Salt, StoreId, Striped, decode, encode, header};
 use tacit_store::{Location, Observed, Observer, Store};
 
 /// A store that need not exist yet. Every method blocks.

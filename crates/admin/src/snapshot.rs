@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use tacit_epoch::{Clock, Identity, read_state, system_rng};
+use tacit_home::Home;
 use tacit_kv::Result;
-use tacit_log::{Home, Mark, ReadLease, Salt};
+use tacit_log::{Mark, ReadLease, Salt};
 use tacit_store::Store;
 
 use crate::survivors::{Gaps, read_survivors};

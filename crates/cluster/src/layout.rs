@@ -90,7 +90,7 @@ pub(crate) fn shard_location(cluster: &Location, generation: Mark, index: usize)
 /// A node needs a trusted folder only for the access file of a `tacit://` store.
 fn access(location: &Location) -> Result<PathBuf> {
     let is_needed = matches!(location, Location::Remote { .. });
-    Ok(if is_needed { tacit_log::Home::from_env()?.access() } else { PathBuf::new() })
+    Ok(if is_needed { tacit_home::Home::from_env()?.access() } else { PathBuf::new() })
 }
 
 pub(crate) fn connect(location: &Location) -> Result<Arc<dyn Store>> {

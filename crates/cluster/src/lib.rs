@@ -43,7 +43,7 @@ mod wire;
 
 pub use tacit_batch::clear::{Action, Told};
 pub use tacit_batch::{MAX_VALUE_BYTES, Rights};
-pub use tacit_log::Home;
+pub use tacit_home::Home;
 pub use tacit_oblivious::uses_avx2;
 pub use tacit_store::Location;
 

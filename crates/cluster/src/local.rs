@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use tacit_log::WriterLock;
+use tacit_home::WriterLock;
 use tacit_net::Peer;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;

@@ -1,7 +1,8 @@
 //! How far a shard's log has come. Whoever remembers that can notice a rollback.
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use tacit_log::{Chain, Home, Mark, Pin, StoreId, decode, encode};
+use tacit_home::Home;
+use tacit_log::{Chain, Mark, Pin, StoreId, decode, encode};
 
 use crate::{Error, Result};
 

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use tacit_audit::{Shape, Usage};
 use tacit_epoch::{Layout, Rung};
+use tacit_home::Home;
+use tacit_log::StoreId;
 use tacit_log::liveness::ANSWER_EVERY_MS;
-use tacit_log::{Home, StoreId};
 
 use crate::{Info, Pace, Result, Settings, Vault};
 

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use tacit_epoch::{Layout, Schedule, largest_batch};
-use tacit_log::{Home, StoreId};
+use tacit_home::Home;
+use tacit_log::StoreId;
 
 use crate::Prefetch;
 

@@ -53,8 +53,9 @@ mod transaction;
 mod vault;
 
 pub use bytes::Bytes;
-pub use tacit_admin::{Backup, Rebuild, Step, Watcher};
+pub use tacit_admin::{Backup, BackupId, Rebuild, Step, Watcher};
 pub use tacit_epoch::{Batches, Pace, Settings};
+pub use tacit_home::{Ask, Fingerprint, History, Home, Passphrase, Purpose, RecoveryKey};
 pub use tacit_kv::collections::{
     Between, Contents, End, Hash, List, Members, Part, Score, Scored, SortedSet,
 };
@@ -62,9 +63,7 @@ pub use tacit_kv::{
     Error, Kind, MAX_KEY_BYTES, MAX_MEMBER_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES, Meta,
     Order, Portable, Record, Result, Txn, gather,
 };
-pub use tacit_log::{
-    Ask, BackupId, Error as LogError, Fingerprint, History, Home, Passphrase, Purpose, RecoveryKey,
-};
+pub use tacit_log::Error as LogError;
 pub use tacit_store::{Error as StoreError, Location, Traffic};
 
 pub use admin::Snapshot;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use tacit_admin::Repository;
 use tacit_epoch::{Layout, Recorder, Schedule};
-use tacit_log::{History, Home, Keys};
+use tacit_home::{History, Home};
+use tacit_log::Keys;
 use tacit_store::{Location, Observer, Store};
 use zeroize::Zeroizing;
 

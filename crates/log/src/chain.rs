@@ -25,7 +25,8 @@ pub struct Mark {
 }
 
 impl Mark {
-    pub(crate) fn next(&self, record: &[u8]) -> Self {
+    /// The place of `record`, if it follows this one.
+    pub fn next(&self, record: &[u8]) -> Self {
         let mut hash = [0; 32];
         hash.copy_from_slice(digest::digest(&digest::SHA256, record).as_ref());
         Self { number: self.number + 1, hash }
@@ -63,7 +64,8 @@ pub struct Chain {
 }
 
 impl Chain {
-    pub(crate) fn new(keys: Arc<Keys>, tail: Mark, fences: Vec<Mark>) -> Self {
+    /// A log that ends at `tail`, with these fences before it.
+    pub fn new(keys: Arc<Keys>, tail: Mark, fences: Vec<Mark>) -> Self {
         Self { keys, tail, fences }
     }
 
@@ -115,7 +117,7 @@ impl Chain {
 
     /// Opens `record`, which must be the next one.
     pub fn open(&mut self, record: &[u8]) -> Result<Entry> {
-        if record == crate::bootstrap::RECORD {
+        if record == crate::header::REBUILT_RECORD {
             return Err(Error::Damaged("the floor of this rebuilt store is missing".to_owned()));
         }
         let mark = self.tail.next(record);

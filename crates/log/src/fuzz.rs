@@ -1,4 +1,4 @@
-//! Damaged names, packs and typed codes. The command line's tests damage whole stores.
+//! Damaged names and packs. The command line's tests damage whole stores.
 
 use bytes::Bytes;
 use tacit_harness::{fuzz, fuzz_text};
@@ -28,17 +28,6 @@ fn a_fuzzed_pack_is_refused_or_holds_what_it_says() {
     fuzz(&[pack], 50_000, |bytes| {
         if let Ok(records) = pack::unpack(pack::PackName { first: 4, last: 6 }, bytes) {
             assert_eq!((records.len(), &pack::join(&records)[..]), (3, bytes));
-        }
-    });
-}
-
-#[test]
-fn fuzzed_codes_are_refused_or_mean_what_they_say() {
-    let key = RecoveryKey(MasterKey::from_bytes([7; 32].into())).text();
-    fuzz_text(&[&**key, "1207-9f3a-77c1-0b5e-d2aa"], 20_000, |text| {
-        assert!(text.parse::<RecoveryKey>().ok().is_none_or(|read| read.text() == key));
-        if let Ok(fingerprint) = text.parse::<Fingerprint>() {
-            assert_eq!(fingerprint.to_string().parse(), Ok(fingerprint));
         }
     });
 }

@@ -4,8 +4,7 @@ use tacit_store::Store;
 
 use crate::keys::{MAGIC, check_format};
 use crate::{
-    BUCKETS, Error, Keys, Kind, PIECES, Result, Salt, StoreId, keyring, lease, manifest, pack,
-    striping,
+    BUCKETS, Error, Keys, Kind, MANIFESTS, PIECES, Result, Salt, StoreId, lease, pack, striping,
 };
 
 /// The header's name.
@@ -16,21 +15,25 @@ pub const COPY: &str = "origin";
 pub const BACKUPS: &str = "backup";
 /// The folder there for copies of the log.
 pub const RUNS: &str = "run";
+/// The folder of the objects that hold retired keys.
+pub const RETIRED_KEYS: &str = "key";
 /// Where a store or a place of backups deletes, or would take a stranger's file for its own.
 const FOLDERS: [&str; 10] = [
-    manifest::FOLDER,
+    MANIFESTS,
     BUCKETS,
     PIECES,
     "log",
     pack::FOLDER,
     lease::FOLDER,
-    keyring::FOLDER,
+    RETIRED_KEYS,
     striping::FOLDER,
     BACKUPS,
     RUNS,
 ];
 /// The settings of a store that holds a cluster, and no forest.
 pub const CLUSTER: &[u8] = b"cluster";
+/// The first record of a store that was built whole. It opens under no key.
+pub const REBUILT_RECORD: &[u8] = b"tacit: this store was rebuilt, and starts at its floor";
 
 /// A header that has been read, but not opened.
 #[derive(Clone)]
@@ -76,9 +79,15 @@ pub fn check_none(store: &dyn Store, location: &str) -> Result<()> {
     }
 }
 
+/// Whether a place with no header has [`REBUILT_RECORD`] and no other record.
+pub fn is_unfinished(store: &dyn Store) -> bool {
+    store.records(1, 1).is_ok_and(|first| first == [REBUILT_RECORD])
+        && store.records(2, 1).is_ok_and(|rest| rest.is_empty())
+}
+
 /// Fails if a place with no header is part of a database, or one that a rebuild has not finished.
-pub(crate) fn check_vacant(store: &dyn Store, location: &str) -> Result<()> {
-    if crate::bootstrap::is_unfinished(store) {
+pub fn check_vacant(store: &dyn Store, location: &str) -> Result<()> {
+    if is_unfinished(store) {
         return Err(Error::Unfinished(location.to_owned()));
     }
     crate::striping::check_unclaimed(store, location)

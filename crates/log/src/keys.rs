@@ -35,7 +35,7 @@ impl fmt::Display for StoreId {
 
 /// The secret that every other key derives from. Moving or cloning it leaves no copy to wipe.
 #[derive(Clone)]
-pub struct MasterKey(pub(crate) Arc<Zeroizing<[u8; 32]>>);
+pub struct MasterKey(Arc<Zeroizing<[u8; 32]>>);
 
 impl MasterKey {
     /// Draws a new key.
@@ -48,6 +48,11 @@ impl MasterKey {
     /// A key that was derived from another.
     pub fn from_bytes(key: Zeroizing<[u8; 32]>) -> Self {
         Self(Arc::new(key))
+    }
+
+    /// The secret itself, for a key file or a recovery key.
+    pub fn bytes(&self) -> &[u8; 32] {
+        &self.0
     }
 }
 
@@ -175,7 +180,7 @@ impl Keys {
     }
 
     /// The same from all that it has had, oldest first.
-    pub(crate) fn rotated(id: StoreId, masters: &[MasterKey], is_rotating: bool) -> Self {
+    pub fn rotated(id: StoreId, masters: &[MasterKey], is_rotating: bool) -> Self {
         let of = |number: usize| Generation::new(id, number as u16, &masters[number]);
         let last = masters.len() - 1;
         let previous = last.checked_sub(1).filter(|_| is_rotating).map(of);

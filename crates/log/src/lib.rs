@@ -1,26 +1,18 @@
 //! Keys, sealing, and the chained log that is the store's one source of truth.
 //!
 //! [`Keys`] and [`Chain`] do no I/O. [`Replay`] reads a log, [`Appender`] adds to it, and a
-//! [`Collection`] deletes what the log has retired. [`take_over`] makes a new writer. [`Home`] is the
-//! trusted local folder.
+//! [`Collection`] deletes what the log has retired. [`take_over`] makes a new writer.
 
 mod append;
-mod backup;
-pub mod bootstrap;
 mod chain;
 mod collect;
 mod error;
 #[cfg(test)]
 mod fuzz;
 pub mod header;
-mod history;
-mod home;
-mod key_admin;
-mod keyring;
 mod keys;
 mod lease;
 pub mod liveness;
-mod lock;
 mod manifest;
 mod object;
 pub mod pack;
@@ -31,31 +23,22 @@ mod striping;
 mod takeover;
 
 pub use append::{Appender, Durable};
-pub use backup::{BackupId, BackupManifest, Backups};
 pub use chain::{Chain, Entry, Mark, SealedRecord};
 pub use collect::{Collection, Garbage};
 pub use error::{Error, Result};
-pub use history::{Fingerprint, History};
-pub use home::{Home, WriterLock, write_private};
-pub use key_admin::{LockedKeyFile, RebuiltKey};
-pub use keyring::{
-    Ask, KeyFiles, Keyring, Passphrase, Purpose, RecoveryKey, Wrapping, copy_retired,
-    name_of_retired,
-};
 pub use keys::{
     Generation, Keys, Kind, MasterKey, ObjectKey, PREFIX_BYTES, Salt, StoreId, TAG_BYTES,
     check_format, generation_of,
 };
 pub use lease::ReadLease;
-pub use lock::FileLock;
-pub use manifest::Manifest;
+pub use manifest::{MANIFESTS, Manifest};
 pub use object::{BUCKETS, ObjectId, PIECES, SPREAD_SHIFT};
 pub use pack::{Pack, Packer};
-pub use pin::{Pin, PinFile, Pinner};
+pub use pin::{Pin, Pinner};
 pub use reconfig::ReconfigRequest;
 pub use replay::Replay;
 pub use striping::{Connect, Striped};
-pub use takeover::{Recovery, Takeover, check_end, list_objects, take_over};
+pub use takeover::{Recovery, Takeover, check_end, list_objects, reread, take_over};
 
 /// Encodes a value in the layout that `docs/format.md` describes.
 pub fn encode(value: &impl borsh::BorshSerialize) -> Vec<u8> {

@@ -39,7 +39,7 @@ pub fn answer(store: &dyn Store, pin: &Pin) -> Result<()> {
 }
 
 /// Probes the writer with this fence once, and waits for as long as a live one may take to answer.
-pub(crate) fn is_answered(store: &dyn Store, fence: u64, salt: Salt) -> Result<bool> {
+pub fn is_answered(store: &dyn Store, fence: u64, salt: Salt) -> Result<bool> {
     const LOOK_MS: u64 = 100;
     let pending = match store.create(&name(fence), salt.0.to_vec().into()) {
         Err(StoreError::Exists(_)) => store.find(&name(fence))?,

@@ -9,7 +9,7 @@ use tacit_store::Store;
 use crate::{Chain, Error, Keys, Kind, Mark, Result, Salt, decode, encode, list_pairs, pair_name};
 
 /// The stored format calls a manifest a floor, since the log is collected up to it.
-pub(crate) const FOLDER: &str = "floor";
+pub const MANIFESTS: &str = "floor";
 
 /// A summary of the log up to one durable record. The default stands for a new store.
 #[derive(Clone, Default, BorshSerialize, BorshDeserialize)]
@@ -25,20 +25,20 @@ pub struct Manifest {
 
 /// What a manifest's name says.
 #[derive(Clone, Copy)]
-pub(crate) struct ManifestName {
+pub struct ManifestName {
     pub at: u64,
     pub start: u64,
 }
 
 impl ManifestName {
     pub fn name(self) -> String {
-        pair_name(FOLDER, (self.at, self.start))
+        pair_name(MANIFESTS, (self.at, self.start))
     }
 }
 
 /// The manifests in a store, lowest first.
 pub(crate) fn list(store: &dyn Store) -> Result<Vec<ManifestName>> {
-    Ok(list_pairs(store, FOLDER)?
+    Ok(list_pairs(store, MANIFESTS)?
         .into_iter()
         .map(|(at, start)| ManifestName { at, start })
         .collect())
@@ -76,12 +76,7 @@ impl Manifest {
     }
 
     /// Seals a manifest at the tail of `chain`.
-    pub(crate) fn seal(
-        chain: &Chain,
-        start: Mark,
-        state: Vec<u8>,
-        salt: Salt,
-    ) -> (ManifestName, Bytes) {
+    pub fn seal(chain: &Chain, start: Mark, state: Vec<u8>, salt: Salt) -> (ManifestName, Bytes) {
         let manifest = Self { at: chain.tail(), start, fences: chain.fences().to_vec(), state };
         let name = ManifestName { at: manifest.at.number, start: start.number };
         let write = |out: &mut Vec<u8>| out.extend(encode(&manifest));

@@ -34,7 +34,7 @@ pub fn check_end(objects: Vec<(String, ObjectId)>, Mark { number: end, .. }: Mar
 }
 
 /// Runs `read`, and runs it again if it met damage while a live writer published a manifest.
-pub(crate) fn reread<T>(store: &dyn Store, mut read: impl FnMut() -> Result<T>) -> Result<T> {
+pub fn reread<T>(store: &dyn Store, mut read: impl FnMut() -> Result<T>) -> Result<T> {
     for _ in 0..READ_TRIES {
         let manifest = Replay::manifest_number(store)?;
         match read() {

@@ -8,9 +8,9 @@ use bytes::Bytes;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tacit_db::{Rung, Schedule};
+use tacit_home::{Home, PinFile};
 use tacit_log::{
-    Error, Home, Keys, Kind, Mark, PREFIX_BYTES, Pin, PinFile, Pinner, Result, Salt, TAG_BYTES,
-    encode,
+    Error, Keys, Kind, Mark, PREFIX_BYTES, Pin, Pinner, Result, Salt, TAG_BYTES, encode,
 };
 use tacit_store::{Error as StoreError, Store, retry_async};
 use tokio::time::timeout;

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use tacit_log::write_private;
+use tacit_home::write_private;
 use tacit_net::{Endpoint, Identity, Peer};
 use zeroize::Zeroizing;
 

@@ -5,7 +5,8 @@ mod rebuild;
 use std::sync::Arc;
 
 use rand::RngExt;
-use tacit_log::{Keys, MasterKey, Salt, StoreId, WriterLock, header};
+use tacit_home::WriterLock;
+use tacit_log::{Keys, MasterKey, Salt, StoreId, header};
 use tacit_net::{Authority, Endpoint, Identity, Peer};
 use tacit_store::Store;
 

@@ -7,8 +7,9 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use tacit_audit::Event;
 use tacit_epoch::{Clock, Identity, system_rng};
+use tacit_home::Home;
 use tacit_kv::records::Records;
-use tacit_log::{Error as LogError, Home, ReadLease, Replay, Salt};
+use tacit_log::{Error as LogError, ReadLease, Replay, Salt};
 use tacit_store::Store;
 
 use super::{Backend, Writer, no_thread};

@@ -9,7 +9,7 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 use tacit_epoch::{Clock, Driver, Job, Next};
-use tacit_log::WriterLock;
+use tacit_home::WriterLock;
 use tacit_store::{Meter, retry};
 
 use super::Backend;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tacit_audit::Line;
 use tacit_epoch::{Clock, Recorder};
-use tacit_log::FileLock;
+use tacit_home::FileLock;
 
 /// How every line starts.
 const START: &[u8] = br#"{"at":"#;

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tacit_epoch::{Clock, Driver, Identity, Input, Reconfig, Recorder};
+use tacit_home::{PinFile, WriterLock};
 use tacit_kv::records::Records;
 use tacit_log::liveness::{self, ANSWER_EVERY_MS};
-use tacit_log::{Appender, Pin, PinFile, Pinner, ReconfigRequest, Striped, WriterLock};
+use tacit_log::{Appender, Pin, Pinner, ReconfigRequest, Striped};
 use tacit_store::{Meter, Observed, Store};
 
 use super::no_thread;

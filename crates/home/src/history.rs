@@ -4,10 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use tacit_log::{Error, Keys, Mark, Pin, Replay, Result, StoreId, reread};
 use tacit_store::Store;
-
-use crate::takeover::reread;
-use crate::{Error, Keys, Mark, Pin, Replay, Result, StoreId};
 
 /// A record's number, and the start of the hash of its writer's fence.
 ///

@@ -3,14 +3,12 @@
 //! Creating that object begins a rotation, and an empty one beside it says that the rotation ended.
 
 use bytes::Bytes;
+use tacit_log::header::{Header, RETIRED_KEYS as FOLDER};
+use tacit_log::{Error, Keys, Kind, MasterKey, Result, Salt, StoreId, TAG_BYTES, name_fields};
 use tacit_store::{Error as StoreError, Store};
 use zeroize::Zeroizing;
 
 use super::{Keyring, RecoveryKey};
-use crate::header::Header;
-use crate::{Error, Keys, Kind, MasterKey, Result, Salt, StoreId, TAG_BYTES, name_fields};
-
-pub(crate) const FOLDER: &str = "key";
 
 /// The name of the object that holds the keys before this generation.
 pub fn name(generation: u16) -> String {

@@ -7,13 +7,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use aws_lc_rs::digest;
+use tacit_log::{
+    Error, Keys, Mark, MasterKey, Pin, Pinner, Result, Salt, StoreId, encode, header, liveness,
+};
 use tacit_store::{Location, Store};
 
-use crate::keyring::KeyFiles;
-use crate::{
-    Ask, Error, FileLock, History, Keyring, Keys, Mark, MasterKey, Pin, PinFile, Pinner, Result,
-    Salt, StoreId, encode, header, liveness,
-};
+use crate::{Ask, FileLock, History, KeyFiles, Keyring, PinFile};
 
 /// The folder that holds what the store must never see or change.
 #[derive(Clone)]

@@ -4,14 +4,12 @@ mod file;
 mod recovery;
 mod retired;
 
+use tacit_log::{Error, Keys, MasterKey, Result, StoreId};
 use zeroize::Zeroizing;
 
 pub use file::{Ask, KeyFiles, Passphrase, Purpose, Wrapping};
 pub use recovery::RecoveryKey;
-pub(crate) use retired::FOLDER;
 pub use retired::{copy_retired, name as name_of_retired};
-
-use crate::{Error, Keys, MasterKey, Result, StoreId};
 
 /// Every master key that a store has had.
 #[derive(Clone)]
@@ -76,7 +74,7 @@ impl Keyring {
     }
 
     fn join(masters: &[MasterKey]) -> Zeroizing<Vec<u8>> {
-        Zeroizing::new(masters.iter().map(|key| &key.0[..]).collect::<Vec<_>>().concat())
+        Zeroizing::new(masters.iter().map(|key| &key.bytes()[..]).collect::<Vec<_>>().concat())
     }
 
     fn split(bytes: &[u8], is_rotating: bool) -> Option<Self> {

@@ -9,14 +9,14 @@ use std::sync::{Arc, Once};
 use argon2::{Algorithm, Argon2, Params, Version};
 use borsh::{BorshDeserialize, BorshSerialize};
 use parking_lot::Mutex;
+use tacit_log::{
+    Error, Keys, Kind, MasterKey, PREFIX_BYTES, Result, Salt, StoreId, TAG_BYTES, encode,
+};
 use unicode_normalization::UnicodeNormalization;
 use zeroize::Zeroizing;
 
 use super::Keyring;
-use crate::{
-    Error, Keys, Kind, MasterKey, PREFIX_BYTES, Result, Salt, StoreId, TAG_BYTES, encode,
-    write_private,
-};
+use crate::write_private;
 
 const LABEL: &str = "tacit-key-1 ";
 /// More than the file of 65,536 keys takes.

@@ -7,14 +7,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use tacit_store::{Location, Store};
-
-use crate::header::{self, BACKUPS, Header, RUNS};
-use crate::{
-    BUCKETS, Entry, Error, FileLock, Home, Keyring, Keys, Kind, Manifest, Mark, ObjectId, PIECES,
-    Replay, Result, Salt, StoreId, check_format, copy_retired, decode, encode, generation_of,
-    list_pairs, name_fields, name_of_retired, pack, pair_name,
+use tacit_home::{FileLock, Home, Keyring, copy_retired, name_of_retired};
+use tacit_log::header::{self, BACKUPS, Header, RUNS};
+use tacit_log::{
+    BUCKETS, Entry, Error, Keys, Kind, Manifest, Mark, ObjectId, PIECES, Replay, Result, Salt,
+    StoreId, check_format, decode, encode, generation_of, list_pairs, name_fields, pack, pair_name,
 };
+use tacit_store::{Location, Store};
 
 /// The log is copied in objects of about this size.
 const RUN_BYTES: usize = 8 << 20;

@@ -3,9 +3,8 @@
 use std::str::FromStr;
 
 use bech32::{Bech32m, Hrp};
+use tacit_log::{Error, MasterKey};
 use zeroize::Zeroizing;
-
-use crate::{Error, MasterKey};
 
 const LABEL: &str = "tacit";
 const GROUP: usize = 6;
@@ -22,7 +21,7 @@ impl RecoveryKey {
         bech32::encode_upper_to_fmt::<Bech32m, _>(
             &mut *whole,
             Hrp::parse_unchecked(LABEL),
-            &self.0.0[..],
+            self.0.bytes(),
         )
         .expect("a key is shorter than the code's limit");
         let starts = (0..LENGTH).step_by(GROUP);
@@ -70,7 +69,7 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> Option<[u8; 32]> {
-        text.parse::<RecoveryKey>().ok().map(|key| **key.0.0)
+        text.parse::<RecoveryKey>().ok().map(|key| *key.0.bytes())
     }
 
     #[test]

@@ -1,0 +1,19 @@
+//! The trusted local folder, [`Home`]: key files, pins and locks, which the store must never see or
+//! change.
+
+#[cfg(test)]
+mod fuzz;
+mod history;
+mod home;
+mod keyring;
+mod lock;
+mod pin_file;
+
+pub use history::{Fingerprint, History};
+pub use home::{Home, WriterLock, write_private};
+pub use keyring::{
+    Ask, KeyFiles, Keyring, Passphrase, Purpose, RecoveryKey, Wrapping, copy_retired,
+    name_of_retired,
+};
+pub use lock::FileLock;
+pub use pin_file::PinFile;
