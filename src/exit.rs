@@ -1,6 +1,6 @@
 //! The exit statuses, which scripts may rely on.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 use tacit_log::Error as Log;
 use tacit_store::Error as Store;
@@ -24,16 +24,9 @@ rollback, 5 store unreachable, 6 store in use or taken over, 7 no store or backu
 salvage lost something.";
 
 /// An error with its own status.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{1}")]
 pub struct Failure(Exit, String);
-
-impl Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.1)
-    }
-}
-
-impl std::error::Error for Failure {}
 
 impl Exit {
     pub fn because(self, cause: impl Display) -> Failure {

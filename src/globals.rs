@@ -24,14 +24,8 @@ pub struct Globals {
     #[arg(long, global = true, value_name = "COMMAND")]
     passphrase_command: Option<String>,
     /// How messages are written to standard error.
-    #[arg(
-        long,
-        global = true,
-        value_enum,
-        value_name = "FORMAT",
-        default_value_t,
-        ignore_case = true
-    )]
+    #[arg(long, global = true, value_enum, value_name = "FORMAT")]
+    #[arg(default_value_t, ignore_case = true)]
     log_format: LogFormat,
 }
 

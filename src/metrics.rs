@@ -16,7 +16,8 @@ use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
-use tacit_db::{Db, Stats, Timer, Traffic};
+use tacit_db::Error::{Full, Unavailable, Unknown};
+use tacit_db::{Db, Stats, Timer};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
@@ -46,7 +47,7 @@ impl MetricsSource {
 
 impl std::fmt::Debug for MetricsSource {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Subject")
+        f.write_str("MetricsSource")
     }
 }
 
@@ -79,12 +80,8 @@ fn gauges(db: &Db, stats: &Stats) -> [(&'static str, &'static str, u64); 12] {
 impl Collector for MetricsSource {
     fn encode(&self, mut out: DescriptorEncoder<'_>) -> std::fmt::Result {
         let mut put = |name: &str, help: &str, metric: &dyn EncodeMetric| {
-            metric.encode(out.encode_descriptor(
-                &format!("tacit_{name}"),
-                help,
-                None,
-                metric.metric_type(),
-            )?)
+            let name = format!("tacit_{name}");
+            metric.encode(out.encode_descriptor(&name, help, None, metric.metric_type())?)
         };
         put("ready", "Whether it serves commands", &ConstGauge::new(i64::from(self.is_ready())))?;
         let Some((db, _)) = self.0.get().map(|probe| probe()) else { return Ok(()) };
@@ -92,17 +89,7 @@ impl Collector for MetricsSource {
         for (name, help, value) in gauges(&db, &stats) {
             put(name, help, &ConstGauge::new(value as i64))?;
         }
-        let Traffic {
-            range_reads,
-            appends,
-            gets,
-            creates,
-            lists,
-            deletes,
-            bytes_read,
-            bytes_written,
-            ..
-        } = stats.traffic;
+        let traffic = stats.traffic;
         for (name, help, value) in [
             ("accesses", "Accesses over the store's life", stats.accesses),
             ("evictions", "Evictions over the store's life", stats.evictions),
@@ -113,8 +100,8 @@ impl Collector for MetricsSource {
                 stats.aborts,
             ),
             ("late_batches", "Batches of a clocked pace that left late", stats.late_batches),
-            ("store_read_bytes", "Bytes read from the store", bytes_read),
-            ("store_written_bytes", "Bytes written to the store", bytes_written),
+            ("store_read_bytes", "Bytes read from the store", traffic.bytes_read),
+            ("store_written_bytes", "Bytes written to the store", traffic.bytes_written),
         ] {
             put(name, help, &ConstCounter::new(value))?;
         }
@@ -125,12 +112,12 @@ impl Collector for MetricsSource {
             MetricType::Counter,
         )?;
         let kinds = [
-            ("range", range_reads),
-            ("get", gets),
-            ("append", appends),
-            ("create", creates),
-            ("list", lists),
-            ("delete", deletes),
+            ("range", traffic.range_reads),
+            ("get", traffic.gets),
+            ("append", traffic.appends),
+            ("create", traffic.creates),
+            ("list", traffic.lists),
+            ("delete", traffic.deletes),
         ];
         kinds.into_iter().try_for_each(|(kind, value)| {
             ConstCounter::new(value).encode(requests.encode_family(&[("kind", kind)])?)
@@ -140,12 +127,9 @@ impl Collector for MetricsSource {
 
 /// Serves the routes on a thread of its own, so that they answer during recovery.
 pub fn start(address: &str) -> Result<(MetricsSource, Timer)> {
-    let (subject, mut registry) = (MetricsSource::default(), Registry::default());
-    let (latency, all, failed) = (
-        Histogram::new(exponential_buckets(0.000_25, 2.0, 16)),
-        Counter::<u64>::default(),
-        Counter::<u64>::default(),
-    );
+    let (source, mut registry) = (MetricsSource::default(), Registry::default());
+    let latency = Histogram::new(exponential_buckets(0.000_25, 2.0, 16));
+    let (all, failed) = (Counter::<u64>::default(), Counter::<u64>::default());
     registry.register(
         "tacit_latency_seconds",
         "From taking a client's commands to their durable results",
@@ -161,12 +145,11 @@ pub fn start(address: &str) -> Result<(MetricsSource, Timer)> {
         "Those refused by an outage or a full store, or of unknown outcome",
         failed.clone(),
     );
-    registry.register_collector(Box::new(subject.clone()));
+    registry.register_collector(Box::new(source.clone()));
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let listener = runtime
-        .block_on(TcpListener::bind(address))
-        .with_context(|| format!("cannot listen on {address}"))?;
+    let listener = runtime.block_on(TcpListener::bind(address));
+    let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
     let address = listener.local_addr()?;
     if !address.ip().is_loopback() {
         terminal::warn(
@@ -174,41 +157,31 @@ pub fn start(address: &str) -> Result<(MetricsSource, Timer)> {
         );
     }
     say(format_args!("Metrics and health on {address}"));
-    let served = serve(listener, Arc::new(registry), subject.clone());
+    let served = serve(listener, Arc::new(registry), source.clone());
     std::thread::Builder::new()
         .name("tacit-metrics".into())
         .spawn(move || runtime.block_on(served))?;
-    Ok((
-        subject,
-        Arc::new(move |took, results| {
-            use tacit_db::Error::{Full, Unavailable, Unknown};
-            latency.observe(took.as_secs_f64());
-            all.inc_by(results.len() as u64);
-            failed.inc_by(
-                results
-                    .iter()
-                    .filter(|it| matches!(it, Err(Full | Unavailable(_) | Unknown(_))))
-                    .count() as u64,
-            );
-        }),
-    ))
+    let timer: Timer = Arc::new(move |took, results| {
+        latency.observe(took.as_secs_f64());
+        all.inc_by(results.len() as u64);
+        let failures =
+            results.iter().filter(|it| matches!(it, Err(Full | Unavailable(_) | Unknown(_))));
+        failed.inc_by(failures.count() as u64);
+    });
+    Ok((source, timer))
 }
 
-async fn serve(listener: TcpListener, registry: Arc<Registry>, subject: MetricsSource) {
+async fn serve(listener: TcpListener, registry: Arc<Registry>, source: MetricsSource) {
     let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     while let Ok(place) = Arc::clone(&room).acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let (registry, subject) = (Arc::clone(&registry), subject.clone());
+        let (registry, source) = (Arc::clone(&registry), source.clone());
         let routes = service_fn(move |request: hyper::Request<_>| {
-            std::future::ready(Ok::<_, Infallible>(answer(
-                request.method(),
-                request.uri().path(),
-                &registry,
-                &subject,
-            )))
+            let response = answer(request.method(), request.uri().path(), &registry, &source);
+            std::future::ready(Ok::<_, Infallible>(response))
         });
         let connection =
             http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), routes);
@@ -222,7 +195,7 @@ fn answer(
     method: &Method,
     path: &str,
     registry: &Registry,
-    subject: &MetricsSource,
+    source: &MetricsSource,
 ) -> Response<String> {
     let mut metrics = String::new();
     let (status, body) = match path {
@@ -233,7 +206,7 @@ fn answer(
             (StatusCode::OK, &metrics[..])
         }
         "/healthz" => (StatusCode::OK, "alive\n"),
-        "/readyz" if subject.is_ready() => (StatusCode::OK, "ready\n"),
+        "/readyz" if source.is_ready() => (StatusCode::OK, "ready\n"),
         "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
         _ => (StatusCode::NOT_FOUND, "the routes are /metrics, /healthz and /readyz\n"),
     };

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tacit_db::Usage;
 use tacit_resp::ConfigFile;
 
-use crate::exit::Exit;
+use crate::exit::usage;
 
 pub const BUILT_IN: &str = include_str!("prices.toml");
 /// The seconds in 730 hours, which is the month that providers bill by.
@@ -64,21 +64,13 @@ impl Pricing {
         let built_in = || {
             Ok(ConfigFile { path: "the built-in list".into(), text: BUILT_IN.to_owned().into() })
         };
-        let file = self
-            .prices
-            .as_deref()
-            .map_or_else(built_in, ConfigFile::read)
-            .map_err(|it| Exit::Usage.because(it))?;
-        let mut all: BTreeMap<String, Prices> = toml::from_str(&file.text)
-            .map_err(|error| Exit::Usage.because(file.syntax_fault(&error)))?;
+        let file = self.prices.as_deref().map_or_else(built_in, ConfigFile::read).map_err(usage)?;
+        let mut all: BTreeMap<String, Prices> =
+            toml::from_str(&file.text).map_err(|error| usage(file.syntax_fault(&error)))?;
         let known = all.keys().cloned().collect::<Vec<_>>().join(", ");
         let prices = all.extract_if(.., |name, _| name.eq_ignore_ascii_case(provider)).next();
-        let missing = || {
-            Exit::Usage.because(format!(
-                "{} has no prices for {provider}, only for {known}",
-                file.path.display()
-            ))
-        };
+        let path = file.path.display();
+        let missing = || usage(format!("{path} has no prices for {provider}, only for {known}"));
         let (_, prices) = prices.ok_or_else(missing)?;
         Ok(Prices { egress: if self.in_region { Price(0.0) } else { prices.egress }, ..prices })
     }
@@ -93,10 +85,8 @@ impl Prices {
             (usage.deletes, self.deletes),
         ];
         let requests = counts.iter().map(|(count, price)| count * MONTH / 1e6 * price.0).sum();
-        let (storage, egress) = (
-            usage.bytes_stored / GIB * self.storage.0,
-            usage.bytes_read * MONTH / GIB * self.egress.0,
-        );
+        let storage = usage.bytes_stored / GIB * self.storage.0;
+        let egress = usage.bytes_read * MONTH / GIB * self.egress.0;
         Bill { storage, requests, egress, total: storage + requests + egress }
     }
 

@@ -37,10 +37,8 @@ impl Listen {
         let usual = config.max_clients.min(files.unwrap_or(usize::MAX) / 2);
         config.max_clients = self.max_clients.map_or(usual, NonZeroUsize::get);
         if let Some(log) = config.audit_log() {
-            tokio::spawn(rotate(
-                log,
-                signal(SignalKind::hangup()).context("cannot handle signals")?,
-            ));
+            let hang_ups = signal(SignalKind::hangup()).context("cannot handle signals")?;
+            tokio::spawn(rotate(log, hang_ups));
         }
         Ok(RedisPort(Server::bind_with(&self.listen, config)?))
     }

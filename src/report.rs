@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::Value;
 use tacit_db::Info;
 
-use crate::terminal::{count, output_error};
+use crate::terminal::{count, output_error, size};
 
 #[derive(clap::Args)]
 pub struct Output {
@@ -37,6 +37,11 @@ pub fn time(unix_ms: u64) -> String {
     const LATEST_MS: u64 = 253_402_300_799_000;
     let time = std::time::UNIX_EPOCH + std::time::Duration::from_millis(unix_ms.min(LATEST_MS));
     humantime::format_rfc3339_seconds(time).to_string()
+}
+
+/// A store's capacity and the size of its blocks.
+pub fn capacity(info: &Info) -> String {
+    format!("{} in blocks of {}", size(info.capacity), size(info.block_size.into()))
 }
 
 /// The shape of a store's forest.

@@ -16,8 +16,8 @@ use tokio::task::spawn_blocking;
 use crate::options::{Create, Store};
 use crate::prices::Pricing;
 use crate::stop::Stop;
-use crate::terminal::{self, say, size};
-use crate::{metrics, pace, prefetch};
+use crate::terminal::{self, say};
+use crate::{metrics, pace, prefetch, report};
 
 type Probe<T> = fn(&T) -> (Db, bool);
 
@@ -106,13 +106,8 @@ impl OpenArgs {
         stop: &mut Stop,
     ) -> Result<Option<Site>> {
         let open = |vault: &Vault| Site::new(vault.clone());
-        let site = self.open_as(
-            store,
-            usual,
-            runtime,
-            stop,
-            (open, |site| (site.db(), site.ready().now_or_never().is_some())),
-        )?;
+        let probe: Probe<Site> = |site| (site.db(), site.ready().now_or_never().is_some());
+        let site = self.open_as(store, usual, runtime, stop, (open, probe))?;
         match site.as_ref().map(|site| site.db().info().schedule.is_some()) {
             Some(true) => say("The store also sees each site that shares it."),
             Some(false) => say(
@@ -151,11 +146,9 @@ impl OpenArgs {
         };
         let created = self.create.apply(&vault, &usual.settings(&self.create))?;
         if let Some(prices) = prices {
-            let totals: Vec<_> = vault
-                .usage_on_a_clock()?
-                .iter()
-                .map(|it| prices.money(prices.bill(it).total))
-                .collect();
+            let usages = vault.usage_on_a_clock()?;
+            let totals: Vec<_> =
+                usages.iter().map(|it| prices.money(prices.bill(it).total)).collect();
             let cost = match &totals[..] {
                 [top, .., bottom] => {
                     format!("from {bottom} a month when idle to {top} at its top rate")
@@ -184,13 +177,8 @@ impl OpenArgs {
     }
 
     fn announce(&self, store: &Store, info: &Info, created: bool) {
-        say(format_args!(
-            "{} the store at {}: {} in blocks of {}.",
-            if created { "Made" } else { "Opened" },
-            store.location,
-            size(info.capacity),
-            size(info.block_size.into()),
-        ));
+        let verb = if created { "Made" } else { "Opened" };
+        say(format_args!("{verb} the store at {}: {}.", store.location, report::capacity(info)));
         if created {
             terminal::say_bucket_size(info);
         }

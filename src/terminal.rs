@@ -95,14 +95,9 @@ pub fn warn_if_unpinned(pinned: bool) {
 }
 
 /// The reader of the output closed it, as `head` does. That is no failure.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the output was closed")]
 pub struct ReaderLeft;
-
-impl Display for ReaderLeft {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("the output was closed")
-    }
-}
 
 /// Explains a failure to write a command's results.
 pub fn output_error(error: io::Error) -> anyhow::Error {

@@ -43,11 +43,8 @@ pub fn run(args: &Args) -> Result<()> {
         }
         for id in ids {
             let which = format!("backup {} of {}", id.record, report::time(id.time));
-            damage.extend(
-                check(vault.repository.snapshot_at(id).map(Snapshot::from))?
-                    .iter()
-                    .map(|what| format!("{which}: {what}")),
-            );
+            let found = check(vault.repository.snapshot_at(id).map(Snapshot::from))?;
+            damage.extend(found.iter().map(|what| format!("{which}: {what}")));
         }
         "Take a new backup, or restore one that is sound with --backup"
     } else {

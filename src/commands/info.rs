@@ -42,12 +42,8 @@ pub fn run(args: &Args) -> Result<()> {
     let usage = |used: u64, of: u64| {
         format!("{}, {} used ({}%)", size(of), size(used), used * 100 / of.max(1))
     };
-    let buckets = format!(
-        "{} ({} not written yet), {} in all",
-        info.buckets,
-        stats.unwritten_buckets,
-        size(info.bucket_bytes),
-    );
+    let (unwritten, bytes) = (stats.unwritten_buckets, size(info.bucket_bytes));
+    let buckets = format!("{} ({unwritten} not written yet), {bytes} in all", info.buckets);
     let rows = [
         ("store", args.store.location.to_string()),
         ("id", info.id.clone()),

@@ -3,9 +3,8 @@
 use anyhow::Result;
 use tacit_db::Vault;
 
-use crate::globals;
 use crate::options::{Sizes, Store};
-use crate::terminal::{self, size};
+use crate::{globals, report, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,12 +21,8 @@ pub fn run(args: &Args) -> Result<()> {
     let vault =
         Vault::new(args.store.location.clone(), globals::home_asking(args.ask_passphrase)?)?;
     let info = vault.init(&args.sizes.or(&Default::default()))?;
-    terminal::say(format_args!(
-        "Made a store at {}: {} in blocks of {}. ",
-        args.store.location,
-        size(info.capacity),
-        size(info.block_size.into()),
-    ));
+    let (location, capacity) = (&args.store.location, report::capacity(&info));
+    terminal::say(format_args!("Made a store at {location}: {capacity}. "));
     terminal::say_bucket_size(&info);
     terminal::say_where_the_key_is(&info.key_path);
     Ok(())

@@ -63,10 +63,8 @@ fn read_recovery_key(from: Option<&PathBuf>) -> Result<RecoveryKey> {
         None if io::stdin().is_terminal() => {
             say("Type the recovery key, on one line:");
             let mut line = zeroize::Zeroizing::new(String::with_capacity(1024));
-            io::stdin()
-                .read_line(&mut line)
-                .map(|_| line)
-                .context("cannot read the recovery key")?
+            io::stdin().read_line(&mut line).context("cannot read the recovery key")?;
+            line
         }
         None => read_secret(Ok(io::stdin()), "the recovery key")?,
     };

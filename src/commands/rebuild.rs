@@ -5,7 +5,7 @@ use tacit_db::{Info, Location, Snapshot, Vault};
 
 use crate::options::{Changes, vault_at};
 use crate::report;
-use crate::terminal::{self, count, say, size};
+use crate::terminal::{self, count, say};
 
 #[derive(clap::Args)]
 pub struct Restore {
@@ -48,11 +48,12 @@ pub fn restore(args: &Restore) -> Result<()> {
     let (from, to) = places(&args.backups, &args.new)?;
     let (id, snapshot) = from.snapshot_of_backup(args.backup)?;
     say(format_args!("Restoring backup {} of {}.", id.record, report::time(id.time)));
-    build(snapshot, (&to, &args.new), &args.changes)
+    build(snapshot, &to, &args.changes)
 }
 
 pub fn rebuild(args: &Rebuild) -> Result<()> {
-    let (from, to) = places(&args.old, &args.new)?;
+    let Rebuild { old, new, .. } = args;
+    let (from, to) = places(old, new)?;
     let _lock = from.repository.exclude_servers()?;
     let snapshot = if args.accept_rollback {
         from.repository.snapshot_of_rollback().map(Into::into)?
@@ -61,33 +62,27 @@ pub fn rebuild(args: &Rebuild) -> Result<()> {
     };
     terminal::warn_if_unpinned(snapshot.info().pinned || args.accept_rollback);
     let before = snapshot.stats().log_records;
-    build(snapshot, (&to, &args.new), &args.changes)?;
+    build(snapshot, &to, &args.changes)?;
     // A server on another machine is not kept out.
     ensure!(
         args.accept_rollback || from.history()?.records() == before,
-        "a server wrote to {} meanwhile, and {} lacks those writes. Stop it, and rebuild to another place",
-        args.old,
-        args.new,
+        "a server wrote to {old} meanwhile, and {new} lacks those writes. Stop it, and rebuild to another place"
     );
-    say(format_args!("Serve that from now on. The store in {} is no longer needed.", args.old));
+    say(format_args!("Serve that from now on. The store in {old} is no longer needed."));
     Ok(())
 }
 
-fn build(snapshot: Snapshot, (to, location): (&Vault, &Location), changes: &Changes) -> Result<()> {
+fn build(snapshot: Snapshot, to: &Vault, changes: &Changes) -> Result<()> {
     let keys = count(snapshot.stats().keys, "key");
     let contents =
         if snapshot.stats().file_keys > 0 { format!("{keys}, and the files") } else { keys };
     let info = to.rebuild(snapshot, changes.rebuild(), &terminal::watcher())?;
-    announce(location, &info, &contents, changes);
+    announce(&to.repository.location, &info, &contents, changes);
     Ok(())
 }
 
 pub fn announce(location: &Location, info: &Info, contents: &str, changes: &Changes) {
-    say(format_args!(
-        "Made a store at {location} with {contents}: {} in blocks of {}.",
-        size(info.capacity),
-        size(info.block_size.into())
-    ));
+    say(format_args!("Made a store at {location} with {contents}: {}.", report::capacity(info)));
     let key = if changes.new_key {
         "Keep its new recovery key, which `tacit key show` prints"
     } else {

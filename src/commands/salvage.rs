@@ -55,10 +55,9 @@ pub fn run(args: &Args) -> Result<()> {
             unnamed * 100.0
         ));
     }
-    lines
-        .extend(ends_at.map(|record| {
-            format!("whatever was written after record {record} of the log is lost")
-        }));
+    if let Some(record) = ends_at {
+        lines.push(format!("whatever was written after record {record} of the log is lost"));
+    }
     let json = json!({
         "damage": damage, "keys": lost.iter().map(key_json).collect::<Vec<_>>(),
         "files": hurts.iter().map(file_json).collect::<Vec<_>>(), "unnamed_share": unnamed, "log_ends_at": ends_at,

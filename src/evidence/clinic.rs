@@ -84,12 +84,8 @@ impl Week {
         let mut rng = rand::rng();
         let keys = Keys::new(StoreId(rng.random()), &MasterKey::generate(&mut rng));
         let name = |patient| {
-            format!(
-                "{:032x}",
-                u128::from_le_bytes(std::array::from_fn(
-                    |at| keys.derive("name", chart(patient).0.as_bytes())[at]
-                ))
-            )
+            let secret = keys.derive("name", chart(patient).0.as_bytes());
+            format!("{:032x}", u128::from_le_bytes(secret.as_chunks().0[0]))
         };
         let names: Vec<_> = (0..PATIENTS).map(name).collect();
         let mut write = |patient: usize| {

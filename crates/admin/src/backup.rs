@@ -4,9 +4,7 @@ use std::sync::Arc;
 use tacit_epoch::{Clock, Summary, load_checkpoint, system_rng};
 use tacit_kv::{Error, Result, Set};
 
-use tacit_log::{
-    BUCKETS, Keys, Manifest, PIECES, Replay, Salt, check_end, decode, encode, list_objects,
-};
+use tacit_log::{Keys, Manifest, Replay, Salt, check_end, decode, encode, list_objects};
 use tacit_oram::BucketFile;
 use tacit_store::Store;
 
@@ -91,8 +89,7 @@ impl Repository {
         self.check_apart(to)?;
         let ((store, identity), mut rng) = (self.reader()?, system_rng()?);
         let keys = &identity.keys;
-        let backups =
-            Backups::prepare(Arc::clone(&to.store), &to.location, &to.home, &*store, keys)?;
+        let backups = Backups::prepare(to, &*store, keys)?;
         let (_lock, mut lease) = (backups.lock()?, OptionalLease::new(store.clone())?);
 
         // The end is found first, since a slow place might never catch up with a busy server.
@@ -106,13 +103,8 @@ impl Repository {
         let (tail, time) = (replay.chain().tail(), Clock::now().unix);
         check_end(objects, tail)?;
 
-        let present = [BUCKETS, PIECES].map(|folder| to.store.list(folder));
-        let present = present.into_iter().collect::<tacit_store::Result<Vec<_>>>()?;
-        let copier = Copier {
-            from: &*store,
-            to: &*to.store,
-            present: present.into_iter().flatten().collect(),
-        };
+        let present = list_objects(&*to.store)?.into_iter().map(|(name, _)| name).collect();
+        let copier = Copier { from: &*store, to: &*to.store, present };
         let notes = Summary::of(&highest, identity.layout.clone())?.pieces.notes;
         for note in &notes {
             copier.put(&note.name(), copier.fetch(&note.name())?, |object| {
@@ -158,18 +150,14 @@ impl Repository {
         Ok(tacit_log::header::read(&*self.store)?.is_some_and(|header| header.is_of_backups))
     }
 
-    fn open_backups(&self) -> Result<Backups> {
-        Ok(Backups::open(Arc::clone(&self.store), &self.location, &self.home)?)
-    }
-
     /// The backups in this place, oldest first.
     pub fn backups(&self) -> Result<Vec<BackupId>> {
-        Ok(self.open_backups()?.list()?)
+        Ok(Backups::open(self)?.list()?)
     }
 
     /// Reads the newest sound backup, of those with this number if there is one.
     pub fn snapshot_of_backup(&self, record: Option<u64>) -> Result<(BackupId, Snapshot)> {
-        let backups = self.open_backups()?;
+        let backups = Backups::open(self)?;
         let take = |id| {
             let snapshot = self.snapshot_in(&backups, id)?;
             if record.is_none() {
@@ -185,18 +173,14 @@ impl Repository {
 
     /// Reads one of them.
     pub fn snapshot_at(&self, id: BackupId) -> Result<Snapshot> {
-        self.snapshot_in(&self.open_backups()?, id)
+        self.snapshot_in(&Backups::open(self)?, id)
     }
 
     fn snapshot_in(&self, backups: &Backups, id: BackupId) -> Result<Snapshot> {
         let (manifest, keys) = backups.manifest(id)?;
         let state = read(backups, &manifest, &Arc::new(keys), || Ok(()))?;
         let read = (state, manifest.tail, Gaps::default());
-        Snapshot::new(
-            read,
-            (Arc::clone(&backups.store), OptionalLease::default()),
-            self.home.clone(),
-            true,
-        )
+        let store = (Arc::clone(&backups.store), OptionalLease::default());
+        Snapshot::new(read, store, self.home.clone(), true)
     }
 }

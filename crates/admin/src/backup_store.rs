@@ -10,10 +10,12 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_home::{FileLock, Home, Keyring, copy_retired, name_of_retired};
 use tacit_log::header::{self, BACKUPS, Header, RUNS};
 use tacit_log::{
-    BUCKETS, Entry, Error, Keys, Kind, Manifest, Mark, ObjectId, PIECES, Replay, Result, Salt,
-    StoreId, check_format, decode, encode, generation_of, list_pairs, name_fields, pack, pair_name,
+    Entry, Error, Keys, Kind, Manifest, Mark, Replay, Result, Salt, check_format, decode, encode,
+    generation_of, list_objects, list_pairs, name_fields, pack, pair_name,
 };
-use tacit_store::{Location, Store};
+use tacit_store::Store;
+
+use crate::Repository;
 
 /// The log is copied in objects of about this size.
 const RUN_BYTES: usize = 8 << 20;
@@ -63,8 +65,8 @@ pub struct Backups {
 
 impl Backups {
     /// Opens a place that has backups.
-    pub fn open(store: Arc<dyn Store>, location: &Location, home: &Home) -> Result<Self> {
-        let location = location.to_string();
+    pub fn open(Repository { store, location, home }: &Repository) -> Result<Self> {
+        let (store, location) = (Arc::clone(store), location.to_string());
         let header = header::read(&*store)?.filter(|header| header.is_of_backups);
         let header = header.ok_or_else(|| Error::NoBackup(location.clone()))?;
         let ring = home.keyring(header.id)?;
@@ -73,15 +75,9 @@ impl Backups {
     }
 
     /// Opens the place for the backups of `source`, which may be empty.
-    pub fn prepare(
-        store: Arc<dyn Store>,
-        location: &Location,
-        home: &Home,
-        source: &dyn Store,
-        keys: &Keys,
-    ) -> Result<Self> {
-        let name = location.to_string();
-        match header::read(&*store)? {
+    pub fn prepare(place: &Repository, source: &dyn Store, keys: &Keys) -> Result<Self> {
+        let (store, name) = (&*place.store, place.location.to_string());
+        match header::read(store)? {
             Some(header) if !header.is_of_backups => return Err(Error::AlreadyStore(name)),
             Some(header) if header.id != keys.id() => {
                 return Err(Error::Spread(format!(
@@ -90,27 +86,21 @@ impl Backups {
             }
             Some(_) => {}
             None => {
-                location.prepare(&home.access())?;
-                header::check_empty(&*store, &name)?;
-                header::read(source)?
-                    .ok_or_else(|| Error::malformed("the header"))?
-                    .copy_to(&*store)?;
+                place.location.prepare(&place.home.access())?;
+                header::check_empty(store, &name)?;
+                let header = header::read(source)?.ok_or_else(|| Error::malformed("the header"))?;
+                header.copy_to(store)?;
             }
         }
-        copy_retired(source, &*store, keys)?;
-        let backups = Self::open(store, location, home)?;
+        copy_retired(source, store, keys)?;
+        let backups = Self::open(place)?;
         backups.check_generation(keys.current().number()).map(|()| backups)
-    }
-
-    /// The store that they are of.
-    pub fn id(&self) -> StoreId {
-        self.header.id
     }
 
     /// Keeps other processes on this machine from adding or deleting any of that store's backups.
     pub fn lock(&self) -> Result<FileLock> {
         let busy = Error::Home("another backup of this store is running. Wait for it".into());
-        self.home.try_lock(self.id(), "backup-lock", busy)
+        self.home.try_lock(self.header.id, "backup-lock", busy)
     }
 
     /// Checks that a recovery key of this generation would find the earlier keys here.
@@ -128,8 +118,7 @@ impl Backups {
 
     /// All of them, oldest first.
     pub fn list(&self) -> Result<Vec<BackupId>> {
-        let pairs = list_pairs(&*self.store, BACKUPS)?;
-        Ok(pairs.into_iter().map(|(record, time)| BackupId { record, time }).collect())
+        list_pairs(&*self.store, BACKUPS, |record, time| BackupId { record, time })
     }
 
     /// Those that end at `record`, or else at the latest. There is at least one, and the newest is first.
@@ -160,10 +149,8 @@ impl Backups {
         let mut object = self.store.get(&name)?;
         check_format(&object)?;
         let generation = generation_of(&object).ok_or_else(|| Error::forged(&name))?;
-        let keys = self
-            .ring
-            .keys(self.id(), generation, true)
-            .ok_or_else(|| Error::NewerKey(name.clone()))?;
+        let keys = self.ring.keys(self.header.id, generation, true);
+        let keys = keys.ok_or_else(|| Error::NewerKey(name.clone()))?;
         let backup =
             decode(keys.open(Kind::BackupManifest, name.as_bytes(), &mut object, &name)?, &name)?;
         self.check_generation(generation).map(|()| (backup, keys))
@@ -242,8 +229,7 @@ impl Backups {
             })
         };
         let runs = self.store.list(RUNS)?.into_iter().filter(is_run);
-        let objects = self.store.list(BUCKETS)?.into_iter().chain(self.store.list(PIECES)?);
-        Ok(objects.filter(|name| ObjectId::parse(name).is_some()).chain(runs).collect())
+        Ok(list_objects(&*self.store)?.into_iter().map(|(name, _)| name).chain(runs).collect())
     }
 
     /// Deletes all but `latest` and the backups before it, `keep` in all, and whatever none of those

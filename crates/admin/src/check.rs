@@ -27,9 +27,8 @@ impl Snapshot {
                     && records.agrees(it.block, it.contents)
             });
             sound.lock().extend(found.iter().map(|it| it.block.0));
-            damage
-                .lock()
-                .extend((!is_intact).then(|| format!("{} fails authentication", bucket.name)));
+            let forged = || format!("{} fails authentication", bucket.name);
+            damage.lock().extend((!is_intact).then(forged));
             Ok(())
         })?;
         let (mut damage, sound) = (damage.into_inner(), sound.into_inner());

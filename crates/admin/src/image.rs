@@ -121,10 +121,9 @@ impl Image {
         let (mut places, damage) = (places.into_inner(), damage.into_inner());
         // A stale copy is older than the current one, which is here unless something else is damaged.
         if damage.is_empty() && !gaps.skips_records && !gaps.ends_early {
-            newest
-                .into_inner()
-                .into_iter()
-                .for_each(|(block, (_, place))| places[block.index()] = place);
+            for (block, (_, place)) in newest.into_inner() {
+                places[block.index()] = place;
+            }
         }
         gaps.damage.extend(damage);
         Ok(Self { state, home, gaps, given: BTreeMap::new(), scratch, buckets, places })
@@ -144,12 +143,8 @@ impl Image {
         let found = self.buckets.get(number as usize);
         let (file, start) = found.ok_or_else(|| tacit_log::Error::malformed("the position map"))?;
         let range = file.range(slot);
-        take(
-            file.open_block(
-                slot,
-                &mut self.scratch.read(range.len(), start + range.start as u64)?,
-            )?,
-        );
+        let mut sealed = self.scratch.read(range.len(), start + range.start as u64)?;
+        take(file.open_block(slot, &mut sealed)?);
         Ok(())
     }
 

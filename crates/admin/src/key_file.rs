@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use tacit_home::{FileLock, Home, KeyFiles, Keyring, Passphrase, RecoveryKey, Wrapping};
 use tacit_log::{Error, Keys, MasterKey, Pinner, Result, Salt, StoreId, header};
-use tacit_store::{Location, Store};
+
+use crate::{Repository, bootstrap};
 
 /// An open key file, which no other process changes while this lasts.
 pub struct LockedKeyFile {
@@ -40,19 +41,13 @@ impl LockedKeyFile {
 
 /// Keeps other processes on this machine from changing a store's key file.
 fn lock_key(home: &Home, id: StoreId) -> Result<FileLock> {
-    let busy =
-        Error::Home("another `tacit key` command is changing this store's key. Wait for it".into());
-    home.try_lock(id, "key-lock", busy)
+    let busy = "another `tacit key` command is changing this store's key. Wait for it";
+    home.try_lock(id, "key-lock", Error::Home(busy.into()))
 }
 
 /// Makes the key file of a store, or of its backups, from the recovery key. Returns its path.
-pub fn recover(
-    home: &Home,
-    store: &dyn Store,
-    location: &Location,
-    key: &RecoveryKey,
-    salt: Salt,
-) -> Result<PathBuf> {
+pub fn recover(place: &Repository, key: &RecoveryKey, salt: Salt) -> Result<PathBuf> {
+    let (Repository { location, home, .. }, store) = (place, &*place.store);
     let header = header::read(store)?.ok_or_else(|| Error::NoStore(location.to_string()))?;
     let (ring, path) = (Keyring::recover(store, &header, key)?, home.key_path(header.id));
     let (wrapping, _lock) = (home.key_files.protection(salt)?, lock_key(home, header.id)?);
@@ -91,7 +86,7 @@ impl RebuiltKey {
     pub fn save(&self, home: &Home) -> Result<()> {
         let Self { id, ring, wrapping } = self;
         home.key_files.write(&home.key_path(*id), ring, wrapping.as_ref(), Salt(id.0))?;
-        home.pin(*id).save(&crate::bootstrap::pin())
+        home.pin(*id).save(&bootstrap::pin())
     }
 
     /// They differ from the old store's, since the id does.

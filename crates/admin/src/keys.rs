@@ -34,8 +34,7 @@ impl Repository {
 
     /// Makes this machine's key file from a recovery key, and returns its path.
     pub fn recover_key(&self, key: &RecoveryKey) -> Result<PathBuf> {
-        let salt = Salt::fresh(&mut system_rng()?);
-        Ok(key_file::recover(&self.home, &*self.store, &self.location, key, salt)?)
+        Ok(key_file::recover(self, key, Salt::fresh(&mut system_rng()?))?)
     }
 
     /// Sets, changes or removes the passphrase of this machine's key file.

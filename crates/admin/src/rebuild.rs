@@ -84,16 +84,11 @@ impl Repository {
         let leaves = leaves.map_err(tacit_epoch::Error::from)?;
 
         bootstrap::begin(store, &name)?;
-        pipeline(
-            &leaves,
-            &layout,
-            (Step::Writing, watcher),
-            |_| Ok(()),
-            |at, ()| {
-                let (name, object) = leaves[at].seal(|block, into| packed.fill(block, into))?;
-                Ok(store.create_once(&name, object)?)
-            },
-        )?;
+        let write = |at: usize, ()| {
+            let (name, object) = leaves[at].seal(|block, into| packed.fill(block, into))?;
+            Ok(store.create_once(&name, object)?)
+        };
+        pipeline(&leaves, &layout, (Step::Writing, watcher), |_| Ok(()), write)?;
         let mut pieces = Pieces::new(&layout);
         for _ in 0..layout.pieces {
             let object = ObjectId { fence: 0, snapshot: start.number, salt: Salt::fresh(&mut rng) };

@@ -128,10 +128,8 @@ fn repack(image: &Image, records: &mut Records, watcher: Watcher<'_>) -> Result<
         }
     };
     for (key, entry) in old.directory.iter() {
-        let (space, len) = (
-            &mut records.space,
-            image.given.get(key).map_or(entry.extent.len, |it| it.len() as u32),
-        );
+        let space = &mut records.space;
+        let len = image.given.get(key).map_or(entry.extent.len, |it| it.len() as u32);
         let mut extent = Extent { len, ..Extent::EMPTY };
         match space.shape(len as usize) {
             Shape::Empty => advance(),

@@ -62,10 +62,8 @@ impl Repository {
         let (files, records): (Vec<_>, Vec<_>) =
             image.drop_lost().into_iter().partition(|key| is_file(key));
         let lost = image.repair_records(records);
-        repair_files(
-            &mut image,
-            files.iter().map(|key| Bytes::copy_from_slice(name_of(key))).collect(),
-        )?;
+        let files = files.iter().map(|key| Bytes::copy_from_slice(name_of(key))).collect();
+        repair_files(&mut image, files)?;
         let built = self.build(&image, (layout, changes.new_key), watcher)?;
         let (gaps, unnamed) = (image.gaps, f64::from(u64::BITS).recip());
         let mut damage = gaps.damage;
@@ -82,13 +80,8 @@ impl Image {
         let (records, mut lost) = (&self.state.index, std::mem::take(&mut self.gaps.unlinked));
         let is_lost =
             |entry: &Entry| !records.space.blocks(entry.extent).all(|block| self.has(block));
-        lost.extend(
-            records
-                .directory
-                .iter()
-                .filter(|(_, entry)| is_lost(entry))
-                .map(|(key, _)| Key::new(key)),
-        );
+        let entries = records.directory.iter();
+        lost.extend(entries.filter(|(_, entry)| is_lost(entry)).map(|(key, _)| Key::new(key)));
         lost.iter().for_each(|key| self.delete(key));
         lost.sort_unstable();
         lost

@@ -57,11 +57,8 @@ pub struct PastGenerations(pub Vec<(Mark, Endings)>);
 impl PastGenerations {
     /// Checks that each position from before `generation` was copied. They are in order of shard.
     pub fn check(&self, generation: Mark, seen: &[Position]) -> Result<()> {
-        let older = seen
-            .iter()
-            .enumerate()
-            .filter(|(_, seen)| (1..generation.number).contains(&seen.generation.number));
-        for (index, seen) in older {
+        let is_older = |seen: &Position| (1..generation.number).contains(&seen.generation.number);
+        for (index, seen) in seen.iter().enumerate().filter(|(_, seen)| is_older(seen)) {
             let ended = self.0.iter().find(|(generation, _)| *generation == seen.generation);
             let fences = ended.and_then(|(_, endings)| endings.get(index));
             let fences = fences.ok_or_else(|| seen.lost("is not among those that were rebuilt"))?;

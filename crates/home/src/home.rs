@@ -153,12 +153,8 @@ impl Home {
     #[doc(hidden)]
     pub fn add_store(&self, id: StoreId, key: &MasterKey) -> Result<()> {
         let wrapping = self.key_files.protection(Salt(id.0))?;
-        self.key_files.write(
-            &self.key_path(id),
-            &Keyring::new(key.clone()),
-            wrapping.as_ref(),
-            Salt(id.0),
-        )?;
+        let ring = Keyring::new(key.clone());
+        self.key_files.write(&self.key_path(id), &ring, wrapping.as_ref(), Salt(id.0))?;
         self.pin(id).save(&Pin::default())
     }
 

@@ -66,10 +66,8 @@ impl Pinner for PinFile {
                     bytes.resize(2 * COPY_BYTES, 0);
                     return home::write_private(&self.path, &bytes);
                 };
-                open.insert((
-                    OpenOptions::new().write(true).open(&self.path).map_err(failed)?,
-                    newer,
-                ))
+                let file = OpenOptions::new().write(true).open(&self.path).map_err(failed)?;
+                open.insert((file, newer))
             }
         };
         let older = 1 - *newer;

@@ -22,6 +22,8 @@ mod replay;
 mod striping;
 mod takeover;
 
+use tacit_store::Store;
+
 pub use append::{Appender, Durable};
 pub use chain::{Chain, Entry, Mark, SealedRecord};
 pub use collect::{Collection, Garbage};
@@ -55,15 +57,15 @@ pub fn pair_name(folder: &str, (a, b): (u64, u64)) -> String {
     format!("{folder}/{a:016x}-{b:016x}")
 }
 
-/// The pairs that name a folder's objects, lowest first.
-pub fn list_pairs(store: &dyn tacit_store::Store, folder: &str) -> Result<Vec<(u64, u64)>> {
+/// The pairs that name a folder's objects, lowest first, each as `make` turns it.
+pub fn list_pairs<T>(store: &dyn Store, folder: &str, make: fn(u64, u64) -> T) -> Result<Vec<T>> {
     let parse = |name: &String| {
         let [a, b] = name_fields(name)?;
         Some((a.try_into().ok()?, b.try_into().ok()?)).filter(|&it| pair_name(folder, it) == *name)
     };
     let mut pairs: Vec<(u64, u64)> = store.list(folder)?.iter().filter_map(parse).collect();
     pairs.sort_unstable();
-    Ok(pairs)
+    Ok(pairs.into_iter().map(|(a, b)| make(a, b)).collect())
 }
 
 /// Reads the hexadecimal fields of a name of the form `folder/a-b-c`.

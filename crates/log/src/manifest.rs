@@ -38,10 +38,7 @@ impl ManifestName {
 
 /// The manifests in a store, lowest first.
 pub(crate) fn list(store: &dyn Store) -> Result<Vec<ManifestName>> {
-    Ok(list_pairs(store, MANIFESTS)?
-        .into_iter()
-        .map(|(at, start)| ManifestName { at, start })
-        .collect())
+    list_pairs(store, MANIFESTS, |at, start| ManifestName { at, start })
 }
 
 impl Manifest {

@@ -33,10 +33,7 @@ impl PackName {
 
 /// The packs in a store, by first record.
 pub(crate) fn list(store: &dyn Store) -> Result<Vec<PackName>> {
-    Ok(list_pairs(store, FOLDER)?
-        .into_iter()
-        .map(|(first, last)| PackName { first, last })
-        .collect())
+    list_pairs(store, FOLDER, |first, last| PackName { first, last })
 }
 
 fn prefix() -> [u8; PREFIX_BYTES] {

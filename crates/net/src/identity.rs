@@ -47,11 +47,8 @@ impl Peer {
         let field = |id| {
             let mut fields =
                 certificate.tbs_certificate.subject.0.iter().flat_map(|set| set.0.iter());
-            Some(
-                str::from_utf8(fields.find(|field| field.oid == id)?.value.value())
-                    .ok()?
-                    .to_owned(),
-            )
+            let field = fields.find(|field| field.oid == id)?;
+            Some(str::from_utf8(field.value.value()).ok()?.to_owned())
         };
         match field(CN).zip(field(OU)) {
             Some((name, role)) => Ok((Self { name, role }, certificate)),
@@ -146,10 +143,8 @@ impl Identity {
     fn new(certificate: CertificateDer<'static>, key: PrivateKeyDer<'static>) -> Result<Self> {
         let (peer, _) = Peer::read(&certificate)?;
         let key = CertifiedKey::from_der(vec![certificate], key, &default_provider());
-        Ok(Self {
-            peer,
-            key: key.map_err(because("the key does not go with the certificate"))?.into(),
-        })
+        let key = key.map_err(because("the key does not go with the certificate"))?;
+        Ok(Self { peer, key: key.into() })
     }
 
     /// Who it says that its holder is.

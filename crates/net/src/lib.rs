@@ -21,7 +21,7 @@ pub use trust::Trust;
 pub struct Error(String);
 
 /// The result of work with certificates and connections.
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Returns the error that `format!` would make of the rest, unless the condition holds.
 macro_rules! require {

@@ -59,11 +59,8 @@ impl Trust {
                     return Err(Error("the certificate has no attestation report".to_owned()));
                 };
                 let key = certificate.subject_public_key_info.subject_public_key.raw_bytes();
-                verifier.verify(
-                    &evidence,
-                    &attest::binding(context, &peer.name, key),
-                    now.as_secs(),
-                )?;
+                let binding = attest::binding(context, &peer.name, key);
+                verifier.verify(&evidence, &binding, now.as_secs())?;
             }
             _ => {
                 let verified = self.authority.verify_client_cert(der, &[], now);
@@ -82,19 +79,11 @@ pub(crate) struct PeerVerifier {
 }
 
 impl PeerVerifier {
-    fn verify(
-        &self,
-        der: &CertificateDer<'_>,
-        now: UnixTime,
-    ) -> std::result::Result<(), rustls::Error> {
+    fn verify(&self, der: &CertificateDer<'_>, now: UnixTime) -> Result<(), rustls::Error> {
         let verdict = self.trust.verify(der, now).and_then(|peer| {
             let expected = self.expected.as_ref().unwrap_or(&peer);
-            require!(
-                peer == *expected,
-                "the certificate is for {:?}, not {}",
-                peer.name,
-                expected.name
-            );
+            let (name, wanted) = (&peer.name, &expected.name);
+            require!(peer == *expected, "the certificate is for {name:?}, not {wanted}");
             Ok(())
         });
         verdict.map_err(|error| rustls::Error::Other(rustls::OtherError(Arc::new(error))))
@@ -123,7 +112,7 @@ macro_rules! usual_signatures {
             message: &[u8],
             certificate: &CertificateDer<'_>,
             signature: &DigitallySignedStruct,
-        ) -> std::result::Result<HandshakeSignatureValid, rustls::Error> {
+        ) -> Result<HandshakeSignatureValid, rustls::Error> {
             self.trust.authority.$method(message, certificate, signature)
         }
     };
@@ -137,7 +126,7 @@ impl ServerCertVerifier for PeerVerifier {
         _: &ServerName<'_>,
         _: &[u8],
         now: UnixTime,
-    ) -> std::result::Result<ServerCertVerified, rustls::Error> {
+    ) -> Result<ServerCertVerified, rustls::Error> {
         self.verify(certificate, now).map(|()| ServerCertVerified::assertion())
     }
 
@@ -154,7 +143,7 @@ impl ClientCertVerifier for PeerVerifier {
         certificate: &CertificateDer<'_>,
         _: &[CertificateDer<'_>],
         now: UnixTime,
-    ) -> std::result::Result<ClientCertVerified, rustls::Error> {
+    ) -> Result<ClientCertVerified, rustls::Error> {
         self.verify(certificate, now).map(|()| ClientCertVerified::assertion())
     }
 

@@ -81,21 +81,15 @@ impl Mailbox {
 
     /// The time from one frame to the next, on a clock.
     pub fn interval(&self) -> Option<Duration> {
-        Some(
-            Duration::from_micros(self.schedule.as_ref()?.rungs.first()?.interval)
-                .max(LEAST_INTERVAL),
-        )
+        let interval = self.schedule.as_ref()?.rungs.first()?.interval;
+        Some(Duration::from_micros(interval).max(LEAST_INTERVAL))
     }
 
     /// What tells this site's pace from any other.
     pub fn pace(&self) -> Vec<u8> {
         let sizes = |it: &Rung| (it.read_batches, it.read_batch, it.write_batch, it.interval);
-        encode(
-            &self
-                .schedule
-                .as_ref()
-                .map(|it| (it.window, it.rungs.iter().map(sizes).collect::<Vec<_>>())),
-        )
+        let pace = |it: &Schedule| (it.window, it.rungs.iter().map(sizes).collect::<Vec<_>>());
+        encode(&self.schedule.as_ref().map(pace))
     }
 
     /// Runs blocking work, and again for a while if the store fails.
@@ -121,17 +115,12 @@ impl Mailbox {
     }
 
     pub async fn send(self: &Arc<Self>, route: Route, number: u64, frame: Frame) -> Result<()> {
-        let sealed = self.keys.seal(
-            Kind::Frame,
-            Salt::fresh(&mut rand::rng()),
-            &encode(&(route, number)),
-            |out| {
-                out.extend(encode(&frame));
-                assert!(out.len() <= FRAME_BYTES - TAG_BYTES, "a payload fits its frame");
-                out.resize(FRAME_BYTES - TAG_BYTES, 0);
-            },
-        );
-        let sealed = Bytes::from(sealed);
+        let (salt, context) = (Salt::fresh(&mut rand::rng()), encode(&(route, number)));
+        let sealed = Bytes::from(self.keys.seal(Kind::Frame, salt, &context, |out| {
+            out.extend(encode(&frame));
+            assert!(out.len() <= FRAME_BYTES - TAG_BYTES, "a payload fits its frame");
+            out.resize(FRAME_BYTES - TAG_BYTES, 0);
+        }));
         self.retry(move |it| Ok(it.store.create_once(&route.name(number), sealed.clone())?)).await
     }
 

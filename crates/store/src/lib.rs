@@ -6,6 +6,7 @@
 mod cloud;
 pub mod conformance;
 mod directory;
+mod layer;
 mod location;
 mod memory;
 mod observed;
@@ -50,7 +51,7 @@ pub enum Error {
 }
 
 /// The result of a request to a store.
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Equal-sized byte ranges of one object.
 #[derive(Clone, Debug, PartialEq, Eq)]

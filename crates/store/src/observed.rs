@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 
+use crate::layer::Layer;
 use crate::{Ranges, Result, Store};
 
 /// One request, as the store sees it.
@@ -53,68 +53,23 @@ impl Observed {
     pub fn new(store: Arc<dyn Store>, observer: Arc<dyn Observer>) -> Self {
         Self { store, observer }
     }
+}
 
-    fn observe<T>(
+impl Layer for Observed {
+    fn inner(&self) -> &dyn Store {
+        &*self.store
+    }
+
+    fn send<T>(
         &self,
         request: Request<'_>,
-        send: impl FnOnce(&dyn Store) -> Result<T>,
-        size: impl FnOnce(&T) -> usize,
+        send: impl Fn() -> Result<T>,
+        size: fn(&T) -> usize,
     ) -> Result<T> {
         self.observer.before(&request)?;
-        let answer = send(&*self.store)?;
+        let answer = send()?;
         self.observer.after(&request, size(&answer))?;
         Ok(answer)
-    }
-}
-
-fn total<T: AsRef<[u8]>>(parts: &[T]) -> usize {
-    parts.iter().map(|part| part.as_ref().len()).sum()
-}
-
-impl Store for Observed {
-    fn get(&self, name: &str) -> Result<Vec<u8>> {
-        self.observe(Request::Get(&[name.to_owned()]), |store| store.get(name), Vec::len)
-    }
-
-    fn get_all(&self, names: &[String]) -> Result<Vec<Vec<u8>>> {
-        self.observe(Request::Get(names), |store| store.get_all(names), |all| total(all))
-    }
-
-    fn read_ranges(&self, batch: &[Ranges]) -> Result<Vec<u8>> {
-        self.observe(Request::Ranges(batch), |store| store.read_ranges(batch), Vec::len)
-    }
-
-    fn create(&self, name: &str, bytes: Bytes) -> Result<()> {
-        self.observe(Request::Create(name, bytes.len()), |store| store.create(name, bytes), |()| 0)
-    }
-
-    fn delete(&self, names: &[String]) -> Result<()> {
-        self.observe(Request::Delete(names), |store| store.delete(names), |()| 0)
-    }
-
-    fn list(&self, folder: &str) -> Result<Vec<String>> {
-        self.observe(Request::List(folder), |store| store.list(folder), |names| total(names))
-    }
-
-    fn append(&self, number: u64, record: Bytes) -> Result<()> {
-        let request = Request::Append(number, record.len());
-        self.observe(request, |store| store.append(number, record), |()| 0)
-    }
-
-    fn records(&self, from: u64, limit: usize) -> Result<Vec<Bytes>> {
-        self.observe(Request::Records(from), |store| store.records(from, limit), |all| total(all))
-    }
-
-    fn trim(&self, numbers: Range<u64>, keep: &[u64]) -> Result<()> {
-        self.observe(Request::Trim(numbers.clone()), |store| store.trim(numbers, keep), |()| 0)
-    }
-
-    fn refresh(&self) {
-        self.store.refresh();
-    }
-
-    fn has_object_per_record(&self) -> bool {
-        self.store.has_object_per_record()
     }
 }
 

@@ -7,13 +7,11 @@
 //!
 //! An attempt must send the same bytes every time, so seal them before the first.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-
-use crate::{Error, Ranges, Result, Store};
+use crate::layer::Layer;
+use crate::{Error, Request, Result, Store};
 
 /// Each pause is twice the one before, from the first up to the longest.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -25,9 +23,9 @@ const CLOUD_TRIES: u32 = 8;
 
 /// Runs `attempt` until it works. `goes_on` sees each error, and says whether to try again.
 pub fn retry<T, E>(
-    mut attempt: impl FnMut() -> std::result::Result<T, E>,
+    mut attempt: impl FnMut() -> Result<T, E>,
     mut goes_on: impl FnMut(&E) -> bool,
-) -> std::result::Result<T, E> {
+) -> Result<T, E> {
     let mut pause = FIRST_PAUSE;
     loop {
         match attempt() {
@@ -39,10 +37,10 @@ pub fn retry<T, E>(
 }
 
 /// [`retry`] for a task on a Tokio runtime.
-pub async fn retry_async<T, E, F: Future<Output = std::result::Result<T, E>>>(
+pub async fn retry_async<T, E, F: Future<Output = Result<T, E>>>(
     mut attempt: impl FnMut() -> F,
     mut goes_on: impl FnMut(&E) -> bool,
-) -> std::result::Result<T, E> {
+) -> Result<T, E> {
     let mut pause = FIRST_PAUSE;
     loop {
         match attempt().await {
@@ -74,54 +72,17 @@ pub(crate) async fn cloud_request<T, F: Future<Output = Result<T>>>(
 /// A write whose first try landed then reports [`Error::Exists`].
 pub struct Retrying(pub Arc<dyn Store>);
 
-impl Retrying {
-    fn retry<T>(&self, send: impl Fn(&dyn Store) -> Result<T>) -> Result<T> {
-        retry(|| send(&*self.0), up_to(TRIES))
-    }
-}
-
-impl Store for Retrying {
-    fn get(&self, name: &str) -> Result<Vec<u8>> {
-        self.retry(|store| store.get(name))
+impl Layer for Retrying {
+    fn inner(&self) -> &dyn Store {
+        &*self.0
     }
 
-    fn get_all(&self, names: &[String]) -> Result<Vec<Vec<u8>>> {
-        self.retry(|store| store.get_all(names))
-    }
-
-    fn read_ranges(&self, batch: &[Ranges]) -> Result<Vec<u8>> {
-        self.retry(|store| store.read_ranges(batch))
-    }
-
-    fn create(&self, name: &str, bytes: Bytes) -> Result<()> {
-        self.retry(|store| store.create(name, bytes.clone()))
-    }
-
-    fn delete(&self, names: &[String]) -> Result<()> {
-        self.retry(|store| store.delete(names))
-    }
-
-    fn list(&self, folder: &str) -> Result<Vec<String>> {
-        self.retry(|store| store.list(folder))
-    }
-
-    fn append(&self, number: u64, record: Bytes) -> Result<()> {
-        self.retry(|store| store.append(number, record.clone()))
-    }
-
-    fn records(&self, from: u64, limit: usize) -> Result<Vec<Bytes>> {
-        self.retry(|store| store.records(from, limit))
-    }
-
-    fn trim(&self, numbers: Range<u64>, keep: &[u64]) -> Result<()> {
-        self.retry(|store| store.trim(numbers.clone(), keep))
-    }
-
-    fn refresh(&self) {
-        self.0.refresh();
-    }
-
-    fn has_object_per_record(&self) -> bool {
-        self.0.has_object_per_record()
+    fn send<T>(
+        &self,
+        _: Request<'_>,
+        send: impl Fn() -> Result<T>,
+        _: fn(&T) -> usize,
+    ) -> Result<T> {
+        retry(send, up_to(TRIES))
     }
 }

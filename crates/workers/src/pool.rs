@@ -56,11 +56,8 @@ impl Pool {
         let server = endpoint.server().http2_keepalive_interval(Some(PING_EVERY));
         let service =
             ProxyServer::new(Arc::clone(&streams)).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        runtime.spawn(
-            server
-                .http2_keepalive_timeout(Some(PING_PATIENCE))
-                .serve_with_incoming(service, incoming),
-        );
+        let server = server.http2_keepalive_timeout(Some(PING_PATIENCE));
+        runtime.spawn(server.serve_with_incoming(service, incoming));
         Ok(Self { streams, runtime: Some(runtime) })
     }
 }

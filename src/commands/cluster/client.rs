@@ -33,10 +33,7 @@ pub fn run(args: &Args) -> Result<()> {
         path.display()
     );
     folder.add_client(&owner, &args.name, args.rights)?;
-    say(format_args!(
-        "Wrote {}, for `tacit cluster gateway --client {}`.",
-        path.display(),
-        args.name
-    ));
+    let (path, name) = (path.display(), &args.name);
+    say(format_args!("Wrote {path}, for `tacit cluster gateway --client {name}`."));
     Ok(())
 }

@@ -57,16 +57,12 @@ impl Attestation {
         if self.measurement.is_empty() {
             return Ok(old.cloned());
         }
+        let chain = self.chain.as_deref().map(Folder::read).transpose()?;
         let policy = Policy {
             measurements: self.measurement.clone(),
             min_tcb: old.map(|old| old.min_tcb).unwrap_or_default(),
             allow_visible_ciphertext: self.allow_visible_ciphertext,
-            chain: self
-                .chain
-                .as_deref()
-                .map(Folder::read)
-                .transpose()?
-                .map(|text| text.to_string()),
+            chain: chain.map(|text| text.to_string()),
         };
         policy.check()?;
         Ok(Some(policy))

@@ -59,12 +59,8 @@ impl Dir {
     /// The config, which must be that of the owner's cluster.
     pub fn config_of(&self, owner: &Owner) -> Result<Config> {
         let (config, path) = (self.config()?, self.folder().config_path());
-        ensure!(
-            owner.owns(&config),
-            "{} is for another cluster than {}",
-            path.display(),
-            owner.location()
-        );
+        let (path, store) = (path.display(), owner.location());
+        ensure!(owner.owns(&config), "{path} is for another cluster than {store}");
         Ok(config)
     }
 }

@@ -32,11 +32,8 @@ pub fn rebuild(owner: &Owner, resize: Resize, import: Option<Import>) -> Result<
         }
         error => anyhow::Error::new(error).context("the records are as they were"),
     })?;
-    say(format_args!(
-        "The cluster holds {}, and has {}.",
-        count(records, "record"),
-        describe(&layout.settings)
-    ));
+    let (records, sizes) = (count(records, "record"), describe(&layout.settings));
+    say(format_args!("The cluster holds {records}, and has {sizes}."));
     if layout.settings.shards != before.shards {
         say("If its nodes run apart, write their config again with `tacit cluster init`.");
     }

@@ -73,27 +73,15 @@ pub fn run(args: &Args) -> Result<()> {
 
     let Forecast { balancers, shards, frames, batch, cycle, latency, throughput } =
         demand.cheapest(&costs)?;
+    let shard_size = size(demand.settings(shards).shape()?.shard_bytes());
+    let (requests, batch_size) = (count(frames as u64, "request"), HumanCount(batch as u64));
     let rows = [
         ("Balancers", balancers.to_string()),
-        (
-            "Shards",
-            format!(
-                "{shards}, each with {} of rows",
-                size(demand.settings(shards).shape()?.shard_bytes())
-            ),
-        ),
+        ("Shards", format!("{shards}, each with {shard_size} of rows")),
         ("Price", format!("{:.2}", demand.price(balancers, shards))),
         ("Throughput", format!("up to {} requests a second", HumanCount(throughput as u64))),
         ("Mean latency", format!("{:.0} ms at that rate", latency * 1e3)),
-        (
-            "Epoch",
-            format!(
-                "{:.0} ms, with {} in batches of {}",
-                cycle * 1e3,
-                count(frames as u64, "request"),
-                HumanCount(batch as u64)
-            ),
-        ),
+        ("Epoch", format!("{:.0} ms, with {requests} in batches of {batch_size}", cycle * 1e3)),
     ];
     let json = serde_json::json!({
         "balancers": balancers, "shards": shards, "price": demand.price(balancers, shards), "throughput": throughput,

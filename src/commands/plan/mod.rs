@@ -86,35 +86,20 @@ fn plan(args: &Args) -> Result<()> {
     };
     let (prices, Forecast { info, memory, busy, idle, .. }) =
         (args.pricing.of(&args.provider)?, Forecast::new(&settings, &args.pace.pace()?, load)?);
-    if let Some(top) = info
-        .schedule
-        .as_ref()
-        .map(|schedule| schedule.rungs[0].rate())
-        .filter(|top| *top < args.load)
-    {
+    let top = info.schedule.as_ref().map(|schedule| schedule.rungs[0].rate());
+    if let Some(top) = top.filter(|top| *top < args.load) {
         terminal::warn(format_args!(
             "this pace serves at most {top:.0} accesses a second, which is less than the load. Raise --rate"
         ));
     }
     let rungs = info.schedule.iter().flat_map(|schedule| &schedule.rungs);
+    let (stored, buckets) = (size(busy.bytes_stored as u64), count(info.buckets, "bucket"));
+    let keys = size(info.directory_budget);
     let mut rows = vec![
-        (
-            "capacity",
-            format!("{} in blocks of {}", size(info.capacity), size(info.block_size.into())),
-        ),
+        ("capacity", report::capacity(&info)),
         ("forest", report::forest(&info)),
-        (
-            "stored",
-            format!(
-                "{} in {}, a checkpoint and the log",
-                size(busy.bytes_stored as u64),
-                count(info.buckets, "bucket")
-            ),
-        ),
-        (
-            "proxy memory",
-            format!("up to {}, with {} of keys", size(memory), size(info.directory_budget)),
-        ),
+        ("stored", format!("{stored} in {buckets}, a checkpoint and the log")),
+        ("proxy memory", format!("up to {}, with {keys} of keys", size(memory))),
     ];
     rows.extend(rungs.map(|rung| ("pace", pace::describe(rung))));
     for (name, used) in [("under load", &busy), ("idle", &idle)] {
@@ -130,14 +115,8 @@ fn plan(args: &Args) -> Result<()> {
             (used.deletes, "delete"),
         ];
         let counts = counts.map(|(rate, noun)| count(month(rate), noun)).join(", ");
-        rows.push((
-            "",
-            format!(
-                "{counts}; {} read, {} written",
-                size(month(used.bytes_read)),
-                size(month(used.bytes_written))
-            ),
-        ));
+        let (read, written) = (size(month(used.bytes_read)), size(month(used.bytes_written)));
+        rows.push(("", format!("{counts}; {read} read, {written} written")));
     }
     let json = json!({
         "geometry": report::geometry(&info), "proxy_memory_bytes": memory, "stored_bytes": busy.bytes_stored as u64,

@@ -61,10 +61,8 @@ impl Folder {
     ) -> Result<Endpoint> {
         let identity = Identity::from_pem(&Self::read(path)?).map_err(|error| at(path, error))?;
         if !is_right(identity.peer()) {
-            return Err(at(
-                path,
-                format_args!("this is the certificate of {:?}", identity.peer().name),
-            ));
+            let name = &identity.peer().name;
+            return Err(at(path, format_args!("this is the certificate of {name:?}")));
         }
         config.endpoint(identity).map_err(|error| at(path, error))
     }

@@ -73,10 +73,9 @@ impl BalancerClient {
                     }
                     let Some(failure) = self.exchange(&mut session).await else { return };
                     let cause = failure.describe(index);
-                    session
-                        .pending
-                        .into_iter()
-                        .for_each(|(_, done)| drop(done.send(Err(Error::Unknown(cause.clone())))));
+                    for (_, done) in session.pending {
+                        done.send(Err(Error::Unknown(cause.clone()))).ok();
+                    }
                     (failures, best) = (0, None);
                     self.report_failure(cause);
                     continue;

@@ -53,18 +53,10 @@ impl Gateway {
             (config.value_size, config.patience(), position_file.load()?);
         let ((jobs, queue), (report, status)) =
             (mpsc::unbounded_channel(), watch::channel(Err(String::new())));
-        tokio::spawn(
-            BalancerClient {
-                config,
-                endpoint,
-                position_file,
-                positions,
-                queue,
-                backlog: Vec::new(),
-                report,
-            }
-            .run(first),
-        );
+        let backlog = Vec::new();
+        let client =
+            BalancerClient { config, endpoint, position_file, positions, queue, backlog, report };
+        tokio::spawn(client.run(first));
         Ok(Self { jobs, status, value_size, patience })
     }
 
@@ -101,9 +93,8 @@ impl Gateway {
         async move {
             let replies = gateway.exchange(frames?).await?;
             let rows = replies.chunks(width(gateway.value_size) * LANE_BYTES);
-            Ok(rows
-                .map(|row| clear::read_reply(row).map(|value| replies.slice_ref(value)))
-                .collect())
+            let read = |row| clear::read_reply(row).map(|value| replies.slice_ref(value));
+            Ok(rows.map(read).collect())
         }
     }
 
@@ -134,9 +125,8 @@ impl Gateway {
             Ok(answered) => answered,
             Err(_) if is_claimed.swap(true, Ordering::Relaxed) => result.await,
             Err(_) => {
-                return Err(Error::Unavailable(
-                    self.status().err().unwrap_or("the gateway is behind".into()),
-                ));
+                let cause = self.status().err().unwrap_or("the gateway is behind".into());
+                return Err(Error::Unavailable(cause));
             }
         };
         answered.unwrap_or_else(|_| Err(Error::Unknown("the gateway has stopped".into())))

@@ -65,12 +65,9 @@ impl Shard {
         // Connections may outlive this future. Its end must stop the thread all the same.
         let (_alive, stopped) = watch::channel(());
         let worker = async {
-            let key = stage
-                .subscribe()
-                .wait_for(|stage| stage.key().is_some())
-                .await
-                .ok()
-                .and_then(|stage| stage.key().cloned());
+            let mut stages = stage.subscribe();
+            stages.wait_for(|stage| stage.key().is_some()).await.ok();
+            let key = stages.borrow().key().cloned();
             let Some(key) = key else { return Ok(()) };
             let opening = key.clone();
             let (writer, past) = off_runtime(move || open(&config, index, &opening)).await?;

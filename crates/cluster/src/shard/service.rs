@@ -80,7 +80,7 @@ pub struct Service {
 
 impl Service {
     /// Only `UNAVAILABLE` is worth another try.
-    async fn queue(&self, task: Task) -> std::result::Result<(Vec<u8>, Bytes), Status> {
+    async fn queue(&self, task: Task) -> tonic::Result<(Vec<u8>, Bytes)> {
         match *self.stage.borrow() {
             Stage::Locked => return Err(Status::unavailable(LOCKED)),
             Stage::Recovering(_) => return Err(Status::unavailable(RECOVERING)),
@@ -101,10 +101,7 @@ fn is_balancer(peer: &tacit_net::Peer) -> bool {
 
 #[tonic::async_trait]
 impl shard_server::Shard for Service {
-    async fn greet(
-        &self,
-        request: Request<Hello>,
-    ) -> std::result::Result<Response<Greeting>, Status> {
+    async fn greet(&self, request: Request<Hello>) -> tonic::Result<Response<Greeting>> {
         let (peer, hello) = (peer_of(&request)?, request.into_inner());
         if !is_balancer(&peer)
             && !rights::client(&peer).is_some_and(|client| client.rights.administers)
@@ -129,19 +126,12 @@ impl shard_server::Shard for Service {
             offered.map(|key| *stage = Stage::Recovering(key)).is_some()
         });
         let (position, _) = self.queue(task).await?;
-        let key = self
-            .stage
-            .borrow()
-            .key()
-            .filter(|_| is_balancer(&peer))
-            .map(|key| key.secret().to_vec());
+        let key = self.stage.borrow().key().cloned().filter(|_| is_balancer(&peer));
+        let key = key.map(|key| key.secret().to_vec());
         Ok(Response::new(Greeting { position, key: key.unwrap_or_default() }))
     }
 
-    async fn apply(
-        &self,
-        request: Request<Batch>,
-    ) -> std::result::Result<Response<Responses>, Status> {
+    async fn apply(&self, request: Request<Batch>) -> tonic::Result<Response<Responses>> {
         let peer = peer_of(&request)?;
         if !is_balancer(&peer) {
             return Err(Status::failed_precondition("it takes batches from balancers only"));

@@ -18,12 +18,9 @@ impl RecoveryKey {
     /// It is Bech32m, in groups of six.
     pub fn text(&self) -> Zeroizing<String> {
         let mut whole = Zeroizing::new(String::with_capacity(LENGTH));
-        bech32::encode_upper_to_fmt::<Bech32m, _>(
-            &mut *whole,
-            Hrp::parse_unchecked(LABEL),
-            self.0.bytes(),
-        )
-        .expect("a key is shorter than the code's limit");
+        let label = Hrp::parse_unchecked(LABEL);
+        bech32::encode_upper_to_fmt::<Bech32m, _>(&mut *whole, label, self.0.bytes())
+            .expect("a key is shorter than the code's limit");
         let starts = (0..LENGTH).step_by(GROUP);
         let groups: Vec<_> = starts.map(|at| &whole[at..LENGTH.min(at + GROUP)]).collect();
         Zeroizing::new(groups.join("-"))

@@ -179,9 +179,7 @@ impl Striped {
 
     /// Checks that this machine can reach every store of a spread.
     pub(crate) fn reach(&self, number: u16) -> Result<()> {
-        Ok(self
-            .locations(number)?
-            .iter()
-            .try_for_each(|location| self.other(location).map(drop))?)
+        let locations = self.locations(number)?;
+        Ok(locations.iter().try_for_each(|location| self.other(location).map(drop))?)
     }
 }

@@ -86,10 +86,8 @@ impl Striped {
         let mut shares = PerStore::new();
         for name in names {
             for member in self.members(spread_of(name))? {
-                shares.push(
-                    &member,
-                    Ranges { name: Arc::clone(name), len: PREFIX_BYTES, offsets: vec![0] },
-                );
+                let prefix = Ranges { name: Arc::clone(name), len: PREFIX_BYTES, offsets: vec![0] };
+                shares.push(&member, prefix);
             }
         }
         self.ask(&shares, |store, batch| store.read_ranges(batch).map(drop)).into_iter().collect()
@@ -166,9 +164,8 @@ impl Store for Striped {
         let ranges: Option<Vec<_>> =
             sources.into_iter().map(|(share, len)| rests[share].split_off(..len)).collect();
         let ranges = ranges.filter(|_| rests.iter().all(|rest| rest.is_empty()));
-        Ok(ranges
-            .ok_or_else(|| Error::Damaged("an answer has the wrong length".to_owned()))?
-            .concat())
+        let wrong_length = || Error::Damaged("an answer has the wrong length".to_owned());
+        Ok(ranges.ok_or_else(wrong_length)?.concat())
     }
 
     fn create(&self, name: &str, bytes: Bytes) -> Result<()> {
@@ -210,11 +207,8 @@ impl Store for Striped {
         let list = |store: &dyn Store, share: &[()]| {
             share.first().map_or(Ok(Vec::new()), |()| store.list(folder))
         };
-        let lists = self.ignore_drained(
-            &shares,
-            self.ask(&shares, list),
-            spreads.last().copied().unwrap_or(0),
-        )?;
+        let latest = spreads.last().copied().unwrap_or(0);
+        let lists = self.ignore_drained(&shares, self.ask(&shares, list), latest)?;
         let parts = lists.into_iter().flatten().filter(|name| spreads.contains(&spread_of(name)));
         Ok(parts.chain(names).collect::<BTreeSet<_>>().into_iter().collect())
     }

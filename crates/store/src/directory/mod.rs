@@ -70,9 +70,7 @@ impl DirectoryStore {
                 }
             }
         }
-        missed
-            .into_iter()
-            .try_for_each(|(ranges, offset, into)| self.wait_for(ranges, offset, into))
+        missed.into_iter().try_for_each(|(ranges, at, into)| self.wait_for(ranges, at, into))
     }
 
     fn wait_for(&self, ranges: &Ranges, offset: u64, into: &mut [u8]) -> Result<()> {

@@ -65,13 +65,8 @@ impl RemoteStore {
         let [urgent, bulk] = [URGENT_LIMIT, BULK_LIMIT].map(|limit| {
             let client = StoreClient::new(runtime.within(|| endpoint.channel(DAEMON, address)));
             let client = client.max_decoding_message_size(MAX_MESSAGE_BYTES);
-            Connection {
-                client,
-                address: address.to_owned(),
-                path: path.to_owned(),
-                session,
-                limit,
-            }
+            let (address, path) = (address.to_owned(), path.to_owned());
+            Connection { client, address, path, session, limit }
         });
         Ok(Self { urgent, bulk, last_read: Mutex::default(), runtime })
     }

@@ -55,10 +55,7 @@ impl Daemon {
 
 #[tonic::async_trait]
 impl store_server::Store for Daemon {
-    async fn ask(
-        &self,
-        request: Request<StoreRequest>,
-    ) -> std::result::Result<Response<StoreResponse>, Status> {
+    async fn ask(&self, request: Request<StoreRequest>) -> tonic::Result<Response<StoreResponse>> {
         let (peer, sessions) = (peer_of(&request)?, Arc::clone(&self.sessions));
         let work =
             tokio::task::spawn_blocking(move || sessions.answer(&peer, request.into_inner()));
