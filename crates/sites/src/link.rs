@@ -28,7 +28,7 @@ const SILENCE: Duration = Duration::from_secs(30);
 /// The holder sends some frame this soon after one that held anything. A guest that gets none gives
 /// up before its Redis clients resend, at 5 s, and later if it has sent many frames at once.
 const ACKNOWLEDGE: Duration = Duration::from_millis(500);
-const UNACKNOWLEDGED: Duration = Duration::from_millis(3500);
+const UNACKNOWLEDGED: Duration = tacit_db::TIME_LIMIT;
 const PER_FRAME: Duration = Duration::from_millis(300);
 
 fn silent() -> Error {

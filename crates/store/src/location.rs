@@ -72,7 +72,7 @@ impl Location {
         }
     }
 
-    #[cfg(not(feature = "daemon"))]
+    #[cfg(any(test, not(feature = "daemon")))]
     fn needs_daemon(&self, _access: &Path) -> Error {
         Error::Refused(format!(
             "this program was built without the client for {self}. Turn on the cargo feature `daemon` of tacit-db"
@@ -235,6 +235,19 @@ mod tests {
             "tacit://[::1]/a".parse::<Location>().unwrap().to_string(),
             "tacit://[::1]:7379/a"
         );
+    }
+
+    /// The workspace's tests have the feature. `cargo test -p tacit-store` runs this without it.
+    #[test]
+    fn a_build_without_the_daemon_names_the_feature() {
+        let (location, access) =
+            ("tacit://localhost/a".parse::<Location>().unwrap(), Path::new(""));
+        let error = location.needs_daemon(access);
+        assert!(matches!(&error, Error::Refused(why) if why.contains("cargo feature `daemon`")));
+        if !cfg!(feature = "daemon") {
+            assert_eq!(location.connect(access).err(), Some(error.clone()));
+            assert_eq!(location.prepare(access), Err(error));
+        }
     }
 
     #[test]

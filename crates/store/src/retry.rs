@@ -20,6 +20,10 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 /// failing some.
 const TRIES: u32 = 4;
 const CLOUD_TRIES: u32 = 8;
+/// How many of those may run out of time, since each takes half a minute or more.
+const UNANSWERED_TRIES: u32 = 3;
+/// How the error of such a try starts.
+pub(crate) const NO_ANSWER: &str = "the store gave no answer";
 
 /// Runs `attempt` until it works. `goes_on` sees each error, and says whether to try again.
 pub fn retry<T, E>(
@@ -64,7 +68,10 @@ fn up_to(mut tries: u32) -> impl FnMut(&Error) -> bool {
 pub(crate) async fn cloud_request<T, F: Future<Output = Result<T>>>(
     send: impl FnMut() -> F,
 ) -> Result<T> {
-    retry_async(send, up_to(CLOUD_TRIES)).await
+    let (mut any, mut unanswered) = (up_to(CLOUD_TRIES), up_to(UNANSWERED_TRIES));
+    let timed_out =
+        |error: &Error| matches!(error, Error::Failed(why) if why.starts_with(NO_ANSWER));
+    retry_async(send, |error| any(error) && (!timed_out(error) || unanswered(error))).await
 }
 
 /// A store that sends a request again, unchanged, when it fails with [`Error::Failed`].
@@ -84,5 +91,23 @@ impl Layer for Retrying {
         _: fn(&T) -> usize,
     ) -> Result<T> {
         retry(send, up_to(TRIES))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_request_that_gets_no_answer_is_sent_only_three_times() {
+        for (cause, expected) in [(format!("{NO_ANSWER} in 30 s"), 3), ("SlowDown".to_owned(), 8)] {
+            let (failure, mut tries) = (Err::<(), _>(Error::Failed(cause)), 0);
+            let send = || {
+                tries += 1;
+                std::future::ready(failure.clone())
+            };
+            assert_eq!(cloud_request(send).await, failure);
+            assert_eq!(tries, expected);
+        }
     }
 }

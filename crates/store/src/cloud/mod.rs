@@ -15,7 +15,7 @@ use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 
 use self::errors::translate;
-use crate::retry::cloud_request;
+use crate::retry::{NO_ANSWER, cloud_request};
 use crate::runtime::ClientRuntime;
 use crate::{Error, Ranges, Result, Store, record_name, trimmed_names};
 
@@ -83,7 +83,7 @@ impl CloudStore {
 /// connection linger, or cut a large bucket off at every try.
 async fn within<T>(bytes: usize, request: impl Future<Output = T>) -> Result<T> {
     let limit = PATIENCE + Duration::from_secs((bytes / SLOWEST_BYTES_A_SECOND) as u64);
-    let late = |_| Error::Failed(format!("the store gave no answer in {} s", limit.as_secs()));
+    let late = |_| Error::Failed(format!("{NO_ANSWER} in {} s", limit.as_secs()));
     tokio::time::timeout(limit, request).await.map_err(late)
 }
 
