@@ -7,13 +7,11 @@
 //!
 //! An attempt must send the same bytes every time, so seal them before the first.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-
-use crate::{Error, Ranges, Result, Store};
+use crate::layer::Layer;
+use crate::{Error, Request, Result, Store};
 
 /// Each pause is twice the one before, from the first up to the longest.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -22,12 +20,16 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 /// failing some.
 const TRIES: u32 = 4;
 const CLOUD_TRIES: u32 = 8;
+/// How many of those may run out of time, since each takes half a minute or more.
+const UNANSWERED_TRIES: u32 = 3;
+/// How the error of such a try starts.
+pub(crate) const NO_ANSWER: &str = "the store gave no answer";
 
 /// Runs `attempt` until it works. `goes_on` sees each error, and says whether to try again.
 pub fn retry<T, E>(
-    mut attempt: impl FnMut() -> std::result::Result<T, E>,
+    mut attempt: impl FnMut() -> Result<T, E>,
     mut goes_on: impl FnMut(&E) -> bool,
-) -> std::result::Result<T, E> {
+) -> Result<T, E> {
     let mut pause = FIRST_PAUSE;
     loop {
         match attempt() {
@@ -39,10 +41,10 @@ pub fn retry<T, E>(
 }
 
 /// [`retry`] for a task on a Tokio runtime.
-pub async fn retry_async<T, E, F: Future<Output = std::result::Result<T, E>>>(
+pub async fn retry_async<T, E, F: Future<Output = Result<T, E>>>(
     mut attempt: impl FnMut() -> F,
     mut goes_on: impl FnMut(&E) -> bool,
-) -> std::result::Result<T, E> {
+) -> Result<T, E> {
     let mut pause = FIRST_PAUSE;
     loop {
         match attempt().await {
@@ -66,7 +68,10 @@ fn up_to(mut tries: u32) -> impl FnMut(&Error) -> bool {
 pub(crate) async fn cloud_request<T, F: Future<Output = Result<T>>>(
     send: impl FnMut() -> F,
 ) -> Result<T> {
-    retry_async(send, up_to(CLOUD_TRIES)).await
+    let (mut any, mut unanswered) = (up_to(CLOUD_TRIES), up_to(UNANSWERED_TRIES));
+    let timed_out =
+        |error: &Error| matches!(error, Error::Failed(why) if why.starts_with(NO_ANSWER));
+    retry_async(send, |error| any(error) && (!timed_out(error) || unanswered(error))).await
 }
 
 /// A store that sends a request again, unchanged, when it fails with [`Error::Failed`].
@@ -74,54 +79,35 @@ pub(crate) async fn cloud_request<T, F: Future<Output = Result<T>>>(
 /// A write whose first try landed then reports [`Error::Exists`].
 pub struct Retrying(pub Arc<dyn Store>);
 
-impl Retrying {
-    fn retry<T>(&self, send: impl Fn(&dyn Store) -> Result<T>) -> Result<T> {
-        retry(|| send(&*self.0), up_to(TRIES))
+impl Layer for Retrying {
+    fn inner(&self) -> &dyn Store {
+        &*self.0
+    }
+
+    fn send<T>(
+        &self,
+        _: Request<'_>,
+        send: impl Fn() -> Result<T>,
+        _: fn(&T) -> usize,
+    ) -> Result<T> {
+        retry(send, up_to(TRIES))
     }
 }
 
-impl Store for Retrying {
-    fn get(&self, name: &str) -> Result<Vec<u8>> {
-        self.retry(|store| store.get(name))
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    fn get_all(&self, names: &[String]) -> Result<Vec<Vec<u8>>> {
-        self.retry(|store| store.get_all(names))
-    }
-
-    fn read_ranges(&self, batch: &[Ranges]) -> Result<Vec<u8>> {
-        self.retry(|store| store.read_ranges(batch))
-    }
-
-    fn create(&self, name: &str, bytes: Bytes) -> Result<()> {
-        self.retry(|store| store.create(name, bytes.clone()))
-    }
-
-    fn delete(&self, names: &[String]) -> Result<()> {
-        self.retry(|store| store.delete(names))
-    }
-
-    fn list(&self, folder: &str) -> Result<Vec<String>> {
-        self.retry(|store| store.list(folder))
-    }
-
-    fn append(&self, number: u64, record: Bytes) -> Result<()> {
-        self.retry(|store| store.append(number, record.clone()))
-    }
-
-    fn records(&self, from: u64, limit: usize) -> Result<Vec<Bytes>> {
-        self.retry(|store| store.records(from, limit))
-    }
-
-    fn trim(&self, numbers: Range<u64>, keep: &[u64]) -> Result<()> {
-        self.retry(|store| store.trim(numbers.clone(), keep))
-    }
-
-    fn refresh(&self) {
-        self.0.refresh();
-    }
-
-    fn has_object_per_record(&self) -> bool {
-        self.0.has_object_per_record()
+    #[tokio::test]
+    async fn a_request_that_gets_no_answer_is_sent_only_three_times() {
+        for (cause, expected) in [(format!("{NO_ANSWER} in 30 s"), 3), ("SlowDown".to_owned(), 8)] {
+            let (failure, mut tries) = (Err::<(), _>(Error::Failed(cause)), 0);
+            let send = || {
+                tries += 1;
+                std::future::ready(failure.clone())
+            };
+            assert_eq!(cloud_request(send).await, failure);
+            assert_eq!(tries, expected);
+        }
     }
 }

@@ -7,13 +7,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use aws_lc_rs::digest;
+use tacit_log::{
+    Error, Keys, Mark, MasterKey, Pin, Pinner, Result, Salt, StoreId, encode, header, liveness,
+};
 use tacit_store::{Location, Store};
 
-use crate::keyring::KeyFiles;
-use crate::{
-    Ask, Error, FileLock, History, Keyring, Keys, Mark, MasterKey, Pin, PinFile, Pinner, Result,
-    Salt, StoreId, encode, header, liveness,
-};
+use crate::{Ask, FileLock, History, KeyFiles, Keyring, PinFile};
 
 /// The folder that holds what the store must never see or change.
 #[derive(Clone)]
@@ -154,12 +153,8 @@ impl Home {
     #[doc(hidden)]
     pub fn add_store(&self, id: StoreId, key: &MasterKey) -> Result<()> {
         let wrapping = self.key_files.protection(Salt(id.0))?;
-        self.key_files.write(
-            &self.key_path(id),
-            &Keyring::new(key.clone()),
-            wrapping.as_ref(),
-            Salt(id.0),
-        )?;
+        let ring = Keyring::new(key.clone());
+        self.key_files.write(&self.key_path(id), &ring, wrapping.as_ref(), Salt(id.0))?;
         self.pin(id).save(&Pin::default())
     }
 
