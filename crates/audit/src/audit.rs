@@ -1,15 +1,15 @@
-//! Holding a trace against the simulator, line by line.
+//! Comparing a trace with the simulator, line by line.
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::bets::ALARM;
-use crate::pending::{Extras, Match, Pending};
+use crate::pending::{Extras, Match};
 use crate::reads::{Failure, Reads};
+use crate::server::Server;
 use crate::simulator::Simulator;
-use crate::tenure::Tenure;
 use crate::timetable::Timetable;
 use crate::timing::{Timing, milliseconds};
 use crate::trace::stem;
+use crate::uniformity::ALARM;
 use crate::{
     BatchSize, Check, Counts, Cue, Error, Event, Finding, Line, Ranges, Report, Request, Schedule,
     Shape, Start, VERSION, Verdict,
@@ -25,7 +25,7 @@ struct Intent {
     reads: Option<Vec<Ranges>>,
 }
 
-/// What outlasts a tenure.
+/// What lasts from one server to the next.
 struct Store {
     shape: Shape,
     /// The number of the last fence, and their count.
@@ -42,7 +42,7 @@ pub struct Audit {
     is_opening: bool,
     store: Option<Store>,
     /// `None` while a server opens the store, and after it has departed from the simulator.
-    tenure: Option<Tenure>,
+    server: Option<Server>,
     timing: Timing,
     extras: Extras,
     failures: BTreeMap<Check, String>,
@@ -75,7 +75,7 @@ impl Audit {
         self.line = number;
         let checked = match event {
             Event::Open(VERSION) => {
-                (self.is_opening, self.tenure) = (true, None);
+                (self.is_opening, self.server) = (true, None);
                 self.timing.answer(0, true);
                 Ok(())
             }
@@ -85,7 +85,7 @@ impl Audit {
                 return self.start_clock(schedule, started.min(at)).or_else(damaged);
             }
             Event::Reshape(shape) => {
-                self.tenure
+                self.server
                     .iter_mut()
                     .for_each(|it| it.simulator.next_shape = Some((*shape).clone()));
                 Ok(())
@@ -97,15 +97,15 @@ impl Audit {
                 Ok(())
             }
             Event::Answer | Event::Fetched => {
-                self.extras.failures -= i64::from(self.tenure.is_some());
-                let clock = self.tenure.as_ref().and_then(|tenure| tenure.clock.as_ref());
+                self.extras.failures -= i64::from(self.server.is_some());
+                let clock = self.server.as_ref().and_then(|server| server.clock.as_ref());
                 let is_slow =
                     clock.is_some_and(|(table, _)| at > table.due + table.rung().interval / 2);
                 self.timing.answer(at, is_slow || event == Event::Fetched);
                 Ok(())
             }
             Event::Held => {
-                self.tenure.iter_mut().for_each(|tenure| tenure.pending.excuse_deletions());
+                self.server.iter_mut().for_each(|server| server.pending.excuse_deletions());
                 Ok(())
             }
         };
@@ -125,7 +125,7 @@ impl Audit {
             intents: BTreeMap::new(),
             reads: Reads::new(&start.shape),
         });
-        if !store.shape.is_akin(&start.shape) || store.fences.0 >= start.fence {
+        if !store.shape.is_compatible(&start.shape) || store.fences.0 >= start.fence {
             return Err(
                 "starts another store, or an older copy of this one. Give each its own trace",
             );
@@ -138,15 +138,7 @@ impl Audit {
         let open =
             known.filter(|_| !is_abandoned).unwrap_or(Intent { batch: start.open, reads: None });
         (store.fences, store.intents) = ((start.fence, start.fences), [(start.fence, open)].into());
-        let (pending, reading) = (Pending::default(), Some((at, false)));
-        self.tenure = Some(Tenure {
-            simulator,
-            pending,
-            clock: None,
-            append: None,
-            reading,
-            has_run_on_demand: false,
-        });
+        self.server = Some(Server { simulator, reading: Some((at, false)), ..Server::default() });
         (self.is_opening, self.servers) = (false, self.servers + 1);
         if is_abandoned {
             self.fail((Check::Replay, format!("the intent of record {last} is abandoned")));
@@ -155,35 +147,35 @@ impl Audit {
     }
 
     fn start_clock(&mut self, schedule: Schedule, at: u64) -> Result<(), &'static str> {
-        let Some(tenure) = &mut self.tenure else { return Ok(()) };
-        if !schedule.is_possible(&tenure.simulator.shape) || tenure.clock.is_some() {
+        let Some(server) = &mut self.server else { return Ok(()) };
+        if !schedule.is_possible(&server.simulator.shape) || server.clock.is_some() {
             return Err("describes an impossible pace");
         }
-        self.clocks += u64::from(!tenure.has_run_on_demand);
+        self.clocks += u64::from(!server.has_run_on_demand);
         self.bits_per_day = self.bits_per_day.max(schedule.bits_per_day());
-        tenure.clock = Some((Timetable::new(schedule, at), VecDeque::new()));
+        server.clock = Some((Timetable::new(schedule, at), VecDeque::new()));
         Ok(())
     }
 
     fn cue(&mut self, cue: Cue, at: u64) -> Result<(), Failure> {
-        let (Some(mut tenure), Some(store)) = (self.tenure.take(), &mut self.store) else {
+        let (Some(mut server), Some(store)) = (self.server.take(), &mut self.store) else {
             return Ok(());
         };
         self.extras.collections += u64::from(cue == Cue::Collect);
-        let timed = match (cue, tenure.clock.as_ref().map(|(table, _)| (table.due, table.rung()))) {
+        let timed = match (cue, server.clock.as_ref().map(|(table, _)| (table.due, table.rung()))) {
             (Cue::Record(Counts { tick: Some((due, _)), .. }), Some((last, rung))) => {
                 self.timing.deadline(due, last, rung.interval)
             }
             (Cue::Durable, Some((_, rung))) => self.timing.reaction(at, rung.interval),
             _ => Ok(()),
         };
-        tenure.follow(cue, at).map_err(|what| (Check::Shape, what))?;
+        server.follow(cue, at).map_err(|what| (Check::Shape, what))?;
         if let Cue::Record(Counts { batch, .. }) = cue {
-            let record = tenure.simulator.record;
+            let record = server.simulator.record;
             store.intents.retain(|&number, _| number + 1 == record);
             store.intents.insert(record, Intent { batch, reads: None });
         }
-        self.tenure = Some(tenure);
+        self.server = Some(server);
         timed.map_err(|what| (Check::Timing, what))
     }
 
@@ -191,7 +183,7 @@ impl Audit {
         let unexpected =
             |request: &Request| (Check::Shape, format!("the simulator does not send {request}"));
         self.requests += 1;
-        let (Some(tenure), Some(store)) = (&mut self.tenure, &mut self.store) else {
+        let (Some(server), Some(store)) = (&mut self.server, &mut self.store) else {
             let is_bucket = |name: &String| name.starts_with("bucket/");
             let touches_buckets = match &request {
                 Request::Get(names) | Request::Delete(names) => names.iter().any(is_bucket),
@@ -208,16 +200,16 @@ impl Audit {
         self.extras.failures += 1;
         let matched = match request {
             Request::Ranges(batch) => {
-                let (from, is_sent) = tenure.reading.as_mut().ok_or_else(|| {
+                let (from, is_sent) = server.reading.as_mut().ok_or_else(|| {
                     (Check::Shape, "reads leave before their intent is durable".to_owned())
                 })?;
                 let is_first = !std::mem::replace(is_sent, true);
-                let is_replay = is_first && tenure.append.is_none();
+                let is_replay = is_first && server.append.is_none();
                 self.replays += u64::from(is_replay);
-                (checked, is_read) = (store.read(&tenure.simulator, batch, is_replay), true);
+                (checked, is_read) = (store.read(&server.simulator, batch, is_replay), true);
                 if is_first { Match::First(Some(*from)) } else { Match::Extra }
             }
-            Request::Append(..) => match &mut tenure.append {
+            Request::Append(..) => match &mut server.append {
                 Some((expected, due)) if *expected == request => {
                     due.take().map_or(Match::Extra, |due| Match::First(Some(due)))
                 }
@@ -232,25 +224,25 @@ impl Audit {
                 for name in names {
                     store.reads.forget(&name);
                     let one = Request::Delete(vec![stem(&name).to_owned()]);
-                    if tenure.expects(&one).ok_or_else(|| unexpected(&one))? != Match::Extra {
+                    if server.expects(&one).ok_or_else(|| unexpected(&one))? != Match::Extra {
                         matched = Match::First(None);
                     }
                 }
                 matched
             }
-            _ => match tenure.expects(&request).ok_or_else(|| unexpected(&request))? {
+            _ => match server.expects(&request).ok_or_else(|| unexpected(&request))? {
                 Match::First(due) => Match::First(due.map(|due| self.timing.excused(due))),
                 Match::Extra => Match::Extra,
             },
         };
         self.extras.count += u64::from(matched == Match::Extra);
         let mut failures = Vec::new();
-        if let (Match::First(Some(due)), Some((timetable, _))) = (matched, &tenure.clock) {
+        if let (Match::First(Some(due)), Some((timetable, _))) = (matched, &server.clock) {
             let timed = self.timing.departure(at, due, timetable.rung().interval);
             failures.extend(timed.err().map(|what| (Check::Timing, what)));
         }
-        for (gambler, check, what) in store.reads.gamblers().into_iter().filter(|_| is_read) {
-            failures.extend(gambler.has_won().then(|| (check, what.to_owned())));
+        for (test, check, what) in store.reads.tests().into_iter().filter(|_| is_read) {
+            failures.extend(test.rejects().then(|| (check, what.to_owned())));
         }
         failures.into_iter().for_each(|failure| self.fail(failure));
         checked
@@ -276,9 +268,9 @@ impl Audit {
             self.failures.entry(Check::Timing).or_insert_with(|| lateness.clone());
         }
         let (paths, slots, replays) = (reads.paths, reads.slots, self.replays);
-        let mut winnings = |wanted: Check| {
-            let gamblers = reads.gamblers().into_iter().filter(|(_, check, _)| *check == wanted);
-            let best = gamblers.map(|(gambler, ..)| gambler.best).fold(1.0, f64::max);
+        let mut evidence = |wanted: Check| {
+            let tests = reads.tests().into_iter().filter(|(_, check, _)| *check == wanted);
+            let best = tests.map(|(test, ..)| test.best).fold(1.0, f64::max);
             format!(
                 "the best bet on them won {best:.1} times its stake, and {ALARM:.0e} would fail"
             )
@@ -298,8 +290,8 @@ impl Audit {
                 format!("open intents repeated: {replays}"),
                 "no crash left an intent open",
             ),
-            (Check::Leaves, slots, format!("{paths} paths; {}", winnings(Check::Leaves)), unread),
-            (Check::Slots, slots, format!("{slots} slots; {}", winnings(Check::Slots)), unread),
+            (Check::Leaves, slots, format!("{paths} paths; {}", evidence(Check::Leaves)), unread),
+            (Check::Slots, slots, format!("{slots} slots; {}", evidence(Check::Slots)), unread),
             (Check::Timing, timed, lateness, "no batch was on a clock"),
         ];
         let findings = findings.into_iter().map(|(check, count, passed, skipped)| {

@@ -1,26 +1,26 @@
 //! Evidence of privacy that a sceptic can rerun.
 //!
 //! A trace is what a store saw, as [`Line`]s. [`simulate`] makes one from public parameters alone,
-//! and an [`Audit`] holds a real one against that. The simulator calls none of the engine's code: its
+//! and an [`Audit`] compares a real one with that. The simulator calls none of the engine's code: its
 //! sizes come from `docs/format.md`, and its schedule from `docs/pace.md`.
 
 mod audit;
-mod bets;
 mod file;
 mod objects;
 mod pending;
 mod reads;
 mod report;
 mod schedule;
+mod server;
 mod shape;
 mod simulation;
 mod simulator;
-mod tenure;
 #[cfg(test)]
 mod tests;
 mod timetable;
 mod timing;
 mod trace;
+mod uniformity;
 mod usage;
 
 pub use audit::Audit;

@@ -74,7 +74,7 @@ impl Pending {
         overdue.map(|(request, _)| request)
     }
 
-    /// A reader has a hold, so the deletions may come later or never.
+    /// A reader has a read lease, so the deletions may come later or never.
     pub fn excuse_deletions(&mut self) {
         let deletes = |one: &Request| matches!(one, Request::Delete(_) | Request::Trim(_));
         self.optional.extend(self.expected.extract_if(|one, _| deletes(one)).map(|(one, _)| one));

@@ -6,10 +6,10 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 
-use crate::bets::Gambler;
 use crate::shape::{Node, PREFIX};
 use crate::simulator::Simulator;
 use crate::trace::{shown, stem};
+use crate::uniformity::UniformityTest;
 use crate::{Check, Ranges, Shape};
 
 /// A slot's rank among a bucket's unread ones is sorted into this many cells.
@@ -26,14 +26,14 @@ struct Bucket {
 
 pub struct Reads {
     buckets: HashMap<String, Bucket>,
-    /// For the auditor's own coins, which must not depend on the trace.
+    /// For the auditor's own random draws, which must not depend on the trace.
     rng: ChaCha20Rng,
-    by_leaf: Gambler,
-    within_batch: Gambler,
-    by_last_batch: Gambler,
-    by_age: Gambler,
-    by_slot: Gambler,
-    by_step: Gambler,
+    by_leaf: UniformityTest,
+    within_batch: UniformityTest,
+    by_last_batch: UniformityTest,
+    by_age: UniformityTest,
+    by_slot: UniformityTest,
+    by_step: UniformityTest,
     pub paths: u64,
     pub slots: u64,
 }
@@ -43,12 +43,12 @@ impl Reads {
         Self {
             buckets: HashMap::new(),
             rng: ChaCha20Rng::seed_from_u64(0),
-            by_leaf: Gambler::new(shape.leaves()),
-            within_batch: Gambler::new(shape.leaves()),
-            by_last_batch: Gambler::new(shape.leaves()),
-            by_age: Gambler::new(shape.trees()),
-            by_slot: Gambler::new(SLOT_CELLS),
-            by_step: Gambler::new(SLOT_CELLS),
+            by_leaf: UniformityTest::new(shape.leaves()),
+            within_batch: UniformityTest::new(shape.leaves()),
+            by_last_batch: UniformityTest::new(shape.leaves()),
+            by_age: UniformityTest::new(shape.trees()),
+            by_slot: UniformityTest::new(SLOT_CELLS),
+            by_step: UniformityTest::new(SLOT_CELLS),
             paths: 0,
             slots: 0,
         }
@@ -70,8 +70,8 @@ impl Reads {
             slots.push((stem(&ranges.name), size, read));
         }
         let leaves = self.leaves(simulator, counts)?;
-        self.bet_on_leaves(simulator, &leaves);
-        slots.into_iter().try_for_each(|(name, size, read)| self.bet_on_slots(name, size, read))
+        self.score_leaves(simulator, &leaves);
+        slots.into_iter().try_for_each(|(name, size, read)| self.score_slots(name, size, read))
     }
 
     /// Each access's leaf. Where a path goes on into unwritten buckets the store sees no more of it,
@@ -122,26 +122,26 @@ impl Reads {
         if counts.is_empty() { Ok(leaves.collect()) } else { Err(mismatch()) }
     }
 
-    /// No gambler's wealth after a batch depends on the order within it, so sorting gives no hint.
-    fn bet_on_leaves(&mut self, simulator: &Simulator, leaves: &[u64]) {
+    /// No test's ratio after a batch depends on the order within it, so sorting gives no hint.
+    fn score_leaves(&mut self, simulator: &Simulator, leaves: &[u64]) {
         let shape = &simulator.shape;
-        self.by_age.recut(shape.trees());
-        for gambler in [&mut self.by_leaf, &mut self.within_batch, &mut self.by_last_batch] {
-            gambler.recut(shape.leaves());
+        self.by_age.set_cells(shape.trees());
+        for test in [&mut self.by_leaf, &mut self.within_batch, &mut self.by_last_batch] {
+            test.set_cells(shape.leaves());
         }
         self.within_batch.forget();
         for &leaf in leaves {
-            self.by_leaf.bet_and_see(leaf);
-            self.within_batch.bet_and_see(leaf);
-            self.by_last_batch.bet(leaf);
-            self.by_age.bet_and_see(shape.age(simulator.evictions, leaf));
+            self.by_leaf.score_and_learn(leaf);
+            self.within_batch.score_and_learn(leaf);
+            self.by_last_batch.score(leaf);
+            self.by_age.score_and_learn(shape.age(simulator.evictions, leaf));
         }
         self.by_last_batch.forget();
-        leaves.iter().for_each(|&leaf| self.by_last_batch.see(leaf));
+        leaves.iter().for_each(|&leaf| self.by_last_batch.learn(leaf));
         self.paths += leaves.len() as u64;
     }
 
-    fn bet_on_slots(&mut self, name: &str, size: u16, mut slots: Vec<u64>) -> Result<(), Failure> {
+    fn score_slots(&mut self, name: &str, size: u16, mut slots: Vec<u64>) -> Result<(), Failure> {
         let words = usize::from(size).div_ceil(64);
         let new = || Bucket { read: vec![0; words], unread: size.into(), last_cell: 0 };
         let bucket = self.buckets.entry(name.to_owned()).or_insert_with(new);
@@ -154,10 +154,10 @@ impl Reads {
             }
             let below = bucket.read[..word].iter().copied().chain([bucket.read[word] & (bit - 1)]);
             let rank = slot - below.map(|word| u64::from(word.count_ones())).sum::<u64>();
-            // The coin makes the cells equally likely, whatever the number of unread slots.
+            // The random term makes the cells equally likely, whatever the number of unread slots.
             let cell = (rank * SLOT_CELLS + self.rng.random_range(0..SLOT_CELLS)) / bucket.unread;
-            self.by_slot.bet_and_see(cell);
-            self.by_step.bet_and_see((cell + SLOT_CELLS - bucket.last_cell) % SLOT_CELLS);
+            self.by_slot.score_and_learn(cell);
+            self.by_step.score_and_learn((cell + SLOT_CELLS - bucket.last_cell) % SLOT_CELLS);
             bucket.read[word] |= bit;
             (bucket.unread, bucket.last_cell) = (bucket.unread - 1, cell);
             self.slots += 1;
@@ -165,8 +165,8 @@ impl Reads {
         Ok(())
     }
 
-    /// Each gambler, with its check and what it shows by winning.
-    pub fn gamblers(&mut self) -> [(&mut Gambler, Check, &'static str); 6] {
+    /// Each test, with its check and what it shows by rejecting.
+    pub fn tests(&mut self) -> [(&mut UniformityTest, Check, &'static str); 6] {
         [
             (&mut self.by_leaf, Check::Leaves, "some leaves are read more than others"),
             (&mut self.within_batch, Check::Leaves, "the paths of one batch cluster"),

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::bets::FALSE_ALARM;
+use crate::uniformity::FALSE_ALARM;
 
 /// One thing that an audit checks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -32,7 +32,7 @@ impl Rung {
 }
 
 /// A clocked pace.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Schedule {
     /// The ladder, fastest first. A fixed pace has one rung.
     pub rungs: Vec<Rung>,

@@ -50,7 +50,7 @@ impl Node {
 }
 
 /// The sizes of a store, from one step of its growth to the next.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shape {
     /// The number of blocks.
     pub blocks: u32,
@@ -110,7 +110,7 @@ impl Shape {
     }
 
     /// Whether one store could have both, at different times.
-    pub(crate) fn is_akin(&self, other: &Self) -> bool {
+    pub(crate) fn is_compatible(&self, other: &Self) -> bool {
         let fixed = |it: &Self| (it.block_size, it.period, it.lag, it.evictors, it.base);
         let first = |it: &Self| it.blocks.checked_shr(it.generation.into());
         fixed(self) == fixed(other) && first(self) == first(other)
@@ -207,8 +207,8 @@ impl Shape {
         PREFIX + 1 + commit + changes + evictions + piece + layout + intent + TAG
     }
 
-    /// The size of a floor, with this many fences, buckets and pieces.
-    pub(crate) fn floor_bytes(&self, fences: u64, buckets: u64, pieces: u64) -> u64 {
+    /// The size of a manifest, with this many fences, buckets and pieces.
+    pub(crate) fn manifest_bytes(&self, fences: u64, buckets: u64, pieces: u64) -> u64 {
         let forest = 16 + COUNT + buckets * (VERSION + MARK + 2);
         let summary = self.layout_bytes() + forest + 8 + COUNT + pieces * PIECE_NOTE;
         PREFIX + 2 * MARK + COUNT + fences * MARK + COUNT + summary + TAG

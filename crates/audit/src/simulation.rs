@@ -44,7 +44,7 @@ pub fn simulate(start: &Start, schedule: &Schedule, records: u64, seed: u64) -> 
         let counts = timetable.record(&simulation.simulator, at, 0, false);
         simulation.follow(at, Cue::Record(counts))?;
         simulation.follow(at, Cue::Durable)?;
-        for cue in timetable.chores(&simulation.simulator) {
+        for cue in timetable.maintenance(&simulation.simulator) {
             simulation.follow(at, cue)?;
         }
         let batch = simulation.draw_reads();

@@ -22,6 +22,7 @@ pub struct Piece {
 }
 
 /// The store's objects and counters, as anyone who watches it knows them.
+#[derive(Default)]
 pub struct Simulator {
     pub shape: Shape,
     fence: u64,
@@ -42,15 +43,15 @@ pub struct Simulator {
     /// The count of accesses at which the next piece is due.
     pub piece_due: u64,
     pub next_piece: Option<Piece>,
-    /// What the record that is being sent retires, and whether it raises the floor.
+    /// What the record that is being sent retires, and whether a manifest follows it.
     retiring: Vec<String>,
-    raises_floor: bool,
+    needs_manifest: bool,
     unpacked: Option<Vec<u64>>,
     /// The next collection.
     owed: Vec<Request>,
-    owed_floor: Option<(u64, u64, u64)>,
-    /// The last floor that was collected up to: its record, and where recovery starts.
-    pub floor: Option<(u64, u64)>,
+    owed_manifest: Option<(u64, u64, u64)>,
+    /// The last manifest that was collected up to: its record, and where recovery starts.
+    pub manifest: Option<(u64, u64)>,
 }
 
 impl Simulator {
@@ -74,22 +75,15 @@ impl Simulator {
             fence,
             fences,
             record: fence,
-            sending: None,
             open,
             committed: accesses - open.slots(),
             objects: Objects::new(shape, &start.objects)?,
-            next_shape: None,
             evictions,
-            evicting: VecDeque::new(),
-            writing: 0,
             piece_due,
-            next_piece: None,
             retiring: start.orphans.iter().map(|name| stem(name).to_owned()).collect(),
-            raises_floor: true,
+            needs_manifest: true,
             unpacked: start.unpacked.clone(),
-            owed: Vec::new(),
-            owed_floor: None,
-            floor: None,
+            ..Self::default()
         };
         simulator.logged(FENCE_BYTES);
         Some(simulator)
@@ -107,7 +101,8 @@ impl Simulator {
                 && next.former == now.levels
                 && nodes.all(|node| node.generation == now.generation)
         };
-        if !(follows && next.is_possible() && next.is_akin(now) && next.pieces >= now.pieces) {
+        if !(follows && next.is_possible() && next.is_compatible(now) && next.pieces >= now.pieces)
+        {
             return Err("the store cannot take this shape now");
         }
         self.shape = next;
@@ -191,11 +186,12 @@ impl Simulator {
             let piece = self.next_piece.take_if(|piece| piece.is_written);
             let Piece { object, end, .. } = piece.ok_or("no piece is written")?;
             self.retiring.extend(self.objects.pieces.insert(end, object).map(|old| old.name));
-            (self.piece_due, self.raises_floor) = (self.piece_due + self.shape.piece_period, true);
+            (self.piece_due, self.needs_manifest) =
+                (self.piece_due + self.shape.piece_period, true);
         }
         let is_reshaped =
             self.next_shape.take().map(|shape| self.reshape(shape)).transpose()?.is_some();
-        self.raises_floor |= is_reshaped;
+        self.needs_manifest |= is_reshaped;
         let Shape { period, lag, .. } = self.shape;
         let accesses = self.committed + self.open.slots() + counts.batch.slots();
         if counts.batch.slots() > u64::from(lag / 2)
@@ -221,21 +217,21 @@ impl Simulator {
                 self.owed.extend((count >= PACK.2).then_some(pack));
             }
         }
-        if std::mem::take(&mut self.raises_floor) {
+        if std::mem::take(&mut self.needs_manifest) {
             let (Objects { buckets, pieces }, start) =
                 (&self.objects, self.objects.start(&self.shape));
             let bytes =
-                self.shape.floor_bytes(self.fences, buckets.len() as u64, pieces.len() as u64);
-            self.owed_floor = Some((self.record, start, bytes));
+                self.shape.manifest_bytes(self.fences, buckets.len() as u64, pieces.len() as u64);
+            self.owed_manifest = Some((self.record, start, bytes));
         }
         self.owed.extend(self.retiring.drain(..).map(|name| Request::Delete(vec![name])));
     }
 
     fn collect(&mut self) -> Vec<Request> {
         let mut requests = std::mem::take(&mut self.owed);
-        if let Some((at, start, bytes)) = self.owed_floor.take() {
+        if let Some((at, start, bytes)) = self.owed_manifest.take() {
             requests.push(Request::Create(format!("floor/{at:016x}-{start:016x}"), bytes));
-            if self.floor.replace((at, start)).is_some_and(|(_, cleared)| cleared < start) {
+            if self.manifest.replace((at, start)).is_some_and(|(_, cleared)| cleared < start) {
                 requests.push(Request::Trim(start.saturating_add(1)));
             }
         }
@@ -245,7 +241,7 @@ impl Simulator {
 
     /// Whether a request is housekeeping that the store's own listings decide, and so shows nothing.
     pub fn follows_from_listings(&self, request: &Request) -> bool {
-        let (at, start) = self.floor.unwrap_or_default();
+        let (at, start) = self.manifest.unwrap_or_default();
         match request {
             Request::List(folder) => matches!(&folder[..], "hold" | "floor" | "pack"),
             Request::Records(from) => *from == self.record,

@@ -3,7 +3,7 @@
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 
-use crate::bets::Gambler;
+use crate::uniformity::UniformityTest;
 use crate::*;
 
 const INTERVAL: u64 = 10_000;
@@ -166,15 +166,15 @@ fn timing_excuses_a_hiccup_and_nothing_more() {
 }
 
 #[test]
-fn a_gambler_wins_on_fair_cells_no_more_often_than_villes_bound() {
+fn a_test_rejects_uniform_cells_no_more_often_than_villes_bound() {
     let mut rng = ChaCha20Rng::seed_from_u64(1);
     let mut best = |skew: f64, draws| {
-        let mut gambler = Gambler::new(8);
+        let mut test = UniformityTest::new(8);
         for _ in 0..draws {
-            gambler.bet_and_see(if rng.random_bool(skew) { 0 } else { rng.random_range(0..8) });
-            gambler.has_won();
+            test.score_and_learn(if rng.random_bool(skew) { 0 } else { rng.random_range(0..8) });
+            test.rejects();
         }
-        gambler.best
+        test.best
     };
     let lucky = (0..2000).filter(|_| best(0.0, 200) >= 10.0).count();
     assert!((1..=200).contains(&lucky), "{lucky}");

@@ -6,6 +6,7 @@ use crate::{BatchSize, Counts, Cue, Rung, Schedule};
 /// A collection follows every this many evictions, and every piece.
 const EVICTIONS_PER_COLLECTION: u64 = 4;
 
+#[derive(Default)]
 pub struct Timetable {
     pub schedule: Schedule,
     /// When the clock started, and the last record's deadline.
@@ -22,16 +23,7 @@ pub struct Timetable {
 
 impl Timetable {
     pub fn new(schedule: Schedule, started: u64) -> Self {
-        Self {
-            schedule,
-            started,
-            due: started,
-            rung: 0,
-            place: 0,
-            window: 0,
-            collects: false,
-            has_stopped: false,
-        }
+        Self { schedule, started, due: started, ..Self::default() }
     }
 
     /// The rung of the last record.
@@ -76,7 +68,7 @@ impl Timetable {
     }
 
     /// The cues that follow once that record is durable.
-    pub fn chores(&self, simulator: &Simulator) -> Vec<Cue> {
+    pub fn maintenance(&self, simulator: &Simulator) -> Vec<Cue> {
         let Simulator { ref shape, committed, evictions, .. } = *simulator;
         if self.has_stopped {
             return Vec::new();

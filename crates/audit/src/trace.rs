@@ -43,7 +43,7 @@ pub enum Event {
     Answer,
     /// The server has rejected an answer, or given up waiting for one, and will ask again.
     Failed,
-    /// The store has listed a reader's hold, which delays deletions.
+    /// The store has listed a read lease, which delays deletions.
     Held,
 }
 
@@ -119,7 +119,7 @@ pub enum Cue {
     SealPiece,
     /// It may be written.
     WritePiece,
-    /// The floor, the packs and the deletions that are owed may go.
+    /// The manifest, the packs and the deletions that are owed may go.
     Collect,
 }
 

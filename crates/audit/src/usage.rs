@@ -66,12 +66,9 @@ impl Shape {
         let buckets =
             self.levels.iter().map(|it| width(it.shift) * self.bucket_bytes(it.slots)).sum::<u64>();
         let piece = self.piece_bytes(0..SHARDS / u64::from(self.pieces)) as f64;
-        let floor = self.floor_bytes(
-            1,
-            self.levels.iter().map(|it| width(it.shift)).sum(),
-            self.pieces.into(),
-        ) as f64;
-        // The log reaches back a round of trees or of pieces, and the floor rises with each piece.
+        let count = self.levels.iter().map(|it| width(it.shift)).sum();
+        let manifest = self.manifest_bytes(1, count, self.pieces.into()) as f64;
+        // The log reaches back a round of trees or of pieces, and a manifest follows each piece.
         let kept =
             (self.trees() * u64::from(self.period)).max(self.piece_period * u64::from(self.pieces));
         let kept = (kept + self.piece_period / 2) as f64
@@ -87,8 +84,11 @@ impl Shape {
             lists: collections + if is_clocked { 0.0 } else { packs } + 3.0 * pieces,
             deletes: collections + 3.0 * pieces,
             bytes_read: reads * levels * self.slot_bytes() as f64 + evictions * path,
-            bytes_written: log * copies + evictions * path + pieces * (piece + floor),
-            bytes_stored: buckets as f64 + piece * f64::from(self.pieces) + floor + kept * copies,
+            bytes_written: log * copies + evictions * path + pieces * (piece + manifest),
+            bytes_stored: buckets as f64
+                + piece * f64::from(self.pieces)
+                + manifest
+                + kept * copies,
         }
     }
 }

@@ -7,8 +7,9 @@ use crate::simulator::Simulator;
 use crate::timetable::Timetable;
 use crate::{Counts, Cue, Request};
 
-/// One server's time with the store.
-pub struct Tenure {
+/// One server, from its start until the next opens the store.
+#[derive(Default)]
+pub struct Server {
     pub simulator: Simulator,
     pub pending: Pending,
     /// On a clock, the schedule and the cues that must come next.
@@ -21,7 +22,7 @@ pub struct Tenure {
     pub has_run_on_demand: bool,
 }
 
-impl Tenure {
+impl Server {
     /// What the simulator says of a request, unless it makes none such.
     pub fn expects(&mut self, request: &Request) -> Option<Match> {
         let is_housekeeping = self.simulator.follows_from_listings(request);
@@ -49,8 +50,8 @@ impl Tenure {
             }
             Cue::Durable => {
                 self.reading = Some((at, false));
-                if let Some((timetable, chores)) = &mut self.clock {
-                    *chores = timetable.chores(&self.simulator).into();
+                if let Some((timetable, next_cues)) = &mut self.clock {
+                    *next_cues = timetable.maintenance(&self.simulator).into();
                 }
                 None
             }
@@ -65,11 +66,11 @@ impl Tenure {
 
     /// On a clock, fails unless the cue is the schedule's next.
     fn check_schedule(&mut self, cue: Cue) -> Result<(), String> {
-        let Some((timetable, chores)) = &mut self.clock else { return Ok(()) };
+        let Some((timetable, next_cues)) = &mut self.clock else { return Ok(()) };
         if timetable.has_stopped && cue != Cue::Durable {
             return Err("the server goes on after a record with no intent".to_owned());
         }
-        let expected = chores.pop_front().unwrap_or_else(|| match cue {
+        let expected = next_cues.pop_front().unwrap_or_else(|| match cue {
             Cue::Record(Counts { batch, tick, .. }) => {
                 let (due, rung) = tick.unwrap_or_default();
                 Cue::Record(timetable.record(&self.simulator, due, rung, batch.slots() == 0))
