@@ -4,10 +4,9 @@ use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::{Buf, BufMut, BytesMut};
-use tacit_db::Error;
+use tacit_db::{Error, TIME_LIMIT};
 use tacit_sites::{Io, Service, Site, Stream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::net::TcpStream;
@@ -19,9 +18,6 @@ use super::tracker::Tracker;
 use crate::access::config::Config;
 use crate::server::connection::{LINGER, linger};
 use crate::server::input::READ_BYTES;
-
-/// How long a request waits for a holder. Redis clients resend after 5 s.
-const HOLDER_TIMEOUT: Duration = Duration::from_millis(3500);
 
 struct Forwarder {
     reader: ReadHalf<Box<dyn Io>>,
@@ -86,7 +82,7 @@ async fn read(
 }
 
 impl Forwarder {
-    /// Returns `None` if a request has waited for too long, or none will come.
+    /// Returns `None` if a request has waited for [`TIME_LIMIT`], or none will come.
     async fn wait_for_holder(&mut self, site: &Site) -> io::Result<Option<Stream>> {
         let (mut dialled, mut deadline) = (pin!(site.dial(Service::Redis)), Instant::now());
         while !(self.has_ended && self.up.is_empty()) {
@@ -101,7 +97,7 @@ impl Forwarder {
                 }
                 goes_on = read(&mut self.reader, &mut self.up, &mut self.tracker), if may_read => {
                     self.has_ended = !goes_on?;
-                    deadline = if is_waiting { deadline } else { Instant::now() + HOLDER_TIMEOUT };
+                    deadline = if is_waiting { deadline } else { Instant::now() + TIME_LIMIT };
                 }
             }
         }
