@@ -14,10 +14,10 @@ pub struct Load {
     pub name: &'static str,
     /// The least fraction of the peer's rate that Tacit aims for.
     pub target: (u32, u32),
-    connections: u64,
-    pipeline: u64,
+    pub connections: u64,
+    pub pipeline: u64,
     /// The requests in the short run that warms a server up and sizes a measurement.
-    pilot: u64,
+    pub pilot: u64,
 }
 
 /// The loads that have targets, fastest first.
@@ -49,12 +49,12 @@ impl Load {
     ///
     /// The tool takes only a count, and the time that a sync takes differs tenfold between disks.
     pub fn rate(&self, port: u16, test: &str, keys: u64, seconds: u64) -> Result<f64> {
-        let guess = self.drive(port, test, keys, self.pilot)?;
-        self.drive(port, test, keys, (guess as u64).clamp(1, MOST_PER_SECOND) * seconds)
+        let [guess, _] = self.drive(port, test, keys, self.pilot)?;
+        Ok(self.drive(port, test, keys, (guess as u64).clamp(1, MOST_PER_SECOND) * seconds)?[0])
     }
 
-    /// Runs redis-benchmark, which fails on any error reply.
-    fn drive(&self, port: u16, test: &str, keys: u64, requests: u64) -> Result<f64> {
+    /// Runs redis-benchmark, which fails on any error reply. Returns its rate and mean latency in seconds.
+    pub fn drive(&self, port: u16, test: &str, keys: u64, requests: u64) -> Result<[f64; 2]> {
         let mut benchmark = redis_tool("redis-benchmark", port);
         benchmark.args(["--csv", "-t", test]);
         for (option, value) in [
@@ -67,9 +67,9 @@ impl Load {
             benchmark.args([option, &value.to_string()]);
         }
         let report = run(&mut benchmark);
-        let rate = report.lines().last().and_then(|row| row.split(',').nth(1));
-        let rate = rate.and_then(|cell| cell.trim_matches('"').parse().ok());
-        rate.with_context(|| format!("redis-benchmark printed no rate: {report}"))
+        let cell = |at| report.lines().last()?.split(',').nth(at)?.trim_matches('"').parse().ok();
+        let figures = cell(1).zip(cell(2)).map(|(rate, ms): (f64, f64)| [rate, ms / 1e3]);
+        figures.with_context(|| format!("redis-benchmark printed no rate: {report}"))
     }
 }
 
@@ -97,9 +97,12 @@ pub fn fill(port: u16, keys: u64) -> Result<()> {
     Ok(())
 }
 
-/// A bucket that was never written costs no read, so rates count only once there is none.
-pub fn write_every_bucket(client: &mut Client, port: u16, keys: u64) -> Result<()> {
+/// Fills Tacit, and writes every bucket: one that was never written costs no read.
+pub fn prepare(port: u16, keys: u64) -> Result<()> {
     const MOST_RUNS: usize = 100;
+    eprintln!("Loading {keys} keys, and running until every bucket is written");
+    fill(port, keys)?;
+    let mut client = Client::connect(port);
     for _ in 0..MOST_RUNS {
         if client.info().number("tacit_unwritten_buckets") == 0 {
             return Ok(());

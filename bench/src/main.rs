@@ -6,6 +6,7 @@ mod files;
 mod load;
 mod measure;
 mod page;
+mod peer;
 mod plots;
 mod recovery;
 mod scaling;
@@ -68,7 +69,7 @@ impl Part {
 
     /// Prints its figures as Markdown, and its progress on standard error.
     fn run(self, site: &Site) -> Result<()> {
-        let (binary, folder) = (&*site.binary, &*site.folder);
+        let folder = &site.folder;
         match self {
             Self::Commands => commands::run(site),
             Self::Size => commands::size::run(site),
@@ -81,18 +82,16 @@ impl Part {
             Self::Locality => super_blocks::locality(folder),
             Self::Prefetch => super_blocks::workloads(folder),
             Self::Upkeep => upkeep::measure(site),
-            Self::Stores => scaling::stores::measure(binary, folder),
-            Self::Workers => scaling::workers::measure(binary, folder),
-            Self::Growth => scaling::growth::measure(binary, folder),
-            Self::Distance => scaling::distance::measure(binary, folder),
-            Self::Takeover => scaling::takeover::measure(binary, folder),
-            Self::Primitives => cluster::primitives::run(&mut cluster::Peer::start(&site.target)?),
-            Self::Shard => cluster::shard::run(&mut cluster::Peer::start(&site.target)?),
-            Self::Cluster => {
-                cluster::serving::run(&mut cluster::Peer::start(&site.target)?, binary, folder)
-            }
-            Self::Planner => cluster::planner::run(binary, folder),
-            Self::Model => cluster::scaling::run(binary, folder),
+            Self::Stores => scaling::stores::measure(site),
+            Self::Workers => scaling::workers::measure(site),
+            Self::Growth => scaling::growth::measure(site),
+            Self::Distance => scaling::distance::measure(site),
+            Self::Takeover => scaling::takeover::measure(site),
+            Self::Primitives => cluster::primitives::run(site),
+            Self::Shard => cluster::shard::run(site),
+            Self::Cluster => cluster::serving::run(site),
+            Self::Planner => cluster::planner::run(site),
+            Self::Model => cluster::scaling::run(site),
         }
     }
 }
@@ -120,13 +119,8 @@ fn main() -> Result<()> {
         // As the `tacit` command does.
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 10_000);
         // The peer has one core, and so has each part of the cluster that runs in this process.
-        let is_of_cluster = |part: &Part| {
-            matches!(
-                part,
-                Part::Primitives | Part::Shard | Part::Cluster | Part::Planner | Part::Model
-            )
-        };
-        if parts.iter().any(is_of_cluster) {
+        use Part::{Cluster, Model, Planner, Primitives, Shard};
+        if parts.iter().any(|part| matches!(part, Primitives | Shard | Cluster | Planner | Model)) {
             rayon::ThreadPoolBuilder::new().num_threads(1).build_global()?;
         }
         return parts.iter().try_for_each(|part| part.run(&site));

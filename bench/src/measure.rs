@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 /// The median of one or more numbers.
 pub fn median(numbers: &[f64]) -> f64 {
@@ -18,10 +18,12 @@ pub fn medians<const N: usize>(
     rounds: usize,
     mut round: impl FnMut() -> Result<[f64; N]>,
 ) -> Result<[f64; N]> {
-    let rounds = (0..rounds).map(|_| round()).collect::<Result<Vec<_>>>()?;
-    Ok(std::array::from_fn(|index| {
-        median(&rounds.iter().map(|round| round[index]).collect::<Vec<_>>())
-    }))
+    Ok(median_of_each(&(0..rounds).map(|_| round()).collect::<Result<Vec<_>>>()?))
+}
+
+/// The same for rounds that have been measured.
+pub fn median_of_each<const N: usize>(rounds: &[[f64; N]]) -> [f64; N] {
+    std::array::from_fn(|at| median(&rounds.iter().map(|round| round[at]).collect::<Vec<_>>()))
 }
 
 /// The seconds that `work` takes, and its result.
@@ -31,11 +33,29 @@ pub fn time<T>(work: impl FnOnce() -> T) -> (f64, T) {
     (start.elapsed().as_secs_f64(), result)
 }
 
-/// Runs `work`, and then raises the flag that other threads wait for, even after a panic.
-pub fn then_set_flag<T>(flag: &AtomicBool, work: impl FnOnce() -> T) -> T {
-    let result = catch_unwind(AssertUnwindSafe(work));
-    flag.store(true, Ordering::Relaxed);
-    result.unwrap_or_else(|panic| resume_unwind(panic))
+/// Runs `work` while each of `steps` is repeated on a thread of its own, and returns the results of
+/// both. `name` is what an error calls a step that panics.
+pub fn while_repeating<T, R: Send, S: FnMut() -> Result<R> + Send>(
+    name: &str,
+    steps: impl IntoIterator<Item = S>,
+    work: impl FnOnce() -> T,
+) -> Result<(T, Vec<R>)> {
+    let is_done = &AtomicBool::new(false);
+    let repeat = move |mut step: S| -> Result<Vec<R>> {
+        std::iter::from_fn(|| (!is_done.load(Ordering::Relaxed)).then(&mut step)).collect()
+    };
+    std::thread::scope(|scope| {
+        let spawn = |step| scope.spawn(move || repeat(step));
+        let threads: Vec<_> = steps.into_iter().map(spawn).collect();
+        // The threads must end even after a panic, since the scope waits for them.
+        let (worked, mut results) = (catch_unwind(AssertUnwindSafe(work)), Vec::new());
+        is_done.store(true, Ordering::Relaxed);
+        let worked = worked.unwrap_or_else(|panic| resume_unwind(panic));
+        for thread in threads {
+            results.extend(thread.join().map_err(|_| anyhow!("{name} failed"))??);
+        }
+        Ok((worked, results))
+    })
 }
 
 /// The most bytes that a running process has had resident.

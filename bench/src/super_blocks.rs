@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tacit_db::Prefetch::{self, Adaptive, Constant, Off, Static};
-use tacit_workloads::super_blocks::{Cost, Quiet, Series, Setup};
+use tacit_workloads::super_blocks::{Cost, Series, Setup};
 use tacit_workloads::{Scale, Workload};
 
 const PASSES: usize = 8;
@@ -15,7 +15,7 @@ const SETTLED: usize = 3;
 const WINDOWS: usize = 24;
 
 fn setup<'a>(modes: &'a [Prefetch], folder: &'a Path) -> Setup<'a> {
-    Setup { modes, scale: Scale::Full, folder, watcher: &Quiet }
+    Setup { modes, scale: Scale::Full, folder }
 }
 
 /// The cost of the last few rounds together.
@@ -52,11 +52,8 @@ pub fn locality(folder: &Path) -> Result<()> {
 
 fn rows(title: &str, setup: &Setup<'_>, all: &[Series]) {
     for (mode, series @ Series { stats, .. }) in setup.modes.iter().zip(all) {
-        print!(
-            "| {title} | `{mode}` | {:.0} | {} ",
-            rate(series),
-            cells(series, &all[0], usize::MAX)
-        );
+        print!("| {title} | `{mode}` | {:.0} ", rate(series));
+        print!("| {} ", cells(series, &all[0], usize::MAX));
         println!("| {:.2} | {} | {} |", stats.hit_rate(), stats.merges, stats.breaks);
     }
 }

@@ -3,14 +3,13 @@
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
-use tacit_harness::{Client, Process, Tacit, command, run};
+use anyhow::{Result, ensure};
+use tacit_harness::{Process, Tacit, command, run};
 
 use crate::load::{self, LOADS};
-use crate::measure::{median, medians, peak_resident, then_set_flag, time, verdict};
+use crate::measure::{medians, peak_resident, time, verdict, while_repeating};
 use crate::site::Site;
 
 const KEYS: u64 = 2_000_000;
@@ -40,17 +39,14 @@ fn clear(folder: &Path) -> Result<()> {
 
 /// The rates of pipelined SETs with no backup, and with one after another.
 fn serving(tacit: &Tacit, port: u16) -> Result<[f64; 2]> {
-    let (rate, is_done) = (|| LOADS[0].rate(port, "set", KEYS, 5), &AtomicBool::new(false));
-    let (alone, places) = (rate()?, &tacit.folder().join("during"));
-    let beside = std::thread::scope(|scope| {
-        let back_up =
-            |number: u32| run(tacit.command("backup").arg(places.join(number.to_string())));
-        let backups = scope.spawn(move || {
-            (0..).take_while(|_| !is_done.load(Ordering::Relaxed)).map(back_up).for_each(drop)
-        });
-        let beside = then_set_flag(is_done, rate);
-        backups.join().map_err(|_| anyhow!("a backup failed")).and(beside)
-    })?;
+    let rate = || LOADS[0].rate(port, "set", KEYS, 5);
+    let (alone, places, mut number) = (rate()?, &tacit.folder().join("during"), 0);
+    let back_up = || {
+        run(tacit.command("backup").arg(places.join(number.to_string())));
+        number += 1;
+        Ok(())
+    };
+    let beside = while_repeating("a backup", [back_up], rate)?.0?;
     clear(places).map(|()| [alone, beside])
 }
 
@@ -58,12 +54,9 @@ pub fn measure(site: &Site) -> Result<()> {
     let tacit = site.machine();
     run(tacit.command("init").args([CAPACITY, "--directory-size=96MiB"]));
     let server = tacit.serve(&[]);
-    eprintln!("Loading {KEYS} keys, and running until every bucket is written");
-    load::fill(server.port(), KEYS)?;
-    load::write_every_bucket(&mut Client::connect(server.port()), server.port(), KEYS)?;
-    let rates = (0..site.rounds)
-        .map(|_| serving(&tacit, server.port()).inspect(|it| eprintln!("{it:.0?}")));
-    let rates = rates.collect::<Result<Vec<_>>>()?;
+    load::prepare(server.port(), KEYS)?;
+    let round = || serving(&tacit, server.port()).inspect(|it| eprintln!("{it:.0?}"));
+    let [alone, beside] = medians(site.rounds, round)?;
     server.stop();
 
     let [copy, backups, restored] =
@@ -92,14 +85,9 @@ pub fn measure(site: &Site) -> Result<()> {
     );
     for (name, &[seconds, peak]) in ["backup", "restore", "check"].iter().zip(figures.as_chunks().0)
     {
-        println!(
-            "| `{name}` | {seconds:.2} | {:.2} | {} | {peak:.0} |",
-            plain / seconds,
-            verdict(plain / seconds >= 0.25)
-        );
+        let (share, result) = (plain / seconds, verdict(plain / seconds >= 0.25));
+        println!("| `{name}` | {seconds:.2} | {share:.2} | {result} | {peak:.0} |");
     }
-    let [alone, beside] =
-        [0, 1].map(|at| median(&rates.iter().map(|round| round[at]).collect::<Vec<_>>()));
     let share = beside / alone;
     println!(
         "\nSETs a second: {alone:.0} alone and {beside:.0} during backups, which is {share:.2}. Target 0.5: {}.",

@@ -4,7 +4,6 @@
 //! do, at a rate that is steered to hold the mean latency. Unlike a search over short trials, this
 //! is not thrown off by one slow moment of a shared machine.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -18,6 +17,7 @@ use tokio::time::{Instant, sleep_until};
 use super::serving::loaded;
 use super::{RECORDS, VALUE_BYTES, medians};
 use crate::measure::verdict;
+use crate::site::Site;
 
 const LATENCY: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(10);
@@ -74,19 +74,19 @@ async fn measure(cluster: &Cluster<'_>, owner: &Owner, guess: f64) -> Result<[f6
         .await
 }
 
-pub fn run(binary: &Path, folder: &Path) -> Result<()> {
+pub fn run(site: &Site) -> Result<()> {
     let runtime = Runtime::new()?;
     println!(
         "| Balancers | Shards | Forecast, a second | Measured | At a mean latency of, ms | Forecast's error | Target | Result |"
     );
     println!("|--:|--:|--:|--:|--:|--:|---|---|");
     for [balancers, shards] in [[1, 1], [1, 2], [2, 1]] {
-        let (tacit, owner) = loaded(binary, folder, RECORDS, shards)?;
+        let (tacit, owner) = loaded(site, shards)?;
         let (cluster, shape) =
             (Cluster::direct(&tacit, [balancers, shards], &[]), owner.layout()?.shape());
         let [forecast, measured, latency] = medians(3, || {
-            let costs =
-                runtime.block_on(calibrate(VALUE_BYTES, tempfile::tempdir_in(folder)?.path()))?;
+            let costs = runtime
+                .block_on(calibrate(VALUE_BYTES, tempfile::tempdir_in(&site.folder)?.path()))?;
             let forecast = |latency| {
                 let forecast = costs.forecast(&shape, balancers, latency);
                 forecast.map(|forecast| forecast.throughput).context("this machine is too slow")

@@ -4,8 +4,9 @@ use anyhow::{Result, ensure};
 use rayon::ThreadPoolBuilder;
 use tacit_oblivious::{Choice, LANE_BYTES, Route, Rows};
 
-use super::{Peer, ROUNDS, ROWS, VALUE_BYTES, medians, time};
+use super::{ROUNDS, ROWS, VALUE_BYTES, medians, rostl, time};
 use crate::measure::verdict;
+use crate::site::Site;
 
 /// Keys, and rows of `bytes` that start with them.
 fn records(count: usize, bytes: usize) -> (Vec<[u64; 1]>, Rows) {
@@ -35,9 +36,10 @@ fn compact() -> Result<f64> {
     Ok(seconds)
 }
 
-pub fn run(peer: &mut Peer) -> Result<()> {
+pub fn run(site: &Site) -> Result<()> {
+    let mut peer = rostl(site)?;
     let [their_sort, one, two, their_compaction, compaction] = medians(ROUNDS, || {
-        Ok([peer.time("sort")?, sort(ROWS, 1)?, sort(ROWS, 2)?, peer.time("compact")?, compact()?])
+        Ok([peer.ask("sort")?, sort(ROWS, 1)?, sort(ROWS, 2)?, peer.ask("compact")?, compact()?])
     })?;
     println!("| 2^20 records | Tacit, ms | Against | Its ms | Times as fast | Target | Result |");
     println!("|---|--:|---|--:|--:|--:|---|");
@@ -47,9 +49,9 @@ pub fn run(peer: &mut Peer) -> Result<()> {
         ("Compaction, one core", compaction, "rostl-sort", their_compaction, 1.0),
     ] {
         let (ratio, own, other) = (other / own, own * 1e3, other * 1e3);
+        let result = verdict(ratio >= target);
         println!(
-            "| {name} | {own:.0} | {against} | {other:.0} | {ratio:.2} | {target} | {} |",
-            verdict(ratio >= target)
+            "| {name} | {own:.0} | {against} | {other:.0} | {ratio:.2} | {target} | {result} |"
         );
     }
     println!("\n| Records sorted | Two cores over one |\n|--:|--:|");

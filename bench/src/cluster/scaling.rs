@@ -4,15 +4,13 @@
 //! time. With `B` balancers, a cycle is then one balancer's and one shard's time, or `B` times the
 //! shard's if that is longer.
 
-use std::path::Path;
-
 use anyhow::{Context, Result};
 use tacit_cluster::{Action, Folder, Gateway, Owner};
 use tacit_harness::{Cluster, Node};
 use tokio::runtime::Runtime;
 
-use super::RECORDS;
 use super::serving::{IN_FLIGHT, loaded};
+use crate::site::Site;
 
 const EPOCHS: u32 = 30;
 const SHARDS: [usize; 9] = [1, 2, 3, 4, 6, 8, 10, 12, 15];
@@ -48,14 +46,12 @@ async fn epoch_times(cluster: &Cluster<'_>, owner: &Owner) -> Result<[f64; 2]> {
     Ok([0, 1].map(|role| (after[role] - before[role]) / f64::from(EPOCHS)))
 }
 
-pub fn run(binary: &Path, folder: &Path) -> Result<()> {
+pub fn run(site: &Site) -> Result<()> {
     let (runtime, mut times) = (Runtime::new()?, Vec::new());
     for shards in SHARDS {
-        let (tacit, owner) = loaded(binary, folder, RECORDS, shards)?;
-        times.push((
-            shards,
-            runtime.block_on(epoch_times(&Cluster::direct(&tacit, [1, shards], &[]), &owner))?,
-        ));
+        let (tacit, owner) = loaded(site, shards)?;
+        let cluster = Cluster::direct(&tacit, [1, shards], &[]);
+        times.push((shards, runtime.block_on(epoch_times(&cluster, &owner))?));
     }
     println!(
         "| Nodes | Balancers | Shards | Balancer's ms, measured | Shard's ms, measured | A second, model | Mean latency in ms, model |"
@@ -65,18 +61,12 @@ pub fn run(binary: &Path, folder: &Path) -> Result<()> {
         let splits = times.iter().flat_map(|&(shards, times)| {
             (1..=nodes.saturating_sub(shards)).map(move |balancers| (balancers, shards, times))
         });
-        let modelled = splits.map(|(balancers, shards, [balancer, shard])| {
+        let modelled = splits.map(|split @ (balancers, _, [balancer, shard])| {
             let cycle = (balancer + shard).max(balancers as f64 * shard);
-            (
-                balancers as f64 * IN_FLIGHT as f64 / cycle,
-                1.5 * cycle,
-                balancers,
-                shards,
-                [balancer, shard],
-            )
+            (balancers as f64 * IN_FLIGHT as f64 / cycle, 1.5 * cycle, split)
         });
         let best = modelled.filter(|model| model.1 <= LATENCY).max_by(|a, b| a.0.total_cmp(&b.0));
-        if let Some((rate, latency, balancers, shards, [balancer, shard])) = best {
+        if let Some((rate, latency, (balancers, shards, [balancer, shard]))) = best {
             let [balancer, shard, latency] =
                 [balancer, shard, latency].map(|seconds| seconds * 1e3);
             println!(

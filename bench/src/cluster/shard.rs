@@ -6,8 +6,9 @@ use tacit_batch::{Head, Shape, Table, width};
 use tacit_oblivious::Rows;
 
 use super::hash_table::{self, Sizes};
-use super::{Peer, ROUNDS, ROWS, VALUE_BYTES, medians, time};
+use super::{ROUNDS, ROWS, VALUE_BYTES, medians, rostl, time};
 use crate::measure::verdict;
+use crate::site::Site;
 
 const TARGET_BATCH: usize = 1 << 16;
 
@@ -31,29 +32,25 @@ fn reads(records: &Rows, count: usize, answer: impl FnOnce(Rows) -> Result<Rows>
     let wanted = || records.iter().step_by(records.len() / count);
     batch.iter_mut().zip(wanted()).for_each(|(request, record)| request[0] = record[0]);
     let (seconds, responses) = time(|| answer(batch));
-    let is_right = responses?
-        .iter()
-        .zip(wanted())
-        .filter(|(response, record)| response[1].0 == record[1].0)
-        .count()
-        == count;
-    ensure!(is_right, "a response is wrong");
+    let responses = responses?;
+    let right = responses.iter().zip(wanted()).filter(|(got, record)| got[1].0 == record[1].0);
+    ensure!(right.count() == count, "a response is wrong");
     Ok(seconds)
 }
 
-pub fn run(peer: &mut Peer) -> Result<()> {
+pub fn run(site: &Site) -> Result<()> {
+    let mut peer = rostl(site)?;
     let (rows, mut table) = records(ROWS)?;
     let [get, pass] = medians(ROUNDS, || {
-        Ok([peer.time("get")?, reads(&rows, TARGET_BATCH, |batch| Ok(table.answer(batch)?))?])
+        Ok([peer.ask("get")?, reads(&rows, TARGET_BATCH, |batch| Ok(table.answer(batch)?))?])
     })?;
     let (own, other) = (TARGET_BATCH as f64 / pass, get.recip());
     println!(
         "| Gets a second, one core | Tacit | rostl's map | Ratio | Target | Result |\n|---|--:|--:|--:|--:|---|"
     );
+    let (ratio, result) = (own / other, verdict(own >= 10.0 * other));
     println!(
-        "| 2^20 rows, batches of 65,536 | {own:.0} | {other:.0} | {:.1} | 10 | {} |",
-        own / other,
-        verdict(own >= 10.0 * other)
+        "| 2^20 rows, batches of 65,536 | {own:.0} | {other:.0} | {ratio:.1} | 10 | {result} |"
     );
 
     println!(
@@ -66,19 +63,10 @@ pub fn run(peer: &mut Peer) -> Result<()> {
             let sizes = Sizes::cheapest(batch, count);
             let [own, other] = medians(ROUNDS, || {
                 let own = reads(&rows, batch, |batch| Ok(table.answer(batch)?))?;
-                Ok([
-                    own,
-                    reads(&rows, batch, |batch| {
-                        Ok(hash_table::answer(&mut scanned, batch, &sizes))
-                    })?,
-                ])
+                let baseline = |batch| Ok(hash_table::answer(&mut scanned, batch, &sizes));
+                Ok([own, reads(&rows, batch, baseline)?].map(|seconds| seconds * 1e3))
             })?;
-            println!(
-                "| {count} | {batch} | {:.1} | {:.1} | {:.2} |",
-                own * 1e3,
-                other * 1e3,
-                other / own
-            );
+            println!("| {count} | {batch} | {own:.1} | {other:.1} | {:.2} |", other / own);
         }
     }
     Ok(())

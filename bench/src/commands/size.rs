@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -11,7 +10,7 @@ use tacit_harness::{Tacit, run as output};
 
 use super::{KEYS, SECONDS, footprint, loaded};
 use crate::load::LOADS;
-use crate::measure::{medians, peak_resident, then_set_flag, verdict};
+use crate::measure::{medians, peak_resident, verdict, while_repeating};
 use crate::site::Site;
 
 const KEY_BYTES: f64 = 16.0;
@@ -22,23 +21,19 @@ const MOST_BYTES_A_KEY: f64 = 40.0;
 const DROP_EVERY: Duration = Duration::from_millis(50);
 
 /// Runs `work` while a store's files are kept out of the page cache.
-fn uncached<T>(store: &Path, work: impl FnOnce() -> T) -> T {
-    let is_done = AtomicBool::new(false);
+fn uncached<T>(store: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let drop_all = || {
         for file in footprint::files(store).filter_map(|path| File::open(path).ok()) {
             fadvise(file, 0, None, Advice::DontNeed).ok();
         }
     };
     drop_all();
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            while !is_done.load(Ordering::Relaxed) {
-                drop_all();
-                std::thread::sleep(DROP_EVERY);
-            }
-        });
-        then_set_flag(&is_done, work)
-    })
+    let step = || {
+        drop_all();
+        std::thread::sleep(DROP_EVERY);
+        Ok(())
+    };
+    while_repeating("emptying the cache", [step], work)?.0
 }
 
 /// The levels of the forest, and the mean bytes of its stash.

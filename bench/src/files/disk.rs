@@ -1,14 +1,14 @@
 //! Random reads of a disk, against PyORAM's Path ORAM.
 
-use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::fio;
 use super::systems::write_every_bucket;
 use crate::measure::{medians, verdict};
+use crate::peer::Peer;
 use crate::site::Site;
 
 const BLOCKS: u64 = 1 << 16;
@@ -22,14 +22,9 @@ pub fn run(site: &Site) -> Result<()> {
     tacit_harness::run(Command::new("python3").args(["-m", "venv"]).arg(&venv));
     let mut pip = Command::new(venv.join("bin/pip"));
     tacit_harness::run(pip.args(["install", "-r", "requirements.txt"]).current_dir(&source));
-    let mut peer = Command::new(venv.join("bin/python"))
-        .args([source.join("peer.py"), tacit.folder().join("path-oram")])
-        .args([BLOCKS, SECONDS].map(|number| number.to_string()))
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()?;
-    let (mut ask, answers) = peer.stdin.take().zip(peer.stdout.take()).context("no pipes")?;
-    let mut answers = BufReader::new(answers).lines();
+    let mut python = Command::new(venv.join("bin/python"));
+    python.args([source.join("peer.py"), tacit.folder().join("path-oram")]);
+    let mut peer = Peer::start("PyORAM", python.args([BLOCKS.to_string(), SECONDS.to_string()]))?;
 
     let job = |options: &str| {
         let options = format!("--ioengine=nbd --uri=nbd+unix:///?socket=nbd.socket {options}");
@@ -40,24 +35,19 @@ pub fn run(site: &Site) -> Result<()> {
     server.stop();
     write_every_bucket(&tacit)?;
     let [pyoram, own] = medians(site.rounds, || {
-        writeln!(ask)?;
-        let pyoram = answers.next().context("PyORAM has stopped")??.parse()?;
+        let pyoram = peer.ask("")?;
         let (server, _) = tacit.nbd(&[]);
         let reads = "--rw=randread --bs=4k --iodepth=64 --norandommap --time_based";
         let own = job(&format!("{reads} --runtime={SECONDS}"))? / 4096.0;
         server.stop();
         Ok([pyoram, own])
     })?;
-    drop(ask);
-    peer.wait()?;
+    peer.child.wait()?;
     println!(
         "| Random 4 KiB reads a second | Tacit, depth 64 | PyORAM | Ratio | Target {TARGET} |"
     );
     println!("|---|--:|--:|--:|---|");
-    let ratio = own / pyoram;
-    println!(
-        "| {BLOCKS} blocks | {own:.0} | {pyoram:.0} | {ratio:.1} | {} |",
-        verdict(ratio >= TARGET)
-    );
+    let (ratio, result) = (own / pyoram, verdict(own / pyoram >= TARGET));
+    println!("| {BLOCKS} blocks | {own:.0} | {pyoram:.0} | {ratio:.1} | {result} |");
     Ok(())
 }

@@ -55,18 +55,14 @@ pub fn run(site: &Site) -> Result<()> {
         let [peer_unpack, peer_read] = unpack_and_read(|| gocryptfs.mount(), &tar, bytes)?;
         Ok([unpack, read, peer_unpack, peer_read])
     })?;
-    let (files, both) = (FOLDERS * FILES_IN_EACH, (unpack + read, peer_unpack + peer_read));
+    let files = FOLDERS * FILES_IN_EACH;
     println!("| {files} small files, seconds | Tacit | gocryptfs | Ratio | Target {TARGET} |");
     println!("|---|--:|--:|--:|---|");
     for (name, (own, peer)) in [("Unpack", (unpack, peer_unpack)), ("Read", (read, peer_read))] {
         println!("| {name} | {own:.2} | {peer:.2} | {:.1} | |", own / peer);
     }
-    let ratio = both.0 / both.1;
-    println!(
-        "| Both | {:.2} | {:.2} | {ratio:.1} | {} |",
-        both.0,
-        both.1,
-        verdict(ratio <= TARGET)
-    );
+    let (own, peer) = (unpack + read, peer_unpack + peer_read);
+    let ratio = own / peer;
+    println!("| Both | {own:.2} | {peer:.2} | {ratio:.1} | {} |", verdict(ratio <= TARGET));
     Ok(())
 }

@@ -1,22 +1,22 @@
 //! A store that is 50 ms away: one client at its server, and then sites that share it.
 
-use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use tacit_harness::{Client, Process, Relay, Tacit};
 
 use super::load::warm;
 use crate::measure::{median, time, verdict};
+use crate::site::Site;
 
 const ROUND_TRIP: Duration = Duration::from_millis(50);
 const GUESTS: usize = 8;
 const READS_PER_GUEST: usize = 80;
 
-pub fn measure(binary: &Path, folder: &Path) -> Result<()> {
-    let host = Tacit::new_in(binary, folder);
+pub fn measure(site: &Site) -> Result<()> {
+    let host = site.machine();
     let daemon = host.daemon();
-    let near = Tacit::new_in(binary, folder).admitted_by(host.folder(), daemon.port());
+    let near = site.machine().admitted_by(host.folder(), daemon.port());
     let server = near.serve(&["--create", "--capacity", "64MiB", "--block-size", "4KiB"]);
     warm(&mut Client::connect(server.port()), 0)?;
     server.stop();
@@ -55,9 +55,8 @@ fn rate(sites: &[Process]) -> Result<f64> {
             clients.into_iter().map(|client| std::thread::spawn(move || read(client))).collect();
         threads.into_iter().all(|thread| thread.join().is_ok_and(|worked| worked))
     });
-    worked
-        .then_some((sites.len() * READS_PER_GUEST) as f64 / seconds)
-        .ok_or_else(|| anyhow!("a GET failed"))
+    ensure!(worked, "a GET failed");
+    Ok((sites.len() * READS_PER_GUEST) as f64 / seconds)
 }
 
 fn share(far: &Tacit, direct: f64) -> Result<()> {
@@ -70,10 +69,7 @@ fn share(far: &Tacit, direct: f64) -> Result<()> {
     );
     println!("| One, at a server that does not share | {direct:.1} | {:.2} | | |", direct / one);
     println!("| One, at a guest | {one:.1} | 1 | | |");
-    println!(
-        "| {GUESTS}, each at a guest of its own | {all:.1} | {:.2} | 5 | {} |\n",
-        all / one,
-        verdict(all / one >= 5.0)
-    );
+    let (times, result) = (all / one, verdict(all / one >= 5.0));
+    println!("| {GUESTS}, each at a guest of its own | {all:.1} | {times:.2} | 5 | {result} |\n");
     Ok(())
 }

@@ -1,45 +1,33 @@
 //! Throughput and the longest wait while a store doubles twice.
 
-use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use tacit_harness::{Client, Tacit, eventually, run};
+use tacit_harness::{Client, eventually, run};
 
 use super::load::{load, warm};
-use crate::measure::{then_set_flag, time, verdict};
+use crate::measure::{time, verdict, while_repeating};
+use crate::site::Site;
 
 const KEYS: usize = 500_000;
 const CLIENTS: usize = 4;
 
 /// The commands a second, and the seconds of the slowest pipeline, while `work` runs.
 fn under_load(port: u16, work: impl FnOnce()) -> Result<(f64, f64)> {
-    let stop = AtomicBool::new(false);
-    let client = || -> Result<Vec<f64>> {
-        let (mut client, mut waits) = (Client::connect(port), Vec::new());
-        while !stop.load(Ordering::Relaxed) {
+    let client = |()| {
+        let mut client = Client::connect(port);
+        move || {
             let (seconds, loaded) = time(|| load(&mut client, 1000));
-            waits.push(loaded.map(|()| seconds)?);
+            loaded.map(|()| seconds)
         }
-        Ok(waits)
     };
-    let (seconds, waits) = time(|| {
-        std::thread::scope(|scope| {
-            let clients = [(); CLIENTS].map(|()| scope.spawn(client));
-            then_set_flag(&stop, work);
-            clients
-                .into_iter()
-                .map(|it| it.join().map_err(|_| anyhow!("a client failed"))?)
-                .collect::<Result<Vec<_>>>()
-        })
-    });
-    let waits = waits?.concat();
+    let (seconds, waits) = time(|| while_repeating("a client", [(); CLIENTS].map(client), work));
+    let ((), waits) = waits?;
     Ok((waits.len() as f64 * 1000.0 / seconds, waits.into_iter().fold(0.0, f64::max)))
 }
 
-pub fn measure(binary: &Path, folder: &Path) -> Result<()> {
-    let tacit = Tacit::new_in(binary, folder);
+pub fn measure(site: &Site) -> Result<()> {
+    let tacit = site.machine();
     let server = tacit.serve(&["--create", "--capacity", "256MiB"]);
     let mut client = Client::connect(server.port());
     load(&mut client, KEYS)?;
@@ -58,12 +46,9 @@ pub fn measure(binary: &Path, folder: &Path) -> Result<()> {
             (client.info().number("tacit_evictions") >= last).then_some(())
         });
     })?;
-    let share = during / before;
+    let (share, result) = (during / before, verdict(during / before > 0.5));
     println!("| From 256 MiB to 1 GiB under load | Measured | Target | |\n|---|--:|--:|---|");
-    println!(
-        "| Share of the {before:.0} SET a second before | {share:.2} | 0.5 | {} |",
-        verdict(share > 0.5)
-    );
+    println!("| Share of the {before:.0} SET a second before | {share:.2} | 0.5 | {result} |");
     println!("| Slowest pipeline, in seconds | {slowest:.2} | 4 | {} |\n", verdict(slowest <= 4.0));
     Ok(())
 }

@@ -1,18 +1,17 @@
 //! From a writer's death to a standby's first reply.
 
-use std::path::Path;
-
 use anyhow::Result;
-use tacit_harness::{Client, Tacit, eventually};
+use tacit_harness::{Client, eventually};
 
 use super::load::load;
 use crate::measure::{time, verdict};
+use crate::site::Site;
 
 const KEYS: usize = 500_000;
 const TAKEOVERS: usize = 3;
 
-pub fn measure(binary: &Path, folder: &Path) -> Result<()> {
-    let first = Tacit::new_in(binary, folder);
+pub fn measure(site: &Site) -> Result<()> {
+    let first = site.machine();
     let mut writer = first.serve(&["--create", "--capacity", "256MiB", "--block-size", "192"]);
     let (machines, mut slowest) = ([first.on_another_machine(), first], 0.0);
     load(&mut Client::connect(writer.port()), KEYS)?;
@@ -33,9 +32,7 @@ pub fn measure(binary: &Path, folder: &Path) -> Result<()> {
     println!(
         "| From `kill -9` to a standby's first reply | Seconds | Target | |\n|---|--:|--:|---|"
     );
-    println!(
-        "| Slowest of {TAKEOVERS}, {KEYS} keys | {slowest:.1} | 5 | {} |",
-        verdict(slowest <= 5.0)
-    );
+    let result = verdict(slowest <= 5.0);
+    println!("| Slowest of {TAKEOVERS}, {KEYS} keys | {slowest:.1} | 5 | {result} |");
     Ok(())
 }

@@ -1,25 +1,24 @@
 //! The bytes on a proxy's links, with a worker and without.
 
-use std::path::Path;
-
 use anyhow::Result;
-use tacit_harness::{Client, Relay, Tacit};
+use tacit_harness::{Client, Relay};
 
 use super::load::{accesses_per_second, warm};
 use crate::measure::verdict;
+use crate::site::Site;
 
 /// Enough for several pieces of a lean checkpoint.
 const EVICTIONS: u64 = 400;
 
-pub fn measure(binary: &Path, folder: &Path) -> Result<()> {
+pub fn measure(site: &Site) -> Result<()> {
     println!(
         "| Blocks on the proxy's links for each access | Alone | With a worker | Target | |\n|---|--:|--:|--:|---|"
     );
     for block_size in [1024, 4096] {
-        let host = Tacit::new_in(binary, folder);
+        let host = site.machine();
         let daemon = host.daemon();
         let to_store = Relay::to(daemon.port());
-        let proxy = Tacit::new_in(binary, folder).admitted_by(host.folder(), to_store.port());
+        let proxy = site.machine().admitted_by(host.folder(), to_store.port());
         let size = format!("--block-size={block_size}");
         let mut server =
             proxy.serve(&["--create", "--capacity=64MiB", &size, "--workers=127.0.0.1:0"]);
@@ -38,10 +37,8 @@ pub fn measure(binary: &Path, folder: &Path) -> Result<()> {
         let (alone, beside) =
             (blocks()?, proxy.on_another_machine().admitted_by(host.folder(), daemon.port()));
         let (_worker, helped) = (beside.worker(to_worker.port()), blocks()?);
-        println!(
-            "| Of {block_size} bytes | {alone:.1} | {helped:.2} | 4 | {} |",
-            verdict(helped <= 4.0)
-        );
+        let result = verdict(helped <= 4.0);
+        println!("| Of {block_size} bytes | {alone:.1} | {helped:.2} | 4 | {result} |");
     }
     println!();
     Ok(())

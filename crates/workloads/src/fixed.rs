@@ -57,11 +57,8 @@ pub fn sweep<S: Suite>(
         let rate = rate.min(most / interval.as_secs_f64()).max(4.0 / interval.as_secs_f64());
         let clients =
             trial.workload.saturating_clients(rate * interval.as_secs_f64()).min(trial.clients);
-        system.reopen(Pace::Fixed(Batches {
-            rate: Some(rate),
-            interval: Some(interval),
-            ..Batches::default()
-        }))?;
+        let batches = Batches { rate: Some(rate), interval: Some(interval), ..Batches::default() };
+        system.reopen(|vault| vault.with_pace(Pace::Fixed(batches)))?;
         let System { db, suite, .. } = &*system;
         let (before, saturated, after) =
             (db.stats(), measure(db, suite, Trial { clients, ..trial })?, db.stats());

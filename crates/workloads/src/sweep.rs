@@ -152,7 +152,7 @@ impl<'a> Run<'a> {
         let paces = fixed::sweep(tacit, trial, light, delay, peak, say);
         let paces = paces.with_context(|| format!("{label}, at a fixed pace"))?;
         paces.into_iter().for_each(|pace| comparison.add_fixed(pace));
-        tacit.reopen(Pace::OnDemand)
+        tacit.reopen(|vault| vault.with_pace(Pace::OnDemand))
     }
 
     /// Holds NoPriv against durable Redis, on YCSB A with no delay.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use tacit_db::bench::{Delay, open_delayed, open_plain};
-use tacit_db::{Db, Home, Location, Pace, Settings, Vault};
+use tacit_db::{Db, Home, Location, Settings, Vault};
 
 use crate::Watcher;
 use crate::plan::check_interrupt;
@@ -40,10 +40,7 @@ impl Side {
 
 impl fmt::Display for Side {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Tacit => "Tacit",
-            Self::NoPriv => "NoPriv",
-        })
+        write!(f, "{self:?}")
     }
 }
 
@@ -110,13 +107,8 @@ impl<S: Suite> System<S> {
         Ok(Self { side, db, delay, suite, vault })
     }
 
-    /// Closes Tacit's store, and opens it again at a pace.
-    pub fn reopen(&mut self, pace: Pace) -> Result<()> {
-        self.reopen_with(|vault| vault.with_pace(pace))
-    }
-
-    /// The same with any other choice.
-    pub fn reopen_with(&mut self, choose: impl FnOnce(Vault) -> Vault) -> Result<()> {
+    /// Closes Tacit's store, and opens it again with another choice, such as a pace.
+    pub fn reopen(&mut self, choose: impl FnOnce(Vault) -> Vault) -> Result<()> {
         let vault = choose(self.vault.clone().context("only Tacit has such choices")?);
         self.db.close()?;
         self.db = open_delayed(&vault, self.delay.clone())?;

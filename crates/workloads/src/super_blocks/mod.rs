@@ -12,7 +12,6 @@ use anyhow::{Result, ensure};
 use futures::TryStreamExt;
 use futures::stream::FuturesUnordered;
 use tacit_db::{Prefetch, PrefetchStats, Settings};
-use tempfile::TempDir;
 
 use self::array::{Array, CLIENTS};
 use crate::check::Findings;
@@ -60,51 +59,6 @@ pub struct Series {
     pub stats: PrefetchStats,
 }
 
-/// A store for each mode, loaded alike.
-struct Variants<S> {
-    systems: Vec<System<S>>,
-    _folders: Vec<TempDir>,
-}
-
-impl<S: Suite> Variants<S> {
-    fn load(suite: &S, settings: &Settings, setup: &Setup<'_>) -> Result<Self> {
-        let (mut systems, mut folders) = (Vec::new(), Vec::new());
-        for &mode in setup.modes {
-            let folder =
-                tempfile::Builder::new().prefix("tacit-bench-").tempdir_in(setup.folder)?;
-            let mut system = System::create(Side::Tacit, suite.clone(), settings, folder.path())?;
-            system.load(SEED, setup.watcher)?;
-            system.reopen_with(|vault| vault.with_prefetch(mode))?;
-            systems.push(system);
-            folders.push(folder);
-        }
-        Ok(Self { systems, _folders: folders })
-    }
-
-    /// Measures the stores in turn, with another going first in each round, and checks their data.
-    fn compare(
-        self,
-        rounds: usize,
-        measure: impl Fn(&System<S>, usize) -> Result<Cost>,
-    ) -> Result<Vec<Series>> {
-        let count = self.systems.len();
-        let mut costs = vec![Vec::new(); count];
-        for round in 0..rounds {
-            for index in (0..count).map(|turn| (turn + round) % count) {
-                costs[index].push(measure(&self.systems[index], round)?);
-            }
-        }
-        let series = self.systems.iter().zip(costs).map(|(System { db, suite, .. }, rounds)| {
-            let (stats, mut findings) = (db.stats().prefetch, Findings::default());
-            suite.check(db, &mut findings)?;
-            ensure!(findings.0.is_empty(), "{} is inconsistent: {:?}", S::NAME, findings.0);
-            db.close()?;
-            Ok(Series { rounds, stats })
-        });
-        series.collect()
-    }
-}
-
 /// What every comparison needs. Each gives one [`Series`] for each mode.
 pub struct Setup<'a> {
     /// The modes to compare.
@@ -113,11 +67,42 @@ pub struct Setup<'a> {
     pub scale: Scale,
     /// An existing folder for the stores.
     pub folder: &'a Path,
-    /// Whoever follows the run.
-    pub watcher: &'a dyn Watcher,
 }
 
 impl Setup<'_> {
+    /// Loads a store for each mode alike, measures them in turn with another going first in each
+    /// round, and checks their data.
+    fn compare<S: Suite>(
+        &self,
+        suite: &S,
+        settings: &Settings,
+        rounds: usize,
+        measure: impl Fn(&System<S>, usize) -> Result<Cost>,
+    ) -> Result<Vec<Series>> {
+        let (mut stores, count) = (Vec::new(), self.modes.len());
+        for &mode in self.modes {
+            let folder = tempfile::Builder::new().prefix("tacit-bench-").tempdir_in(self.folder)?;
+            let mut system = System::create(Side::Tacit, suite.clone(), settings, folder.path())?;
+            system.load(SEED, &Quiet)?;
+            system.reopen(|vault| vault.with_prefetch(mode))?;
+            stores.push((system, folder));
+        }
+        let mut costs = vec![Vec::new(); count];
+        for round in 0..rounds {
+            for index in (0..count).map(|turn| (turn + round) % count) {
+                costs[index].push(measure(&stores[index].0, round)?);
+            }
+        }
+        let series = stores.iter().zip(costs).map(|((System { db, suite, .. }, _), rounds)| {
+            let (stats, mut findings) = (db.stats().prefetch, Findings::default());
+            suite.check(db, &mut findings)?;
+            ensure!(findings.0.is_empty(), "{} is inconsistent: {:?}", S::NAME, findings.0);
+            db.close()?;
+            Ok(Series { rounds, stats })
+        });
+        series.collect()
+    }
+
     /// Passes over an array, each of as many reads as it has records. Each is given the part that
     /// it reads in order: where that starts and how long it is, both in percent.
     pub fn array(&self, passes: &[(u32, u32)]) -> Result<Vec<Series>> {
@@ -126,8 +111,7 @@ impl Setup<'_> {
         // A little under half full.
         let capacity = tight.capacity.map(|bytes| (bytes * 7 / 4).next_multiple_of(1024));
         let settings = Settings { capacity, memory: ARRAY_MEMORY, ..tight };
-        let variants = Variants::load(&array, &settings, self)?;
-        let mut all = variants.compare(passes.len() * TURNS, |system, round| {
+        let mut all = self.compare(&array, &settings, passes.len() * TURNS, |system, round| {
             let (start, len) = passes[round / TURNS];
             system.suite.ordered.set((start * array.len / 100, len * array.len / 100));
             read(system, array.len / TURNS as u32, round as u64)
@@ -160,9 +144,9 @@ impl Setup<'_> {
     ) -> Result<Vec<Series>> {
         let busy = window * 2 * rounds as u32;
         let settings = Footprint::of(suite, SEED).settings::<S>(Side::Tacit, busy);
-        Variants::load(suite, &settings, self)?.compare(rounds, |system, round| {
+        self.compare(suite, &settings, rounds, |system, round| {
             let (clients, seed) = (workload.latency_clients(), round as u64);
-            let trial = Trial { workload, clients, window, seed, watcher: self.watcher };
+            let trial = Trial { workload, clients, window, seed, watcher: &Quiet };
             let sample = measure(&system.db, &system.suite, trial)?;
             let commits = sample.committed as f64;
             let accesses = commits * sample.accesses_per_commit.unwrap_or_default();
@@ -188,7 +172,7 @@ fn read(System { db, suite, .. }: &System<Array>, reads: u32, seed: u64) -> Resu
 }
 
 /// A watcher that says nothing, and never stops a run.
-pub struct Quiet;
+pub(crate) struct Quiet;
 
 impl Watcher for Quiet {
     fn say(&self, _: std::fmt::Arguments<'_>) {}
@@ -205,7 +189,7 @@ mod tests {
     #[test]
     fn an_array_that_is_read_in_order_takes_far_fewer_accesses_with_super_blocks() {
         let (folder, modes) = (tempfile::tempdir().unwrap(), &[Prefetch::Off, Prefetch::Static]);
-        let setup = Setup { modes, scale: Scale::Small, folder: folder.path(), watcher: &Quiet };
+        let setup = Setup { modes, scale: Scale::Small, folder: folder.path() };
         let all = setup.array(&[(0, 100); 2]).unwrap();
         let [off, grouped] = [0, 1].map(|mode| all[mode].rounds[1]);
         assert_eq!((off.commits, off.accesses, grouped.commits), (6400.0, 6400.0, 6400.0));
