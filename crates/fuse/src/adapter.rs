@@ -17,6 +17,7 @@ use fuser::{
 use rustix::fs::OFlags;
 use tacit_files::{
     Changes, Entry, Errno, Inode, Kind, MAX_NAME_BYTES, NewFile, Rename, Result, SetXattr, Time,
+    Usage,
 };
 
 use crate::convert::{self, data, done, errno, sized};
@@ -32,13 +33,7 @@ const SEEK_HOLE: i32 = 4;
 pub struct Adapter(pub Arc<State>);
 
 impl Adapter {
-    fn make(
-        &self,
-        (dir, name): (INodeNo, &OsStr),
-        new: NewFile,
-        contents: &[u8],
-        reply: ReplyEntry,
-    ) {
+    fn make(&self, dir: INodeNo, name: &OsStr, new: NewFile, contents: &[u8], reply: ReplyEntry) {
         let (name, contents) = (name.as_bytes().to_vec(), contents.to_vec());
         self.0.start(|state| async move {
             let made = state.fs.make(dir.0, name.clone(), new, contents).await;
@@ -164,7 +159,7 @@ impl Filesystem for Adapter {
         reply: ReplyEntry,
     ) {
         let new = NewFile { device, ..new_file(Kind::from_raw_mode(mode as _), mode, owner) };
-        self.make((dir, name), new, b"", reply);
+        self.make(dir, name, new, b"", reply);
     }
 
     fn mkdir(
@@ -177,7 +172,7 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        self.make((dir, name), new_file(Kind::Directory, mode, owner), b"", reply);
+        self.make(dir, name, new_file(Kind::Directory, mode, owner), b"", reply);
     }
 
     fn symlink(
@@ -189,12 +184,8 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        self.make(
-            (dir, name),
-            new_file(Kind::Symlink, 0o777, owner),
-            target.as_os_str().as_bytes(),
-            reply,
-        );
+        let new = new_file(Kind::Symlink, 0o777, owner);
+        self.make(dir, name, new, target.as_os_str().as_bytes(), reply);
     }
 
     fn create(
@@ -369,9 +360,8 @@ impl Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         // Room cannot be set aside without writing to it.
-        if mode
-            != (FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE).bits()
-        {
+        let punch = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+        if mode != punch.bits() {
             return reply.error(fuser::Errno::from_i32(Errno::OPNOTSUPP.raw_os_error()));
         }
         self.0.start(|state| async move {
@@ -421,12 +411,8 @@ impl Filesystem for Adapter {
                 let mut listing = listing.lock().await;
                 let names = listing.from(&state.fs, dir.0, offset as usize).await?;
                 Result::Ok(names.iter().zip(offset.saturating_add(1)..).any(|(listed, next)| {
-                    reply.add(
-                        INodeNo(listed.ino),
-                        next,
-                        convert::kind(Kind::from_raw_mode(listed.mode as _)),
-                        OsStr::from_bytes(&listed.name),
-                    )
+                    let kind = convert::kind(Kind::from_raw_mode(listed.mode as _));
+                    reply.add(INodeNo(listed.ino), next, kind, OsStr::from_bytes(&listed.name))
                 }))
             };
             match filled.await {
@@ -457,19 +443,9 @@ impl Filesystem for Adapter {
         self.0.start(|state| async move {
             let (unit, longest) = (STATFS_UNIT as u32, MAX_NAME_BYTES as u32);
             match state.fs.usage().await {
-                Ok(usage) => {
-                    let [all, free] =
-                        [usage.bytes, usage.free_bytes].map(|bytes| bytes / STATFS_UNIT);
-                    reply.statfs(
-                        all,
-                        free,
-                        free,
-                        usage.files,
-                        usage.free_files,
-                        unit,
-                        longest,
-                        unit,
-                    );
+                Ok(Usage { bytes, free_bytes, files, free_files }) => {
+                    let (all, free) = (bytes / STATFS_UNIT, free_bytes / STATFS_UNIT);
+                    reply.statfs(all, free, free, files, free_files, unit, longest, unit);
                 }
                 Err(error) => reply.error(errno(error)),
             }

@@ -95,22 +95,16 @@ impl State {
     }
 
     pub fn entry(&self, reply: ReplyEntry, result: Result<Entry>) {
-        match result {
-            Ok(entry) => {
-                let (ttls, attributes) =
-                    (self.ttls(), convert::attributes(entry, self.fs.page_size()));
-                reply.entry_with_ttls(&ttls.0, &ttls.1, &attributes, GENERATION)
-            }
+        let ttls = self.ttls();
+        match result.map(|entry| convert::attributes(entry, self.fs.page_size())) {
+            Ok(attributes) => reply.entry_with_ttls(&ttls.0, &ttls.1, &attributes, GENERATION),
             Err(error) => reply.error(errno(error)),
         }
     }
 
     pub fn attributes(&self, reply: ReplyAttr, INodeNo(ino): INodeNo, result: Result<Inode>) {
-        match result {
-            Ok(inode) => reply.attr(
-                &self.ttls().0,
-                &convert::attributes(Entry { ino, inode }, self.fs.page_size()),
-            ),
+        match result.map(|inode| convert::attributes(Entry { ino, inode }, self.fs.page_size())) {
+            Ok(attributes) => reply.attr(&self.ttls().0, &attributes),
             Err(error) => reply.error(errno(error)),
         }
     }

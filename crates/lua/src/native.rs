@@ -42,16 +42,9 @@ pub struct Settings {
 }
 
 /// The mark of an error whose value is in the registry, as mlua's errors cannot hold one.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{THROWN}")]
 struct Thrown;
-
-impl std::fmt::Display for Thrown {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(THROWN)
-    }
-}
-
-impl std::error::Error for Thrown {}
 
 /// Raises `value` as Lua's `error` does.
 pub fn throw(lua: &Lua, value: impl IntoLua) -> Error {

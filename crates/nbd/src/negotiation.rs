@@ -33,12 +33,7 @@ const INFO_BLOCK_SIZE: u16 = 3;
 /// HAS_FLAGS, SEND_FLUSH, SEND_FUA, SEND_TRIM, SEND_WRITE_ZEROES, CAN_MULTI_CONN and SEND_FAST_ZERO.
 const TRANSMISSION_FLAGS: u16 = 1 | 1 << 2 | 1 << 3 | 1 << 5 | 1 << 6 | 1 << 8 | 1 << 11;
 
-async fn reply(
-    stream: &mut Box<dyn Stream>,
-    option: u32,
-    kind: u32,
-    data: &[u8],
-) -> io::Result<()> {
+async fn reply(stream: &mut impl Stream, option: u32, kind: u32, data: &[u8]) -> io::Result<()> {
     let head = [option, kind, data.len() as u32].map(u32::to_be_bytes);
     stream.write_all(&[&REPLY_MAGIC.to_be_bytes(), head.as_flattened(), data].concat()).await?;
     stream.flush().await

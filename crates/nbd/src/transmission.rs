@@ -111,19 +111,13 @@ async fn receive(
             return Ok(());
         }
         let header = async {
-            require(
-                input.read_u32().await? == REQUEST_MAGIC,
-                "a request has the wrong magic number",
-            )?;
-            let kind = (input.read_u16().await?, input.read_u16().await?);
-            io::Result::Ok((
-                kind,
-                input.read_u64().await?,
-                input.read_u64().await?,
-                input.read_u32().await?,
-            ))
+            let magic = input.read_u32().await?;
+            require(magic == REQUEST_MAGIC, "a request has the wrong magic number")?;
+            let (flags, command) = (input.read_u16().await?, input.read_u16().await?);
+            let (cookie, start) = (input.read_u64().await?, input.read_u64().await?);
+            io::Result::Ok((flags, command, cookie, start, input.read_u32().await?))
         };
-        let ((flags, command), cookie, start, len) = timeout(STALL_TIMEOUT, header).await??;
+        let (flags, command, cookie, start, len) = timeout(STALL_TIMEOUT, header).await??;
         if command == DISCONNECT {
             return Ok(());
         }

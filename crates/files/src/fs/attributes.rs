@@ -81,15 +81,11 @@ impl FileSystem {
             return Ok(Vec::new());
         }
         self.run(move |step| {
-            let mut names = Vec::new();
-            step.keys.visit(
-                Between::part(ino, Part::Xattr, b"").bounds(),
-                Order::Ascending,
-                |key, _| {
-                    names.push(keys::rest(key).to_vec());
-                    true
-                },
-            );
+            let (mut names, between) = (Vec::new(), Between::part(ino, Part::Xattr, b""));
+            step.keys.visit(between.bounds(), Order::Ascending, |key, _| {
+                names.push(keys::rest(key).to_vec());
+                true
+            });
             Ok(names)
         })
         .await

@@ -72,7 +72,7 @@ impl FileSystem {
                     seen += 1;
                     if seen > KEYS_AT_ONCE {
                         next = Some(key.to_vec());
-                    } else if key.get(8) == Some(&(Part::Orphan as u8)) {
+                    } else if keys::is(key, Part::Orphan) {
                         orphans.push(keys::number(key));
                     }
                     next.is_none()

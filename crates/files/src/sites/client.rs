@@ -111,11 +111,8 @@ fn bytes(message: &Message) -> Bytes {
 /// `None` if the session ended first.
 async fn result<T: BorshDeserialize>(reply: Option<Reply>) -> Option<Result<T>> {
     let answer = reply?.await.ok()?.map_err(Errno::from_raw_os_error);
-    Some(
-        answer
-            .and_then(|bytes| borsh::from_slice(&bytes).map_err(|_| Errno::IO))
-            .map_err(Error::from),
-    )
+    let decoded = answer.and_then(|bytes| borsh::from_slice(&bytes).map_err(|_| Errno::IO));
+    Some(decoded.map_err(Error::from))
 }
 
 impl Client {

@@ -135,13 +135,9 @@ impl Host {
                     }
                 }
                 Message::Sync(ino) => {
-                    let file = open.entry(ino).or_default();
-                    let (fs, file) = (
-                        fs.clone(),
-                        file.failure
-                            .take()
-                            .map_or(file.file.clone().ok_or(Errno::STALE.into()), Err),
-                    );
+                    let OpenFile { file, failure } = open.entry(ino).or_default();
+                    let (fs, file) = (fs.clone(), file.clone().ok_or(Errno::STALE.into()));
+                    let file = failure.take().map_or(file, Err);
                     let sync = async move { fs.sync(&file?.0).await.map(|()| Vec::new()) };
                     tokio::spawn(async move { answer(number, sync.await) });
                 }

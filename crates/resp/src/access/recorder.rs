@@ -8,7 +8,6 @@ use std::time::SystemTime;
 use aws_lc_rs::digest::{SHA256, digest};
 use bytes::Bytes;
 use parking_lot::Mutex;
-use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use tacit_db::{MAX_KEY_BYTES, Result};
 
@@ -190,8 +189,6 @@ impl Serialize for Name {
         if let Some(text) = str::from_utf8(&self.0).ok().filter(|text| !text.contains(misleads)) {
             return serializer.serialize_str(text);
         }
-        let mut map = serializer.serialize_map(Some(1))?;
-        map.serialize_entry("hex", &hex::encode(&self.0))?;
-        map.end()
+        serializer.collect_map([("hex", hex::encode(&self.0))])
     }
 }

@@ -56,13 +56,8 @@ impl Server {
             .map_err(|cause| refuse(ErrorKind::InvalidInput, &cause))?;
         let listener = TcpListener::bind(chosen).map_err(|error| match error.kind() {
             kind @ ErrorKind::AddrInUse => {
-                let port = chosen.port();
-                refuse(
-                    kind,
-                    &format!(
-                        "port {port} is already in use; free it, or choose another with --listen"
-                    ),
-                )
+                let advice = "free it, or choose another with --listen";
+                refuse(kind, &format!("port {} is already in use; {advice}", chosen.port()))
             }
             kind => refuse(kind, &error.to_string()),
         })?;

@@ -33,16 +33,8 @@ pub(super) struct Calls<'a, 'cx, 'txn> {
 impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
     pub fn new(cx: &'a mut Context<'cx, 'txn>, keys: &'a [Bytes], may_write: bool) -> Self {
         let declared = keys.iter().collect();
-        Calls {
-            cx,
-            keys,
-            declared,
-            may_write,
-            count: 0,
-            audited_bytes: 0,
-            wrote: false,
-            refusal: None,
-        }
+        let (count, audited_bytes, wrote, refusal) = Default::default();
+        Calls { cx, keys, declared, may_write, count, audited_bytes, wrote, refusal }
     }
 
     /// The reply to EVAL, given how the script ended.

@@ -34,8 +34,8 @@ fn compute(cx: &mut Context, words: &[Bytes]) -> Outcome<(Vec<Scored>, bool)> {
     while let [option, rest @ ..] = options {
         options = match rest {
             _ if mixes_scores && is(option, "weights") && rest.len() >= sources.len() => {
-                for ((_, heap_bytes), text) in sources.iter_mut().zip(rest) {
-                    *heap_bytes = parse_double(text)
+                for ((_, weight), text) in sources.iter_mut().zip(rest) {
+                    *weight = parse_double(text)
                         .ok_or(Failure::new("ERR weight value is not a float"))?;
                 }
                 &rest[sources.len()..]

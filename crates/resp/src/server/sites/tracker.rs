@@ -31,10 +31,6 @@ pub(super) struct Tracker {
 }
 
 impl Tracker {
-    pub fn unanswered(&self) -> u64 {
-        self.requests.saturating_sub(self.answered)
-    }
-
     /// Takes note of bytes from the client.
     pub fn on_requests(&mut self, bytes: &[u8]) {
         self.unparsed.extend_from_slice(bytes);
@@ -115,7 +111,8 @@ impl Tracker {
         if !std::mem::take(&mut self.replies).is_between_replies() && self.hidden == 0 {
             return (outbox, false);
         }
-        (0..self.unanswered()).for_each(|_| outbox.push(error.clone().into(), Protocol::Resp2));
+        (self.answered..self.requests)
+            .for_each(|_| outbox.push(error.clone().into(), Protocol::Resp2));
         let is_sure = self.last_change <= self.answered && !self.is_untracked;
         let is_whole = self.unparsed.is_empty() && self.parser.is_between_requests();
         (self.answered, self.replayable) = (self.requests, self.handshake.len());
