@@ -5,7 +5,7 @@ use base64::Engine;
 use rustix::process::{getegid, geteuid};
 use serde_json::{Value, json};
 use tacit_db::{Location, Loss, Lost, Salvage};
-use tacit_files::Hurt;
+use tacit_files::DamagedFile;
 
 use super::rebuild;
 use crate::exit::Exit;
@@ -38,17 +38,17 @@ pub fn run(args: &Args) -> Result<()> {
         (Some(from.repository.exclude_servers()?), from.repository.snapshot_of_damaged()?.into())
     };
     terminal::warn_if_unpinned(snapshot.info().pinned);
-    let (mut hurts, owner) = (Vec::new(), (geteuid().as_raw(), getegid().as_raw()));
-    let mend = |image: &mut _, lost: Vec<_>| {
-        tacit_files::mend(image, &lost, owner).map(|found| hurts = found)
+    let (mut damaged_files, owner) = (Vec::new(), (geteuid().as_raw(), getegid().as_raw()));
+    let repair = |image: &mut _, lost: Vec<_>| {
+        tacit_files::repair(image, &lost, owner).map(|found| damaged_files = found)
     };
     let (info, Salvage { damage, lost, unnamed, ends_at, .. }) =
-        to.salvage(snapshot, args.changes.rebuild(), mend, &terminal::watcher())?;
+        to.salvage(snapshot, args.changes.rebuild(), repair, &terminal::watcher())?;
     damage.iter().for_each(terminal::warn);
     rebuild::announce(&args.new, &info, "all that survives", &args.changes);
 
     let mut lines: Vec<_> =
-        lost.iter().map(describe_key).chain(hurts.iter().map(describe_file)).collect();
+        lost.iter().map(describe_key).chain(damaged_files.iter().map(describe_file)).collect();
     if unnamed > 0.0 {
         lines.push(format!(
             "up to {:.0}% of all keys, elements and pages are lost, and their names with them",
@@ -60,7 +60,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let json = json!({
         "damage": damage, "keys": lost.iter().map(key_json).collect::<Vec<_>>(),
-        "files": hurts.iter().map(file_json).collect::<Vec<_>>(), "unnamed_share": unnamed, "log_ends_at": ends_at,
+        "files": damaged_files.iter().map(file_json).collect::<Vec<_>>(), "unnamed_share": unnamed, "log_ends_at": ends_at,
     });
     let printed =
         args.output.print(lines.iter().map(|line| format!("{line}\n")).collect::<String>(), &json);
@@ -69,9 +69,10 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let what = [
         (!lost.is_empty()).then(|| format!("all or some of {}", count(lost.len() as u64, "key"))),
-        (!hurts.is_empty())
-            .then(|| format!("all or some of {}", count(hurts.len() as u64, "file"))),
-        (lines.len() > lost.len() + hurts.len()).then(|| "data that cannot be named".to_owned()),
+        (!damaged_files.is_empty())
+            .then(|| format!("all or some of {}", count(damaged_files.len() as u64, "file"))),
+        (lines.len() > lost.len() + damaged_files.len())
+            .then(|| "data that cannot be named".to_owned()),
     ];
     let what = what.into_iter().flatten().collect::<Vec<_>>().join(", and ");
     ensure!(
@@ -118,27 +119,29 @@ fn key_json(Lost { key, loss }: &Lost) -> Value {
     }
 }
 
-fn describe_file(hurt: &Hurt) -> String {
+fn describe_file(damaged: &DamagedFile) -> String {
     let bytes = hurt
         .bytes
         .iter()
         .map(|range| format!("bytes {} to {}", range.start, range.end.saturating_sub(1)));
     let others = [
-        (hurt.has_holes, "pages in unknown places"),
-        (hurt.inode, "its owner, permissions, times and exact length"),
-        (hurt.xattrs, "extended attributes"),
-        (hurt.name, "its name"),
+        (damaged.has_holes, "pages in unknown places"),
+        (damaged.inode, "its owner, permissions, times and exact length"),
+        (damaged.xattrs, "extended attributes"),
+        (damaged.name, "its name"),
     ];
     let what: Vec<_> =
         bytes.chain(others.iter().filter(|it| it.0).map(|it| it.1.to_owned())).collect();
-    let name =
-        hurt.path.as_ref().map_or("the disk".to_owned(), |path| format!("file {}", quoted(path)));
+    let name = damaged
+        .path
+        .as_ref()
+        .map_or("the disk".to_owned(), |path| format!("file {}", quoted(path)));
     format!("{name} has lost {}", what.join("; "))
 }
 
-fn file_json(hurt: &Hurt) -> Value {
+fn file_json(damaged: &DamagedFile) -> Value {
     json!({
-        "path": hurt.path.as_deref().map(name_json), "zeroed": hurt.bytes, "unknown_holes": hurt.has_holes,
-        "attributes": hurt.inode, "extended_attributes": hurt.xattrs, "name": hurt.name,
+        "path": damaged.path.as_deref().map(name_json), "zeroed": damaged.bytes, "unknown_holes": damaged.has_holes,
+        "attributes": damaged.inode, "extended_attributes": damaged.xattrs, "name": damaged.name,
     })
 }

@@ -57,7 +57,7 @@ pub fn write_frame(out: &mut Vec<u8>, width: usize, key: &[u8], action: Action<'
 /// What a frame was told.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(test, derive(Debug))]
-pub enum Told<V> {
+pub enum Response<V> {
     /// The record existed. For a read, this is its value.
     Found(V),
     /// There was no record, or the frame stored one.
@@ -68,28 +68,28 @@ pub enum Told<V> {
     Denied,
 }
 
-impl<V> Told<V> {
+impl<V> Response<V> {
     /// The same, with the value in another form.
-    pub fn map<W>(self, convert: impl FnOnce(V) -> W) -> Told<W> {
+    pub fn map<W>(self, convert: impl FnOnce(V) -> W) -> Response<W> {
         match self {
-            Self::Found(value) => Told::Found(convert(value)),
-            Self::Done => Told::Done,
-            Self::Full => Told::Full,
-            Self::Denied => Told::Denied,
+            Self::Found(value) => Response::Found(convert(value)),
+            Self::Done => Response::Done,
+            Self::Full => Response::Full,
+            Self::Denied => Response::Denied,
         }
     }
 }
 
 /// Reads one reply.
-pub fn read_reply(row: &[u8]) -> Told<&[u8]> {
+pub fn read_reply(row: &[u8]) -> Response<&[u8]> {
     let (words, value) = (row.as_chunks().0, &row[LANE_BYTES..]);
     let [len, control] = [2, 3].map(|at| u64::from_le_bytes(words[at]));
     match control {
         // Another client chose the length.
-        Head::FOUND => Told::Found(&value[..len.min(value.len() as u64) as usize]),
-        Head::FULL => Told::Full,
-        Head::DENIED => Told::Denied,
-        _ => Told::Done,
+        Head::FOUND => Response::Found(&value[..len.min(value.len() as u64) as usize]),
+        Head::FULL => Response::Full,
+        Head::DENIED => Response::Denied,
+        _ => Response::Done,
     }
 }
 

@@ -121,7 +121,7 @@ impl Intake {
     }
 
     /// The frames, with padding in place of each that is not allowed. `grants` answers the lookups.
-    pub fn screen(mut self, grants: &Rows) -> Rows {
+    pub fn authorize(mut self, grants: &Rows) -> Rows {
         let mut grants = grants.iter().map(|row| row[1].0[2]);
         for (Client { rights, .. }, own) in self.senders {
             let always =

@@ -4,12 +4,12 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tacit_oblivious::{Lane, Rows};
 
-use crate::clear::{self, Action, Told};
+use crate::clear::{self, Action, Response};
 use crate::{Backlog, Client, Epoch, Error, Head, Intake, Rights, Router, Shape, Table, bound};
 
 const ADMIN: Rights = Rights { reads: true, writes: true, administers: true, has_grants: false };
 type Calls<'a> = [(u32, Action<'a>)];
-type Answer = Told<Vec<u8>>;
+type Answer = Response<Vec<u8>>;
 
 fn bytes(rows: &Rows) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -18,7 +18,7 @@ fn bytes(rows: &Rows) -> Vec<u8> {
 }
 
 fn found(value: &[u8]) -> Answer {
-    Told::Found(value.to_vec())
+    Response::Found(value.to_vec())
 }
 
 /// A balancer and its shards, each with a log.
@@ -62,7 +62,7 @@ impl Cluster {
             intake.add(&self.router, client, frames).unwrap();
         }
         let grants = self.round(intake.lookups(&self.router));
-        bytes(&self.round(intake.screen(&grants)))
+        bytes(&self.round(intake.authorize(&grants)))
     }
 
     fn frames(&self, calls: &[(u32, Action)]) -> Vec<u8> {
@@ -116,10 +116,10 @@ fn frames_act_in_order_of_arrival_as_on_a_map() {
             let expect = |&(key, action): &(u32, Action)| match action {
                 Action::Set(value) => {
                     model.insert(key, value.to_vec());
-                    Told::Done
+                    Response::Done
                 }
-                Action::Delete => model.remove(&key).map_or(Told::Done, |_| found(b"")),
-                _ => model.get(&key).map_or(Told::Done, |value| found(value)),
+                Action::Delete => model.remove(&key).map_or(Response::Done, |_| found(b"")),
+                _ => model.get(&key).map_or(Response::Done, |value| found(value)),
             };
             assert_eq!(cluster.run(&calls), calls.iter().map(expect).collect::<Vec<_>>());
         }
@@ -137,13 +137,20 @@ fn inserts_are_admitted_by_arrival_against_the_room_at_the_start() {
     let mut calls = vec![(0, Action::Delete)];
     calls.extend(sets(1..3000));
     let answers = cluster.run(&calls);
-    assert!(answers[1..1000].iter().all(|answer| *answer == Told::Done));
-    assert!(answers[1000..].iter().all(|answer| *answer == Told::Full));
+    assert!(answers[1..1000].iter().all(|answer| *answer == Response::Done));
+    assert!(answers[1000..].iter().all(|answer| *answer == Response::Full));
 
     let (set, get) = (Action::Set(b"w"), Action::Get);
     assert_eq!(
         cluster.run(&[(5000, set), (6000, set), (6000, get), (5000, get), (1, set), (1000, get)]),
-        [Told::Done, Told::Full, Told::Done, found(b"w"), Told::Done, Told::Done]
+        [
+            Response::Done,
+            Response::Full,
+            Response::Done,
+            found(b"w"),
+            Response::Done,
+            Response::Done
+        ]
     );
     // A replay must not count a delete's room as missing, nor admit what was refused.
     [1, 2, 100].into_iter().for_each(|run| cluster.check_replay(run));
@@ -154,7 +161,7 @@ fn a_full_table_can_be_emptied_and_filled_in_single_batches() {
     let mut cluster = Cluster::new(64, 1, 1);
     for start in [0, 100] {
         let all = |action| Vec::from_iter((start..start + 64).map(|key| (key, action)));
-        assert_eq!(cluster.run(&all(Action::Set(b"v"))), vec![Told::Done; 64]);
+        assert_eq!(cluster.run(&all(Action::Set(b"v"))), vec![Response::Done; 64]);
         assert_eq!(cluster.run(&all(Action::Get)), vec![found(b"v"); 64]);
         assert_eq!(cluster.run(&all(Action::Delete)), vec![found(b""); 64]);
     }
@@ -171,7 +178,7 @@ fn a_full_table_replays_inserts_that_took_the_room_of_deletes() {
     cluster.run(&[0, 1, 2].map(|key| (key, Action::Set(b"first"))));
     for key in 0..20 {
         cluster.run(&[(key, Action::Delete)]);
-        assert_eq!(cluster.run(&[(key + 3, Action::Set(b"later"))]), [Told::Done]);
+        assert_eq!(cluster.run(&[(key + 3, Action::Set(b"later"))]), [Response::Done]);
     }
     (1..=12).for_each(|run| cluster.check_replay(run));
 }
@@ -202,12 +209,12 @@ fn a_client_does_only_what_its_rights_and_grants_allow() {
         ("other", app, &[(3, grant("app", true, true)), (1, get), (3, mine)]),
         ("admin", ADMIN, &[(1, get), (2, get), (3, get)]),
     ]);
-    let (denied, theirs) = (|| Told::Denied, || found(b"theirs"));
+    let (denied, theirs) = (|| Response::Denied, || found(b"theirs"));
     assert_eq!(answers[..3], [denied(), denied(), theirs()]);
-    assert_eq!(answers[3..9], [denied(), theirs(), Told::Done, denied(), denied(), denied()]);
+    assert_eq!(answers[3..9], [denied(), theirs(), Response::Done, denied(), denied(), denied()]);
     assert_eq!(
         answers[9..],
-        [denied(), denied(), Told::Done, theirs(), found(b"mine"), found(b"mine")]
+        [denied(), denied(), Response::Done, theirs(), found(b"mine"), found(b"mine")]
     );
 
     assert_eq!(cluster.run(&[(1, grant("app", false, false))]), [found(b"")]);
@@ -242,7 +249,7 @@ fn random_frames_do_no_harm_to_other_keys() {
     cluster.raw(&[("admin", ADMIN, noise)]);
     let replies = cluster.raw(&[("admin", ADMIN, reads)]);
     let told = replies.chunks(cluster.shape.row_bytes()).map(clear::read_reply);
-    assert!(told.filter(|told| matches!(told, Told::Found(_))).count() > 100);
+    assert!(told.filter(|told| matches!(told, Response::Found(_))).count() > 100);
     assert_eq!(cluster.run(&[(1, Action::Get)]), [found(b"kept")]);
 }
 

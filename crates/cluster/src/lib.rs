@@ -6,7 +6,7 @@
 //! runs all of its nodes in one process.
 //!
 //! ```
-//! use tacit_cluster::{Action, Home, Local, Location, Owner, Settings, Told};
+//! use tacit_cluster::{Action, Home, Local, Location, Owner, Settings, Response};
 //!
 //! # #[tokio::main]
 //! # async fn main() -> tacit_cluster::Result<()> {
@@ -18,7 +18,7 @@
 //!
 //! let calls = [(&b"alice"[..], Action::Set(b"her key")), (b"alice", Action::Get)];
 //! let replies = cluster.gateway().run(calls).await?;
-//! assert!(replies[1] == Told::Found("her key".into()));
+//! assert!(replies[1] == Response::Found("her key".into()));
 //! # Ok(())
 //! # }
 //! ```
@@ -41,7 +41,7 @@ pub mod shard;
 mod tests;
 mod wire;
 
-pub use tacit_batch::clear::{Action, Told};
+pub use tacit_batch::clear::{Action, Response};
 pub use tacit_batch::{MAX_VALUE_BYTES, Rights};
 pub use tacit_home::Home;
 pub use tacit_oblivious::uses_avx2;

@@ -13,7 +13,7 @@ use tacit_batch::{Client, Epoch, Head, Intake, Shape, Table, clear};
 use tacit_oblivious::Rows;
 
 use crate::error::require;
-use crate::{Action, Gateway, Home, Local, Location, Owner, Result, Rights, Settings, Told};
+use crate::{Action, Gateway, Home, Local, Location, Owner, Response, Result, Rights, Settings};
 
 /// Valgrind makes everything some fifty times slower.
 const PATIENCE_MS: u64 = 600_000;
@@ -48,7 +48,7 @@ pub async fn run(folder: &Path) -> Result<usize> {
 async fn expect(
     gateway: &Gateway,
     calls: Vec<(&[u8], Action<'_>)>,
-    expected: &[Told<Bytes>],
+    expected: &[Response<Bytes>],
 ) -> Result<usize> {
     require!(gateway.run(calls).await? == expected, "the cluster gave a wrong reply");
     Ok(expected.len())
@@ -74,7 +74,7 @@ async fn random_epoch(
             _ => (Action::Set(value), model.insert(*key, value.clone().into()).and(None)),
         };
         calls.push((&key[..], action));
-        expected.push(found.map_or(Told::Done, Told::Found));
+        expected.push(found.map_or(Response::Done, Response::Found));
     }
     expect(gateway, calls, &expected).await
 }
@@ -89,11 +89,12 @@ async fn grants(owner: &Owner, cluster: &Local) -> Result<usize> {
     )?;
     let grant = Action::Grant { client: b"guest", read: true, write: false };
     let calls = vec![(&b"shown"[..], Action::Set(b"1")), (b"shown", grant)];
-    let granted = expect(cluster.gateway(), calls, &[Told::Done, Told::Done]).await?;
+    let granted = expect(cluster.gateway(), calls, &[Response::Done, Response::Done]).await?;
     let calls =
         vec![(&b"shown"[..], Action::Delete), (b"shown", Action::Get), (b"other", Action::Get)];
     Ok(granted
-        + expect(&guest, calls, &[Told::Denied, Told::Found("1".into()), Told::Denied]).await?)
+        + expect(&guest, calls, &[Response::Denied, Response::Found("1".into()), Response::Denied])
+            .await?)
 }
 
 /// A kind of secret.
@@ -116,7 +117,7 @@ pub fn leak(secret: Secret) -> Result<()> {
     let (mut intake, mut table) = (Intake::new(shape.width, 1), Table::empty(shape, 0));
     let added = intake.add(&router, Client { tag: [0; 2], rights: Owner::ALL_RIGHTS }, &frame);
     require!(added.is_some(), "the frame is malformed");
-    let (_, batch) = Epoch::new(intake.screen(&Rows::zeroed(shape.width, 0)), 1)?;
+    let (_, batch) = Epoch::new(intake.authorize(&Rows::zeroed(shape.width, 0)), 1)?;
     let control = Head::of(batch.row(0)).control;
     table.answer(batch)?;
     let record = table.into_bins()[0].row(0).to_vec();

@@ -38,7 +38,7 @@ pub use error::{Error, Result};
 pub use fs::{Entry, FileSystem, Handle, Listed, NewFile, Rename, SetXattr, Usage};
 pub use inode::{Changes, Inode, Kind, Time};
 pub use rustix::io::Errno;
-pub use salvage::{Hurt, mend};
+pub use salvage::{DamagedFile, repair};
 pub use sites::Host;
 pub use tree::{Opened, Tree};
 pub use volume::Volume;

@@ -13,7 +13,7 @@ use crate::{Inode, Kind, ROOT};
 /// What a file or the volume has lost.
 #[derive(Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Hurt {
+pub struct DamagedFile {
     /// Its path from the top, or `None` for the volume.
     pub path: Option<Vec<u8>>,
     /// The bytes that now read as zeros.
@@ -93,7 +93,11 @@ fn default_inode(ino: u64, found: &Found, page_size: u64, (uid, gid): (u32, u32)
 }
 
 /// Repairs the files in `image`, whose `lost` keys are gone. What lost its owner goes to `owner`.
-pub fn mend(image: &mut Image, lost: &[Bytes], owner: (u32, u32)) -> tacit_db::Result<Vec<Hurt>> {
+pub fn repair(
+    image: &mut Image,
+    lost: &[Bytes],
+    owner: (u32, u32),
+) -> tacit_db::Result<Vec<DamagedFile>> {
     let (mut all, page_size) = scan(image, lost);
     let page_size = page_size.unwrap_or_else(|| crate::pages::usual_size(image.block_size()));
     let ranges = |pages: &BTreeSet<u64>, size: u64| {
@@ -105,19 +109,21 @@ pub fn mend(image: &mut Image, lost: &[Bytes], owner: (u32, u32)) -> tacit_db::R
     let volume = all
         .remove(&VOLUME)
         .inspect(|_| image.set_file_number(&key(VOLUME, Part::PageSize, b""), page_size));
-    let volume =
-        volume.map(|found| Hurt { bytes: ranges(&found.lost_pages, u64::MAX), ..Hurt::default() });
+    let volume = volume.map(|found| DamagedFile {
+        bytes: ranges(&found.lost_pages, u64::MAX),
+        ..DamagedFile::default()
+    });
     if !all.is_empty() {
         all.entry(ROOT).or_default();
     }
 
-    let (mut hurts, mut adopted) = (Vec::new(), 0);
+    let (mut damaged_files, mut adopted) = (Vec::new(), 0);
     // The top directory comes last, once all that it adopts is known.
     for (&ino, found) in all.iter_mut().rev() {
         let old = image.file_value(&key(ino, Part::Inode, b""))?;
         let old: Option<Inode> = old.and_then(|bytes| borsh::from_slice(&bytes).ok());
         let mut inode = old.unwrap_or_else(|| default_inode(ino, found, page_size, owner));
-        let hurt = Hurt {
+        let damaged = DamagedFile {
             path: None,
             bytes: ranges(&found.lost_pages, inode.size),
             has_holes: inode.pages > found.pages + found.lost_pages.len() as u64,
@@ -131,7 +137,7 @@ pub fn mend(image: &mut Image, lost: &[Bytes], owner: (u32, u32)) -> tacit_db::R
         }
         let (target, is_directory) =
             (Target::new(ino, inode.mode), inode.kind() == Kind::Directory);
-        if hurt.name {
+        if damaged.name {
             (found.name, found.names) =
                 (Some((ROOT, format!("lost+found-{ino}").into(), target)), 1);
             adopted += u32::from(is_directory);
@@ -153,7 +159,8 @@ pub fn mend(image: &mut Image, lost: &[Bytes], owner: (u32, u32)) -> tacit_db::R
                 borsh::to_vec(&inode).unwrap_or_default().into(),
             );
         }
-        hurts.extend((hurt != Hurt::default() && !found.is_orphan).then_some((ino, hurt)));
+        damaged_files
+            .extend((hurt != DamagedFile::default() && !found.is_orphan).then_some((ino, damaged)));
     }
 
     let path = |ino: u64| {
@@ -162,9 +169,11 @@ pub fn mend(image: &mut Image, lost: &[Bytes], owner: (u32, u32)) -> tacit_db::R
         let names: Vec<_> = names.take(all.len()).map(|name| &name.1[..]).collect();
         [b"/", &names.into_iter().rev().collect::<Vec<_>>().join(&b'/')[..]].concat()
     };
-    let mut hurts: Vec<_> =
-        hurts.into_iter().map(|(ino, hurt)| Hurt { path: Some(path(ino)), ..hurt }).collect();
-    hurts.extend(volume.filter(|volume| !volume.bytes.is_empty()));
-    hurts.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-    Ok(hurts)
+    let mut damaged_files: Vec<_> = damaged_files
+        .into_iter()
+        .map(|(ino, damaged)| DamagedFile { path: Some(path(ino)), ..hurt })
+        .collect();
+    damaged_files.extend(volume.filter(|volume| !volume.bytes.is_empty()));
+    damaged_files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+    Ok(damaged_files)
 }

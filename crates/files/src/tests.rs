@@ -384,31 +384,38 @@ async fn a_salvage_names_each_hurt_file_and_leaves_a_tree_that_works() {
             Home::at(folder.join("keys")),
         )
         .unwrap();
-        let mut hurts = Vec::new();
-        let mending =
-            |image: &mut _, lost: Vec<_>| mend(image, &lost, (7, 7)).map(|found| hurts = found);
+        let mut damaged_files = Vec::new();
+        let repairing = |image: &mut _, lost: Vec<_>| {
+            repair(image, &lost, (7, 7)).map(|found| damaged_files = found)
+        };
         let changes =
             tacit_db::Rebuild { block_size: (round == 0).then_some(1024), ..Default::default() };
         new.salvage(
             site.vault.repository.snapshot_of_damaged().unwrap().into(),
             changes,
-            mending,
+            repairing,
             quiet,
         )
         .unwrap();
         let fs = FileSystem::open(new.open().unwrap(), 0, 0).await.unwrap();
         let after = walk(&fs).await;
-        assert!(after.keys().eq(before.keys()) && (round == 1 || hurts.is_empty() == (round == 0)));
+        assert!(
+            after.keys().eq(before.keys())
+                && (round == 1 || damaged_files.is_empty() == (round == 0))
+        );
         for (path, (inode, mut contents)) in before.clone() {
             let names = [&b"/link"[..], b"/top/file 1"];
             let named = if names.contains(&&path[..]) { names[0] } else { &path };
-            let Some(hurt) = hurts.iter().find(|hurt| hurt.path.as_deref() == Some(named)) else {
+            let Some(damaged) =
+                damaged_files.iter().find(|damaged| damaged.path.as_deref() == Some(named))
+            else {
                 assert!(after[&path] == (inode, contents));
                 continue;
             };
             let (saved, saved_contents) = &after[&path];
             contents.resize(saved.size as usize, 0);
-            hurt.bytes
+            damaged
+                .bytes
                 .iter()
                 .for_each(|range| contents[range.start as usize..range.end as usize].fill(0));
             assert!(
@@ -416,7 +423,7 @@ async fn a_salvage_names_each_hurt_file_and_leaves_a_tree_that_works() {
                     && saved.size >= inode.size
                     && saved.links == inode.links
             );
-            assert_eq!(saved.uid == 7, hurt.inode);
+            assert_eq!(saved.uid == 7, damaged.inode);
         }
         for number in (2..60).step_by(3) {
             fs.remove(inner, format!("file {number}").as_bytes(), false).await.unwrap();

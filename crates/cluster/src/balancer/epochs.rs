@@ -157,7 +157,7 @@ impl Balancer {
             true => lookups,
             false => self.round(move || lookups, Error::Unavailable).await?,
         };
-        self.round(move || intake.screen(&grants), Error::Unknown).await
+        self.round(move || intake.authorize(&grants), Error::Unknown).await
     }
 
     /// Takes frames to the shards and back. `failed` says what a shard's failure means.

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use tacit_batch::clear::{self, Action, Told};
+use tacit_batch::clear::{self, Action, Response};
 use tacit_batch::{most_frames, width};
 use tacit_net::Endpoint;
 use tacit_oblivious::LANE_BYTES;
@@ -85,7 +85,10 @@ impl Gateway {
 
     /// Carries out calls in one epoch. Those on one key take effect in order, and a result is
     /// durable. Frames are never sent twice.
-    pub fn run<'a, C>(&self, calls: C) -> impl Future<Output = Result<Vec<Told<Bytes>>>> + use<C>
+    pub fn run<'a, C>(
+        &self,
+        calls: C,
+    ) -> impl Future<Output = Result<Vec<Response<Bytes>>>> + use<C>
     where
         C: IntoIterator<Item = (&'a [u8], Action<'a>)>,
     {

@@ -23,8 +23,8 @@ use tokio::net::TcpListener;
 use crate::shard::ShardStorage;
 use crate::wire::bytes_of;
 use crate::{
-    Action, Config, Gateway, Home, Layout, Local, Location, Owner, Result, Role, Settings, Told,
-    parse_rights,
+    Action, Config, Gateway, Home, Layout, Local, Location, Owner, Response, Result, Role,
+    Settings, parse_rights,
 };
 
 const VALUE_SIZE: usize = 32;
@@ -80,7 +80,7 @@ impl Site {
         let mut intake = Intake::new(width, calls.len());
         let client = Client { tag: [0; 2], rights: Owner::ALL_RIGHTS };
         intake.add(&router, client, &frames(calls)).unwrap();
-        let (_, rows) = Epoch::new(intake.screen(&Rows::zeroed(width, 0)), 1).unwrap();
+        let (_, rows) = Epoch::new(intake.authorize(&Rows::zeroed(width, 0)), 1).unwrap();
         bytes_of(&rows, 0..rows.len())
     }
 
@@ -126,12 +126,12 @@ fn set(value: &str) -> Action<'_> {
 }
 
 /// A value as text, and any other reply as a word in brackets.
-fn show(told: Told<impl AsRef<[u8]>>) -> String {
+fn show(told: Response<impl AsRef<[u8]>>) -> String {
     match told {
-        Told::Found(value) => String::from_utf8(value.as_ref().to_vec()).unwrap(),
-        Told::Done => "(done)".into(),
-        Told::Full => "(full)".into(),
-        Told::Denied => "(denied)".into(),
+        Response::Found(value) => String::from_utf8(value.as_ref().to_vec()).unwrap(),
+        Response::Done => "(done)".into(),
+        Response::Full => "(full)".into(),
+        Response::Denied => "(denied)".into(),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-use tacit_cluster::{Action, Error, Gateway, Told};
+use tacit_cluster::{Action, Error, Gateway, Response};
 use tokio::sync::oneshot;
 
 use super::batch::Settled;
@@ -48,14 +48,14 @@ fn frames(job: &Job) -> impl ExactSizeIterator<Item = (&[u8], Action<'_>)> {
 }
 
 /// A command's reply. If one key was refused that is an error, and the others stay as they are.
-fn reply(op: ClusterOp, results: impl Iterator<Item = Told<Bytes>>) -> Reply {
+fn reply(op: ClusterOp, results: impl Iterator<Item = Response<Bytes>>) -> Reply {
     let mut refusal = None;
     let mut values = results.map(|result| {
         match result {
-            Told::Found(value) => return Some(value),
-            Told::Done => {}
-            Told::Full => refusal = refusal.or(Some(FULL)),
-            Told::Denied => refusal = Some(DENIED),
+            Response::Found(value) => return Some(value),
+            Response::Done => {}
+            Response::Full => refusal = refusal.or(Some(FULL)),
+            Response::Denied => refusal = Some(DENIED),
         }
         None
     });
