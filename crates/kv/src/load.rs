@@ -95,9 +95,8 @@ impl LoadEncoder {
 
     /// The writes that end the open collection, if there is one.
     pub fn close(&mut self) -> Vec<LoadWrite> {
-        self.open
-            .take()
-            .map_or(Vec::new(), |(header, encoder)| writes_of(&header, encoder.finish()))
+        let open = self.open.take();
+        open.map_or(Vec::new(), |(header, encoder)| writes_of(&header, encoder.finish()))
     }
 }
 

@@ -9,9 +9,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use crossbeam_channel::{Receiver, Sender};
-use tacit_oram::BlockId;
-
 use tacit_kv::records::Extent;
+use tacit_oram::BlockId;
 
 /// The file is filled with zeros this far ahead, so that a sync need not write its size.
 const RESERVE_BYTES: u64 = 8 << 20;

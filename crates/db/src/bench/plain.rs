@@ -17,6 +17,8 @@ use crossbeam_channel::{Receiver, Sender, select};
 use foldhash::fast::RandomState;
 use parking_lot::Mutex;
 use rand::SeedableRng;
+use tacit_epoch::{Clock, Index, Layout};
+use tacit_kv::records::{Extent, Key, Records, Values, Write};
 use tacit_log::{Keys, MasterKey, StoreId};
 
 use super::Delay;
@@ -24,8 +26,6 @@ use super::journal::Journal;
 use crate::executor::{Message, SessionId, Submission, TxnRunner, Verdict, cancelled};
 use crate::runtime::Backend;
 use crate::{Db, Error, Home, Info, Map, Result, Role, Settings, Stats};
-use tacit_epoch::{Clock, Index, Layout};
-use tacit_kv::records::{Extent, Key, Records, Values, Write};
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -111,14 +111,14 @@ struct Plain {
 }
 
 /// The values that need no further round trip.
-struct AtHand<'a> {
+struct LocalValues<'a> {
     journal: &'a Journal,
     recent: &'a HashMap<Key, u64, RandomState>,
     /// `None` for all.
     fetched: Option<&'a Fetched>,
 }
 
-impl Values for AtHand<'_> {
+impl Values for LocalValues<'_> {
     fn read(&self, _: &Records, key: &Key, extent: Extent) -> Option<Bytes> {
         let is_here = |fetched: &Fetched| fetched.contains(key) || self.recent.contains_key(key);
         self.fetched.is_none_or(is_here).then(|| self.journal.read(extent))?
@@ -213,7 +213,7 @@ impl Plain {
         // A commit reads only the values that it replaces, for older transactions, and never waits.
         let is_free = delay.is_zero() || submission.role(0) == Role::Commit;
         let (journal, recent) = (&self.journal, &self.recent);
-        let values = AtHand { journal, recent, fetched: (!is_free).then_some(&fetched) };
+        let values = LocalValues { journal, recent, fetched: (!is_free).then_some(&fetched) };
         let result = match self.runner.execute(&mut submission, 0, self.runner.clock.unix, &values)
         {
             Verdict::Early => return self.runner.waiting.push(submission),

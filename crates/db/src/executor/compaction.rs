@@ -1,13 +1,12 @@
 //! Emptying sparse blocks into the holes of fuller ones, for a long value that needs whole blocks.
 
+use tacit_kv::records::{Effects, Key, Records, Shape, WorkingSet, Write, key_cost};
 use tacit_oram::BlockId;
 
 use super::plan::{Plan, Share};
 use crate::Set;
-use tacit_kv::records::{Effects, Key, Records, Shape, WorkingSet, Write, key_cost};
 
 /// Records to move, and the blocks that this frees.
-#[derive(Default)]
 pub struct Compaction {
     sources: Vec<BlockId>,
     /// The keys in them, block by block, last first.
@@ -40,20 +39,12 @@ impl Compaction {
         let mut keys: Vec<_> =
             residents.map(|(key, entry)| (entry.extent.block, Key::new(key))).collect();
         keys.sort_unstable();
-        Some(Self {
-            sources,
-            keys: keys.into_iter().map(|(_, key)| key).collect(),
-            planned: Vec::new(),
-        })
+        let keys = keys.into_iter().map(|(_, key)| key).collect();
+        Some(Self { sources, keys, planned: Vec::new() })
     }
 
-    /// Whether this is the default, which moves nothing.
-    pub fn is_none(&self) -> bool {
-        self.sources.is_empty()
-    }
-
-    pub fn is_done(&self) -> bool {
-        self.keys.is_empty()
+    pub fn has_moves(&self) -> bool {
+        !self.keys.is_empty()
     }
 
     /// Plans moves until `share` has `quota` accesses.
@@ -64,11 +55,11 @@ impl Compaction {
         records: &mut Records,
         quota: usize,
     ) {
-        if self.is_done() {
+        if !self.has_moves() {
             return;
         }
         let space = &mut records.space;
-        self.sources.iter().for_each(|&block| space.set_aside(block));
+        self.sources.iter().for_each(|&block| space.reserve(block));
         while let Some(key) = self.keys.pop() {
             let extent = records.directory.get(&key).map(|entry| entry.extent);
             let Some((extent, Shape::Shared(bytes))) = extent.map(|at| (at, space.shape_of(at)))
@@ -79,7 +70,7 @@ impl Compaction {
             let fits = end <= quota && plan.left().reads >= 2;
             match space.best_fit(bytes).filter(|_| fits) {
                 Some(target) => {
-                    space.set_aside(target);
+                    space.reserve(target);
                     plan.access(share, Some(extent.block));
                     plan.access(share, Some(target));
                     plan.pad(share, end);

@@ -1,11 +1,13 @@
 //! How many accesses a transaction costs on demand.
 
-use super::plan::Need;
 use tacit_kv::records::{Charges, Effects, Extent, Shape, Space, Stage, key_cost};
 
+use super::plan::Need;
+
 /// What a transaction has paid for in earlier epochs.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Paid {
+    #[default]
     Nothing,
     /// A read of each key. A write of each is still to pay, whether it makes one or not.
     Reads,
@@ -14,24 +16,21 @@ pub enum Paid {
 }
 
 /// The accesses that a run of a transaction costs: what it was charged, or what it needs if more.
-pub fn cost(effects: &Effects, stage: Option<&Stage>, paid: Paid, space: &Space) -> usize {
-    cost_unless(effects, stage, paid, space, |_| false)
-}
-
-/// The same, where other values than the cached ones are `at_hand` too. Only such reads are free.
-pub fn cost_unless(
+///
+/// A read is free only if its value is cached, or `is_fetched` anyway.
+pub fn accesses(
     effects: &Effects,
     stage: Option<&Stage>,
     paid: Paid,
     space: &Space,
-    mut at_hand: impl FnMut(Extent) -> bool,
+    mut is_fetched: impl FnMut(Extent) -> bool,
 ) -> usize {
     let (mut needed, mut named) = (effects.cuts.len(), 0);
     // What was charged for the free reads, and how many of the unnamed ones are free and are not.
     let (mut refund, mut unnamed_free, mut unnamed_paid) = (0, 0, 0usize);
     for (key, touch) in &effects.touches {
         let Need { read, write } = Need::of(key, touch, stage, space);
-        let free = read.filter(|&extent| at_hand(extent)).or_else(|| touch.prefetched(space));
+        let free = read.filter(|&extent| is_fetched(extent)).or_else(|| touch.prefetched(space));
         let read = read.or(free);
         let pays_for_key = write.is_some()
             || touch.named && free.is_none() && (paid != Paid::Everything || read.is_some());
@@ -67,7 +66,7 @@ pub fn cost_unless(
 /// The accesses that a step of an interactive transaction leaves for its end to pay.
 pub fn debt(effects: &Effects, space: &Space) -> usize {
     if !effects.reads {
-        return cost(effects, None, Paid::Nothing, space);
+        return accesses(effects, None, Paid::Nothing, space, |_| false);
     }
     let written = effects.touches.iter().filter(|(_, touch)| touch.named && touch.may_write);
     let keys: usize = written.map(|(key, _)| key_cost(key)).sum();

@@ -1,5 +1,6 @@
-//! Running an epoch's transactions against the blocks in hand.
+//! Running an epoch's transactions against its working set.
 
+use tacit_kv::records::{WorkingSet, WriteError};
 use tacit_oram::EpochBlocks;
 
 use super::SessionId;
@@ -7,33 +8,31 @@ use super::compaction::Compaction;
 use super::cost::Paid;
 use super::plan::Share;
 use super::runner::{TxnRunner, Verdict};
-use super::scheduler::{LOOK_AHEAD, Scheduler, Turn, Work, check_setbacks};
+use super::scheduler::{LOOK_AHEAD, Scheduler, Task, Work};
 use super::submission::{Mode, Submission};
 use crate::{Error, Result};
-use tacit_kv::records::{Setback, WorkingSet};
 
 /// How often a transaction may look for other holes in a store with no empty block.
-const CRAMPED_TRIES: u32 = 2;
+const FRAGMENTED_TRIES: u32 = 2;
 
 impl Scheduler {
-    /// Runs the epoch's transactions: in the order that they were planned, but the long ones last.
-    pub fn execute(&mut self, batch: EpochBlocks) -> EpochBlocks {
-        let mut working_set = WorkingSet::new(batch);
-        let mut turns = std::mem::take(&mut self.running);
-        for large in turns.iter_mut().filter_map(|turn| turn.submission.large.as_mut()) {
-            large.gather(&self.runner.records, &working_set);
+    /// Runs the epoch's transactions: in the order that they were planned, but the large ones last.
+    pub fn execute(&mut self, blocks: EpochBlocks) -> EpochBlocks {
+        let mut working_set = WorkingSet::new(blocks);
+        let mut tasks = std::mem::take(&mut self.running);
+        for large in tasks.iter_mut().filter_map(|task| task.submission.large.as_mut()) {
+            large.take_fetched(&self.runner.records, &working_set);
         }
         // Publishing goes last, as the others were planned on the blocks that it replaces.
-        turns.sort_by_key(|turn| turn.submission.is_large || turn.submission.mode == Mode::Publish);
-        for Turn { mut submission, work } in turns {
+        tasks.sort_by_key(|task| task.submission.is_large || task.submission.mode == Mode::Publish);
+        for Task { mut submission, work } in tasks {
             let results = match work {
                 Work::Whole(shares) => {
                     self.execute_whole(&mut submission, &shares, &mut working_set)
                 }
-                Work::Part(share) => self
-                    .execute_part(&mut submission, &share, &mut working_set)
-                    .into_iter()
-                    .collect(),
+                Work::Part(share) => {
+                    Vec::from_iter(self.execute_part(&mut submission, &share, &mut working_set))
+                }
                 Work::Refusal(error) => vec![Err(error)],
             };
             if results.is_empty() {
@@ -50,7 +49,7 @@ impl Scheduler {
         // A transaction may have failed while its submission was in the epoch.
         self.runner.transactions.has_failures |= self.runner.transactions.count() > 0;
         self.runner.effects.reset();
-        working_set.batch
+        working_set.blocks
     }
 
     fn execute_whole(
@@ -82,11 +81,11 @@ impl Scheduler {
         share: &Share,
         working_set: &mut WorkingSet,
     ) -> Option<Result<()>> {
-        let verdict = self.runner.execute(submission, index, self.now, &working_set.batch);
+        let verdict = self.runner.execute(submission, index, self.now, &working_set.blocks);
         let installed = match verdict {
             Verdict::Ended(result) => return Some(result),
             Verdict::Early => return None,
-            Verdict::Stalled => Err(Setback::Replan),
+            Verdict::Stalled => Err(WriteError::Replan),
             Verdict::Install if submission.mode == Mode::Publish => {
                 self.publish_load(submission.session)
             }
@@ -98,45 +97,43 @@ impl Scheduler {
         let TxnRunner { records, effects, .. } = &mut self.runner;
         match installed {
             Ok(()) => {
-                submission
-                    .large
-                    .iter_mut()
-                    .filter(|_| index == 0)
-                    .for_each(|large| large.stage = None);
+                if let Some(large) = submission.large.as_mut().filter(|_| index == 0) {
+                    large.stage = None;
+                }
                 self.runner.installed(submission, index);
                 Some(Ok(()))
             }
-            Err(Setback::Full | Setback::Cramped) if records.awaits_room() => None,
-            Err(Setback::Full) if index > 0 => {
+            Err(WriteError::Full | WriteError::Fragmented) if records.awaits_growth() => None,
+            Err(WriteError::Full) if index > 0 => {
                 Compaction::for_writes(effects, records).is_none().then_some(Err(Error::Full))
             }
-            Err(Setback::Full) => {
+            Err(WriteError::Full) => {
                 let large = submission.make_large(self.now);
                 (!large.compact(effects, records)).then_some(Err(Error::Full))
             }
             Err(_) if index > 0 => None,
-            Err(setback) => {
+            Err(error) => {
                 submission.urgent = true;
                 let large = submission.make_large(self.now);
                 large.keep_values(effects, records);
                 large.paid = Paid::Everything;
-                if setback == Setback::Cramped && large.setbacks > CRAMPED_TRIES {
+                if error == WriteError::Fragmented && large.restarts > FRAGMENTED_TRIES {
                     return Some(Err(Error::Full));
                 }
-                check_setbacks(large).err().map(Err)
+                large.check_restarts().err().map(Err)
             }
         }
     }
 
-    fn publish_load(&mut self, session: SessionId) -> std::result::Result<(), Setback> {
+    fn publish_load(&mut self, session: SessionId) -> std::result::Result<(), WriteError> {
         let Some(stage) = self.loads.remove(&session) else { return Ok(()) };
         let TxnRunner { records, transactions, .. } = &mut self.runner;
-        if let Err(setback) = records.publish(&stage) {
+        if let Err(error) = records.publish(&stage) {
             match records.can_grow {
                 true => drop(self.loads.insert(session, stage)),
                 false => records.abandon(&stage),
             }
-            return Err(setback);
+            return Err(error);
         }
         transactions.fail_started("a bulk load was published");
         Ok(())
@@ -151,10 +148,10 @@ impl Scheduler {
     ) -> Option<Result<()>> {
         working_set.credit(share.accesses, share.spare);
         let large = submission.large.as_mut()?;
-        if large.stage(&mut self.runner.records, working_set) == Err(Setback::Full) {
-            return (!self.runner.records.awaits_room()).then_some(Err(Error::Full));
+        if large.stage(&mut self.runner.records, working_set) == Err(WriteError::Full) {
+            return (!self.runner.records.awaits_growth()).then_some(Err(Error::Full));
         }
-        if submission.mode != Mode::Load || large.is_busy() || large.is_making_room() {
+        if submission.mode != Mode::Load || large.is_busy() || large.is_compacting() {
             return None;
         }
         self.loads.extend(large.stage.take().map(|stage| (submission.session, stage)));

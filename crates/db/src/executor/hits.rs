@@ -1,12 +1,12 @@
 //! Answering from the cache of super blocks, with no epoch.
 
+use tacit_kv::records::{Pass, Records};
 use tacit_oram::EpochBlocks;
 
-use super::cost::{Paid, cost};
+use super::cost::{Paid, accesses};
 use super::runner::TxnRunner;
 use super::submission::{Mode, Role, Submission};
 use crate::Result;
-use tacit_kv::records::{Pass, Records};
 
 impl TxnRunner {
     /// Shows the prefetcher a run that counts.
@@ -19,8 +19,8 @@ impl TxnRunner {
     /// Runs a submission's next transaction or step, if all that it does is read cached values.
     pub(super) fn answer_hit(&mut self, submission: &mut Submission) -> Option<Result<()>> {
         let may_be_stale = self.clock.steady() >= self.leased_until;
-        let is_unlikely = self.records.space.cache.bytes() == 0
-            || self.prefetcher.as_ref()?.throttle.is_resting();
+        let is_unlikely =
+            self.records.space.cache.bytes() == 0 || self.prefetcher.as_ref()?.throttle.is_paused();
         if is_unlikely || submission.mode != Mode::Apply || may_be_stale {
             return None;
         }
@@ -47,11 +47,11 @@ impl TxnRunner {
     fn blocks_saved(&self) -> Option<usize> {
         let Self { effects, records: Records { space, directory, .. }, .. } = self;
         // Only an epoch deletes what has expired, which a range or a watch must find done.
-        let is_timeless = effects.spans.is_empty() || directory.tally().expiring == 0;
+        let needs_no_expiry = effects.spans.is_empty() || directory.tally().expiring == 0;
         let is_free = !effects.stalled
-            && is_timeless
+            && needs_no_expiry
             && effects.watches.is_empty()
-            && cost(effects, None, Paid::Nothing, space) == 0;
+            && accesses(effects, None, Paid::Nothing, space, |_| false) == 0;
         let cached = effects.touches.values().filter_map(|touch| touch.prefetched(space));
         is_free.then(|| cached.map(|extent| space.shape_of(extent).blocks()).sum())
     }

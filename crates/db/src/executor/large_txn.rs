@@ -1,31 +1,34 @@
 //! A transaction that outlives an epoch.
 //!
-//! At first it takes no locks. Its reads go to the version cache, where later writers keep them current,
-//! and its writes go to a stage. Then its code runs again in one epoch, against the current state,
-//! and that run is the one that commits. Only the writes that differ from the stage cost more.
+//! At first it takes no locks. Its reads go to the change tracker, where later writers keep them
+//! current, and its writes go to a stage. Then its code runs again in one epoch, against the current
+//! state, and that run is the one that commits. Only the writes that differ from the stage cost more.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use tacit_epoch::Cost;
+use tacit_kv::records::{
+    Effects, Extent, Key, Put, Records, Shape, Space, Stage, VersionRef, WorkingSet, Write,
+    WriteError, key_cost,
+};
 use tacit_oram::BlockId;
 
 use super::compaction::Compaction;
 use super::cost::Paid;
 use super::plan::{Need, Plan, Share};
 use super::priority::Priority;
-use tacit_epoch::Cost;
-use tacit_kv::records::{
-    Effects, Extent, Held, Key, Put, Records, Setback, Shape, Space, Stage, WorkingSet, Write,
-    key_cost,
-};
+use crate::Error;
 
 /// How often a transaction may compact the store before it counts as full.
 const MAX_COMPACTIONS: u32 = 4;
+/// How often it may have to start again before its client is told.
+const MAX_RESTARTS: u32 = 32;
 
-/// A value on its way into the version cache.
+/// A value on its way into the change tracker.
 struct Fetch {
     key: Key,
-    held: Held,
+    version: VersionRef,
     /// The version and place of the value so far, and the next block of it.
     progress: Option<(u64, Extent, BlockId)>,
     value: Vec<u8>,
@@ -40,20 +43,21 @@ struct Step {
     finishes: bool,
 }
 
+#[derive(Default)]
 pub struct LargeTxn {
     /// The time of its first run, which later runs keep, so that they write the same expiries.
     pub now: u64,
     /// Its runs that fetched no new value.
-    pub setbacks: u32,
+    pub restarts: u32,
     pub paid: Paid,
     pub stage: Option<Stage>,
     /// The ids of its new collections, which later runs keep, so that they write the same keys.
-    pub drawn: Vec<u64>,
+    pub collection_ids: Vec<u64>,
     pub priority: Option<Arc<Priority>>,
-    held: Vec<Held>,
+    versions: Vec<VersionRef>,
     fetches: VecDeque<Fetch>,
     puts: VecDeque<Put>,
-    compaction: Compaction,
+    compaction: Option<Compaction>,
     compactions: u32,
     /// The accesses that it must still make, whether it needs them or not.
     owed: usize,
@@ -64,23 +68,7 @@ pub struct LargeTxn {
 
 impl LargeTxn {
     pub fn new(now: u64) -> Self {
-        let (held, fetches, puts, steps, compaction) = Default::default();
-        Self {
-            now,
-            setbacks: 0,
-            paid: Paid::Nothing,
-            stage: None,
-            drawn: Vec::new(),
-            priority: None,
-            held,
-            fetches,
-            puts,
-            compaction,
-            compactions: 0,
-            owed: 0,
-            fetching: 0,
-            steps,
-        }
+        Self { now, ..Self::default() }
     }
 
     /// Whether there is work to do before the code runs again.
@@ -88,31 +76,33 @@ impl LargeTxn {
         self.owed > 0
             || !self.fetches.is_empty()
             || !self.puts.is_empty()
-            || !self.compaction.is_done()
+            || self.compaction.as_ref().is_some_and(Compaction::has_moves)
     }
 
-    /// Whether its last run only started a compaction, so that its writes are yet to be taken on.
-    pub fn is_making_room(&self) -> bool {
-        !self.compaction.is_none()
+    /// Whether its last run only started a compaction, so that its writes are not queued yet.
+    pub fn is_compacting(&self) -> bool {
+        self.compaction.is_some()
     }
 
-    /// Keeps the values that a run read, and counts the run as a setback if none is new.
+    /// Fails once it has had to start again too often.
+    pub fn check_restarts(&self) -> crate::Result<()> {
+        let cause = "other writers kept changing what the transaction read";
+        if self.restarts > MAX_RESTARTS { Err(Error::Unavailable(cause.into())) } else { Ok(()) }
+    }
+
+    /// Keeps the values that a run read, and counts the run as a restart if none is new.
     pub fn keep_values(&mut self, effects: &Effects, records: &mut Records) {
-        self.drawn.extend(effects.created.iter().skip(self.drawn.len()));
-        let known = self.held.len();
-        self.held = effects
-            .touches
-            .iter()
-            .filter(|(_, touch)| touch.read)
-            .map(|(key, touch)| {
-                let held = records.tracker.values.hold(key);
-                if touch.value.is_some() {
-                    held.lock().value.clone_from(&touch.value);
-                }
-                held
-            })
-            .collect();
-        self.setbacks += u32::from(self.held.len() <= known);
+        self.collection_ids.extend(effects.created.iter().skip(self.collection_ids.len()));
+        let mut versions = Vec::new();
+        for (key, touch) in effects.touches.iter().filter(|(_, touch)| touch.read) {
+            let version = records.tracker.values.hold(key);
+            if touch.value.is_some() {
+                version.lock().value.clone_from(&touch.value);
+            }
+            versions.push(version);
+        }
+        self.restarts += u32::from(versions.len() <= self.versions.len());
+        self.versions = versions;
     }
 
     /// Starts to make room for the long values of a run that found none. Returns whether it can.
@@ -120,35 +110,30 @@ impl LargeTxn {
         self.compactions += 1;
         let worthwhile =
             (self.compactions <= MAX_COMPACTIONS).then(|| Compaction::for_writes(effects, records));
-        self.compaction = worthwhile.flatten().unwrap_or_default();
-        !self.compaction.is_done()
+        self.compaction = worthwhile.flatten();
+        self.compaction.as_ref().is_some_and(Compaction::has_moves)
     }
 
-    /// Takes on the work of a dry run that is too large for one epoch.
+    /// Queues the work of a dry run that is too large for one epoch.
     ///
     /// One that asks for any value has a round of reads, and then every one has a round of writes.
     /// Each round pays for every key, so the accesses are the same whatever was found.
-    pub fn take_on(
+    pub fn enqueue(
         &mut self,
         effects: &Effects,
         cost: usize,
         records: &mut Records,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), WriteError> {
         self.keep_values(effects, records);
-        (self.owed, self.compaction) = (cost, Compaction::default());
+        (self.owed, self.compaction) = (cost, None);
         let reading = effects.stalled || effects.reads && self.paid == Paid::Nothing;
         let mut chained = 0;
         for (key, touch) in &effects.touches {
             let need = Need::of(key, touch, self.stage.as_ref(), &records.space);
             if need.read.is_some() {
-                let (key, held) = (key.clone(), records.tracker.values.hold(key));
-                self.fetches.push_back(Fetch {
-                    key,
-                    held,
-                    progress: None,
-                    value: Vec::new(),
-                    planned: Vec::new(),
-                });
+                let (key, version) = (key.clone(), records.tracker.values.hold(key));
+                let (value, planned) = (Vec::new(), Vec::new());
+                self.fetches.push_back(Fetch { key, version, progress: None, value, planned });
             }
             if reading {
                 // What it writes may change once it has its values, so a long value waits.
@@ -165,7 +150,7 @@ impl LargeTxn {
             return Ok(());
         }
         (self.owed, self.puts) = Default::default();
-        if self.compact(effects, records) { Ok(()) } else { Err(Setback::Full) }
+        if self.compact(effects, records) { Ok(()) } else { Err(WriteError::Full) }
     }
 
     /// Plans up to `quota` accesses, which must be enough for the longest key.
@@ -173,7 +158,7 @@ impl LargeTxn {
         let mut share = Share::default();
         self.owed = plan.cover(self.owed);
         self.plan_fetches(plan, &mut share, records, quota.min(plan.left().reads));
-        self.compaction.plan(plan, &mut share, records, quota);
+        self.compaction.iter_mut().for_each(|it| it.plan(plan, &mut share, records, quota));
         self.plan_puts(plan, &mut share, &mut records.space, quota);
         plan.pad(&mut share, quota.min(self.owed).max(1));
         self.owed = self.owed.saturating_sub(share.accesses);
@@ -193,7 +178,7 @@ impl LargeTxn {
                 break;
             }
             self.fetching += 1;
-            let version = fetch.held.lock();
+            let version = fetch.version.lock();
             if fetch.progress.is_none_or(|(number, ..)| number != version.number)
                 || version.value.is_some()
             {
@@ -223,17 +208,17 @@ impl LargeTxn {
             let left = shape.chained() - put.chain.len();
             // A chain's last block pays toward its key, as in a transaction that runs whole.
             let cost = left.max(1) + key_cost(&put.key) - 1;
-            let (start, room) = (share.accesses, quota - share.accesses);
+            let (start, unspent) = (share.accesses, quota - share.accesses);
             let Cost { reads, slots, .. } = plan.left();
             let is_small = matches!(shape, Shape::Shared(_));
-            let finishes = cost <= room
+            let finishes = cost <= unspent
                 && left + usize::from(is_small) <= slots
                 && (!is_small || reads > 0 || Plan::can_write_blind(space));
             let mut step = Step { blocks: left, hint: None, finishes };
             if !finishes {
-                step.blocks = room.min(slots).min(left.saturating_sub(1));
+                step.blocks = unspent.min(slots).min(left.saturating_sub(1));
             } else if let Shape::Shared(bytes) = shape {
-                plan.make_room(share, space, bytes, None);
+                plan.place(share, space, bytes, None);
                 step.hint = share.hints.pop().flatten();
             }
             plan.blind += step.blocks;
@@ -246,32 +231,30 @@ impl LargeTxn {
     }
 
     /// Takes what the epoch fetched. This must come before any transaction changes a block.
-    pub fn gather(&mut self, records: &Records, working_set: &WorkingSet) {
+    pub fn take_fetched(&mut self, records: &Records, working_set: &WorkingSet) {
         for _ in 0..std::mem::take(&mut self.fetching) {
             let Some(mut fetch) = self.fetches.pop_front() else { return };
             let Some((_, extent, _)) = fetch.progress else { continue };
             for block in fetch.planned.drain(..) {
-                records.gather(
-                    extent,
-                    working_set.batch.get(block).expect("a planned block is in hand"),
-                    &mut fetch.value,
-                );
+                let bytes =
+                    working_set.blocks.get(block).expect("a planned block is in the working set");
+                records.gather(extent, bytes, &mut fetch.value);
             }
             if fetch.value.len() == extent.len as usize {
-                fetch.held.lock().value = Some(fetch.value.into());
+                fetch.version.lock().value = Some(fetch.value.into());
             } else {
                 self.fetches.push_front(fetch);
             }
         }
     }
 
-    /// Stages what the epoch has room for.
+    /// Stages what was planned for this epoch.
     pub fn stage(
         &mut self,
         records: &mut Records,
         working_set: &mut WorkingSet,
-    ) -> Result<(), Setback> {
-        self.compaction.execute(records, working_set);
+    ) -> Result<(), WriteError> {
+        self.compaction.iter_mut().for_each(|it| it.execute(records, working_set));
         let Some(stage) = &mut self.stage else { return Ok(()) };
         for step in self.steps.drain(..) {
             let Some(put) = self.puts.front_mut() else { break };

@@ -4,30 +4,34 @@
 //! or not. In a padded batch it takes only what it needs. This is the one file that tells the two apart.
 
 use smallvec::SmallVec;
+use tacit_epoch::{Cost, EpochBudget};
+use tacit_kv::records::{Effects, Extent, Key, Popped, Shape, Space, Stage, Touch, Write};
 use tacit_oram::BlockId;
 
 use crate::Set;
-use tacit_epoch::{Cost, EpochBudget};
-use tacit_kv::records::{Effects, Extent, Key, Popped, Shape, Space, Stage, Touch, Write};
 
 /// Small records are written blind only while more than one block in this many is empty.
 const EMPTY_RESERVE: usize = 8;
 
 /// The accesses of one epoch.
+#[derive(Default)]
 pub struct Plan {
     /// The paths to read. `None` is padding, which a padded batch leaves to the driver.
     pub reads: Vec<Option<BlockId>>,
     pub popped: Popped,
-    budget: EpochBudget,
+    /// The parts of its [`EpochBudget`].
+    all: Cost,
+    whole: Cost,
+    is_padded: bool,
     fetched: Set<BlockId>,
     /// The accesses that are spent, and the slots that blind writes will take.
     pub spent: usize,
     pub blind: usize,
     /// The reads that the transaction being added must still have.
-    promised: usize,
+    reserved_reads: usize,
     /// Whether small records go to the write batch first, which leaves the reads to others.
     pub prefers_blind: bool,
-    /// Whether a read of a value that is at hand is free, and how many blocks that has saved.
+    /// Whether a read of a value that is cached or fetched anyway is free, and the blocks so saved.
     pub prefetches: bool,
     pub saved: usize,
     /// If so, the keys whose values are not cached, and whether a client named each.
@@ -45,22 +49,8 @@ pub struct Share {
 }
 
 impl Plan {
-    pub fn new(budget: EpochBudget, prefetches: bool) -> Self {
-        let (reads, popped, fetched, spent, blind, promised, prefers_blind, saved, missed) =
-            Default::default();
-        Self {
-            reads,
-            popped,
-            budget,
-            fetched,
-            spent,
-            blind,
-            promised,
-            prefers_blind,
-            prefetches,
-            saved,
-            missed,
-        }
+    pub fn new(EpochBudget { all, whole, is_padded }: EpochBudget, prefetches: bool) -> Self {
+        Self { all, whole, is_padded, prefetches, ..Self::default() }
     }
 
     /// Whether it fetches a block.
@@ -84,42 +74,39 @@ impl Plan {
 
     /// What is left of the budget.
     pub fn left(&self) -> Cost {
-        let Cost { accesses, reads, slots } = self.budget.all;
+        let Cost { accesses, reads, slots } = self.all;
         let slots = slots.saturating_sub(self.fetched.len() + self.blind);
-        Cost {
-            accesses: accesses - self.spent,
-            reads: slots.min(reads - self.fetched.len()),
-            slots,
-        }
+        let reads = slots.min(reads - self.fetched.len());
+        Cost { accesses: accesses - self.spent, reads, slots }
     }
 
     /// Whether a transaction of this cost can ever run in one epoch.
     pub fn fits_whole(&self, cost: Cost) -> bool {
-        cost.fits(self.budget.whole)
+        cost.fits(self.whole)
     }
 
     /// The part of a cost that clients share evenly.
     pub fn weight(&self, cost: Cost) -> usize {
-        if self.budget.is_padded { cost.slots } else { cost.accesses }
+        if self.is_padded { cost.slots } else { cost.accesses }
     }
 
     /// The weight that each of some submissions may take of what is left.
     ///
-    /// With padded batches each is away for the one after its turn, while its results wait for their
+    /// With padded batches each sits out the batch after its own, while its results wait for their
     /// commit. Double shares leave half of them for that batch, which might otherwise be empty.
     pub fn fair_share(&self, submissions: usize) -> usize {
-        self.weight(self.left()) * (1 + usize::from(self.budget.is_padded)) / submissions
+        self.weight(self.left()) * (1 + usize::from(self.is_padded)) / submissions
     }
 
     /// How many of these accesses, which only hide what a transaction needed, must be made.
     pub fn cover(&self, accesses: usize) -> usize {
-        if self.budget.is_padded { 0 } else { accesses }
+        if self.is_padded { 0 } else { accesses }
     }
 
     /// Adds an access. A block that is fetched already makes it padding.
     pub fn access(&mut self, share: &mut Share, asked: Option<BlockId>) {
         let block = asked.filter(|&block| self.fetched.insert(block));
-        if block.is_some() || !self.budget.is_padded {
+        if block.is_some() || !self.is_padded {
             self.reads.push(block);
         }
         self.spent += 1;
@@ -141,47 +128,41 @@ impl Plan {
 
     /// Whether to fetch a block that a write could do without.
     fn spares_a_read(&self, block: BlockId) -> bool {
-        let Cost { reads, slots, .. } = self.budget.all;
+        let Cost { reads, slots, .. } = self.all;
         let is_wanted = !self.prefers_blind || self.blind >= slots - reads;
-        self.fetched.contains(&block) || is_wanted && self.left().reads > self.promised
+        self.fetched.contains(&block) || is_wanted && self.left().reads > self.reserved_reads
     }
 
-    /// Adds the access that makes room for a record of `bytes`, in place of `old` if it can.
-    pub fn make_room(
-        &mut self,
-        share: &mut Share,
-        space: &mut Space,
-        bytes: u32,
-        old: Option<Extent>,
-    ) {
+    /// Adds the access that finds a block for a record of `bytes`, in place of `old` if it can.
+    pub fn place(&mut self, share: &mut Share, space: &mut Space, bytes: u32, old: Option<Extent>) {
         let in_place = old.filter(|&old| {
             matches!(space.shape_of(old), Shape::Shared(had) if space.free_bytes(old.block) + had >= bytes)
         });
         let block = in_place.map(|old| old.block).or_else(|| space.best_fit(bytes));
         let block = block.filter(|&block| {
-            !self.budget.is_padded || !Self::can_write_blind(space) || self.spares_a_read(block)
+            !self.is_padded || !Self::can_write_blind(space) || self.spares_a_read(block)
         });
-        block.inspect(|&block| space.set_aside(block));
+        block.inspect(|&block| space.reserve(block));
         self.blind += usize::from(block.is_none());
         share.hints.push(block);
         self.access(share, block);
     }
 
-    /// What a transaction that costs `cost` takes of the budget.
+    /// What a transaction with this many `accesses` takes of the budget.
     ///
     /// In a padded batch, one that cannot write takes no allowance for changes.
-    pub fn price(
+    pub fn cost(
         &self,
         effects: &Effects,
         stage: Option<&Stage>,
-        cost: usize,
+        accesses: usize,
         may_write: impl FnOnce() -> bool,
         space: &Space,
     ) -> Cost {
-        if !self.budget.is_padded {
-            return Cost { accesses: cost, reads: 0, slots: 0 };
+        if !self.is_padded {
+            return Cost { accesses, reads: 0, slots: 0 };
         }
-        let mut price = Cost { accesses: cost * usize::from(may_write()), reads: 0, slots: 0 };
+        let mut cost = Cost { accesses: accesses * usize::from(may_write()), reads: 0, slots: 0 };
         for (key, touch) in &effects.touches {
             let need = Need::of(key, touch, stage, space);
             let blocks = need.read.into_iter().flat_map(|extent| space.blocks(extent));
@@ -192,10 +173,10 @@ impl Plan {
                 Some(Shape::Empty) => (usize::from(need.wiped(touch, space).is_some()), false),
                 None => (0, false),
             };
-            price.reads += reads + usize::from(must_read);
-            price.slots += reads + slots;
+            cost.reads += reads + usize::from(must_read);
+            cost.slots += reads + slots;
         }
-        price
+        cost
     }
 
     /// Adds the accesses of a transaction that runs whole in this epoch.
@@ -203,11 +184,11 @@ impl Plan {
         &mut self,
         effects: &Effects,
         stage: Option<&Stage>,
-        price: Cost,
+        cost: Cost,
         space: &mut Space,
     ) -> Share {
         let mut share = Share::default();
-        self.promised = price.reads;
+        self.reserved_reads = cost.reads;
         for (key, touch) in &effects.touches {
             let need = Need::of(key, touch, stage, space);
             let fetched = self.fetched.len();
@@ -222,31 +203,30 @@ impl Plan {
                 self.saved += wanted - (self.fetched.len() - fetched);
                 self.missed.extend(need.read.map(|_| (key.clone(), touch.named)));
             }
-            self.promised = self.promised.saturating_sub(self.fetched.len() - fetched);
+            self.reserved_reads = self.reserved_reads.saturating_sub(self.fetched.len() - fetched);
             match need.write {
                 Some(Shape::Shared(bytes)) => {
-                    self.make_room(&mut share, space, bytes, touch.old.map(|old| old.extent));
+                    self.place(&mut share, space, bytes, touch.old.map(|old| old.extent));
                 }
                 Some(Shape::Chain(blocks)) => self.blind += blocks,
                 Some(Shape::Empty) if need.read.is_none() => {
                     let wiped = need.wiped(touch, space);
-                    let is_spared =
-                        |&block: &_| !self.budget.is_padded || self.spares_a_read(block);
+                    let is_spared = |&block: &_| !self.is_padded || self.spares_a_read(block);
                     self.access(&mut share, wiped.filter(is_spared));
                 }
                 _ => {}
             }
         }
-        self.promised = 0;
+        self.reserved_reads = 0;
         for &(end, count) in &effects.popped {
             *self.popped.entry(end).or_default() += count;
         }
-        if self.budget.is_padded && price.accesses == 0 {
+        if self.is_padded && cost.accesses == 0 {
             self.spent -= share.accesses;
             return Share::default();
         }
-        assert!(share.accesses <= price.accesses, "a transaction's cost covers its needs");
-        self.pad(&mut share, price.accesses);
+        assert!(share.accesses <= cost.accesses, "a transaction's cost covers its needs");
+        self.pad(&mut share, cost.accesses);
         share
     }
 }
@@ -254,7 +234,7 @@ impl Plan {
 /// What a touch still needs from the forest.
 pub struct Need {
     pub read: Option<Extent>,
-    /// The room for its write. One that changes only the directory is [`Shape::Empty`].
+    /// The shape of its write. One that changes only the directory is [`Shape::Empty`].
     pub write: Option<Shape>,
 }
 

@@ -1,13 +1,14 @@
-//! The right of way for a long transaction that other writers keep sending back to its start.
+//! Priority for a large transaction that other writers keep forcing to restart.
 
 use std::collections::HashSet;
 
-use super::SessionId;
 use tacit_kv::records::{Effects, Key, Span, is_element};
 
-/// The setbacks after which a transaction gets it. One comes with any round of writes.
-pub const AFTER_SETBACKS: u32 = 2;
-/// The most ranges that are guarded, since every write is held against each.
+use super::SessionId;
+
+/// The restarts after which a transaction gets it. One comes with any round of writes.
+pub const AFTER_RESTARTS: u32 = 2;
+/// The most ranges that are guarded, since every write is checked against each.
 const MAX_SPANS: usize = 16;
 
 /// What nobody else may write until one transaction has ended. A collection's key guards its elements.
@@ -25,7 +26,7 @@ impl Priority {
     }
 
     /// Whether a transaction with this dry run must wait.
-    pub fn stops(&self, effects: &Effects) -> bool {
+    pub fn blocks(&self, effects: &Effects) -> bool {
         effects.touches.iter().any(|(key, touch)| {
             touch.is_writer()
                 && (self.keys.contains(key) || self.spans.iter().any(|span| span.contains(key)))

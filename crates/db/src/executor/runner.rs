@@ -1,14 +1,15 @@
 //! Running transactions' code in the serial order, whatever fetches their values and stores their
 //! writes.
 
+use tacit_epoch::Clock;
+use tacit_kv::mvtso::{IDLE_LIMIT_MS, Readiness, Transactions};
+use tacit_kv::records::{Effects, Pass, Popped, Records, Stamp, Txn, Values, Write};
+
 use super::SessionId;
 use super::cost;
 use super::submission::{Role, Submission};
 use crate::prefetch::Prefetcher;
 use crate::{Error, MAX_TRANSACTION_BYTES, Map, Result};
-use tacit_epoch::Clock;
-use tacit_kv::mvtso::{IDLE_LIMIT_MS, Readiness, Transactions};
-use tacit_kv::records::{Effects, Pass, Popped, Records, Stamp, Txn, Values, Write};
 
 /// How long a transaction may wait for its turn before its client is told to try again.
 const QUEUE_LIMIT_MS: u64 = 3_000;
@@ -18,7 +19,7 @@ const REFUSED: Error = Error::Aborted("one of its requests was not carried out")
 pub enum Verdict {
     /// It has its result.
     Ended(Result<()>),
-    /// It needs values that are not at hand. `effects` names them.
+    /// It needs values that are not fetched. `effects` names them.
     Stalled,
     /// It is a commit that must follow others.
     Early,
@@ -86,13 +87,13 @@ impl TxnRunner {
             return Ok(());
         }
         let large = submission.large_of(index);
-        let drawn = large.map_or(Vec::new(), |large| large.drawn.clone());
+        let ids = large.map_or(Vec::new(), |large| large.collection_ids.clone());
         let (view, began) =
             (role == Role::Within).then(|| self.transactions.view(submission.session)).unzip();
         let now = began.flatten().or(large.map(|large| large.now)).unwrap_or(now);
         let (records, effects) = (&self.records, &mut self.effects);
-        let mut result = submission
-            .run(index, &mut Txn { records, effects, pass, now, view, drawn: &drawn, popped });
+        let mut txn = Txn { records, effects, pass, now, view, drawn: &ids, popped };
+        let mut result = submission.run(index, &mut txn);
         if effects.bytes > MAX_TRANSACTION_BYTES {
             (result, effects.stalled) = (Err(Error::TransactionTooLarge), false);
         } else if effects.cleared && role == Role::Within {
@@ -120,9 +121,8 @@ impl TxnRunner {
     ) -> Verdict {
         let (role, session) = (submission.role(index), submission.session);
         if role == Role::Within {
-            return self
-                .step(submission, index, now, Pass::Real(values))
-                .map_or(Verdict::Stalled, Verdict::Ended);
+            let result = self.step(submission, index, now, Pass::Real(values));
+            return result.map_or(Verdict::Stalled, Verdict::Ended);
         }
         if role == Role::Commit {
             if self.transactions.sources(session).next().is_some() {
@@ -203,7 +203,7 @@ impl TxnRunner {
             self.learn_from_reads();
             let debt = cost::debt(&self.effects, &self.records.space);
             let now = submission.large_of(index).map_or(now, |large| large.now);
-            self.transactions.absorb(session, &self.effects, debt, now).and(result)
+            self.transactions.record_step(session, &self.effects, debt, now).and(result)
         })
     }
 
@@ -312,7 +312,7 @@ impl TxnRunner {
         }
     }
 
-    /// Rolls back or refuses what has taken too long. `busy` are the sessions whose submissions are elsewhere.
+    /// Rolls back or refuses what has taken too long. The caller has the submissions of `busy`.
     pub fn tick(&mut self, busy: impl Iterator<Item = SessionId>) {
         if self.transactions.count() > 0 {
             for session in busy.chain(self.waiting.iter().map(|submission| submission.session)) {
@@ -324,7 +324,7 @@ impl TxnRunner {
         let now = self.clock.steady();
         let is_overdue = |it: &Submission| now.saturating_sub(it.since) >= QUEUE_LIMIT_MS;
         let error = Error::Unavailable("a large transaction is using the same keys".into());
-        self.refuse_waiting(&error, |it| it.gives_way && is_overdue(it));
+        self.refuse_waiting(&error, |it| it.is_yielding && is_overdue(it));
         if self.hides_timing {
             let cause = "more is asked of the server than its pace allows";
             self.refuse_waiting(&Error::Unavailable(cause.into()), is_overdue);
@@ -345,15 +345,11 @@ impl TxnRunner {
         }
     }
 
-    /// Fails the waiting submissions that `doomed` picks.
-    pub fn refuse_waiting(&mut self, error: &Error, doomed: impl Fn(&Submission) -> bool) {
-        let blocked = self
-            .blocked
-            .extract_if(|_, submission| doomed(submission))
-            .map(|(_, submission)| submission);
-        let submissions =
-            self.waiting.extract_if(.., |submission| doomed(submission)).chain(blocked);
-        for submission in submissions.collect::<Vec<_>>() {
+    /// Fails the waiting submissions that `is_refused` picks.
+    pub fn refuse_waiting(&mut self, error: &Error, is_refused: impl Fn(&Submission) -> bool) {
+        let blocked = self.blocked.extract_if(|_, it| is_refused(it)).map(|(_, it)| it);
+        let waiting = self.waiting.extract_if(.., |it| is_refused(it));
+        for submission in waiting.chain(blocked).collect::<Vec<_>>() {
             self.refuse(submission, error);
         }
     }

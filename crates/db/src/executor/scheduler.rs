@@ -2,25 +2,25 @@
 
 use std::sync::Arc;
 
+use tacit_epoch::{Cost, MIN_SHARE};
+use tacit_kv::records::{Extent, Pass, Stage, StageId};
+
 use super::cost::{self, Paid};
 use super::large_txn::LargeTxn;
 use super::plan::{Plan, Share};
-use super::priority::{AFTER_SETBACKS, Priority};
+use super::priority::{AFTER_RESTARTS, Priority};
 use super::runner::TxnRunner;
 use super::submission::{Mode, Role, Submission};
 use super::{SessionId, cancelled};
 use crate::{Error, MAX_TRANSACTION_BYTES, Map, Result, Set};
-use tacit_epoch::{Cost, MIN_SHARE};
-use tacit_kv::records::{Extent, Pass, Stage, StageId};
 
-/// How many transactions may be spread over epochs at once. Each holds its values in memory, so a
-/// light one, of up to these bytes, has a line of its own.
-const LONG_TRANSACTIONS: usize = 4;
-const LIGHT_TRANSACTIONS: (usize, usize) = (64, 256 << 10);
-/// About what it holds for each key besides.
+/// How many large transactions may be under way at once. Each holds its values in memory, so the light
+/// ones, of up to `LIGHT_BYTES`, have a limit of their own.
+const MAX_HEAVY: usize = 4;
+const MAX_LIGHT: usize = 64;
+const LIGHT_BYTES: usize = 256 << 10;
+/// About what one holds for each key besides.
 const TOUCH_BYTES: usize = 256;
-/// How often a transaction may have to start again before its client is told.
-const MAX_SETBACKS: u32 = 32;
 /// How many of a pipeline's keys are looked up together.
 pub(super) const LOOK_AHEAD: usize = 32;
 
@@ -28,14 +28,14 @@ pub(super) const LOOK_AHEAD: usize = 32;
 pub enum Work {
     /// Runs its first transactions.
     Whole(Vec<Share>),
-    /// Moves a long transaction on.
+    /// Moves a large transaction on.
     Part(Share),
     /// Fails its first transaction, which cannot work.
     Refusal(Error),
 }
 
 /// A submission in the current epoch.
-pub struct Turn {
+pub struct Task {
     pub submission: Submission,
     pub work: Work,
 }
@@ -43,11 +43,11 @@ pub struct Turn {
 /// The transactions that are waiting or running.
 pub struct Scheduler {
     pub runner: TxnRunner,
-    pub(super) running: Vec<Turn>,
+    pub(super) running: Vec<Task>,
     /// The bulk loads that are open.
     pub(super) loads: Map<SessionId, Stage>,
     stages: u32,
-    /// While an epoch is planned, that of the one submission that has it.
+    /// While an epoch is planned, the priority that one submission may have.
     priority: Option<Arc<Priority>>,
     /// The time of the current epoch.
     pub(super) now: u64,
@@ -63,17 +63,18 @@ impl Scheduler {
         !self.runner.waiting.is_empty() || self.runner.transactions.owed > 0
     }
 
-    /// Fails the submissions that `doomed` picks and that have not run.
+    /// Fails the submissions that `is_refused` picks and that have not run.
     pub fn refuse(
         &mut self,
         error: &Error,
         running_too: bool,
-        doomed: impl Fn(&Submission) -> bool,
+        is_refused: impl Fn(&Submission) -> bool,
     ) {
-        for turn in self.running.extract_if(.., |turn| running_too && doomed(&turn.submission)) {
-            self.runner.refuse(turn.submission, error);
+        for task in self.running.extract_if(.., |task| running_too && is_refused(&task.submission))
+        {
+            self.runner.refuse(task.submission, error);
         }
-        self.runner.refuse_waiting(error, doomed);
+        self.runner.refuse_waiting(error, is_refused);
     }
 
     /// Drops all that a session has under way.
@@ -86,7 +87,7 @@ impl Scheduler {
     }
 
     pub fn tick(&mut self) {
-        self.runner.tick(self.running.iter().map(|turn| turn.submission.session));
+        self.runner.tick(self.running.iter().map(|task| task.submission.session));
     }
 
     /// Chooses the next epoch's accesses. Once time is up, it takes on nothing more.
@@ -97,11 +98,10 @@ impl Scheduler {
         let mut submissions = std::mem::take(waiting);
         self.priority =
             submissions.iter().find_map(|submission| submission.large.as_ref()?.priority.clone());
-        let mut long = Spread::default();
-        let spread = submissions
-            .iter()
-            .filter(|submission| submission.is_large && submission.large.is_some());
-        spread.for_each(|submission| long.add(submission));
+        let (heavy, light, fair, committing) = Default::default();
+        let mut draft = Draft { plan, is_time_up, fair, heavy, light, committing };
+        let started = submissions.iter().filter(|it| it.is_large && it.large.is_some());
+        started.for_each(|submission| draft.count_large(submission));
         // Commits go in the order of their stamps. Of the rest the smallest go first, so that what
         // they leave is shared among the larger.
         submissions.sort_by_cached_key(|submission| match submission {
@@ -112,24 +112,21 @@ impl Scheduler {
             Submission { urgent: true, .. } => (false, true, 0),
             _ => (true, true, submission.transactions() as u64),
         });
-        let mut committing = Set::default();
-        plan.prefers_blind =
-            submissions.iter().map(Submission::transactions).sum::<usize>() > plan.left().reads;
+        let count: usize = submissions.iter().map(Submission::transactions).sum();
+        draft.plan.prefers_blind = count > draft.plan.left().reads;
         for (others, mut submission) in (0..submissions.len()).rev().zip(submissions) {
-            let quota = Quota { fair: plan.fair_share(others + 1), is_time_up };
+            draft.fair = draft.plan.fair_share(others + 1);
             let work = match submission.role(0) {
                 _ if !self.running.is_empty() && is_time_up() => None,
-                Role::Commit => {
-                    self.plan_commit(&mut submission, plan, quota, &mut long, &mut committing)
-                }
-                _ => self.plan_submission(&mut submission, plan, quota, &mut long),
+                Role::Commit => self.plan_commit(&mut submission, &mut draft),
+                _ => self.plan_work(&mut submission, &mut draft),
             };
             submission.urgent = work.is_none();
             if work.is_some() {
                 submission.since = self.runner.clock.steady();
             }
             match work {
-                Some(work) => self.running.push(Turn { submission, work }),
+                Some(work) => self.running.push(Task { submission, work }),
                 None => self.runner.waiting.push(submission),
             }
         }
@@ -148,84 +145,63 @@ impl Scheduler {
     }
 
     /// Plans a commit, if those that it must follow are among the epoch's so far.
-    fn plan_commit(
-        &mut self,
-        submission: &mut Submission,
-        plan: &mut Plan,
-        quota: Quota<'_>,
-        long: &mut Spread,
-        committing: &mut Set<SessionId>,
-    ) -> Option<Work> {
-        if !self
-            .runner
-            .transactions
-            .sources(submission.session)
-            .all(|one| committing.contains(&one))
-        {
+    fn plan_commit(&mut self, submission: &mut Submission, draft: &mut Draft) -> Option<Work> {
+        let session = submission.session;
+        if !self.runner.transactions.sources(session).all(|one| draft.committing.contains(&one)) {
             return None;
         }
-        let work = self.plan_submission(submission, plan, quota, long)?;
-        self.runner.transactions.paid(submission.session);
-        committing.extend((!submission.is_large).then_some(submission.session));
+        let work = self.plan_work(submission, draft)?;
+        self.runner.transactions.paid(session);
+        draft.committing.extend((!submission.is_large).then_some(session));
         Some(work)
     }
 
-    fn plan_submission(
-        &mut self,
-        submission: &mut Submission,
-        plan: &mut Plan,
-        quota: Quota<'_>,
-        long: &mut Spread,
-    ) -> Option<Work> {
-        let is_busy = |submission: &Submission| {
-            submission.large.as_ref().is_some_and(|large| large.is_busy())
-        };
-        if plan.left().accesses == 0 || plan.left().slots == 0 || long.must_wait(submission) {
+    fn plan_work(&mut self, submission: &mut Submission, draft: &mut Draft) -> Option<Work> {
+        let left = draft.plan.left();
+        if left.accesses == 0 || left.slots == 0 || draft.must_wait(submission) {
             return None;
         }
-        if !is_busy(submission) {
-            let shares = self.plan_whole(submission, plan, quota);
+        if !submission.large.as_deref().is_some_and(LargeTxn::is_busy) {
+            let shares = self.plan_whole(submission, draft);
             if !shares.is_empty() {
                 return Some(Work::Whole(shares));
             }
-            submission.gives_way = self.gives_way(submission, 0);
-            if submission.gives_way
-                || plan.fits_whole(self.price(submission, 0, plan)) && self.runs_whole(submission)
+            submission.is_yielding = self.must_yield(submission, 0);
+            let fits_whole = || draft.plan.fits_whole(self.cost(submission, 0, draft.plan));
+            if submission.is_yielding
+                || fits_whole() && self.runs_whole(submission)
                 || self.takes_priority(submission)
             {
                 return None;
             }
             let TxnRunner { effects, .. } = &self.runner;
             let bytes = effects.bytes + effects.touches.len() * TOUCH_BYTES;
-            (submission.is_large, submission.is_light) = (true, bytes <= LIGHT_TRANSACTIONS.1);
-            if long.must_wait(submission) {
+            (submission.is_large, submission.is_light) = (true, bytes <= LIGHT_BYTES);
+            if draft.must_wait(submission) {
                 return None;
             }
             if submission.large.is_none() {
-                long.add(submission);
+                draft.count_large(submission);
             }
-            if let Err(error) = self.spread(submission) {
-                plan.pad(&mut Share::default(), 1);
+            if let Err(error) = self.start_large(submission) {
+                draft.plan.pad(&mut Share::default(), 1);
                 return Some(Work::Refusal(error));
             }
         }
+        let Draft { plan, fair, .. } = draft;
         // Moving a record takes two reads.
         let least = Cost { accesses: MIN_SHARE, reads: 2, slots: 2 };
         let large = submission.large.as_mut().filter(|_| least.fits(plan.left()))?;
-        let quota = quota.fair.clamp(MIN_SHARE, plan.left().accesses);
+        let quota = (*fair).clamp(MIN_SHARE, plan.left().accesses);
         Some(Work::Part(large.plan(plan, &mut self.runner.records, quota)))
     }
 
-    /// Plans as many of a submission's transactions as its fair share allows. If that is none, `effects` is
-    /// the first one's dry run.
-    fn plan_whole(
-        &mut self,
-        submission: &mut Submission,
-        plan: &mut Plan,
-        quota: Quota<'_>,
-    ) -> Vec<Share> {
+    /// Plans as many of a submission's transactions as its fair share allows. If that is none,
+    /// `effects` is the first one's dry run.
+    fn plan_whole(&mut self, submission: &mut Submission, draft: &mut Draft) -> Vec<Share> {
+        let (plan, fair) = (&mut *draft.plan, draft.fair);
         let (mut shares, mut spent, role) = (Vec::new(), 0, submission.role(0));
-        // A stage's blocks are not in hand, so nothing may read them in the epoch that publishes it.
+        // A stage's blocks are not fetched, so nothing may read them in the epoch that publishes it.
         let count =
             if submission.is_large || role == Role::Commit { 1 } else { submission.transactions() };
         for index in 0..count {
@@ -233,25 +209,25 @@ impl Scheduler {
                 break;
             }
             if index % LOOK_AHEAD == 0 && index + 1 < count {
-                if index > 0 && (quota.is_time_up)() {
+                if index > 0 && (draft.is_time_up)() {
                     break;
                 }
-                let likely = LOOK_AHEAD.min(quota.fair.saturating_sub(spent) + 1);
+                let likely = LOOK_AHEAD.min(fair.saturating_sub(spent) + 1);
                 self.runner.records.directory.warm(submission.likely_keys(index, likely));
             }
             self.dry_run(submission, index, plan);
-            let price = self.price(submission, index, plan);
-            let weight = plan.weight(price);
-            let is_fair = index == 0 || weight == 0 || spent + weight <= quota.fair;
-            let fits = price.fits(plan.left()) && plan.fits_whole(price);
+            let cost = self.cost(submission, index, plan);
+            let weight = plan.weight(cost);
+            let is_fair = index == 0 || weight == 0 || spent + weight <= fair;
+            let fits = cost.fits(plan.left()) && plan.fits_whole(cost);
             if !(is_fair && fits && self.runs_whole(submission))
-                || self.gives_way(submission, index)
+                || self.must_yield(submission, index)
             {
                 break;
             }
             spent += weight;
             let TxnRunner { effects, records, .. } = &mut self.runner;
-            shares.push(plan.add(effects, submission.stage_of(index), price, &mut records.space));
+            shares.push(plan.add(effects, submission.stage_of(index), cost, &mut records.space));
         }
         shares
     }
@@ -273,7 +249,7 @@ impl Scheduler {
         }
     }
 
-    fn price(&self, submission: &Submission, index: usize, plan: &Plan) -> Cost {
+    fn cost(&self, submission: &Submission, index: usize, plan: &Plan) -> Cost {
         let TxnRunner { effects, records, .. } = &self.runner;
         let may_write = || {
             submission.role(index) != Role::Within
@@ -281,15 +257,15 @@ impl Scheduler {
                     || submission.stage_of(index).is_some()
                     || effects.may_write())
         };
-        let cost = self.cost(submission, index, plan.free_reads(&records.space));
-        plan.price(effects, submission.stage_of(index), cost, may_write, &records.space)
+        let accesses = self.accesses(submission, index, plan.free_reads(&records.space));
+        plan.cost(effects, submission.stage_of(index), accesses, may_write, &records.space)
     }
 
-    fn cost(
+    fn accesses(
         &self,
         submission: &Submission,
         index: usize,
-        at_hand: impl FnMut(Extent) -> bool,
+        is_fetched: impl FnMut(Extent) -> bool,
     ) -> usize {
         let TxnRunner { effects, records, .. } = &self.runner;
         // A step that reads nothing leaves all its cost to the commit, wherever it runs.
@@ -297,20 +273,20 @@ impl Scheduler {
             return 0;
         }
         let paid = submission.large_of(index).map_or(Paid::Nothing, |large| large.paid);
-        cost::cost_unless(effects, submission.stage_of(index), paid, &records.space, at_hand)
+        cost::accesses(effects, submission.stage_of(index), paid, &records.space, is_fetched)
     }
 
     /// Whether the dry run in `effects` writes what a transaction with priority depends on.
-    fn gives_way(&self, submission: &Submission, index: usize) -> bool {
+    fn must_yield(&self, submission: &Submission, index: usize) -> bool {
         let others = self.priority.as_ref().filter(|first| first.session != submission.session);
         submission.role(index) != Role::Within
-            && others.is_some_and(|first| first.stops(&self.runner.effects))
+            && others.is_some_and(|first| first.blocks(&self.runner.effects))
     }
 
     /// Gives priority to a submission that needs it. It then starts again in the next epoch, when the
     /// writers that are planned already have run.
     fn takes_priority(&mut self, submission: &mut Submission) -> bool {
-        let needs_it = |large: &&mut LargeTxn| large.setbacks >= AFTER_SETBACKS;
+        let needs_it = |large: &&mut LargeTxn| large.restarts >= AFTER_RESTARTS;
         let large = submission.large.as_deref_mut().filter(needs_it);
         let Some(large) = large.filter(|_| self.priority.is_none()) else { return false };
         self.priority = Some(Arc::new(Priority::new(submission.session, &self.runner.effects)));
@@ -323,8 +299,8 @@ impl Scheduler {
     }
 
     /// Turns the dry run in `effects` into work for several epochs.
-    fn spread(&mut self, submission: &mut Submission) -> Result<()> {
-        let cost = self.cost(submission, 0, |_| false);
+    fn start_large(&mut self, submission: &mut Submission) -> Result<()> {
+        let accesses = self.accesses(submission, 0, |_| false);
         let TxnRunner { effects, records, .. } = &mut self.runner;
         if effects.bytes > MAX_TRANSACTION_BYTES {
             return Err(Error::TransactionTooLarge);
@@ -339,48 +315,36 @@ impl Scheduler {
                 _ => Stage::for_transaction(id),
             });
         }
-        large.take_on(effects, cost, records).map_err(|_| Error::Full)?;
+        large.enqueue(effects, accesses, records).map_err(|_| Error::Full)?;
         if role == Role::Within {
             large.paid = Paid::Everything;
         }
-        check_setbacks(large)
+        large.check_restarts()
     }
 }
 
-/// How many transactions are spread over epochs.
-#[derive(Default)]
-struct Spread {
+/// A plan that is being filled from the waiting submissions.
+struct Draft<'a> {
+    plan: &'a mut Plan,
+    is_time_up: &'a dyn Fn() -> bool,
+    /// The current submission's even share of what is left. Its first transaction may take more.
+    fair: usize,
+    /// How many large transactions of each kind are under way.
     heavy: usize,
     light: usize,
+    /// The sessions whose commits are planned so far.
+    committing: Set<SessionId>,
 }
 
-impl Spread {
-    fn add(&mut self, submission: &Submission) {
+impl Draft<'_> {
+    fn count_large(&mut self, submission: &Submission) {
         *if submission.is_light { &mut self.light } else { &mut self.heavy } += 1;
     }
 
+    /// Whether a submission would start one large transaction too many.
     fn must_wait(&self, submission: &Submission) -> bool {
-        let is_full = match submission.is_light {
-            true => self.light >= LIGHT_TRANSACTIONS.0,
-            false => self.heavy >= LONG_TRANSACTIONS,
-        };
+        let is_full =
+            if submission.is_light { self.light >= MAX_LIGHT } else { self.heavy >= MAX_HEAVY };
         submission.is_large && submission.large.is_none() && is_full
     }
-}
-
-/// What one submission may take of an epoch, beyond its first transaction.
-#[derive(Clone, Copy)]
-struct Quota<'a> {
-    /// Its even share of what is left.
-    fair: usize,
-    is_time_up: &'a dyn Fn() -> bool,
-}
-
-pub fn check_setbacks(large: &LargeTxn) -> Result<()> {
-    if large.setbacks > MAX_SETBACKS {
-        return Err(Error::Unavailable(
-            "other writers kept changing what the transaction read".into(),
-        ));
-    }
-    Ok(())
 }

@@ -1,11 +1,12 @@
 //! A client's submitted transactions, on their way through the engine.
 
+use tacit_kv::records::{Key, Records, Stage, Txn};
+
 use super::large_txn::LargeTxn;
 use super::{SessionId, closed};
 use crate::{Error, Result};
-use tacit_kv::records::{Key, Records, Stage, Txn};
 
-/// Transactions from one client that run in order, and share an epoch as far as it has room.
+/// Transactions from one client that run in order, and share an epoch as far as its budget allows.
 pub trait Pipeline: Send {
     /// How many there are: at least one.
     fn transactions(&self) -> usize;
@@ -53,9 +54,10 @@ pub enum Role {
 }
 
 /// What becomes of a transaction's writes.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Mode {
     /// They are applied.
+    #[default]
     Apply,
     /// They join the session's bulk load.
     Load,
@@ -63,7 +65,8 @@ pub enum Mode {
     Publish,
 }
 
-/// A pipeline. Its transactions are numbered from the first that has no result yet.
+/// A submitted pipeline. Its transactions are numbered from the first that has no result yet.
+#[derive(Default)]
 pub struct Submission {
     pub session: SessionId,
     pub mode: Mode,
@@ -71,9 +74,9 @@ pub struct Submission {
     pub large: Option<Box<LargeTxn>>,
     /// An epoch passed it over, so it goes first in the next.
     pub urgent: bool,
-    /// When its first transaction began to wait, and whether that is for one with priority.
+    /// When its first transaction began to wait, and whether it waits for one with priority.
     pub since: u64,
-    pub gives_way: bool,
+    pub is_yielding: bool,
     /// Its first transaction is known to need several epochs, and little memory.
     pub is_large: bool,
     pub is_light: bool,
@@ -88,20 +91,10 @@ pub struct Submission {
 
 impl Submission {
     pub fn new(session: SessionId, mode: Mode, pipeline: Box<dyn Pipeline>) -> Self {
-        Self {
-            session,
-            mode,
-            large: None,
-            urgent: false,
-            since: 0,
-            gives_way: false,
-            is_large: false,
-            is_light: false,
-            is_interactive: (0..pipeline.transactions()).any(|at| pipeline.role(at) != Role::Alone),
-            awaits_log: false,
-            results: Vec::new(),
-            pipeline: Some(pipeline),
-        }
+        let is_interactive =
+            (0..pipeline.transactions()).any(|at| pipeline.role(at) != Role::Alone);
+        let (large, results, pipeline) = (None, Vec::new(), Some(pipeline));
+        Self { session, mode, large, is_interactive, results, pipeline, ..Self::default() }
     }
 
     pub fn transactions(&self) -> usize {
@@ -140,7 +133,7 @@ impl Submission {
 
     /// Frees all that the first transaction has brought from earlier epochs.
     pub fn drop_large(&mut self, records: &mut Records) {
-        (self.is_large, self.gives_way) = (false, false);
+        (self.is_large, self.is_yielding) = (false, false);
         if let Some(mut large) = self.large.take() {
             large.abandon(records);
             drop(large);

@@ -13,7 +13,7 @@ impl Executor {
         (self.scheduler.runner.clock, self.is_durable) = (clock, false);
         self.executed_at = clock.steady();
         turn.blocks = self.scheduler.execute(turn.blocks);
-        let unused = self.records().tidy(&mut turn.blocks);
+        let unused = self.records().vacuum(&mut turn.blocks);
         self.executed = Some(Executed(turn, unused));
         self.answer();
     }

@@ -2,13 +2,13 @@
 
 use itertools::Itertools;
 use tacit_epoch::{ALLOWANCE, Cost};
+use tacit_kv::records::{Key, PUT_OVERHEAD, Records, Space, WorkingSet};
 use tacit_oram::BlockId;
 
 use super::Prefetcher;
 use super::groups::Members;
 use crate::Set;
 use crate::executor::{Plan, Share};
-use tacit_kv::records::{Key, PUT_OVERHEAD, Records, Space, WorkingSet};
 
 /// One group's part of an epoch.
 pub struct Fetch {
@@ -16,18 +16,18 @@ pub struct Fetch {
     /// Those that transactions read.
     asked_for: Vec<Key>,
     share: Share,
-    home: Option<Home>,
+    target: Option<Target>,
 }
 
 /// Where a group's members are to move.
 #[derive(Clone, Copy)]
-enum Home {
+enum Target {
     Block(BlockId),
     /// Into any empty block, which is written blind.
     Empty,
 }
 
-impl Home {
+impl Target {
     /// Best is one of their `own` blocks, which is fetched anyway. If none has room for them all and
     /// the store has no other, the one that gathers the most will do. They leave holes for the next.
     fn choose<'a>(
@@ -50,14 +50,14 @@ impl Home {
 }
 
 impl Prefetcher {
-    /// Adds to a plan the groups of the records that it fetches, as far as it has room left.
+    /// Adds to a plan the groups of the records that it fetches, as far as its budget allows.
     pub fn plan(&mut self, plan: &mut Plan, records: &mut Records, is_time_up: &dyn Fn() -> bool) {
         self.throttle.count_saved(plan.saved);
         self.throttle.count_epoch(plan.spent);
-        if self.throttle.is_resting() {
+        if self.throttle.is_paused() {
             return;
         }
-        let mut homes = Set::default();
+        let mut targets = Set::default();
         for (key, is_named) in std::mem::take(&mut plan.missed) {
             let first = self.groups.find(&key).map(|(first, _)| first);
             if let Some(fetch) = first.and_then(|first| self.fetches.get_mut(first)) {
@@ -68,9 +68,9 @@ impl Prefetcher {
                 }
                 let first = members.0[0].0.clone();
                 let mut fetch =
-                    Fetch { members, asked_for: vec![key], share: Share::default(), home: None };
+                    Fetch { members, asked_for: vec![key], share: Share::default(), target: None };
                 // A range names all that it wants, so it brings in more only to move it.
-                if self.plan_move(&mut fetch, plan, &mut records.space, &mut homes).is_none()
+                if self.plan_move(&mut fetch, plan, &mut records.space, &mut targets).is_none()
                     && is_named
                 {
                     self.plan_reads(&mut fetch, plan, &records.space);
@@ -105,13 +105,13 @@ impl Prefetcher {
         }
     }
 
-    /// Plans to read a group and to move it, if it is scattered and the plan has room for all that.
+    /// Plans to read a group and to move it, if it is scattered and the budget allows all that.
     fn plan_move(
         &mut self,
         fetch: &mut Fetch,
         plan: &mut Plan,
         space: &mut Space,
-        homes: &mut Set<BlockId>,
+        targets: &mut Set<BlockId>,
     ) -> Option<()> {
         let members = &fetch.members;
         let uncached = members.0.iter().filter(|(_, extent)| space.cache.get(*extent).is_none());
@@ -119,10 +119,11 @@ impl Prefetcher {
         let mut reads: Vec<_> = blocks.iter().copied().filter(|&block| !plan.has(block)).collect();
         let paid = plan.cover(blocks.len() - reads.len());
 
-        let home = Home::choose(members, blocks.iter().filter(|it| !homes.contains(it)), space)?;
-        let movers: Vec<&Key> = match home {
-            Home::Empty => members.0.iter().map(|(key, _)| key).collect(),
-            Home::Block(block) => {
+        let target =
+            Target::choose(members, blocks.iter().filter(|it| !targets.contains(it)), space)?;
+        let movers: Vec<&Key> = match target {
+            Target::Empty => members.0.iter().map(|(key, _)| key).collect(),
+            Target::Block(block) => {
                 reads.extend((!plan.has(block) && !blocks.contains(&block)).then_some(block));
                 members.movers(block, space).collect()
             }
@@ -130,40 +131,40 @@ impl Prefetcher {
         // Each access pays for some changes to the directory, and a read has no other use for that.
         let changes: usize = movers.iter().map(|key| key.len() + PUT_OVERHEAD).sum();
         let unpaid = changes.div_ceil(ALLOWANCE).saturating_sub(paid);
-        let blind = usize::from(matches!(home, Home::Empty));
+        let blind = usize::from(matches!(target, Target::Empty));
         let slots = reads.len() + blind;
-        let price = Cost { accesses: slots.max(unpaid), reads: reads.len(), slots };
-        if !price.fits(plan.left()) || !self.throttle.spend(plan.weight(price)) {
+        let cost = Cost { accesses: slots.max(unpaid), reads: reads.len(), slots };
+        if !cost.fits(plan.left()) || !self.throttle.spend(plan.weight(cost)) {
             return None;
         }
         reads.into_iter().for_each(|block| plan.access(&mut fetch.share, Some(block)));
-        plan.pad(&mut fetch.share, price.accesses);
-        (plan.blind, fetch.home) = (plan.blind + blind, Some(home));
-        if let Home::Block(block) = home {
-            space.set_aside(block);
-            homes.insert(block);
+        plan.pad(&mut fetch.share, cost.accesses);
+        (plan.blind, fetch.target) = (plan.blind + blind, Some(target));
+        if let Target::Block(block) = target {
+            space.reserve(block);
+            targets.insert(block);
         }
         Some(())
     }
 
     /// Moves and caches the planned groups, once the epoch's transactions have run.
     pub fn execute(&mut self, records: &mut Records, working_set: &mut WorkingSet) {
-        for Fetch { members, asked_for, share, home } in
+        for Fetch { members, asked_for, share, target } in
             std::mem::take(&mut self.fetches).into_values()
         {
             working_set.credit(share.accesses, share.spare);
-            let home = home.and_then(|home| match home {
-                Home::Block(block) => Some(block),
-                Home::Empty if !Plan::can_write_blind(&records.space) => None,
-                Home::Empty => working_set.empty_block(&records.space).ok(),
+            let target = target.and_then(|target| match target {
+                Target::Block(block) => Some(block),
+                Target::Empty if !Plan::can_write_blind(&records.space) => None,
+                Target::Empty => working_set.empty_block(&records.space).ok(),
             });
             for (key, _) in &members.0 {
                 let place = |records: &Records| Some(records.directory.get(key)?.extent);
                 let Some(old) = place(records).filter(|old| old.len > 0) else { continue };
                 let is_new = records.space.cache.get(old).is_none();
-                let Some(value) = records.read(old, &working_set.batch) else { continue };
-                let has_moved = home.is_some_and(|home| {
-                    home != old.block && records.relocate(key, home, working_set)
+                let Some(value) = records.read(old, &working_set.blocks) else { continue };
+                let has_moved = target.is_some_and(|target| {
+                    target != old.block && records.relocate(key, target, working_set)
                 });
                 self.throttle.stats.moves += u64::from(has_moved);
                 let is_prefetched = is_new && !asked_for.contains(key);

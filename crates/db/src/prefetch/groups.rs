@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::{Included, Unbounded};
 
-use tacit_oram::BlockId;
-
 use tacit_kv::records::{Extent, Key, Order, RECORD_HEADER, Records, Shape, Space, Span};
+use tacit_oram::BlockId;
 
 /// The most blocks in a group of records that cannot share one.
 const MOST_BLOCKS: usize = 32;
@@ -34,18 +33,8 @@ impl Members {
             .then_some(members)
     }
 
-    /// As many of those around `key` as fit, and are in no group yet.
-    pub fn around(key: &Key, groups: &Groups, records: &Records, cache: usize) -> Option<Self> {
-        Self::around_while(key, groups, records, cache, |_| true)
-    }
-
-    /// The same, as far as they share its block.
-    pub fn beside(key: &Key, groups: &Groups, records: &Records, cache: usize) -> Option<Self> {
-        let own = records.directory.get(key)?.extent.block;
-        Self::around_while(key, groups, records, cache, |block| block == own)
-    }
-
-    fn around_while(
+    /// As many of those around `key` as fit and are in no group yet, while their blocks are wanted.
+    pub fn around(
         key: &Key,
         groups: &Groups,
         records: &Records,
@@ -72,7 +61,7 @@ impl Members {
         (members.0.len() > 1).then_some(members)
     }
 
-    /// The room that they take, if one block can hold them all.
+    /// The bytes that they take, if one block can hold them all.
     pub fn packed_bytes(&self, space: &Space) -> Option<u32> {
         let bytes = self.0.iter().map(|&(_, extent)| match space.shape_of(extent) {
             Shape::Shared(bytes) => Some(bytes),

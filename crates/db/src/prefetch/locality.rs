@@ -5,7 +5,6 @@
 use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
-
 use tacit_kv::records::Directory;
 
 /// About how many reads ago a neighbour's may have been.

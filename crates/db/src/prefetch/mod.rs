@@ -15,12 +15,13 @@ mod throttle;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use tacit_kv::records::{Effects, Key, Records};
+
 pub use throttle::PrefetchStats;
 
 use fetch::Fetch;
 use groups::{Groups, Members};
 use locality::Locality;
-use tacit_kv::records::{Effects, Key, Records};
 use throttle::Throttle;
 
 /// Of the store's memory, one part in so many goes to the cache, the groups and the merge counters.
@@ -92,8 +93,8 @@ impl Prefetcher {
     pub fn observe(&mut self, effects: &Effects, records: &mut Records) {
         for (key, touch) in effects.touches.iter().filter(|(_, touch)| touch.read) {
             let Some(old) = touch.old.filter(|old| old.extent.len > 0) else { continue };
-            if self.throttle.is_resting() {
-                self.throttle.rest();
+            if self.throttle.is_paused() {
+                self.throttle.count_skipped();
                 continue;
             }
             let is_hit = records.space.cache.touch(old.extent);
@@ -119,9 +120,11 @@ impl Prefetcher {
         }
         // Records that lie together cost nothing to fetch together, so they merge at one go.
         for key in [left, right] {
-            if !self.groups.has(key)
+            let (groups, cache) = (&self.groups, self.cache_bytes);
+            if !groups.has(key)
+                && let Some(own) = records.directory.get(key).map(|entry| entry.extent.block)
                 && let Some(members) =
-                    Members::beside(&Key::new(key), &self.groups, records, self.cache_bytes)
+                    Members::around(&Key::new(key), groups, records, cache, |block| block == own)
             {
                 self.merge(&members);
             }
@@ -146,8 +149,9 @@ impl Prefetcher {
     /// The group of a key that has missed the cache, once it has been broken or made as is due.
     fn group_of(&mut self, key: &Key, records: &Records) -> Option<Members> {
         let Some((first, group)) = self.groups.find(key) else {
-            let members = (self.mode == Prefetch::Static)
-                .then(|| Members::around(key, &self.groups, records, self.cache_bytes))??;
+            let members = (self.mode == Prefetch::Static).then(|| {
+                Members::around(key, &self.groups, records, self.cache_bytes, |_| true)
+            })??;
             self.merge(&members);
             return Some(members);
         };

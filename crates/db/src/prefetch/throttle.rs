@@ -11,12 +11,12 @@ const CREDITS_PER_ACCESS: usize = 50;
 /// The accesses that can be afforded at the start, and the most that can be saved up.
 const FIRST_BUDGET: usize = 32;
 const MOST_BUDGET: usize = 2048;
-/// A window is barren if it saves less than this share of its reads, and if those that follow a
-/// neighbour's exceed chance by less than the next.
+/// A window is unproductive if it saves less than this share of its reads, and if those that follow
+/// a neighbour's exceed chance by less than the next.
 const LEAST_SAVING: f64 = 0.125;
 const LEAST_LOCALITY: f64 = 0.05;
-/// Each barren window in a row doubles the rest after it, up to this many windows.
-const LONGEST_REST: u32 = 15;
+/// Each unproductive window in a row doubles the pause after it, up to this many windows.
+const LONGEST_PAUSE: u32 = 15;
 
 /// The counters of super blocks, since the store was opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub struct PrefetchStats {
     pub prefetched: u64,
     /// Those of them that were then read.
     pub hits: u64,
-    /// The reads of blocks that cost no access: those hits, and all other reads of what was at hand.
+    /// The reads of blocks that cost no access: those hits, and all other reads of what was in memory.
     pub saved_accesses: u64,
     /// The accesses that were made to prefetch or move records.
     pub extra_accesses: u64,
@@ -65,29 +65,29 @@ pub struct Throttle {
     pub stats: PrefetchStats,
     window: Window,
     /// The adaptive threshold of a group, divided by the square of its size.
-    wariness: f64,
+    threshold_scale: f64,
     credits: usize,
-    /// The windows of the last rest, and the reads that are left of it.
-    rest: u32,
-    resting: u32,
+    /// The windows of the last pause, and the reads that are left of it.
+    pause: u32,
+    pause_left: u32,
 }
 
 impl Throttle {
     pub fn new(mode: Prefetch) -> Self {
-        let (stats, window, wariness, rest, resting) = Default::default();
+        let (stats, window, threshold_scale, pause, pause_left) = Default::default();
         let credits = FIRST_BUDGET * CREDITS_PER_ACCESS;
-        Self { mode, stats, window, wariness, credits, rest, resting }
+        Self { mode, stats, window, threshold_scale, credits, pause, pause_left }
     }
 
     /// Whether looking for locality has lately cost more time than it saved.
-    pub fn is_resting(&self) -> bool {
-        self.resting > 0
+    pub fn is_paused(&self) -> bool {
+        self.pause_left > 0
     }
 
-    /// Counts a read during a rest.
-    pub fn rest(&mut self) {
-        self.resting -= 1;
-        if self.resting == 0 {
+    /// Counts a read during a pause.
+    pub fn count_skipped(&mut self) {
+        self.pause_left -= 1;
+        if self.pause_left == 0 {
             self.window = Window { start: self.stats, ..Window::default() };
         }
     }
@@ -143,15 +143,15 @@ impl Throttle {
         let hit_rate = (since(|stats| stats.hits) + 1.0) / (since(|stats| stats.prefetched) + 1.0);
         if self.mode == Prefetch::Adaptive {
             let reads = f64::from(reads);
-            self.wariness = wasted.max(0.0) / reads * busy / hit_rate.min(1.0);
-            let is_barren = -wasted < LEAST_SAVING * reads && local < LEAST_LOCALITY * reads;
-            self.rest = if is_barren { (2 * self.rest + 1).min(LONGEST_REST) } else { 0 };
-            self.resting = self.rest * WINDOW_READS;
+            self.threshold_scale = wasted.max(0.0) / reads * busy / hit_rate.min(1.0);
+            let is_unproductive = -wasted < LEAST_SAVING * reads && local < LEAST_LOCALITY * reads;
+            self.pause = if is_unproductive { (2 * self.pause + 1).min(LONGEST_PAUSE) } else { 0 };
+            self.pause_left = self.pause * WINDOW_READS;
         }
     }
 
     fn threshold(&self, size: u32) -> u32 {
-        (self.wariness * f64::from(size * size)) as u32
+        (self.threshold_scale * f64::from(size * size)) as u32
     }
 
     /// The count at which two groups merge into one of `size`. It lies above the one at which that
@@ -192,19 +192,20 @@ mod tests {
     }
 
     #[test]
-    fn rests_lengthen_while_there_is_no_locality_and_end_when_there_is() {
+    fn pauses_lengthen_while_there_is_no_locality_and_end_when_there_is() {
         let mut throttle = Throttle::new(Prefetch::Adaptive);
-        let mut rest_after = |follows: u32, saved: usize| {
+        let mut pause_after = |follows: u32, saved: usize| {
             throttle.count_saved(saved);
             for read in 0..WINDOW_READS {
                 throttle.count_locality(read < follows, 0.2);
                 throttle.count_read(false);
             }
-            std::iter::from_fn(|| throttle.is_resting().then(|| throttle.rest())).count() / 1000
+            std::iter::from_fn(|| throttle.is_paused().then(|| throttle.count_skipped())).count()
+                / 1000
         };
         let windows = [(200, 0), (240, 100), (0, 0), (0, 0), (0, 0), (260, 0), (0, 0), (0, 130)];
         assert_eq!(
-            windows.map(|(follows, saved)| rest_after(follows, saved)),
+            windows.map(|(follows, saved)| pause_after(follows, saved)),
             [1, 3, 7, 15, 15, 0, 1, 0]
         );
     }

@@ -150,9 +150,9 @@ impl Txn<'_> {
             sources.sort_by_key(|source| source.len);
         }
         let mut found = match (combination, sources.split_first()) {
-            (Combination::Union, _) | (_, None) => self.unite(&sources, aggregate)?,
+            (Combination::Union, _) | (_, None) => self.union_of(&sources, aggregate)?,
             (_, Some((first, others))) => {
-                self.sift(first, others, limit, |score, other| match combination {
+                self.filter_members(first, others, limit, |score, other| match combination {
                     Combination::Difference => other.is_none().then_some(score),
                     _ => other.map(|other| aggregate.apply(score, other)),
                 })?
@@ -171,7 +171,7 @@ impl Txn<'_> {
         Ok(Source { key, is_sorted, weight, len })
     }
 
-    fn unite(&mut self, sources: &[Source<'_>], aggregate: Aggregate) -> Result<Vec<Scored>> {
+    fn union_of(&mut self, sources: &[Source<'_>], aggregate: Aggregate) -> Result<Vec<Scored>> {
         let mut union = BTreeMap::<Bytes, Score>::new();
         for source in sources {
             source.scan(self, None, |member, score| {
@@ -187,7 +187,7 @@ impl Txn<'_> {
     }
 
     /// The members of `first` for which `keep` gives a score, from theirs and that in each other.
-    fn sift(
+    fn filter_members(
         &mut self,
         first: &Source<'_>,
         others: &[Source<'_>],

@@ -1,13 +1,11 @@
 //! Hashes. A field is the name of an element, and its value is the element's.
 
-use std::ops::Bound::{Excluded, Unbounded};
-
 use bytes::Bytes;
 
 use super::check_member;
 use super::sample::{Draw, sample};
 use crate::records::{ALL, Elements};
-use crate::{Error, Kind, Order, Result, Txn, gather};
+use crate::{Error, Kind, Result, Txn, gather};
 
 /// The hash at one key, which is empty if the key is missing. Its fields are in byte order.
 ///
@@ -69,11 +67,7 @@ impl Hash<'_, '_> {
     /// Gives a field a value unless it has one, and returns whether it did.
     pub fn set_if_new(&mut self, field: &[u8], value: Bytes) -> Result<bool> {
         self.charge_write(field)?;
-        let is_new = self.0.peek(field).is_none();
-        if is_new {
-            self.0.put(field, value)?;
-        }
-        Ok(is_new)
+        self.0.put_if_new(field, value)
     }
 
     /// Replaces a field's value with what `change` makes of it, and returns that.
@@ -95,17 +89,12 @@ impl Hash<'_, '_> {
     /// Removes fields, or none if one is too long, and returns how many existed.
     pub fn remove(&mut self, fields: &[impl AsRef<[u8]>]) -> Result<usize> {
         fields.iter().try_for_each(|field| self.charge_write(field.as_ref()))?;
-        let removed = fields.iter().filter(|field| self.0.remove(field.as_ref())).count();
-        if removed > 0 {
-            self.0.close_if_empty();
-        }
-        Ok(removed)
+        Ok(self.0.remove_all(fields))
     }
 
     /// Visits the fields after `after`, or all of them, until `visit` returns false.
-    pub fn scan(&mut self, after: Option<&[u8]>, mut visit: impl FnMut(&[u8]) -> bool) {
-        let bounds = (after.map_or(Unbounded, Excluded), Unbounded);
-        self.0.visit(bounds, Order::Ascending, 0, |field, _| visit(field));
+    pub fn scan(&mut self, after: Option<&[u8]>, visit: impl FnMut(&[u8]) -> bool) {
+        self.0.scan(after, visit);
     }
 
     /// Every field.

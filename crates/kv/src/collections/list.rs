@@ -181,16 +181,16 @@ impl List<'_, '_> {
     pub fn remove(&mut self, end: End, value: &[u8], limit: usize) -> Result<usize> {
         let (numbers, matches) = self.search(value)?;
         let count = limit.min(matches.len());
-        let doomed = match end {
+        let removed = match end {
             End::Left => &matches[..count],
             End::Right => &matches[matches.len() - count..],
         };
-        let (Some(&first), Some(&last)) = (doomed.first(), doomed.last()) else { return Ok(0) };
-        for &number in doomed {
+        let (Some(&first), Some(&last)) = (removed.first(), removed.last()) else { return Ok(0) };
+        for &number in removed {
             self.0.remove(&name(number));
         }
         // The shorter side closes the holes.
-        let stays = |number: &u64| doomed.binary_search(number).is_err();
+        let stays = |number: &u64| removed.binary_search(number).is_err();
         if last - numbers.start < numbers.end - first {
             let moving = (numbers.start..last).rev().filter(stays);
             moving.zip((0..=last).rev()).try_for_each(|(from, to)| self.renumber(from, to))?;

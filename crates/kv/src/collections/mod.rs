@@ -1,9 +1,8 @@
 //! Hashes, lists, sets and sorted sets, each a way to use [`Elements`](crate::records::Elements).
 
+mod algebra;
 mod hash;
 mod list;
-
-mod algebra;
 mod part;
 mod repair;
 mod sample;

@@ -5,7 +5,7 @@ use std::mem::take;
 
 use bytes::Bytes;
 
-use super::score::{Score, Stretch, by_member, by_score, decode};
+use super::score::{NameRange, Score, by_member, by_score, decode};
 use super::sorted_set::Scored;
 use super::{check_member, list};
 use crate::records::{ALL, Span};
@@ -88,14 +88,14 @@ pub struct Decoder {
 impl Decoder {
     /// Also returns the elements that it must be given, in order. A string has no decoder.
     pub fn new(key: &[u8], meta: Meta) -> Option<(Self, Span)> {
-        let (contents, stretch) = match meta.kind {
+        let (contents, names) = match meta.kind {
             Kind::String => return None,
             Kind::Hash => (Contents::Hash(Vec::new()), None),
             Kind::List => (Contents::List(Vec::new()), None),
             Kind::Set => (Contents::Set(Vec::new()), None),
-            Kind::SortedSet => (Contents::SortedSet(Vec::new()), Some(Stretch::all_scores())),
+            Kind::SortedSet => (Contents::SortedSet(Vec::new()), Some(NameRange::all_scores())),
         };
-        let span = Span::elements(meta.word, stretch.as_ref().map_or(ALL, Stretch::bounds));
+        let span = Span::elements(meta.word, names.as_ref().map_or(ALL, NameRange::bounds));
         let key = Bytes::copy_from_slice(key);
         let part = Part { key, number: 1, contents, expiry: meta.expiry };
         Some((Self { part, elements: 0, bytes: 0 }, span))

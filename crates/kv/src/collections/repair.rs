@@ -21,10 +21,8 @@ pub fn repair(records: &mut Records, kind: Kind, id: u64) -> bool {
             for (key, entry) in &elements {
                 let (member, score) = decode(name_of(key), entry.meta().word);
                 let empty = Entry::stored(Extent::EMPTY, None);
-                records.put_unlogged(
-                    &Key::element(id, &by_member(member)),
-                    Some(Entry::number(score.word())),
-                );
+                let number = Entry::number(score.word());
+                records.put_unlogged(&Key::element(id, &by_member(member)), Some(number));
                 records.put_unlogged(&Key::element(id, &by_score(score, member)), Some(empty));
             }
         }

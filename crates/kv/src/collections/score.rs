@@ -98,14 +98,10 @@ pub fn decode(name: &[u8], word: u64) -> (&[u8], Score) {
     }
 }
 
-/// A stretch of the names of one of the two kinds.
-pub struct Stretch(Bound<Vec<u8>>, Bound<Vec<u8>>);
+/// A range of the names of one of the two kinds.
+pub struct NameRange(Bound<Vec<u8>>, Bound<Vec<u8>>);
 
-impl Stretch {
-    pub fn all_members() -> Self {
-        Self::members(Unbounded, Unbounded)
-    }
-
+impl NameRange {
     pub fn all_scores() -> Self {
         Self::scores(Unbounded, Unbounded)
     }

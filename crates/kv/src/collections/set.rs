@@ -1,13 +1,11 @@
 //! Sets. Each member is the name of an element with no value, so a set never reads a block.
 
-use std::ops::Bound::{Excluded, Unbounded};
-
 use bytes::Bytes;
 
 use super::check_member;
 use super::sample::{Draw, sample};
 use crate::records::{ALL, Elements};
-use crate::{Kind, Order, Result, Txn};
+use crate::{Kind, Result, Txn};
 
 /// The set at one key, which need not exist. It exists while it has a member.
 ///
@@ -68,9 +66,8 @@ impl Members<'_, '_> {
     }
 
     /// Visits the members after `after`, or all of them, in order, until `visit` returns false.
-    pub fn scan(&mut self, after: Option<&[u8]>, mut visit: impl FnMut(&[u8]) -> bool) {
-        let bounds = (after.map_or(Unbounded, Excluded), Unbounded);
-        self.0.visit(bounds, Order::Ascending, 0, |member, _| visit(member));
+    pub fn scan(&mut self, after: Option<&[u8]>, visit: impl FnMut(&[u8]) -> bool) {
+        self.0.scan(after, visit);
     }
 
     /// Members picked at random. The same seed picks the same ones from the same set.
@@ -88,7 +85,7 @@ impl Members<'_, '_> {
     /// Removes members, and returns how many there were.
     pub fn remove(&mut self, members: &[impl AsRef<[u8]>]) -> Result<usize> {
         self.charge(members)?;
-        Ok(self.take(members))
+        Ok(self.0.remove_all(members))
     }
 
     /// Removes and returns up to `count` members, picked as by [`Self::random`].
@@ -98,7 +95,7 @@ impl Members<'_, '_> {
     pub fn pop(&mut self, count: usize, seed: u64) -> Vec<Bytes> {
         let members = self.random(Draw::Distinct(count), seed);
         self.0.charge_writes(write_cost(&members).next_power_of_two());
-        self.take(&members);
+        self.0.remove_all(&members);
         members
     }
 
@@ -110,19 +107,7 @@ impl Members<'_, '_> {
     }
 
     fn put(&mut self, member: &[u8]) -> Result<bool> {
-        let is_new = self.0.peek(member).is_none();
-        if is_new {
-            self.0.put(member, Bytes::new())?;
-        }
-        Ok(is_new)
-    }
-
-    fn take(&mut self, members: &[impl AsRef<[u8]>]) -> usize {
-        let removed = members.iter().filter(|member| self.0.remove(member.as_ref())).count();
-        if removed > 0 {
-            self.0.close_if_empty();
-        }
-        removed
+        self.0.put_if_new(member, Bytes::new())
     }
 }
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::check_member;
 use super::sample::{Draw, sample};
-use super::score::{Score, Stretch, by_member, by_score, decode, name_lens};
+use super::score::{NameRange, Score, by_member, by_score, decode, name_lens};
 use crate::records::Elements;
 use crate::{Kind, Order, Result, Txn};
 
@@ -26,10 +26,10 @@ impl Between<'_> {
     /// Every member, by score.
     pub const ALL: Self = Self::Scores(Unbounded, Unbounded);
 
-    fn stretch(self) -> Stretch {
+    fn names(self) -> NameRange {
         match self {
-            Self::Scores(min, max) => Stretch::scores(min, max),
-            Self::Names(min, max) => Stretch::members(min, max),
+            Self::Scores(min, max) => NameRange::scores(min, max),
+            Self::Names(min, max) => NameRange::members(min, max),
         }
     }
 }
@@ -63,7 +63,7 @@ impl<'a> Txn<'a> {
 impl SortedSet<'_, '_> {
     /// The number of members between two bounds.
     pub fn count(&mut self, between: Between<'_>) -> usize {
-        self.0.count(between.stretch().bounds())
+        self.0.count(between.names().bounds())
     }
 
     /// A member's score.
@@ -74,7 +74,7 @@ impl SortedSet<'_, '_> {
 
     /// How many members come before this one, by score.
     pub fn rank(&mut self, member: &[u8], order: Order) -> Result<Option<usize>> {
-        let before = self.score(member)?.map(|score| Stretch::before(score, member, order));
+        let before = self.score(member)?.map(|score| NameRange::before(score, member, order));
         Ok(before.map(|before| self.0.count(before.bounds())))
     }
 
@@ -122,8 +122,9 @@ impl SortedSet<'_, '_> {
     /// Members picked at random. The same seed picks the same ones from the same set.
     #[doc(hidden)]
     pub fn random(&mut self, draw: Draw, seed: u64) -> Vec<Scored> {
-        let picked = sample(&mut self.0, Stretch::all_members().bounds(), draw, seed).into_iter();
-        let scored = picked.map(|(name, meta)| {
+        let names = NameRange::members(Unbounded, Unbounded);
+        let picked = sample(&mut self.0, names.bounds(), draw, seed);
+        let scored = picked.into_iter().map(|(name, meta)| {
             let (member, score) = decode(&name, meta.word);
             (name.slice_ref(member), score)
         });
@@ -181,7 +182,7 @@ impl SortedSet<'_, '_> {
         skip: usize,
         mut visit: impl FnMut(&[u8], Score) -> bool,
     ) {
-        self.0.visit(between.stretch().bounds(), order, skip, |name, meta| {
+        self.0.visit(between.names().bounds(), order, skip, |name, meta| {
             let (member, score) = decode(name, meta.word);
             visit(member, score)
         });

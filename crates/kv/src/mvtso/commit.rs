@@ -1,7 +1,6 @@
 //! When a transaction may commit, and what its commit leaves for those before it to read.
 
-use super::SessionId;
-use super::{Progress, Stamp, Transactions};
+use super::{Progress, SessionId, Stamp, Transactions};
 use crate::Result;
 use crate::records::{ALL, Effects, Entry, Key, Records, Span, Touch, Write};
 

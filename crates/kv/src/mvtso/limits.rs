@@ -1,14 +1,13 @@
 //! The time and the memory that open transactions may take.
 
-use super::SessionId;
-use super::{Progress, Transactions};
+use super::{Progress, SessionId, Transactions};
 use crate::{Error, MAX_TRANSACTION_BYTES, Set};
 
 /// How long a transaction may go without a request, unless the database is told otherwise.
 pub const IDLE_LIMIT_MS: u64 = 30_000;
 /// How long a commit waits for the transactions that it has read from to ask for theirs.
 const WAIT_LIMIT_MS: u64 = 2_000;
-/// Those of them that have made no request for this long then give way.
+/// Those of them that have made no request for this long are then rolled back.
 const STALE_MS: u64 = 1_000;
 /// How long a transaction may hold others up in all, by its work or by the size of its commit.
 const HOLD_UP_MS: u64 = 3_000;

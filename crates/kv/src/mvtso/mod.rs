@@ -28,7 +28,7 @@ use crate::{Error, Map, Result};
 use markers::Markers;
 
 /// Names one client. It has at most one interactive transaction.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SessionId(pub u64);
 
 /// The most accesses that rolled-back transactions may leave to be made.
@@ -111,7 +111,7 @@ impl Transactions {
         self.open.len()
     }
 
-    /// Whether any transaction has a place in the order, so that others must leave their traces.
+    /// Whether any transaction has a place in the order, so that others must record what they do.
     pub fn is_active(&self) -> bool {
         !self.by_stamp.is_empty()
     }
@@ -168,10 +168,10 @@ impl Transactions {
     }
 
     fn fail_all(&mut self, sessions: impl IntoIterator<Item = SessionId>, error: &Error) {
-        let mut doomed: Vec<_> = sessions.into_iter().map(|one| (one, error.clone())).collect();
-        while let Some((session, error)) = doomed.pop() {
+        let mut failing: Vec<_> = sessions.into_iter().map(|one| (one, error.clone())).collect();
+        while let Some((session, error)) = failing.pop() {
             if self.check(session).is_ok() {
-                doomed.extend(self.close(session).into_iter().map(|one| (one, CASCADE)));
+                failing.extend(self.close(session).into_iter().map(|one| (one, CASCADE)));
                 self.open
                     .insert(session, Open { progress: Progress::Failed(error), ..Open::default() });
                 self.woken.push(session);

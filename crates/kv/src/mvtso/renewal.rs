@@ -6,8 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use super::SessionId;
-use super::{Open, Stamp, Transactions};
+use super::{Open, SessionId, Stamp, Transactions};
 use crate::records::{Chain, Effects};
 use crate::{Error, Map, Result};
 
@@ -73,7 +72,11 @@ impl Transactions {
         let oldest = self.oldest();
         let open = self.open.get_mut(&session).expect("a stamp names an open transaction");
         (open.start, open.overtaken) = (open.start.map(|(_, now)| (new, now)), false);
-        open.writes.iter().for_each(|key| self.versions.restamp(key, old, new));
+        for key in &open.writes {
+            if let Some(write) = self.versions.withdraw(key, old) {
+                self.versions.propose(key, new, write);
+            }
+        }
         open.reads.iter().for_each(|key| self.markers.raise(key, new));
         open.spans.iter().for_each(|span| self.markers.raise_span(span, new, oldest));
     }

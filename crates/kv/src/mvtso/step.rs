@@ -1,7 +1,6 @@
 //! Entering what a run has read and written into the order.
 
-use super::SessionId;
-use super::{Stamp, Transactions};
+use super::{SessionId, Stamp, Transactions};
 use crate::records::{Chain, Effects, Span, footprint};
 use crate::{Error, Result};
 
@@ -18,7 +17,7 @@ impl Transactions {
     }
 
     /// Makes a step part of its transaction, which takes `now` for its time if it is the first.
-    pub fn absorb(
+    pub fn record_step(
         &mut self,
         session: SessionId,
         effects: &Effects,

@@ -41,7 +41,7 @@ impl PageArena {
         std::mem::replace(&mut self[number], empty).1
     }
 
-    /// A hash's low byte is for the key's tab, and its high byte rules most wrong hints out.
+    /// A hash's low byte is for the key's pointer, and its high byte rules most wrong hints out.
     fn hint(&self, hash: u64) -> Option<&AtomicU32> {
         self.hints.get((hash >> 8) as usize & self.hints.len().wrapping_sub(1))
     }

@@ -3,7 +3,7 @@
 use tacit_epoch::SHARDS;
 use tacit_oram::BlockId;
 
-use super::pages::Among;
+use super::pages::Scope;
 use super::{Key, Records, shared};
 
 /// The link of a block whose piece is lost, until the log sets it.
@@ -21,25 +21,22 @@ impl Records {
 
     /// Forgets the keys and links of the shards with these bits, before the log is replayed.
     pub fn forget(&mut self, shards: u64) {
-        self.directory.doubted = shards;
+        self.directory.lost_shards = shards;
         self.directory.drop_stages(|shard| shards >> shard & 1 == 1);
-        self.directory.remove(Among::All, |item| shards >> item.shard() & 1 == 1);
-        for block in (0..self.space.block_count() as u32)
-            .filter(|block| shards >> (block % u32::from(SHARDS)) & 1 == 1)
-        {
-            self.space.link(BlockId(block), UNKNOWN);
-        }
+        self.directory.remove(Scope::All, |item| shards >> item.shard() & 1 == 1);
+        let blocks = 0..self.space.block_count() as u32;
+        let lost = blocks.filter(|block| shards >> (block % u32::from(SHARDS)) & 1 == 1);
+        lost.for_each(|block| self.space.link(BlockId(block), UNKNOWN));
     }
 
     /// Deletes and returns the keys whose chains need a link that is forgotten.
     pub fn drop_unlinked(&mut self) -> Vec<Key> {
         let (space, mut unlinked) = (&self.space, Vec::new());
-        self.directory.remove(Among::All, |item| {
+        self.directory.remove(Scope::All, |item| {
             let breaks = item.entry().is_some_and(|entry| {
                 let follow = |block, _| Some(space.next(block)).filter(|&next| next != UNKNOWN);
-                (1..space.shape_of(entry.extent).blocks())
-                    .try_fold(entry.extent.block, follow)
-                    .is_none()
+                let mut links = 1..space.shape_of(entry.extent).blocks();
+                links.try_fold(entry.extent.block, follow).is_none()
             });
             unlinked.extend(breaks.then(|| Key::new(item.key())));
             breaks

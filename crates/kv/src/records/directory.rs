@@ -17,13 +17,13 @@ use super::entry::Entry;
 use super::item::Item;
 use super::key::{Key, Order, Span, is_file, is_top};
 use super::page::Page;
-use super::pages::{Among, ChangedPages, Pages};
+use super::pages::{ChangedPages, Pages, Scope};
 
 const PAGES_AT_ONCE: usize = 32;
 
 /// What the directory holds, or what a write set would add to it.
 #[derive(Clone)]
-pub struct Tally {
+pub struct Totals {
     /// The keys that clients name, without the elements of collections.
     pub keys: i64,
     pub expiring: i64,
@@ -35,13 +35,13 @@ pub struct Tally {
     shards: [i64; SHARDS as usize],
 }
 
-impl Default for Tally {
+impl Default for Totals {
     fn default() -> Self {
         Self { keys: 0, expiring: 0, files: 0, bytes: 0, shards: [0; SHARDS as usize] }
     }
 }
 
-impl Tally {
+impl Totals {
     /// Counts a live key in, or with a `sign` of -1 out.
     pub fn live(&mut self, key: &[u8], shard: u8, sign: i64) {
         let bytes = sign * (key.len() + PUT_OVERHEAD) as i64;
@@ -77,9 +77,9 @@ impl DirectorySnapshot {
         for (stage, pages) in &self.0 {
             for run in pages.chunks(PAGES_AT_ONCE) {
                 // Each step is taken for all, so that the waits for memory overlap.
-                Page::warm_tabs(run.iter().map(|page| &**page));
+                Page::warm_ptrs(run.iter().map(|page| &**page));
                 items.clear();
-                run.iter().for_each(|page| page.gather(shards, &mut items));
+                run.iter().for_each(|page| page.collect_shards(shards, &mut items));
                 Item::warm(&items);
                 for &item in &items {
                     stage.map_or(Change::Put(item), |stage| Change::Stage(stage, item)).write(out);
@@ -92,13 +92,13 @@ impl DirectorySnapshot {
 pub struct Directory {
     live: Pages,
     stages: BTreeMap<StageId, Pages>,
-    tally: Tally,
+    totals: Totals,
     hasher: SipHasher13,
     pieces: u8,
     budget: i64,
     piece_room: i64,
     /// A bit for each shard whose piece a salvage has lost, with whatever was staged in it.
-    pub(super) doubted: u64,
+    pub(super) lost_shards: u64,
 }
 
 impl Directory {
@@ -108,12 +108,12 @@ impl Directory {
         Self {
             live: Pages::default(),
             stages: BTreeMap::new(),
-            tally: Tally::default(),
+            totals: Totals::default(),
             hasher: SipHasher13::new_with_key(&key),
             pieces: layout.pieces,
             budget: layout.directory_budget as i64,
             piece_room: layout.piece_room as i64,
-            doubted: 0,
+            lost_shards: 0,
         }
     }
 
@@ -124,22 +124,22 @@ impl Directory {
 
     /// Whether it takes over three quarters of its budget, staged entries included.
     pub(super) fn is_filling(&self) -> bool {
-        self.tally.shards.iter().sum::<i64>() > self.budget / 4 * 3
+        self.totals.shards.iter().sum::<i64>() > self.budget / 4 * 3
     }
 
     pub fn shard_of(&self, key: &[u8]) -> u8 {
         (self.hasher.hash(key) % u64::from(SHARDS)) as u8
     }
 
-    pub fn tally(&self) -> &Tally {
-        &self.tally
+    pub fn tally(&self) -> &Totals {
+        &self.totals
     }
 
     /// Whether there is room for `growth`.
-    pub fn admits(&self, growth: &Tally) -> bool {
-        let mut pieces = self.tally.pieces(self.pieces).zip(growth.pieces(self.pieces));
-        self.tally.bytes + growth.bytes <= self.budget
-            && pieces.all(|(held, more)| held + more <= self.piece_room)
+    pub fn admits(&self, growth: &Totals) -> bool {
+        let mut pieces = self.totals.pieces(self.pieces).zip(growth.pieces(self.pieces));
+        self.totals.bytes + growth.bytes <= self.budget
+            && pieces.all(|(bytes, more)| bytes + more <= self.piece_room)
     }
 
     pub fn get(&self, key: &[u8]) -> Option<Entry> {
@@ -175,9 +175,9 @@ impl Directory {
         self.live.count(span)
     }
 
-    /// What a clear would do to the tally.
-    pub fn cleared(&self) -> Tally {
-        let mut growth = Tally::default();
+    /// What a clear would do to the totals.
+    pub fn cleared(&self) -> Totals {
+        let mut growth = Totals::default();
         let records = self.live.iter().take_while(|item| !is_file(item.key()));
         records.for_each(|item| growth.item(item, -1));
         growth
@@ -205,59 +205,59 @@ impl Directory {
 
     /// Applies a change to the shards that `applies` picks.
     pub fn apply(&mut self, change: Change<'_>, applies: impl Fn(u8) -> bool) {
-        let Self { live, stages, tally, .. } = self;
+        let Self { live, stages, totals, .. } = self;
         match change {
-            Change::Put(item) if applies(item.shard()) => put(live, tally, item),
+            Change::Put(item) if applies(item.shard()) => put(live, totals, item),
             Change::Stage(stage, item) if applies(item.shard()) => {
-                tally.staged(item.key(), item.shard(), 1);
-                let replaced = |old: Item<'_>| tally.staged(old.key(), old.shard(), -1);
+                totals.staged(item.key(), item.shard(), 1);
+                let replaced = |old: Item<'_>| totals.staged(old.key(), old.shard(), -1);
                 stages.entry(stage).or_default().set(item.key(), Some(item), replaced);
             }
             Change::Publish(stage) => {
                 // What is lost of the stage may have replaced any key of such a shard.
-                if let doubted @ 1.. = self.doubted {
-                    self.remove(Among::All, |item| doubted >> item.shard() & 1 == 1);
+                if let lost_shards @ 1.. = self.lost_shards {
+                    self.remove(Scope::All, |item| lost_shards >> item.shard() & 1 == 1);
                 }
                 self.end_stage(stage, true, applies);
             }
             Change::Clear => {
-                self.remove(Among::Span(&Span::all_records()), |item| applies(item.shard()))
+                self.remove(Scope::Span(&Span::all_records()), |item| applies(item.shard()))
             }
             Change::Cut(start, end) => {
                 let span = Span { start: Key::new(start), end: Key::new(end) };
-                self.remove(Among::Span(&span), |item| applies(item.shard()));
+                self.remove(Scope::Span(&span), |item| applies(item.shard()));
             }
-            Change::Expire(now) => self.remove(Among::ExpiredBy(now), |item| applies(item.shard())),
+            Change::Expire(now) => self.remove(Scope::ExpiredBy(now), |item| applies(item.shard())),
             Change::Sweep => {
-                self.remove(Among::All, |item| item.is_marked() && applies(item.shard()))
+                self.remove(Scope::All, |item| item.is_marked() && applies(item.shard()))
             }
             Change::Unmark => {
                 let marked = live.iter().filter(|item| item.is_marked() && applies(item.shard()));
                 for mut packed in marked.map(|item| item.bytes().to_vec()).collect::<Vec<_>>() {
-                    put(live, tally, Item::with_mark(&mut packed, false));
+                    put(live, totals, Item::with_mark(&mut packed, false));
                 }
             }
             Change::Put(_) | Change::Stage(..) | Change::Link(..) => {}
         }
     }
 
-    /// Removes the live keys that `doomed` picks.
-    pub fn remove(&mut self, among: Among<'_>, mut doomed: impl FnMut(Item<'_>) -> bool) {
-        self.live.remove_where(among, |item| {
-            let doomed = doomed(item);
-            self.tally.item(item, -i64::from(doomed));
-            doomed
+    /// Removes the live keys that `is_removed` picks.
+    pub fn remove(&mut self, scope: Scope<'_>, mut is_removed: impl FnMut(Item<'_>) -> bool) {
+        self.live.remove_where(scope, |item| {
+            let is_removed = is_removed(item);
+            self.totals.item(item, -i64::from(is_removed));
+            is_removed
         });
     }
 
     /// Publishes or drops a stage, in the shards that `applies` picks.
     pub fn end_stage(&mut self, stage: StageId, publish: bool, applies: impl Fn(u8) -> bool) {
         let Some(pages) = self.stages.get_mut(&stage) else { return };
-        pages.remove_where(Among::All, |item| {
+        pages.remove_where(Scope::All, |item| {
             if applies(item.shard()) {
-                self.tally.staged(item.key(), item.shard(), -1);
+                self.totals.staged(item.key(), item.shard(), -1);
                 if publish {
-                    put(&mut self.live, &mut self.tally, item);
+                    put(&mut self.live, &mut self.totals, item);
                 }
             }
             applies(item.shard())
@@ -279,8 +279,8 @@ fn unpack(item: Item<'_>) -> Option<(&[u8], Entry)> {
     Some((item.key(), item.entry()?))
 }
 
-fn put(live: &mut Pages, tally: &mut Tally, item: Item<'_>) {
+fn put(live: &mut Pages, totals: &mut Totals, item: Item<'_>) {
     let new = item.entry().map(|_| item);
-    live.set(item.key(), new, |old| tally.item(old, -1));
-    tally.item(item, new.is_some().into());
+    live.set(item.key(), new, |old| totals.item(old, -1));
+    totals.item(item, new.is_some().into());
 }

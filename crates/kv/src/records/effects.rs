@@ -134,7 +134,7 @@ pub struct Effects {
     pub charges: Charges,
     /// Whether it asked for a value, found or not.
     pub reads: bool,
-    /// Whether something that it needed was not at hand.
+    /// Whether something that it needed was not fetched.
     pub stalled: bool,
     /// Whether it needed an old version that is gone.
     pub outdated: bool,
@@ -144,7 +144,7 @@ pub struct Effects {
     pub(super) sorted: BTreeSet<Key>,
     /// How many touches and versions its walks and counts have gone over.
     pub(super) revisits: Cell<usize>,
-    /// The last few stretches where a walk began with nothing but deleted keys.
+    /// The last few spans where a walk began with nothing but deleted keys.
     pub(super) gaps: Vec<Span>,
 }
 

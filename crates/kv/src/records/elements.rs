@@ -4,6 +4,7 @@
 //! id, so one costs the same however many there are, and a rename or a delete touches none of them.
 //! The key holds no count, so writers of different elements do not conflict.
 
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::OnceLock;
 
 use bytes::Bytes;
@@ -43,7 +44,7 @@ impl<'a> Txn<'a> {
         Ok(Elements { txn: self, header, kind, id })
     }
 
-    /// Puts a bulk load's new collection at `key`, and opens it for writing. The first call draws `id`.
+    /// Puts a bulk load's new collection at `key`, and opens it for writing. The first call sets `id`.
     pub(crate) fn loaded_elements(
         &mut self,
         key: &[u8],
@@ -51,7 +52,7 @@ impl<'a> Txn<'a> {
         expiry: Option<u64>,
         id: &OnceLock<u64>,
     ) -> Result<Elements<'_, 'a>> {
-        let (header, word) = (self.name(key)?, *id.get_or_init(|| self.records.draw_id()));
+        let (header, word) = (self.name(key)?, *id.get_or_init(|| self.records.allocate_id()));
         self.write(header, Write::Inline { inline: Inline { kind, word }, expiry });
         Ok(Elements { txn: self, header, kind, id: Some(word) })
     }
@@ -86,8 +87,8 @@ impl Elements<'_, '_> {
     /// The touch of an element that is about to be put.
     fn make(&mut self, name: &[u8]) -> usize {
         let id = *self.id.get_or_insert_with(|| {
-            let drawn = self.txn.drawn.get(self.txn.effects.created.len()).copied();
-            let word = drawn.unwrap_or_else(|| self.txn.records.draw_id());
+            let earlier = self.txn.drawn.get(self.txn.effects.created.len()).copied();
+            let word = earlier.unwrap_or_else(|| self.txn.records.allocate_id());
             self.txn.effects.created.push(word);
             let inline = Inline { kind: self.kind, word };
             self.txn.write(self.header, Write::Inline { inline, expiry: None });
@@ -123,6 +124,11 @@ impl Elements<'_, '_> {
         self.txn.set_value(index, value, None)
     }
 
+    /// The same unless there is such an element. Returns whether it is new.
+    pub fn put_if_new(&mut self, name: &[u8], value: Bytes) -> Result<bool> {
+        if self.peek(name).is_some() { Ok(false) } else { self.put(name, value).map(|()| true) }
+    }
+
     /// Gives an element a number, which the directory holds.
     pub fn put_number(&mut self, name: &[u8], word: u64) {
         let index = self.make(name);
@@ -134,6 +140,15 @@ impl Elements<'_, '_> {
     pub fn remove(&mut self, name: &[u8]) -> bool {
         let removed = self.find(name).is_some_and(|index| self.txn.remove(index));
         self.txn.effects.touches[self.header].altered |= removed;
+        removed
+    }
+
+    /// Removes elements, and the key with the last of them. Returns how many existed.
+    pub fn remove_all(&mut self, names: &[impl AsRef<[u8]>]) -> usize {
+        let removed = names.iter().filter(|name| self.remove(name.as_ref())).count();
+        if removed > 0 {
+            self.close_if_empty();
+        }
         removed
     }
 
@@ -176,6 +191,12 @@ impl Elements<'_, '_> {
             let span = Span::elements(id, bounds);
             self.txn.walk(span, order, skip, |key, meta| visit(name_of(key), meta));
         }
+    }
+
+    /// Visits the names after `after`, or all of them, in order, until `visit` returns false.
+    pub fn scan(&mut self, after: Option<&[u8]>, mut visit: impl FnMut(&[u8]) -> bool) {
+        let bounds = (after.map_or(Unbounded, Excluded), Unbounded);
+        self.visit(bounds, Order::Ascending, 0, |name, _| visit(name));
     }
 
     /// The names of up to `count` elements at one end, which the caller will read and remove.

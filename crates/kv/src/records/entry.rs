@@ -61,11 +61,8 @@ impl Entry {
     }
 
     pub fn number(word: u64) -> Self {
-        Self {
-            extent: Extent::EMPTY,
-            inline: Some(Inline { kind: Kind::String, word }),
-            expiry: None,
-        }
+        let inline = Some(Inline { kind: Kind::String, word });
+        Self { extent: Extent::EMPTY, inline, expiry: None }
     }
 
     pub fn collection(&self) -> Option<u64> {

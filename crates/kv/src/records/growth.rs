@@ -22,8 +22,8 @@ impl Records {
         (blocks as u32) << u8::from(self.can_grow && (self.lacks_room || is_filling()))
     }
 
-    /// Takes note of a write that found no room, and returns whether it should wait for some.
-    pub fn awaits_room(&mut self) -> bool {
+    /// Takes note of a write that found no room, and returns whether it should wait for growth.
+    pub fn awaits_growth(&mut self) -> bool {
         self.lacks_room = self.can_grow;
         self.can_grow
     }

@@ -4,13 +4,13 @@ use smallvec::SmallVec;
 use tacit_oram::BlockId;
 
 use super::change::{CLOSING_CHANGES, CUT_OVERHEAD, Change, LINK_CHANGE, PUT_OVERHEAD};
-use super::directory::Tally;
+use super::directory::Totals;
 use super::entry::{Entry, Extent};
 use super::working_set::Claim;
-use super::{Effects, Order, Records, Setback, Shape, Span, Stage, Touch, WorkingSet, Write};
+use super::{Effects, Order, Records, Shape, Span, Stage, WorkingSet, Write, WriteError};
 use crate::Set;
 
-/// The room that a write set has claimed, in the order of its writes.
+/// The space that a write set has claimed, in the order of its writes.
 #[derive(Default)]
 struct Claims<'a> {
     records: SmallVec<[(Claim, &'a [u8]); 1]>,
@@ -28,24 +28,24 @@ impl Records {
         stage: Option<&Stage>,
         working_set: &mut WorkingSet,
         hints: &[Option<BlockId>],
-    ) -> Result<(), Setback> {
+    ) -> Result<(), WriteError> {
         if stage.is_some_and(|stage| !self.can_publish(stage, effects)) {
-            return Err(Setback::Replan);
+            return Err(WriteError::Replan);
         }
         if effects.cleared || !effects.cuts.is_empty() || effects.writes().next().is_some() {
-            self.check_room(effects, stage, working_set)?;
+            self.check_limits(effects, stage, working_set)?;
             let obsolete = self.obsolete(effects, stage);
             obsolete.iter().for_each(|&extent| self.space.mark(extent, false));
-            let (blocks, spare) = (working_set.batch.ids().len(), working_set.spare);
+            let (blocks, spare) = (working_set.blocks.ids().len(), working_set.spare);
             let mut claims = Claims::default();
-            if let Err(setback) = self.claim(effects, stage, working_set, hints, &mut claims) {
+            if let Err(error) = self.claim(effects, stage, working_set, hints, &mut claims) {
                 claims.records.iter().for_each(|(claim, _)| self.space.mark(claim.extent, false));
                 let chained = claims.chains.iter().flat_map(|(chain, _)| chain);
                 chained.for_each(|&block| self.space.mark_whole(block, false));
                 obsolete.iter().for_each(|&extent| self.space.mark(extent, true));
-                working_set.batch.truncate(blocks);
+                working_set.blocks.truncate(blocks);
                 working_set.spare = spare;
-                return Err(setback);
+                return Err(error);
             }
             self.write(effects, stage, working_set, claims);
         }
@@ -54,13 +54,13 @@ impl Records {
     }
 
     /// Checks the directory's budget, and the commit's allowance for changes.
-    fn check_room(
+    fn check_limits(
         &self,
         effects: &Effects,
         stage: Option<&Stage>,
         working_set: &WorkingSet,
-    ) -> Result<(), Setback> {
-        let mut growth = if effects.cleared { self.directory.cleared() } else { Tally::default() };
+    ) -> Result<(), WriteError> {
+        let mut growth = if effects.cleared { self.directory.cleared() } else { Totals::default() };
         let cuts = effects.cuts.iter().map(|span| CUT_OVERHEAD + span.start.len() + span.end.len());
         let mut changes = self.changes.len() + CLOSING_CHANGES + cuts.sum::<usize>();
         for (key, touch, write) in effects.writes() {
@@ -82,9 +82,9 @@ impl Records {
             }
         }
         if !self.directory.admits(&growth) {
-            return Err(Setback::Full);
+            return Err(WriteError::Full);
         }
-        if changes > working_set.allowance { Err(Setback::Replan) } else { Ok(()) }
+        if changes > working_set.allowance { Err(WriteError::Replan) } else { Ok(()) }
     }
 
     /// The stored values that nothing will name afterwards.
@@ -92,9 +92,8 @@ impl Records {
         let mut obsolete = SmallVec::new();
         if effects.cleared {
             let span = Span::all_records();
-            obsolete.extend(
-                self.directory.range(&span, Order::Ascending, 0).map(|(_, entry)| entry.extent),
-            );
+            let records = self.directory.range(&span, Order::Ascending, 0);
+            obsolete.extend(records.map(|(_, entry)| entry.extent));
         } else {
             let kept = effects.writes().filter_map(|(.., write)| match write {
                 Write::Stored { entry, .. } => Some(entry.extent),
@@ -118,46 +117,30 @@ impl Records {
         working_set: &mut WorkingSet,
         hints: &[Option<BlockId>],
         claims: &mut Claims<'a>,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), WriteError> {
         let mut hints = hints.iter().copied();
-        for (_, touch, write) in
-            effects.writes().filter(|(key, _, write)| !is_staged(stage, key, write))
-        {
-            let entry = write
-                .entry(|value| self.claim_value(touch, value, working_set, &mut hints, claims))?;
+        let unstaged = effects.writes().filter(|(key, _, write)| !is_staged(stage, key, write));
+        for (_, touch, write) in unstaged {
+            let entry = write.entry(|value| match self.space.shape(value.len()) {
+                Shape::Empty => Ok(Extent::EMPTY),
+                Shape::Shared(_) => {
+                    let near = [hints.next().flatten(), touch.old.map(|old| old.extent.block)];
+                    let claim = working_set.claim_record(&mut self.space, value.len(), near)?;
+                    claims.records.push((claim, value));
+                    Ok(claim.extent)
+                }
+                Shape::Chain(blocks) => {
+                    let mut chain = Vec::with_capacity(blocks);
+                    let claimed = working_set.claim_blocks(&mut self.space, blocks, &mut chain);
+                    let len = value.len() as u32;
+                    let extent = claimed.map(|()| Extent { len, block: chain[0], tag: 0 });
+                    claims.chains.push((chain, value));
+                    extent
+                }
+            })?;
             claims.entries.push(entry);
         }
         Ok(())
-    }
-
-    fn claim_value<'a>(
-        &mut self,
-        touch: &Touch,
-        value: &'a [u8],
-        working_set: &mut WorkingSet,
-        hints: &mut impl Iterator<Item = Option<BlockId>>,
-        claims: &mut Claims<'a>,
-    ) -> Result<Extent, Setback> {
-        match self.space.shape(value.len()) {
-            Shape::Empty => Ok(Extent::EMPTY),
-            Shape::Shared(_) => {
-                let preferred = [hints.next().flatten(), touch.old.map(|old| old.extent.block)];
-                let claim = working_set.claim_record(&mut self.space, value.len(), preferred)?;
-                let extent = claim.extent;
-                claims.records.push((claim, value));
-                Ok(extent)
-            }
-            Shape::Chain(blocks) => {
-                let mut chain = Vec::with_capacity(blocks);
-                let claimed = (0..blocks).try_for_each(|_| {
-                    working_set.claim_block(&mut self.space).map(|block| chain.push(block))
-                });
-                let extent =
-                    claimed.map(|()| Extent { len: value.len() as u32, block: chain[0], tag: 0 });
-                claims.chains.push((chain, value));
-                extent
-            }
-        }
     }
 
     /// The step that cannot fail.
@@ -174,9 +157,8 @@ impl Records {
         }
         if effects.cleared {
             let span = Span::all_records();
-            self.directory
-                .range(&span, Order::Ascending, 0)
-                .for_each(|(key, _)| self.tracker.replaced(key, None));
+            let records = self.directory.range(&span, Order::Ascending, 0);
+            records.for_each(|(key, _)| self.tracker.replaced(key, None));
             self.record(Change::Clear);
         }
         if let Some(stage) = stage {

@@ -41,7 +41,7 @@ struct Mirrored {
 impl Records {
     /// Makes a mirror, which gets a delta with each [`Records::take_changes`].
     pub fn mirror(&mut self) -> Mirror {
-        let ((sender, deltas), links) = (mpsc::channel(), self.space.links().to_vec());
+        let ((sender, deltas), links) = (mpsc::channel(), self.space.links.clone());
         self.mirror = Some(MirrorFeed { deltas: sender, links: Vec::new() });
         let mut mirrored = Mirrored { deltas, applied: 0, pages: BTreeMap::new(), links };
         mirrored.apply(Delta { pages: self.directory.take_changed(), links: Vec::new() });

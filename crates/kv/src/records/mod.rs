@@ -45,15 +45,15 @@ pub use mirror::Mirror;
 pub use shared::RECORD_HEADER;
 pub use space::{Shape, Space};
 pub use stage::{Put, Stage};
-pub use tracking::{Held, Watch};
+pub use tracking::{VersionRef, Watch};
 pub use txn::{Pass, Popped, Txn, Values, gather};
 pub use version_store::{Chain, Stamp, VersionStore, View, footprint};
-pub use working_set::{Setback, WorkingSet};
+pub use working_set::{WorkingSet, WriteError};
 
 use change::Change;
 use item::Item;
 use mirror::MirrorFeed;
-use pages::Among;
+use pages::Scope;
 use stage::Marks;
 use tracking::ChangeTracker;
 
@@ -113,7 +113,7 @@ impl Records {
     /// at most one change.
     pub fn expire(&mut self, now: u64, mut expired: impl FnMut(&[u8], Entry)) {
         let (mut any, mut collections) = (false, Vec::new());
-        self.directory.remove(Among::ExpiredBy(now), |item| {
+        self.directory.remove(Scope::ExpiredBy(now), |item| {
             if let Some(entry) = item.entry() {
                 self.space.mark(entry.extent, false);
                 collections.extend(entry.collection());
@@ -135,12 +135,12 @@ impl Records {
         std::mem::take(&mut self.changes)
     }
 
-    /// Wipes the dead records from the blocks in hand, and returns the blocks that hold nothing.
-    pub fn tidy(&mut self, batch: &mut EpochBlocks) -> Vec<BlockId> {
+    /// Wipes the dead records from an epoch's blocks, and returns the blocks that hold nothing.
+    pub fn vacuum(&mut self, blocks: &mut EpochBlocks) -> Vec<BlockId> {
         let space = &mut self.space;
-        space.put_back();
+        space.release_reserved();
         let mut unused = std::mem::take(&mut space.freed);
-        for (block, bytes) in batch.iter_mut() {
+        for (block, bytes) in blocks.iter_mut() {
             if space.is_shared(block) {
                 shared::retain(bytes, |tag| space.has_tag(block, tag));
             } else if space.is_empty(block) {
@@ -152,20 +152,19 @@ impl Records {
         unused
     }
 
-    /// Moves a small record to block `target`, if both are at hand, it still fits, and the change is
-    /// paid for. Returns whether it did.
+    /// Moves a small record to block `target`, if both are in the working set, it still fits, and the
+    /// change is paid for. Returns whether it did.
     pub fn relocate(&mut self, key: &[u8], target: BlockId, working_set: &mut WorkingSet) -> bool {
         let Some(entry) = self.directory.get(key) else { return false };
         if matches!(self.space.shape_of(entry.extent), Shape::Shared(bytes) if self.space.room(target) >= bytes)
             && self.changes.len() + key.len() + PUT_OVERHEAD <= working_set.allowance
-            && let Some(value) = self.read(entry.extent, &working_set.batch)
+            && let Some(value) = self.read(entry.extent, &working_set.blocks)
             && let Ok(claim) =
                 working_set.claim_record(&mut self.space, value.len(), [Some(target), None])
         {
-            let extent = claim.extent;
             working_set.write_records(&self.space, &[(claim, &value)]);
             self.space.mark(entry.extent, false);
-            self.record_put(None, key, Some(Entry { extent, ..entry }));
+            self.record_put(None, key, Some(Entry { extent: claim.extent, ..entry }));
             return true;
         }
         false
@@ -193,14 +192,14 @@ impl Records {
         Some(Write::Value { value: known.or_else(|| values.read(self, key, extent))?, expiry })
     }
 
-    /// A value, if it is cached or all its blocks are in hand.
-    pub fn read(&self, extent: Extent, batch: &EpochBlocks) -> Option<Bytes> {
+    /// A value, if it is cached or all its blocks are among `blocks`.
+    pub fn read(&self, extent: Extent, blocks: &EpochBlocks) -> Option<Bytes> {
         if let Some(value) = self.space.cache.get(extent) {
             return Some(value.clone());
         }
         let mut value = Vec::new();
         for block in self.space.blocks(extent) {
-            self.gather(extent, batch.get(block)?, &mut value);
+            self.gather(extent, blocks.get(block)?, &mut value);
         }
         Some(value.into())
     }

@@ -5,12 +5,12 @@
 
 use super::Records;
 use super::key::{ALL, Order, Span, collection_of};
-use super::pages::Among;
+use super::pages::Scope;
 use crate::Set;
 
 impl Records {
     /// An id that no collection has, nor any element that the log could bring back.
-    pub(super) fn draw_id(&self) -> u64 {
+    pub(super) fn allocate_id(&self) -> u64 {
         self.next_id.fetch_add(1, std::sync::atomic::Ordering::Relaxed)
     }
 
@@ -20,7 +20,7 @@ impl Records {
     }
 
     pub(super) fn drop_span(&mut self, span: &Span) {
-        self.directory.remove(Among::Span(span), |item| {
+        self.directory.remove(Scope::Span(span), |item| {
             item.entry().inspect(|entry| self.space.mark(entry.extent, false));
             self.tracker.replaced(item.key(), None);
             true
@@ -53,7 +53,7 @@ impl Records {
         let last = self.first_collection(&Span::all_elements(), Order::Descending);
         *self.next_id.get_mut() = last.map_or(0, |id| id + 1);
         for id in self.orphans() {
-            self.directory.remove(Among::Span(&Span::elements(id, ALL)), |_| true);
+            self.directory.remove(Scope::Span(&Span::elements(id, ALL)), |_| true);
         }
     }
 }

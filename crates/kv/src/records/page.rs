@@ -12,13 +12,13 @@ const CACHE_LINE: usize = 64;
 
 /// Where an item starts in its page, and enough about it that most need not be looked at.
 #[derive(Clone, Copy)]
-pub struct Tab {
+pub struct ItemPtr {
     pub start: u16,
     pub hash: u8,
     shard: u8,
 }
 
-impl Tab {
+impl ItemPtr {
     fn new(start: usize, item: Item<'_>) -> Self {
         Self { start: start as u16, hash: hash(item.key()) as u8, shard: item.shard() }
     }
@@ -32,69 +32,69 @@ pub fn hash(key: &[u8]) -> u64 {
 #[derive(Clone)]
 pub struct Page {
     pub bytes: Vec<u8>,
-    pub tabs: Vec<Tab>,
+    pub ptrs: Vec<ItemPtr>,
     /// No item expires before this.
     pub deadline: u64,
 }
 
 impl Page {
     pub fn new<'a>(items: impl Iterator<Item = Item<'a>>) -> Self {
-        // The allocator would keep the room of a list that had doubled, even if asked to shrink it.
+        // The allocator would keep the memory of a list that had doubled, even if asked to shrink it.
         let items: Vec<_> = items.collect();
         let mut page = Self {
             bytes: Vec::with_capacity(items.iter().map(|item| item.bytes().len()).sum()),
-            tabs: Vec::with_capacity(items.len()),
+            ptrs: Vec::with_capacity(items.len()),
             deadline: u64::MAX,
         };
         for item in items {
-            page.tabs.push(Tab::new(page.bytes.len(), item));
+            page.ptrs.push(ItemPtr::new(page.bytes.len(), item));
             page.bytes.extend_from_slice(item.bytes());
             page.deadline = page.deadline.min(item.deadline());
         }
         page
     }
 
-    pub fn item(&self, tab: &Tab) -> Item<'_> {
-        Item::at(&self.bytes[tab.start.into()..])
+    pub fn item(&self, ptr: &ItemPtr) -> Item<'_> {
+        Item::at(&self.bytes[ptr.start.into()..])
     }
 
     /// Where item `index` starts, or the last one ends.
     fn edge(&self, index: usize) -> usize {
-        self.tabs.get(index).map_or(self.bytes.len(), |tab| tab.start.into())
+        self.ptrs.get(index).map_or(self.bytes.len(), |ptr| ptr.start.into())
     }
 
     pub fn items(&self) -> impl Iterator<Item = Item<'_>> {
-        self.tabs.iter().map(|tab| self.item(tab))
+        self.ptrs.iter().map(|ptr| self.item(ptr))
     }
 
-    /// Brings the tabs of pages into the processor's cache.
-    pub fn warm_tabs<'a>(pages: impl Iterator<Item = &'a Self>) {
-        let all: Vec<&[Tab]> = pages.map(|page| &page.tabs[..]).collect();
+    /// Brings the pointers of pages into the processor's cache.
+    pub fn warm_ptrs<'a>(pages: impl Iterator<Item = &'a Self>) {
+        let all: Vec<&[ItemPtr]> = pages.map(|page| &page.ptrs[..]).collect();
         let mut seen = 0;
-        for tabs in all {
-            let lines = tabs.iter().step_by(CACHE_LINE / size_of::<Tab>()).chain(tabs.last());
-            lines.for_each(|tab| seen ^= tab.hash);
+        for ptrs in all {
+            let lines = ptrs.iter().step_by(CACHE_LINE / size_of::<ItemPtr>()).chain(ptrs.last());
+            lines.for_each(|ptr| seen ^= ptr.hash);
         }
         black_box(seen);
     }
 
     /// The item that a key with this hash most likely has, if any. That is not looked at.
     pub fn likely(&self, hash: u64) -> Option<Item<'_>> {
-        self.tabs.iter().position(|tab| tab.hash == hash as u8).map(|index| self.nth(index))
+        self.ptrs.iter().position(|ptr| ptr.hash == hash as u8).map(|index| self.nth(index))
     }
 
-    /// Taking the length from the tabs lets the processor fetch many items at once.
+    /// Taking the length from the pointers lets the processor fetch many items at once.
     pub fn nth(&self, index: usize) -> Item<'_> {
         Item::whole(&self.bytes[self.edge(index)..self.edge(index + 1)])
     }
 
     /// Adds the items of some shards to `items`.
-    pub fn gather<'a>(&'a self, shards: &Range<u8>, items: &mut Vec<Item<'a>>) {
+    pub fn collect_shards<'a>(&'a self, shards: &Range<u8>, items: &mut Vec<Item<'a>>) {
         let (first, count) = (shards.start, shards.end - shards.start);
-        for (before, tabs) in (0..).step_by(64).zip(self.tabs.chunks(64)) {
-            // A branch for each tab would be mispredicted often.
-            let is_wanted = |tab: &Tab| u64::from(tab.shard.wrapping_sub(first) < count);
-            let mut wanted = tabs.iter().rfold(0, |bits, tab| bits << 1 | is_wanted(tab));
+        for (before, ptrs) in (0..).step_by(64).zip(self.ptrs.chunks(64)) {
+            // A branch for each pointer would be mispredicted often.
+            let is_wanted = |ptr: &ItemPtr| u64::from(ptr.shard.wrapping_sub(first) < count);
+            let mut wanted = ptrs.iter().rfold(0, |bits, ptr| bits << 1 | is_wanted(ptr));
             while wanted != 0 {
                 items.push(self.nth(before + wanted.trailing_zeros() as usize));
                 wanted &= wanted - 1;
@@ -104,12 +104,12 @@ impl Page {
 
     /// The index of a key. This waits for memory once or twice, and a binary search six times.
     pub fn find(&self, key: &[u8], hash: u64) -> Option<usize> {
-        self.tabs.iter().position(|tab| tab.hash == hash as u8 && self.item(tab).key() == key)
+        self.ptrs.iter().position(|ptr| ptr.hash == hash as u8 && self.item(ptr).key() == key)
     }
 
     /// How many items are below a key.
     pub fn rank(&self, key: &[u8]) -> usize {
-        self.tabs.partition_point(|tab| self.item(tab).key() < key)
+        self.ptrs.partition_point(|ptr| self.item(ptr).key() < key)
     }
 
     /// Replaces the items at `indices`, of which there is at most one, with `item`.
@@ -131,12 +131,11 @@ impl Page {
             self.bytes.shrink_to(len + GROWTH);
         }
         let shift = (new.len() as u16).wrapping_sub(old.len() as u16);
-        self.tabs[indices.end..]
-            .iter_mut()
-            .for_each(|tab| tab.start = tab.start.wrapping_add(shift));
-        if item.is_some() && self.tabs.len() == self.tabs.capacity() {
-            self.tabs.reserve_exact(GROWTH / 32);
+        let later = self.ptrs[indices.end..].iter_mut();
+        later.for_each(|ptr| ptr.start = ptr.start.wrapping_add(shift));
+        if item.is_some() && self.ptrs.len() == self.ptrs.capacity() {
+            self.ptrs.reserve_exact(GROWTH / 32);
         }
-        self.tabs.splice(indices, item.map(|item| Tab::new(old.start, item)));
+        self.ptrs.splice(indices, item.map(|item| ItemPtr::new(old.start, item)));
     }
 }

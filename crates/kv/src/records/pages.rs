@@ -1,20 +1,20 @@
 //! An ordered map of items, packed into small pages that a snapshot shares until they change.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
 use super::arena::PageArena;
 use super::item::Item;
 use super::key::{Key, Order, Span};
-use super::page::{Page, Tab, hash};
+use super::page::{ItemPtr, Page, hash};
 
 /// A page is split once it is larger than this.
 const PAGE_BYTES: usize = 2048;
 
 /// The items that a removal looks at.
 #[derive(Clone, Copy)]
-pub enum Among<'a> {
+pub enum Scope<'a> {
     All,
     ExpiredBy(u64),
     Span(&'a Span),
@@ -69,7 +69,7 @@ impl Pages {
     pub fn neighbours(&self, key: &[u8]) -> [Option<Item<'_>>; 2] {
         let Some((number, Some(index))) = self.locate(key) else { return [None; 2] };
         let page = &self.arena[number].1;
-        [index.wrapping_sub(1), index + 1].map(|at| page.tabs.get(at).map(|tab| page.item(tab)))
+        [index.wrapping_sub(1), index + 1].map(|at| page.ptrs.get(at).map(|ptr| page.item(ptr)))
     }
 
     /// Finds the keys' pages, and brings their items into the processor's cache.
@@ -84,7 +84,7 @@ impl Pages {
         };
         let found: Vec<_> = keys.filter_map(find).collect();
         let pages: Vec<&Page> = found.iter().map(|&(number, _)| &*self.arena[number].1).collect();
-        Page::warm_tabs(pages.iter().copied());
+        Page::warm_ptrs(pages.iter().copied());
         let items = pages.iter().zip(found).filter_map(|(page, (_, hash))| page.likely(hash));
         Item::warm(&items.collect::<Vec<_>>());
     }
@@ -94,21 +94,20 @@ impl Pages {
         self.pages.values().flat_map(|&number| self.arena[number].1.items())
     }
 
-    /// The pages that a span overlaps, by name, each with the tabs that are inside it.
+    /// The pages that a span overlaps, by name, each with the pointers that are inside it.
     fn slices<'a>(
         &'a self,
         span: &'a Span,
-    ) -> impl DoubleEndedIterator<Item = (&'a Key, &'a Page, &'a [Tab])> {
+    ) -> impl DoubleEndedIterator<Item = (&'a Key, &'a Page, &'a [ItemPtr])> {
         let name = |key: &Key| self.search(key).map_or(&[][..], |number| &self.arena[number].0);
         let [first, last] = [&span.start, &span.end].map(name);
-        self.pages.range::<[u8], _>((Included(first), Included(last))).map(
-            move |(name, &number)| {
-                let page = &self.arena[number].1;
-                let from = if **name == *first { page.rank(&span.start) } else { 0 };
-                let to = if **name == *last { page.rank(&span.end) } else { page.tabs.len() };
-                (name, &**page, &page.tabs[from..to])
-            },
-        )
+        let pages = self.pages.range::<[u8], _>((Included(first), Included(last)));
+        pages.map(move |(name, &number)| {
+            let page = &self.arena[number].1;
+            let from = if **name == *first { page.rank(&span.start) } else { 0 };
+            let to = if **name == *last { page.rank(&span.end) } else { page.ptrs.len() };
+            (name, &**page, &page.ptrs[from..to])
+        })
     }
 
     /// The items in a span, but for the first `skip`. Skipping and counting go page by page.
@@ -118,19 +117,19 @@ impl Pages {
         order: Order,
         mut skip: usize,
     ) -> impl Iterator<Item = Item<'a>> {
-        order.apply(self.slices(span)).flat_map(move |(_, page, tabs)| {
-            let skipped = skip.min(tabs.len());
+        order.apply(self.slices(span)).flat_map(move |(_, page, ptrs)| {
+            let skipped = skip.min(ptrs.len());
             skip -= skipped;
             let rest = match order {
-                Order::Ascending => &tabs[skipped..],
-                Order::Descending => &tabs[..tabs.len() - skipped],
+                Order::Ascending => &ptrs[skipped..],
+                Order::Descending => &ptrs[..ptrs.len() - skipped],
             };
-            order.apply(rest.iter()).map(|tab| page.item(tab))
+            order.apply(rest.iter()).map(|ptr| page.item(ptr))
         })
     }
 
     pub fn count(&self, span: &Span) -> usize {
-        self.slices(span).map(|(.., tabs)| tabs.len()).sum()
+        self.slices(span).map(|(.., ptrs)| ptrs.len()).sum()
     }
 
     /// The pages as they are now.
@@ -146,7 +145,7 @@ impl Pages {
         let (name, page) = &mut self.arena[number];
         let indices = match index {
             Some(index) => {
-                replaced(page.item(&page.tabs[index]));
+                replaced(page.item(&page.ptrs[index]));
                 index..index + 1
             }
             None => {
@@ -165,18 +164,18 @@ impl Pages {
             self.deadlines.insert((deadline, name.clone()));
             page.deadline = deadline;
         }
-        let count = page.tabs.len();
+        let count = page.ptrs.len();
         if count == 0 {
             let name = name.clone();
             self.put_page(name, Page::new(std::iter::empty()));
         } else if page.bytes.len() > PAGE_BYTES && count > 1 {
             // Keys that come in order leave full pages behind them.
             let half =
-                page.tabs.partition_point(|tab| usize::from(tab.start) < page.bytes.len() / 2);
+                page.ptrs.partition_point(|ptr| usize::from(ptr.start) < page.bytes.len() / 2);
             let cut = if at_end == count - 1 { at_end } else { half.clamp(1, count - 1) };
             let (low, high) =
                 (Page::new(page.items().take(cut)), Page::new(page.items().skip(cut)));
-            let (name, middle) = (name.clone(), Key::new(high.item(&high.tabs[0]).key()));
+            let (name, middle) = (name.clone(), Key::new(high.item(&high.ptrs[0]).key()));
             self.put_page(name, low);
             self.put_page(middle, high);
         }
@@ -191,35 +190,29 @@ impl Pages {
         if page.deadline != u64::MAX {
             self.deadlines.insert((page.deadline, name.clone()));
         }
-        if !page.tabs.is_empty() || name.is_empty() {
+        if !page.ptrs.is_empty() || name.is_empty() {
             self.pages.insert(name.clone(), self.arena.add(name, page));
         }
     }
 
-    /// Removes the items that `doomed` picks, from among some.
-    pub fn remove_where(&mut self, among: Among<'_>, mut doomed: impl FnMut(Item<'_>) -> bool) {
-        let names: Vec<Key> = match among {
-            Among::All => self.pages.keys().cloned().collect(),
-            Among::ExpiredBy(now) => {
-                let due = self
-                    .deadlines
-                    .range((Unbounded, Excluded((now.saturating_add(1), Key::default()))));
+    /// Removes the items in `scope` that `is_removed` picks.
+    pub fn remove_where(&mut self, scope: Scope<'_>, mut is_removed: impl FnMut(Item<'_>) -> bool) {
+        let names: Vec<Key> = match scope {
+            Scope::All => self.pages.keys().cloned().collect(),
+            Scope::ExpiredBy(now) => {
+                let due = self.deadlines.iter().take_while(|&&(deadline, _)| deadline <= now);
                 due.map(|(_, name)| name.clone()).collect()
             }
-            Among::Span(span) => self.slices(span).map(|(name, ..)| name.clone()).collect(),
+            Scope::Span(span) => self.slices(span).map(|(name, ..)| name.clone()).collect(),
         };
         for name in names {
-            let due = |item: Item<'_>| match among {
-                Among::All => true,
-                Among::ExpiredBy(now) => item.deadline() <= now,
-                Among::Span(span) => span.contains(item.key()),
+            let due = |item: Item<'_>| match scope {
+                Scope::All => true,
+                Scope::ExpiredBy(now) => item.deadline() <= now,
+                Scope::Span(span) => span.contains(item.key()),
             };
-            let page = Page::new(
-                self.arena[self.pages[&name]]
-                    .1
-                    .items()
-                    .filter(|&item| !(due(item) && doomed(item))),
-            );
+            let items = self.arena[self.pages[&name]].1.items();
+            let page = Page::new(items.filter(|&item| !(due(item) && is_removed(item))));
             self.put_page(name, page);
         }
     }
@@ -255,7 +248,7 @@ mod tests {
             }
             assert_eq!(pages.get(key).map(Item::deadline), model.get(key).copied());
             if step % 200 == 0 {
-                pages.remove_where(Among::ExpiredBy(step), |_| true);
+                pages.remove_where(Scope::ExpiredBy(step), |_| true);
                 model.retain(|_, expiry| *expiry > step);
                 assert!(pages.iter().map(Item::key).eq(model.keys()));
                 let other = Key::new(rng.random_range(0..1500u16).to_string().as_bytes());
@@ -268,7 +261,7 @@ mod tests {
                     assert!(found.eq(order.apply(inside()).skip(number / 9)));
                 }
                 if step % 1000 == 0 {
-                    pages.remove_where(Among::Span(&span), |_| true);
+                    pages.remove_where(Scope::Span(&span), |_| true);
                     model.retain(|key, _| !span.contains(key));
                 }
             }

@@ -24,7 +24,7 @@ impl Index for Records {
     }
 
     fn snapshot(&self, note: &PieceNote) -> IndexSnapshot {
-        let (links, shards) = (save_rows(self.space.links(), note), note.shards());
+        let (links, shards) = (save_rows(&self.space.links, note), note.shards());
         let directory = self.directory.snapshot();
         Box::new(move |out| {
             out.extend_from_slice(&links);
@@ -39,7 +39,7 @@ impl Index for Records {
         mut contents: &[u8],
         applies: impl Fn(u8) -> bool,
     ) -> Result<()> {
-        let links = self.space.links_mut().get_mut(..blocks);
+        let links = self.space.links.get_mut(..blocks);
         let restored = links.and_then(|links| restore_rows(links, note, &mut contents));
         restored.ok_or_else(|| Error::malformed("a checkpoint"))?;
         self.replay(contents, applies)

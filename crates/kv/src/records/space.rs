@@ -10,8 +10,8 @@ use super::cache::Cache;
 use super::entry::Extent;
 use super::shared::RECORD_HEADER;
 
-/// Marks a block in `used` that one write has set aside, so that no other is offered it.
-const SET_ASIDE: u32 = 1 << 31;
+/// Marks a block in `used` that one write has reserved, so that no other is offered it.
+const RESERVED: u32 = 1 << 31;
 
 /// How a value of some length is stored.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,6 +43,7 @@ impl Shape {
     }
 }
 
+#[derive(Default)]
 pub struct Space {
     block_size: u32,
     /// The bytes in use in each block.
@@ -51,10 +52,10 @@ pub struct Space {
     tags: Vec<u32>,
     words: usize,
     /// The block that follows each in its chain.
-    links: Vec<[u8; LINK_BYTES]>,
+    pub(super) links: Vec<[u8; LINK_BYTES]>,
     /// The blocks that could take a record, by how many bytes they have free.
     by_room: BTreeMap<u32, RoaringBitmap>,
-    set_aside: Vec<BlockId>,
+    reserved: Vec<BlockId>,
     /// The blocks that became empty since the last commit. Some may be in use again.
     pub freed: Vec<BlockId>,
     pub used_bytes: u64,
@@ -66,19 +67,7 @@ impl Space {
     pub fn new(blocks: u32, block_size: u32) -> Self {
         // A block shares out one tag for each 16 bytes, from 32 to 256 in all.
         let words = (block_size as usize / 512).clamp(1, 8);
-        let (used, tags, links, by_room, set_aside, freed, used_bytes, cache) = Default::default();
-        let mut space = Self {
-            block_size,
-            used,
-            tags,
-            words,
-            links,
-            by_room,
-            set_aside,
-            freed,
-            used_bytes,
-            cache,
-        };
+        let mut space = Self { block_size, words, ..Self::default() };
         space.grow(blocks);
         space
     }
@@ -140,15 +129,6 @@ impl Space {
         self.links[from.index()] = to.0.to_le_bytes();
     }
 
-    /// Every block's link, for a checkpoint.
-    pub fn links(&self) -> &[[u8; LINK_BYTES]] {
-        &self.links
-    }
-
-    pub fn links_mut(&mut self) -> &mut [[u8; LINK_BYTES]] {
-        &mut self.links
-    }
-
     fn tag_words(&self, block: BlockId) -> &[u32] {
         &self.tags[block.index() * self.words..][..self.words]
     }
@@ -173,7 +153,7 @@ impl Space {
 
     /// The bytes that no record takes.
     pub fn free_bytes(&self, block: BlockId) -> u32 {
-        self.block_size - (self.used[block.index()] & !SET_ASIDE)
+        self.block_size - (self.used[block.index()] & !RESERVED)
     }
 
     /// The largest record that the block could take now.
@@ -210,15 +190,15 @@ impl Space {
         partial().rev().flat_map(|(_, blocks)| blocks).map(BlockId).take(count).collect()
     }
 
-    /// Keeps a block from being offered until [`Space::put_back`].
-    pub fn set_aside(&mut self, block: BlockId) {
-        self.update(block, |space| space.used[block.index()] |= SET_ASIDE);
-        self.set_aside.push(block);
+    /// Keeps a block from being offered until [`Space::release_reserved`].
+    pub fn reserve(&mut self, block: BlockId) {
+        self.update(block, |space| space.used[block.index()] |= RESERVED);
+        self.reserved.push(block);
     }
 
-    pub fn put_back(&mut self) {
-        while let Some(block) = self.set_aside.pop() {
-            self.update(block, |space| space.used[block.index()] &= !SET_ASIDE);
+    pub fn release_reserved(&mut self) {
+        while let Some(block) = self.reserved.pop() {
+            self.update(block, |space| space.used[block.index()] &= !RESERVED);
         }
     }
 
@@ -268,7 +248,7 @@ impl Space {
     fn update(&mut self, block: BlockId, change: impl FnOnce(&mut Self)) {
         let offered = |space: &Self| {
             let room = space.room(block);
-            (room as usize > RECORD_HEADER && space.used[block.index()] & SET_ASIDE == 0)
+            (room as usize > RECORD_HEADER && space.used[block.index()] & RESERVED == 0)
                 .then_some(room)
         };
         if let Some(room) = offered(self)

@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 use tacit_oram::BlockId;
 
 use super::change::{Change, StageId};
-use super::directory::Tally;
+use super::directory::Totals;
 use super::entry::Extent;
 use super::key::Key;
-use super::{Effects, Records, Setback, Shape, WorkingSet, Write};
+use super::{Effects, Records, Shape, WorkingSet, Write, WriteError};
 
 /// Writes that are in the store, where nothing sees them yet.
 pub struct Stage {
@@ -74,16 +74,12 @@ impl Records {
     pub fn can_publish(&self, stage: &Stage, effects: &Effects) -> bool {
         let written =
             |key: &Key| effects.touches.get(key).is_some_and(|touch| touch.write.is_some());
-        stage.writes.iter().flat_map(HashMap::keys).all(written)
-            && stage.uses_marks == self.has_marks(stage)
-    }
-
-    fn has_marks(&self, stage: &Stage) -> bool {
-        self.marks.as_ref().is_some_and(|marks| marks.stage == stage.id)
+        let has_marks = self.marks.as_ref().is_some_and(|marks| marks.stage == stage.id);
+        stage.writes.iter().flat_map(HashMap::keys).all(written) && stage.uses_marks == has_marks
     }
 
     /// Stages a delete as a mark, unless another stage has the marks.
-    fn mark(&mut self, stage: &mut Stage, key: &Key) -> Result<(), Setback> {
+    fn mark(&mut self, stage: &mut Stage, key: &Key) -> Result<(), WriteError> {
         if self.marks.is_none() && !stage.uses_marks {
             self.record(Change::Unmark);
             self.marks = Some(Marks { stage: stage.id, keys: HashSet::new() });
@@ -93,7 +89,7 @@ impl Records {
             Some(marks) if marks.stage == stage.id => drop(marks.keys.insert(key.clone())),
             // It lost them, and will start again when it finds that it cannot publish.
             _ if stage.uses_marks => return Ok(()),
-            _ => return Err(Setback::Full),
+            _ => return Err(WriteError::Full),
         }
         self.record_put(None, key, self.directory.get(key));
         Ok(())
@@ -124,12 +120,10 @@ impl Records {
         put: &mut Put,
         blocks: usize,
         working_set: &mut WorkingSet,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), WriteError> {
         let Some(Write::Value { value, .. }) = &put.write else { return Ok(()) };
         let first = put.chain.len();
-        let claimed = (0..blocks).try_for_each(|_| {
-            working_set.claim_block(&mut self.space).map(|block| put.chain.push(block))
-        });
+        let claimed = working_set.claim_blocks(&mut self.space, blocks, &mut put.chain);
         working_set.write_chain(self, &put.chain, first, value);
         claimed
     }
@@ -141,14 +135,14 @@ impl Records {
         put: &mut Put,
         working_set: &mut WorkingSet,
         hint: Option<BlockId>,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), WriteError> {
         let Some(write) = &put.write else { return Ok(()) };
-        let mut growth = Tally::default();
+        let mut growth = Totals::default();
         let is_new = self.directory.staged_item(stage.id, &put.key).is_none();
         growth.staged(&put.key, self.directory.shard_of(&put.key), is_new.into());
         if !self.directory.admits(&growth) {
             if *write != Write::Delete || stage.writes.is_none() {
-                return Err(Setback::Full);
+                return Err(WriteError::Full);
             }
             self.mark(stage, &put.key)?;
             stage.note(&put.key, write);
@@ -158,9 +152,8 @@ impl Records {
             Shape::Empty => Ok(Extent::EMPTY),
             Shape::Shared(_) => {
                 let claim = working_set.claim_record(&mut self.space, value.len(), [hint, None])?;
-                let extent = claim.extent;
                 working_set.write_records(&self.space, &[(claim, value)]);
-                Ok(extent)
+                Ok(claim.extent)
             }
             Shape::Chain(_) => Ok(Extent { len: value.len() as u32, block: put.chain[0], tag: 0 }),
         })?;
@@ -184,8 +177,8 @@ impl Records {
     }
 
     /// Publishes a bulk load.
-    pub fn publish(&mut self, stage: &Stage) -> Result<(), Setback> {
-        let mut growth = Tally::default();
+    pub fn publish(&mut self, stage: &Stage) -> Result<(), WriteError> {
+        let mut growth = Totals::default();
         for item in self.directory.staged(stage.id) {
             let added = i64::from(item.entry().is_some())
                 - i64::from(self.directory.get(item.key()).is_some());
@@ -193,13 +186,11 @@ impl Records {
             growth.staged(item.key(), item.shard(), -1);
         }
         if !self.directory.admits(&growth) {
-            return Err(Setback::Full);
+            return Err(WriteError::Full);
         }
         for item in self.directory.staged(stage.id) {
-            self.space.mark(
-                self.directory.get(item.key()).map_or(Extent::EMPTY, |old| old.extent),
-                false,
-            );
+            let old = self.directory.get(item.key());
+            self.space.mark(old.map_or(Extent::EMPTY, |old| old.extent), false);
             self.tracker.replaced(item.key(), None);
         }
         self.record_publish(stage);

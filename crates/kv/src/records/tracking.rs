@@ -1,4 +1,4 @@
-//! The versions of the records that some transaction still depends on.
+//! Tracking the changes to records that a watch or a large transaction depends on.
 //!
 //! A record has a version only while a watch or an unfinished transaction holds it, so the rest
 //! cost no memory. What is cached follows from the workload alone, never from the forest.
@@ -26,24 +26,25 @@ pub struct Version {
     waiting: Vec<Weak<Mutex<Option<Waker>>>>,
 }
 
-pub type Held = Arc<Mutex<Version>>;
+/// Keeps a record's version tracked for as long as it lives.
+pub type VersionRef = Arc<Mutex<Version>>;
 
 /// Versions by key, each for as long as it is held.
 #[derive(Default)]
-pub struct Table {
+pub struct TrackedKeys {
     versions: HashMap<Key, Weak<Mutex<Version>>>,
     prune_at: usize,
 }
 
-impl Table {
-    pub fn hold(&mut self, key: &Key) -> Held {
+impl TrackedKeys {
+    pub fn hold(&mut self, key: &Key) -> VersionRef {
         if self.versions.len() >= self.prune_at {
             self.prune();
         }
         self.get(key).unwrap_or_else(|| {
-            let held = Held::default();
-            self.versions.insert(key.clone(), Arc::downgrade(&held));
-            held
+            let version = VersionRef::default();
+            self.versions.insert(key.clone(), Arc::downgrade(&version));
+            version
         })
     }
 
@@ -53,13 +54,13 @@ impl Table {
         self.prune_at = 2 * self.versions.len() + 64;
     }
 
-    pub fn get(&self, key: &[u8]) -> Option<Held> {
+    pub fn get(&self, key: &[u8]) -> Option<VersionRef> {
         self.versions.get(key)?.upgrade()
     }
 
     fn bump(&self, key: &[u8], value: Option<&Bytes>) {
-        if let Some(held) = self.get(key) {
-            let mut version = held.lock();
+        if let Some(tracked) = self.get(key) {
+            let mut version = tracked.lock();
             // A clone would keep alive the buffer that the value arrived in.
             let value = value.map(|value| Bytes::copy_from_slice(value));
             (version.number, version.value) = (version.number + 1, value);
@@ -72,9 +73,9 @@ impl Table {
 #[derive(Default)]
 pub struct ChangeTracker {
     /// Counts every change to a watched key.
-    watched: Table,
+    watched: TrackedKeys,
     /// The values that unfinished transactions have read, kept current by every writer.
-    pub values: Table,
+    pub values: TrackedKeys,
 }
 
 impl ChangeTracker {
@@ -95,25 +96,25 @@ impl ChangeTracker {
     }
 
     pub fn watch(&mut self, key: &Key, watch: &Watch) {
-        let held = self.watched.hold(key);
+        let tracked = self.watched.hold(key);
         let Watched { seen, waker, bytes, .. } = &mut *watch.0.lock();
         seen.entry(key.clone()).or_insert_with(|| {
             *bytes += 2 * key.len() + WATCH_OVERHEAD;
-            let mut version = held.lock();
+            let mut version = tracked.lock();
             if version.waiting.len() == version.waiting.capacity() {
                 version.waiting.retain(|waker| waker.strong_count() > 0);
             }
             version.waiting.push(Arc::downgrade(waker));
-            (Arc::clone(&held), version.number)
+            (Arc::clone(&tracked), version.number)
         });
     }
 }
 
 #[derive(Default)]
 struct Watched {
-    seen: HashMap<Key, (Held, u64)>,
+    seen: HashMap<Key, (VersionRef, u64)>,
     bytes: usize,
-    spoiled: bool,
+    is_incomplete: bool,
     waker: Arc<Mutex<Option<Waker>>>,
 }
 
@@ -125,7 +126,8 @@ impl Watch {
     /// Whether any watched key has changed or expired since it was added.
     pub fn is_broken(&self) -> bool {
         let watched = self.0.lock();
-        watched.spoiled || watched.seen.values().any(|(held, seen)| held.lock().number != *seen)
+        watched.is_incomplete
+            || watched.seen.values().any(|(tracked, seen)| tracked.lock().number != *seen)
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -147,6 +149,6 @@ impl Watch {
 
     /// Makes the watch count as broken, for when a key could not be added to it.
     pub fn spoil(&self) {
-        self.0.lock().spoiled = true;
+        self.0.lock().is_incomplete = true;
     }
 }

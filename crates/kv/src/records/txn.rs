@@ -270,7 +270,7 @@ impl Txn<'_> {
             return Ok(());
         }
         self.count_bytes(extent.len as usize)?;
-        self.effects.charges.long_reads += self.surcharge(extent.len as usize);
+        self.effects.charges.long_reads += self.extra_cost(extent.len as usize);
         let (key, touch) = self.effects.touches.get_index_mut(index).expect("a touch stays");
         let cached = || self.records.tracker.value(key);
         let prefetched = || self.records.space.cache.get(extent).cloned();
@@ -285,12 +285,12 @@ impl Txn<'_> {
         Ok(())
     }
 
-    /// Plans room for a write of up to `len` bytes.
+    /// Plans space for a write of up to `len` bytes.
     pub(super) fn expect(&mut self, index: usize, len: usize) {
         let len = len.min(MAX_VALUE_BYTES);
         let touch = &mut self.effects.touches[index];
         (touch.expected, touch.may_write) = (Some(len), true);
-        self.effects.charges.long_writes += self.surcharge(len);
+        self.effects.charges.long_writes += self.extra_cost(len);
     }
 
     pub(super) fn set_value(
@@ -307,7 +307,7 @@ impl Txn<'_> {
         }
         self.count_bytes(value.len())?;
         if self.effects.touches[index].expected.is_none() {
-            self.effects.charges.long_writes += self.surcharge(value.len());
+            self.effects.charges.long_writes += self.extra_cost(value.len());
         }
         self.write(index, Write::Value { value, expiry });
         Ok(())
@@ -343,7 +343,7 @@ impl Txn<'_> {
         }
         self.effects.reads = true;
         self.effects.charges.long_writes +=
-            self.surcharge(record.meta().map_or(0, |meta| meta.len));
+            self.extra_cost(record.meta().map_or(0, |meta| meta.len));
         let Write::Stored { entry, .. } = record else { return Ok(record) };
         let value = self.value(index)?.unwrap_or_default();
         Ok(Write::Value { value, expiry: entry.expiry })
@@ -351,15 +351,12 @@ impl Txn<'_> {
 
     fn count_bytes(&mut self, len: usize) -> Result<()> {
         self.effects.bytes += len;
-        if self.effects.bytes > MAX_TRANSACTION_BYTES {
-            Err(Error::TransactionTooLarge)
-        } else {
-            Ok(())
-        }
+        let fits = self.effects.bytes <= MAX_TRANSACTION_BYTES;
+        if fits { Ok(()) } else { Err(Error::TransactionTooLarge) }
     }
 
     /// The accesses that a value costs after the first.
-    fn surcharge(&self, len: usize) -> usize {
+    fn extra_cost(&self, len: usize) -> usize {
         self.records.space.shape(len).cost() - 1
     }
 }

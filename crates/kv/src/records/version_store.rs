@@ -1,7 +1,6 @@
 //! The versions of keys beside the directory's, for as long as interactive transactions are open.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry as Slot;
 
 use super::effects::Write;
 use super::key::{Key, Span};
@@ -48,11 +47,6 @@ impl Chain {
         self.visible(stamp).filter(|&&(at, _)| at == stamp).map(|(_, write)| write)
     }
 
-    fn put(&mut self, stamp: Stamp, write: Write) {
-        let index = self.pending.partition_point(|&(at, _)| at < stamp);
-        self.pending.insert(index, (stamp, write));
-    }
-
     fn take(&mut self, stamp: Stamp) -> Option<Write> {
         let index = self.pending.binary_search_by_key(&stamp, |&(at, _)| at).ok()?;
         Some(self.pending.remove(index).1)
@@ -85,27 +79,19 @@ impl VersionStore {
     pub fn propose(&mut self, key: &Key, stamp: Stamp, write: Write) -> Option<Write> {
         let chain = self.chains.entry(key.clone()).or_default();
         let replaced = chain.take(stamp);
-        chain.put(stamp, write);
+        let index = chain.pending.partition_point(|&(at, _)| at < stamp);
+        chain.pending.insert(index, (stamp, write));
         replaced
     }
 
-    /// Gives an uncommitted write another stamp.
-    pub fn restamp(&mut self, key: &Key, old: Stamp, new: Stamp) {
-        if let Some(chain) = self.chains.get_mut(key)
-            && let Some(write) = chain.take(old)
-        {
-            chain.put(new, write);
+    /// Takes an uncommitted write away, and returns it.
+    pub fn withdraw(&mut self, key: &Key, stamp: Stamp) -> Option<Write> {
+        let chain = self.chains.get_mut(key)?;
+        let write = chain.take(stamp);
+        if chain.is_empty() {
+            self.chains.remove(key);
         }
-    }
-
-    /// Takes an uncommitted write away.
-    pub fn withdraw(&mut self, key: &Key, stamp: Stamp) {
-        if let Slot::Occupied(mut slot) = self.chains.entry(key.clone()) {
-            slot.get_mut().take(stamp);
-            if slot.get().is_empty() {
-                slot.remove();
-            }
-        }
+        write
     }
 
     /// Notes a commit that replaced `old`. `reader` is the newest open transaction before it.
@@ -157,7 +143,7 @@ pub enum Seen<'a> {
     /// In the directory.
     Stored,
     Version(&'a Write),
-    /// It was overwritten, and its value was not at hand to keep.
+    /// It was overwritten, and its value was not in memory to keep.
     Gone,
 }
 
