@@ -120,7 +120,7 @@ fn key_json(Lost { key, loss }: &Lost) -> Value {
 }
 
 fn describe_file(damaged: &DamagedFile) -> String {
-    let bytes = hurt
+    let bytes = damaged
         .bytes
         .iter()
         .map(|range| format!("bytes {} to {}", range.start, range.end.saturating_sub(1)));

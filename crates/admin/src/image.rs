@@ -151,7 +151,7 @@ impl Image {
     pub(crate) fn value(&self, extent: Extent) -> Result<Bytes> {
         let (records, mut value) = (&self.state.index, Vec::new());
         for block in records.space.blocks(extent) {
-            self.block(block, |contents| records.gather(extent, contents, &mut value))?;
+            self.block(block, |contents| records.append_value(extent, contents, &mut value))?;
         }
         Ok(value.into())
     }

@@ -20,7 +20,7 @@ fn too_small(what: &str, flag: &str) -> Error {
 
 /// Refuses sizes that no packing could meet.
 pub(crate) fn check_room(old: &Records, layout: &Layout) -> Result<()> {
-    if old.directory.tally().bytes as u64 > layout.directory_budget {
+    if old.directory.totals().bytes as u64 > layout.directory_budget {
         return Err(too_small("keys", "--directory-size"));
     }
     let values: u64 = old.directory.iter().map(|(_, entry)| u64::from(entry.extent.len)).sum();

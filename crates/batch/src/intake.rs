@@ -106,7 +106,7 @@ impl Intake {
         Some(())
     }
 
-    /// Frames that read the grants on which [`Intake::screen`] depends. There may be none.
+    /// Frames that read the grants on which [`Intake::authorize`] depends. There may be none.
     pub fn lookups(&self, router: &Router) -> Rows {
         let mut grants = Vec::new();
         for (client, own) in self.senders.iter().filter(|(client, _)| client.rights.has_grants) {

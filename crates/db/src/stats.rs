@@ -77,13 +77,13 @@ pub struct Stats {
 
 impl Stats {
     pub(crate) fn with_records(self, records: &Records) -> Self {
-        let tally = records.directory.tally();
+        let totals = records.directory.totals();
         Self {
-            keys: tally.keys as u64,
-            expiring_keys: tally.expiring as u64,
-            file_keys: tally.files as u64,
+            keys: totals.keys as u64,
+            expiring_keys: totals.expiring as u64,
+            file_keys: totals.files as u64,
             used_bytes: records.space.used_bytes,
-            directory_bytes: tally.bytes as u64,
+            directory_bytes: totals.bytes as u64,
             ..self
         }
     }

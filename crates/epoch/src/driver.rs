@@ -259,7 +259,7 @@ impl Driver {
             _ => storage.layout.needs_evictions(&storage.forest, demand.blocks),
         };
         match is_needed && !demand.is_stopping {
-            true if demand.lacks_room => Urgency::High,
+            true if demand.needs_growth => Urgency::High,
             true => Urgency::Low,
             false => Urgency::None,
         }

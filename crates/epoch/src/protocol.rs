@@ -79,7 +79,7 @@ pub struct Demand {
     /// The blocks that the store should have.
     pub blocks: u32,
     /// Whether a write waits for the store to grow.
-    pub lacks_room: bool,
+    pub needs_growth: bool,
     /// Whether the database is closing.
     pub is_stopping: bool,
 }

@@ -159,8 +159,9 @@ pub fn repair(
                 borsh::to_vec(&inode).unwrap_or_default().into(),
             );
         }
-        damaged_files
-            .extend((hurt != DamagedFile::default() && !found.is_orphan).then_some((ino, damaged)));
+        damaged_files.extend(
+            (damaged != DamagedFile::default() && !found.is_orphan).then_some((ino, damaged)),
+        );
     }
 
     let path = |ino: u64| {
@@ -171,7 +172,7 @@ pub fn repair(
     };
     let mut damaged_files: Vec<_> = damaged_files
         .into_iter()
-        .map(|(ino, damaged)| DamagedFile { path: Some(path(ino)), ..hurt })
+        .map(|(ino, damaged)| DamagedFile { path: Some(path(ino)), ..damaged })
         .collect();
     damaged_files.extend(volume.filter(|volume| !volume.bytes.is_empty()));
     damaged_files.sort_unstable_by(|a, b| a.path.cmp(&b.path));

@@ -238,7 +238,7 @@ impl LargeTxn {
             for block in fetch.planned.drain(..) {
                 let bytes =
                     working_set.blocks.get(block).expect("a planned block is in the working set");
-                records.gather(extent, bytes, &mut fetch.value);
+                records.append_value(extent, bytes, &mut fetch.value);
             }
             if fetch.value.len() == extent.len as usize {
                 fetch.version.lock().value = Some(fetch.value.into());

@@ -153,7 +153,7 @@ impl Executor {
         let demand = Demand {
             is_waiting: self.scheduler.has_waiting(),
             blocks: records.wanted_blocks(),
-            lacks_room: records.lacks_room,
+            needs_growth: records.needs_growth,
             is_stopping: self.is_stopping,
         };
         (std::mem::replace(&mut self.demand, demand) != demand).then_some(demand)

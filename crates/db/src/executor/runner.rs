@@ -92,7 +92,7 @@ impl TxnRunner {
             (role == Role::Within).then(|| self.transactions.view(submission.session)).unzip();
         let now = began.flatten().or(large.map(|large| large.now)).unwrap_or(now);
         let (records, effects) = (&self.records, &mut self.effects);
-        let mut txn = Txn { records, effects, pass, now, view, drawn: &ids, popped };
+        let mut txn = Txn { records, effects, pass, now, view, collection_ids: &ids, popped };
         let mut result = submission.run(index, &mut txn);
         if effects.bytes > MAX_TRANSACTION_BYTES {
             (result, effects.stalled) = (Err(Error::TransactionTooLarge), false);

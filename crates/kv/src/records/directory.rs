@@ -131,7 +131,7 @@ impl Directory {
         (self.hasher.hash(key) % u64::from(SHARDS)) as u8
     }
 
-    pub fn tally(&self) -> &Totals {
+    pub fn totals(&self) -> &Totals {
         &self.totals
     }
 

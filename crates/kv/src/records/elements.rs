@@ -87,7 +87,7 @@ impl Elements<'_, '_> {
     /// The touch of an element that is about to be put.
     fn make(&mut self, name: &[u8]) -> usize {
         let id = *self.id.get_or_insert_with(|| {
-            let earlier = self.txn.drawn.get(self.txn.effects.created.len()).copied();
+            let earlier = self.txn.collection_ids.get(self.txn.effects.created.len()).copied();
             let word = earlier.unwrap_or_else(|| self.txn.records.allocate_id());
             self.txn.effects.created.push(word);
             let inline = Inline { kind: self.kind, word };

@@ -19,12 +19,12 @@ impl Records {
                 || space.empty_blocks() < blocks / FEW_EMPTY
                 || self.directory.is_filling()
         };
-        (blocks as u32) << u8::from(self.can_grow && (self.lacks_room || is_filling()))
+        (blocks as u32) << u8::from(self.can_grow && (self.needs_growth || is_filling()))
     }
 
     /// Takes note of a write that found no room, and returns whether it should wait for growth.
     pub fn awaits_growth(&mut self) -> bool {
-        self.lacks_room = self.can_grow;
+        self.needs_growth = self.can_grow;
         self.can_grow
     }
 }

@@ -65,7 +65,7 @@ pub struct Records {
     marks: Option<Marks>,
     /// Whether the store will double when it must, and whether a write is waiting for that.
     pub can_grow: bool,
-    pub lacks_room: bool,
+    pub needs_growth: bool,
     /// The id of the next collection.
     next_id: AtomicU64,
     /// The changes that the next log record must hold.
@@ -171,7 +171,7 @@ impl Records {
     }
 
     /// Adds to `value` what one of its blocks holds of it.
-    pub fn gather(&self, extent: Extent, block: &[u8], value: &mut Vec<u8>) {
+    pub fn append_value(&self, extent: Extent, block: &[u8], value: &mut Vec<u8>) {
         let rest = extent.len as usize - value.len();
         value.reserve_exact(rest);
         value.extend_from_slice(match self.space.shape_of(extent) {
@@ -199,7 +199,7 @@ impl Records {
         }
         let mut value = Vec::new();
         for block in self.space.blocks(extent) {
-            self.gather(extent, blocks.get(block)?, &mut value);
+            self.append_value(extent, blocks.get(block)?, &mut value);
         }
         Some(value.into())
     }

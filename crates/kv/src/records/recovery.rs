@@ -15,7 +15,7 @@ impl Index for Records {
             tracker: Default::default(),
             marks: None,
             can_grow: growth::can_grow(layout),
-            lacks_room: false,
+            needs_growth: false,
             next_id: Default::default(),
             changes: Vec::new(),
             mirror: None,
@@ -59,7 +59,7 @@ impl Index for Records {
     }
 
     fn reshape(&mut self, layout: &Layout) {
-        self.lacks_room &= self.space.block_count() == layout.geometry.blocks as usize;
+        self.needs_growth &= self.space.block_count() == layout.geometry.blocks as usize;
         self.can_grow = growth::can_grow(layout);
         self.space.grow(layout.geometry.blocks);
         self.directory.reshape(layout);

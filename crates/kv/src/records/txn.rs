@@ -55,7 +55,7 @@ pub struct Txn<'a> {
     pub view: Option<View<'a>>,
     /// The ids that an earlier run gave to new collections.
     #[doc(hidden)]
-    pub drawn: &'a [u64],
+    pub collection_ids: &'a [u64],
     #[doc(hidden)]
     pub popped: Option<&'a Popped>,
 }

@@ -19,7 +19,7 @@ const GAPS: usize = 8;
 impl Txn<'_> {
     /// The number of keys.
     pub fn key_count(&mut self) -> u64 {
-        let stored = self.records.directory.tally().keys as usize;
+        let stored = self.records.directory.totals().keys as usize;
         self.count_from(stored, Span::top(ALL)) as u64
     }
 
