@@ -49,7 +49,6 @@ mod session;
 mod stats;
 #[cfg(test)]
 mod tests;
-mod timed;
 mod transaction;
 mod vault;
 
@@ -84,13 +83,12 @@ pub use {
     forecast::{Forecast, Workload},
     offload::{Worker, Workers},
     open::TIME_LIMIT,
-    session::Session,
+    session::{Session, Timer},
     tacit_admin::{Image, Loss, Lost, Salvage},
     tacit_audit::Usage,
     tacit_epoch::{Rung, Schedule},
     tacit_kv::collections::{Aggregate, Combination, Draw},
     tacit_kv::records::{FileKeys, Watch},
-    timed::Timer,
 };
 
 use tacit_kv::{Map, Set};

@@ -159,7 +159,7 @@ fn post(
             return Ok(true);
         } else if now - began > GIVE_UP_MS {
             return Err(Error::Refused(
-                "the server has not taken the order, and its log says why".into(),
+                "the server has not taken the request, and its log says why".into(),
             ));
         } else if posted.is_none_or(|posted| now - posted > POST_EVERY_MS) {
             request.post(stores, Salt::fresh(&mut system_rng()?))?;

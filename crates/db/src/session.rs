@@ -2,11 +2,17 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use tacit_epoch::Clock;
 
 use crate::executor::{Message, Mode, SessionId, Submission, closed};
-use crate::timed::timed;
 use crate::{Db, Error, Pipeline, Result, Role, Txn};
+
+/// What is shown the results of transactions that were submitted together, and how long they took. It
+/// runs on one of the engine's threads, and must not block.
+pub type Timer = Arc<dyn Fn(Duration, &[Result<()>]) + Send + Sync>;
 
 /// One client's ordered stream of transactions. Dropping it rolls back an interactive one.
 pub struct Session {
@@ -27,7 +33,12 @@ impl Session {
     }
 
     fn submit_as(&self, mode: Mode, pipeline: Box<dyn Pipeline>) {
-        let submission = Submission::new(self.id, mode, timed(pipeline, self.db.timer()));
+        let mut submission = Submission::new(self.id, mode, pipeline);
+        if let Some(timer) = self.db.timer().cloned() {
+            let since = Clock::now().micros;
+            let elapsed = move || Duration::from_micros(Clock::now().micros - since);
+            submission.on_settle = Some(Box::new(move |results| timer(elapsed(), results)));
+        }
         if submission.is_interactive {
             self.may_be_open.store(true, Ordering::Relaxed);
         }

@@ -195,3 +195,38 @@ fn a_trace_has_one_writer_and_is_free_as_soon_as_that_is_dropped() {
         db.close().unwrap();
     }
 }
+
+/// It panics as an internal error would: unlike a caller's code, where nothing catches it.
+struct Broken;
+
+impl Pipeline for Broken {
+    fn transactions(&self) -> usize {
+        1
+    }
+
+    fn run(&mut self, _: usize, _: &mut Txn<'_>) -> Result<()> {
+        panic!("a planted error");
+    }
+
+    fn settle(self: Box<Self>, _: Vec<Result<()>>) {}
+}
+
+#[test]
+fn an_internal_error_answers_the_clients_that_wait_for_a_commit() {
+    for pace in [Pace::OnDemand, Pace::Fixed(Batches::default())] {
+        let folder = tempfile::tempdir().unwrap();
+        let db = vault(&folder, 1 << 20, 256).with_pace(pace).open().unwrap();
+        let (client, other, (done, result)) =
+            (db.clone(), db.session(), std::sync::mpsc::channel());
+        let write = move |txn: &mut Txn<'_>| {
+            if !txn.is_planning() {
+                other.submit(Box::new(Broken));
+            }
+            txn.set(b"key", "value".into(), None)
+        };
+        std::thread::spawn(move || done.send(client.transact(write)));
+        let result = result.recv_timeout(std::time::Duration::from_secs(60));
+        assert!(matches!(result, Ok(Err(Error::Unknown(_)))), "{result:?}");
+        assert!(matches!(db.wait(), Err(Error::Halted(_))));
+    }
+}

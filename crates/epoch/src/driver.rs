@@ -83,7 +83,7 @@ pub struct Driver {
 }
 
 impl Driver {
-    /// Starts on demand, on a log that has been taken over. An open intent is repeated first (rule 9).
+    /// Starts on demand, on a log that has been taken over. An open intent is repeated first.
     pub(crate) fn new(storage: StorageEngine, open: Intent, durable: Durable) -> Self {
         Self {
             mode: Mode::Recovering,
@@ -142,7 +142,7 @@ impl Driver {
             Input::Demand(demand) => self.demand = demand,
             Input::Reconfigure(mut reconfig) => {
                 // A timetable counts on the period of pieces that it began with.
-                reconfig.is_lean &= self.policy.largest_batch().is_none();
+                reconfig.has_rare_pieces &= self.policy.largest_batch().is_none();
                 self.reconfig.update(reconfig);
             }
             Input::Done(Ok(Outcome::Appended(durable))) => self.appended(durable),
@@ -167,11 +167,11 @@ impl Driver {
             return Next::Wait(None);
         }
         let is_last = self.is_idle() && self.demand.is_stopping;
-        // A snapshot may hold nothing newer than the log (rule 6).
-        if !matches!(self.phase, Phase::Sealed(..) | Phase::Appending(..)) {
-            let hurries = matches!(self.mode, Mode::Flushing | Mode::Rekeying);
+        // Only in these phases do the forest and the index hold nothing newer than the log.
+        if matches!(self.phase, Phase::Idle | Phase::Logged(..) | Phase::Reading(..)) {
+            let is_flushing = matches!(self.mode, Mode::Flushing | Mode::Rekeying);
             let index = |note: &_, blocks| index(note, blocks, self.proposals);
-            self.maintenance.start_due(&mut self.storage, index, hurries, is_last);
+            self.maintenance.start_due(&mut self.storage, index, is_flushing, is_last);
         }
         self.outputs.extend(self.maintenance.take_jobs(is_last).map(Output::Job));
         self.advance(now).unwrap_or_else(|error| {
@@ -301,7 +301,7 @@ impl Driver {
         }
 
         let (read_count, writes) = match next {
-            _ if self.demand.is_stopping => (0, 0),
+            NextBatch::Padded { .. } if self.demand.is_stopping => (0, 0),
             NextBatch::Padded { reads, writes, .. } => (reads, writes),
             NextBatch::AsProposed { accesses, .. } => {
                 let padding = self.policy.padding(reads.len(), self.urgency());
@@ -321,6 +321,7 @@ impl Driver {
         else {
             unreachable!("only the record under way can become durable");
         };
+        assert_eq!(durable.mark(), record.mark(), "the proof is for this record");
         let (has_proposal, has_intent) = (self.last.used.is_some(), intent.accesses() > 0);
         self.notify(Notice::Durable { has_proposal, has_intent });
         self.storage.appended(&record, &durable);

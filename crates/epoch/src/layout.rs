@@ -20,8 +20,8 @@ const FOREST_EIGHTHS: u64 = 5;
 const PIECE_BYTES: u64 = 8 * MIB;
 /// A checkpoint is written slowly enough to move at most this many slots' bytes per access.
 const CHECKPOINT_SLOTS: u64 = 2;
-/// A lean one moves a slot's bytes in this many accesses.
-const LEAN_ACCESSES: u64 = 8;
+/// With rare pieces, it moves a slot's bytes in this many accesses.
+const RARE_PIECE_ACCESSES: u64 = 8;
 
 /// The header holds the first layout, the log each later one, and a manifest that of its time.
 #[derive(Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -36,7 +36,7 @@ pub struct Layout {
     pub pieces: u8,
     /// The room in each piece for directory entries, live and staged.
     pub piece_room: u64,
-    /// One piece is written for each of this many accesses, unless `is_lean`.
+    /// One piece is written for each of this many accesses, unless `has_rare_pieces`.
     pub usual_piece_period: u64,
     /// Whether it doubles as it fills.
     pub grows: bool,
@@ -45,7 +45,7 @@ pub struct Layout {
     /// The spreads before this one have a store that is to be emptied.
     pub drained_below: u16,
     /// Whether pieces are rare, since buckets have other links and pieces would hold this one up.
-    pub is_lean: bool,
+    pub has_rare_pieces: bool,
 }
 
 fn forest_share(memory: u64) -> u64 {
@@ -99,7 +99,7 @@ impl Layout {
             grows,
             goal: 0,
             drained_below: 0,
-            is_lean: false,
+            has_rare_pieces: false,
         };
         let most = (layout.cycle() / u64::from(layout.geometry.lag)).clamp(1, SHARDS.into());
         let wanted = layout.checkpoint_bytes().div_ceil(PIECE_BYTES).next_power_of_two();
@@ -151,7 +151,7 @@ impl Layout {
             former: Vec::new(),
             ..self.geometry.clone()
         };
-        Self { geometry, goal: 0, drained_below: 0, is_lean: false, ..self.clone() }
+        Self { geometry, goal: 0, drained_below: 0, has_rare_pieces: false, ..self.clone() }
     }
 
     /// The bytes of blocks.
@@ -176,7 +176,7 @@ impl Layout {
     pub fn piece_period(&self) -> u64 {
         let slots = self.checkpoint_bytes()
             / (self.geometry.slot_bytes() * usize::from(self.pieces)) as u64;
-        self.usual_piece_period.max(u64::from(self.is_lean) * LEAN_ACCESSES * slots)
+        self.usual_piece_period.max(u64::from(self.has_rare_pieces) * RARE_PIECE_ACCESSES * slots)
     }
 }
 

@@ -144,26 +144,26 @@ impl MaintenanceScheduler {
 
     /// Starts the steps whose counts have come. The forest must hold nothing newer than the log.
     ///
-    /// If it `hurries`, a piece is written as soon as it is sealed. After the writer's `last` record,
+    /// If it `is_flushing`, a piece is written as soon as it is sealed. After the writer's `last` record,
     /// only a collection starts, and on a timetable not even that.
     pub fn start_due(
         &mut self,
         storage: &mut StorageEngine,
         index: impl FnOnce(&PieceNote, u32) -> IndexSnapshot,
-        hurries: bool,
+        is_flushing: bool,
         is_last: bool,
     ) {
         if !is_last {
             self.start_evictions(storage);
-            self.start_piece(storage, index, hurries);
+            self.start_piece(storage, index, is_flushing);
         }
         let collects = match self.timetable {
             Some(_) => std::mem::take(&mut self.is_collection_due) && !is_last,
-            None => !storage.owed.is_empty() && !self.is_collecting,
+            None => !storage.next_collection.is_empty() && !self.is_collecting,
         };
         if collects {
             storage.recorder.cue(Cue::Collect);
-            self.collections.push_back(std::mem::take(&mut storage.owed));
+            self.collections.push_back(std::mem::take(&mut storage.next_collection));
         }
     }
 
@@ -191,7 +191,7 @@ impl MaintenanceScheduler {
         &mut self,
         storage: &mut StorageEngine,
         index: impl FnOnce(&PieceNote, u32) -> IndexSnapshot,
-        hurries: bool,
+        is_flushing: bool,
     ) {
         let (committed, due) = (storage.forest.committed(), storage.pieces.due);
         if matches!(self.piece, Piece::NotStarted) && committed >= due {
@@ -203,7 +203,7 @@ impl MaintenanceScheduler {
             (self.piece, self.piece_writable_at) = (Piece::Running, Some(at));
         }
         let is_time =
-            |at: &mut u64| committed >= *at || hurries || is_checkpoint_behind(storage, false);
+            |at: &mut u64| committed >= *at || is_flushing || is_checkpoint_behind(storage, false);
         if self.piece_writable_at.take_if(is_time).is_some() {
             storage.recorder.cue(Cue::WritePiece);
         }

@@ -10,8 +10,8 @@ use crate::{Layout, StorageEngine};
 pub struct Reconfig {
     /// Growth, or another list of stores.
     pub request: Option<ReconfigRequest>,
-    /// See [`Layout::is_lean`].
-    pub is_lean: bool,
+    /// See [`Layout::has_rare_pieces`].
+    pub has_rare_pieces: bool,
 }
 
 impl Reconfig {
@@ -23,7 +23,7 @@ impl Reconfig {
     /// The layout that the next record should bring in, if any. The executor wants this many blocks.
     pub(crate) fn next(&self, storage: &StorageEngine, wanted: u32) -> Option<Layout> {
         let StorageEngine { layout: now, forest, .. } = storage;
-        let mut next = Layout { is_lean: self.is_lean, ..now.clone() };
+        let mut next = Layout { has_rare_pieces: self.has_rare_pieces, ..now.clone() };
         match self.request {
             Some(ReconfigRequest::Grow { blocks }) if blocks > now.geometry.blocks => {
                 next.goal = next.goal.max(blocks);

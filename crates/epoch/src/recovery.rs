@@ -110,7 +110,7 @@ impl<I: Index> Recovered<I> {
             unused: Default::default(),
             retiring: orphans,
             needs_manifest: true,
-            owed: Default::default(),
+            next_collection: Default::default(),
             leased: Vec::new(),
         };
         storage.recorder.start(&storage, &open, objects);

@@ -38,7 +38,7 @@ pub struct StorageEngine {
     pub(crate) retiring: Vec<Garbage>,
     pub(crate) needs_manifest: bool,
     /// What durable records leave to the next collection.
-    pub(crate) owed: Collection,
+    pub(crate) next_collection: Collection,
     /// Garbage that a reader's lease covered, to try again with the next.
     pub(crate) leased: Vec<Garbage>,
 }
@@ -114,7 +114,7 @@ impl StorageEngine {
     pub(crate) fn logged(&mut self, record: &SealedRecord, durable: &Durable) {
         self.tail = durable.mark();
         self.packer.push(record);
-        self.owed.add_packs(self.packer.take());
+        self.next_collection.add_packs(self.packer.take());
         if std::mem::take(&mut self.needs_manifest) {
             let (layout, pieces) = (self.layout.clone(), self.pieces.clone());
             let start = pieces.snapshots().fold(self.forest.flushed(), Ord::min);
@@ -122,10 +122,11 @@ impl StorageEngine {
                 start.number >= self.fence().number && self.forest.of_earlier_keys() == 0;
             let summary = encode(&Summary { layout, head: self.forest.head(), pieces });
             let salt = Salt::fresh(&mut self.rng);
-            self.owed.publish_manifest(durable, &self.chain, start, summary, salt);
+            self.next_collection.publish_manifest(durable, &self.chain, start, summary, salt);
         }
         if !self.retiring.is_empty() {
-            self.owed.retire(durable, self.retiring.drain(..).chain(self.leased.drain(..)));
+            self.next_collection
+                .retire(durable, self.retiring.drain(..).chain(self.leased.drain(..)));
         }
     }
 

@@ -118,7 +118,7 @@ impl Chain {
     /// Opens `record`, which must be the next one.
     pub fn open(&mut self, record: &[u8]) -> Result<Entry> {
         if record == crate::header::REBUILT_RECORD {
-            return Err(Error::Damaged("the floor of this rebuilt store is missing".to_owned()));
+            return Err(Error::Damaged("the manifest of this rebuilt store is missing".to_owned()));
         }
         let mark = self.tail.next(record);
         let what = format!("record {} of the log", mark.number);
@@ -135,7 +135,7 @@ impl Chain {
         Ok(entry)
     }
 
-    /// Checks that the pinned fence is in this chain, and that its tenure reaches the pinned
+    /// Checks that the pinned fence is in this chain, and that its writer got as far as the pinned
     /// record. A writer never seals two records under one number, so the number settles it.
     pub fn check(&self, pin: &Pin) -> Result<()> {
         pin.check(&self.fences, self.tail)

@@ -40,16 +40,16 @@ pub fn answer(store: &dyn Store, pin: &Pin) -> Result<()> {
 
 /// Probes the writer with this fence once, and waits for as long as a live one may take to answer.
 pub fn is_answered(store: &dyn Store, fence: u64, salt: Salt) -> Result<bool> {
-    const LOOK_MS: u64 = 100;
+    const POLL_MS: u64 = 100;
     let pending = match store.create(&name(fence), salt.0.to_vec().into()) {
         Err(StoreError::Exists(_)) => store.find(&name(fence))?,
         created => created.map(|()| Some(salt.0.to_vec()))?,
     };
-    for _ in 0..SILENCE_MS / LOOK_MS {
+    for _ in 0..SILENCE_MS / POLL_MS {
         if pending.is_none() || store.find(&name(fence))? != pending {
             return Ok(true);
         }
-        std::thread::sleep(std::time::Duration::from_millis(LOOK_MS));
+        std::thread::sleep(std::time::Duration::from_millis(POLL_MS));
     }
     // A standby's probe stays, or that would take its going for an answer.
     if pending.is_some_and(|probe| probe == salt.0) {

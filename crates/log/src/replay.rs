@@ -100,7 +100,7 @@ impl<'a> Replay<'a> {
         let entry = self.chain.open(&record)?;
         self.settled = before;
         if number == self.manifest.number && self.chain.tail() != self.manifest {
-            return Err(Error::Damaged("the floor belongs to another history".to_owned()));
+            return Err(Error::Damaged("the manifest belongs to another history".to_owned()));
         }
         if self.packed {
             self.packer.restart();

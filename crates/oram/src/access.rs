@@ -97,7 +97,7 @@ impl Forest {
         Ok(intent)
     }
 
-    /// The reads of an intent. They use up the proof that it is durable (rule 8).
+    /// The reads of an intent. They use up the proof that it is durable.
     pub fn reads(&self, intent: &Intent, _: Durable) -> Reads {
         let geometry = &self.geometry;
         let mut all = Vec::with_capacity(intent.slots.len());

@@ -46,13 +46,13 @@ pub struct Route {
     pub is_from_holder: bool,
 }
 
-fn tenure_prefix(fence: Mark) -> String {
+fn fence_prefix(fence: Mark) -> String {
     format!("{FOLDER}/{:016x}-", fence.number)
 }
 
 impl Route {
     pub fn prefix(&self) -> String {
-        format!("{}{}-", tenure_prefix(self.fence), hex::encode(self.nonce))
+        format!("{}{}-", fence_prefix(self.fence), hex::encode(self.nonce))
     }
 
     pub fn name(&self, number: u64) -> String {
@@ -152,7 +152,7 @@ impl Mailbox {
     /// It needs no seal: only a guest with the key can use the link that it gets.
     pub async fn request_link(self: &Arc<Self>, fence: Mark, nonce: [u8; 16]) -> Result<bool> {
         self.retry(move |it| {
-            match it.store.create_once(&(tenure_prefix(fence) + "knock"), nonce.to_vec().into()) {
+            match it.store.create_once(&(fence_prefix(fence) + "knock"), nonce.to_vec().into()) {
                 Err(StoreError::Exists(_) | StoreError::NotFound(_)) => Ok(false),
                 created => Ok(created.map(|()| true)?),
             }
@@ -162,7 +162,7 @@ impl Mailbox {
 
     /// The nonce of the guest who is asking, if one is.
     pub async fn take_link_request(self: &Arc<Self>, fence: Mark) -> Result<Option<[u8; 16]>> {
-        let name = tenure_prefix(fence) + "knock";
+        let name = fence_prefix(fence) + "knock";
         let names = vec![name.clone()];
         let Some(nonce) = self.retry(move |it| Ok(it.store.find(&name)?)).await? else {
             return Ok(None);
@@ -179,7 +179,7 @@ impl Mailbox {
     /// Deletes all frames to and from earlier holders, and all of this link if there is one.
     pub async fn sweep(self: Arc<Self>, fence: Mark, link: Option<Route>) {
         let mut names = self.retry(|it| Ok(it.store.list(FOLDER)?)).await.unwrap_or_default();
-        let (tenure, link) = (tenure_prefix(fence), link.as_ref().map(Route::prefix));
+        let (tenure, link) = (fence_prefix(fence), link.as_ref().map(Route::prefix));
         names.retain(|name| {
             *name < tenure || link.as_ref().is_some_and(|link| name.starts_with(link))
         });

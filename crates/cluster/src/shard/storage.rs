@@ -125,7 +125,7 @@ impl ShardStorage {
         if manifest.at == Mark::default() {
             return Err(damaged("has no snapshot"));
         }
-        let (id, senders) = match decode(&manifest.state, "the floor")? {
+        let (id, senders) = match decode(&manifest.state, "the manifest")? {
             Summary::Snapshot { pieces: Some(id), senders } => (id, senders),
             Summary::Snapshot { pieces: None, senders } => {
                 return Ok((Table::empty(shape, self.index), senders));

@@ -65,6 +65,9 @@ pub enum Mode {
     Publish,
 }
 
+/// What is shown a submission's results before its pipeline is.
+type OnSettle = Box<dyn FnOnce(&[Result<()>]) + Send>;
+
 /// A submitted pipeline. Its transactions are numbered from the first that has no result yet.
 #[derive(Default)]
 pub struct Submission {
@@ -84,6 +87,7 @@ pub struct Submission {
     pub is_interactive: bool,
     /// Its results may not leave before the log holds all that has been executed.
     pub awaits_log: bool,
+    pub on_settle: Option<OnSettle>,
     results: Vec<Result<()>>,
     /// `None` once it is settled.
     pipeline: Option<Box<dyn Pipeline>>,
@@ -93,8 +97,17 @@ impl Submission {
     pub fn new(session: SessionId, mode: Mode, pipeline: Box<dyn Pipeline>) -> Self {
         let is_interactive =
             (0..pipeline.transactions()).any(|at| pipeline.role(at) != Role::Alone);
-        let (large, results, pipeline) = (None, Vec::new(), Some(pipeline));
-        Self { session, mode, large, is_interactive, results, pipeline, ..Self::default() }
+        let (large, on_settle, results, pipeline) = (None, None, Vec::new(), Some(pipeline));
+        Self {
+            session,
+            mode,
+            large,
+            is_interactive,
+            on_settle,
+            results,
+            pipeline,
+            ..Self::default()
+        }
     }
 
     pub fn transactions(&self) -> usize {
@@ -160,9 +173,13 @@ impl Submission {
     }
 
     pub fn settle(mut self) {
-        if let Some(pipeline) = self.pipeline.take() {
-            pipeline.settle(std::mem::take(&mut self.results));
-        }
+        self.give_results();
+    }
+
+    fn give_results(&mut self) {
+        let Some(pipeline) = self.pipeline.take() else { return };
+        self.on_settle.take().into_iter().for_each(|on_settle| on_settle(&self.results));
+        pipeline.settle(std::mem::take(&mut self.results));
     }
 
     /// Gives `error` in place of each result so far.
@@ -176,11 +193,11 @@ impl Submission {
     }
 
     fn fail(&mut self, count: usize, error: &Error) {
-        let Some(pipeline) = self.pipeline.take() else { return };
+        let Some(pipeline) = &self.pipeline else { return };
         let result =
             |at| if pipeline.role(at) == Role::Rollback { Ok(()) } else { Err(error.clone()) };
-        let results = (0..count).map(result).collect();
-        pipeline.settle(results);
+        self.results = (0..count).map(result).collect();
+        self.give_results();
     }
 }
 

@@ -63,7 +63,10 @@ pub fn spawn(
     let spawned = std::thread::Builder::new().name(name.to_owned()).spawn(move || {
         if catch_unwind(AssertUnwindSafe(|| body(&shared))).is_err() {
             let cause = "an internal error stopped the engine. Acknowledged data is safe";
-            shared.end(Err(Error::Halted(cause.into())));
+            let result = Err(Error::Halted(cause.into()));
+            shared.end(result.clone());
+            // The thread that would answer the waiting clients may be this one.
+            shared.executor.lock().halt(&result);
         }
     });
     spawned.map_err(super::no_thread).inspect_err(|error| engine.end(Err(error.clone())))

@@ -77,8 +77,8 @@ fn take_reconfig_requests(engine: &Engine, store: &Striped) {
             let warn = |error: &_| tracing::warn!("a reconfiguration request is refused: {error}");
             request.inspect_err(warn).ok()
         });
-        let is_lean = has_workers || has_others;
-        engine.tell_driver(Input::Reconfigure(Reconfig { request, is_lean }));
+        let has_rare_pieces = has_workers || has_others;
+        engine.tell_driver(Input::Reconfigure(Reconfig { request, has_rare_pieces }));
     }
 }
 

@@ -11,6 +11,7 @@ use super::oracle::Model;
 use super::sim::{Disk, Hook, Seen, Sim, Tap, rng};
 use super::workload::{Op, Script, get, set};
 use crate::Error;
+use crate::executor::Message;
 
 fn small_disk() -> Disk {
     Disk::new(512, 16 << 10).with_pieces(2, 100)
@@ -301,4 +302,20 @@ fn a_store_that_takes_no_writes_can_still_be_exported() {
     let mut records = 0;
     disk.export(tap, || records += 1);
     assert_eq!(records, 100);
+}
+
+#[test]
+fn a_stop_that_comes_between_a_plan_and_its_record_lets_that_epoch_finish() {
+    let disk = small_disk();
+    let mut sim = Sim::open(&disk, 1);
+    sim.drain();
+    sim.engine.is_inline = false;
+    let ticket = sim.submit(vec![set(1, 5).into()]);
+    assert!(sim.is_held_back());
+    sim.engine.poll_executor(&|| sim.clock);
+    sim.tell(Message::Stop);
+    sim.engine.is_inline = true;
+    sim.drain();
+    assert!(ticket.try_recv().unwrap()[0].is_ok() && sim.engine.ended() == Some(Ok(())));
+    assert!(Sim::open(&disk, 2).one(get(1)).unwrap()[0].is_some());
 }

@@ -18,6 +18,8 @@ use crate::executor::Message;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
+    /// The control: the same threads as with a fault, and nothing else.
+    None,
     /// A block keeps its label after an access.
     NoRelabelling,
     /// A block in the stash has a random path read.

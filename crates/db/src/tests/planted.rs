@@ -27,6 +27,7 @@ fn reading(disk: &Disk, pace: &Pace, clients: u64, keys: u32, seconds: u64) -> V
 #[track_caller]
 fn assert_caught(fault: Fault, check: Check, run: impl Fn() -> Vec<Check>) {
     assert_eq!(run(), []);
+    assert_eq!(Fault::None.during(&run), []);
     let failures = fault.during(run);
     assert!(failures.contains(&check), "{failures:?}");
 }
@@ -101,6 +102,6 @@ fn cache_hits_answered_early() {
         let [uniform, hot] = [0, 1].map(|index| scheduling::view(&DISK, 1, WORKLOADS[index].1));
         uniform != hot
     };
-    assert!(!differ());
+    assert!(!differ() && !Fault::None.during(differ));
     assert!(Fault::CacheHitsAnsweredEarly.during(differ));
 }

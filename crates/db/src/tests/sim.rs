@@ -108,7 +108,10 @@ impl Disk {
             .iter()
             .for_each(|location| stores.claim(location, Salt([0; 16]), || Ok(())).unwrap());
         let to = stores.publish(from, &locations, Salt::fresh(&mut rng(from.into()))).unwrap();
-        Reconfig { request: Some(ReconfigRequest::Spread { from, to, drains }), is_lean: false }
+        Reconfig {
+            request: Some(ReconfigRequest::Spread { from, to, drains }),
+            has_rare_pieces: false,
+        }
     }
 
     pub fn copy(&self) -> Self {

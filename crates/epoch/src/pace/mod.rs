@@ -44,7 +44,8 @@ pub struct Status {
     pub has_work: bool,
     /// Whether a commit, an eviction, a piece or a layout waits for a record.
     pub needs_record: bool,
-    /// Whether the database is closing. The next record then has no intent, whatever the policy says.
+    /// Whether the database is closing. A padded batch is then left out of its record, and no other
+    /// may follow.
     pub is_stopping: bool,
     /// The most accesses that the next batch may have, if all that is written takes effect with it.
     pub room: usize,

@@ -23,7 +23,7 @@ const _: () = assert!(tacit_epoch::SPARE_ALLOWANCE == 1 + size_of::<u64>());
 // The longest key cannot be spread over epochs.
 const _: () = assert!(tacit_epoch::MIN_SHARE == crate::MAX_KEY_BYTES / KEY_UNIT);
 
-/// Names a write set that is staged over several epochs. Unique within one writer's tenure.
+/// Names a write set that is staged over several epochs. Unique within one writer's run.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StageId(pub u32);
 

@@ -148,7 +148,7 @@ impl Watch {
     }
 
     /// Makes the watch count as broken, for when a key could not be added to it.
-    pub fn spoil(&self) {
+    pub fn invalidate(&self) {
         self.0.lock().is_incomplete = true;
     }
 }

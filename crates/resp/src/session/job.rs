@@ -102,7 +102,7 @@ impl Job {
     /// Keeps an EXEC from going ahead unguarded after its WATCH has failed.
     pub fn fail(&self) {
         if let Task::Watch { watch, .. } = &self.task {
-            watch.spoil();
+            watch.invalidate();
         }
     }
 }

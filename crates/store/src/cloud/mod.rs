@@ -24,7 +24,7 @@ const PARALLEL_RANGES: usize = 128;
 /// Whole objects or records in flight at once.
 const PARALLEL_OBJECTS: usize = 32;
 /// How long any request may take, and the rate by which a large one may take longer.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIME_LIMIT: Duration = Duration::from_secs(30);
 const SLOWEST_BYTES_A_SECOND: usize = 32 << 10;
 const RESERVED_BYTES: u64 = 64 << 20;
 
@@ -82,7 +82,7 @@ impl CloudStore {
 /// Gives a request the time that `bytes` take on a slow link. One limit for all would either let a dead
 /// connection linger, or cut a large bucket off at every try.
 async fn within<T>(bytes: usize, request: impl Future<Output = T>) -> Result<T> {
-    let limit = PATIENCE + Duration::from_secs((bytes / SLOWEST_BYTES_A_SECOND) as u64);
+    let limit = TIME_LIMIT + Duration::from_secs((bytes / SLOWEST_BYTES_A_SECOND) as u64);
     let late = |_| Error::Failed(format!("{NO_ANSWER} in {} s", limit.as_secs()));
     tokio::time::timeout(limit, request).await.map_err(late)
 }

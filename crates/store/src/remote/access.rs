@@ -12,7 +12,7 @@ use rand::RngExt;
 use tacit_net::{Authority, Endpoint, Identity, Peer, Trust};
 use zeroize::Zeroizing;
 
-use super::{DAEMON, PATIENCE};
+use super::{DAEMON, TIME_LIMIT};
 use crate::location::is_plain_word;
 use crate::{DirectoryStore, Error, Result, Store};
 
@@ -98,7 +98,7 @@ impl AccessControl {
 fn endpoint(identity: &str, authority: &str) -> tacit_net::Result<Endpoint> {
     let (identity, trust) = (Identity::from_pem(identity)?, Trust::new(authority)?);
     trust.check(&identity)?;
-    Ok(Endpoint { identity, trust, patience: PATIENCE })
+    Ok(Endpoint { identity, trust, patience: TIME_LIMIT })
 }
 
 /// A client's side of a connection, from its file in the folder `access`.

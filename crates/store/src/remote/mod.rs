@@ -16,4 +16,4 @@ pub use daemon::Daemon;
 /// The name in the daemon's certificate.
 const DAEMON: &str = "store";
 /// How long a handshake or a ping may take.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIME_LIMIT: Duration = Duration::from_secs(10);

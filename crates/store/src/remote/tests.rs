@@ -67,7 +67,7 @@ fn only_its_own_clients_get_in_and_only_until_they_are_revoked() {
     let authority = |file: &str| file.rfind("-----BEGIN CERTIFICATE").unwrap();
     let identity = tacit_net::Identity::from_pem(&foreign).unwrap();
     let trust = tacit_net::Trust::new(&own[authority(&own)..]).unwrap();
-    let stranger = tacit_net::Endpoint { identity, trust, patience: PATIENCE };
+    let stranger = tacit_net::Endpoint { identity, trust, patience: TIME_LIMIT };
     let asked = site.runtime.block_on(async {
         let channel = stranger.channel(DAEMON, &site.address);
         wire::store_client::StoreClient::new(channel).ask(wire::StoreRequest::default()).await

@@ -213,7 +213,7 @@ fn a_rebuilt_store_without_its_floor_is_not_taken_for_an_empty_one() {
             .err()
             .unwrap()
             .to_string()
-            .contains("floor of this rebuilt store is missing")
+            .contains("manifest of this rebuilt store is missing")
     );
 }
 

@@ -98,7 +98,7 @@ impl Plan {
             caller.authorize(spec, request)
         };
         if verdict.is_err() && spec.name == "watch" && !caller.is_guest() {
-            self.watch.get_or_insert_default().spoil();
+            self.watch.get_or_insert_default().invalidate();
         }
         verdict
     }

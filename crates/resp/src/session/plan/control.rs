@@ -102,7 +102,7 @@ impl Plan {
     fn begin(&mut self) -> Outcome<Step> {
         self.refuse_in_multi()?;
         // A watch follows committed changes only, and the transaction may see others.
-        self.watch.iter().for_each(Watch::spoil);
+        self.watch.iter().for_each(Watch::invalidate);
         self.push_boundary(Role::Begin, Phase::Open);
         Ok(Step::Job)
     }
