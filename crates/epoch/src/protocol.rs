@@ -74,7 +74,7 @@ pub struct Proposal {
 /// What the executor needs. It sends this whenever it changes.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Demand {
-    /// Whether any work waits for an epoch.
+    /// Whether any work waits for an epoch, or is planned and has not run.
     pub is_waiting: bool,
     /// The blocks that the store should have.
     pub blocks: u32,

@@ -151,7 +151,7 @@ impl Executor {
     pub fn new_demand(&mut self) -> Option<Demand> {
         let records = &self.scheduler.runner.records;
         let demand = Demand {
-            is_waiting: self.scheduler.has_waiting(),
+            is_waiting: self.scheduler.has_waiting() || !self.scheduler.running.is_empty(),
             blocks: records.wanted_blocks(),
             needs_growth: records.needs_growth,
             is_stopping: self.is_stopping,

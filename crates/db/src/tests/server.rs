@@ -255,8 +255,11 @@ impl Server {
     fn poll_executor(&mut self) {
         let clock = self.clock();
         self.planted.before_executor(&self.engine, clock);
+        let earlier: Vec<_> = self.engine.to_driver.drain().collect();
         self.executor_wakes_at = self.engine.poll_executor(&|| clock);
-        for input in self.engine.to_driver.drain().collect::<Vec<_>>() {
+        let sent: Vec<_> = self.engine.to_driver.drain().collect();
+        earlier.into_iter().for_each(|input| self.engine.to_driver.push(input));
+        for input in sent {
             match input {
                 Input::Proposal(proposal) if !self.engine.is_inline => {
                     self.executor_is_free_at = clock.micros + (self.executor_delay)();
