@@ -25,8 +25,9 @@ pub struct Mischief {
     /// The requests and pins until the machine loses power.
     pub life: u32,
     pub stragglers: Vec<Straggler>,
-    /// How many answers have been forged.
+    /// How many answers have been forged, and how many had been at the first write since this was taken.
     pub forgeries: u64,
+    pub forgeries_at_write: Option<u64>,
     last_answer: Vec<u8>,
 }
 
@@ -54,6 +55,7 @@ impl Hostile {
             life,
             stragglers,
             forgeries,
+            forgeries_at_write: None,
             last_answer,
         };
         Arc::new(Self { store, pin, mischief: mischief.into() })
@@ -65,6 +67,7 @@ impl Hostile {
 
     fn write(&self, write: impl Fn(&MemoryStore) -> Result<()> + Send + 'static) -> Result<()> {
         let mischief = &mut *self.mischief.lock();
+        mischief.forgeries_at_write.get_or_insert(mischief.forgeries);
         mischief.life = mischief.life.checked_sub(1).ok_or_else(lost)?;
         if mischief.life > 0 && !mischief.rng.random_bool(mischief.unreliable) {
             return write(&self.store);

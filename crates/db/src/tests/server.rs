@@ -294,11 +294,14 @@ impl Server {
 
     fn dispatch(&mut self, job: Job) {
         let (forgeries, lines) = (self.link.mischief.lock().forgeries, self.trace.lock().len());
+        self.link.mischief.lock().forgeries_at_write = None;
         let done = self.planted.run(&self.engine, &job, self.clock());
         let reads_buckets = matches!(job, Job::Read(_) | Job::Evict(_) | Job::Rewrite(_));
-        self.fooled += u64::from(
-            reads_buckets && done.is_ok() && self.link.mischief.lock().forgeries > forgeries,
-        );
+        // An eviction that reads back its own write may reject one answer, and accept the next.
+        let mischief = self.link.mischief.lock();
+        let is_forged = mischief.forgeries_at_write.unwrap_or(mischief.forgeries) > forgeries;
+        drop(mischief);
+        self.fooled += u64::from(reads_buckets && done.is_ok() && is_forged);
         let is_answer =
             |line: &mut Line| done.is_ok() && matches!(line.event, Event::Answer | Event::Fetched);
         let asked_the_store = self.trace.lock().len() > lines;
