@@ -12,8 +12,10 @@ const DEFAULT_WINDOW: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 enum Kind {
-    /// An epoch runs when there is work. The store learns how many accesses there are, and when.
+    /// Work starts a burst of padded batches. The store learns when, and the work's size class.
     #[default]
+    Burst,
+    /// An epoch runs when there is work. The store learns how many accesses there are, and when.
     OnDemand,
     /// As fixed, at a rate that is picked from a short ladder once in each window.
     Stepped,
@@ -53,12 +55,13 @@ impl Pacing {
         let batches = Batches { rate, interval, read_batches, read_batch, write_batch };
         ensure!(pace == Kind::Stepped || window.is_none(), usage("--window needs --pace stepped"));
         ensure!(
-            pace != Kind::OnDemand || batches == Batches::default(),
+            matches!(pace, Kind::Fixed | Kind::Stepped) || batches == Batches::default(),
             usage(
                 "--rate, --interval and the sizes of batches need --pace fixed or --pace stepped"
             )
         );
         Ok(match pace {
+            Kind::Burst => Pace::Burst,
             Kind::OnDemand => Pace::OnDemand,
             Kind::Stepped => Pace::Stepped(batches, window.unwrap_or(DEFAULT_WINDOW)),
             Kind::Fixed => Pace::Fixed(batches),

@@ -76,7 +76,9 @@ impl Forecast {
             }
         };
         let info = Info::new(&Home::at("."), StoreId([0; 16]), &layout, true);
-        let info = Info { id: String::new(), key_path: Default::default(), schedule, ..info };
+        let (id, key_path, ladder) =
+            (String::new(), Default::default(), pace.ladder(&layout, true));
+        let info = Info { id, key_path, ladder, schedule, ..info };
         Ok(Self { info, memory: layout.proxy_memory(), busy, idle })
     }
 }

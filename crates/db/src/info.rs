@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use tacit_epoch::{Layout, Schedule, largest_batch};
+use tacit_epoch::{Ladder, Layout, Schedule, largest_batch};
 use tacit_home::Home;
 use tacit_log::StoreId;
 
@@ -47,7 +47,10 @@ pub struct Info {
     /// The most accesses that a clocked pace may have in a read batch and a write batch together.
     #[doc(hidden)]
     pub largest_batch: u64,
-    /// The schedule of an open database, unless it runs on demand.
+    /// The sizes of an open database's bursts, at that pace.
+    #[doc(hidden)]
+    pub ladder: Option<Ladder>,
+    /// Its schedule, at a fixed or a stepped pace.
     #[doc(hidden)]
     pub schedule: Option<Schedule>,
     /// The super blocks of an open database.

@@ -75,7 +75,8 @@ impl Vault {
         let (pin, pins) = (home.pin(keys.id()), home.pins(keys.id())?);
         let usual = if schedule.is_some() { Prefetch::Adaptive } else { Prefetch::Off };
         let info = Info::new(home, keys.id(), &layout, !pins.is_empty());
-        let info = Info { prefetch: self.prefetch.unwrap_or(usual), schedule, ..info };
+        let (prefetch, ladder) = (self.prefetch.unwrap_or(usual), self.ladder(&layout));
+        let info = Info { prefetch, ladder, schedule, ..info };
         // On a connection of its own, the answer to a liveness probe never queues behind a bucket.
         let control = self.repository.reconnect()?.stores(&keys, &layout);
         let (stores, recorder) = (self.repository.stores(&keys, &layout), self.recorder.clone());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tacit_epoch::{Layout, Rung, Schedule, largest_batch};
+use tacit_epoch::{Ladder, Layout, Rung, Schedule, largest_batch};
 
 use crate::{Error, Result};
 
@@ -24,13 +24,24 @@ const MOST_READ_BATCHES: u32 = 64;
 /// Each rung is this many times slower than the one above.
 const STEP: f64 = 4.0;
 const MOST_RUNGS: usize = 4;
+/// The width of a burst's first stage.
+const NARROWEST: u32 = 4;
+/// The most batches in a stage that a wider one can follow, on a directory and on a cloud store. They
+/// take about a second.
+const NEAR_STAGE: u32 = 256;
+const FAR_STAGE: u32 = 16;
+/// The bytes of blocks in the largest stage.
+const STAGE_BYTES: u64 = 32 << 20;
 
 /// When epochs run, which decides what the store learns.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Pace {
-    /// When there is work. The store learns how many accesses there are, and when.
+    /// In bursts of public sizes, which work starts. The store learns when a burst starts, and the
+    /// size class of its work.
     #[default]
+    Burst,
+    /// When there is work. The store learns how many accesses there are, and when.
     OnDemand,
     /// On a clock, busy or idle. The store learns nothing of the workload.
     Fixed(Batches),
@@ -59,10 +70,20 @@ fn refuse<T>(why: String) -> Result<T> {
 }
 
 impl Pace {
-    /// The schedule on a store of this layout, unless the pace has none.
+    /// The sizes of its bursts on a store of this layout, if it has any.
+    pub(crate) fn ladder(&self, layout: &Layout, is_far: bool) -> Option<Ladder> {
+        (*self == Self::Burst).then(|| Ladder {
+            narrowest: NARROWEST,
+            top: (largest_batch(layout) / u64::from(NARROWEST)).max(1).ilog2() as u8,
+            longest: if is_far { FAR_STAGE } else { NEAR_STAGE },
+            largest: STAGE_BYTES / u64::from(layout.geometry.block_size),
+        })
+    }
+
+    /// Its schedule on such a store, if it keeps to a clock.
     pub(crate) fn schedule(&self, layout: &Layout, is_far: bool) -> Result<Option<Schedule>> {
         let (batches, window, rungs) = match self {
-            Self::OnDemand => return Ok(None),
+            Self::Burst | Self::OnDemand => return Ok(None),
             Self::Fixed(batches) => (batches, u64::MAX, 1),
             Self::Stepped(batches, window) => {
                 (batches, window.as_micros().try_into().unwrap_or(u64::MAX), MOST_RUNGS)

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tacit_admin::Repository;
-use tacit_epoch::{Layout, Recorder, Schedule};
+use tacit_epoch::{Ladder, Layout, Recorder, Schedule};
 use tacit_home::{History, Home};
 use tacit_log::Keys;
 use tacit_store::{Location, Observer, Store};
@@ -100,8 +100,16 @@ impl Vault {
 
     /// It follows from the first layout, so a pace stays as it is while the store grows.
     pub(crate) fn schedule(&self, layout: &Layout) -> Result<Option<Schedule>> {
-        let is_far = !matches!(self.repository.location, Location::Directory(_));
-        self.pace.schedule(layout, is_far)
+        self.pace.schedule(layout, self.is_far())
+    }
+
+    /// The same for the sizes of bursts.
+    pub(crate) fn ladder(&self, layout: &Layout) -> Option<Ladder> {
+        self.pace.ladder(layout, self.is_far())
+    }
+
+    fn is_far(&self) -> bool {
+        !matches!(self.repository.location, Location::Directory(_))
     }
 
     /// Makes a new store and its key. Fails if there is a store already.

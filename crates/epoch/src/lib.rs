@@ -36,7 +36,8 @@ pub use job::{Job, Outcome, evict, read};
 pub use layout::{LINK_BYTES, Layout};
 pub use maintenance::largest_batch;
 pub use pace::{
-    Clocked, Deadline, LastBatch, Lateness, NextBatch, Policy, Rung, Schedule, Status, Urgency,
+    Clocked, Deadline, Fill, Ladder, LastBatch, Lateness, NextBatch, Policy, Rung, Schedule,
+    Stages, Status, Urgency,
 };
 pub use protocol::{Cost, Demand, EpochBudget, Input, MIN_SHARE, Notice, Output, Proposal, Turn};
 pub use reconfig::Reconfig;

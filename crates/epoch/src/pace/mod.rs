@@ -5,10 +5,12 @@
 mod clocked;
 mod deadline;
 mod on_demand;
+mod stages;
 
 pub use clocked::{Clocked, Rung, Schedule};
 pub use deadline::{Deadline, Lateness};
 pub use on_demand::OnDemand;
+pub use stages::{Fill, Ladder, Stages};
 
 use crate::{Cost, EpochBudget, MIN_SHARE, Recorder};
 

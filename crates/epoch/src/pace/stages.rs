@@ -1,0 +1,177 @@
+//! The stages of a burst: how wide and how long each is, and the one choice at its end.
+//!
+//! Only counts come in here, so a slow store cannot shorten a stage.
+
+/// The batches of the first stage, and the fewest of any.
+const SHORTEST: u64 = 8;
+/// The width doubles after a stage with this many eighths of its places used, and halves below that many.
+const MOSTLY_FULL: u64 = 6;
+const MOSTLY_EMPTY: u64 = 3;
+/// The end of a run of stages of one width is rounded up by an eighth, and by no more stages than this.
+const MOST_ROUNDING: u64 = 64;
+
+/// The public sizes of a burst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ladder {
+    /// The width of the first stage. Each rung of the ladder is twice as wide as the one below.
+    pub narrowest: u32,
+    /// The number of the widest rung, counted from 0.
+    pub top: u8,
+    /// The most batches in a stage below that rung. Heavy work may wait so long for the width to rise.
+    pub longest: u32,
+    /// The most places in any stage of more than eight batches.
+    pub largest: u64,
+}
+
+impl Ladder {
+    /// The places in a batch on a rung.
+    pub fn width(&self, rung: u8) -> usize {
+        (self.narrowest as usize) << rung
+    }
+}
+
+/// What a burst may know of a batch that has been answered.
+#[derive(Clone, Copy, Default)]
+pub struct Fill {
+    /// The places that work took, or all if work was left over. `None` if it came too late to take any.
+    pub used: Option<usize>,
+    /// Whether more work waits, or a transaction is open.
+    pub has_work: bool,
+    /// The least width that the work under way can go on with.
+    pub least_width: usize,
+}
+
+/// A burst that is under way.
+#[derive(Clone, Debug)]
+pub struct Stages {
+    ladder: Ladder,
+    rung: u8,
+    /// This stage's batches, and how many of them have been answered.
+    length: u64,
+    passed: u64,
+    /// The places that work could have taken of those, and did.
+    offered: u64,
+    used: u64,
+    /// The places of all earlier stages, and how many stages in a row have had this width.
+    before: u64,
+    run: u64,
+}
+
+impl Stages {
+    /// One at its first batch.
+    pub fn new(ladder: Ladder) -> Self {
+        let (passed, offered, used, before) = Default::default();
+        Self { ladder, rung: 0, length: SHORTEST, passed, offered, used, before, run: 1 }
+    }
+
+    /// The rung of the next batch.
+    pub fn rung(&self) -> u8 {
+        self.rung
+    }
+
+    /// Its places.
+    pub fn width(&self) -> usize {
+        self.ladder.width(self.rung)
+    }
+
+    /// Whether it is the first of a stage.
+    pub fn starts_stage(&self) -> bool {
+        self.passed == 0
+    }
+
+    /// Moves past a batch. Returns `None` if the burst stops with it.
+    #[must_use]
+    pub fn after(mut self, Fill { used, has_work, least_width }: Fill) -> Option<Self> {
+        let width = self.width();
+        self.passed += 1;
+        self.offered += used.map_or(0, |_| width as u64);
+        self.used += used.unwrap_or(0).min(width) as u64;
+        if self.passed < self.length {
+            return Some(self);
+        }
+        let may_fall = self.run.is_multiple_of(rounding(self.run));
+        if may_fall && !has_work && used.unwrap_or(0) == 0 {
+            return None;
+        }
+        let is_full = self.offered > 0 && 8 * self.used >= MOSTLY_FULL * self.offered;
+        let is_empty = 8 * self.used < MOSTLY_EMPTY * self.offered;
+        let rung = if is_full || least_width > width {
+            (self.rung + 1).min(self.ladder.top)
+        } else {
+            self.rung.saturating_sub((is_empty && may_fall && 2 * least_width <= width).into())
+        };
+        Some(self.next_stage(rung))
+    }
+
+    /// A wider stage is short, so that heavy work soon has its width. Any other is as large as all
+    /// before it, so that the end of the burst shows the work only to within a factor of two.
+    fn next_stage(self, rung: u8) -> Self {
+        let Ladder { top, longest, largest, .. } = self.ladder;
+        let before = self.before + self.length * self.width() as u64;
+        let as_large = before.min(largest).div_ceil(self.ladder.width(rung) as u64);
+        let length = match rung {
+            _ if rung > self.rung => SHORTEST,
+            _ if rung == top => as_large,
+            _ => as_large.min(longest.into()),
+        };
+        let run = if rung == self.rung { self.run + 1 } else { 1 };
+        Self { rung, length: length.max(SHORTEST), before, run, ..Self::new(self.ladder) }
+    }
+}
+
+/// The greatest power of two that is at most an eighth of a run, within the limits.
+fn rounding(run: u64) -> u64 {
+    1 << (run / 8).clamp(1, MOST_ROUNDING).ilog2()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LADDER: Ladder = Ladder { narrowest: 4, top: 4, longest: 16, largest: 2048 };
+
+    /// The width and the length of each stage, for work that takes up to `rate` places of each batch.
+    fn burst(mut work: usize, rate: usize) -> Vec<(usize, usize)> {
+        let (mut stages, mut seen) = (Some(Stages::new(LADDER)), Vec::new());
+        while let Some(now) = stages {
+            seen.extend(now.starts_stage().then_some((now.width(), 0)));
+            seen.last_mut().unwrap().1 += 1;
+            let used = work.min(rate).min(now.width());
+            work -= used;
+            stages = now.after(Fill { used: Some(used), has_work: work > 0, least_width: 0 });
+        }
+        seen
+    }
+
+    #[test]
+    fn short_work_takes_one_stage_and_heavy_work_doubles_the_width() {
+        assert!((0..=28).all(|work| burst(work, 99) == [(4, 8)]));
+        assert!((29..=88).all(|work| burst(work, 99) == [(4, 8), (8, 8)]));
+        let all = [(4, 8), (8, 8), (16, 8), (32, 8), (64, 8), (64, 16), (64, 32), (64, 32)];
+        assert_eq!(burst(5000, 99), all);
+    }
+
+    #[test]
+    fn light_work_keeps_its_width_in_stages_that_lengthen_to_the_limit() {
+        assert_eq!(burst(50, 1), [(4, 8), (4, 8), (4, 16), (4, 16), (4, 16)]);
+    }
+
+    #[test]
+    fn the_width_halves_when_the_work_thins_out_unless_it_needs_the_room() {
+        let after = |least_width| {
+            let wide = Stages::new(LADDER).next_stage(3);
+            let fill = Fill { used: Some(1), has_work: true, least_width };
+            (0..8).try_fold(wide, |stages, _| stages.after(fill)).unwrap().width()
+        };
+        assert_eq!([1, 16, 17, 32, 33].map(after), [16, 16, 32, 32, 64]);
+    }
+
+    #[test]
+    fn a_very_long_burst_is_rounded_up_by_at_most_an_eighth() {
+        let lengths: Vec<_> = (40..80).map(|stages| burst(16 * stages, 1).len()).collect();
+        assert!((40..).zip(&lengths).all(|(least, &is)| is > least && 8 * is <= 9 * (least + 2)));
+        let mut classes = lengths;
+        classes.dedup();
+        assert_eq!(classes, [44, 48, 52, 56, 60, 64, 72, 80, 88]);
+    }
+}
