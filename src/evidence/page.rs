@@ -109,7 +109,8 @@ mod tests {
     fn text_from_a_trace_stays_text() {
         let finding =
             Finding { check: Check::Shape, verdict: Verdict::Fail, detail: "<script>".into() };
-        let report = Report { findings: vec![finding], declared: String::new() };
+        let report =
+            Report { findings: vec![finding], declared: String::new(), bursts: Vec::new() };
         let page = Page { introduction: "<script>", panels: &[], report: &report }.to_string();
         assert_eq!((page.matches("&lt;script&gt;").count(), page.contains("<script")), (2, false));
     }

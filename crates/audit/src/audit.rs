@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use crate::bursts::least_delay;
 use crate::pending::{Extras, Match};
 use crate::reads::{Failure, Reads};
 use crate::server::Server;
 use crate::simulator::Simulator;
-use crate::timetable::Timetable;
+use crate::timetable::{Pace, Timetable};
 use crate::timing::{Timing, milliseconds};
 use crate::trace::stem;
 use crate::uniformity::ALARM;
 use crate::{
-    BatchSize, Check, Counts, Cue, Error, Event, Finding, Line, Ranges, Report, Request, Schedule,
+    BatchSize, Burst, Check, Counts, Cue, Error, Event, Finding, Line, Ranges, Report, Request,
     Shape, Start, VERSION, Verdict,
 };
 
@@ -48,10 +49,15 @@ pub struct Audit {
     failures: BTreeMap<Check, String>,
     requests: u64,
     replays: u64,
-    /// The servers that have started, those of them on a clock, and the most that one leaks a day.
+    /// The servers that have started, those of them at a padded pace, and the most that one on a
+    /// clock leaks a day.
     servers: u64,
-    clocks: u64,
-    bits_per_day: f64,
+    padded: u64,
+    bits_per_day: Option<f64>,
+    /// The bursts of the servers that have ended, if any kept to that pace.
+    bursts: Option<Vec<Burst>>,
+    /// When the last batch of reads left.
+    read_at: u64,
 }
 
 impl Audit {
@@ -75,14 +81,23 @@ impl Audit {
         self.line = number;
         let checked = match event {
             Event::Open(VERSION) => {
-                (self.is_opening, self.server) = (true, None);
+                self.end_server();
+                self.is_opening = true;
                 self.timing.answer(0, true);
                 Ok(())
             }
             Event::Open(_) => return damaged("is of another version of Tacit's traces"),
             Event::Start(start) => return self.start(&start, at).or_else(damaged),
             Event::Clock { schedule, started } => {
-                return self.start_clock(schedule, started.min(at)).or_else(damaged);
+                let is_possible = self.shape().is_none_or(|shape| schedule.is_possible(shape));
+                let bits = self.bits_per_day.unwrap_or(0.0).max(schedule.bits_per_day());
+                self.bits_per_day = Some(bits);
+                let timetable = Timetable::on_a_clock(schedule, started.min(at));
+                return self.start_pace(timetable, is_possible).or_else(damaged);
+            }
+            Event::Bursts(ladder) => {
+                let is_possible = self.shape().is_none_or(|shape| ladder.is_possible(shape));
+                return self.start_pace(Timetable::in_bursts(ladder), is_possible).or_else(damaged);
             }
             Event::Reshape(shape) => {
                 self.server
@@ -98,9 +113,9 @@ impl Audit {
             }
             Event::Answer | Event::Fetched => {
                 self.extras.failures -= i64::from(self.server.is_some());
-                let clock = self.server.as_ref().and_then(|server| server.clock.as_ref());
-                let is_slow =
-                    clock.is_some_and(|(table, _)| at > table.due + table.rung().interval / 2);
+                let paced = self.server.as_ref().and_then(|server| server.paced.as_ref());
+                let is_slow = paced
+                    .is_some_and(|(table, _)| at > table.due + table.interval().unwrap_or(0) / 2);
                 self.timing.answer(at, is_slow || event == Event::Fetched);
                 Ok(())
             }
@@ -146,36 +161,65 @@ impl Audit {
         Ok(())
     }
 
-    fn start_clock(&mut self, schedule: Schedule, at: u64) -> Result<(), &'static str> {
+    fn shape(&self) -> Option<&Shape> {
+        self.server.as_ref().map(|server| &server.simulator.shape)
+    }
+
+    fn start_pace(&mut self, timetable: Timetable, is_possible: bool) -> Result<(), &'static str> {
         let Some(server) = &mut self.server else { return Ok(()) };
-        if !schedule.is_possible(&server.simulator.shape) || server.clock.is_some() {
+        if !is_possible || server.paced.is_some() {
             return Err("describes an impossible pace");
         }
-        self.clocks += u64::from(!server.has_run_on_demand);
-        self.bits_per_day = self.bits_per_day.max(schedule.bits_per_day());
-        server.clock = Some((Timetable::new(schedule, at), VecDeque::new()));
+        self.padded += u64::from(!server.has_run_on_demand);
+        server.paced = Some((timetable, VecDeque::new()));
         Ok(())
     }
 
+    fn end_server(&mut self) {
+        if let Some(Server {
+            paced: Some((Timetable { pace: Pace::Bursts(stages), .. }, _)), ..
+        }) = self.server.take()
+        {
+            self.bursts.get_or_insert_default().extend(stages.bursts);
+        }
+    }
+
+    /// Checks when a cue comes, or the deadline that it names.
+    fn time(&mut self, cue: Cue, at: u64) -> Result<(), String> {
+        let Some(Server { paced: Some((table, _)), simulator, .. }) = &self.server else {
+            return Ok(());
+        };
+        match (cue, table.interval()) {
+            (Cue::Record(Counts { tick: Some((due, _)), .. }), Some(interval)) => {
+                self.timing.deadline(due, table.due, interval)
+            }
+            (Cue::Record(Counts { tick: Some((due, _)), batch, .. }), None)
+                if simulator.open.reads > 0 =>
+            {
+                let delay =
+                    least_delay(&simulator.shape, batch.slots().max(simulator.open.slots()));
+                self.timing.delay(due, table.due, self.read_at, delay)
+            }
+            (Cue::Durable, interval) => self.timing.reaction(at, interval.unwrap_or(0)),
+            _ => Ok(()),
+        }
+    }
+
     fn cue(&mut self, cue: Cue, at: u64) -> Result<(), Failure> {
-        let (Some(mut server), Some(store)) = (self.server.take(), &mut self.store) else {
+        let timed = self.time(cue, at);
+        let (Some(server), Some(store)) = (&mut self.server, &mut self.store) else {
             return Ok(());
         };
         self.extras.collections += u64::from(cue == Cue::Collect);
-        let timed = match (cue, server.clock.as_ref().map(|(table, _)| (table.due, table.rung()))) {
-            (Cue::Record(Counts { tick: Some((due, _)), .. }), Some((last, rung))) => {
-                self.timing.deadline(due, last, rung.interval)
-            }
-            (Cue::Durable, Some((_, rung))) => self.timing.reaction(at, rung.interval),
-            _ => Ok(()),
-        };
-        server.follow(cue, at).map_err(|what| (Check::Shape, what))?;
+        if let Err(what) = server.follow(cue, at) {
+            self.end_server();
+            return Err((Check::Shape, what));
+        }
         if let Cue::Record(Counts { batch, .. }) = cue {
             let record = server.simulator.record;
             store.intents.retain(|&number, _| number + 1 == record);
             store.intents.insert(record, Intent { batch, reads: None });
         }
-        self.server = Some(server);
         timed.map_err(|what| (Check::Timing, what))
     }
 
@@ -205,7 +249,7 @@ impl Audit {
                 })?;
                 let is_first = !std::mem::replace(is_sent, true);
                 let is_replay = is_first && server.append.is_none();
-                self.replays += u64::from(is_replay);
+                (self.replays, self.read_at) = (self.replays + u64::from(is_replay), at);
                 (checked, is_read) = (store.read(&server.simulator, batch, is_replay), true);
                 if is_first { Match::First(Some(*from)) } else { Match::Extra }
             }
@@ -237,8 +281,8 @@ impl Audit {
         };
         self.extras.count += u64::from(matched == Match::Extra);
         let mut failures = Vec::new();
-        if let (Match::First(Some(due)), Some((timetable, _))) = (matched, &server.clock) {
-            let timed = self.timing.departure(at, due, timetable.rung().interval);
+        if let (Match::First(Some(due)), Some((timetable, _))) = (matched, &server.paced) {
+            let timed = self.timing.departure(at, due, timetable.interval().unwrap_or(0));
             failures.extend(timed.err().map(|what| (Check::Timing, what)));
         }
         for (test, check, what) in store.reads.tests().into_iter().filter(|_| is_read) {
@@ -250,6 +294,8 @@ impl Audit {
 
     /// The results so far.
     pub fn report(mut self) -> Result<Report, Error> {
+        self.end_server();
+        let declared = self.declared();
         let mut reads = self.store.ok_or(Error::Empty)?.reads;
         let Timing { requests: timed, late, latest, put_off, .. } = self.timing;
         let lateness = format!(
@@ -292,7 +338,7 @@ impl Audit {
             ),
             (Check::Leaves, slots, format!("{paths} paths; {}", evidence(Check::Leaves)), unread),
             (Check::Slots, slots, format!("{slots} slots; {}", evidence(Check::Slots)), unread),
-            (Check::Timing, timed, lateness, "no batch was on a clock"),
+            (Check::Timing, timed, lateness, "no batch had a deadline"),
         ];
         let findings = findings.into_iter().map(|(check, count, passed, skipped)| {
             let (verdict, detail) = match self.failures.remove(&check) {
@@ -302,18 +348,32 @@ impl Audit {
             };
             Finding { check, verdict, detail }
         });
-        let declared = if self.clocks < self.servers {
-            "On demand, the store is declared to learn how many accesses there are, and when."
-                .to_owned()
-        } else if self.bits_per_day > 0.0 {
-            let bits = self.bits_per_day;
-            format!(
+        let (findings, bursts) = (findings.collect(), self.bursts.unwrap_or_default());
+        Ok(Report { findings, declared, bursts })
+    }
+
+    /// What the pace that shows the most has let the store learn.
+    fn declared(&self) -> String {
+        match (&self.bursts, self.bits_per_day) {
+            _ if self.padded < self.servers => {
+                "On demand, the store is declared to learn how many accesses there are, and when.".to_owned()
+            }
+            (Some(bursts), _) => {
+                let short = bursts.iter().filter(|burst| burst.rungs.len() == 1).count();
+                let stages: usize = bursts.iter().map(|burst| burst.rungs.len()).sum();
+                let bits = bursts.iter().fold(0.0, |bits, burst| bits + burst.bits).ceil();
+                format!(
+                    "At the burst pace the store learnt when each burst began, and at most {bits} bits \
+                     from the ends of their stages. Bursts: {}, of which {short} were short and so \
+                     all alike. Stages: {stages}.",
+                    bursts.len()
+                )
+            }
+            (_, Some(bits)) if bits > 0.0 => format!(
                 "At this stepped pace the store learns at most {bits:.0} bits a day of the workload."
-            )
-        } else {
-            "At a fixed pace the store learns only its own sizes, and when a server starts and stops.".to_owned()
-        };
-        Ok(Report { findings: findings.collect(), declared })
+            ),
+            _ => "At a fixed pace the store learns only its own sizes, and when a server starts and stops.".to_owned(),
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 //! sizes come from `docs/format.md`, and its schedule from `docs/pace.md`.
 
 mod audit;
+mod bursts;
 mod file;
 mod objects;
 mod pending;
@@ -24,11 +25,12 @@ mod uniformity;
 mod usage;
 
 pub use audit::Audit;
+pub use bursts::{Burst, Ladder};
 pub use file::read_lines;
 pub use report::{Check, Finding, Report, Verdict};
 pub use schedule::{Rung, Schedule};
 pub use shape::{Level, Shape};
-pub use simulation::simulate;
+pub use simulation::{simulate, simulate_bursts};
 pub use trace::{BatchSize, Counts, Cue, Event, Line, Ranges, Request, Start, VERSION};
 pub use usage::Usage;
 

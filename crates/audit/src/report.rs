@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::Burst;
 use crate::uniformity::FALSE_ALARM;
 
 /// One thing that an audit checks.
@@ -50,7 +51,7 @@ impl Check {
             Self::Slots => {
                 "The same holds inside each file, so real data cannot be told from padding."
             }
-            Self::Timing => "Requests leave by the clock, whether the database is busy or idle.",
+            Self::Timing => "Requests leave on public deadlines, however much work a batch has.",
         }
     }
 }
@@ -94,6 +95,8 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// What the trace's paces let the store learn even so.
     pub declared: String,
+    /// Its bursts, in order.
+    pub bursts: Vec<Burst>,
 }
 
 impl Report {

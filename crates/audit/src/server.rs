@@ -12,13 +12,13 @@ use crate::{Counts, Cue, Request};
 pub struct Server {
     pub simulator: Simulator,
     pub pending: Pending,
-    /// On a clock, the schedule and the cues that must come next.
-    pub clock: Option<(Timetable, VecDeque<Cue>)>,
+    /// At a padded pace, its timetable and the cues that must come next.
+    pub paced: Option<(Timetable, VecDeque<Cue>)>,
     /// The last append, and its deadline until it has been sent.
     pub append: Option<(Request, Option<u64>)>,
     /// The time from which the open intent's reads may leave, and whether they have.
     pub reading: Option<(u64, bool)>,
-    /// Whether it has made any access with no clock.
+    /// Whether it has made any access at no such pace.
     pub has_run_on_demand: bool,
 }
 
@@ -43,14 +43,14 @@ impl Server {
         let mut requests = self.simulator.follow(cue)?;
         let overdue = match cue {
             Cue::Record(counts) => {
-                self.has_run_on_demand |= self.clock.is_none() && counts.batch.slots() > 0;
+                self.has_run_on_demand |= self.paced.is_none() && counts.batch.slots() > 0;
                 let due = counts.tick.map_or(at, |(due, _)| due);
                 (self.append, self.reading) = (requests.pop().map(|one| (one, Some(due))), None);
                 self.pending.passed(|name| self.simulator.objects.has(name))
             }
             Cue::Durable => {
                 self.reading = Some((at, false));
-                if let Some((timetable, next_cues)) = &mut self.clock {
+                if let Some((timetable, next_cues)) = &mut self.paced {
                     *next_cues = timetable.maintenance(&self.simulator).into();
                 }
                 None
@@ -64,11 +64,15 @@ impl Server {
         overdue.map_or(Ok(()), missing)
     }
 
-    /// On a clock, fails unless the cue is the schedule's next.
+    /// At a padded pace, fails unless the cue is the timetable's next.
     fn check_schedule(&mut self, cue: Cue) -> Result<(), String> {
-        let Some((timetable, next_cues)) = &mut self.clock else { return Ok(()) };
-        if timetable.has_stopped && cue != Cue::Durable {
+        let Some((timetable, next_cues)) = &mut self.paced else { return Ok(()) };
+        let is_record = matches!(cue, Cue::Record(_));
+        if timetable.has_stopped && is_record {
             return Err("the server goes on after a record with no intent".to_owned());
+        }
+        if is_record && self.simulator.next_shape.is_some() && !timetable.is_between_stages() {
+            return Err("the store changes its shape in the middle of a stage".to_owned());
         }
         let expected = next_cues.pop_front().unwrap_or_else(|| match cue {
             Cue::Record(Counts { batch, tick, .. }) => {

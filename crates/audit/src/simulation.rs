@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 
+use crate::bursts::least_delay;
 use crate::shape::PREFIX;
 use crate::simulator::Simulator;
 use crate::timetable::Timetable;
 use crate::trace::stem;
-use crate::{Cue, Event, Line, Ranges, Request, Schedule, Start, VERSION};
+use crate::{Burst, Cue, Event, Ladder, Line, Ranges, Request, Schedule, Start, VERSION};
 
 struct Simulation {
     simulator: Simulator,
@@ -24,36 +25,72 @@ struct Simulation {
 ///
 /// Returns `None` unless a clock could start so: with no intent open and no eviction or piece due.
 pub fn simulate(start: &Start, schedule: &Schedule, records: u64, seed: u64) -> Option<Vec<Line>> {
-    let simulator = Simulator::new(start).filter(|_| schedule.is_possible(&start.shape))?;
-    let known = start.objects.iter().chain(&start.orphans);
-    let objects = known.map(|name| (stem(name).to_owned(), (name.clone(), BTreeSet::new())));
-    let opening = [
-        Event::Open(VERSION),
-        Event::Start(start.clone().into()),
-        Event::Clock { schedule: schedule.clone(), started: 0 },
-    ];
-    let mut simulation = Simulation {
-        simulator,
-        rng: ChaCha20Rng::seed_from_u64(seed),
-        objects: objects.collect(),
-        lines: opening.into_iter().map(|event| Line { at: 0, event }).collect(),
-    };
-    let mut timetable = Timetable::new(schedule.clone(), 0);
+    let event = Event::Clock { schedule: schedule.clone(), started: 0 };
+    let mut simulation =
+        Simulation::new(start, event, seed).filter(|_| schedule.is_possible(&start.shape))?;
+    let mut timetable = Timetable::on_a_clock(schedule.clone(), 0);
     for _ in 0..records {
-        let at = timetable.due + timetable.rung().interval;
-        let counts = timetable.record(&simulation.simulator, at, 0, false);
-        simulation.follow(at, Cue::Record(counts))?;
-        simulation.follow(at, Cue::Durable)?;
-        for cue in timetable.maintenance(&simulation.simulator) {
-            simulation.follow(at, cue)?;
+        let at = timetable.due + timetable.interval()?;
+        simulation.record(&mut timetable, at, Some(0))?;
+    }
+    Some(simulation.lines)
+}
+
+/// The same for bursts, a second apart. It also returns `None` if the pace has no such choices.
+pub fn simulate_bursts(
+    start: &Start,
+    ladder: Ladder,
+    bursts: &[Burst],
+    seed: u64,
+) -> Option<Vec<Line>> {
+    let mut simulation = Simulation::new(start, Event::Bursts(ladder), seed)
+        .filter(|_| ladder.is_possible(&start.shape))?;
+    let mut timetable = Timetable::in_bursts(ladder);
+    let delay = least_delay(&start.shape, ladder.width(ladder.top));
+    for Burst { rungs, .. } in bursts {
+        timetable.due += 1_000_000;
+        for rung in rungs.iter().copied().map(Some).chain([None]) {
+            loop {
+                let at = timetable.due + delay;
+                simulation.record(&mut timetable, at, rung)?;
+                if timetable.is_between_stages() {
+                    break;
+                }
+            }
         }
-        let batch = simulation.draw_reads();
-        simulation.send(at, Request::Ranges(batch));
     }
     Some(simulation.lines)
 }
 
 impl Simulation {
+    fn new(start: &Start, pace: Event, seed: u64) -> Option<Self> {
+        let known = start.objects.iter().chain(&start.orphans);
+        let objects = known.map(|name| (stem(name).to_owned(), (name.clone(), BTreeSet::new())));
+        let opening = [Event::Open(VERSION), Event::Start(start.clone().into()), pace];
+        Some(Self {
+            simulator: Simulator::new(start)?,
+            rng: ChaCha20Rng::seed_from_u64(seed),
+            objects: objects.collect(),
+            lines: opening.into_iter().map(|event| Line { at: 0, event }).collect(),
+        })
+    }
+
+    /// Adds a record on this rung, or with no intent, and all that follows it.
+    fn record(&mut self, timetable: &mut Timetable, at: u64, rung: Option<u8>) -> Option<()> {
+        let counts = timetable.record(&self.simulator, at, rung.unwrap_or(0), rung.is_none());
+        let is_allowed = counts.tick == Some((at, rung.unwrap_or(0))) && !timetable.has_stopped;
+        self.follow(at, Cue::Record(counts)).filter(|()| is_allowed)?;
+        self.follow(at, Cue::Durable)?;
+        for cue in timetable.maintenance(&self.simulator) {
+            self.follow(at, cue)?;
+        }
+        if rung.is_some() {
+            let batch = self.draw_reads();
+            self.send(at, Request::Ranges(batch));
+        }
+        Some(())
+    }
+
     fn follow(&mut self, at: u64, cue: Cue) -> Option<()> {
         self.lines.push(Line { at, event: Event::Cue(cue) });
         for request in self.simulator.follow(cue).ok()? {

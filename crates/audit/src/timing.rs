@@ -1,4 +1,4 @@
-//! Whether a clocked pace's requests leave on their deadlines.
+//! Whether a padded pace's requests leave on their deadlines.
 
 /// A request is late once it is this many microseconds, or half an interval, behind its deadline.
 const LEAST_TOLERANCE: u64 = 20_000;
@@ -42,6 +42,16 @@ impl Timing {
             self.lateness(due.saturating_sub(usual.max(self.answered + interval / 2)), interval)?;
         }
         Ok(())
+    }
+
+    /// Takes the deadline of a record in a burst, which follows that at `last` and reads that left at
+    /// `read`. It must wait `delay` for their answer, or a tenth of the last record's time if more.
+    pub fn delay(&mut self, due: u64, last: u64, read: u64, delay: u64) -> Result<(), String> {
+        if due < read + delay {
+            return Err(format!("a deadline is {} early", milliseconds(read + delay - due)));
+        }
+        let usual = self.answered + delay.max(read.saturating_sub(last) / 10);
+        self.lateness(due.saturating_sub(usual), 0)
     }
 
     /// Takes a request that left `at`.

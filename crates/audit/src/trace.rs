@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Schedule, Shape};
+use crate::{Ladder, Schedule, Shape};
 
 /// The version of the trace's format.
 pub const VERSION: u32 = 1;
@@ -31,6 +31,8 @@ pub enum Event {
         /// The time from which its deadlines and windows count.
         started: u64,
     },
+    /// From here on it sends bursts of these sizes.
+    Bursts(Ladder),
     /// Its next record doubles the store, moves new buckets to other stores, or spaces the pieces anew.
     Reshape(Box<Shape>),
     /// It has decided on some requests.
@@ -97,13 +99,13 @@ pub struct Counts {
     pub evictions: u32,
     /// Whether a piece does.
     pub piece: bool,
-    /// On a clock, its deadline and its rung.
+    /// If it is padded, its deadline and its rung.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tick: Option<(u64, u8)>,
 }
 
 /// A decision that requests follow from. On demand the cues are what the store is declared to
-/// learn. On a clock they follow from the schedule.
+/// learn. At the other paces they follow from the sizes, and from the choices of rung.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cue {

@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::{Condvar, Mutex};
-use tacit_epoch::{Clock, Driver, Index, Input, Job, Mode, Next, Outcome, Output, Policy};
+use tacit_epoch::{
+    Clock, Cover, Driver, Index, Input, Job, Mode, Next, Outcome, Output, Policy, Timer,
+};
 use tacit_kv::records::{Mirror, Records};
 use tacit_log::Appender;
 
@@ -40,6 +42,11 @@ impl<T> Inbox<T> {
 
     fn wake(&self) {
         self.signal.0.try_send(()).ok();
+    }
+
+    /// Whether it has been woken since it last asked or waited.
+    pub fn is_woken(&self) -> bool {
+        self.signal.1.try_recv().is_ok()
     }
 
     /// Waits to be woken, for at most this long. Returns whether it was.
@@ -78,14 +85,15 @@ impl Engine {
         time_limit: Duration,
         clock: impl Fn() -> Clock,
     ) -> Result<Self> {
-        let is_inline = policy.is_none();
+        let cover = policy.as_ref().map_or(Cover::None, |policy| policy.cover());
+        let is_inline = cover == Cover::None;
         let mode = if is_inline { Mode::Recovering } else { Mode::Flushing };
         driver.run_standalone(mode, &mut records, &log, &clock, |_| ())?;
         let mirror = (!is_inline).then(|| records.mirror());
         if let Some(policy) = policy {
             driver.set_policy(policy, clock().micros);
         }
-        let executor = Executor::new(records, time_limit, !is_inline);
+        let executor = Executor::new(records, time_limit, cover);
         Ok(Self {
             stats: Stats::default().with_executor(&executor).with_driver(driver).into(),
             executor: executor.into(),
@@ -193,8 +201,9 @@ impl Engine {
         let mut stats = self.stats.lock();
         *stats = stats.with_executor(&executor);
         drop(stats);
-        let inputs = executor.new_demand().map(Input::Demand).into_iter();
-        inputs.chain(proposal.map(Input::Proposal)).for_each(|input| self.tell_driver(input));
+        // The driver must not find that nothing waits, and then the proposal that clients wait for.
+        let inputs = proposal.map(Input::Proposal).into_iter();
+        inputs.chain(executor.new_demand().map(Input::Demand)).for_each(|it| self.tell_driver(it));
         if let Some(result) = executor.ended.clone().or_else(|| self.ended()) {
             executor.halt(&result);
             self.end(result);
@@ -203,13 +212,13 @@ impl Engine {
     }
 
     /// Runs a job once, here or at a worker, unless the database has ended. Report what comes of it.
-    pub fn run(&self, job: &Job, now: Clock) -> tacit_epoch::Result<Outcome> {
+    pub fn run(&self, job: &Job, timer: &dyn Timer) -> tacit_epoch::Result<Outcome> {
         self.is_in_request.fetch_or(job.is_foreground(), Ordering::SeqCst);
         if self.ended().is_some() {
             return Err(tacit_epoch::Error::Halted("the database has stopped".into()));
         }
-        let delegated = self.offload.as_ref().and_then(|offload| offload.delegate(job));
-        delegated.map_or_else(|| job.run(&self.log, now.unix), Ok)
+        let delegated = self.offload.as_ref().and_then(|offload| offload.delegate(job, timer));
+        delegated.map_or_else(|| job.run(&self.log, timer), Ok)
     }
 
     /// Tells the driver what came of a job, and gives back its error if it had one.

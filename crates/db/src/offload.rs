@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use tacit_epoch::{Clock, Job, Outcome, Recorder, evict, read};
+use tacit_epoch::{Clock, Job, Outcome, Recorder, Timer, evict, read};
 use tacit_log::{Keys, Striped};
 use tacit_oram::WorkerRequest;
 use tacit_store::{Observer, Request, Store};
@@ -42,7 +42,7 @@ pub struct Offload {
 
 impl Offload {
     /// Has a worker do a job, if one can.
-    pub fn delegate(&self, job: &Job) -> Option<Outcome> {
+    pub fn delegate(&self, job: &Job, timer: &dyn Timer) -> Option<Outcome> {
         let Self { workers, stores, recorder } = self;
         match job {
             _ if workers.count() == 0 => None,
@@ -50,7 +50,7 @@ impl Offload {
                 let request = Request::Ranges(reads.ranges());
                 recorder.before(&request).ok()?;
                 let opened = reads.answered(workers.ask(reads.request(), READ_TIME_LIMIT)?).ok()?;
-                recorder.after(&request, 0).ok().map(|()| Outcome::Read(opened))
+                recorder.after(&request, 0).ok().map(|()| Outcome::Read(opened, timer.now().micros))
             }
             Job::Evict(eviction) => {
                 let evicted = eviction

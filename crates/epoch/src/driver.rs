@@ -7,14 +7,14 @@
 //! All times are in microseconds.
 
 use tacit_log::{Durable, SealedRecord};
-use tacit_oram::{EpochBlocks, Intent, Opened};
+use tacit_oram::{EpochBlocks, Intent, Opened, Reads};
 
 use crate::maintenance::MaintenanceScheduler;
-use crate::pace::{LastBatch, NextBatch, OnDemand, Status, Urgency};
+use crate::pace::{Cover, LastBatch, NextBatch, OnDemand, Status, Urgency};
 use crate::record::{LogRecord, changes_room};
 use crate::{
-    Deadline, Demand, IndexSnapshot, Input, Job, Lateness, MIN_SHARE, Notice, Outcome, Output,
-    PieceNote, Policy, Proposal, Reconfig, Result, Rung, StorageEngine, Turn,
+    Cost, Deadline, Demand, IndexSnapshot, Input, Job, Lateness, MIN_SHARE, Notice, Outcome,
+    Output, PieceNote, Policy, Proposal, Reconfig, Result, Rung, StorageEngine, Turn, allowed,
 };
 
 /// How many unused blocks the forest forgets for each access, where a deadline limits the time.
@@ -27,12 +27,20 @@ enum Phase {
     Executing(NextBatch, EpochBlocks),
     /// The record waits for its deadline.
     Sealed(SealedRecord, Intent),
-    Appending(SealedRecord, Intent),
+    /// It left at this time.
+    Appending(SealedRecord, Intent, u64),
     /// The intent is durable, so its reads may leave.
-    Logged(Intent, Durable),
+    Logged(Intent, Reads),
     /// They left at this time.
     Reading(Intent, u64),
     Ended,
+}
+
+impl Phase {
+    fn logged(storage: &StorageEngine, intent: Intent, durable: Durable) -> Self {
+        let reads = (intent.accesses() > 0).then(|| storage.forest.reads(&intent, durable));
+        reads.map_or(Self::Idle, |reads| Self::Logged(intent, reads))
+    }
 }
 
 /// What to do next in the foreground.
@@ -78,6 +86,8 @@ pub struct Driver {
     pub(crate) last: LastBatch,
     /// The deadline of the next record, or of the one under way.
     deadline: Option<Deadline>,
+    /// Where batches are padded, no request follows the last record before this time.
+    held_until: u64,
     lateness: Lateness,
     is_stalled: bool,
 }
@@ -91,13 +101,14 @@ impl Driver {
             policy: Box::new(OnDemand::new(storage.forest.geometry().max_batch())),
             maintenance: MaintenanceScheduler::new(&storage, None),
             last: LastBatch::first(open.accesses()),
-            phase: if open.accesses() == 0 { Phase::Idle } else { Phase::Logged(open, durable) },
+            phase: Phase::logged(&storage, open, durable),
             storage,
             reconfig: Reconfig::default(),
             demand: Demand::default(),
             proposal: None,
             proposals: 0,
             deadline: None,
+            held_until: 0,
             lateness: Lateness::default(),
             is_stalled: false,
         }
@@ -134,6 +145,10 @@ impl Driver {
         matches!(self.phase, Phase::Idle)
     }
 
+    fn is_padded(&self) -> bool {
+        self.policy.cover() != Cover::None
+    }
+
     /// Takes an input. Call [`Driver::poll`] afterwards.
     pub fn handle(&mut self, input: Input, now: u64) {
         match input {
@@ -142,12 +157,12 @@ impl Driver {
             Input::Demand(demand) => self.demand = demand,
             Input::Reconfigure(mut reconfig) => {
                 // A timetable counts on the period of pieces that it began with.
-                reconfig.has_rare_pieces &= self.policy.largest_batch().is_none();
+                reconfig.has_rare_pieces &= !self.is_padded();
                 self.reconfig.update(reconfig);
             }
-            Input::Done(Ok(Outcome::Appended(durable))) => self.appended(durable),
-            Input::Done(Ok(Outcome::Read(opened))) => {
-                self.fetched(&opened, now).unwrap_or_else(|error| self.end(Err(error)));
+            Input::Done(Ok(Outcome::Appended(durable))) => self.appended(durable, now),
+            Input::Done(Ok(Outcome::Read(opened, answered))) => {
+                self.fetched(&opened, answered).unwrap_or_else(|error| self.end(Err(error)));
             }
             Input::Done(Ok(outcome)) => self.maintained(outcome, now),
             Input::Done(Err(error)) => {
@@ -166,12 +181,18 @@ impl Driver {
         if matches!(self.phase, Phase::Ended) {
             return Next::Wait(None);
         }
-        let is_last = self.is_idle() && self.demand.is_stopping;
+        let is_last = self.is_idle()
+            && self.demand.is_stopping
+            && !(self.policy.cover() == Cover::Bursts && self.has_work());
         // Only in these phases do the forest and the index hold nothing newer than the log.
         if matches!(self.phase, Phase::Idle | Phase::Logged(..) | Phase::Reading(..)) {
             let is_flushing = matches!(self.mode, Mode::Flushing | Mode::Rekeying);
             let index = |note: &_, blocks| index(note, blocks, self.proposals);
-            self.maintenance.start_due(&mut self.storage, index, is_flushing, is_last);
+            self.held_until +=
+                self.maintenance.start_due(&mut self.storage, index, is_flushing, is_last);
+        }
+        if self.is_padded() && now < self.held_until {
+            return Next::Wait(Some(self.held_until));
         }
         self.outputs.extend(self.maintenance.take_jobs(is_last).map(Output::Job));
         self.advance(now).unwrap_or_else(|error| {
@@ -188,16 +209,17 @@ impl Driver {
         let (phase, next) = match std::mem::replace(&mut self.phase, Phase::Ended) {
             phase @ Phase::Executing(..) if now < seal_at => (phase, Next::Wait(Some(seal_at))),
             Phase::Executing(next, blocks) if self.may_seal() => {
-                self.phase = self.seal(next, blocks)?;
+                self.phase = self.seal(next, blocks, now)?;
                 return self.advance(now);
             }
             phase @ Phase::Sealed(..) if now < due => (phase, Next::Wait(Some(due))),
             Phase::Sealed(record, intent) => {
-                self.deadline.inspect(|deadline| self.lateness.count(deadline, now));
-                (Phase::Appending(record.clone(), intent), Next::Run(Job::Append(record)))
+                // A burst has no rate to fall behind.
+                let deadline = self.deadline.filter(|_| self.policy.cover() == Cover::Clock);
+                deadline.inspect(|deadline| self.lateness.count(deadline, now));
+                (Phase::Appending(record.clone(), intent, now), Next::Run(Job::Append(record)))
             }
-            Phase::Logged(intent, durable) => {
-                let reads = self.storage.forest.reads(&intent, durable);
+            Phase::Logged(intent, reads) => {
                 (Phase::Reading(intent, now), Next::Run(Job::Read(reads)))
             }
             phase => (phase, Next::Wait(None)),
@@ -209,14 +231,22 @@ impl Driver {
     /// Asks the policy for the next batch, and gives the executor its turn on the open one's blocks.
     fn next_epoch(&mut self, blocks: Option<EpochBlocks>, now: u64) {
         let Self { storage, maintenance, demand, .. } = &*self;
+        let late = self.proposal.as_ref().map(Proposal::least_width);
         let status = Status {
             open: blocks.as_ref().map(|_| self.last),
-            has_work: demand.is_waiting
-                || self.last.used.is_none()
-                || self.urgency() != Urgency::None,
+            has_work: self.has_work(),
+            has_open_work: demand.is_open && !demand.is_stopping,
+            least_width: self
+                .last
+                .used
+                .map(Cost::least_width)
+                .or(late)
+                .unwrap_or(self.last.accesses),
             needs_record: blocks.is_some()
-                || maintenance.has_written(storage)
-                || !demand.is_stopping && self.reconfig.next(storage, demand.blocks).is_some(),
+                || maintenance.needs_record(storage)
+                || !demand.is_stopping
+                    && self.reconfig.next(storage, self.pressing_blocks()).is_some(),
+            install_time: maintenance.install_time(storage),
             is_stopping: demand.is_stopping,
             room: maintenance.room(storage),
         };
@@ -226,11 +256,11 @@ impl Driver {
         };
         let (mut blocks, mut as_read) = (blocks.unwrap_or_default(), EpochBlocks::default());
         (self.deadline, self.is_stalled) = (None, false);
-        if let NextBatch::Padded { largest, mut deadline, .. } = next {
-            deadline.postpone_for(now);
-            (self.deadline, as_read) = (Some(deadline), blocks.clone());
+        if let NextBatch::Padded { largest, deadline, .. } = next {
+            (self.deadline, as_read) = (deadline, blocks.clone());
+            self.deadline.iter_mut().for_each(|deadline| deadline.postpone_for(now));
             // If the proposal comes late, a later and perhaps smaller batch must commit it.
-            blocks.resize(blocks.slots().min(largest));
+            blocks.resize(blocks.slots().min(largest).max(blocks.ids().len()));
         }
         // An executor that is still at an earlier turn has planned nothing for these blocks.
         if self.last.used.is_some() {
@@ -250,13 +280,25 @@ impl Driver {
         }
     }
 
+    fn has_work(&self) -> bool {
+        self.demand.is_waiting
+            || self.proposal.as_ref().is_some_and(|late| late.is_awaited)
+            || self.urgency() != Urgency::None
+    }
+
+    /// The blocks that it makes records and accesses of its own to reach. Where batches are padded,
+    /// growth that no client waits for goes with other work, or it would show how full the store is.
+    fn pressing_blocks(&self) -> u32 {
+        if self.is_padded() && !self.demand.needs_growth { 0 } else { self.demand.blocks }
+    }
+
     /// How much it needs accesses for the sake of the evictions that they bring.
     fn urgency(&self) -> Urgency {
         let Self { storage, demand, .. } = self;
         let is_needed = match self.mode {
             Mode::Recovering | Mode::Flushing => false,
             Mode::Rekeying if !storage.is_rekeyed => true,
-            _ => storage.layout.needs_evictions(&storage.forest, demand.blocks),
+            _ => storage.layout.needs_evictions(&storage.forest, self.pressing_blocks()),
         };
         match is_needed && !demand.is_stopping {
             true if demand.needs_growth => Urgency::High,
@@ -272,36 +314,36 @@ impl Driver {
 
     /// Seals the next record: with the proposal if that is here and fits, and otherwise with the
     /// blocks as they were read and an intent of padding.
-    fn seal(&mut self, next: NextBatch, mut blocks: EpochBlocks) -> Result<Phase> {
-        let (slots, budget) = (self.last.accesses, next.budget());
+    fn seal(&mut self, next: NextBatch, mut blocks: EpochBlocks, now: u64) -> Result<Phase> {
+        let (slots, budget, is_padded) = (self.last.accesses, next.budget(), self.is_padded());
         // However small a padded batch is, its record has room for the longest key.
-        let room = changes_room(slots + if budget.is_padded { MIN_SHARE } else { 0 });
+        let room = changes_room(slots + if is_padded { MIN_SHARE } else { 0 });
         let proposal = self.proposal.take_if(|it| {
             it.blocks.ids().len() <= slots && it.changes.len() <= room && it.cost.fits(budget.all)
         });
-        assert!(proposal.is_some() || budget.is_padded, "a proposal must fit its turn");
-        let (mut changes, mut reads, mut is_full) = (Vec::new(), Vec::new(), true);
+        assert!(proposal.is_some() || is_padded, "a proposal must fit its turn");
+        let (mut changes, mut reads, mut work, mut is_full) = (Vec::new(), Vec::new(), 0, true);
         let used = proposal.as_ref().map(|proposal| proposal.cost);
         if let Some(proposal) = proposal {
-            Proposal { blocks, changes, reads, is_full, .. } = proposal;
+            Proposal { blocks, changes, reads, work, is_full, .. } = proposal;
             self.storage.mark_unused(blocks.ids(), &proposal.unused);
             self.proposals += 1;
         }
         blocks.resize(slots);
         changes.resize(room, 0);
-        let discards = if budget.is_padded { DISCARDS_PER_ACCESS * slots } else { usize::MAX };
+        let discards = if is_padded { DISCARDS_PER_ACCESS * slots } else { usize::MAX };
         let commit = self.storage.commit(blocks, discards);
 
         let (evicted, piece) = self.maintenance.take_due(&self.storage);
         let evictions = self.storage.install(evicted, piece);
-        let layout = self.reconfig.next(&self.storage, self.demand.blocks);
+        let may_reshape = !matches!(next, NextBatch::Padded { may_reshape: false, .. });
+        let layout = self.reconfig.next(&self.storage, self.demand.blocks).filter(|_| may_reshape);
         if let Some(layout) = &layout {
             self.storage.reshape(layout.clone());
             self.notify(Notice::Reshaped(layout.clone().into()));
         }
 
         let (read_count, writes) = match next {
-            NextBatch::Padded { .. } if self.demand.is_stopping => (0, 0),
             NextBatch::Padded { reads, writes, .. } => (reads, writes),
             NextBatch::AsProposed { accesses, .. } => {
                 let padding = self.policy.padding(reads.len(), self.urgency());
@@ -310,14 +352,21 @@ impl Driver {
         };
         reads.resize(read_count, None);
         let intent = self.storage.plan(&reads, writes)?;
-        let due = self.deadline.map_or(0, |deadline| deadline.due);
-        self.last = LastBatch { accesses: intent.accesses(), used, is_full, due, read_time: 0 };
+        let (due, rung) = self.deadline.map_or((now, 0), |it| (it.due, it.rung));
+        // The driver's own needs fill any batch.
+        let (accesses, is_urgent) = (intent.accesses(), self.urgency() != Urgency::None);
+        let work = if is_urgent { accesses } else { work };
+        self.last = LastBatch { accesses, used, work, is_full, due, ..LastBatch::default() };
         let record = LogRecord { commit, changes, evictions, piece, layout, intent };
-        Ok(Phase::Sealed(self.storage.seal(&record, self.deadline), record.intent))
+        Ok(Phase::Sealed(
+            self.storage.seal(&record, is_padded.then_some((due, rung))),
+            record.intent,
+        ))
     }
 
-    fn appended(&mut self, durable: Durable) {
-        let Phase::Appending(record, intent) = std::mem::replace(&mut self.phase, Phase::Idle)
+    fn appended(&mut self, durable: Durable, now: u64) {
+        let Phase::Appending(record, intent, since) =
+            std::mem::replace(&mut self.phase, Phase::Idle)
         else {
             unreachable!("only the record under way can become durable");
         };
@@ -325,16 +374,16 @@ impl Driver {
         let (has_proposal, has_intent) = (self.last.used.is_some(), intent.accesses() > 0);
         self.notify(Notice::Durable { has_proposal, has_intent });
         self.storage.appended(&record, &durable);
-        if has_intent {
-            self.phase = Phase::Logged(intent, durable);
-        }
+        (self.last.append_time, self.held_until) =
+            (now - since, now + allowed::reads(intent.reads()));
+        self.phase = Phase::logged(&self.storage, intent, durable);
     }
 
     fn fetched(&mut self, opened: &Opened, now: u64) -> Result<()> {
         let Phase::Reading(intent, since) = &self.phase else {
             unreachable!("only the open intent can be read");
         };
-        self.last.read_time = now - since;
+        self.last.read_time = now.saturating_sub(*since);
         let blocks = self.storage.forest.fetch(intent, opened)?;
         self.next_epoch(Some(blocks), now);
         Ok(())

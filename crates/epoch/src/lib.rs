@@ -7,6 +7,7 @@
 //! The driver does no I/O and reads no clock. It hands out [`Job`]s, and [`Job::run`] makes their
 //! requests. Recovery, in [`take_over`] and [`Follower`], is the only other code here that uses the store.
 
+mod allowed;
 mod checkpoint;
 mod driver;
 #[cfg(feature = "faults")]
@@ -36,8 +37,8 @@ pub use job::{Job, Outcome, evict, read};
 pub use layout::{LINK_BYTES, Layout};
 pub use maintenance::largest_batch;
 pub use pace::{
-    Clocked, Deadline, Fill, Ladder, LastBatch, Lateness, NextBatch, Policy, Rung, Schedule,
-    Stages, Status, Urgency,
+    Burst, Clocked, Cover, Deadline, Fill, Ladder, LastBatch, Lateness, NextBatch, Policy, Rung,
+    Schedule, Stages, Status, Urgency,
 };
 pub use protocol::{Cost, Demand, EpochBudget, Input, MIN_SHARE, Notice, Output, Proposal, Turn};
 pub use reconfig::Reconfig;
@@ -46,7 +47,7 @@ pub use recovery::{Identity, load_checkpoint, read_state, take_over};
 pub use settings::Settings;
 pub use state::{Index, State};
 pub use storage::StorageEngine;
-pub use system::{Clock, system_rng};
+pub use system::{Clock, SystemTimer, Timer, system_rng};
 pub use trace::Recorder;
 
 /// Why a store cannot be made, or an epoch cannot go on.

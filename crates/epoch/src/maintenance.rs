@@ -11,7 +11,7 @@ use tacit_log::Collection;
 use tacit_oram::{Evicted, NewBucket};
 
 use crate::checkpoint::SealedPiece;
-use crate::{IndexSnapshot, Job, Layout, Outcome, PieceNote, StorageEngine};
+use crate::{IndexSnapshot, Job, Layout, Outcome, PieceNote, StorageEngine, allowed};
 
 /// On a timetable, a collection follows every this many evictions, and every piece.
 const EVICTIONS_PER_COLLECTION: u64 = 4;
@@ -105,9 +105,14 @@ impl MaintenanceScheduler {
         (evictions, forest.accesses() >= pieces.due + layout.piece_period())
     }
 
-    /// Whether any work is written, and waits for a record.
-    pub fn has_written(&self, storage: &StorageEngine) -> bool {
-        self.written(storage) != (storage.forest.evictions(), false)
+    /// Whether any work is written, and waits for a record and for no count.
+    pub fn needs_record(&self, storage: &StorageEngine) -> bool {
+        self.timetable.is_none() && self.written(storage) != (storage.forest.evictions(), false)
+    }
+
+    /// The time to allow for making the work take effect that is due with the next record.
+    pub fn install_time(&self, storage: &StorageEngine) -> u64 {
+        (self.due(storage).0 - storage.forest.evictions()) * allowed::install(&storage.layout)
     }
 
     /// Whether all is written that the next record needs.
@@ -142,7 +147,8 @@ impl MaintenanceScheduler {
         ((before..evictions).filter_map(|number| self.written.remove(&number)).collect(), piece)
     }
 
-    /// Starts the steps whose counts have come. The forest must hold nothing newer than the log.
+    /// Starts the steps whose counts have come, and returns the time to allow for their snapshots. The
+    /// forest must hold nothing newer than the log.
     ///
     /// If it `is_flushing`, a piece is written as soon as it is sealed. After the writer's `last` record,
     /// only a collection starts, and on a timetable not even that.
@@ -152,7 +158,8 @@ impl MaintenanceScheduler {
         index: impl FnOnce(&PieceNote, u32) -> IndexSnapshot,
         is_flushing: bool,
         is_last: bool,
-    ) {
+    ) -> u64 {
+        let queued = self.queued.len();
         if !is_last {
             self.start_evictions(storage);
             self.start_piece(storage, index, is_flushing);
@@ -165,6 +172,11 @@ impl MaintenanceScheduler {
             storage.recorder.cue(Cue::Collect);
             self.collections.push_back(std::mem::take(&mut storage.next_collection));
         }
+        let snapshot = |job: &Job| match job {
+            Job::SealPiece(..) => allowed::piece_snapshot(&storage.layout),
+            _ => allowed::eviction_snapshot(&storage.layout),
+        };
+        self.queued[queued..].iter().map(snapshot).sum()
     }
 
     fn start_evictions(&mut self, storage: &mut StorageEngine) {
@@ -173,8 +185,10 @@ impl MaintenanceScheduler {
         {
             storage.recorder.cue(Cue::Evict);
             self.evicting += 1;
-            let job = if self.timetable.is_some() { Job::Rewrite } else { Job::Evict };
-            self.queued.push(job(eviction));
+            self.queued.push(match self.timetable {
+                Some(_) => Job::Rewrite(eviction, allowed::rewrite(&storage.layout)),
+                None => Job::Evict(eviction),
+            });
         }
         let StorageEngine { forest, layout, recorder, .. } = storage;
         let writable = self.timetable.map_or(forest.evictions_started(), |timetable| {
@@ -196,7 +210,8 @@ impl MaintenanceScheduler {
         let (committed, due) = (storage.forest.committed(), storage.pieces.due);
         if matches!(self.piece, Piece::NotStarted) && committed >= due {
             storage.recorder.cue(Cue::SealPiece);
-            self.queued.push(Job::SealPiece(storage.start_piece(index)));
+            let step = self.timetable.map_or(0, |_| allowed::piece(&storage.layout));
+            self.queued.push(Job::SealPiece(storage.start_piece(index), step));
             // Sealing takes longer the more keys there are, so a piece waits for its count at any pace.
             let period = storage.layout.piece_period();
             let at = self.timetable.map_or(committed + period / 4, |it| due + it.to_write(period));
@@ -248,7 +263,7 @@ impl MaintenanceScheduler {
                 self.is_collecting = false;
                 storage.leased.extend(leased);
             }
-            Outcome::Appended(_) | Outcome::Read(_) => unreachable!("the driver takes these"),
+            Outcome::Appended(_) | Outcome::Read(..) => unreachable!("the driver takes these"),
         }
     }
 

@@ -8,7 +8,7 @@
 use roaring::RoaringBitmap;
 use tacit_oram::{BlockId, EpochBlocks};
 
-use crate::{Deadline, Error, Job, Layout, Outcome, Reconfig, Result};
+use crate::{ALLOWANCE, Deadline, Error, Job, Layout, Outcome, Reconfig, Result, SPARE_ALLOWANCE};
 
 /// The accesses of the largest piece of work that the executor cannot spread over epochs.
 pub const MIN_SHARE: usize = 64;
@@ -29,6 +29,11 @@ impl Cost {
     pub fn fits(self, other: Self) -> bool {
         self.accesses <= other.accesses && self.reads <= other.reads && self.slots <= other.slots
     }
+
+    /// The accesses of the smallest padded batch that has this much.
+    pub(crate) fn least_width(self) -> usize {
+        self.slots.max(self.accesses.saturating_sub(MIN_SHARE))
+    }
 }
 
 /// How much one epoch has for transactions.
@@ -38,9 +43,6 @@ pub struct EpochBudget {
     pub all: Cost,
     /// The most that one may take and still run in a single epoch.
     pub whole: Cost,
-    /// Whether the batch's size is settled already. If not, the store sees how much is asked for, so
-    /// the executor must make that depend on nothing secret.
-    pub is_padded: bool,
 }
 
 /// Asks the executor to run its last plan on these blocks, and to plan the next batch.
@@ -67,8 +69,20 @@ pub struct Proposal {
     pub reads: Vec<Option<BlockId>>,
     /// All that their transactions take of the budget.
     pub cost: Cost,
+    /// The places that count as work: all of them if work was left over, and none that prefetch took.
+    pub work: usize,
     /// Whether some transaction had to wait for a later batch.
     pub is_full: bool,
+    /// Whether replies wait for its commit.
+    pub is_awaited: bool,
+}
+
+impl Proposal {
+    /// The accesses of the smallest padded batches that could commit it.
+    pub(crate) fn least_width(&self) -> usize {
+        let accesses = self.changes.len().saturating_sub(SPARE_ALLOWANCE).div_ceil(ALLOWANCE);
+        self.cost.least_width().max(self.blocks.ids().len()).max(accesses.saturating_sub(MIN_SHARE))
+    }
 }
 
 /// What the executor needs. It sends this whenever it changes.
@@ -76,6 +90,8 @@ pub struct Proposal {
 pub struct Demand {
     /// Whether any work waits for an epoch, or is planned and has not run.
     pub is_waiting: bool,
+    /// Whether a client is in the middle of a transaction or a load.
+    pub is_open: bool,
     /// The blocks that the store should have.
     pub blocks: u32,
     /// Whether a write waits for the store to grow.

@@ -3,8 +3,7 @@
 use tacit_log::Appender;
 
 use crate::{
-    Clock, Cost, Driver, Index, Input, Mode, Next, Notice, Output, Proposal, Result, StorageEngine,
-    Turn,
+    Clock, Driver, Index, Input, Mode, Next, Notice, Output, Proposal, Result, StorageEngine, Turn,
 };
 
 impl Driver {
@@ -35,7 +34,7 @@ impl Driver {
                         deferred.push(Output::Job(job));
                     }
                     Output::Job(job) => {
-                        let outcome = job.run(log, clock().unix)?;
+                        let outcome = job.run(log, &clock())?;
                         self.handle(Input::Done(Ok(outcome)), clock().micros);
                     }
                     Output::Notice(Notice::Turn(turn)) => {
@@ -56,6 +55,6 @@ impl Driver {
 fn unchanged(Turn { blocks, .. }: Turn, index: &impl Index) -> Proposal {
     let unused = blocks.ids().iter().filter(|&&block| !index.is_used(block));
     let unused = unused.map(|block| block.0).collect();
-    let (changes, reads) = Default::default();
-    Proposal { blocks, changes, unused, reads, cost: Cost::default(), is_full: false }
+    let (changes, reads, cost, work, is_full, is_awaited) = Default::default();
+    Proposal { blocks, changes, unused, reads, cost, work, is_full, is_awaited }
 }

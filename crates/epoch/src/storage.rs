@@ -10,9 +10,7 @@ use tacit_log::{
 use tacit_oram::{BlockId, Commit, EpochBlocks, Evicted, Eviction, EvictionNote, Forest, Intent};
 
 use crate::record::LogRecord;
-use crate::{
-    Deadline, IndexSnapshot, Layout, PieceNote, PieceSnapshot, Pieces, Recorder, Result, Summary,
-};
+use crate::{IndexSnapshot, Layout, PieceNote, PieceSnapshot, Pieces, Recorder, Result, Summary};
 
 /// The forest and the log of a store's one writer.
 pub struct StorageEngine {
@@ -99,8 +97,9 @@ impl StorageEngine {
         Ok(self.forest.plan(reads, writes as u32, &mut self.rng)?)
     }
 
-    pub(crate) fn seal(&mut self, record: &LogRecord, deadline: Option<Deadline>) -> SealedRecord {
-        self.recorder.sealed(record, deadline);
+    /// `tick` is a padded record's deadline and rung, for the trace.
+    pub(crate) fn seal(&mut self, record: &LogRecord, tick: Option<(u64, u8)>) -> SealedRecord {
+        self.recorder.sealed(record, tick);
         self.chain.seal(Salt::fresh(&mut self.rng), record)
     }
 

@@ -3,7 +3,7 @@
 #![expect(clippy::disallowed_methods, reason = "this is their one source")]
 
 use std::sync::LazyLock;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
@@ -30,6 +30,37 @@ impl Clock {
     /// [`Clock::micros`] in milliseconds, for time-outs.
     pub fn steady(self) -> u64 {
         self.micros / 1000
+    }
+}
+
+/// The time as a job has it.
+pub trait Timer {
+    /// The present.
+    fn now(&self) -> Clock;
+
+    /// Returns once [`Clock::micros`] has reached this.
+    fn sleep_until(&self, micros: u64);
+}
+
+/// A time that stands still, in which nothing waits.
+impl Timer for Clock {
+    fn now(&self) -> Clock {
+        *self
+    }
+
+    fn sleep_until(&self, _: u64) {}
+}
+
+/// The system's time.
+pub struct SystemTimer;
+
+impl Timer for SystemTimer {
+    fn now(&self) -> Clock {
+        Clock::now()
+    }
+
+    fn sleep_until(&self, micros: u64) {
+        std::thread::sleep(Duration::from_micros(micros.saturating_sub(Clock::now().micros)));
     }
 }
 

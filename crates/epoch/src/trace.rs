@@ -7,7 +7,7 @@ use tacit_oram::{Geometry, Intent, Level};
 use tacit_store::{Observer, Request};
 
 use crate::record::LogRecord;
-use crate::{Deadline, Layout, Rung, Schedule, StorageEngine};
+use crate::{Ladder, Layout, Rung, Schedule, StorageEngine};
 
 /// Where the events of a trace go, if there is one. Clones share it.
 #[derive(Clone, Default)]
@@ -60,12 +60,16 @@ impl Recorder {
         self.record(|| Event::Clock { schedule, started });
     }
 
-    pub(crate) fn sealed(&self, record: &LogRecord, deadline: Option<Deadline>) {
+    pub(crate) fn bursts(&self, Ladder { narrowest, top, longest, largest }: Ladder) {
+        self.record(|| Event::Bursts(tacit_audit::Ladder { narrowest, top, longest, largest }));
+    }
+
+    pub(crate) fn sealed(&self, record: &LogRecord, tick: Option<(u64, u8)>) {
         self.cue(Cue::Record(Counts {
             batch: batch_size(&record.intent),
             evictions: record.evictions.len() as u32,
             piece: record.piece.is_some(),
-            tick: deadline.map(|deadline| (deadline.due, deadline.rung)),
+            tick,
         }));
     }
 }

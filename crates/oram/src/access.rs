@@ -61,6 +61,11 @@ impl Forest {
     ) -> Result<Intent> {
         let accesses = blocks.len() + writes as usize;
         assert!(accesses <= self.room() && self.uncommitted == 0, "a batch must wait its turn");
+        // A batch with no access only commits, which loses nothing and lets evictions take effect.
+        let stashed: usize = self.stashes.iter().map(Map::len).sum();
+        if accesses > 0 && stashed as u64 > self.geometry.stash_bound() {
+            return Err(Error::BoundHit("the stash has passed its bound"));
+        }
         let mut seen: Map<BlockId, ()> = Map::default();
         seen.reserve(blocks.len());
         let mut intent = Intent { writes, ..Intent::default() };
@@ -83,7 +88,7 @@ impl Forest {
                     continue;
                 };
                 let dummy = bucket.dummies.get(usize::from(bucket.reads));
-                let dummy = *dummy.ok_or(Error::BoundHit("dummy"))?;
+                let dummy = *dummy.ok_or(Error::BoundHit("a bucket ran out of dummy slots"))?;
                 bucket.reads += 1;
                 intent.slots.push(match position.place {
                     Place::Bucket { height: own, slot } if own == height => slot,

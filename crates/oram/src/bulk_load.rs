@@ -66,7 +66,7 @@ impl Forest {
                 Version { spread: geometry.spread, node, id, key },
             )?;
             if blocks.len() > file.level.real.into() {
-                return Err(Error::BoundHit("real"));
+                return Err(Error::BoundHit("a bucket ran out of real slots"));
             }
             for (&(block, label), &slot) in
                 blocks.iter().zip(&permutation(&file)[file.level.dummy.into()..])

@@ -155,13 +155,17 @@ impl Geometry {
         self.levels.iter().map(|level| level.slots() as f64).sum()
     }
 
+    /// The most blocks that the stash holds, but for a chance of 2^-SECURITY.
+    pub fn stash_bound(&self) -> u64 {
+        let (a, w) = (f64::from(self.period), f64::from(self.lag));
+        tail_bound((f64::from(self.trees()) + 1.0) * a / 2.0 + w).min(self.blocks.into())
+    }
+
     /// The bytes of the stash, the evictions' buffers and one epoch's.
     pub fn memory(&self) -> u64 {
-        let (a, w) = (f64::from(self.period), f64::from(self.lag));
-        let stash = tail_bound((f64::from(self.trees()) + 1.0) * a / 2.0 + w);
-        let epoch = w / 2.0 * (self.levels.len() + 3) as f64;
+        let epoch = f64::from(self.lag) / 2.0 * (self.levels.len() + 3) as f64;
         let evictions = self.path_slots() * f64::from(self.evictors);
-        let slots = stash.min(self.blocks.into()) as f64 + epoch + evictions;
+        let slots = self.stash_bound() as f64 + epoch + evictions;
         (slots * (self.slot_bytes() + 48) as f64) as u64
     }
 

@@ -72,7 +72,7 @@ impl Eviction {
     ) -> Result<Written> {
         let level = file.level;
         if blocks.len() > level.real.into() {
-            return Err(Error::BoundHit("real"));
+            return Err(Error::BoundHit("a bucket ran out of real slots"));
         }
         let order = permutation(file);
         let (dummies, reals) = order.split_at(level.dummy.into());

@@ -66,8 +66,8 @@ pub enum Error {
     /// What the store returned is not what was written.
     #[error(transparent)]
     Log(#[from] tacit_log::Error),
-    /// A bucket ran out of slots, which has a chance below 2^-80.
-    #[error("a bucket ran out of {0} slots. No data is lost: run `tacit rebuild`")]
+    /// A bucket ran out of slots, or the stash of room, which has a chance below 2^-80.
+    #[error("{0}. No data is lost: run `tacit rebuild`")]
     BoundHit(&'static str),
 }
 

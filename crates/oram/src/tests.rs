@@ -224,7 +224,7 @@ fn a_bound_that_is_hit_is_an_error_and_loses_nothing() {
     let mut bench = Bench::new(geometry);
     (0..200).for_each(|block| _ = bench.access(block, Some(block as u8)));
     let eviction = bench.start().unwrap();
-    assert_eq!(bench.finish(&eviction), Err(Error::BoundHit("real")));
+    assert_eq!(bench.finish(&eviction), Err(Error::BoundHit("a bucket ran out of real slots")));
     assert_eq!(bench.access(7, None).0, 7);
 }
 

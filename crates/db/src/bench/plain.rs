@@ -36,7 +36,7 @@ pub fn open_plain(folder: &Path, settings: &Settings, delay: Delay) -> Result<Db
     let (outbox, inbox) = crossbeam_channel::unbounded();
     let stats = Arc::<Mutex<Stats>>::default();
     let engine = Plain {
-        runner: TxnRunner::new(Records::new(&layout, &keys), false),
+        runner: TxnRunner::new(Records::new(&layout, &keys), tacit_epoch::Cover::None),
         journal: Journal::create(folder).map_err(halted)?,
         delay,
         reading: VecDeque::new(),

@@ -100,6 +100,8 @@ impl Scheduler {
                 if let Some(large) = submission.large.as_mut().filter(|_| index == 0) {
                     large.stage = None;
                 }
+                self.runner.is_dirty |=
+                    submission.mode != Mode::Apply || self.runner.effects.may_write();
                 self.runner.installed(submission, index);
                 Some(Ok(()))
             }
@@ -154,6 +156,7 @@ impl Scheduler {
         if submission.mode != Mode::Load || large.is_busy() || large.is_compacting() {
             return None;
         }
+        self.runner.is_dirty = true;
         self.loads.extend(large.stage.take().map(|stage| (submission.session, stage)));
         Some(Ok(()))
     }

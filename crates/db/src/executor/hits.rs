@@ -39,6 +39,7 @@ impl TxnRunner {
             }
         }
         self.prefetcher.as_mut()?.throttle.count_saved(saved);
+        self.owe_places(0);
         self.await_log(submission);
         Some(result)
     }

@@ -50,6 +50,8 @@ pub struct LargeTxn {
     /// Its runs that fetched no new value.
     pub restarts: u32,
     pub paid: Paid,
+    /// The places that it has had in padded batches, since it last ran whole.
+    pub places: usize,
     pub stage: Option<Stage>,
     /// The ids of its new collections, which later runs keep, so that they write the same keys.
     pub collection_ids: Vec<u64>,
@@ -155,13 +157,14 @@ impl LargeTxn {
 
     /// Plans up to `quota` accesses, which must be enough for the longest key.
     pub fn plan(&mut self, plan: &mut Plan, records: &mut Records, quota: usize) -> Share {
-        let mut share = Share::default();
+        let (mut share, before) = (Share::default(), plan.places());
         self.owed = plan.cover(self.owed);
         self.plan_fetches(plan, &mut share, records, quota.min(plan.left().reads));
         self.compaction.iter_mut().for_each(|it| it.plan(plan, &mut share, records, quota));
         self.plan_puts(plan, &mut share, &mut records.space, quota);
         plan.pad(&mut share, quota.min(self.owed).max(1));
         self.owed = self.owed.saturating_sub(share.accesses);
+        self.places += plan.places() - before;
         share
     }
 

@@ -8,6 +8,7 @@ mod compaction;
 mod cost;
 mod execution;
 mod hits;
+mod joining;
 mod large_txn;
 mod plan;
 mod priority;
@@ -19,7 +20,7 @@ mod turn;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tacit_epoch::{Clock, Demand, Index, Notice};
+use tacit_epoch::{Clock, Cover, Demand, Index, Notice};
 pub use tacit_kv::mvtso::SessionId;
 use tacit_kv::records::Records;
 
@@ -49,13 +50,13 @@ pub struct Executor {
     pub scheduler: Scheduler,
     /// The turn that is yet to be answered.
     executed: Option<turn::Executed>,
-    /// Whether the last plan left work waiting, and the microseconds that it took.
+    /// Whether the last plan left work waiting, the accesses that it spent, and its microseconds.
     was_full: bool,
+    spent: usize,
     planned_for: u64,
     /// What the driver was last told.
     demand: Demand,
-    /// Whether the log holds all that has been executed, and when that last ran.
-    is_durable: bool,
+    /// When the last turn began.
     executed_at: u64,
     /// The submissions whose results wait for their commit.
     replies: Vec<Submission>,
@@ -73,15 +74,14 @@ pub struct Executor {
 }
 
 impl Executor {
-    /// It `hides_timing` if the store cannot see when work arrives or replies leave.
-    pub fn new(records: Records, time_limit: Duration, hides_timing: bool) -> Self {
+    pub fn new(records: Records, time_limit: Duration, cover: Cover) -> Self {
         Self {
-            scheduler: Scheduler::new(TxnRunner::new(records, hides_timing)),
+            scheduler: Scheduler::new(TxnRunner::new(records, cover)),
             executed: None,
             was_full: false,
+            spent: 0,
             planned_for: 0,
             demand: Demand::default(),
-            is_durable: true,
             executed_at: 0,
             replies: Vec::new(),
             time_limit,
@@ -149,9 +149,12 @@ impl Executor {
 
     /// What it needs of the driver, if that has changed.
     pub fn new_demand(&mut self) -> Option<Demand> {
-        let records = &self.scheduler.runner.records;
+        let Scheduler { runner: TxnRunner { records, transactions, .. }, running, loads, .. } =
+            &self.scheduler;
+        let owes_replies = self.executed.is_some() && !self.replies.is_empty();
         let demand = Demand {
-            is_waiting: self.scheduler.has_waiting() || !self.scheduler.running.is_empty(),
+            is_waiting: self.scheduler.has_waiting() || !running.is_empty() || owes_replies,
+            is_open: transactions.is_active() || !loads.is_empty(),
             blocks: records.wanted_blocks(),
             needs_growth: records.needs_growth,
             is_stopping: self.is_stopping,
@@ -162,8 +165,9 @@ impl Executor {
     /// Settles the submissions that are finished, or holds them until what they saw is durable.
     fn answer(&mut self) {
         self.scheduler.runner.wake();
-        for submission in self.scheduler.runner.finished.drain(..) {
-            if submission.awaits_log && !self.is_durable {
+        let TxnRunner { finished, is_dirty, .. } = &mut self.scheduler.runner;
+        for submission in finished.drain(..) {
+            if submission.awaits_log && *is_dirty {
                 self.replies.push(submission)
             } else {
                 submission.settle()
@@ -173,7 +177,7 @@ impl Executor {
 
     /// The log now holds all that has been executed, so the replies leave together.
     fn confirm(&mut self) {
-        self.is_durable = true;
+        self.scheduler.runner.is_dirty = false;
         self.scheduler.runner.leased_until = self.executed_at + LEASE_MS;
         self.replies.drain(..).for_each(Submission::settle);
     }
@@ -245,15 +249,6 @@ impl Executor {
             submission.replace_results(&Error::Unknown(Arc::clone(&cause)));
         }
         self.outage = Some(cause);
-    }
-}
-
-/// Should its thread end early, a commit may have been sent.
-impl Drop for Executor {
-    fn drop(&mut self) {
-        for submission in self.replies.drain(..) {
-            submission.replace_results(&Error::Unknown("the database stopped".into()));
-        }
     }
 }
 

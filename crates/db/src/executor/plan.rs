@@ -4,9 +4,9 @@
 //! or not. In a padded batch it takes only what it needs. This is the one file that tells the two apart.
 
 use smallvec::SmallVec;
-use tacit_epoch::{Cost, EpochBudget};
+use tacit_epoch::{Cost, Cover, EpochBudget};
 use tacit_kv::records::{Effects, Extent, Key, Popped, Shape, Space, Stage, Touch, Write};
-use tacit_oram::BlockId;
+use tacit_oram::{BlockId, EpochBlocks};
 
 use crate::Set;
 
@@ -29,6 +29,8 @@ pub struct Plan {
     pub blind: usize,
     /// The reads that the transaction being added must still have.
     reserved_reads: usize,
+    /// Whether some work was left for a later batch, for lack of room or of time.
+    pub is_crowded: bool,
     /// Whether small records go to the write batch first, which leaves the reads to others.
     pub prefers_blind: bool,
     /// Whether a read of a value that is cached or fetched anyway is free, and the blocks so saved.
@@ -49,8 +51,31 @@ pub struct Share {
 }
 
 impl Plan {
-    pub fn new(EpochBudget { all, whole, is_padded }: EpochBudget, prefetches: bool) -> Self {
-        Self { all, whole, is_padded, prefetches, ..Self::default() }
+    pub fn new(EpochBudget { all, whole }: EpochBudget, cover: Cover, prefetches: bool) -> Self {
+        Self { all, whole, is_padded: cover != Cover::None, prefetches, ..Self::default() }
+    }
+
+    /// One for what is left of a padded batch that has been read, and has so many `accesses` unspent.
+    pub fn rest_of(blocks: &EpochBlocks, accesses: usize) -> Self {
+        let all = Cost { accesses, reads: blocks.ids().len(), slots: blocks.slots() };
+        let fetched = blocks.ids().iter().copied().collect();
+        Self { all, whole: all, is_padded: true, fetched, ..Self::default() }
+    }
+
+    /// The slots that are taken.
+    pub fn places(&self) -> usize {
+        self.all.slots.min(self.fetched.len() + self.blind)
+    }
+
+    /// Spends what is left on accesses that are `owed`, and returns how many still are.
+    pub fn pay(&mut self, owed: usize) -> usize {
+        let paid = owed.min(self.weight(self.left()));
+        if self.is_padded {
+            self.blind += paid
+        } else {
+            self.pad(&mut Share::default(), paid)
+        }
+        owed - paid
     }
 
     /// Whether it fetches a block.
@@ -92,7 +117,7 @@ impl Plan {
 
     /// The weight that each of some submissions may take of what is left.
     ///
-    /// With padded batches each sits out the batch after its own, while its results wait for their
+    /// With padded batches a writer sits out the batch after its last, while its results wait for their
     /// commit. Double shares leave half of them for that batch, which might otherwise be empty.
     pub fn fair_share(&self, submissions: usize) -> usize {
         self.weight(self.left()) * (1 + usize::from(self.is_padded)) / submissions

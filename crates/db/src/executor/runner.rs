@@ -1,7 +1,7 @@
 //! Running transactions' code in the serial order, whatever fetches their values and stores their
 //! writes.
 
-use tacit_epoch::Clock;
+use tacit_epoch::{Clock, Cover};
 use tacit_kv::mvtso::{IDLE_LIMIT_MS, Readiness, Transactions};
 use tacit_kv::records::{Effects, Pass, Popped, Records, Stamp, Txn, Values, Write};
 
@@ -13,6 +13,8 @@ use crate::{Error, MAX_TRANSACTION_BYTES, Map, Result};
 
 /// How long a transaction may wait for its turn before its client is told to try again.
 const QUEUE_LIMIT_MS: u64 = 3_000;
+/// How long a pipeline may keep its first results back, so as to have a place in every padded batch.
+const RUN_ON_MS: u64 = 500;
 const REFUSED: Error = Error::Aborted("one of its requests was not carried out");
 
 /// What came of a real run.
@@ -43,15 +45,17 @@ pub struct TxnRunner {
     replaced: Vec<Option<Write>>,
     pub clock: Clock,
     pub idle_limit_ms: u64,
-    /// Whether the store cannot see when a reply leaves. If so, a step's leaves as soon as it has run.
-    /// It is provisional anyway. Every commit then waits for the log, even one with no writes.
-    hides_timing: bool,
+    /// With any cover the store cannot see when a reply leaves. A step's then leaves as soon as it has
+    /// run, since it is provisional anyway, and so does a read's if all that it can have seen is durable.
+    pub cover: Cover,
+    /// Whether results wait for the next record.
+    pub is_dirty: bool,
     /// From this time on, another server may have replaced this one, so a hit needs an epoch.
     pub leased_until: u64,
 }
 
 impl TxnRunner {
-    pub fn new(records: Records, hides_timing: bool) -> Self {
+    pub fn new(records: Records, cover: Cover) -> Self {
         let (transactions, effects, waiting, blocked, finished, replaced) = Default::default();
         let (clock, idle_limit_ms) = (Clock::default(), IDLE_LIMIT_MS);
         Self {
@@ -65,7 +69,8 @@ impl TxnRunner {
             replaced,
             clock,
             idle_limit_ms,
-            hides_timing,
+            cover,
+            is_dirty: false,
             leased_until: 0,
         }
     }
@@ -211,6 +216,7 @@ impl TxnRunner {
     pub fn admit(&mut self, mut submission: Submission) {
         submission.since = self.clock.steady();
         if !submission.is_interactive {
+            submission.arrived = submission.since;
             while let Some(result) = self.answer_hit(&mut submission) {
                 submission.push_result(result);
                 if submission.transactions() == 0 || submission.pauses_before(0) {
@@ -238,7 +244,7 @@ impl TxnRunner {
                         return drop(self.blocked.insert(session, submission));
                     }
                     Ok(Readiness::Done { had_sources }) => {
-                        submission.awaits_log |= had_sources || self.hides_timing;
+                        submission.awaits_log |= had_sources || self.cover != Cover::None;
                         Some(Ok(()))
                     }
                     Err(error) => Some(Err(error)),
@@ -252,16 +258,31 @@ impl TxnRunner {
         self.finished.push(submission);
     }
 
+    /// In bursts each key that the last run named takes a place, whether it is found or not. Padding
+    /// takes those beyond the `places` that the transaction had.
+    pub(super) fn owe_places(&mut self, places: usize) {
+        if self.cover == Cover::Bursts {
+            let named = self.effects.touches.values().filter(|touch| touch.named).count();
+            self.transactions.owe(named.max(1).saturating_sub(places));
+        }
+    }
+
     /// Has the results of a submission's next transaction wait until what it saw is durable.
     pub(super) fn await_log(&self, submission: &mut Submission) {
-        submission.awaits_log |= !(self.hides_timing && submission.role(0) == Role::Within);
+        submission.awaits_log |=
+            self.cover == Cover::None || self.is_dirty && submission.role(0) != Role::Within;
     }
 
     /// Takes the results of a submission's next transactions.
     pub fn conclude(&mut self, mut submission: Submission, results: Vec<Result<()>>) {
         if !submission.is_interactive {
+            let may_run_on = self.cover != Cover::None && results.iter().all(Result::is_ok);
             submission.push_results(results);
-            return self.finished.push(submission);
+            let runs_on = may_run_on
+                && submission.transactions() > 0
+                && !submission.pauses_before(0)
+                && self.clock.steady() < submission.arrived + RUN_ON_MS;
+            return if runs_on { &mut self.waiting } else { &mut self.finished }.push(submission);
         }
         let mut goes_on = true;
         for result in results {
@@ -325,15 +346,19 @@ impl TxnRunner {
         let is_overdue = |it: &Submission| now.saturating_sub(it.since) >= QUEUE_LIMIT_MS;
         let error = Error::Unavailable("a large transaction is using the same keys".into());
         self.refuse_waiting(&error, |it| it.is_yielding && is_overdue(it));
-        if self.hides_timing {
+        if self.cover == Cover::Clock {
             let cause = "more is asked of the server than its pace allows";
             self.refuse_waiting(&Error::Unavailable(cause.into()), is_overdue);
         }
     }
 
-    /// Fails all of a submission, and with it its session's interactive transaction.
+    /// Fails all of a submission, and with it its session's interactive transaction. One that has
+    /// begun ends with the results that it has.
     pub fn refuse(&mut self, mut submission: Submission, error: &Error) {
         submission.drop_large(&mut self.records);
+        if submission.has_begun() {
+            return self.finished.push(submission);
+        }
         self.abandon(&submission);
         submission.refuse(error);
     }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use tacit_epoch::{Cost, MIN_SHARE};
+use tacit_epoch::{Cost, Cover, MIN_SHARE};
 use tacit_kv::records::{Extent, Pass, Stage, StageId};
 
 use super::cost::{self, Paid};
+use super::joining::Hole;
 use super::large_txn::LargeTxn;
 use super::plan::{Plan, Share};
 use super::priority::{AFTER_RESTARTS, Priority};
@@ -51,12 +52,13 @@ pub struct Scheduler {
     priority: Option<Arc<Priority>>,
     /// The time of the current epoch.
     pub(super) now: u64,
+    pub(super) hole: Hole,
 }
 
 impl Scheduler {
     pub fn new(runner: TxnRunner) -> Self {
         let (running, loads) = Default::default();
-        Self { runner, running, loads, stages: 0, priority: None, now: 0 }
+        Self { runner, running, loads, stages: 0, priority: None, now: 0, hole: Hole::default() }
     }
 
     pub fn has_waiting(&self) -> bool {
@@ -90,14 +92,20 @@ impl Scheduler {
         self.runner.tick(self.running.iter().map(|task| task.submission.session));
     }
 
-    /// Chooses the next epoch's accesses. Once time is up, it takes on nothing more.
-    pub fn plan(&mut self, plan: &mut Plan, now: u64, is_time_up: &dyn Fn() -> bool) {
-        self.now = now;
+    /// Moves the time on, which removes what has expired.
+    pub(super) fn advance(&mut self, now: u64) {
         let TxnRunner { records, transactions, waiting, .. } = &mut self.runner;
         records.expire(now, |key, entry| transactions.expired(key, entry));
+        self.priority = waiting.iter().find_map(|it| it.large.as_ref()?.priority.clone());
+        self.now = now;
+    }
+
+    /// Chooses the next epoch's accesses, and returns the places that count as work. Once time is up,
+    /// it takes on nothing more.
+    pub fn plan(&mut self, plan: &mut Plan, now: u64, is_time_up: &dyn Fn() -> bool) -> usize {
+        self.advance(now);
+        let TxnRunner { transactions, waiting, .. } = &mut self.runner;
         let mut submissions = std::mem::take(waiting);
-        self.priority =
-            submissions.iter().find_map(|submission| submission.large.as_ref()?.priority.clone());
         let (heavy, light, fair, committing) = Default::default();
         let mut draft = Draft { plan, is_time_up, fair, heavy, light, committing };
         let started = submissions.iter().filter(|it| it.is_large && it.large.is_some());
@@ -117,11 +125,15 @@ impl Scheduler {
         for (others, mut submission) in (0..submissions.len()).rev().zip(submissions) {
             draft.fair = draft.plan.fair_share(others + 1);
             let work = match submission.role(0) {
-                _ if !self.running.is_empty() && is_time_up() => None,
+                _ if !self.running.is_empty() && is_time_up() => {
+                    draft.plan.is_crowded = true;
+                    None
+                }
                 Role::Commit => self.plan_commit(&mut submission, &mut draft),
                 _ => self.plan_work(&mut submission, &mut draft),
             };
             submission.urgent = work.is_none();
+            draft.plan.is_crowded |= submission.is_large && work.is_some();
             if work.is_some() {
                 submission.since = self.runner.clock.steady();
             }
@@ -130,11 +142,10 @@ impl Scheduler {
                 None => self.runner.waiting.push(submission),
             }
         }
-        let owed = &mut self.runner.transactions.owed;
-        *owed = plan.cover(*owed);
-        let padding = plan.left().accesses.min(*owed);
-        plan.pad(&mut Share::default(), padding);
-        *owed -= padding;
+        let TxnRunner { transactions, cover, .. } = &mut self.runner;
+        transactions.owed = if *cover == Cover::Clock { 0 } else { plan.pay(transactions.owed) };
+        let work = plan.places() + if plan.is_crowded { plan.left().slots } else { 0 };
+        self.hole.plan(plan, &self.runner.records.space);
         if let TxnRunner { prefetcher: Some(prefetcher), records, .. } = &mut self.runner {
             prefetcher.plan(plan, records, is_time_up);
             // With no access there would be no epoch to run the free reads in.
@@ -142,6 +153,7 @@ impl Scheduler {
                 plan.pad(&mut Share::default(), plan.cover(1));
             }
         }
+        work
     }
 
     /// Plans a commit, if those that it must follow are among the epoch's so far.
@@ -210,6 +222,7 @@ impl Scheduler {
             }
             if index % LOOK_AHEAD == 0 && index + 1 < count {
                 if index > 0 && (draft.is_time_up)() {
+                    plan.is_crowded = true;
                     break;
                 }
                 let likely = LOOK_AHEAD.min(fair.saturating_sub(spent) + 1);
@@ -220,20 +233,36 @@ impl Scheduler {
             let weight = plan.weight(cost);
             let is_fair = index == 0 || weight == 0 || spent + weight <= fair;
             let fits = cost.fits(plan.left()) && plan.fits_whole(cost);
+            plan.is_crowded |= !(is_fair && fits);
             if !(is_fair && fits && self.runs_whole(submission))
                 || self.must_yield(submission, index)
             {
                 break;
             }
             spent += weight;
-            let TxnRunner { effects, records, .. } = &mut self.runner;
-            shares.push(plan.add(effects, submission.stage_of(index), cost, &mut records.space));
+            shares.push(self.add(submission, index, cost, plan));
         }
         shares
     }
 
+    /// Adds the dry run in `effects` to a plan.
+    pub(super) fn add(
+        &mut self,
+        submission: &mut Submission,
+        index: usize,
+        cost: Cost,
+        plan: &mut Plan,
+    ) -> Share {
+        let (TxnRunner { effects, records, .. }, before) = (&mut self.runner, plan.places());
+        let share = plan.add(effects, submission.stage_of(index), cost, &mut records.space);
+        let large = submission.large.as_mut().filter(|_| index == 0);
+        let earlier = large.map_or(0, |large| std::mem::take(&mut large.places));
+        self.runner.owe_places(plan.places() - before + earlier);
+        share
+    }
+
     /// Makes a dry run. Only its effects count: the run that commits gives the result.
-    fn dry_run(&mut self, submission: &mut Submission, index: usize, plan: &Plan) {
+    pub(super) fn dry_run(&mut self, submission: &mut Submission, index: usize, plan: &Plan) {
         let pass = if submission.large_of(index).is_some() { Pass::Again } else { Pass::First };
         let popped = (!submission.is_large).then_some(&plan.popped);
         self.runner.run(submission, index, self.now, pass, popped).ok();
@@ -249,7 +278,7 @@ impl Scheduler {
         }
     }
 
-    fn cost(&self, submission: &Submission, index: usize, plan: &Plan) -> Cost {
+    pub(super) fn cost(&self, submission: &Submission, index: usize, plan: &Plan) -> Cost {
         let TxnRunner { effects, records, .. } = &self.runner;
         let may_write = || {
             submission.role(index) != Role::Within
@@ -277,7 +306,7 @@ impl Scheduler {
     }
 
     /// Whether the dry run in `effects` writes what a transaction with priority depends on.
-    fn must_yield(&self, submission: &Submission, index: usize) -> bool {
+    pub(super) fn must_yield(&self, submission: &Submission, index: usize) -> bool {
         let others = self.priority.as_ref().filter(|first| first.session != submission.session);
         submission.role(index) != Role::Within
             && others.is_some_and(|first| first.blocks(&self.runner.effects))

@@ -26,6 +26,11 @@ pub trait Pipeline: Send {
         false
     }
 
+    /// Whether transaction `index` may compute for long, so that it is run no more often than it must be.
+    fn may_be_slow(&self, _index: usize) -> bool {
+        false
+    }
+
     /// Runs transaction `index`, on a thread of the engine's and more than once: see [`Txn`].
     ///
     /// An error discards its writes.
@@ -77,6 +82,8 @@ pub struct Submission {
     pub large: Option<Box<LargeTxn>>,
     /// An epoch passed it over, so it goes first in the next.
     pub urgent: bool,
+    /// When it arrived.
+    pub arrived: u64,
     /// When its first transaction began to wait, and whether it waits for one with priority.
     pub since: u64,
     pub is_yielding: bool,
@@ -124,6 +131,10 @@ impl Submission {
         at > 0 && self.pipeline.as_ref().is_some_and(|pipeline| pipeline.pauses_before(at))
     }
 
+    pub fn may_be_slow(&self) -> bool {
+        self.pipeline.as_ref().is_some_and(|pipeline| pipeline.may_be_slow(self.results.len()))
+    }
+
     /// The likely keys of up to `count` transactions, from number `first` on.
     pub fn likely_keys(&self, first: usize, count: usize) -> impl Iterator<Item = Key> {
         let key = |index| self.pipeline.as_ref()?.likely_key(self.results.len() + index);
@@ -166,6 +177,11 @@ impl Submission {
         if self.results.is_empty() { self.results = results } else { self.results.extend(results) }
     }
 
+    /// Whether some of its transactions have run, and may have taken effect.
+    pub fn has_begun(&self) -> bool {
+        !self.is_interactive && !self.results.is_empty()
+    }
+
     /// Whether its last result is one that must be durable.
     pub fn has_final_result(&self) -> bool {
         let last = self.pipeline.as_ref().zip(self.results.len().checked_sub(1));
@@ -201,10 +217,12 @@ impl Submission {
     }
 }
 
-/// However the engine ends, no client is left waiting.
+/// However the engine ends, no client is left waiting. A commit may have been sent.
 impl Drop for Submission {
     fn drop(&mut self) {
-        if self.pipeline.is_some() {
+        if self.pipeline.is_some() && self.awaits_log {
+            self.fail(self.results.len(), &Error::Unknown("the database stopped".into()));
+        } else if self.pipeline.is_some() {
             self.fail(self.results.len() + self.transactions(), &closed());
         }
     }

@@ -1,21 +1,45 @@
 //! The executor's turn: running the last plan on its blocks, and proposing the next.
 
-use tacit_epoch::{Clock, Cost, Deadline, Proposal, Turn};
-use tacit_oram::BlockId;
+use tacit_epoch::{Clock, Cost, Cover, Deadline, Proposal, Turn};
+use tacit_oram::{BlockId, EpochBlocks};
 
-use super::{Executor, Plan};
+use super::{Executor, Plan, TxnRunner};
 
 /// A turn whose transactions have run, with the blocks that hold nothing now.
 pub(super) struct Executed(Turn, Vec<BlockId>);
 
 impl Executor {
     pub(super) fn execute(&mut self, mut turn: Turn, clock: Clock) {
-        (self.scheduler.runner.clock, self.is_durable) = (clock, false);
+        let runner = &mut self.scheduler.runner;
+        // With no cover, a reply that left early would show by the client's next command.
+        (runner.clock, runner.is_dirty) = (clock, runner.cover == Cover::None);
         self.executed_at = clock.steady();
-        turn.blocks = self.scheduler.execute(turn.blocks);
-        let unused = self.records().vacuum(&mut turn.blocks);
+        let unused = self.run_planned(&mut turn.blocks);
         self.executed = Some(Executed(turn, unused));
+    }
+
+    /// Returns the blocks that hold nothing afterwards.
+    fn run_planned(&mut self, blocks: &mut EpochBlocks) -> Vec<BlockId> {
+        *blocks = self.scheduler.execute(std::mem::take(blocks));
         self.answer();
+        self.records().vacuum(blocks)
+    }
+
+    /// Runs the writes that can still join the open batch, and returns the places that they take.
+    fn run_joining(
+        &mut self,
+        blocks: &mut EpochBlocks,
+        unused: &mut Vec<BlockId>,
+        now: u64,
+    ) -> usize {
+        let places = self.scheduler.join(blocks, self.spent, now);
+        if !self.scheduler.running.is_empty() {
+            // Only the next record shows that no other writer has taken over since they arrived.
+            self.scheduler.runner.is_dirty = true;
+            unused.extend(self.run_planned(blocks));
+            unused.retain(|&block| self.records().space.is_empty(block));
+        }
+        places
     }
 
     /// When it will propose, in microseconds, if it has a turn. Waiting lets later requests into a
@@ -29,30 +53,36 @@ impl Executor {
     pub fn propose(&mut self, clock: &dyn Fn() -> Clock) -> Option<Proposal> {
         self.wind_down();
         let began = Some((self.proposes_at()?, clock())).filter(|(at, now)| *at <= now.micros)?.1;
-        let Executed(Turn { blocks, budget, start, deadline }, unused) = self.executed.take()?;
+        let Executed(Turn { mut blocks, budget, start, deadline }, mut unused) =
+            self.executed.take()?;
         let end = deadline.map(|deadline| self.end_of_planning(start, deadline, began.micros));
         self.scheduler.runner.clock = began;
-        let mut plan = Plan::new(budget, self.scheduler.runner.prefetcher.is_some());
-        // On a clock even an empty batch removes what has expired.
-        if deadline.is_some() || self.scheduler.has_waiting() && budget.all.accesses > 0 {
+        let TxnRunner { cover, ref prefetcher, .. } = self.scheduler.runner;
+        let (mut plan, mut work) = (Plan::new(budget, cover, prefetcher.is_some()), 0);
+        if deadline.is_some() && !self.was_full {
+            work += self.run_joining(&mut blocks, &mut unused, began.unix);
+        }
+        // Even an empty padded batch removes what has expired.
+        if cover != Cover::None || self.scheduler.has_waiting() && budget.all.accesses > 0 {
             let is_time_up = || end.is_some_and(|end| clock().micros > end);
-            self.scheduler.plan(&mut plan, began.unix, &is_time_up);
+            work += self.scheduler.plan(&mut plan, began.unix, &is_time_up);
         }
         let ended = clock();
-        self.planned_for = ended.micros - began.micros;
+        (self.planned_for, self.spent) = (ended.micros - began.micros, plan.spent);
         self.was_full = self.scheduler.has_waiting() || plan.prefers_blind;
         if deadline.is_none() {
             // The record has waited for this, and that time is not the store's.
             self.waiting_since = Some(ended.steady());
         }
-        let slots = budget.all.slots - plan.left().slots;
         Some(Proposal {
             blocks,
             changes: self.records().take_changes(),
             unused: unused.into_iter().map(|block| block.0).collect(),
-            cost: Cost { accesses: plan.spent, reads: plan.reads.len(), slots },
+            cost: Cost { accesses: plan.spent, reads: plan.reads.len(), slots: plan.places() },
             reads: plan.reads,
+            work,
             is_full: self.was_full,
+            is_awaited: !self.replies.is_empty(),
         })
     }
 

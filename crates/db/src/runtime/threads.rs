@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
-use tacit_epoch::{Clock, Driver, Job, Next};
+use tacit_epoch::{Clock, Driver, Job, Next, SystemTimer};
 use tacit_home::WriterLock;
 use tacit_store::{Meter, retry};
 
@@ -21,6 +21,8 @@ use crate::{Error, Result, Stats};
 const BACKGROUND_NICENESS: i32 = 5;
 /// With deadlines a background job has several intervals, and the other threads a part of one.
 const NICENESS_WITH_DEADLINES: i32 = 12;
+/// The microseconds before a deadline at which the driver's thread wakes.
+const WAKE_EARLY: u64 = 100;
 
 /// An engine whose threads are running.
 pub struct Threads {
@@ -82,8 +84,19 @@ fn run_driver(engine: &Engine, mut driver: Driver, jobs: &Sender<Job>) {
         match poll() {
             // The driver passes each failure on, so that clients can be told its cause.
             Next::Run(job) => run_job(engine, &job, || drop(poll())),
-            Next::Wait(at) => drop(engine.to_driver.wait(at.map_or(Duration::MAX, until))),
+            Next::Wait(at) => wait_exactly(engine, at),
         }
+    }
+}
+
+/// Waits for the driver's next input, or until a deadline. How long a thread takes to wake depends on
+/// the machine's load, so it wakes early and stays awake for the rest.
+fn wait_exactly(engine: &Engine, deadline: Option<u64>) {
+    let asleep = deadline.map_or(Duration::MAX, |at| until(at.saturating_sub(WAKE_EARLY)));
+    let mut is_woken = engine.to_driver.wait(asleep);
+    while !is_woken && deadline.is_some_and(|at| Clock::now().micros < at) {
+        std::thread::yield_now();
+        is_woken = engine.to_driver.is_woken();
     }
 }
 
@@ -118,7 +131,7 @@ fn run_job(engine: &Engine, job: &Job, mut after_failure: impl FnMut()) {
         }
         !error.is_fatal()
     };
-    retry(|| engine.report(job, engine.run(job, Clock::now())), goes_on).ok();
+    retry(|| engine.report(job, engine.run(job, &SystemTimer)), goes_on).ok();
 }
 
 impl Backend for Threads {

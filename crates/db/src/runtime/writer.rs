@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tacit_epoch::{Clock, Clocked, Driver, Identity, Input, Reconfig, Recorder};
+use tacit_epoch::{Burst, Clock, Clocked, Driver, Identity, Input, Reconfig, Recorder};
 use tacit_home::{PinFile, WriterLock};
 use tacit_kv::records::Records;
 use tacit_log::liveness::{self, ANSWER_EVERY_MS};
@@ -113,8 +113,10 @@ impl Writer {
         (mut driver, records): (Driver, Records),
         lock: WriterLock,
     ) -> Result<Threads> {
-        let (log, schedule) = (self.log.clone(), self.info.schedule.clone());
-        let policy = schedule.map(|schedule| Box::new(Clocked::new(schedule)) as _);
+        let (log, Info { ladder, schedule, block_size, .. }) = (self.log.clone(), &self.info);
+        let patience = self.time_limit.as_micros() as u64;
+        let bursts = ladder.map(|ladder| Box::new(Burst::new(ladder, *block_size, patience)) as _);
+        let policy = bursts.or(schedule.clone().map(|it| Box::new(Clocked::new(it)) as _));
         let mut engine =
             Engine::new(&mut driver, records, log, policy, self.time_limit, Clock::now)?;
         engine.executor.get_mut().set_prefetch(self.info.prefetch, self.info.memory);

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use rand_chacha::ChaCha20Rng;
 use tacit_epoch::faults::{drop_open_intent, forest, unpad_commit};
-use tacit_epoch::{Clock, Driver, Identity, Job, Notice, Outcome, Proposal};
+use tacit_epoch::{Clock, Driver, Identity, Job, Notice, Outcome, Proposal, Timer};
 use tacit_kv::records::Pass;
 use tacit_oram::faults::{label, open_unverified, relabel, skip_own_path, sort_dummies};
 use tacit_oram::{BlockId, EpochBlocks};
@@ -136,13 +136,18 @@ impl Planted {
         }
     }
 
-    pub fn run(&self, engine: &Engine, job: &Job, clock: Clock) -> tacit_epoch::Result<Outcome> {
+    pub fn run(
+        &self,
+        engine: &Engine,
+        job: &Job,
+        timer: &dyn Timer,
+    ) -> tacit_epoch::Result<Outcome> {
         match job {
             Job::Read(reads) if self.fault == Some(Fault::DummyUnverified) => {
                 let bytes = engine.log.store.read_ranges(reads.ranges())?;
-                Ok(Outcome::Read(open_unverified(reads, bytes)?))
+                Ok(Outcome::Read(open_unverified(reads, bytes)?, timer.now().micros))
             }
-            job => engine.run(job, clock),
+            job => engine.run(job, timer),
         }
     }
 }

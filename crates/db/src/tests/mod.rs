@@ -1,6 +1,7 @@
 //! The real engine, run from one seed on one thread against a store in memory.
 
 mod admin;
+mod bursts;
 mod client;
 mod collections;
 mod crash;
@@ -23,5 +24,6 @@ mod server;
 mod sim;
 mod simulation;
 mod standby;
+mod timing;
 mod workers;
 mod workload;

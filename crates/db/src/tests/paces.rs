@@ -5,11 +5,9 @@ use std::time::Duration;
 
 use rand::RngExt;
 use tacit_audit::{Check, Event, Request, Verdict, simulate};
-use tacit_epoch::{Deadline, NextBatch, Policy, Status};
 
-use super::hostile::Hostile;
 use super::privacy::{KEYS, warm_disk};
-use super::server::{SECOND, Server, Trace, view};
+use super::server::{SECOND, Server, view};
 use super::sim::{Disk, rng};
 use super::workload::{Op, Script, get, key, set};
 use crate::{Batches, Error, Pace, Role};
@@ -43,7 +41,7 @@ fn interactive(ops: [Op; 2], end: Role) -> Vec<(Role, Script)> {
         .collect()
 }
 
-fn idle(server: &mut Server, until: u64) {
+pub fn idle(server: &mut Server, until: u64) {
     server.drive(0, until, |_| unreachable!());
 }
 
@@ -97,6 +95,24 @@ fn every_workload_gives_the_store_the_same_trace_however_slow_the_executor() {
     }
 }
 
+/// The requests of a view that the simulator must give exactly. The number of ranges is random until
+/// every bucket is written, and the first manifest is written before the pace starts.
+pub fn certain(requests: Vec<(u64, Request)>) -> impl Iterator<Item = (u64, Request)> {
+    let one_by_one = requests.into_iter().flat_map(|(at, request)| match request {
+        Request::Delete(names) => {
+            names.into_iter().map(|name| (at, Request::Delete(vec![name]))).collect()
+        }
+        request => vec![(at, request)],
+    });
+    one_by_one.filter(|(_, request)| match request {
+        Request::List(_) => false,
+        Request::Get(names) => !names.is_empty(),
+        Request::Delete(names) => names[0].starts_with("bucket") || names[0].starts_with("piece"),
+        Request::Create(name, _) => !name.starts_with("floor/0000000000000001"),
+        _ => true,
+    })
+}
+
 #[test]
 fn the_simulator_gives_the_engines_requests_from_public_parameters() {
     let mut server = fixed(&Disk::new(2048, 64 << 10).with_pieces(4, 400), 1);
@@ -114,27 +130,14 @@ fn the_simulator_gives_the_engines_requests_from_public_parameters() {
     else {
         unreachable!()
     };
-    // The number of ranges is random until every bucket is written, and the first floor is written
-    // before the clock starts.
-    let certain = |requests: Vec<(u64, Request)>| {
-        let one_by_one = requests.into_iter().flat_map(|(at, request)| match request {
-            Request::Delete(names) => {
-                names.into_iter().map(|name| (at, Request::Delete(vec![name]))).collect()
-            }
-            request => vec![(at, request)],
-        });
-        let is_certain = |(at, request): &(u64, Request)| match request {
-            Request::List(_) => false,
-            Request::Get(names) => !names.is_empty(),
-            Request::Delete(names) => names[0].starts_with("bucket") || names[0].starts_with("piece"),
-            Request::Create(name, _) => !name.starts_with("floor/0000000000000001"),
-            _ => true,
-        } && *at < 6 * SECOND;
-        one_by_one.filter(is_certain).collect::<HashSet<_>>()
+    // Reads and background work leave a little after their record.
+    let by_interval = |requests| {
+        let early = certain(requests).filter(|(at, _)| *at < 6 * SECOND);
+        early.map(|(at, request)| (at / 10_000, request)).collect::<HashSet<_>>()
     };
     let (real, simulated) = (
-        certain(view(&trace[clock..])),
-        certain(view(&simulate(start, schedule, 600, 1).unwrap())),
+        by_interval(view(&trace[clock..])),
+        by_interval(view(&simulate(start, schedule, 600, 1).unwrap())),
     );
     assert_eq!(real.symmetric_difference(&simulated).next(), None);
     assert!(real.len() > 900, "{}", real.len());
@@ -154,7 +157,7 @@ fn duplicates_and_misses_take_no_read_and_writes_need_none() {
 }
 
 #[test]
-fn each_round_of_reads_takes_one_interval_and_the_commit_waits_for_the_log() {
+fn each_round_of_reads_takes_one_interval_and_a_commit_with_writes_waits_for_the_log() {
     let mut server = fixed(&warm_disk(), 1);
     let mut time = |role, op: Op| {
         let ticket = server.send(1, vec![(role, op.into())]);
@@ -165,9 +168,13 @@ fn each_round_of_reads_takes_one_interval_and_the_commit_waits_for_the_log() {
             .unwrap();
         server.now() / 10_000
     };
-    let steps = [Role::Begin, Role::Within, Role::Within, Role::Within, Role::Commit];
-    let [_, first, rest @ ..] = steps.map(|role| time(role, get(1)));
-    assert_eq!(rest.map(|interval| interval - first), [1, 2, 3]);
+    for last in [get(1), set(1, 5)] {
+        let steps = [(Role::Begin, get(1)), (Role::Within, get(1)), (Role::Within, get(1))];
+        let [_, first, second] = steps.map(|(role, op)| time(role, op));
+        let writes = matches!(last, Op::Set(..));
+        let (third, end) = (time(Role::Within, last), time(Role::Commit, get(1)));
+        assert_eq!([second - first, end - third, end - first], [1, writes.into(), 2]);
+    }
 }
 
 #[test]
@@ -270,44 +277,4 @@ fn a_stop_answers_every_client_and_leaves_no_intent_open() {
         written += u32::from(is_written);
     }
     assert!((20..60).contains(&written), "{written}");
-}
-
-/// Silent until there is work, and then eight batches of four. It holds how many are left.
-struct EightOfFour(u32);
-
-impl Policy for EightOfFour {
-    fn next(&mut self, status: &Status, now: u64) -> Option<NextBatch> {
-        self.0 = if status.open.is_some() { self.0 - 1 } else { status.has_work.then_some(8)? };
-        let (reads, deadline) = (if self.0 > 0 { 4 } else { 0 }, Deadline::new(now + 500, 1000, 0));
-        Some(NextBatch::Padded { reads, writes: 0, largest: 4, deadline })
-    }
-
-    fn largest_batch(&self) -> Option<usize> {
-        Some(4)
-    }
-}
-
-#[test]
-fn a_pace_that_pads_and_rests_needs_only_a_policy() {
-    let disk = warm_disk();
-    let run = |op: Op, executor_delay: u64| {
-        let disk = disk.copy();
-        let link = Hostile::new(disk.store.clone(), disk.pin.clone(), rng(0));
-        let policy = Some(Box::new(EightOfFour(0)) as _);
-        let mut server =
-            Server::open_after(None, &disk, policy, 1, link, Trace::default()).unwrap();
-        let before = server.stats();
-        server.executor_delay = Box::new(move || executor_delay);
-        server.one(op).unwrap();
-        idle(&mut server, 10 * SECOND);
-        assert!(!server.stats().outage);
-        (server.stats().accesses - before.accesses, server.view())
-    };
-    let hit = run(get(1), 0);
-    assert_eq!(hit.0, 32);
-    assert!([get(KEYS), set(1, 5), set(1, 500)].into_iter().all(|op| run(op, 0) == hit));
-    assert!(
-        run(set(1, 5), 100_000).0 > 32,
-        "a proposal that misses every batch starts another run"
-    );
 }

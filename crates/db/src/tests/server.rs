@@ -1,6 +1,7 @@
 //! A server at any pace in simulated time. It stands in for `runtime::threads`: it wakes each thread
 //! when the engine signals it or its time comes, and gives each job a delay.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,7 +13,8 @@ use rand::RngExt;
 use rand_chacha::ChaCha20Rng;
 use tacit_audit::{Audit, Event, Line, Report, Request};
 use tacit_epoch::{
-    Clock, Clocked, Driver, Input, Job, Next, Outcome, Policy, Proposal, Reconfig, Recorder,
+    Burst, Clock, Clocked, Driver, Input, Job, Next, Outcome, Policy, Proposal, Reconfig, Recorder,
+    Timer,
 };
 use tacit_log::Appender;
 use tacit_store::Observed;
@@ -25,7 +27,7 @@ use super::workload::{Answer, Script};
 use crate::engine::Engine;
 use crate::executor::{Message, Mode, SessionId};
 use crate::offload::Offload;
-use crate::{Pace, Result, Role, Stats, Workers};
+use crate::{Pace, Result, Role, Stats, TIME_LIMIT, Workers};
 
 pub const SECOND: u64 = 1_000_000;
 const RETRY_PAUSE: u64 = 20_000;
@@ -33,10 +35,27 @@ const RETRY_PAUSE: u64 = 20_000;
 pub type Trace = Arc<Mutex<Vec<Line>>>;
 
 enum Happening {
-    /// With the store's last answer, which the trace has yet to get.
-    Done(Job, tacit_epoch::Result<Outcome>, Option<Event>),
+    /// The store's last answer to a job, which the trace has yet to get.
+    Answer(Event),
+    Done(Job, tacit_epoch::Result<Outcome>),
     Retry(Job),
     Proposal(Proposal),
+}
+
+/// The time as a job has it. It is that of the store's answer at first, and then `work` later.
+struct JobTimer {
+    at: Cell<u64>,
+    work: Cell<u64>,
+}
+
+impl Timer for JobTimer {
+    fn now(&self) -> Clock {
+        Clock { unix: NOW, micros: self.at.replace(self.at.get() + self.work.take()) }
+    }
+
+    fn sleep_until(&self, micros: u64) {
+        self.at.set(self.at.get().max(micros));
+    }
 }
 
 pub struct Server {
@@ -61,6 +80,10 @@ pub struct Server {
     /// The microseconds that the executor's thread takes over a turn, and until when it is at one.
     pub executor_delay: Box<dyn FnMut() -> u64>,
     executor_is_free_at: u64,
+    /// The same for the work on an eviction's buckets, or on a piece.
+    pub background_delay: u64,
+    /// How much longer the store takes over an eviction's old buckets.
+    pub bucket_delay: u64,
     /// How many jobs took a forged bucket or slot for a true one.
     pub fooled: u64,
     /// How many records left while the executor was still at its turn.
@@ -68,7 +91,11 @@ pub struct Server {
 }
 
 pub fn policy(pace: &Pace, disk: &Disk) -> Option<Box<dyn Policy>> {
-    Some(Box::new(Clocked::new(pace.schedule(&disk.layout, false).unwrap()?)))
+    let (layout, patience) = (&disk.layout, TIME_LIMIT.as_micros() as u64);
+    match pace.ladder(layout, true) {
+        Some(ladder) => Some(Box::new(Burst::new(ladder, layout.geometry.block_size, patience))),
+        None => Some(Box::new(Clocked::new(pace.schedule(layout, false).unwrap()?))),
+    }
 }
 
 impl Server {
@@ -124,6 +151,8 @@ impl Server {
             delays: rng(7),
             executor_delay: Box::new(|| 0),
             executor_is_free_at: 0,
+            background_delay: 0,
+            bucket_delay: 0,
             fooled: 0,
             missed: 0,
         })
@@ -139,6 +168,10 @@ impl Server {
 
     pub fn stats(&self) -> Stats {
         *self.engine.stats.lock()
+    }
+
+    pub fn empty_blocks(&self) -> u64 {
+        self.engine.executor.lock().records().space.empty_blocks()
     }
 
     /// Whether it has stopped by itself.
@@ -215,10 +248,8 @@ impl Server {
         self.time.store(next, Ordering::Relaxed);
         let first = self.agenda.first_entry().filter(|first| first.key().0 <= next);
         match first.map(|first| first.remove()) {
-            Some(Happening::Done(job, outcome, answer)) => {
-                answer.into_iter().for_each(|answer| self.recorder.record(|| answer));
-                self.complete(job, outcome);
-            }
+            Some(Happening::Answer(answer)) => self.recorder.record(|| answer),
+            Some(Happening::Done(job, outcome)) => self.complete(job, outcome),
             Some(Happening::Retry(job)) => self.dispatch(job),
             Some(Happening::Proposal(mut proposal)) => {
                 self.planted.on_proposal(&mut self.driver, &mut proposal);
@@ -295,8 +326,14 @@ impl Server {
     fn dispatch(&mut self, job: Job) {
         let (forgeries, lines) = (self.link.mischief.lock().forgeries, self.trace.lock().len());
         self.link.mischief.lock().forgeries_at_write = None;
-        let done = self.planted.run(&self.engine, &job, self.clock());
-        let reads_buckets = matches!(job, Job::Read(_) | Job::Evict(_) | Job::Rewrite(_));
+        let is_local = matches!(job, Job::SealPiece(..));
+        let delay = if is_local { 0 } else { self.delays.random_range(self.store_delay.clone()) };
+        let delay = delay + u64::from(matches!(job, Job::Rewrite(..))) * self.bucket_delay;
+        let works = matches!(job, Job::Rewrite(..) | Job::SealPiece(..));
+        let (at, work) = (self.now() + delay, u64::from(works) * self.background_delay);
+        let timer = JobTimer { at: at.into(), work: work.into() };
+        let done = self.planted.run(&self.engine, &job, &timer);
+        let reads_buckets = matches!(job, Job::Read(_) | Job::Evict(_) | Job::Rewrite(..));
         // An eviction that reads back its own write may reject one answer, and accept the next.
         let mischief = self.link.mischief.lock();
         let is_forged = mischief.forgeries_at_write.unwrap_or(mischief.forgeries) > forgeries;
@@ -305,13 +342,9 @@ impl Server {
         let is_answer =
             |line: &mut Line| done.is_ok() && matches!(line.event, Event::Answer | Event::Fetched);
         let asked_the_store = self.trace.lock().len() > lines;
-        let answer = asked_the_store.then(|| self.trace.lock().pop_if(is_answer));
-        let delay =
-            answer.as_ref().map_or(0, |_| self.delays.random_range(self.store_delay.clone()));
-        self.schedule(
-            self.now() + delay,
-            Happening::Done(job, done, answer.flatten().map(|line| line.event)),
-        );
+        let answer = asked_the_store.then(|| self.trace.lock().pop_if(is_answer)).flatten();
+        answer.into_iter().for_each(|line| self.schedule(at, Happening::Answer(line.event)));
+        self.schedule(timer.now().micros, Happening::Done(job, done));
     }
 
     fn complete(&mut self, job: Job, outcome: tacit_epoch::Result<Outcome>) {

@@ -322,7 +322,7 @@ impl Sim {
             false => self.foreground.take(),
         };
         let Some(job) = job else { return false };
-        let result = self.engine.report(&job, self.engine.run(&job, self.clock));
+        let result = self.engine.report(&job, self.engine.run(&job, &self.clock));
         if result.is_err_and(|error| !error.is_fatal()) {
             if in_background { self.background.push(job) } else { self.foreground = Some(job) }
         }

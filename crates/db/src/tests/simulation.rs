@@ -83,9 +83,10 @@ fn random_pace(rng: &mut ChaCha20Rng) -> Pace {
         write_batch: Some(rng.random_range(0..5)),
         rate: None,
     };
-    match rng.random_range(0..5) {
+    match rng.random_range(0..8) {
         0 | 1 => Pace::OnDemand,
         2 | 3 => Pace::Fixed(batches),
+        4..7 => Pace::Burst,
         _ => {
             let interval = Some(Duration::from_millis(1));
             Pace::Stepped(Batches { interval, ..batches }, Duration::from_millis(400))

@@ -2,7 +2,7 @@
 //!
 //! A stepped pace chooses a rung once in each window, and a fixed pace has only one.
 
-use super::{Deadline, LastBatch, NextBatch, Policy, Status, padded_cost};
+use super::{Cover, Deadline, LastBatch, NextBatch, Policy, Status, padded_cost};
 use crate::Recorder;
 
 /// One rate of a clocked pace. An epoch is its read batches, and one write batch with the last.
@@ -138,8 +138,13 @@ impl Policy for Clocked {
         }
         let due = status.open.map_or(self.started, |last| last.due) + interval;
         let (rung, deadline) = (self.current(), Deadline::new(due, interval, self.rung));
-        let (reads, writes) = rung.batch(self.place);
-        Some(NextBatch::Padded { reads, writes, largest: rung.most() as usize, deadline })
+        let (reads, writes) = if status.is_stopping { (0, 0) } else { rung.batch(self.place) };
+        let (largest, deadline) = (rung.most() as usize, Some(deadline));
+        Some(NextBatch::Padded { reads, writes, largest, deadline, may_reshape: true })
+    }
+
+    fn cover(&self) -> Cover {
+        Cover::Clock
     }
 
     fn largest_batch(&self) -> Option<usize> {

@@ -8,22 +8,29 @@ const BEHIND: u32 = 8;
 pub struct Deadline {
     /// The time at which it leaves.
     pub due: u64,
-    /// The usual time since the record before.
+    /// The usual time since the record before, or in a burst since the store's last answer.
     pub interval: u64,
     /// The rung of its batch, for the trace.
     pub rung: u8,
+    /// The time that sealing it has besides its part.
+    extra: u64,
     is_postponed: bool,
 }
 
 impl Deadline {
-    /// One that has not been postponed.
+    /// One on a clock.
     pub fn new(due: u64, interval: u64, rung: u8) -> Self {
-        Self { due, interval, rung, is_postponed: false }
+        Self { due, interval, rung, extra: 0, is_postponed: false }
+    }
+
+    /// One that follows an answer by `delay`, and by `extra` for sealing.
+    pub fn after(answered: u64, delay: u64, extra: u64, rung: u8) -> Self {
+        Self { extra, ..Self::new(answered + delay + extra, delay, rung) }
     }
 
     /// When the executor starts to plan, unless enough work is waiting before.
     pub fn plan_at(&self) -> u64 {
-        self.due - self.interval / 2
+        self.seal_at() - self.interval / 4
     }
 
     /// When it should have sent its proposal.
@@ -33,13 +40,13 @@ impl Deadline {
 
     /// When the record is sealed, with the proposal or without.
     pub(crate) fn seal_at(&self) -> u64 {
-        self.due - self.interval / 4
+        self.due - self.extra - self.interval / 4
     }
 
     /// Only the store can postpone a record: it leaves at least half an interval after each answer
     /// that it needs.
     pub(crate) fn postpone_for(&mut self, answered: u64) {
-        let earliest = answered + self.interval / 2;
+        let earliest = answered + self.extra + self.interval / 2;
         self.is_postponed |= earliest > self.due;
         self.due = self.due.max(earliest);
     }

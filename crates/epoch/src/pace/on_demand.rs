@@ -1,6 +1,6 @@
 //! The on-demand pace: a batch of the size of the work, as soon as there is work.
 
-use super::{NextBatch, Policy, Status, Urgency};
+use super::{Cover, NextBatch, Policy, Status, Urgency};
 use crate::MIN_SHARE;
 
 /// Batches shrink when their reads take longer than this, and grow when they take a quarter of it.
@@ -46,6 +46,10 @@ impl Policy for OnDemand {
             Urgency::Low => idle + reads.div_ceil(2),
             Urgency::High => usize::MAX,
         }
+    }
+
+    fn cover(&self) -> Cover {
+        Cover::None
     }
 
     fn largest_batch(&self) -> Option<usize> {

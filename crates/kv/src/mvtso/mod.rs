@@ -31,7 +31,7 @@ use markers::Markers;
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SessionId(pub u64);
 
-/// The most accesses that rolled-back transactions may leave to be made.
+/// The most accesses that may be owed.
 const MAX_OWED: usize = 1 << 16;
 const CASCADE: Error = Error::Aborted("it read a write that was not committed in the end");
 
@@ -100,7 +100,7 @@ pub struct Transactions {
     /// The sessions whose commits may have stopped waiting, and whether any transaction has failed.
     pub woken: Vec<SessionId>,
     pub has_failures: bool,
-    /// The debts of those that were rolled back, which padding is yet to pay.
+    /// What padding is yet to pay, such as the debts of those that were rolled back.
     pub owed: usize,
     pub commits: u64,
     pub aborts: u64,
@@ -114,6 +114,11 @@ impl Transactions {
     /// Whether any transaction has a place in the order, so that others must record what they do.
     pub fn is_active(&self) -> bool {
         !self.by_stamp.is_empty()
+    }
+
+    /// Adds to the accesses that padding is to make.
+    pub fn owe(&mut self, accesses: usize) {
+        self.owed = MAX_OWED.min(self.owed + accesses);
     }
 
     fn next_stamp(&mut self) -> Stamp {
@@ -193,7 +198,7 @@ impl Transactions {
             other.dependents.remove(&session);
         }
         self.bytes -= open.bytes;
-        self.owed = MAX_OWED.min(self.owed + open.debt);
+        self.owe(open.debt);
         if self.by_stamp.remove(&open.stamp()).is_some() && !self.is_active() {
             (self.versions, self.prune_at) = Default::default();
         }

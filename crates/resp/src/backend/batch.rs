@@ -88,6 +88,10 @@ impl Pipeline for JobBatch {
         reply_bytes >= UNSENT_BYTES || time >= SLICE
     }
 
+    fn may_be_slow(&self, index: usize) -> bool {
+        self.jobs[index].may_be_slow()
+    }
+
     fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()> {
         let mut total = self.usage_before(index);
         let start = self.jobs[index].may_be_slow().then(Instant::now);

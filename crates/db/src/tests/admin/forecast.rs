@@ -52,7 +52,7 @@ fn read(db: &Db, keys: u8) {
 #[test]
 fn a_forecast_on_demand_is_within_a_tenth() {
     let machine = Machine::new();
-    let db = warm(&machine).vault.open().unwrap();
+    let db = warm(&machine).vault.with_pace(Pace::OnDemand).open().unwrap();
     let period = u64::from(tacit_epoch::Layout::new(&SIZES).unwrap().geometry.period);
     for together in [1, 20] {
         let load = Workload {

@@ -1,0 +1,93 @@
+//! Letting a write into a padded batch that has been read already, in the slots of its padding.
+//!
+//! It is then durable with the next record. Waiting for a batch of its own would take one more.
+
+use tacit_epoch::MIN_SHARE;
+use tacit_kv::records::{Shape, Space, Write};
+use tacit_oram::{BlockId, EpochBlocks};
+
+use super::plan::{Plan, Share};
+use super::scheduler::{Scheduler, Task, Work};
+use super::submission::{Mode, Role, Submission};
+
+/// A block with room, which padding fetches so that small values that join do not each take a new one.
+#[derive(Default)]
+pub struct Hole {
+    /// The largest record that has joined in this burst.
+    bytes: Option<u32>,
+    block: Option<BlockId>,
+}
+
+impl Hole {
+    /// Adds it to a plan that has a read to spare.
+    pub fn plan(&mut self, plan: &mut Plan, space: &Space) {
+        let left = plan.left();
+        self.bytes = self.bytes.filter(|_| plan.places() + left.slots > 0);
+        let bytes = self.bytes.filter(|_| left.reads > 0 && left.accesses > 0);
+        self.block = bytes.and_then(|bytes| space.best_fit(bytes));
+        self.block.inspect(|&block| plan.access(&mut Share::default(), Some(block)));
+    }
+}
+
+impl Scheduler {
+    /// Plans the waiting writes that need nothing but these blocks and their spare slots, of which
+    /// earlier transactions have `spent` so many accesses. Returns the places that they take.
+    pub fn join(&mut self, blocks: &EpochBlocks, spent: usize, now: u64) -> usize {
+        let may_join = |it: &mut Submission| {
+            it.transactions() == 1
+                && it.mode == Mode::Apply
+                && it.large.is_none()
+                && !(it.is_large || it.may_be_slow() || it.has_begun())
+                && matches!(it.role(0), Role::Alone | Role::Commit)
+        };
+        if blocks.ids().len() == blocks.slots() || !self.runner.waiting.iter_mut().any(may_join) {
+            return 0;
+        }
+        self.advance(now);
+        let mut plan = Plan::rest_of(blocks, (blocks.slots() + MIN_SHARE).saturating_sub(spent));
+        for mut submission in std::mem::take(&mut self.runner.waiting) {
+            let has_room = plan.left().slots > 0 && may_join(&mut submission);
+            match has_room.then(|| self.plan_joining(&mut submission, &mut plan)).flatten() {
+                Some(share) => {
+                    self.running.push(Task { submission, work: Work::Whole(vec![share]) })
+                }
+                None => self.runner.waiting.push(submission),
+            }
+        }
+        plan.places() - blocks.ids().len()
+    }
+
+    fn plan_joining(&mut self, submission: &mut Submission, plan: &mut Plan) -> Option<Share> {
+        let (session, is_commit) = (submission.session, submission.role(0) == Role::Commit);
+        // A commit goes after those that it depends on, and those that came before it.
+        let is_first = || self.runner.waiting.iter().all(|other| other.role(0) != Role::Commit);
+        if is_commit && !(is_first() && self.runner.transactions.sources(session).next().is_none())
+        {
+            return None;
+        }
+        self.dry_run(submission, 0, plan);
+        let (effects, space) = (&self.runner.effects, &self.runner.records.space);
+        // A delete waits for a read, which wipes the value from its block.
+        let has_no_delete = effects.writes().all(|(.., write)| *write != Write::Delete);
+        let cost = self.cost(submission, 0, plan);
+        if !(effects.writes().next().is_some() && has_no_delete && cost.fits(plan.left()))
+            || effects.stalled
+            || self.must_yield(submission, 0)
+        {
+            return None;
+        }
+        for (.., write) in effects.writes() {
+            if let Write::Value { value, .. } = write
+                && let Shape::Shared(bytes) = space.shape(value.len())
+            {
+                self.hole.bytes = self.hole.bytes.max(Some(bytes));
+            }
+        }
+        let mut share = self.add(submission, 0, cost, plan);
+        share.hints.iter_mut().for_each(|hint| *hint = hint.or(self.hole.block));
+        if is_commit {
+            self.runner.transactions.paid(session);
+        }
+        Some(share)
+    }
+}
