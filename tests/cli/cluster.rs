@@ -46,6 +46,7 @@ fn dev_serves_the_six_commands_and_keeps_them_through_a_kill() {
     let tacit = machine();
     let mut gateway = tacit.dev(&["--create", "--records", "1000", "--balancers", "2"]);
     assert_has(&gateway.log(), "must be trusted");
+    assert_has(&gateway.log(), "Pace: burst.");
     let client = &mut Client::connect(gateway.port());
     for (words, reply) in [
         ("GET a", "$-1"),
@@ -143,7 +144,9 @@ fn import_and_reshard_keep_every_record() {
 #[test]
 fn a_rollback_is_refused_until_the_positions_are_deleted() {
     let tacit = machine();
-    let gateway = tacit.dev(&["--create", "--records", "100"]);
+    // On demand, the store is still while it is copied.
+    let gateway = tacit.dev(&["--create", "--records", "100", "--pace", "on-demand"]);
+    assert_has(&gateway.log(), "can tell exactly how many keys are asked for");
     assert_eq!(once(&gateway, "SET key old"), "+OK");
     let old = files_in(tacit.store());
     assert_eq!(once(&gateway, "SET key new"), "+OK");
@@ -160,7 +163,8 @@ fn a_gateway_moves_on_when_its_balancer_dies_or_falls_silent() {
     let tacit = machine();
     let mut cluster = Cluster::with_relays(&tacit, [3, 2], &SMALL);
     edit(&cluster.dir(), "patience_ms = 3000", "patience_ms = 1000");
-    let gateway = cluster.gateway(&["--balancer", "0"]);
+    // In a burst, the bundle that is lost might hold only padding.
+    let gateway = cluster.gateway(&["--balancer", "0", "--pace", "on-demand"]);
     assert_eq!(retried(&gateway, "SET key 1"), "+OK");
     cluster.balancers[0].kill();
     assert_eq!(retried(&gateway, "GET key"), "$1 1");
@@ -179,6 +183,7 @@ fn a_dead_shard_fails_every_key_until_another_takes_its_place() {
     let mut cluster = Cluster::with_relays(&tacit, [1, 2], &SMALL);
     assert_has(&cluster.shards[0].process.log(), "this shard's host must be trusted");
     let gateway = cluster.gateway(&[]);
+    assert_has(&gateway.log(), "Pace: burst.");
     assert_eq!(retried(&gateway, "MSET a 1 b 2 c 3 d 4 e 5 f 6"), "+OK");
     cluster.shards[1].kill();
     assert_has(&once(&gateway, "GET a"), "shard 1 failed");

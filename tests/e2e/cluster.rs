@@ -41,7 +41,8 @@ fn a_new_shard_has_every_write_and_fences_the_old_one(site: Site) {
 
 fn a_reshard_stops_running_shards(site: Site) {
     let mut cluster = Cluster::with_relays(&site.tacit, [1, 2], &["--records", "100"]);
-    let gateway = cluster.gateway(&[]);
+    // A burst's padding could reach the shards when only one of them is fenced.
+    let gateway = cluster.gateway(&["--pace", "on-demand"]);
     retried(&gateway, &["SET", "key", "acknowledged"]);
     run(site.tacit.command("cluster reshard").args(["--records", "5000"]));
     let reply = Client::connect(gateway.port()).call(&["SET", "key", "too late"]);

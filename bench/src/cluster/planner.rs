@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tacit_cluster::plan::calibrate;
-use tacit_cluster::{Action, Folder, Gateway, Owner};
+use tacit_cluster::{Action, Folder, Gateway, Owner, Pace};
 use tacit_harness::Cluster;
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
@@ -21,9 +21,10 @@ use crate::site::Site;
 
 const LATENCY: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(10);
-/// A trial's first ticks do not count.
-const WARM_TICKS: u32 = 800;
-const TICKS: u32 = 2800;
+/// The rate is not steered while a burst widens, and a trial's first ticks do not count.
+const RAMP_TICKS: u32 = 1500;
+const WARM_TICKS: u32 = RAMP_TICKS + 800;
+const TICKS: u32 = WARM_TICKS + 2000;
 /// For a latency that is a second too long, the rate's logarithm falls by this at once, and by
 /// this in each second.
 const GAINS: [f64; 2] = [0.4, 0.12];
@@ -38,7 +39,7 @@ async fn find_rate(gateways: &[Gateway], guess: f64) -> Result<[f64; 2]> {
         let before = answered.len();
         answered.extend(std::iter::from_fn(|| pending.try_join_next()));
         let latest = answered[before..].iter().flatten().flatten();
-        for &(_, _, latency) in latest {
+        for &(_, _, latency) in latest.filter(|answer| answer.0 >= RAMP_TICKS) {
             slack += (LATENCY.as_secs_f64() - latency - slack) / (50 * gateways.len()) as f64;
         }
         level += GAINS[1] * slack * TICK.as_secs_f64();
@@ -68,7 +69,7 @@ async fn measure(cluster: &Cluster<'_>, owner: &Owner, guess: f64) -> Result<[f6
     let config = Folder(cluster.dir()).config()?;
     let gateway = |index| {
         let client = owner.client(&config, &format!("load-{index}"), Owner::ALL_RIGHTS)?;
-        Gateway::start(config.clone(), client, owner.home().clone(), Some(index))
+        Gateway::start(config.clone(), client, owner.home().clone(), Some(index), Pace::default())
     };
     find_rate(&(0..cluster.balancers.len()).map(gateway).collect::<Result<Vec<_>, _>>()?, guess)
         .await
@@ -88,7 +89,7 @@ pub fn run(site: &Site) -> Result<()> {
             let costs = runtime
                 .block_on(calibrate(VALUE_BYTES, tempfile::tempdir_in(&site.folder)?.path()))?;
             let forecast = |latency| {
-                let forecast = costs.forecast(&shape, balancers, latency);
+                let forecast = costs.forecast(&shape, Pace::default(), balancers, latency);
                 forecast.map(|forecast| forecast.throughput).context("this machine is too slow")
             };
             let [measured, latency] =

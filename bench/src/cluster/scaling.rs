@@ -1,11 +1,13 @@
 //! A model of clusters with a core for each node, from the processor time that real nodes take here.
 //!
 //! For each number of shards, that many processes and a balancer serve epochs of one size, one at a
-//! time. With `B` balancers, a cycle is then one balancer's and one shard's time, or `B` times the
-//! shard's if that is longer.
+//! time. With `B` balancers, a cycle is then one balancer's and one shard's time and the burst's
+//! delay, or `B` times the shard's time if that is longer.
+
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tacit_cluster::{Action, Folder, Gateway, Owner};
+use tacit_cluster::{Action, Delay, Folder, Gateway, Owner, Pace};
 use tacit_harness::{Cluster, Node};
 use tokio::runtime::Runtime;
 
@@ -34,22 +36,28 @@ async fn epoch_times(cluster: &Cluster<'_>, owner: &Owner) -> Result<[f64; 2]> {
     let mut config = Folder(cluster.dir()).config()?;
     config.patience_ms *= 10;
     let client = owner.client(&config, "load", Owner::ALL_RIGHTS)?;
-    let gateway = Gateway::start(config, client, owner.home().clone(), None)?;
+    let gateway = Gateway::start(config, client, owner.home().clone(), None, Pace::default())?;
     let keys: Vec<String> = (0..IN_FLIGHT).map(|number| format!("key:{number:012}")).collect();
     let epoch = || gateway.run(keys.iter().map(|key| (key.as_bytes(), Action::Get)));
+    // The first waits for the widest bundle. Two do not fit one, and the next is always waiting, so
+    // every epoch has exactly one.
     epoch().await?;
+    let mut under_way = tokio::spawn(epoch());
+    let mut advance = async || std::mem::replace(&mut under_way, tokio::spawn(epoch())).await;
+    advance().await??;
     let before = [processor_time(&cluster.balancers)?, processor_time(&cluster.shards)?];
     for _ in 0..EPOCHS {
-        epoch().await?;
+        advance().await??;
     }
     let after = [processor_time(&cluster.balancers)?, processor_time(&cluster.shards)?];
     Ok([0, 1].map(|role| (after[role] - before[role]) / f64::from(EPOCHS)))
 }
 
 pub fn run(site: &Site) -> Result<()> {
-    let (runtime, mut times) = (Runtime::new()?, Vec::new());
+    let (runtime, mut times, mut row_bytes) = (Runtime::new()?, Vec::new(), 0);
     for shards in SHARDS {
         let (tacit, owner) = loaded(site, shards)?;
+        row_bytes = owner.layout()?.shape().row_bytes();
         let cluster = Cluster::direct(&tacit, [1, shards], &[]);
         times.push((shards, runtime.block_on(epoch_times(&cluster, &owner))?));
     }
@@ -62,7 +70,10 @@ pub fn run(site: &Site) -> Result<()> {
             (1..=nodes.saturating_sub(shards)).map(move |balancers| (balancers, shards, times))
         });
         let modelled = splits.map(|split @ (balancers, _, [balancer, shard])| {
-            let cycle = (balancer + shard).max(balancers as f64 * shard);
+            let width = IN_FLIGHT.next_power_of_two() as usize;
+            let delay = Delay::new(width, row_bytes, Duration::from_secs_f64(balancer + shard));
+            let cycle =
+                (balancer + shard + delay.total().as_secs_f64()).max(balancers as f64 * shard);
             (balancers as f64 * IN_FLIGHT as f64 / cycle, 1.5 * cycle, split)
         });
         let best = modelled.filter(|model| model.1 <= LATENCY).max_by(|a, b| a.0.total_cmp(&b.0));

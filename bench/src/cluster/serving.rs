@@ -1,5 +1,7 @@
 //! A whole durable cluster on this machine, driven through its gateway by redis-benchmark.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use tacit_cluster::{Home, Import, Location, Owner, Resize, Settings};
 use tacit_harness::{Client, Tacit};
@@ -14,6 +16,20 @@ const BUSY: Load = Load { connections: 50, pipeline: IN_FLIGHT / 50, ..LOADS[0] 
 const ALONE: Load = Load { connections: 1, pipeline: 1, ..LOADS[0] };
 /// Enough for a measurement to include a snapshot.
 const REQUESTS: u64 = 3_000_000;
+/// Enough to bring a burst to its widest.
+const RAMP_REQUESTS: u64 = 1_500_000;
+/// Longer than any epoch.
+const SILENCE: Duration = Duration::from_secs(3);
+
+/// Waits for the end of a burst. The gateway pins the shards' positions after each of its epochs.
+fn wait_for_silence(owner: &Owner) -> Result<()> {
+    let (home, id) = (owner.home(), owner.config()?.id());
+    let mut last = None;
+    while last.replace(home.note(id, "positions-admin")?) != last {
+        std::thread::sleep(SILENCE);
+    }
+    Ok(())
+}
 
 /// A machine whose cluster has a record for each key that `redis-benchmark -r` names.
 pub fn loaded(site: &Site, shards: usize) -> Result<(Tacit, Owner)> {
@@ -31,17 +47,20 @@ pub fn loaded(site: &Site, shards: usize) -> Result<(Tacit, Owner)> {
 
 pub fn run(site: &Site) -> Result<()> {
     let mut peer = rostl(site)?;
-    let (tacit, _) = loaded(site, Settings::default().shards)?;
+    let (tacit, owner) = loaded(site, Settings::default().shards)?;
     let (cluster, last) = (tacit.dev(&[]), format!("key:{:012}", RECORDS - 1));
     let found = Client::connect(cluster.port()).call(&["EXISTS", "key:000000000000", &last]);
     ensure!(found == b":2\r\n", "the records are missing");
     let drive = |test, load: Load, requests| load.drive(cluster.port(), test, RECORDS, requests);
-    drive("set", BUSY, 5 * IN_FLIGHT)?;
     let [map, get, get_latency, set, set_latency, alone] = medians(ROUNDS, || {
         let map = peer.ask("get")?.recip();
+        // The lone client has a burst of its own, and the others start once one has widened.
+        wait_for_silence(&owner)?;
+        let alone = drive("get", ALONE, 20)?[1];
+        drive("set", BUSY, RAMP_REQUESTS)?;
         let ([get, get_latency], [set, set_latency]) =
             (drive("get", BUSY, REQUESTS)?, drive("set", BUSY, REQUESTS)?);
-        Ok([map, get, get_latency, set, set_latency, drive("get", ALONE, 20)?[1]])
+        Ok([map, get, get_latency, set, set_latency, alone])
     })?;
     println!(
         "| Through the gateway | Tacit | Mean latency, ms | rostl's map | Ratio | Target | Result |"

@@ -52,8 +52,13 @@ impl Shape {
         self.width * LANE_BYTES
     }
 
+    /// The rows in one shard, used or not.
+    pub fn rows(&self) -> u64 {
+        self.bins as u64 * self.bin_rows as u64
+    }
+
     /// The bytes of one shard's rows.
     pub fn shard_bytes(&self) -> u64 {
-        self.bins as u64 * self.bin_rows as u64 * self.row_bytes() as u64
+        self.rows() * self.row_bytes() as u64
     }
 }

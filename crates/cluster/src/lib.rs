@@ -1,12 +1,12 @@
 //! The confidential cluster: a key-value store whose own machines cannot tell which keys are used.
 //!
-//! A [`Gateway`] on the user's machine sends frames of one size to a [`balancer`], which sends each
-//! [`shard`] a batch of one size. `tacit-batch` has what they compute, and this crate has the rest:
-//! messages, logs, keys and certificates. The [`Owner`] makes and rebuilds a cluster, and [`Local`]
-//! runs all of its nodes in one process.
+//! A [`Gateway`] on the user's machine sends frames of one size, at its [`Pace`], to a [`balancer`],
+//! which sends each [`shard`] a batch of one size. `tacit-batch` has what they compute, and this
+//! crate has the rest: messages, logs, keys and certificates. The [`Owner`] makes and rebuilds a
+//! cluster, and [`Local`] runs all of its nodes in one process.
 //!
 //! ```
-//! use tacit_cluster::{Action, Home, Local, Location, Owner, Settings, Response};
+//! use tacit_cluster::{Action, Home, Local, Location, Owner, Pace, Settings, Response};
 //!
 //! # #[tokio::main]
 //! # async fn main() -> tacit_cluster::Result<()> {
@@ -14,7 +14,7 @@
 //! # let folder = folder.path();
 //! let (store, home) = (Location::Directory(folder.join("store")), Home::at(folder.join("keys")));
 //! let owner = Owner::create(store, home, Settings { records: 1000, ..Settings::default() })?;
-//! let cluster = Local::start(&owner, 1).await?;
+//! let cluster = Local::start(&owner, 1, Pace::default()).await?;
 //!
 //! let calls = [(&b"alice"[..], Action::Set(b"her key")), (b"alice", Action::Get)];
 //! let replies = cluster.gateway().run(calls).await?;
@@ -32,6 +32,7 @@ mod layout;
 mod local;
 mod memory;
 mod owner;
+mod pace;
 pub mod plan;
 mod position;
 mod rights;
@@ -54,6 +55,7 @@ pub use keys::NodeKey;
 pub use layout::{Layout, Settings};
 pub use local::Local;
 pub use owner::{Import, Owner, Resize};
+pub use pace::{Delay, Pace};
 pub use rights::{check_client_name, parse_rights};
 
 /// Runs long or blocking work off the runtime's threads. If it panics, so does the caller.

@@ -12,7 +12,7 @@ use crate::error::require;
 use crate::memory::require_room;
 use crate::position::PositionFile;
 use crate::shard::Shard;
-use crate::{Config, Error, Gateway, Owner, Result, Role, Settings, balancer};
+use crate::{Config, Error, Gateway, Owner, Pace, Result, Role, Settings, balancer};
 
 /// Every node of a cluster, on loopback ports. They stop when this is dropped.
 pub struct Local {
@@ -24,12 +24,12 @@ pub struct Local {
 
 impl Local {
     /// Starts the nodes and a gateway with all rights, and waits until they are ready.
-    pub async fn start(owner: &Owner, balancers: usize) -> Result<Self> {
+    pub async fn start(owner: &Owner, balancers: usize, pace: Pace) -> Result<Self> {
         // Here the shards take turns, as the balancers do.
         let shape = owner.layout()?.shape();
         let bytes =
             shape.shard_bytes().saturating_mul(shape.shards.saturating_mul(balancers) as u64);
-        Self::with_patience(owner, balancers, Config::patience_for(bytes)).await
+        Self::with_patience(owner, balancers, pace, Config::patience_for(bytes)).await
     }
 
     /// Refuses a cluster that one process on this machine cannot run.
@@ -46,6 +46,7 @@ impl Local {
     pub(crate) async fn with_patience(
         owner: &Owner,
         balancers: usize,
+        pace: Pace,
         patience_ms: u64,
     ) -> Result<Self> {
         let (lock, mut config) = (owner.lock()?, owner.config()?);
@@ -78,7 +79,7 @@ impl Local {
             nodes.spawn(balancer::run(config.clone(), endpoint(Role::Balancer, index)?, listener));
         }
         let client = owner.client(&config, Owner::ADMIN, Owner::ALL_RIGHTS)?;
-        let gateway = Gateway::start(config.clone(), client, owner.home().clone(), None)?;
+        let gateway = Gateway::start(config.clone(), client, owner.home().clone(), None, pace)?;
         gateway.settled().await.map_err(Error::Refused)?;
         Ok(Self { config, gateway, nodes, _lock: lock })
     }

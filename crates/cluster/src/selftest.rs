@@ -13,10 +13,14 @@ use tacit_batch::{Client, Epoch, Head, Intake, Shape, Table, clear};
 use tacit_oblivious::Rows;
 
 use crate::error::require;
-use crate::{Action, Gateway, Home, Local, Location, Owner, Response, Result, Rights, Settings};
+use crate::{
+    Action, Gateway, Home, Local, Location, Owner, Pace, Response, Result, Rights, Settings,
+};
 
 /// Valgrind makes everything some fifty times slower.
 const PATIENCE_MS: u64 = 600_000;
+/// The epochs must have the lengths below. A burst's padding is ordinary reads, and runs no other code.
+const PACE: Pace = Pace::OnDemand;
 
 /// The first has several bins, and epochs long enough for threads. The second takes snapshots.
 const CLUSTERS: [(Settings, &[usize]); 2] = [
@@ -35,7 +39,7 @@ pub async fn run(folder: &Path) -> Result<usize> {
         let mut model = HashMap::new();
         // The second start recovers what the first one logged.
         for epochs in [epochs, &[KEYS as usize]] {
-            let cluster = Local::with_patience(&owner, 1, PATIENCE_MS).await?;
+            let cluster = Local::with_patience(&owner, 1, PACE, PATIENCE_MS).await?;
             for &frames in epochs {
                 checked += random_epoch(cluster.gateway(), frames, &mut model).await?;
             }
@@ -86,6 +90,7 @@ async fn grants(owner: &Owner, cluster: &Local) -> Result<usize> {
         owner.client(config, "guest", rights)?,
         owner.home().clone(),
         None,
+        PACE,
     )?;
     let grant = Action::Grant { client: b"guest", read: true, write: false };
     let calls = vec![(&b"shown"[..], Action::Set(b"1")), (b"shown", grant)];

@@ -56,6 +56,9 @@ pub struct Answer {
     /// Whether the bundles that failed may have taken effect.
     #[prost(bool, tag = 6)]
     pub in_doubt: bool,
+    /// In the first: the rows of a shard, which set the narrowest width of a burst.
+    #[prost(fixed64, tag = 7)]
+    pub shard_rows: u64,
 }
 
 /// To a shard: asks where its log is.
@@ -99,6 +102,9 @@ pub struct Greeting {
     /// The nodes' key, if the caller is a balancer.
     #[prost(bytes = "vec", tag = 2)]
     pub key: Vec<u8>,
+    /// The rows that each batch passes over.
+    #[prost(fixed64, tag = 3)]
+    pub rows: u64,
 }
 
 /// From a balancer. It may be sent again, unchanged.

@@ -5,7 +5,7 @@ use clap::value_parser;
 use tacit_cluster::{Local, Settings};
 use tokio::task::block_in_place;
 
-use super::options::{Sizes, Threads};
+use super::options::{Pacing, Sizes, Threads};
 use crate::options::Store;
 use crate::redis_port::Listen;
 use crate::stop::Stop;
@@ -21,6 +21,8 @@ pub struct Args {
     /// The number of balancers. The gateway uses one at a time.
     #[arg(long, value_name = "COUNT", default_value_t = 1, value_parser = value_parser!(u8).range(1..=64))]
     balancers: u8,
+    #[command(flatten)]
+    pacing: Pacing,
     #[command(flatten)]
     listen: Listen,
     #[command(flatten)]
@@ -42,7 +44,9 @@ pub async fn run(args: &Args) -> Result<()> {
         None => Err(args.store.no_cluster()),
     })?;
     say("There is no attestation: this machine must be trusted with the data.");
-    let Some(started) = stop.unless(Local::start(&owner, args.balancers.into())).await else {
+    args.pacing.announce("The store");
+    let start = Local::start(&owner, args.balancers.into(), args.pacing.pace());
+    let Some(started) = stop.unless(start).await else {
         return Ok(());
     };
     let (mut cluster, mut failure) = (started?, None);

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tacit_cluster::{Gateway, Home, Owner, check_client_name};
 
-use super::options::Dir;
+use super::options::{Dir, Pacing};
 use crate::redis_port::Listen;
 use crate::stop::Stop;
 use crate::terminal;
@@ -19,6 +19,8 @@ pub struct Args {
     #[arg(long, value_name = "NUMBER")]
     balancer: Option<usize>,
     #[command(flatten)]
+    pacing: Pacing,
+    #[command(flatten)]
     listen: Listen,
 }
 
@@ -32,7 +34,9 @@ pub async fn run(args: &Args) -> Result<()> {
             "There is no attestation: the hosts of all balancers and shards must be trusted.",
         );
     }
-    let gateway = Gateway::start(config, endpoint, Home::from_env()?, args.balancer)?;
+    args.pacing.announce("The network, the hosts and the store");
+    let gateway =
+        Gateway::start(config, endpoint, Home::from_env()?, args.balancer, args.pacing.pace())?;
     // It serves whatever it finds, since the other nodes may start later.
     if stop.unless(gateway.settled()).await.is_some() {
         port.serve(gateway, stop.requested()).await?;

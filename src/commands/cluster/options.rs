@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::value_parser;
-use tacit_cluster::{Config, Error, Folder, Owner, Settings};
+use tacit_cluster::{Config, Error, Folder, Owner, Pace, Settings};
 
 use crate::exit::{Exit, usage};
 use crate::options::{Store, parse_count, parse_size};
@@ -31,6 +31,44 @@ impl Threads {
         let result = runtime.block_on(work);
         runtime.shutdown_timeout(GRACE);
         result
+    }
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Kind {
+    /// Work starts a burst of padded bundles. The hosts learn when, and the work's size class.
+    #[default]
+    Burst,
+    /// Keys are sent as they come. The hosts learn how many there are, and when.
+    OnDemand,
+}
+
+#[derive(clap::Args)]
+pub struct Pacing {
+    /// When a gateway sends, which decides what the network and the hosts learn.
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pace: Kind,
+}
+
+impl Pacing {
+    pub fn pace(&self) -> Pace {
+        match self.pace {
+            Kind::Burst => Pace::Burst,
+            Kind::OnDemand => Pace::OnDemand,
+        }
+    }
+
+    /// Says what `observers` learn at this pace.
+    pub fn announce(&self, observers: &str) {
+        say(match self.pace {
+            Kind::Burst => format!(
+                "Pace: burst. {observers} can tell when work starts, and roughly how long and how \
+                 heavy it is. All short work looks the same."
+            ),
+            Kind::OnDemand => format!(
+                "Pace: on demand. {observers} can tell exactly how many keys are asked for, and when."
+            ),
+        });
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use indicatif::HumanCount;
 use tacit_cluster::plan::{Demand, Forecast, calibrate};
 
-use crate::commands::cluster::options::{Threads, parse_value_size};
+use crate::commands::cluster::options::{Pacing, Threads, parse_value_size};
 use crate::options::{parse_count, parse_duration, parse_size};
 use crate::report::{Output, table};
 use crate::terminal::{count, say, size};
@@ -41,6 +41,8 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     store_latency: Option<Duration>,
     #[command(flatten)]
+    pacing: Pacing,
+    #[command(flatten)]
     threads: Threads,
     #[command(flatten)]
     output: Output,
@@ -59,6 +61,7 @@ pub fn run(args: &Args) -> Result<()> {
         value_size: args.value_size,
         throughput: args.throughput as f64,
         latency: args.latency,
+        pace: args.pacing.pace(),
         balancer_price: args.balancer_price,
         shard_price: args.shard_price,
         shard_memory: args.shard_memory,

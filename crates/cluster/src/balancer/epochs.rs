@@ -5,7 +5,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use tacit_batch::{Epoch, Intake, Router, most_frames, width};
 use tacit_oblivious::Rows;
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -81,7 +80,7 @@ impl Balancer {
                 Err(_) => self.clients.greet(&[]).await.map(drop),
                 Ok(Some(Event::Join(session, seen))) => match self.clients.greet(&seen).await {
                     Ok(_) => {
-                        session.answer(Vec::new(), Ok((Bytes::new(), self.clients.positions())));
+                        session.welcome(self.clients.positions(), self.clients.shard_rows());
                         Ok(())
                     }
                     // The fault may lie in what this one gateway claims.

@@ -35,6 +35,12 @@ impl Session {
         self.out.is_closed()
     }
 
+    /// Gives the first answer.
+    pub fn welcome(&self, positions: Vec<u8>, shard_rows: u64) {
+        let answer = Answer { session: self.id, positions, shard_rows, ..Answer::default() };
+        self.out.send((Ok(answer), Vec::new())).ok();
+    }
+
     /// Answers the oldest bundles, one for each permit, with their replies and the positions.
     pub fn answer(
         &self,

@@ -23,6 +23,7 @@ const MALFORMED: &str = "its answer is malformed";
 struct Connection {
     client: ShardClient<Channel>,
     seen: Position,
+    rows: u64,
 }
 
 pub struct ShardClients {
@@ -49,6 +50,7 @@ impl ShardClients {
                 endpoint.channel(&Role::Shard.name(index), address)
             )),
             seen: Position::default(),
+            rows: 0,
         };
         let clients = config.shards.iter().enumerate().map(shard).collect();
         Self { config, clients, key: None, incarnation: rand::random::<u64>() | 1, sequence: 0 }
@@ -56,6 +58,11 @@ impl ShardClients {
 
     pub fn positions(&self) -> Vec<u8> {
         encode(&self.clients.iter().map(|shard| shard.seen).collect::<Vec<_>>())
+    }
+
+    /// The rows of a shard, as of the last greeting.
+    pub fn shard_rows(&self) -> u64 {
+        self.clients.first().map_or(0, |shard| shard.rows)
     }
 
     /// Checks that every shard is serving, and has passed both what this balancer saw and `seen`.
@@ -70,6 +77,7 @@ impl ShardClients {
                 timeout(config.patience(), shard.client.greet(hello)).await.map_err(|_| SILENT)?;
             let greeting = greeting.map_err(|status| cause(&status))?.into_inner();
             shard.seen = decode(&greeting.position, "it").map_err(|_| MALFORMED)?;
+            shard.rows = greeting.rows;
             Ok(config.recognise(&greeting.key).ok_or(MALFORMED)?)
         });
         let keys = join_all(calls).await;

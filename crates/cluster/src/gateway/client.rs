@@ -1,18 +1,21 @@
 //! The task that keeps a gateway's one session with a balancer.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::{Fuse, FusedFuture};
 use tacit_log::{decode, encode};
 use tacit_net::{Endpoint, cause};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, watch};
+use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Streaming;
 
 use super::Job;
+use super::outbox::{Outbox, Packed};
 use crate::position::{Position, PositionFile};
 use crate::wire::balancer_client::BalancerClient as Stub;
 use crate::wire::{Answer, Bundle, large_messages};
@@ -27,31 +30,38 @@ pub struct BalancerClient {
     pub endpoint: Endpoint,
     pub position_file: PositionFile,
     pub positions: Vec<Position>,
-    pub(super) queue: mpsc::UnboundedReceiver<Job>,
-    /// Jobs that came while there was no session.
-    pub(super) backlog: Vec<Job>,
+    pub outbox: Outbox,
     pub report: watch::Sender<Result<usize, String>>,
 }
 
 struct Session {
     id: u64,
     sequence: u64,
+    shard_rows: u64,
     bundles: mpsc::UnboundedSender<Bundle>,
     answers: Streaming<Answer>,
     /// The length of each bundle that has no answer yet, and who waits for it.
-    pending: VecDeque<(usize, oneshot::Sender<crate::Result<Bytes>>)>,
+    pending: VecDeque<(usize, Vec<Job>)>,
 }
 
 impl Session {
-    fn send(&mut self, Job { frames, is_claimed, done }: Job) {
-        if done.is_closed() || is_claimed.swap(true, Ordering::Relaxed) {
-            return;
-        }
+    fn send(&mut self, Packed { frames, jobs }: Packed) {
         self.sequence += 1;
-        self.pending.push_back((frames.len(), done));
+        self.pending.push_back((frames.len(), jobs));
         self.bundles
             .send(Bundle { session: self.id, sequence: self.sequence, frames, ..Bundle::default() })
             .ok();
+    }
+}
+
+/// Gives each job of some bundles its replies, or the error.
+fn tell(bundles: impl IntoIterator<Item = (usize, Vec<Job>)>, mut outcome: crate::Result<Bytes>) {
+    for (len, jobs) in bundles {
+        let mut own = outcome.as_mut().map(|replies| replies.split_to(len));
+        for Job { frames, done, .. } in jobs {
+            let result = own.as_mut().map(|replies| replies.split_to(frames.len()));
+            done.send(result.map_err(|error| error.clone())).ok();
+        }
     }
 }
 
@@ -73,9 +83,8 @@ impl BalancerClient {
                     }
                     let Some(failure) = self.exchange(&mut session).await else { return };
                     let cause = failure.describe(index);
-                    for (_, done) in session.pending {
-                        done.send(Err(Error::Unknown(cause.clone()))).ok();
-                    }
+                    tell(session.pending, Err(Error::Unknown(cause.clone())));
+                    self.outbox.settle(Instant::now().into());
                     (failures, best) = (0, None);
                     self.report_failure(cause);
                     continue;
@@ -89,9 +98,7 @@ impl BalancerClient {
             failures += 1;
             if failures % count == 0 {
                 best.take().into_iter().for_each(|cause| self.report_failure(cause));
-                self.backlog.extend(std::iter::from_fn(|| self.queue.try_recv().ok()));
-                self.backlog.retain(|job| !job.done.is_closed());
-                if self.queue.is_closed() {
+                if self.outbox.is_closed() {
                     return;
                 }
                 sleep(RETRY_PAUSE).await;
@@ -117,71 +124,94 @@ impl BalancerClient {
         let mut answers = answers.map_err(|status| Failure::Link(cause(&status)))?.into_inner();
         let welcome = next(&mut answers).await.map_err(Failure::Link)?;
         welcome.failure.map_or(Ok(()), |cause| Err(Failure::Other(cause)))?;
-        self.remember(&welcome.positions).await?;
-        Ok(Session { id: welcome.session, sequence: 0, bundles, answers, pending: VecDeque::new() })
+        off_runtime(self.remember(&welcome.positions)?).await.map_err(Failure::Other)?;
+        let Answer { session: id, shard_rows, .. } = welcome;
+        Ok(Session { id, sequence: 0, shard_rows, bundles, answers, pending: VecDeque::new() })
     }
 
-    /// Pins the positions, which comes before any reply that depends on them.
-    async fn remember(&mut self, positions: &[u8]) -> Result<(), Failure> {
+    /// Returns the work that pins the positions, which comes before any reply that depends on them.
+    fn remember(
+        &mut self,
+        positions: &[u8],
+    ) -> Result<impl FnOnce() -> Result<(), String> + use<>, Failure> {
         self.positions = decode(positions, "it").map_err(|_| Failure::Link(MALFORMED.into()))?;
         let (position_file, positions) = (self.position_file.clone(), self.positions.clone());
-        off_runtime(move || position_file.save(&positions))
-            .await
-            .map_err(|error| Failure::Other(error.to_string()))
+        Ok(move || position_file.save(&positions).map_err(|error| error.to_string()))
     }
 
-    /// Passes jobs and answers until the session fails. `None` if there will be no more jobs.
+    /// Passes bundles and answers until the session fails. `None` if there will be no more jobs.
     async fn exchange(&mut self, session: &mut Session) -> Option<Failure> {
-        self.backlog.drain(..).for_each(|job| session.send(job));
         // After a refusal another balancer may do better, but this one still owes its answers.
         let mut refusal = None;
         // A balancer that waits for a shard says so within its own patience.
         let (patience, mut heard) = (self.config.patience() * 5 / 4, Instant::now());
-        while refusal.is_none() || !session.pending.is_empty() {
-            let is_owed = !session.pending.is_empty();
+        // The next answer waits for this, and the next bundle does not.
+        let mut delivery = Fuse::<JoinHandle<Result<(), String>>>::terminated();
+        while refusal.is_none() || !session.pending.is_empty() || !delivery.is_terminated() {
+            let (is_owed, listens) = (!session.pending.is_empty(), delivery.is_terminated());
             tokio::select! {
                 biased;
-                job = self.queue.recv(), if refusal.is_none() => {
-                    heard = if is_owed { heard } else { Instant::now() };
-                    session.send(job?);
+                delivered = &mut delivery, if !listens => {
+                    if let Err(cause) = delivered.unwrap_or_else(|error| Err(error.to_string())) {
+                        return Some(Failure::Other(cause));
+                    }
+                    heard = Instant::now();
                 }
-                answer = next(&mut session.answers) => {
+                ready = self.outbox.ready(), if refusal.is_none() => {
+                    ready?;
+                    self.outbox.take(session.shard_rows).into_iter().for_each(|it| session.send(it));
+                    heard = if is_owed { heard } else { Instant::now() };
+                }
+                answer = next(&mut session.answers), if listens => {
+                    let now = Instant::now();
                     let answer = match answer {
                         Ok(answer) => answer,
                         Err(cause) => return Some(Failure::Link(cause)),
                     };
                     refusal = refusal.or(answer.failure.clone());
-                    if let Err(failure) = self.deliver(session, answer).await {
-                        return Some(failure);
+                    match self.accept(session, answer) {
+                        Ok(work) => delivery = spawn_blocking(work).fuse(),
+                        Err(failure) => return Some(failure),
                     }
-                    heard = Instant::now();
+                    self.outbox.settle(now.into());
                 }
-                () = sleep_until(heard + patience), if is_owed => return Some(Failure::Link(SILENT.into())),
+                () = sleep_until(heard + patience), if is_owed && listens => return Some(Failure::Link(SILENT.into())),
             }
         }
         refusal.map(Failure::Other)
     }
 
-    async fn deliver(&mut self, session: &mut Session, mut answer: Answer) -> Result<(), Failure> {
+    /// Checks an answer, and returns the work that delivers it. An answer to padding is pinned like
+    /// any other, since the next session shows the pinned positions to the nodes.
+    fn accept(
+        &mut self,
+        session: &mut Session,
+        answer: Answer,
+    ) -> Result<impl FnOnce() -> Result<(), String> + use<>, Failure> {
         let count = answer.bundles as usize;
         let owed: usize = session.pending.iter().take(count).map(|(len, _)| len).sum();
-        if count > session.pending.len()
+        if !(1..=session.pending.len()).contains(&count)
             || (answer.failure.is_none() && owed != answer.replies.len())
         {
             return Err(Failure::Link(MALFORMED.into()));
         }
-        if answer.failure.is_none() {
-            self.remember(&answer.positions).await?;
-        }
-        for (len, done) in session.pending.drain(..count) {
-            let result = match &answer.failure {
-                None => Ok(answer.replies.split_to(len)),
-                Some(cause) if answer.in_doubt => Err(Error::Unknown(cause.clone())),
-                Some(cause) => Err(Error::Unavailable(cause.clone())),
-            };
-            done.send(result).ok();
-        }
-        Ok(())
+        let pin = match answer.failure {
+            None => Ok(self.remember(&answer.positions)?),
+            Some(cause) if answer.in_doubt => Err(Error::Unknown(cause)),
+            Some(cause) => Err(Error::Unavailable(cause)),
+        };
+        let bundles: Vec<_> = session.pending.drain(..count).collect();
+        Ok(move || match pin {
+            Ok(pin) => {
+                let pinned = pin();
+                tell(bundles, pinned.clone().map(|()| answer.replies).map_err(Error::Unknown));
+                pinned
+            }
+            Err(error) => {
+                tell(bundles, Err(error));
+                Ok(())
+            }
+        })
     }
 }
 

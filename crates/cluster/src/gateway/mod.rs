@@ -1,6 +1,8 @@
 //! A gateway: the trusted end of a cluster, which turns calls into frames of one size.
 
+mod burst;
 mod client;
+mod outbox;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,13 +13,15 @@ use tacit_batch::clear::{self, Action, Response};
 use tacit_batch::{most_frames, width};
 use tacit_net::Endpoint;
 use tacit_oblivious::LANE_BYTES;
+use tokio::runtime::Builder;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
 
 use self::client::BalancerClient;
+use self::outbox::Outbox;
 use crate::error::require;
 use crate::position::PositionFile;
-use crate::{Config, Error, Home, Result, Role};
+use crate::{Config, Error, Home, Pace, Result, Role};
 
 /// Frames on their way to a balancer.
 struct Job {
@@ -27,6 +31,13 @@ struct Job {
     done: oneshot::Sender<Result<Bytes>>,
 }
 
+impl Job {
+    /// Whether its frames may be sent. That is so at most once.
+    fn claim(&self) -> bool {
+        !self.is_claimed.swap(true, Ordering::Relaxed)
+    }
+}
+
 /// A client of a cluster. It uses one balancer at a time, and moves on when that one fails.
 #[derive(Clone)]
 pub struct Gateway {
@@ -34,17 +45,22 @@ pub struct Gateway {
     /// The balancer in use, or why there is none.
     status: watch::Receiver<std::result::Result<usize, String>>,
     value_size: usize,
-    patience: Duration,
+    pub(crate) patience: Duration,
+}
+
+fn cannot_start(error: std::io::Error) -> String {
+    format!("cannot start the gateway's thread: {error}")
 }
 
 impl Gateway {
-    /// Starts on the current runtime, with the balancer `first` or else a random one. It remembers
-    /// the shards' positions in `home`.
+    /// Starts with the balancer `first` or else a random one. It remembers the shards' positions in
+    /// `home`. Its connection has a thread of its own, so that no caller's task delays a bundle.
     pub fn start(
         config: Config,
         endpoint: Endpoint,
         home: Home,
         first: Option<usize>,
+        pace: Pace,
     ) -> Result<Self> {
         let first = first.unwrap_or_else(|| rand::random_range(0..config.balancers.len().max(1)));
         config.address(Role::Balancer, first)?;
@@ -53,10 +69,14 @@ impl Gateway {
             (config.value_size, config.patience(), position_file.load()?);
         let ((jobs, queue), (report, status)) =
             (mpsc::unbounded_channel(), watch::channel(Err(String::new())));
-        let backlog = Vec::new();
-        let client =
-            BalancerClient { config, endpoint, position_file, positions, queue, backlog, report };
-        tokio::spawn(client.run(first));
+        let outbox = Outbox::new(pace, width(value_size), queue);
+        let client = BalancerClient { config, endpoint, position_file, positions, outbox, report };
+        let thread = std::thread::Builder::new().name("gateway".into());
+        let run = move || match Builder::new_current_thread().enable_all().build() {
+            Ok(runtime) => runtime.block_on(client.run(first)),
+            Err(error) => drop(client.report.send_replace(Err(cannot_start(error)))),
+        };
+        thread.spawn(run).map_err(|error| Error::Refused(cannot_start(error)))?;
         Ok(Self { jobs, status, value_size, patience })
     }
 
@@ -124,12 +144,13 @@ impl Gateway {
         let (is_claimed, (done, mut result)) =
             (Arc::new(AtomicBool::new(false)), oneshot::channel());
         self.jobs.send(Job { frames, is_claimed: Arc::clone(&is_claimed), done }).ok();
-        let answered = match timeout(self.patience / 2, &mut result).await {
-            Ok(answered) => answered,
-            Err(_) if is_claimed.swap(true, Ordering::Relaxed) => result.await,
-            Err(_) => {
-                let cause = self.status().err().unwrap_or("the gateway is behind".into());
-                return Err(Error::Unavailable(cause));
+        // While there is a balancer, a job waits for as long as a burst takes to make room for it.
+        let answered = loop {
+            match (timeout(self.patience / 2, &mut result).await, self.status()) {
+                (Ok(answered), _) => break answered,
+                (Err(_), Ok(_)) => {}
+                _ if is_claimed.swap(true, Ordering::Relaxed) => break result.await,
+                (Err(_), Err(cause)) => return Err(Error::Unavailable(cause)),
             }
         };
         answered.unwrap_or_else(|_| Err(Error::Unknown("the gateway has stopped".into())))

@@ -11,7 +11,7 @@ use super::model::{padded_for_bins, sort_steps};
 use crate::position::Position;
 use crate::shard::{ShardStorage, ShardWriter};
 use crate::wire::{Batch, bytes_of};
-use crate::{Action, Home, Local, Location, Owner, Result, Settings, off_runtime};
+use crate::{Action, Home, Local, Location, Owner, Pace, Result, Settings, off_runtime};
 
 /// The table that is timed is too large for a processor's caches.
 const TABLE_BYTES: usize = 128 << 20;
@@ -54,7 +54,8 @@ pub async fn calibrate(value_size: usize, folder: &Path) -> Result<Costs> {
 
     let storage = ShardStorage::new(owner.location(), &owner.node_key(), owner.layout()?, 0)?;
     let (mut costs, small_pass) = off_runtime(move || computing(storage, frames)).await?;
-    let cluster = Local::with_patience(&owner, 1, PATIENCE_MS).await?;
+    // Only on demand does an epoch have just the frames that it is given.
+    let cluster = Local::with_patience(&owner, 1, Pace::OnDemand, PATIENCE_MS).await?;
     let mut epochs = [0.0; 2];
     for (epoch, frames) in epochs.iter_mut().zip([1, frames]) {
         let mut times = Vec::new();
@@ -117,7 +118,7 @@ fn computing(storage: ShardStorage, frames: usize) -> Result<(Costs, f64)> {
     })?;
 
     let costs = Costs {
-        row: empty / (shape.bins * shape.bin_rows) as f64,
+        row: empty / shape.rows() as f64,
         request: (loaded - empty).max(0.0) / padded_for_bins(&shape, frames),
         sort: sorting / sort_steps(frames),
         pad: (balancing - sorting).max(0.0) / frames as f64,

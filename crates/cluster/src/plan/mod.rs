@@ -10,13 +10,13 @@ mod tests;
 
 use std::time::Duration;
 
-use tacit_batch::{Shape, bound};
+use tacit_batch::Shape;
 
 pub use self::calibration::calibrate;
 pub use self::model::{Costs, Forecast};
 use crate::error::require;
 use crate::layout::MOST_NODES;
-use crate::{Error, Result, Settings};
+use crate::{Error, Pace, Result, Settings};
 
 /// What a cluster must do, and what its machines cost.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +29,8 @@ pub struct Demand {
     pub throughput: f64,
     /// The longest mean latency.
     pub latency: Duration,
+    /// The gateways' pace.
+    pub pace: Pace,
     /// What one balancer's machine costs, in any unit.
     pub balancer_price: f64,
     /// What one shard's costs, in the same.
@@ -82,19 +84,23 @@ impl Demand {
                 if best.is_some_and(|best| self.price(balancers, shards) > price(&best)) {
                     break;
                 }
-                // Once the shards are always busy, another balancer only adds a pass.
-                let forecast = costs.forecast(&shape, balancers, self.latency);
-                let Some(forecast) = forecast.filter(|forecast| forecast.throughput > last) else {
+                // Once the shards are always busy, another balancer only adds a pass. In a burst it
+                // may also halve the width, which still more of them can make up for.
+                let least = if self.pace == Pace::Burst { last / 2.0 } else { last };
+                let forecast = costs.forecast(&shape, self.pace, balancers, self.latency);
+                let Some(forecast) = forecast.filter(|forecast| forecast.throughput > least) else {
                     break;
                 };
                 let load = (self.throughput / forecast.throughput).min(1.0);
-                let batch = bound((forecast.frames as f64 * load).ceil() as usize, shards);
+                let frames = (forecast.frames as f64 * load).ceil() as usize;
+                let batch = costs.at(&shape, self.pace, balancers, frames).batch;
                 if shard_memory(&shape, balancers, batch) > self.shard_memory {
                     break;
                 }
-                (last, fastest) = (forecast.throughput, fastest.max(forecast.throughput));
+                (last, fastest) = (forecast.throughput.max(last), fastest.max(forecast.throughput));
                 let rank = |forecast: &Forecast| (price(forecast), -forecast.throughput);
-                if last >= self.throughput && best.is_none_or(|best| rank(&forecast) < rank(&best))
+                if forecast.throughput >= self.throughput
+                    && best.is_none_or(|best| rank(&forecast) < rank(&best))
                 {
                     best = Some(forecast);
                 }

@@ -3,12 +3,17 @@
 //! A balancer runs one epoch at a time, so its cycle is its own work and then one shard's. Each
 //! shard serves every balancer in turn, which may take longer. A request waits half a cycle on
 //! average, and then rides one.
+//!
+//! In a burst each balancer is taken to have one gateway, whose width has settled. The epoch is then
+//! as large as the padded bundle, and the cycle includes the gateway's link and its delay.
 
 use std::time::Duration;
 
 use tacit_batch::{Shape, bound, most_frames};
 
 use crate::balancer::PAUSE_SHARE;
+use crate::pace::steady_width;
+use crate::{Delay, Pace};
 
 /// Snapshots write half as many bytes as the log does.
 const SNAPSHOT_SHARE: f64 = 0.5;
@@ -39,7 +44,7 @@ pub struct Forecast {
     pub balancers: usize,
     /// The number of shards.
     pub shards: usize,
-    /// The frames in one balancer's epoch.
+    /// The requests in one balancer's epoch, without a burst's padding.
     pub frames: usize,
     /// The rows in each batch, padding included.
     pub batch: usize,
@@ -65,27 +70,49 @@ impl Costs {
     }
 
     pub(super) fn answering(&self, shape: &Shape, batch: usize) -> f64 {
-        let pass = self.row * (shape.bins * shape.bin_rows) as f64
-            + self.request * padded_for_bins(shape, batch);
+        let pass = self.row * shape.rows() as f64 + self.request * padded_for_bins(shape, batch);
         self.fixed + pass + self.log * (1.0 + SNAPSHOT_SHARE) * batch as f64
     }
 
-    /// The cluster whose epochs have this many frames.
-    pub fn at(&self, shape: &Shape, balancers: usize, frames: usize) -> Forecast {
-        let (shards, batch) = (shape.shards, bound(frames, shape.shards));
+    /// The cluster whose epochs have this many requests.
+    pub fn at(&self, shape: &Shape, pace: Pace, balancers: usize, frames: usize) -> Forecast {
+        let sent = match pace {
+            Pace::Burst => steady_width(shape.width, shape.rows(), frames),
+            Pace::OnDemand => frames,
+        };
+        let (shards, batch) = (shape.shards, bound(sent, shape.shards));
         let (rows, shard) = (shards * batch, self.answering(shape, batch));
-        let epoch = self.balancing(frames, rows) + self.wire * rows as f64 + shard;
-        let cycle = (epoch + epoch / f64::from(PAUSE_SHARE)).max(balancers as f64 * shard);
-        let latency = 1.5 * cycle + self.wire * frames as f64 / 2.0;
+        let epoch = self.balancing(sent, rows) + self.wire * rows as f64 + shard;
+        let (epoch, link) = (epoch + epoch / f64::from(PAUSE_SHARE), self.wire * sent as f64);
+        let all_turns = balancers as f64 * shard;
+        let (cycle, latency) = match pace {
+            Pace::Burst => {
+                let round_trip = Duration::try_from_secs_f64(epoch + link).unwrap_or(Duration::MAX);
+                let delay = Delay::new(sent, shape.row_bytes(), round_trip);
+                let cycle = (epoch + link + delay.total().as_secs_f64()).max(all_turns);
+                // A request does not ride through the time in which the next ones gather.
+                (cycle, 1.5 * cycle - delay.gathering.as_secs_f64())
+            }
+            Pace::OnDemand => {
+                let cycle = epoch.max(all_turns);
+                (cycle, 1.5 * cycle + link / 2.0)
+            }
+        };
         let throughput = (balancers * frames) as f64 / cycle;
         Forecast { balancers, shards, frames, batch, cycle, latency, throughput }
     }
 
     /// The cluster with the largest epochs that keep `latency`, if any do.
-    pub fn forecast(&self, shape: &Shape, balancers: usize, latency: Duration) -> Option<Forecast> {
+    pub fn forecast(
+        &self,
+        shape: &Shape,
+        pace: Pace,
+        balancers: usize,
+        latency: Duration,
+    ) -> Option<Forecast> {
         let (mut low, mut high, mut found) = (1, most_frames(shape.width), None);
         while low <= high {
-            let forecast = self.at(shape, balancers, low.midpoint(high));
+            let forecast = self.at(shape, pace, balancers, low.midpoint(high));
             if forecast.latency <= latency.as_secs_f64() {
                 (low, found) = (forecast.frames + 1, Some(forecast));
             } else {

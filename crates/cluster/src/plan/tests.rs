@@ -7,6 +7,7 @@ const DEMAND: Demand = Demand {
     value_size: 160,
     throughput: 400_000.0,
     latency: Duration::from_millis(500),
+    pace: Pace::OnDemand,
     balancer_price: 1.0,
     shard_price: 1.0,
     shard_memory: 16 << 30,
@@ -15,14 +16,16 @@ const DEMAND: Demand = Demand {
 
 #[test]
 fn it_finds_what_trying_every_cluster_finds() {
-    for (throughput, balancer_price) in [(1.0, 1.0), (2e5, 1.0), (8e5, 1.0), (8e5, 9.0), (8e5, 0.1)]
-    {
-        let demand = Demand { throughput, balancer_price, ..DEMAND };
+    let loads = [(1.0, 1.0), (2e5, 1.0), (5e5, 1.0), (5e5, 9.0), (5e5, 0.1)];
+    let both = |load| [Pace::Burst, Pace::OnDemand].map(|pace| (pace, load));
+    for (pace, (throughput, balancer_price)) in loads.into_iter().flat_map(both) {
+        let demand = Demand { throughput, balancer_price, pace, ..DEMAND };
         let all =
             (1..24).flat_map(|shards| (1..=24 - shards).map(move |balancers| (balancers, shards)));
         let meets = |&(balancers, shards): &(usize, usize)| {
             let forecast = COSTS.forecast(
                 &demand.settings(shards).shape().unwrap(),
+                pace,
                 balancers,
                 demand.latency,
             );
@@ -43,7 +46,7 @@ fn a_cycle_is_one_epoch_or_a_pass_for_every_balancer() {
     let costs =
         Costs { row: 1e-4, request: 0.0, sort: 0.0, pad: 1e-3, log: 0.0, wire: 0.0, fixed: 0.0 };
     let shape = Settings { records: 6000, value_size: 160, shards: 1 }.shape().unwrap();
-    let [one, three] = [1, 3].map(|balancers| costs.at(&shape, balancers, 1000));
+    let [one, three] = [1, 3].map(|balancers| costs.at(&shape, Pace::OnDemand, balancers, 1000));
     for (found, expected) in [
         (one.cycle, 1.7),
         (one.latency, 2.55),
@@ -51,6 +54,18 @@ fn a_cycle_is_one_epoch_or_a_pass_for_every_balancer() {
         (three.throughput, 3000.0 / 1.8),
     ] {
         assert!((found - expected).abs() < 1e-9, "{found} for {expected}");
+    }
+}
+
+#[test]
+fn a_burst_pays_for_its_padding_and_its_delay() {
+    let shape = DEMAND.settings(2).shape().unwrap();
+    let burst = |frames| COSTS.at(&shape, Pace::Burst, 1, frames);
+    for (frames, width) in [(1, 4096), (1000, 4096), (4096, 8192), (131_072, 131_072)] {
+        let on_demand = COSTS.at(&shape, Pace::OnDemand, 1, width);
+        assert_eq!(burst(frames).batch, on_demand.batch);
+        assert!(burst(frames).cycle > on_demand.cycle * 9.0 / 8.0);
+        assert_eq!(burst(frames).throughput, frames as f64 / burst(frames).cycle);
     }
 }
 

@@ -73,7 +73,7 @@ impl Shard {
             let (writer, past) = off_runtime(move || open(&config, index, &opening)).await?;
             past.check(writer.position().generation, &seen)?;
             seen.get(index).map_or(Ok(()), |seen| writer.check(seen))?;
-            stage.send_replace(Stage::Serving(key));
+            stage.send_replace(Stage::Serving(key, writer.shape().rows()));
             ready();
             let runtime = tokio::runtime::Handle::current();
             off_runtime(move || serve(writer, &past, queue, stopped, &runtime)).await

@@ -22,14 +22,15 @@ const STOPPED: &str = "it has stopped";
 pub enum Stage {
     Locked,
     Recovering(NodeKey),
-    Serving(NodeKey),
+    /// With this many rows.
+    Serving(NodeKey, u64),
 }
 
 impl Stage {
     pub fn key(&self) -> Option<&NodeKey> {
         match self {
             Self::Locked => None,
-            Self::Recovering(key) | Self::Serving(key) => Some(key),
+            Self::Recovering(key) | Self::Serving(key, _) => Some(key),
         }
     }
 }
@@ -84,7 +85,7 @@ impl Service {
         match *self.stage.borrow() {
             Stage::Locked => return Err(Status::unavailable(LOCKED)),
             Stage::Recovering(_) => return Err(Status::unavailable(RECOVERING)),
-            Stage::Serving(_) => {}
+            Stage::Serving(..) => {}
         }
         let (done, result) = oneshot::channel();
         self.work.send(Work { task, done }).await.ok();
@@ -126,9 +127,11 @@ impl shard_server::Shard for Service {
             offered.map(|key| *stage = Stage::Recovering(key)).is_some()
         });
         let (position, _) = self.queue(task).await?;
-        let key = self.stage.borrow().key().cloned().filter(|_| is_balancer(&peer));
-        let key = key.map(|key| key.secret().to_vec());
-        Ok(Response::new(Greeting { position, key: key.unwrap_or_default() }))
+        let Stage::Serving(key, rows) = self.stage.borrow().clone() else {
+            return Err(Status::unavailable(RECOVERING));
+        };
+        let key = if is_balancer(&peer) { key.secret().to_vec() } else { Vec::new() };
+        Ok(Response::new(Greeting { position, key, rows }))
     }
 
     async fn apply(&self, request: Request<Batch>) -> tonic::Result<Response<Responses>> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use bytes::Bytes;
-use tacit_batch::Table;
+use tacit_batch::{Shape, Table};
 use tacit_log::{Chain, Durable, Mark, SealedRecord, Takeover, decode};
 use tacit_oblivious::Rows;
 use tacit_store::retry;
@@ -54,6 +54,10 @@ impl ShardWriter {
         (self.state.table, ReplacedShard(self.storage, self.chain, self.durable))
     }
 
+    pub fn shape(&self) -> Shape {
+        self.storage.layout.shape()
+    }
+
     pub fn position(&self) -> Position {
         Position::at(self.storage.layout.generation, &self.chain)
     }
@@ -91,7 +95,7 @@ impl ShardWriter {
                 "it refused a replayed batch: {sender} has sent a later one"
             );
         }
-        let mut rows = Rows::with_room(self.storage.layout.shape().width, 0);
+        let mut rows = Rows::with_room(self.shape().width, 0);
         rows.classify(&batch.requests).ok_or(tacit_batch::Error::Malformed)?;
         let rows = self.state.table.answer(rows)?;
         let responses = bytes_of(&rows, 0..rows.len());
@@ -129,7 +133,7 @@ impl ShardWriter {
     /// Begins a snapshot in the background, if the log's length calls for one.
     pub fn save_if_due(&mut self) {
         let (records, bytes) = self.state.unsaved;
-        let enough = FEWEST_SNAPSHOT_BYTES.max(2 * self.storage.layout.shape().shard_bytes());
+        let enough = FEWEST_SNAPSHOT_BYTES.max(2 * self.shape().shard_bytes());
         let is_busy = self.saving.as_ref().is_some_and(|thread| !thread.is_finished());
         if is_busy || (records < SNAPSHOT_RECORDS && bytes < enough) {
             return;

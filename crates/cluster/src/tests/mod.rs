@@ -2,11 +2,13 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test, as it should")]
 
+mod burst;
 mod peers;
 mod rebuild;
 mod replay;
 mod serving;
 mod sizes;
+mod tap;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -23,7 +25,7 @@ use tokio::net::TcpListener;
 use crate::shard::ShardStorage;
 use crate::wire::bytes_of;
 use crate::{
-    Action, Config, Gateway, Home, Layout, Local, Location, Owner, Response, Result, Role,
+    Action, Config, Gateway, Home, Layout, Local, Location, Owner, Pace, Response, Result, Role,
     Settings, parse_rights,
 };
 
@@ -35,6 +37,8 @@ const PATIENCE_MS: u64 = 30_000;
 struct Site {
     folder: TempDir,
     owner: Owner,
+    /// That of the gateways that start from now on.
+    pace: Pace,
 }
 
 impl Site {
@@ -43,7 +47,12 @@ impl Site {
         let store = Location::Directory(folder.path().join("store"));
         let settings = Settings { records, value_size: VALUE_SIZE, shards };
         let owner = Owner::create(store, Home::at(folder.path().join("keys")), settings).unwrap();
-        Self { folder, owner }
+        Self { folder, owner, pace: Pace::default() }
+    }
+
+    /// One whose store changes only while a call is under way.
+    fn on_demand(records: u64, shards: usize) -> Self {
+        Self { pace: Pace::OnDemand, ..Self::new(records, shards) }
     }
 
     fn store(&self) -> PathBuf {
@@ -55,7 +64,7 @@ impl Site {
     }
 
     async fn try_start(&self, balancers: usize) -> Result<Local> {
-        Local::with_patience(&self.owner, balancers, PATIENCE_MS).await
+        Local::with_patience(&self.owner, balancers, self.pace, PATIENCE_MS).await
     }
 
     fn storage(&self, layout: Layout, index: usize) -> ShardStorage {
@@ -71,7 +80,8 @@ impl Site {
     }
 
     fn gateway(&self, config: &Config, endpoint: Endpoint, first: usize) -> Gateway {
-        Gateway::start(config.clone(), endpoint, self.owner.home().clone(), Some(first)).unwrap()
+        Gateway::start(config.clone(), endpoint, self.owner.home().clone(), Some(first), self.pace)
+            .unwrap()
     }
 
     /// What a balancer would send the only shard.

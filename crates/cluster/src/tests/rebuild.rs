@@ -21,7 +21,7 @@ async fn read(site: &Site, count: usize) -> Vec<String> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn records_and_grants_outlive_imports_and_reshards() {
-    let site = Site::new(400, 2);
+    let site = Site::on_demand(400, 2);
     let cluster = site.start(1).await;
     run(cluster.gateway(), &each(200, set("served"))).await;
     let grant = Action::Grant { client: b"guest", read: true, write: false };
@@ -46,7 +46,7 @@ async fn records_and_grants_outlive_imports_and_reshards() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_rebuild_that_does_not_fit_changes_nothing() {
-    let site = Site::new(100, 2);
+    let site = Site::on_demand(100, 2);
     site.owner.rebuild(Resize::default(), import(0..80, "first")).unwrap();
     let too_many = site.owner.rebuild(Resize::default(), import(50..101, "second"));
     assert_fails(too_many, "would hold 101 records, and has room for 100");
@@ -57,7 +57,7 @@ async fn a_rebuild_that_does_not_fit_changes_nothing() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_cluster_that_is_filled_into_its_margin_can_be_copied() {
-    let site = Site::new(100, 2);
+    let site = Site::on_demand(100, 2);
     run(site.start(1).await.gateway(), &each(120, set("served"))).await;
     assert_eq!(site.owner.rebuild(Resize::default(), None).unwrap().1, 120);
     assert_eq!(read(&site, 120).await, ["served"; 120]);
@@ -65,7 +65,7 @@ async fn a_cluster_that_is_filled_into_its_margin_can_be_copied() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_interrupted_rebuild_keeps_the_records_until_the_next_one() {
-    let site = Site::new(100, 2);
+    let site = Site::on_demand(100, 2);
     site.owner.rebuild(Resize::default(), import(0..80, "first")).unwrap();
     // It had closed the cluster, fenced an old shard, and written a new one.
     let old = site.owner.layout().unwrap();
@@ -86,7 +86,7 @@ async fn an_interrupted_rebuild_keeps_the_records_until_the_next_one() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_rebuild_does_not_hide_a_rollback() {
-    let site = Site::new(100, 2);
+    let site = Site::on_demand(100, 2);
     let cluster = site.start(1).await;
     let old = files_in(&site.store());
     run(cluster.gateway(), &[("key", set("acknowledged"))]).await;
@@ -98,10 +98,17 @@ async fn a_rebuild_does_not_hide_a_rollback() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_gateway_elsewhere_notices_a_rebuild_from_shards_that_were_rolled_back() {
     for is_rolled_back in [false, true] {
-        let mut site = Site::new(100, 3);
+        let mut site = Site::on_demand(100, 3);
         let elsewhere = |site: &Site, cluster: &Local| {
             let (config, home) = (cluster.config(), Home::at(site.folder.path().join("elsewhere")));
-            Gateway::start(config.clone(), site.client(config, "app", "admin"), home, None).unwrap()
+            Gateway::start(
+                config.clone(),
+                site.client(config, "app", "admin"),
+                home,
+                None,
+                site.pace,
+            )
+            .unwrap()
         };
         let cluster = site.start(1).await;
         let mut files = files_in(&site.store());

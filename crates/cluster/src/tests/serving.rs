@@ -85,7 +85,7 @@ async fn a_client_can_do_what_its_certificate_and_its_grants_allow() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_gateway_notices_a_rollback_and_a_fork() {
-    let site = Site::new(100, 2);
+    let site = Site::on_demand(100, 2);
     let cluster = site.start(1).await;
     run(cluster.gateway(), &[("key", set("old"))]).await;
     let old = files_in(&site.store());

@@ -1,0 +1,91 @@
+//! The jobs that wait at a gateway, and the bundles in which its pace lets them leave.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::sleep_until;
+
+use super::Job;
+use super::burst::Burst;
+use crate::Pace;
+use crate::pace::ladder;
+
+/// The runtime's timer may be this late.
+const TIMER_SLACK: Duration = Duration::from_millis(2);
+
+/// A bundle's frames: those of its jobs in order, and then any padding.
+pub struct Packed {
+    pub frames: Bytes,
+    pub jobs: Vec<Job>,
+}
+
+pub struct Outbox {
+    pace: Pace,
+    lanes: usize,
+    queue: UnboundedReceiver<Job>,
+    /// The oldest is first.
+    waiting: Vec<Job>,
+    /// It outlasts a session, or a host could break the connection to see whether work waits.
+    burst: Option<Burst>,
+}
+
+/// Adds the queue's jobs to `waiting`, and drops those whose callers have given up.
+fn gather<'a>(queue: &mut UnboundedReceiver<Job>, waiting: &'a mut Vec<Job>) -> &'a mut Vec<Job> {
+    waiting.extend(std::iter::from_fn(|| queue.try_recv().ok()));
+    waiting.retain(|job| !job.done.is_closed());
+    waiting
+}
+
+impl Outbox {
+    pub fn new(pace: Pace, lanes: usize, queue: UnboundedReceiver<Job>) -> Self {
+        Self { pace, lanes, queue, waiting: Vec::new(), burst: None }
+    }
+
+    /// Whether any caller waits.
+    pub fn has_work(&mut self) -> bool {
+        !gather(&mut self.queue, &mut self.waiting).is_empty()
+    }
+
+    /// Whether there will be no more jobs.
+    pub fn is_closed(&mut self) -> bool {
+        !self.has_work() && self.queue.is_closed()
+    }
+
+    /// Waits until it is time to [`take`](Self::take). `None` if it never will be. In a burst, a job
+    /// that arrives does not even wake the thread.
+    pub async fn ready(&mut self) -> Option<()> {
+        match self.burst.as_ref().map(Burst::due) {
+            Some(Some(due)) if due <= Instant::now() + TIMER_SLACK => {}
+            Some(Some(due)) => sleep_until((due - TIMER_SLACK).into()).await,
+            Some(None) => std::future::pending().await,
+            None if self.waiting.is_empty() => self.waiting.push(self.queue.recv().await?),
+            None => {}
+        }
+        Some(())
+    }
+
+    /// The bundles that are to leave now, for shards of `shard_rows`. It may block the thread.
+    pub fn take(&mut self, shard_rows: u64) -> Vec<Packed> {
+        if self.burst.is_none() && !self.has_work() {
+            return Vec::new();
+        }
+        let Self { pace, lanes, queue, waiting, burst } = self;
+        match pace {
+            Pace::Burst => {
+                let burst =
+                    burst.get_or_insert_with(|| Burst::start(ladder(*lanes, shard_rows), *lanes));
+                burst.pack(|| gather(queue, waiting)).into_iter().collect()
+            }
+            Pace::OnDemand => {
+                let alone = |job: Job| Packed { frames: job.frames.clone(), jobs: vec![job] };
+                waiting.drain(..).filter(Job::claim).map(alone).collect()
+            }
+        }
+    }
+
+    /// Notes that the bundle under way, if there is one, was answered or failed at `now`.
+    pub fn settle(&mut self, now: Instant) {
+        self.burst = self.burst.take().and_then(|burst| burst.after(now, self.has_work()));
+    }
+}
