@@ -14,7 +14,7 @@ use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use super::serving::loaded;
+use super::serving::{loaded, wait_for_silence};
 use super::{RECORDS, VALUE_BYTES, medians};
 use crate::measure::verdict;
 use crate::site::Site;
@@ -39,7 +39,7 @@ async fn find_rate(gateways: &[Gateway], guess: f64) -> Result<[f64; 2]> {
         let before = answered.len();
         answered.extend(std::iter::from_fn(|| pending.try_join_next()));
         let latest = answered[before..].iter().flatten().flatten();
-        for &(_, _, latency) in latest.filter(|answer| answer.0 >= RAMP_TICKS) {
+        for &(_, _, latency) in latest.filter(|&&(sent, _, _)| sent >= RAMP_TICKS) {
             slack += (LATENCY.as_secs_f64() - latency - slack) / (50 * gateways.len()) as f64;
         }
         level += GAINS[1] * slack * TICK.as_secs_f64();
@@ -86,6 +86,7 @@ pub fn run(site: &Site) -> Result<()> {
         let (cluster, shape) =
             (Cluster::direct(&tacit, [balancers, shards], &[]), owner.layout()?.shape());
         let [forecast, measured, latency] = medians(3, || {
+            wait_for_silence(&owner)?;
             let costs = runtime
                 .block_on(calibrate(VALUE_BYTES, tempfile::tempdir_in(&site.folder)?.path()))?;
             let forecast = |latency| {

@@ -39,16 +39,17 @@ async fn epoch_times(cluster: &Cluster<'_>, owner: &Owner) -> Result<[f64; 2]> {
     let gateway = Gateway::start(config, client, owner.home().clone(), None, Pace::default())?;
     let keys: Vec<String> = (0..IN_FLIGHT).map(|number| format!("key:{number:012}")).collect();
     let epoch = || gateway.run(keys.iter().map(|key| (key.as_bytes(), Action::Get)));
-    // The first waits for the widest bundle. Two do not fit one, and the next is always waiting, so
-    // every epoch has exactly one.
+    // Two commands do not fit one bundle and one always waits, so every epoch has exactly one.
+    let caller = async || {
+        for _ in 0..EPOCHS / 2 {
+            epoch().await?;
+        }
+        anyhow::Ok(())
+    };
+    // This waits for the widest bundle.
     epoch().await?;
-    let mut under_way = tokio::spawn(epoch());
-    let mut advance = async || std::mem::replace(&mut under_way, tokio::spawn(epoch())).await;
-    advance().await??;
     let before = [processor_time(&cluster.balancers)?, processor_time(&cluster.shards)?];
-    for _ in 0..EPOCHS {
-        advance().await??;
-    }
+    tokio::try_join!(caller(), caller())?;
     let after = [processor_time(&cluster.balancers)?, processor_time(&cluster.shards)?];
     Ok([0, 1].map(|role| (after[role] - before[role]) / f64::from(EPOCHS)))
 }

@@ -21,14 +21,20 @@ const RAMP_REQUESTS: u64 = 1_500_000;
 /// Longer than any epoch.
 const SILENCE: Duration = Duration::from_secs(3);
 
-/// Waits for the end of a burst. The gateway pins the shards' positions after each of its epochs.
-fn wait_for_silence(owner: &Owner) -> Result<()> {
+/// Waits for the end of every burst. A gateway pins the shards' positions after each of its epochs.
+pub fn wait_for_silence(owner: &Owner) -> Result<()> {
     let (home, id) = (owner.home(), owner.config()?.id());
-    let mut last = None;
-    while last.replace(home.note(id, "positions-admin")?) != last {
+    let pinned = || -> Result<Vec<_>> {
+        let names = home.notes(id)?.into_iter().filter(|name| name.starts_with("positions-"));
+        names.map(|name| Ok(home.note(id, &name)?)).collect()
+    };
+    loop {
+        let before = pinned()?;
         std::thread::sleep(SILENCE);
+        if pinned()? == before {
+            return Ok(());
+        }
     }
-    Ok(())
 }
 
 /// A machine whose cluster has a record for each key that `redis-benchmark -r` names.
@@ -53,9 +59,9 @@ pub fn run(site: &Site) -> Result<()> {
     ensure!(found == b":2\r\n", "the records are missing");
     let drive = |test, load: Load, requests| load.drive(cluster.port(), test, RECORDS, requests);
     let [map, get, get_latency, set, set_latency, alone] = medians(ROUNDS, || {
-        let map = peer.ask("get")?.recip();
-        // The lone client has a burst of its own, and the others start once one has widened.
         wait_for_silence(&owner)?;
+        let map = peer.ask("get")?.recip();
+        // The lone client has the narrowest width, and the others are timed once it has risen.
         let alone = drive("get", ALONE, 20)?[1];
         drive("set", BUSY, RAMP_REQUESTS)?;
         let ([get, get_latency], [set, set_latency]) =

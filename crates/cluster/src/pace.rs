@@ -6,9 +6,9 @@ use tacit_batch::most_frames;
 use tacit_epoch::{Fill, Ladder, Stages};
 use tacit_oblivious::LANE_BYTES;
 
-/// The narrowest bundle has a frame for this many rows of a shard, which adds little to a pass.
+/// The narrowest bundle aims at a frame for this many rows of a shard, which adds little to a pass.
 const ROWS_PER_FRAME: u64 = 128;
-/// It has at least this many frames, and at most this many bytes, since the network carries it too.
+/// It aims at no fewer frames than this, and no more bytes, since the network carries it too.
 const FEWEST_FRAMES: u64 = 32;
 const NARROWEST_BYTES: usize = 1 << 20;
 /// The most bundles in a stage.

@@ -126,7 +126,8 @@ impl Config {
         Ok(&all[index])
     }
 
-    pub(crate) fn id(&self) -> StoreId {
+    /// The store's id, under which a [`Home`](crate::Home) keeps its files.
+    pub fn id(&self) -> StoreId {
         StoreId(self.id)
     }
 

@@ -2,12 +2,13 @@
 //!
 //! One bundle is under way at a time. Jobs reach its width and time only through [`Stages`].
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tacit_batch::clear::{self, Action};
 use tacit_batch::most_frames;
 use tacit_epoch::{Fill, Ladder, Stages};
 use tacit_oblivious::LANE_BYTES;
+use tokio::time::Instant;
 
 use super::Job;
 use super::outbox::Packed;

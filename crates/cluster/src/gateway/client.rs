@@ -84,7 +84,10 @@ impl BalancerClient {
                     let Some(failure) = self.exchange(&mut session).await else { return };
                     let cause = failure.describe(index);
                     tell(session.pending, Err(Error::Unknown(cause.clone())));
-                    self.outbox.settle(Instant::now().into());
+                    self.outbox.settle(Instant::now());
+                    if self.outbox.is_closed() {
+                        return;
+                    }
                     (failures, best) = (0, None);
                     self.report_failure(cause);
                     continue;
@@ -173,7 +176,7 @@ impl BalancerClient {
                         Ok(work) => delivery = spawn_blocking(work).fuse(),
                         Err(failure) => return Some(failure),
                     }
-                    self.outbox.settle(now.into());
+                    self.outbox.settle(now);
                 }
                 () = sleep_until(heard + patience), if is_owed && listens => return Some(Failure::Link(SILENT.into())),
             }

@@ -1,10 +1,10 @@
 //! The jobs that wait at a gateway, and the bundles in which its pace lets them leave.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::sleep_until;
+use tokio::time::{Instant, sleep_until};
 
 use super::Job;
 use super::burst::Burst;
@@ -57,7 +57,7 @@ impl Outbox {
     pub async fn ready(&mut self) -> Option<()> {
         match self.burst.as_ref().map(Burst::due) {
             Some(Some(due)) if due <= Instant::now() + TIMER_SLACK => {}
-            Some(Some(due)) => sleep_until((due - TIMER_SLACK).into()).await,
+            Some(Some(due)) => sleep_until(due - TIMER_SLACK).await,
             Some(None) => std::future::pending().await,
             None if self.waiting.is_empty() => self.waiting.push(self.queue.recv().await?),
             None => {}

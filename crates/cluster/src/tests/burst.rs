@@ -1,9 +1,9 @@
 //! At the default pace, what the network and the store see does not follow the number of requests.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::future::join_all;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::tap::{Lengths, ROW_BYTES, Tapped, objects};
 use super::*;

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::stream::{self, BoxStream, StreamExt};
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
 use tonic::transport::Channel;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -165,7 +166,7 @@ impl Tapped {
         let deadline = Instant::now() + Duration::from_millis(PATIENCE_MS);
         while !is_silent() {
             assert!(Instant::now() < deadline, "the gateway goes on sending");
-            tokio::time::sleep(SILENCE / 16).await;
+            sleep(SILENCE / 16).await;
         }
     }
 }
