@@ -1,5 +1,6 @@
 //! Measures Tacit beside its peers, puts the figures in `docs/performance.md`, and redraws its plots.
 
+mod burst;
 mod cluster;
 mod commands;
 mod files;
@@ -43,6 +44,8 @@ enum Part {
     Size,
     Recovery,
     Workloads,
+    BurstCommands,
+    BurstFiles,
     Sequential,
     SmallFiles,
     Disk,
@@ -75,6 +78,8 @@ impl Part {
             Self::Size => commands::size::run(site),
             Self::Recovery => recovery::run(folder),
             Self::Workloads => workloads(site),
+            Self::BurstCommands => burst::commands(site),
+            Self::BurstFiles => burst::files(site),
             Self::Sequential => files::sequential::run(site),
             Self::SmallFiles => files::tree::run(site),
             Self::Disk => files::disk::run(site),

@@ -43,13 +43,13 @@ pub fn run(folder: &Path) -> Result<()> {
         }
         let times = measure(&vault)?;
         let result = verdict(times.iter().all(|&time| time < TARGET));
-        let [on_demand, fixed] = times.map(|time| time.as_secs_f64());
-        println!("| {name} | {on_demand:.2} | {fixed:.2} | under {TARGET:?} | {result} |");
+        let [burst, fixed] = times.map(|time| time.as_secs_f64());
+        println!("| {name} | {burst:.2} | {fixed:.2} | under {TARGET:?} | {result} |");
     }
     Ok(())
 }
 
-/// The longest times from opening the store to the reply of a first read: on demand, and on a clock.
+/// The longest times from opening the store to the reply of a first read: in bursts, and on a clock.
 fn measure(vault: &Vault) -> Result<[Duration; 2]> {
     vault.init(&Settings { capacity: Some(1 << 30), ..Settings::default() })?;
     let mut db = vault.open_patiently()?;
@@ -64,7 +64,7 @@ fn measure(vault: &Vault) -> Result<[Duration; 2]> {
             db.set(&key, value)?;
         }
         delay.set(ROUND_TRIP);
-        let paces = [Pace::OnDemand, Pace::Fixed(Batches::default())];
+        let paces = [Pace::Burst, Pace::Fixed(Batches::default())];
         for (pace, slowest) in paces.into_iter().zip(&mut slowest).rev() {
             db.close()?;
             let start = Instant::now();

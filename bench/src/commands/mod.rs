@@ -13,16 +13,16 @@ use crate::load::{self, LOADS};
 use crate::measure::{median_of_each, peak_resident};
 use crate::site::Site;
 
-const KEYS: u64 = 2_000_000;
+pub const KEYS: u64 = 2_000_000;
 const CAPACITY: u64 = 384 << 20;
 /// About how long each measurement runs.
-const SECONDS: u64 = 3;
+pub const SECONDS: u64 = 3;
 /// The peer at its best: it never stops to rewrite its file.
 const PEER: [&str; 6] =
     ["--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", "0"];
 
 /// Makes and serves a store of `times` the usual size, with all its keys and every bucket written.
-fn loaded(tacit: &Tacit, times: u64) -> Result<Process> {
+pub fn loaded(tacit: &Tacit, times: u64) -> Result<Process> {
     let capacity = format!("--capacity={}", times * CAPACITY);
     output(tacit.command("init").args([&capacity, "--block-size=192"]));
     let server = tacit.serve(&[]);

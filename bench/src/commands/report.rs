@@ -6,7 +6,7 @@ use super::CAPACITY;
 use crate::load::{LOADS, Load};
 use crate::measure::verdict;
 
-/// What one run measured on demand.
+/// What one run measured at the default pace.
 pub struct Run {
     /// For each load, the median rates of the peer's SET, and of Tacit's GET and SET.
     pub rates: [[f64; 3]; LOADS.len()],

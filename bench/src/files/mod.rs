@@ -4,5 +4,5 @@ pub mod disk;
 mod fio;
 pub mod memory;
 pub mod sequential;
-mod systems;
+pub mod systems;
 pub mod tree;

@@ -8,6 +8,7 @@ use super::systems::write_every_bucket;
 use crate::measure::{medians, verdict};
 use crate::site::Site;
 
+pub const CAPACITY: &str = "1280MiB";
 const WRITE: &str = "--rw=write --bs=1M --size=1G --end_fsync=1";
 const READ: &str = "--rw=read --bs=1M --size=1G";
 /// The bare disk is tried in each of these ways, and the best counts.
@@ -15,7 +16,7 @@ const BARE: [&str; 2] = ["--ioengine=psync", "--ioengine=libaio --direct=1 --iod
 const TARGET: f64 = 13.0;
 
 /// Mounting anew drops the kernel's cache of the mount, and the server's own.
-fn write_and_read(mount: impl Fn() -> Mounted) -> Result<[f64; 2]> {
+pub fn write_and_read(mount: impl Fn() -> Mounted) -> Result<[f64; 2]> {
     let first = mount();
     let write = fio::rate(first.path(), &format!("{WRITE} --fallocate=none"))?;
     first.unmount();
@@ -27,7 +28,7 @@ fn write_and_read(mount: impl Fn() -> Mounted) -> Result<[f64; 2]> {
 }
 
 pub fn run(site: &Site) -> Result<()> {
-    let (tacit, gocryptfs) = (site.store("1280MiB"), site.gocryptfs()?);
+    let (tacit, gocryptfs) = (site.store(CAPACITY), site.gocryptfs()?);
     write_every_bucket(&tacit)?;
     let [bare, write, read, peer_write, peer_read] = medians(site.rounds, || {
         let mut bare = 0.0;

@@ -2,7 +2,7 @@
 
 pub mod distance;
 pub mod growth;
-mod load;
+pub mod load;
 pub mod stores;
 pub mod takeover;
 pub mod workers;

@@ -20,8 +20,10 @@ pub fn measure(site: &Site) -> Result<()> {
         let to_store = Relay::to(daemon.port());
         let proxy = site.machine().admitted_by(host.folder(), to_store.port());
         let size = format!("--block-size={block_size}");
+        // At no other pace do workers evict.
+        let workers = ["--workers=127.0.0.1:0", "--pace=on-demand"];
         let mut server =
-            proxy.serve(&["--create", "--capacity=64MiB", &size, "--workers=127.0.0.1:0"]);
+            proxy.serve(&[&["--create", "--capacity=64MiB", &size], &workers[..]].concat());
         let (to_worker, mut client) =
             (Relay::to(server.workers_port()), Client::connect(server.port()));
         let mut blocks = || -> Result<f64> {

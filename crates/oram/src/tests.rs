@@ -229,6 +229,28 @@ fn a_bound_that_is_hit_is_an_error_and_loses_nothing() {
 }
 
 #[test]
+fn a_stash_past_its_bound_stops_accesses_until_an_eviction_drains_it() {
+    let mut bench = Bench::new(geometry(4096, 128, 1 << 30));
+    let (bound, mut written) = (bench.forest.geometry.stash_bound(), 0);
+    let error = loop {
+        // As if evictions were never due.
+        (bench.forest.accesses, written) = (0, written + 1);
+        bench.access(written, Some(7));
+        if let Err(error) = bench.forest.plan(&[], 1, &mut bench.rng) {
+            break error;
+        }
+        bench.forest.commit(crate::EpochBlocks::new(1, 128), &mut bench.rng);
+    };
+    assert_eq!(
+        (error, written.into()),
+        (Error::BoundHit("the stash has passed its bound"), bound + 1)
+    );
+    bench.forest.accesses = bench.forest.geometry.period.into();
+    bench.evict_all();
+    assert_eq!(bench.access(1, None).0, 7);
+}
+
+#[test]
 fn evictions_go_in_reverse_lexicographic_order_across_a_doubling() {
     let levels = [2, 0].map(|shift| Level { shift, real: 1, dummy: 1 }).into();
     let small = Geometry { base: 2, levels, ..geometry(1024, 128, 1 << 30) };

@@ -58,8 +58,7 @@ pub fn sweep<S: Suite>(
         let clients =
             trial.workload.saturating_clients(rate * interval.as_secs_f64()).min(trial.clients);
         let batches = Batches { rate: Some(rate), interval: Some(interval), ..Batches::default() };
-        system.reopen(|vault| vault.with_pace(Pace::Fixed(batches)))?;
-        let System { db, suite, .. } = &*system;
+        let System { db, suite, .. } = system.at(Pace::Fixed(batches))?;
         let (before, saturated, after) =
             (db.stats(), measure(db, suite, Trial { clients, ..trial })?, db.stats());
         let batches = (after.log_records - before.log_records).max(1);

@@ -10,6 +10,8 @@ use serde::Serialize;
 
 /// Tacit's median latency may be at most this many times NoPriv's.
 pub const LATENCY_TARGET: f64 = 10.0;
+/// At the default pace it must reach this share of its own peak on demand.
+pub const BURST_SHARE_TARGET: f64 = 0.8;
 /// At a fixed pace it must reach this share of its own peak on demand.
 pub const FIXED_SHARE_TARGET: f64 = 0.7;
 /// NoPriv counts as a baseline only if it reaches this share of durable Redis's rate.

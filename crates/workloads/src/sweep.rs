@@ -70,8 +70,11 @@ impl<'a> Run<'a> {
         check_interrupt(self.watcher)?;
         let folder = tempfile::Builder::new().prefix("tacit-bench-").tempdir_in(&plan.folder)?;
         let footprint = Footprint::of(suite, plan.seed);
-        let paced =
-            |workload: Workload| workload.obladis_ratios().map_or(0, |_| fixed::PACES.len());
+        let paced = |workload: Workload| {
+            workload
+                .obladis_ratios()
+                .map_or(0, |_| plan.counts(workload).len() + fixed::PACES.len())
+        };
         let counts: usize = workloads.iter().map(|&one| plan.counts(one).len() + paced(one)).sum();
         // The clients are busy before and after each window too.
         let busy = plan.window * (2 * counts * plan.delays.len()) as u32;
@@ -91,35 +94,45 @@ impl<'a> Run<'a> {
             for &delay in &plan.delays {
                 systems.iter().for_each(|system| system.delay.set(delay));
                 let label = format!("{workload}, {} ms", milliseconds(delay));
-                let [tacit, nopriv] = self.sweep(workload, &label, |index, trial| {
-                    let System { side, db, suite, .. } = &systems[index];
-                    (side.to_string(), measure(db, suite, trial))
-                })?;
-                let mut comparison = Comparison::new(workload, delay, tacit, nopriv);
-                if workload.obladis_ratios().is_some() {
+                let mut measure = |index, trial| {
+                    let (name, system) = match index {
+                        1 => (Side::NoPriv.to_string(), Ok(&systems[1])),
+                        0 => (Side::Tacit.to_string(), systems[0].at(Pace::Burst)),
+                        _ => ("Tacit on demand".to_owned(), systems[0].at(Pace::OnDemand)),
+                    };
+                    (name, system.and_then(|it| measure(&it.db, &it.suite, trial)))
+                };
+                let comparison = if workload.obladis_ratios().is_some() {
+                    let [tacit, nopriv, on_demand] = self.sweep(workload, &label, &mut measure)?;
+                    let mut comparison = Comparison::new(workload, delay, tacit, nopriv);
+                    comparison.add_on_demand(on_demand);
                     self.at_fixed_paces(&mut systems[0], &mut comparison, delay, &label)?;
-                }
+                    comparison
+                } else {
+                    let [tacit, nopriv] = self.sweep(workload, &label, &mut measure)?;
+                    Comparison::new(workload, delay, tacit, nopriv)
+                };
                 self.report.comparisons.push(comparison);
             }
         }
         systems.iter().try_for_each(|system| self.check(system))
     }
 
-    /// Measures two systems at each number of clients. They take turns to go first.
-    fn sweep(
+    /// Measures some systems at each number of clients. They take turns to go first.
+    fn sweep<const N: usize>(
         &self,
         workload: Workload,
         label: &str,
-        measure: impl Fn(usize, Trial<'a>) -> (String, Result<Sample>),
-    ) -> Result<[Vec<Sample>; 2]> {
+        mut measure: impl FnMut(usize, Trial<'a>) -> (String, Result<Sample>),
+    ) -> Result<[Vec<Sample>; N]> {
         let Self { plan, watcher, .. } = *self;
         let mut seeds = random(plan.seed, !(self.report.comparisons.len() as u64));
-        let mut samples = [Vec::<Sample>::new(), Vec::new()];
+        let mut samples = [const { Vec::<Sample>::new() }; N];
         for (rung, clients) in plan.counts(workload).into_iter().enumerate() {
             let seed = seeds.random();
             let trial = Trial { workload, clients, window: plan.window, seed, watcher };
             let mut gains = false;
-            for index in [rung % 2, 1 - rung % 2] {
+            for index in (0..N).map(|turn| (turn + rung) % N) {
                 let (name, sample) = measure(index, trial);
                 let sample = sample.with_context(|| format!("{label}, {name}"))?;
                 watcher.say(format_args!("{label}, {name}: {sample}"));
@@ -135,7 +148,7 @@ impl<'a> Run<'a> {
         Ok(samples)
     }
 
-    /// Adds Tacit at a fixed pace to a comparison, and leaves it on demand.
+    /// Adds Tacit at a fixed pace to a comparison, and leaves it at the default pace.
     fn at_fixed_paces<S: Suite>(
         &self,
         tacit: &mut System<S>,
@@ -148,11 +161,11 @@ impl<'a> Run<'a> {
         let seed = random(plan.seed, self.report.comparisons.len() as u64).random();
         let trial = Trial { workload, clients, window: plan.window, seed, watcher };
         let say = |paced: &Paced| watcher.say(format_args!("{label}, Tacit at {paced}"));
-        let (light, peak) = (comparison.latency_clients, comparison.tacit_peak());
-        let paces = fixed::sweep(tacit, trial, light, delay, peak, say);
+        let (light, peak) = (comparison.latency_clients, comparison.peak_on_demand());
+        let paces = fixed::sweep(tacit, trial, light, delay, &peak, say);
         let paces = paces.with_context(|| format!("{label}, at a fixed pace"))?;
         paces.into_iter().for_each(|pace| comparison.add_fixed(pace));
-        tacit.reopen(|vault| vault.with_pace(Pace::OnDemand))
+        tacit.at(Pace::Burst).map(drop)
     }
 
     /// Holds NoPriv against durable Redis, on YCSB A with no delay.
@@ -212,7 +225,7 @@ mod tests {
         };
         let (run, order) =
             (Run { plan: &plan, watcher: &Quiet, report: Report::new(&plan) }, RefCell::default());
-        run.sweep(Workload::Tpcc, "", |index, Trial { clients, .. }| {
+        run.sweep::<2>(Workload::Tpcc, "", |index, Trial { clients, .. }| {
             Vec::push(&mut order.borrow_mut(), (index, clients));
             let commits_per_second = clients.min(knees[index]).into();
             (String::new(), Ok(Sample { steady: true, commits_per_second, ..Sample::default() }))

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use tacit_db::bench::{Delay, open_delayed, open_plain};
-use tacit_db::{Db, Home, Location, Settings, Vault};
+use tacit_db::{Db, Home, Location, Pace, Settings, Vault};
 
 use crate::Watcher;
 use crate::plan::check_interrupt;
@@ -87,8 +87,9 @@ pub struct System<S> {
     pub db: Db,
     pub delay: Delay,
     pub suite: S,
-    /// Tacit's store.
+    /// Tacit's store, and its pace.
     vault: Option<Vault>,
+    pace: Pace,
 }
 
 impl<S: Suite> System<S> {
@@ -104,7 +105,7 @@ impl<S: Suite> System<S> {
             }
             Side::NoPriv => (open_plain(&folder.join("nopriv"), settings, delay.clone())?, None),
         };
-        Ok(Self { side, db, delay, suite, vault })
+        Ok(Self { side, db, delay, suite, vault, pace: Pace::default() })
     }
 
     /// Closes Tacit's store, and opens it again with another choice, such as a pace.
@@ -113,6 +114,15 @@ impl<S: Suite> System<S> {
         self.db.close()?;
         self.db = open_delayed(&vault, self.delay.clone())?;
         Ok(())
+    }
+
+    /// Tacit at this pace, for which it is opened again if need be.
+    pub fn at(&mut self, pace: Pace) -> Result<&Self> {
+        if self.pace != pace {
+            self.reopen(|vault| vault.with_pace(pace.clone()))?;
+            self.pace = pace;
+        }
+        Ok(self)
     }
 
     pub fn load(&self, seed: u64, watcher: &dyn Watcher) -> Result<()> {

@@ -17,8 +17,10 @@ const FRAGMENTED_TRIES: u32 = 2;
 
 impl Scheduler {
     /// Runs the epoch's transactions: in the order that they were planned, but the large ones last.
-    pub fn execute(&mut self, blocks: EpochBlocks) -> EpochBlocks {
+    /// Any that ran on these blocks before have `spent` so many accesses.
+    pub fn execute(&mut self, blocks: EpochBlocks, spent: usize) -> EpochBlocks {
         let mut working_set = WorkingSet::new(blocks);
+        working_set.credit(spent, 0);
         let mut tasks = std::mem::take(&mut self.running);
         for large in tasks.iter_mut().filter_map(|task| task.submission.large.as_mut()) {
             large.take_fetched(&self.runner.records, &working_set);

@@ -263,7 +263,8 @@ impl TxnRunner {
     pub(super) fn owe_places(&mut self, places: usize) {
         if self.cover == Cover::Bursts {
             let named = self.effects.touches.values().filter(|touch| touch.named).count();
-            self.transactions.owe(named.max(1).saturating_sub(places));
+            self.transactions
+                .owe(named.max(self.effects.charges.keys).max(1).saturating_sub(places));
         }
     }
 

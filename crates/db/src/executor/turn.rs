@@ -14,13 +14,13 @@ impl Executor {
         // With no cover, a reply that left early would show by the client's next command.
         (runner.clock, runner.is_dirty) = (clock, runner.cover == Cover::None);
         self.executed_at = clock.steady();
-        let unused = self.run_planned(&mut turn.blocks);
+        let unused = self.run_planned(&mut turn.blocks, 0);
         self.executed = Some(Executed(turn, unused));
     }
 
     /// Returns the blocks that hold nothing afterwards.
-    fn run_planned(&mut self, blocks: &mut EpochBlocks) -> Vec<BlockId> {
-        *blocks = self.scheduler.execute(std::mem::take(blocks));
+    fn run_planned(&mut self, blocks: &mut EpochBlocks, spent: usize) -> Vec<BlockId> {
+        *blocks = self.scheduler.execute(std::mem::take(blocks), spent);
         self.answer();
         self.records().vacuum(blocks)
     }
@@ -32,11 +32,13 @@ impl Executor {
         unused: &mut Vec<BlockId>,
         now: u64,
     ) -> usize {
-        let places = self.scheduler.join(blocks, self.spent, now);
+        // One more pays for a second entry that removes what has expired.
+        let spent = self.spent + 1;
+        let places = self.scheduler.join(blocks, spent, now);
         if !self.scheduler.running.is_empty() {
             // Only the next record shows that no other writer has taken over since they arrived.
             self.scheduler.runner.is_dirty = true;
-            unused.extend(self.run_planned(blocks));
+            unused.extend(self.run_planned(blocks, spent));
             unused.retain(|&block| self.records().space.is_empty(block));
         }
         places

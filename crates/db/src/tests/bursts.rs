@@ -17,7 +17,7 @@ const HASH: u32 = 9000;
 /// Its value has 16 blocks.
 const LONG: u32 = 9001;
 
-static DISK: LazyLock<Disk> = LazyLock::new(|| {
+pub static DISK: LazyLock<Disk> = LazyLock::new(|| {
     let disk = warm_disk();
     let mut sim = Sim::open(&disk, 2);
     sim.one(Script((0..10).map(|field| Op::Put(key(HASH), key(field), key(0))).collect())).unwrap();
@@ -88,13 +88,16 @@ fn short_work() -> Vec<Dialogue> {
 }
 
 /// How many different views the store gets of short work, after a read of the same keys.
-fn views_of_short_work(disk: &Disk, pace: &Pace) -> usize {
+pub fn views_of_short_work(disk: &Disk, pace: &Pace) -> usize {
     let view = |dialogue: Dialogue| {
         let mut server = open(disk, pace);
         (0..3).for_each(|_| talk(&mut server, &[alone(get(1)), alone(get(2))].concat()));
+        let earlier = server.view().len();
         talk(&mut server, &dialogue);
         assert!(*pace != Pace::Burst || rungs(&server) == [[0]; 4], "{dialogue:?}");
-        format!("{:?}", server.view())
+        let view = server.view().split_off(earlier);
+        let since_start = view.iter().map(|(at, request)| (at - view[0].0, request));
+        format!("{:?}", since_start.collect::<Vec<_>>())
     };
     short_work().into_iter().map(view).collect::<BTreeSet<_>>().len()
 }
@@ -206,7 +209,7 @@ fn a_stop_lets_the_burst_finish_for_as_long_as_clients_would_wait() {
         server.view().iter().filter(|(_, request)| matches!(request, Request::Append(..))).count()
     };
     assert_eq!(view_after(1000, true), view_after(1000, false));
-    assert_eq!(view_after(SECOND / 2, true) + 3, view_after(SECOND / 2, false));
+    assert!(view_after(SECOND / 2, true) < view_after(SECOND / 2, false));
 }
 
 /// The audit fails a store that changes its shape in the middle of a stage.

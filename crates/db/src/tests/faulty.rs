@@ -6,7 +6,10 @@ use std::collections::BTreeMap;
 
 use rand_chacha::ChaCha20Rng;
 use tacit_epoch::faults::{drop_open_intent, forest, unpad_commit};
-use tacit_epoch::{Clock, Driver, Identity, Job, Notice, Outcome, Proposal, Timer};
+use tacit_epoch::{
+    Clock, Cover, Deadline, Driver, Identity, Job, NextBatch, Notice, Outcome, Policy, Proposal,
+    Recorder, Status, Timer,
+};
 use tacit_kv::records::Pass;
 use tacit_oram::faults::{label, open_unverified, relabel, skip_own_path, sort_dummies};
 use tacit_oram::{BlockId, EpochBlocks};
@@ -36,6 +39,14 @@ pub enum Fault {
     DummyUnverified,
     /// A read of a block that the last epoch had is answered with no access.
     CacheHitsAnsweredEarly,
+    /// A burst stops as soon as its work is done.
+    BurstStopsEarly,
+    /// A batch is twice as wide if the last was full.
+    WidthFollowsWork,
+    /// A burst's record leaves as soon as it is ready.
+    NoDelay,
+    /// It leaves a little later for each place that work took.
+    DelayFollowsWork,
 }
 
 thread_local! {
@@ -59,6 +70,44 @@ pub fn recovered<'a>(store: &'a dyn Store, identity: &Identity) -> Option<Follow
         drop_open_intent(&mut follower.state);
         follower
     })
+}
+
+/// A policy whose answers are changed on their way to the driver.
+struct Leaky(Box<dyn Policy>, Fault);
+
+/// The policy with its fault, if the fault is in that.
+pub fn leaky(policy: Box<dyn Policy>) -> Box<dyn Policy> {
+    PLANTED.get().into_iter().fold(policy, |policy, fault| Box::new(Leaky(policy, fault)))
+}
+
+impl Policy for Leaky {
+    fn next(&mut self, status: &Status, now: u64) -> Option<NextBatch> {
+        let mut next = self.0.next(status, now)?;
+        if let (NextBatch::Padded { reads, deadline: Some(deadline), .. }, Some(last)) =
+            (&mut next, status.open)
+        {
+            match self.1 {
+                Fault::BurstStopsEarly if !status.has_work => *reads = 0,
+                Fault::WidthFollowsWork if last.work >= *reads => *reads *= 2,
+                Fault::NoDelay => *deadline = Deadline::after(now, 1, 0, deadline.rung),
+                Fault::DelayFollowsWork => deadline.due += last.work as u64,
+                _ => {}
+            }
+        }
+        Some(next)
+    }
+
+    fn cover(&self) -> Cover {
+        self.0.cover()
+    }
+
+    fn largest_batch(&self) -> Option<usize> {
+        self.0.largest_batch()
+    }
+
+    fn start(&mut self, now: u64, recorder: &Recorder) {
+        self.0.start(now, recorder);
+    }
 }
 
 /// One server's fault, if it has one, and what that must remember.

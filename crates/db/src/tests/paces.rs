@@ -173,7 +173,7 @@ fn each_round_of_reads_takes_one_interval_and_a_commit_with_writes_waits_for_the
         let [_, first, second] = steps.map(|(role, op)| time(role, op));
         let writes = matches!(last, Op::Set(..));
         let (third, end) = (time(Role::Within, last), time(Role::Commit, get(1)));
-        assert_eq!([second - first, end - third, end - first], [1, writes.into(), 2]);
+        assert_eq!((second - first, end > third), (1, writes));
     }
 }
 

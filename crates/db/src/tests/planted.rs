@@ -7,12 +7,12 @@ use tacit_audit::{Audit, Check};
 
 use super::faulty::Fault;
 use super::hostile::Hostile;
-use super::paces::{alone, batches};
+use super::paces::{alone, batches, idle};
 use super::privacy::{WORKLOADS, warm_disk};
 use super::server::{SECOND, Server};
 use super::sim::{Disk, Sim, rng};
 use super::workload::{get, set};
-use super::{scheduling, simulation};
+use super::{bursts, scheduling, simulation};
 use crate::Pace;
 
 static DISK: LazyLock<Disk> = LazyLock::new(warm_disk);
@@ -32,13 +32,13 @@ fn assert_caught(fault: Fault, check: Check, run: impl Fn() -> Vec<Check>) {
     assert!(failures.contains(&check), "{failures:?}");
 }
 
-fn both_paces() -> [Pace; 2] {
-    [Pace::OnDemand, Pace::Fixed(batches())]
+fn paces() -> [Pace; 3] {
+    [Pace::Burst, Pace::OnDemand, Pace::Fixed(batches())]
 }
 
 #[test]
 fn no_relabelling() {
-    for pace in both_paces() {
+    for pace in paces() {
         assert_caught(Fault::NoRelabelling, Check::Leaves, || reading(&DISK, &pace, 8, 12, 4));
     }
 }
@@ -55,14 +55,14 @@ fn a_random_path_for_a_stash_hit() {
 
 #[test]
 fn dummies_chosen_in_position_order() {
-    for pace in both_paces() {
+    for pace in paces() {
         assert_caught(Fault::DummiesInOrder, Check::Slots, || reading(&DISK, &pace, 8, 600, 2));
     }
 }
 
 #[test]
 fn an_unpadded_commit() {
-    for pace in both_paces() {
+    for pace in paces() {
         assert_caught(Fault::UnpaddedCommit, Check::Shape, || reading(&DISK, &pace, 8, 900, 1));
     }
 }
@@ -104,4 +104,29 @@ fn cache_hits_answered_early() {
     };
     assert!(!differ() && !Fault::None.during(differ));
     assert!(Fault::CacheHitsAnsweredEarly.during(differ));
+}
+
+#[test]
+fn a_burst_that_leaves_its_stages_or_its_delay() {
+    let run = || {
+        let mut server = Server::open(&DISK.copy(), &Pace::Burst, 1);
+        server.store_delay = 20..21;
+        for _ in 0..2 {
+            server.one(set(1, 1000)).unwrap();
+            let until = server.now() + SECOND;
+            idle(&mut server, until);
+        }
+        server.audit().failures()
+    };
+    assert_caught(Fault::BurstStopsEarly, Check::Shape, run);
+    assert_caught(Fault::WidthFollowsWork, Check::Shape, run);
+    assert_caught(Fault::NoDelay, Check::Timing, run);
+}
+
+/// It is far within the audit's tolerance, so it takes the traces of different work.
+#[test]
+fn a_delay_that_follows_the_work() {
+    let views = || bursts::views_of_short_work(&bursts::DISK, &Pace::Burst);
+    assert_eq!(Fault::None.during(views), 1);
+    assert!(Fault::DelayFollowsWork.during(views) > 1);
 }

@@ -37,6 +37,7 @@ pub fn take_over(
         Some(follower) => follower.take_over(&log, &identity.pins, rng(seed), recorder)?,
         None => tacit_epoch::take_over(&log, &identity, rng(seed), recorder)?,
     };
+    let policy = policy.map(super::faulty::leaky);
     let mut engine = Engine::new(&mut driver, records, log, policy, TIME_LIMIT, || clock)?;
     engine.executor.get_mut().set_prefetch(disk.prefetch.0, disk.prefetch.1);
     Ok((engine, driver))

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::fixed::Paced;
 use crate::measure::Sample;
-use crate::plan::{BASELINE_TARGET, FIXED_SHARE_TARGET, LATENCY_TARGET};
+use crate::plan::{BASELINE_TARGET, BURST_SHARE_TARGET, FIXED_SHARE_TARGET, LATENCY_TARGET};
 use crate::system::Side;
 use crate::{Plan, Scale, Workload};
 
@@ -124,7 +124,17 @@ pub struct Comparison {
     pub latency_clients: u32,
     tacit: Sweep,
     nopriv: Sweep,
+    on_demand: Option<OnDemand>,
     fixed: Vec<Fixed>,
+}
+
+/// Tacit on demand, and how much of that peak its default pace keeps.
+#[derive(Debug, Serialize)]
+struct OnDemand {
+    #[serde(flatten)]
+    sweep: Sweep,
+    share_in_bursts: Option<f64>,
+    reaches_share: bool,
 }
 
 /// Tacit at one fixed pace, against NoPriv and against its own peak on demand.
@@ -160,12 +170,20 @@ impl Comparison {
             latency_clients: judged.map_or(0, |(tacit, _)| tacit.clients),
             tacit,
             nopriv,
+            on_demand: None,
             fixed: Vec::new(),
         }
     }
 
-    pub fn tacit_peak(&self) -> &Sample {
-        &self.tacit.peak
+    pub fn add_on_demand(&mut self, samples: Vec<Sample>) {
+        let sweep = Sweep::new(samples);
+        let share = ratio(self.tacit.peak.commits_per_second, sweep.peak.commits_per_second);
+        let reaches_share = share.is_some_and(|share| share >= BURST_SHARE_TARGET);
+        self.on_demand = Some(OnDemand { sweep, share_in_bursts: share, reaches_share });
+    }
+
+    pub fn peak_on_demand(&self) -> Sample {
+        self.on_demand.as_ref().map(|it| (*it.sweep.peak).clone()).unwrap_or_default()
     }
 
     pub fn add_fixed(&mut self, pace: Paced) {
@@ -173,7 +191,7 @@ impl Comparison {
         let nopriv = self.nopriv.samples.iter().find(|one| one.clients == self.latency_clients);
         let latency_ratio = nopriv.and_then(|nopriv| latency_ratio((&pace.light, nopriv)));
         let slowdown = ratio(self.nopriv.peak.commits_per_second, rate);
-        let share = ratio(rate, self.tacit.peak.commits_per_second);
+        let share = ratio(rate, self.peak_on_demand().commits_per_second);
         let counts = pace.is_kept() && pace.saturated.steady;
         let beats = |(most, slowest)| {
             slowdown.zip(latency_ratio).is_some_and(|(a, b)| a < most && b < slowest)
@@ -258,9 +276,21 @@ mod tests {
     }
 
     #[test]
+    fn the_default_pace_is_held_against_the_peak_on_demand() {
+        let reaches = |on_demand| {
+            let tacit = samples(&[(16, 80.0, 9.0), (64, 70.0, 9.0)]);
+            let mut tpcc = Comparison::new(Workload::Tpcc, Duration::ZERO, tacit.clone(), tacit);
+            tpcc.add_on_demand(samples(&[(16, 50.0, 9.0), (64, on_demand, 9.0)]));
+            tpcc.on_demand.unwrap().reaches_share
+        };
+        assert_eq!([100.0, 101.0].map(reaches), [true, false]);
+    }
+
+    #[test]
     fn a_fixed_pace_counts_only_if_it_was_kept() {
         let (tacit, nopriv) = (samples(&[(64, 100.0, 9.0)]), samples(&[(64, 300.0, 2.0)]));
         let mut bank = Comparison::new(Workload::Smallbank, Duration::ZERO, tacit, nopriv);
+        bank.add_on_demand(samples(&[(64, 100.0, 9.0)]));
         for (commits, median, late_share) in
             [(60.0, 30.0, 0.0), (75.0, 200.0, 0.1), (90.0, 30.0, 0.2)]
         {

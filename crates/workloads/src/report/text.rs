@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Baseline, Check, Comparison, Fixed, Report, Sweep, Verdict, latency_ratio};
+use super::{Baseline, Check, Comparison, Fixed, OnDemand, Report, Sweep, Verdict, latency_ratio};
 use crate::Scale;
 use crate::fixed::Paced;
 use crate::measure::Sample;
@@ -117,9 +117,16 @@ impl Comparison {
         })
     }
 
+    fn on_demand_row(&self) -> Option<Vec<String>> {
+        let OnDemand { sweep, share_in_bursts, reaches_share } = self.on_demand.as_ref()?;
+        let peaks = [&self.tacit.peak, &sweep.peak];
+        let accesses = peaks.map(|peak| figure(peak.accesses_per_commit, 1));
+        let share = [figure(*share_in_bursts, 2), word(*reaches_share)];
+        Some(self.row(peaks.map(|peak| peak.rate()).into_iter().chain(share).chain(accesses)))
+    }
+
     fn fixed_rows(&self) -> impl Iterator<Item = Vec<String>> {
         self.fixed.iter().map(|fixed @ Fixed { pace, .. }| {
-            let word = |holds| if holds { "yes" } else { "no" }.to_owned();
             self.row([
                 format!("{:.0}", pace.rate),
                 format!("{:.0}", pace.interval_ms),
@@ -178,6 +185,10 @@ fn table(
     writeln!(f)
 }
 
+fn word(holds: bool) -> String {
+    if holds { "yes" } else { "no" }.to_owned()
+}
+
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let all = || self.comparisons.iter();
@@ -199,7 +210,13 @@ impl Display for Report {
             "Clients|Tacit, ms|NoPriv, ms|Ratio|At most|Result",
             all().flat_map(Comparison::latency_rows),
         )?;
-        if all().any(|comparison| !comparison.fixed.is_empty()) {
+        if all().any(|comparison| comparison.on_demand.is_some()) {
+            table(
+                f,
+                "Tacit's peak at its default pace, and on demand.",
+                "In bursts|On demand|Ratio|At least 0.8|Accesses in bursts|Accesses on demand",
+                all().filter_map(Comparison::on_demand_row),
+            )?;
             table(
                 f,
                 "At fixed paces. One with over 10% of its batches late meets no target.",

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use futures::TryStreamExt;
 use futures::stream::FuturesUnordered;
-use tacit_db::{Prefetch, PrefetchStats, Settings};
+use tacit_db::{Pace, Prefetch, PrefetchStats, Settings};
 
 use self::array::{Array, CLIENTS};
 use crate::check::Findings;
@@ -84,7 +84,8 @@ impl Setup<'_> {
             let folder = tempfile::Builder::new().prefix("tacit-bench-").tempdir_in(self.folder)?;
             let mut system = System::create(Side::Tacit, suite.clone(), settings, folder.path())?;
             system.load(SEED, &Quiet)?;
-            system.reopen(|vault| vault.with_prefetch(mode))?;
+            // Only on demand does a read that is saved save an access.
+            system.reopen(|vault| vault.with_pace(Pace::OnDemand).with_prefetch(mode))?;
             stores.push((system, folder));
         }
         let mut costs = vec![Vec::new(); count];
