@@ -1,6 +1,6 @@
 //! The argument that chooses super blocks, and what is said of them.
 
-use tacit_db::{Info, Prefetch, PrefetchStats};
+use tacit_db::{Info, Pace, Prefetch, PrefetchStats};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Mode {
@@ -27,10 +27,18 @@ impl From<Mode> for Prefetch {
 
 /// What the store learns from super blocks, if anything.
 pub fn disclosure(info: &Info) -> Option<&'static str> {
-    (info.prefetch != Prefetch::Off && info.schedule.is_none()).then_some(
-        "Prefetch is on, so the number of accesses also shows how often reads are of neighbouring\n\
-         or recently read data. --prefetch=off hides that.",
-    )
+    match info.pace {
+        _ if info.prefetch == Prefetch::Off => None,
+        Pace::Burst => Some(
+            "Prefetch is on, so reads of neighbouring or recently read data are free, and can put long work\n\
+             in a lower size class. The store can then tell that it was such data. --prefetch=off hides that.",
+        ),
+        Pace::OnDemand => Some(
+            "Prefetch is on, so the number of accesses also shows how often reads are of neighbouring\n\
+             or recently read data. --prefetch=off hides that.",
+        ),
+        _ => None,
+    }
 }
 
 /// Logs what super blocks have done.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use futures::FutureExt;
-use tacit_db::{Db, Info, Location, Pace, Prefetch, Settings, Vault};
+use tacit_db::{Db, Info, Location, Settings, Usage, Vault};
 use tacit_sites::Site;
 use tacit_workers::Pool;
 use tokio::runtime::Runtime;
@@ -14,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 
 use crate::options::{Create, Store};
-use crate::prices::Pricing;
+use crate::prices::{Prices, Pricing};
 use crate::stop::Stop;
 use crate::terminal::{self, say};
 use crate::{metrics, pace, prefetch, report};
@@ -35,8 +35,8 @@ pub struct OpenArgs {
     metrics: Option<String>,
     #[command(flatten)]
     pricing: Pricing,
-    /// Fetch neighbouring records together, and make reads of what is at hand free [default: on for
-    /// mount, nbd and a clocked pace].
+    /// Fetch neighbouring records together, and make reads of what is at hand free [default: on at
+    /// a clocked pace, and for mount and nbd on demand].
     #[arg(long, value_enum, value_name = "MODE", ignore_case = true)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "adaptive")]
     prefetch: Option<prefetch::Mode>,
@@ -47,10 +47,11 @@ pub struct OpenArgs {
 }
 
 /// What a command chooses where the arguments are silent.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Defaults {
     pub settings: Settings,
-    pub prefetch: Option<Prefetch>,
+    /// Whether prefetch is on by default on demand, as it is on a clock.
+    pub prefetches_on_demand: bool,
     /// Whether to wait for the store's writer to die.
     pub stands_by: bool,
     /// Whether its keys are those of pages and files, which need less room than small records.
@@ -58,9 +59,9 @@ pub struct Defaults {
 }
 
 impl Defaults {
-    /// For a mount or a disk, where the kernel's cache shows as much as prefetch does.
+    /// For a mount or a disk, where on demand the kernel's cache shows as much as prefetch does.
     pub fn for_kernel_client(settings: Settings) -> Self {
-        Self { settings, prefetch: Some(Prefetch::Adaptive), stands_by: false, has_few_keys: true }
+        Self { settings, prefetches_on_demand: true, stands_by: false, has_few_keys: true }
     }
 
     /// The settings of a new store, but for the sizes that were given.
@@ -75,10 +76,10 @@ impl Defaults {
 }
 
 impl OpenArgs {
-    /// Refuses arguments that disagree, and returns the pace.
-    pub fn check(&self) -> Result<Pace> {
+    /// Refuses arguments that disagree.
+    pub fn check(&self) -> Result<()> {
         self.create.check()?;
-        self.pace.pace()
+        self.pace.check()
     }
 
     pub fn may_create(&self) -> bool {
@@ -107,7 +108,8 @@ impl OpenArgs {
     ) -> Result<Option<Site>> {
         let open = |vault: &Vault| Site::new(vault.clone());
         let probe: Probe<Site> = |site| (site.db(), site.ready().now_or_never().is_some());
-        let site = self.open_as(store, usual, runtime, stop, (open, probe))?;
+        let usual = Defaults { stands_by: true, ..usual.clone() };
+        let site = self.open_as(store, &usual, runtime, stop, (open, probe))?;
         match site.as_ref().map(|site| site.db().info().schedule.is_some()) {
             Some(true) => say("The store also sees each site that shares it."),
             Some(false) => say(
@@ -127,38 +129,26 @@ impl OpenArgs {
         stop: &mut Stop,
         (open, probe): (impl FnOnce(&Vault) -> tacit_db::Result<T> + Send + 'static, Probe<T>),
     ) -> Result<Option<T>> {
-        let mut vault = store.vault()?.with_pace(self.check()?);
+        self.check()?;
+        let mut vault = store.vault()?;
+        vault = self.pace.given(&vault)?.into_iter().fold(vault, Vault::with_pace);
         if let Some(path) = &self.trace {
             vault = vault.with_trace(path)?;
         }
-        if let Some(prefetch) = self.prefetch.map(Prefetch::from).or(usual.prefetch) {
-            vault = vault.with_prefetch(prefetch);
+        if let Some(prefetch) = self.prefetch {
+            vault = vault.with_prefetch(prefetch.into());
+        } else if usual.prefetches_on_demand {
+            vault = vault.with_prefetch_on_demand();
         }
         let listen = |at| TcpListener::bind(at).with_context(|| format!("cannot listen on {at}"));
         let listener = self.workers.as_ref().map(listen).transpose()?;
         let (subject, timer) = self.metrics.as_deref().map(metrics::start).transpose()?.unzip();
         vault = timer.into_iter().fold(vault, Vault::with_timer);
         let prices = match &store.location {
-            Location::Cloud { scheme, .. } if self.check()? != Pace::OnDemand => {
-                Some(self.pricing.of(scheme)?)
-            }
+            Location::Cloud { scheme, .. } => Some(self.pricing.of(scheme)?),
             _ => None,
         };
         let created = self.create.apply(&vault, &usual.settings(&self.create))?;
-        if let Some(prices) = prices {
-            let usages = vault.usage_on_a_clock()?;
-            let totals: Vec<_> =
-                usages.iter().map(|it| prices.money(prices.bill(it).total)).collect();
-            let cost = match &totals[..] {
-                [top, .., bottom] => {
-                    format!("from {bottom} a month when idle to {top} at its top rate")
-                }
-                totals => format!("{} a month, busy or idle", totals.concat()),
-            };
-            say(format_args!(
-                "This pace costs about {cost}. `tacit plan` shows the parts, and --prices gives your own."
-            ));
-        }
         if let Some(listener) = listener {
             let (address, pool) = (listener.local_addr()?, Pool::start(listener, &vault)?);
             say(format_args!("Listening for workers on {address}"));
@@ -166,30 +156,48 @@ impl OpenArgs {
         }
         // Recovery can be slow, and is safe to abandon at any point.
         let (opened, opening) = tokio::sync::oneshot::channel();
-        std::thread::spawn(move || opened.send(open(&vault)).is_ok());
+        let named = vault.clone();
+        std::thread::spawn(move || opened.send(open(&named)).is_ok());
         let Some(opened) = runtime.block_on(stop.unless(opening)) else { return Ok(None) };
         let opened = opened??;
-        self.announce(store, probe(&opened).0.info(), created);
+        let db = probe(&opened).0;
+        self.announce(store, db.info(), created, usual.stands_by);
+        if let Some((prices, schedule)) = prices.zip(db.info().schedule.as_ref()) {
+            say_cost(&prices, &vault.usage_on_a_clock(&schedule.rungs)?);
+        }
         if let Some((subject, opened)) = subject.map(|subject| (subject, opened.clone())) {
             subject.set(move || probe(&opened));
         }
         Ok(Some(opened))
     }
 
-    fn announce(&self, store: &Store, info: &Info, created: bool) {
+    fn announce(&self, store: &Store, info: &Info, created: bool, stands_by: bool) {
         let verb = if created { "Made" } else { "Opened" };
         say(format_args!("{verb} the store at {}: {}.", store.location, report::capacity(info)));
         if created {
             terminal::say_bucket_size(info);
         }
         terminal::say_where_the_key_is(&info.key_path);
-        say(pace::disclosure(info.schedule.as_ref()));
+        pace::say_origin(info, stands_by);
+        say(pace::disclosure(info));
         prefetch::disclosure(info).inspect(|line| say(line));
         if !created {
             self.create.warn_of_other_sizes(info);
         }
         terminal::warn_if_unpinned(info.pinned);
     }
+}
+
+/// Says what a clocked pace costs on a cloud store, from its usage on each rung, fastest first.
+fn say_cost(prices: &Prices, usages: &[Usage]) {
+    let totals: Vec<_> = usages.iter().map(|it| prices.money(prices.bill(it).total)).collect();
+    let cost = match &totals[..] {
+        [top, .., bottom] => format!("from {bottom} a month when idle to {top} at its top rate"),
+        totals => format!("{} a month, busy or idle", totals.concat()),
+    };
+    say(format_args!(
+        "This pace costs about {cost}. `tacit plan` shows the parts, and --prices gives your own."
+    ));
 }
 
 /// Waits until a signal comes or the engine stops by itself.

@@ -1,15 +1,19 @@
 //! `tacit import`. It reads its file twice: to check it, and then to load it.
 
 use std::path::PathBuf;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use tacit_db::{Db, Error};
+use tacit_db::{Db, Error, Info, Vault};
 
 use crate::exit::Exit;
 use crate::input::{Pass, Repeats, Rules, Source};
 use crate::options::{Create, Store};
+use crate::pace::{self, Pacing};
 use crate::terminal::{self, count, size};
+
+/// An import that its pace will keep going for this many seconds says so first.
+const LONG_SECONDS: f64 = 10.0;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,12 +24,16 @@ pub struct Args {
     #[command(flatten)]
     rules: Rules,
     #[command(flatten)]
+    pace: Pacing,
+    #[command(flatten)]
     create: Create,
 }
 
 pub fn run(args: &Args) -> Result<()> {
     args.create.check()?;
+    args.pace.check()?;
     let vault = args.store.vault()?;
+    let vault = args.pace.given(&vault)?.into_iter().fold(vault, Vault::with_temporary_pace);
     let source = Source::open(&args.file, &args.rules)?;
     let checked = check(&source)?;
     checked.notes.iter().for_each(terminal::warn);
@@ -46,6 +54,7 @@ pub fn run(args: &Args) -> Result<()> {
         args.create.warn_of_other_sizes(db.info());
     }
     terminal::warn_if_unpinned(db.info().pinned);
+    say_pace(db.info(), &checked);
 
     let expired = load(&source, &checked, &db).map_err(|error| explain(error, &checked, &db))?;
     if expired > 0 {
@@ -60,6 +69,38 @@ fn check(source: &Source<'_>) -> Result<Pass> {
     let mut repeats = Repeats::default();
     let pass = source.read("Checking", |line, portable| repeats.check(line, &portable));
     pass.with_context(|| format!("nothing was imported from {}", source.name))
+}
+
+/// Says what is unusual in the pace: that it is not the store's own, or that it is slow.
+fn say_pace(info: &Info, checked: &Pass) {
+    let own = info.remembered_pace.clone().unwrap_or_default();
+    let (now, usual) = (pace::spelling(&info.pace), pace::spelling(&own));
+    if info.pace.shows_more_than(&own) {
+        terminal::warn(format_args!(
+            "importing at the pace `{now}`, which shows the store more of this file's size than \
+             its own pace would. The store keeps its own, `{usual}`"
+        ));
+    } else if info.pace != own {
+        terminal::say(format_args!(
+            "Importing at the pace `{now}`. The store keeps its own, `{usual}`."
+        ));
+    }
+    let Some(rung) = info.schedule.as_ref().and_then(|it| it.rungs.first()) else { return };
+    let seconds = accesses(info, checked) / rung.rate();
+    if seconds >= LONG_SECONDS {
+        // Two digits would already promise too much.
+        let unit = [3600.0, 60.0].into_iter().find(|unit| seconds >= 2.0 * unit).unwrap_or(10.0);
+        let time = Duration::from_secs(((seconds / unit).round() * unit) as u64);
+        terminal::say(format_args!(
+            "At the pace `{now}` this will take roughly {}. To go faster in this run alone, give a \
+             higher --rate, or --pace burst, which shows the store the file's size class.",
+            humantime::format_duration(time)
+        ));
+    }
+}
+
+fn accesses(info: &Info, checked: &Pass) -> f64 {
+    checked.records as f64 + checked.value_bytes as f64 / f64::from(info.block_size)
 }
 
 /// Loads the file that was checked, and returns how many of its records had expired.

@@ -1,10 +1,11 @@
 //! `tacit info`.
 
 use anyhow::Result;
-use serde_json::json;
-use tacit_db::Vault;
+use serde_json::{Value, json};
+use tacit_db::{Info, Vault};
 
 use crate::options::Store;
+use crate::pace;
 use crate::report::{self, Output, table};
 use crate::terminal::{self, size};
 
@@ -30,6 +31,17 @@ fn list_backups(vault: &Vault, output: &Output) -> Result<()> {
     )
 }
 
+/// The store's pace. A size that it was not given is null.
+fn pace_json(info: &Info) -> Value {
+    let (sizes, window) = pace::sizes(&info.pace);
+    let [interval, window] = [sizes.interval, window].map(|time| Some(time?.as_secs_f64()));
+    json!({
+        "name": info.pace.to_string(), "remembered": info.remembered_pace.is_some(), "rate": sizes.rate,
+        "interval_seconds": interval, "read_batches": sizes.read_batches, "read_batch_size": sizes.read_batch,
+        "write_batch_size": sizes.write_batch, "window_seconds": window,
+    })
+}
+
 pub fn run(args: &Args) -> Result<()> {
     let vault = args.store.vault()?;
     if vault.repository.holds_backups()? {
@@ -44,6 +56,7 @@ pub fn run(args: &Args) -> Result<()> {
     };
     let (unwritten, bytes) = (stats.unwritten_buckets, size(info.bucket_bytes));
     let buckets = format!("{} ({unwritten} not written yet), {bytes} in all", info.buckets);
+    let origin = if info.remembered_pace.is_some() { "remembered" } else { "the default" };
     let rows = [
         ("store", args.store.location.to_string()),
         ("id", info.id.clone()),
@@ -51,6 +64,7 @@ pub fn run(args: &Args) -> Result<()> {
         ("keys", format!("{} ({} with an expiry)", stats.keys, stats.expiring_keys)),
         ("capacity", usage(stats.used_bytes, info.capacity)),
         ("growth", info.grows_to.map_or("by tacit grow", |_| "by itself").to_owned()),
+        ("pace", format!("{} ({origin})", pace::spelling(&info.pace))),
         ("directory", usage(stats.directory_bytes, info.directory_budget)),
         ("block size", format!("{} bytes", info.block_size)),
         ("memory", size(info.memory).to_string()),
@@ -65,7 +79,7 @@ pub fn run(args: &Args) -> Result<()> {
         "pinned": info.pinned, "keys": stats.keys, "expiring_keys": stats.expiring_keys, "used_bytes": stats.used_bytes,
         "directory_used_bytes": stats.directory_bytes, "grows": info.grows_to.is_some(), "geometry": report::geometry(info),
         "unwritten_buckets": stats.unwritten_buckets, "accesses": stats.accesses, "evictions": stats.evictions,
-        "log_records": stats.log_records,
+        "log_records": stats.log_records, "pace": pace_json(info),
     });
     args.output.print(table(rows), &json)
 }

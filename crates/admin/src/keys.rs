@@ -79,7 +79,7 @@ impl Repository {
         if old_spreads.contains(&from) {
             let to = stores.publish(from, &stores.locations(from)?, Salt::fresh(&mut rng))?;
             let request = Some(ReconfigRequest::Spread { from, to, drains: true });
-            driver.handle(Input::Reconfigure(Reconfig { request, has_rare_pieces: false }), 0);
+            driver.handle(Input::Reconfigure(Reconfig { request, ..Reconfig::default() }), 0);
         }
         let total = driver.storage().forest.of_earlier_keys();
         let progress = |storage: &StorageEngine| {

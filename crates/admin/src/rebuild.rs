@@ -41,7 +41,7 @@ impl Rebuild {
             memory: self.memory.unwrap_or(old.memory),
             directory: self.directory.or(self.capacity.is_none().then_some(old.directory_budget)),
         })?;
-        Ok(Layout { grows: old.grows && self.capacity.is_none(), ..layout })
+        Ok(Layout { grows: old.grows && self.capacity.is_none(), pace: old.pace, ..layout })
     }
 }
 

@@ -22,6 +22,8 @@ pub(crate) const SHARDS: u64 = 64;
 /// A bucket's index, its object's id and its key's generation. A piece has its snapshot too.
 const VERSION: u64 = 8 + OBJECT_ID + 2;
 const PIECE_NOTE: u64 = 2 + OBJECT_ID + MARK;
+/// The pace that a store remembers, of any kind.
+const PACE: u64 = 37;
 
 /// The buckets at one height.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,6 +80,9 @@ pub struct Shape {
     pub piece_room: u64,
     /// The accesses from one piece to the next.
     pub piece_period: u64,
+    /// Whether its layout holds a pace. None did in format version 1, whose traces lack this.
+    #[serde(default)]
+    pub has_pace: bool,
 }
 
 impl Shape {
@@ -182,7 +187,8 @@ impl Shape {
     }
 
     fn layout_bytes(&self) -> u64 {
-        35 + 2 * COUNT + 5 * (self.levels.len() + self.former.len()) as u64 + 41
+        let levels = 2 * COUNT + 5 * (self.levels.len() + self.former.len()) as u64;
+        35 + levels + 41 + u64::from(self.has_pace) * PACE
     }
 
     /// The size of a record that commits `open`. It may bring this shape in, and its evictions write

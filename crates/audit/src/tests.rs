@@ -23,6 +23,7 @@ fn trace(records: u64, seed: u64) -> Vec<Line> {
         pieces: 2,
         piece_room: 9000,
         piece_period: 300,
+        has_pace: false,
     };
     let (open, objects, orphans) = Default::default();
     let unpacked = Some(Vec::new());

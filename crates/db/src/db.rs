@@ -47,9 +47,9 @@ impl Db {
         self.0.timer.as_ref()
     }
 
-    /// The store's settings and shape.
+    /// The store's settings, shape and pace.
     pub fn info(&self) -> &Info {
-        &self.0.info
+        self.0.backend.later_info().unwrap_or(&self.0.info)
     }
 
     /// The counters. Reading them costs no access.

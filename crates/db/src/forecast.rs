@@ -84,11 +84,10 @@ impl Forecast {
 }
 
 impl Vault {
-    /// What its pace will ask of a cloud store on each rung of its clock, fastest first.
+    /// What it will ask of a cloud store on each of these rungs of a clock.
     #[doc(hidden)]
-    pub fn usage_on_a_clock(&self) -> Result<Vec<Usage>> {
+    pub fn usage_on_a_clock(&self, rungs: &[Rung]) -> Result<Vec<Usage>> {
         let (keys, layout) = self.repository.unlock()?;
-        let rungs = self.schedule(&layout)?.map_or(Vec::new(), |schedule| schedule.rungs);
         let shape = self.repository.latest_layout(&keys, layout).shape();
         Ok(rungs.iter().map(|rung| on_a_clock(&shape, rung)).collect())
     }

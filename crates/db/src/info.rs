@@ -6,7 +6,7 @@ use tacit_epoch::{Ladder, Layout, Schedule, largest_batch};
 use tacit_home::Home;
 use tacit_log::StoreId;
 
-use crate::Prefetch;
+use crate::{Pace, Prefetch};
 
 /// A store's settings, and its shape when it was opened. [`Stats`](crate::Stats) follows its growth.
 #[derive(Clone, Debug, Default)]
@@ -47,6 +47,10 @@ pub struct Info {
     /// The most accesses that a clocked pace may have in a read batch and a write batch together.
     #[doc(hidden)]
     pub largest_batch: u64,
+    /// The pace that an open database runs at. Otherwise, the one that the store would be opened at.
+    pub pace: Pace,
+    /// The pace that the store remembered when it was opened, if it had ever been given one.
+    pub remembered_pace: Option<Pace>,
     /// The sizes of an open database's bursts, at that pace.
     #[doc(hidden)]
     pub ladder: Option<Ladder>,
@@ -75,8 +79,10 @@ impl Info {
     }
 
     pub(crate) fn with_layout(self, layout: &Layout) -> Self {
-        let geometry = &layout.geometry;
+        let (geometry, remembered_pace) = (&layout.geometry, layout.pace.map(Pace::from_stored));
         Self {
+            pace: remembered_pace.clone().unwrap_or_default(),
+            remembered_pace,
             capacity: layout.capacity(),
             directory_budget: layout.directory_budget,
             trees: geometry.trees(),

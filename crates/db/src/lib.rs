@@ -42,6 +42,7 @@ mod load;
 mod offload;
 mod open;
 mod pace;
+mod pace_choice;
 mod prefetch;
 mod reconfig;
 mod runtime;

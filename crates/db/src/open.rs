@@ -10,7 +10,7 @@ use tacit_store::Observed;
 
 use crate::offload::Offload;
 use crate::runtime::{POLL_EVERY, Standby, Writer};
-use crate::{Db, Info, Prefetch, Result, Vault};
+use crate::{Db, Info, Result, Vault};
 
 /// How long a client waits for a store, or another machine, that makes no progress. Redis clients
 /// send a command again after 5 s.
@@ -34,7 +34,7 @@ impl Vault {
     /// Follows the store's writer, and takes over when that is dead or if there is none.
     ///
     /// It returns at once. Until the takeover, every transaction fails with
-    /// [`Error::Unavailable`](crate::Error::Unavailable).
+    /// [`Error::Unavailable`](crate::Error::Unavailable), and [`Db::info`] follows the store's pace.
     pub fn stand_by(&self) -> Result<Db> {
         self.stand_by_looking(POLL_EVERY)
     }
@@ -44,10 +44,13 @@ impl Vault {
     pub fn stand_by_looking(&self, pause: Duration) -> Result<Db> {
         let (keys, layout) = self.repository.unlock()?;
         let stores = self.repository.stores(&keys, &layout);
-        let writer = self.writer(Arc::clone(&keys), layout.clone(), TIME_LIMIT)?;
+        let mut writer = self.writer(Arc::clone(&keys), layout.clone(), TIME_LIMIT)?;
         header::probe(&*stores, Salt::fresh(&mut system_rng()?))?;
-        let info = writer.info.clone().with_layout(&self.repository.latest_layout(&keys, layout));
-        let standby = Standby::start(writer, stores, self.repository.home.clone(), pause)?;
+        // The standby corrects this from the log, before it names a writer or takes over.
+        let latest = self.repository.latest_layout(&keys, layout.clone());
+        writer.info = self.pace.describe(&writer.info, &layout, &latest)?;
+        let (info, home) = (writer.info.clone(), self.repository.home.clone());
+        let standby = Standby::start((writer, self.pace.clone()), stores, home, pause)?;
         Ok(Db::new(Box::new(standby), info, Some(self)))
     }
 
@@ -61,22 +64,22 @@ impl Vault {
         self.recorder.record(|| Event::Open(tacit_audit::VERSION));
         let traced = self.repository.observed(Arc::new(self.recorder.clone()));
         let (keys, layout) = traced.unlock()?;
-        self.schedule(&layout)?;
+        self.pace.check(&layout)?;
         let lock = traced.home.lock(keys.id())?;
-        let (writer, mut rng) = (self.writer(keys, layout, time_limit)?, system_rng()?);
+        let (mut writer, mut rng) = (self.writer(keys, layout, time_limit)?, system_rng()?);
         header::probe(&*traced.store, Salt::fresh(&mut rng))?;
-        let recovered = take_over(&writer.log, &writer.identity, rng, self.recorder.clone())?;
-        let info = writer.info.clone().with_layout(&recovered.0.storage().layout);
-        Ok(Db::new(Box::new(writer.start(recovered, lock)?), info, Some(self)))
+        let mut recovered = take_over(&writer.log, &writer.identity, rng, self.recorder.clone())?;
+        let (first, now) = (&writer.identity.layout, &recovered.0.storage().layout);
+        writer.info = self.pace.describe(&writer.info, first, now)?;
+        self.pace.remember(&mut recovered, &writer.log)?;
+        Ok(Db::new(Box::new(writer.start(recovered, lock)?), writer.info.clone(), Some(self)))
     }
 
+    /// Its `info` has yet to be given the pace, which is known only once the log has been read.
     fn writer(&self, keys: Arc<Keys>, layout: Layout, time_limit: Duration) -> Result<Writer> {
-        let (home, schedule) = (&self.repository.home, self.schedule(&layout)?);
+        let home = &self.repository.home;
         let (pin, pins) = (home.pin(keys.id()), home.pins(keys.id())?);
-        let usual = if schedule.is_some() { Prefetch::Adaptive } else { Prefetch::Off };
         let info = Info::new(home, keys.id(), &layout, !pins.is_empty());
-        let (prefetch, ladder) = (self.prefetch.unwrap_or(usual), self.ladder(&layout));
-        let info = Info { prefetch, ladder, schedule, ..info };
         // On a connection of its own, the answer to a liveness probe never queues behind a bucket.
         let control = self.repository.reconnect()?.stores(&keys, &layout);
         let (stores, recorder) = (self.repository.stores(&keys, &layout), self.recorder.clone());

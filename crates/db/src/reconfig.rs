@@ -10,7 +10,7 @@ use tacit_epoch::{Clock, system_rng};
 use tacit_log::{BUCKETS, ReconfigRequest, Salt, Striped};
 use tacit_store::Store;
 
-use crate::{Db, Error, Location, Result, Stats, Vault};
+use crate::{Db, Error, Location, Pace, Result, Stats, Vault};
 
 const POLL_EVERY: Duration = Duration::from_millis(100);
 /// A request that has had no effect is posted again after this long, and given up after that.
@@ -55,7 +55,7 @@ impl Vault {
             let why = format!("this store cannot grow past {} GiB", largest >> 30);
             (capacity <= largest).then_some(capacity).ok_or(Error::Settings(why))
         };
-        let (capacity, db) = (capacity.map(within).transpose()?, self.stand_by()?);
+        let (capacity, db) = (capacity.map(within).transpose()?, self.stand_by_for_request()?);
         let before = wait_until(&db, |_| Ok(true))?.capacity;
         let goal = within(capacity.unwrap_or(2 * before))?;
         let request = ReconfigRequest::Grow { blocks: goal.div_ceil(block_size) as u32 };
@@ -88,7 +88,7 @@ impl Vault {
         stores.claim(&location, Salt::fresh(&mut system_rng()?), || {
             location.prepare(&self.repository.home.access())
         })?;
-        let db = self.stand_by()?;
+        let db = self.stand_by_for_request()?;
         let from = wait_until(&db, |_| Ok(true))?.spread;
         let mut locations = stores.locations(from)?;
         if !locations.contains(&location) {
@@ -109,7 +109,7 @@ impl Vault {
         } else if !stores.ever_listed()?.contains(&location) {
             return refuse("it is not one of this database's stores");
         }
-        let db = self.stand_by()?;
+        let db = self.stand_by_for_request()?;
         let from = wait_until(&db, |_| Ok(true))?.spread;
         let mut locations = stores.locations(from)?;
         if locations.contains(&location) {
@@ -121,6 +121,13 @@ impl Vault {
             Ok(!stats.is_draining)
         })?;
         db.close()
+    }
+
+    /// A standby that serves no client, so all its accesses are padding and no pace need hide them.
+    /// It leaves the store's pace as it is.
+    fn stand_by_for_request(&self) -> Result<Db> {
+        let pace = self.pace.given.clone().unwrap_or(Pace::OnDemand);
+        self.clone().with_temporary_pace(pace).stand_by()
     }
 
     fn all_stores(&self) -> Result<Arc<Striped>> {

@@ -4,12 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tacit_admin::Repository;
-use tacit_epoch::{Ladder, Layout, Recorder, Schedule};
+use tacit_epoch::{Layout, Recorder};
 use tacit_home::{History, Home};
 use tacit_log::Keys;
 use tacit_store::{Location, Observer, Store};
 use zeroize::Zeroizing;
 
+use crate::pace_choice::PaceChoice;
 use crate::runtime::{TraceLock, record_to};
 use crate::{Error, Info, Pace, Prefetch, Result, Settings, Timer, Worker, Workers};
 
@@ -20,8 +21,7 @@ use crate::{Error, Info, Pace, Prefetch, Result, Settings, Timer, Worker, Worker
 pub struct Vault {
     #[doc(hidden)]
     pub repository: Repository,
-    pace: Pace,
-    pub(crate) prefetch: Option<Prefetch>,
+    pub(crate) pace: PaceChoice,
     pub(crate) recorder: Recorder,
     pub(crate) trace_lock: Option<Arc<TraceLock>>,
     pub(crate) workers: Option<Arc<dyn Workers>>,
@@ -31,19 +31,35 @@ pub struct Vault {
 impl Vault {
     /// Names a store, which need not exist yet.
     pub fn new(location: Location, home: Home) -> Result<Self> {
+        let is_far = !matches!(location, Location::Directory(_));
+        let pace = PaceChoice { is_far, ..PaceChoice::default() };
         let repository = Repository::new(location, home)?;
-        let (pace, prefetch, recorder, trace_lock, workers, timer) = Default::default();
-        Ok(Self { repository, pace, prefetch, recorder, trace_lock, workers, timer })
+        let (recorder, trace_lock, workers, timer) = Default::default();
+        Ok(Self { repository, pace, recorder, trace_lock, workers, timer })
     }
 
-    /// The same store, to be opened at another pace than on demand.
+    /// The same store, to be made or opened at this pace, which the store then remembers.
+    ///
+    /// Without this a store runs at the pace that it was last given, and at [`Pace::Burst`] if it
+    /// never was. A standby changes the store's pace only when it takes over.
     pub fn with_pace(self, pace: Pace) -> Self {
-        Self { pace, ..self }
+        Self { pace: PaceChoice { given: Some(pace), is_temporary: false, ..self.pace }, ..self }
+    }
+
+    /// The same, but the store goes on remembering the pace that it has.
+    pub fn with_temporary_pace(self, pace: Pace) -> Self {
+        Self { pace: PaceChoice { given: Some(pace), is_temporary: true, ..self.pace }, ..self }
     }
 
     /// The same store, with super blocks. Without this they are adaptive on a clock, and else off.
     pub fn with_prefetch(self, prefetch: Prefetch) -> Self {
-        Self { prefetch: Some(prefetch), ..self }
+        Self { pace: PaceChoice { prefetch: Some(prefetch), ..self.pace }, ..self }
+    }
+
+    /// The same store, whose super blocks are adaptive by default on demand too.
+    #[doc(hidden)]
+    pub fn with_prefetch_on_demand(self) -> Self {
+        Self { pace: PaceChoice { prefetches_on_demand: true, ..self.pace }, ..self }
     }
 
     /// The same store, with every request of a writer added to the trace in this file.
@@ -98,24 +114,10 @@ impl Vault {
         Self { repository: self.repository.observed(observer), ..self.clone() }
     }
 
-    /// It follows from the first layout, so a pace stays as it is while the store grows.
-    pub(crate) fn schedule(&self, layout: &Layout) -> Result<Option<Schedule>> {
-        self.pace.schedule(layout, self.is_far())
-    }
-
-    /// The same for the sizes of bursts.
-    pub(crate) fn ladder(&self, layout: &Layout) -> Option<Ladder> {
-        self.pace.ladder(layout, self.is_far())
-    }
-
-    fn is_far(&self) -> bool {
-        !matches!(self.repository.location, Location::Directory(_))
-    }
-
     /// Makes a new store and its key. Fails if there is a store already.
     pub fn init(&self, settings: &Settings) -> Result<Info> {
-        let layout = Layout::new(settings)?;
-        self.schedule(&layout)?;
+        let layout = Layout { pace: self.pace.to_remember(), ..Layout::new(settings)? };
+        self.pace.check(&layout)?;
         Ok(Info::new(&self.repository.home, self.repository.create(&layout)?, &layout, true))
     }
 

@@ -1,11 +1,12 @@
 //! The public sizes and schedules of a store.
 
+use std::io;
 use std::ops::RangeInclusive;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_oram::{Forest, Geometry, Sizing};
 
-use crate::{Error, Result, SHARDS, Settings};
+use crate::{Error, Result, SHARDS, Settings, StoredPace};
 
 /// The bytes that the index keeps for each block.
 pub const LINK_BYTES: usize = 4;
@@ -22,9 +23,12 @@ const PIECE_BYTES: u64 = 8 * MIB;
 const CHECKPOINT_SLOTS: u64 = 2;
 /// With rare pieces, it moves a slot's bytes in this many accesses.
 const RARE_PIECE_ACCESSES: u64 = 8;
+/// The flags that end a stored layout. With the second, a pace follows them.
+const HAS_RARE_PIECES: u8 = 1;
+const HAS_PACE: u8 = 2;
 
 /// The header holds the first layout, the log each later one, and a manifest that of its time.
-#[derive(Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Layout {
     /// The forest's shape.
     pub geometry: Geometry,
@@ -46,6 +50,43 @@ pub struct Layout {
     pub drained_below: u16,
     /// Whether pieces are rare, since buckets have other links and pieces would hold this one up.
     pub has_rare_pieces: bool,
+    /// The pace that the store was last given, if it ever was.
+    pub pace: Option<StoredPace>,
+}
+
+impl BorshSerialize for Layout {
+    fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
+        let flags = u8::from(self.has_rare_pieces) * HAS_RARE_PIECES
+            + u8::from(self.pace.is_some()) * HAS_PACE;
+        (&self.geometry, self.memory, self.directory_budget).serialize(writer)?;
+        (self.pieces, self.piece_room, self.usual_piece_period).serialize(writer)?;
+        (self.grows, self.goal, self.drained_below, flags).serialize(writer)?;
+        self.pace.iter().try_for_each(|pace| pace.serialize(writer))
+    }
+}
+
+impl BorshDeserialize for Layout {
+    fn deserialize_reader<R: io::Read>(reader: &mut R) -> io::Result<Self> {
+        let (geometry, memory, directory_budget) = <_>::deserialize_reader(reader)?;
+        let (pieces, piece_room, usual_piece_period) = <_>::deserialize_reader(reader)?;
+        let (grows, goal, drained_below, flags): (_, _, _, u8) = <_>::deserialize_reader(reader)?;
+        if flags & !(HAS_RARE_PIECES | HAS_PACE) != 0 {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        Ok(Self {
+            geometry,
+            memory,
+            directory_budget,
+            pieces,
+            piece_room,
+            usual_piece_period,
+            grows,
+            goal,
+            drained_below,
+            has_rare_pieces: flags & HAS_RARE_PIECES != 0,
+            pace: (flags & HAS_PACE != 0).then(|| <_>::deserialize_reader(reader)).transpose()?,
+        })
+    }
 }
 
 fn forest_share(memory: u64) -> u64 {
@@ -100,6 +141,7 @@ impl Layout {
             goal: 0,
             drained_below: 0,
             has_rare_pieces: false,
+            pace: None,
         };
         let most = (layout.cycle() / u64::from(layout.geometry.lag)).clamp(1, SHARDS.into());
         let wanted = layout.checkpoint_bytes().div_ceil(PIECE_BYTES).next_power_of_two();
@@ -142,7 +184,7 @@ impl Layout {
         Some(next.with_pieces((self.pieces << u8::from(splits)).min(SHARDS)))
     }
 
-    /// The same sizes, for a store that starts with them.
+    /// The same sizes and pace, for a store that starts with them.
     pub fn anew(&self) -> Self {
         let geometry = Geometry {
             generation: 0,
@@ -182,7 +224,26 @@ impl Layout {
 
 #[cfg(test)]
 mod tests {
+    use tacit_log::{decode, encode};
+
     use super::*;
+
+    #[test]
+    fn a_pace_follows_the_flags_and_an_unknown_flag_is_refused() {
+        let plain = Layout { has_rare_pieces: true, ..Layout::new(&Settings::default()).unwrap() };
+        let (mut bytes, pace) = (encode(&plain), [1; 37]);
+        assert!(decode::<Layout>(&bytes, "it").unwrap() == plain);
+        assert_eq!(bytes.pop(), Some(1));
+
+        let with_flags = |flags: u8| [&bytes[..], &[flags], &pace].concat();
+        let paced = Layout { pace: decode(&pace, "it").ok(), ..plain };
+        assert_eq!(encode(&paced), with_flags(3));
+        for flags in 0..=u8::MAX {
+            let expected = Layout { has_rare_pieces: flags == 3, ..paced.clone() };
+            let found = decode::<Layout>(&with_flags(flags), "it").ok();
+            assert!(found == [2, 3].contains(&flags).then_some(expected), "{flags}");
+        }
+    }
 
     #[test]
     fn a_store_grows_to_the_limit_with_its_stash_in_memory() {

@@ -24,6 +24,7 @@ mod settings;
 mod standalone;
 mod state;
 mod storage;
+mod stored_pace;
 mod system;
 mod trace;
 
@@ -46,6 +47,7 @@ pub use recovery::{Identity, load_checkpoint, read_state, take_over};
 pub use settings::Settings;
 pub use state::{Index, State};
 pub use storage::StorageEngine;
+pub use stored_pace::{PaceKind, StoredPace};
 pub use system::{Clock, system_rng};
 pub use trace::Recorder;
 

@@ -3,7 +3,7 @@
 use tacit_log::ReconfigRequest;
 use tacit_oram::Forest;
 
-use crate::{Layout, StorageEngine};
+use crate::{Layout, StorageEngine, StoredPace};
 
 /// What is asked from outside. A request that is obeyed twice does no more than once.
 #[derive(Clone, Copy, Default)]
@@ -12,18 +12,22 @@ pub struct Reconfig {
     pub request: Option<ReconfigRequest>,
     /// See [`Layout::has_rare_pieces`].
     pub has_rare_pieces: bool,
+    /// The pace for the store to remember. It does not change the policy that runs.
+    pub pace: Option<StoredPace>,
 }
 
 impl Reconfig {
-    /// Takes the latest. A request stands until another comes.
+    /// Takes the latest. A request or a pace stands until another comes.
     pub(crate) fn update(&mut self, latest: Self) {
-        *self = Self { request: latest.request.or(self.request), ..latest };
+        let (request, pace) = (latest.request.or(self.request), latest.pace.or(self.pace));
+        *self = Self { request, pace, ..latest };
     }
 
     /// The layout that the next record should bring in, if any. The executor wants this many blocks.
     pub(crate) fn next(&self, storage: &StorageEngine, wanted: u32) -> Option<Layout> {
         let StorageEngine { layout: now, forest, .. } = storage;
-        let mut next = Layout { has_rare_pieces: self.has_rare_pieces, ..now.clone() };
+        let pace = self.pace.or(now.pace);
+        let mut next = Layout { has_rare_pieces: self.has_rare_pieces, pace, ..now.clone() };
         match self.request {
             Some(ReconfigRequest::Grow { blocks }) if blocks > now.geometry.blocks => {
                 next.goal = next.goal.max(blocks);

@@ -95,6 +95,7 @@ impl Layout {
             pieces: self.pieces,
             piece_room: self.piece_room,
             piece_period: self.piece_period(),
+            has_pace: self.pace.is_some(),
         }
     }
 }

@@ -14,7 +14,8 @@ use zeroize::Zeroizing;
 use crate::{Error, Result};
 
 pub(crate) const MAGIC: &[u8; 3] = b"TCT";
-pub(crate) const FORMAT_VERSION: u16 = 1;
+/// The latest format version. This build reads every one from 1.
+const FORMAT_VERSION: u16 = 2;
 /// Where a prefix has it.
 const VERSION: Range<usize> = 4..6;
 
@@ -76,11 +77,11 @@ pub fn generation_of(object: &[u8]) -> Option<u16> {
     Some(u16::from_le_bytes(*object.get(6..)?.first_chunk()?))
 }
 
-/// Refuses an object that says it has another format than this build's.
+/// Refuses an object that says it has a format that this build does not know.
 pub fn check_format(object: &[u8]) -> Result<()> {
     let version = object.strip_prefix(MAGIC).and_then(|rest| rest.get(1..)?.first_chunk());
     match version.copied().map(u16::from_le_bytes) {
-        None | Some(FORMAT_VERSION) => Ok(()),
+        None | Some(1..=FORMAT_VERSION) => Ok(()),
         Some(version) => Err(Error::Format(version)),
     }
 }
@@ -116,11 +117,21 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// The format version that it is written with. Version 2 added the pace to the layout, and a
+    /// release that would ignore that must read nothing further. A bucket's version can never rise
+    /// in this way: its key derives from its prefix, which its readers work out and do not fetch.
+    fn version(self) -> u16 {
+        match self {
+            Self::Header | Self::Record | Self::Manifest | Self::BackupManifest => FORMAT_VERSION,
+            _ => 1,
+        }
+    }
+
     pub(crate) fn prefix(self, generation: u16, salt: Salt) -> [u8; PREFIX_BYTES] {
         let mut prefix = [0; PREFIX_BYTES];
         prefix[..3].copy_from_slice(MAGIC);
         prefix[3] = self as u8;
-        prefix[VERSION].copy_from_slice(&FORMAT_VERSION.to_le_bytes());
+        prefix[VERSION].copy_from_slice(&self.version().to_le_bytes());
         prefix[6..8].copy_from_slice(&generation.to_le_bytes());
         prefix[8..].copy_from_slice(&salt.0);
         prefix
@@ -330,12 +341,12 @@ mod tests {
     #[test]
     fn a_later_version_is_told_from_damage_by_its_seal() {
         let mut prefix = Kind::Record.prefix(0, Salt([3; 16]));
-        prefix[VERSION][0] = 2;
+        prefix[VERSION][0] = 3;
         let (keys, mut object) = (keys(1, 1), [&prefix[..], &[0; 20]].concat());
         let open = |mut object: Vec<u8>| keys.open(Kind::Record, b"", &mut object, "it").err();
         assert_eq!(open(object.clone()), Some(Error::forged("it")));
         keys.current().behind(prefix).seal(0, b"", &mut object[PREFIX_BYTES..]);
-        assert_eq!(open(object), Some(Error::Format(2)));
+        assert_eq!(open(object), Some(Error::Format(3)));
     }
 
     #[test]

@@ -10,13 +10,18 @@ pub use trace_file::{TraceLock, record_to};
 pub use writer::Writer;
 
 use crate::executor::Message;
-use crate::{Error, Result, Stats};
+use crate::{Error, Info, Result, Stats};
 
 /// What a [`Db`](crate::Db) sends its messages to.
 pub trait Backend: Send + Sync {
     fn send(&self, message: Message);
 
     fn stats(&self) -> Stats;
+
+    /// The store's description, if its pace has changed since the database was opened.
+    fn later_info(&self) -> Option<&Info> {
+        None
+    }
 
     /// How it ended, if it has.
     fn ended(&self) -> Option<Result<()>>;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use tacit_audit::Event;
-use tacit_epoch::{Clock, Identity, system_rng};
+use tacit_epoch::{Clock, Identity, Layout, system_rng};
 use tacit_home::Home;
 use tacit_kv::records::Records;
 use tacit_log::{Error as LogError, ReadLease, Replay, Salt};
@@ -14,7 +14,8 @@ use tacit_store::Store;
 
 use super::{Backend, Writer, no_thread};
 use crate::executor::Message;
-use crate::{Error, Result, Stats};
+use crate::pace_choice::PaceChoice;
+use crate::{Error, Info, Pace, Result, Stats};
 
 type Follower<'a> = tacit_epoch::Follower<'a, Records>;
 
@@ -30,6 +31,22 @@ pub struct Standby {
     promoted: OnceLock<Box<dyn Backend>>,
     waiting: Mutex<Waiting>,
     changed: Condvar,
+    later_infos: InfoList,
+}
+
+/// The store's description after each change of its pace. Callers may still borrow an earlier one.
+#[derive(Default)]
+struct InfoList(OnceLock<Box<(Info, InfoList)>>);
+
+impl InfoList {
+    fn last(&self) -> Option<&(Info, Self)> {
+        std::iter::successors(self.0.get(), |entry| entry.1.0.get()).last().map(Box::as_ref)
+    }
+
+    fn push(&self, info: Info) {
+        let end = self.last().map_or(self, |(_, rest)| rest);
+        end.0.get_or_init(|| Box::new((info, Self::default())));
+    }
 }
 
 #[derive(Default)]
@@ -43,6 +60,7 @@ struct Waiting {
 struct StandbyThread {
     standby: Arc<Standby>,
     writer: Writer,
+    pace: PaceChoice,
     store: Arc<dyn Store>,
     home: Home,
     /// The pause between two polls while the log stands still.
@@ -54,7 +72,7 @@ struct StandbyThread {
 impl Standby {
     /// It follows the log through `store`, which leaves no trace.
     pub fn start(
-        writer: Writer,
+        (writer, pace): (Writer, PaceChoice),
         store: Arc<dyn Store>,
         home: Home,
         poll_every: Duration,
@@ -63,6 +81,7 @@ impl Standby {
         let mut thread_state = StandbyThread {
             standby: Arc::clone(&standby),
             writer,
+            pace,
             store,
             home,
             poll_every,
@@ -115,7 +134,9 @@ impl StandbyThread {
             match error {
                 // The writer woke, or another standby came first.
                 Error::Log(LogError::Fenced) => {}
-                Error::Halted(_) | Error::Log(LogError::RolledBack { .. }) => return Err(error),
+                Error::Halted(_) | Error::Settings(_) | Error::Log(LogError::RolledBack { .. }) => {
+                    return Err(error);
+                }
                 // Fences are never collected, so it must not go on adding them.
                 _ if has_fenced => return Err(error),
                 // It fell behind what the writer collects.
@@ -148,6 +169,34 @@ impl StandbyThread {
         Ok(self.home.pin_seen(keys.id(), &pins, &follower.settled())?)
     }
 
+    /// Takes on the pace that the log remembers, for the sites' frames and for a takeover.
+    fn follow_pace(&mut self, now: &Layout) -> Result<()> {
+        let Writer { info, identity, .. } = &mut self.writer;
+        let remembered = now.pace.map(Pace::from_stored);
+        if remembered == info.remembered_pace {
+            return Ok(());
+        }
+        let (later, stored) =
+            (self.pace.describe(info, &identity.layout, now)?, remembered.unwrap_or_default());
+        let pace = &later.pace;
+        if self.pace.to_remember().is_some() && pace.shows_more_than(&stored) {
+            tracing::warn!(
+                "the store's pace is now {stored}. If this process takes over, it will change that \
+                 to {pace} as it was told to, which shows the store more of the workload"
+            );
+        } else if pace.shows_more_than(&info.pace) {
+            tracing::warn!(
+                "the store's pace is now {pace}, which shows the store more of the workload. This \
+                 process follows it"
+            );
+        } else if *pace != info.pace {
+            tracing::info!("the store's pace is now {pace}, and this process follows it");
+        }
+        self.standby.later_infos.push(later.clone());
+        *info = later;
+        Ok(())
+    }
+
     fn follow(&mut self) -> Result<()> {
         let (store, mut rng, id) =
             (Arc::clone(&self.store), system_rng()?, self.writer.identity.keys.id());
@@ -166,6 +215,7 @@ impl StandbyThread {
                     if polls == 0 || follower.chain().fence() != self.standby.stats().fence {
                         self.move_pin(&mut follower)?;
                     }
+                    self.follow_pace(&follower.state.layout)?;
                     self.standby.waiting.lock().stats = Stats {
                         fence: follower.chain().fence(),
                         ..Stats::default().with_state(&follower.state, follower.chain().tail())
@@ -192,7 +242,9 @@ impl StandbyThread {
         };
         let (pins, writer) = (self.identity()?.pins, &self.writer);
         writer.recorder.record(|| Event::Open(tacit_audit::VERSION));
-        let recovered = follower.take_over(&writer.log, &pins, rng, writer.recorder.clone())?;
+        // This fails if the log has moved since the last poll, so the pace is the latest.
+        let mut recovered = follower.take_over(&writer.log, &pins, rng, writer.recorder.clone())?;
+        self.pace.remember(&mut recovered, &writer.log)?;
         self.standby.promote(Box::new(writer.start(recovered, lock)?));
         Ok(())
     }
@@ -222,6 +274,10 @@ impl Backend for Arc<Standby> {
     fn stats(&self) -> Stats {
         let own = || Stats { is_standby: true, ..self.waiting.lock().stats };
         self.promoted.get().map_or_else(own, |promoted| promoted.stats())
+    }
+
+    fn later_info(&self) -> Option<&Info> {
+        self.later_infos.last().map(|(info, _)| info)
     }
 
     fn ended(&self) -> Option<Result<()>> {

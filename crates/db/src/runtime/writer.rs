@@ -78,7 +78,7 @@ fn take_reconfig_requests(engine: &Engine, store: &Striped) {
             request.inspect_err(warn).ok()
         });
         let has_rare_pieces = has_workers || has_others;
-        engine.tell_driver(Input::Reconfigure(Reconfig { request, has_rare_pieces }));
+        engine.tell_driver(Input::Reconfigure(Reconfig { request, has_rare_pieces, pace: None }));
     }
 }
 

@@ -54,7 +54,7 @@ fn make_the_golden_store() {
     sim.reconfigure(disk.spread_over(&[0, 1], 0, false));
     write_history(&mut sim);
     let order = Some(ReconfigRequest::Grow { blocks: 512 });
-    sim.reconfigure(Reconfig { request: order, has_rare_pieces: false });
+    sim.reconfigure(Reconfig { request: order, ..Reconfig::default() });
     // The top level has been rewritten in the new generation, and some leaves have not.
     let is_new = |name: &String| name.starts_with("bucket/10101");
     while !disk.names("bucket").iter().any(is_new) {

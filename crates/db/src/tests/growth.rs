@@ -13,7 +13,7 @@ use crate::{Batches, Error, Pace, Role};
 use tacit_epoch::Reconfig;
 
 fn grow_to(blocks: u32) -> Reconfig {
-    Reconfig { request: Some(ReconfigRequest::Grow { blocks }), has_rare_pieces: false }
+    Reconfig { request: Some(ReconfigRequest::Grow { blocks }), ..Reconfig::default() }
 }
 
 fn sets(keys: std::ops::Range<u32>, len: usize) -> Vec<Script> {

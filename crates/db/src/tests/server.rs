@@ -163,7 +163,7 @@ impl Server {
     pub fn add_workers(&mut self, workers: Arc<dyn Workers>, disk: &Disk) {
         let stores = disk.striped(disk.store.clone());
         self.engine.offload = Some(Offload { workers, stores, recorder: self.recorder.clone() });
-        self.reconfigure(Reconfig { request: None, has_rare_pieces: true });
+        self.reconfigure(Reconfig { has_rare_pieces: true, ..Reconfig::default() });
     }
 
     pub fn stop(&mut self) {

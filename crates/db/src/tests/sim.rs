@@ -110,7 +110,7 @@ impl Disk {
         let to = stores.publish(from, &locations, Salt::fresh(&mut rng(from.into()))).unwrap();
         Reconfig {
             request: Some(ReconfigRequest::Spread { from, to, drains }),
-            has_rare_pieces: false,
+            ..Reconfig::default()
         }
     }
 

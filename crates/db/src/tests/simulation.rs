@@ -200,7 +200,7 @@ impl World<'_> {
             0 => {
                 let order =
                     Some(ReconfigRequest::Grow { blocks: 2048 << self.rng.random_range(1..3) });
-                server.reconfigure(Reconfig { request: order, has_rare_pieces: false });
+                server.reconfigure(Reconfig { request: order, ..Reconfig::default() });
             }
             1 => {
                 let others = *[&[][..], &[0], &[1], &[1, 0]].choose(&mut self.rng).unwrap();

@@ -78,11 +78,6 @@ fn sections(server: &Shared) -> [(&'static str, Fields); 9] {
 fn of_store(db: &Db) -> [Fields; 3] {
     let (store, stats) = (db.info(), db.stats());
     let keyspace = format!("keys={},expires={},avg_ttl=0", stats.keys, stats.expiring_keys);
-    let pace = match &store.schedule {
-        None => "on-demand",
-        Some(schedule) if schedule.is_fixed() => "fixed",
-        Some(_) => "stepped",
-    };
     [
         fields! {
             "used_memory": stats.used_bytes,
@@ -90,7 +85,7 @@ fn of_store(db: &Db) -> [Fields; 3] {
             "maxmemory_policy": "noeviction",
         },
         fields! {
-            "tacit_pace": pace,
+            "tacit_pace": store.pace,
             "tacit_pace_rate": stats.rung.map_or(0.0, |rung| rung.rate().round()),
             "tacit_pace_behind": u8::from(stats.is_behind),
             "tacit_late_batches": stats.late_batches,
