@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use futures::FutureExt;
-use tacit_db::{Db, Info, Location, Settings, Usage, Vault};
+use tacit_db::{Db, Info, Location, Pace, Settings, Usage, Vault};
 use tacit_sites::Site;
 use tacit_workers::Pool;
 use tokio::runtime::Runtime;
@@ -131,7 +131,8 @@ impl OpenArgs {
     ) -> Result<Option<T>> {
         self.check()?;
         let mut vault = store.vault()?;
-        vault = self.pace.given(&vault)?.into_iter().fold(vault, Vault::with_pace);
+        let given = self.pace.given(&vault)?;
+        vault = given.clone().into_iter().fold(vault, Vault::with_pace);
         if let Some(path) = &self.trace {
             vault = vault.with_trace(path)?;
         }
@@ -145,7 +146,9 @@ impl OpenArgs {
         let (subject, timer) = self.metrics.as_deref().map(metrics::start).transpose()?.unzip();
         vault = timer.into_iter().fold(vault, Vault::with_timer);
         let prices = match &store.location {
-            Location::Cloud { scheme, .. } => Some(self.pricing.of(scheme)?),
+            Location::Cloud { scheme, .. } if given != Some(Pace::OnDemand) => {
+                Some(self.pricing.of(scheme)?)
+            }
             _ => None,
         };
         let created = self.create.apply(&vault, &usual.settings(&self.create))?;

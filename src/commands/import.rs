@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use tacit_db::{Db, Error, Info, Vault};
+use tacit_db::{ALLOWANCE, Db, Error, Info, Vault};
 
 use crate::exit::Exit;
 use crate::input::{Pass, Repeats, Rules, Source};
@@ -86,9 +86,9 @@ fn say_pace(info: &Info, checked: &Pass) {
         ));
     }
     let Some(rung) = info.schedule.as_ref().and_then(|it| it.rungs.first()) else { return };
-    let seconds = accesses(info, checked) / rung.rate();
+    let seconds = accesses(info, checked) as f64 / rung.rate();
     if seconds >= LONG_SECONDS {
-        // Two digits would already promise too much.
+        // It is only an estimate, so it is given in whole hours, minutes or tens of seconds.
         let unit = [3600.0, 60.0].into_iter().find(|unit| seconds >= 2.0 * unit).unwrap_or(10.0);
         let time = Duration::from_secs(((seconds / unit).round() * unit) as u64);
         terminal::say(format_args!(
@@ -99,8 +99,10 @@ fn say_pace(info: &Info, checked: &Pass) {
     }
 }
 
-fn accesses(info: &Info, checked: &Pass) -> f64 {
-    checked.records as f64 + checked.value_bytes as f64 / f64::from(info.block_size)
+/// Each entry takes an access, and so do a block of a long value and each 100 bytes of long keys.
+fn accesses(info: &Info, checked: &Pass) -> u64 {
+    let blocks = checked.value_bytes / u64::from(info.block_size);
+    checked.entries.max(blocks).max(checked.key_bytes / ALLOWANCE as u64)
 }
 
 /// Loads the file that was checked, and returns how many of its records had expired.

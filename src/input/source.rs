@@ -24,6 +24,8 @@ pub struct Source<'a> {
 #[derive(Default)]
 pub struct Pass {
     pub records: u64,
+    /// The records, and the elements of those that are collections.
+    pub entries: u64,
     pub key_bytes: u64,
     pub value_bytes: u64,
     pub digest: u64,
@@ -35,6 +37,7 @@ impl Pass {
         let key = Some(portable.key()).filter(|_| portable.starts_key());
         self.records += u64::from(key.is_some());
         let mut add = |name: Option<&Bytes>, value: Option<&Bytes>| {
+            self.entries += u64::from(name.or(value).is_some());
             self.key_bytes += name.map_or(0, Bytes::len) as u64;
             self.value_bytes += value.map_or(0, Bytes::len) as u64;
         };

@@ -103,7 +103,7 @@ fn places_that_cannot_take_a_backup_or_give_one_are_refused() {
 
     let header = Path::new(tacit.store()).join("store");
     let mut bytes = fs::read(&header).unwrap();
-    bytes[4] = 2;
+    bytes[4] = 3;
     fs::write(header, bytes).unwrap();
     assert_eq!(fails(serve(&tacit).arg("--create"), "needs a newer Tacit"), 8);
 }

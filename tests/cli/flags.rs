@@ -33,7 +33,10 @@ fn a_wrong_key_or_value_is_named_whichever_command_is_run() {
         ("[serv]", "line 1: unknown key `serv` at the top"),
         ("listen = 'x'", "unknown key `listen` at the top"),
         ("[key.rotate]\nforce = true", "`force` in [key.rotate]"),
-        ("[serve]\n\npace = 'fast'", "line 3: `pace`: write one of on-demand, stepped, fixed"),
+        (
+            "[serve]\n\npace = 'fast'",
+            "line 3: `pace`: write one of burst, on-demand, stepped, fixed",
+        ),
         ("[serve]\ncreate = 'maybe'", "`create`: write true or false"),
         ("[init]\ncapacity = 'lots'", "`capacity`: write a size"),
         ("[serve.listen]", "it takes a value"),

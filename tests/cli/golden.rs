@@ -11,10 +11,12 @@ use tacit_files::{FileSystem, Kind, ROOT, Volume};
 use tacit_harness::{Client, Cluster, Process, Tacit, for_clients, fuzz};
 
 use super::cluster::{edit, once, retried};
-use super::{files_in, machine, set, succeeds};
+use super::{assert_has, contents, files_in, machine, set, succeeds, with_store};
 
 pub fn golden(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden/v1").join(name)
+    // Version 2 has only what version 1 could not hold.
+    let version = if name == "paced" { "v2" } else { "v1" };
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(version).join(name)
 }
 
 fn expected(name: &str) -> String {
@@ -85,6 +87,42 @@ fn records_open_whole_and_stay_so_through_new_accesses() {
     let exported = succeeds(&mut tacit.command("export")).out;
     let records = expected("records.jsonl").replace("only in the log", "newer");
     assert_eq!(sorted(&exported), sorted(&records));
+}
+
+#[test]
+fn a_store_with_a_pace_opens_whole_and_runs_at_it() {
+    let tacit = copy_of("paced");
+    succeeds(&mut tacit.command("check"));
+    assert_eq!(contents(&tacit), [("chart:17".into(), "no known allergies".into())].into());
+    let pace = "`stepped --rate 200 --read-batches 2 --write-batch-size 1 --window 1m`";
+    assert_has(&tacit.serve(&[]).log(), &format!("The store remembers its pace, {pace}"));
+}
+
+/// The last release refuses version 2 with its status 8, wherever its reading starts.
+#[test]
+fn what_can_hold_a_pace_is_written_in_version_2_and_all_else_in_version_1() {
+    let versions = |folder: &Path| -> BTreeSet<(char, u8)> {
+        let objects = files_in(folder).into_iter().filter_map(|(path, bytes)| {
+            let frame = if path.parent().unwrap().ends_with("log") { 16 } else { 0 };
+            let prefix = bytes.get(frame..)?.strip_prefix(b"TCT")?;
+            Some((prefix[0].into(), prefix[1]))
+        });
+        objects.collect()
+    };
+    let tacit = copy_of("records");
+    let (old, backups) = (versions(tacit.store().as_ref()), tacit.folder().join("backups"));
+    tacit.serve(&["--pace", "fixed"]).stop();
+    succeeds(tacit.command("backup").arg(&backups));
+    let new = versions(tacit.store().as_ref());
+    assert_eq!(&new - &old, [('F', 2), ('R', 2)].into());
+    assert_eq!(&versions(&backups) - &new, [('K', 1), ('M', 2)].into());
+    assert_eq!(versions(with_store().store().as_ref()), [('H', 2)].into());
+}
+
+#[test]
+fn a_trace_of_version_1_passes_the_audit() {
+    let findings = succeeds(machine().bare("audit").arg(golden("trace"))).out;
+    assert_has(&findings, "pass  Shape:");
 }
 
 #[test]

@@ -22,6 +22,7 @@ mod pace;
 mod plan;
 mod prefetch;
 mod released;
+mod remembered_pace;
 mod serve;
 mod shared;
 mod standby;

@@ -87,7 +87,7 @@ pub use {
     session::{Session, Timer},
     tacit_admin::{Image, Loss, Lost, Salvage},
     tacit_audit::Usage,
-    tacit_epoch::{Fill, Ladder, Rung, Schedule, Stages},
+    tacit_epoch::{ALLOWANCE, Fill, Ladder, Rung, Schedule, Stages},
     tacit_kv::collections::{Aggregate, Combination, Draw},
     tacit_kv::records::{FileKeys, Watch},
 };

@@ -18,6 +18,20 @@ fn number(value: Option<Bytes>) -> u8 {
 }
 
 #[test]
+fn a_store_remembers_the_last_pace_that_was_not_temporary() {
+    let folder = tempfile::tempdir().unwrap();
+    let vault = vault(&folder, 1 << 20, 256);
+    let pace_of = |vault: Vault| vault.open().unwrap().info().pace.clone();
+    let fixed = Pace::Fixed(Batches { rate: Some(250.5), ..Batches::default() });
+    assert_eq!(pace_of(vault.clone()), Pace::Burst);
+    assert_eq!(pace_of(vault.clone().with_pace(fixed.clone())), fixed);
+    assert_eq!(pace_of(vault.clone().with_temporary_pace(Pace::OnDemand)), Pace::OnDemand);
+    vault.clone().with_pace(Pace::OnDemand).grow(None, &mut |_| {}).unwrap();
+    assert_eq!(vault.snapshot().unwrap().info().remembered_pace.as_ref(), Some(&fixed));
+    assert_eq!(pace_of(vault), fixed);
+}
+
+#[test]
 fn threads_lose_no_update() {
     let folder = tempfile::tempdir().unwrap();
     let vault = vault(&folder, 1 << 20, 256);

@@ -134,7 +134,9 @@ impl StandbyThread {
             match error {
                 // The writer woke, or another standby came first.
                 Error::Log(LogError::Fenced) => {}
-                Error::Halted(_) | Error::Settings(_) | Error::Log(LogError::RolledBack { .. }) => {
+                Error::Halted(_)
+                | Error::Settings(_)
+                | Error::Log(LogError::RolledBack { .. } | LogError::Format(_)) => {
                     return Err(error);
                 }
                 // Fences are never collected, so it must not go on adding them.

@@ -33,7 +33,7 @@ fn the_constants_and_defaults_keep_their_values() {
         [MAX_KEY_BYTES, MAX_MEMBER_BYTES, MAX_VALUE_BYTES, MAX_TRANSACTION_BYTES];
     assert_eq!(limits, [4096, 4000, 64 << 20, 512 << 20]);
     assert!(matches!(Between::ALL, Between::Scores(Unbounded, Unbounded)));
-    assert_eq!((Pace::default(), Prefetch::default()), (Pace::OnDemand, Prefetch::Off));
+    assert_eq!((Pace::default(), Prefetch::default()), (Pace::Burst, Prefetch::Off));
     let Settings { capacity, block_size, memory, directory, .. } = Settings::default();
     assert_eq!((capacity, block_size, memory, directory), (None, 1024, 256 << 20, None));
 }
