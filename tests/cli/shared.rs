@@ -112,10 +112,13 @@ fn a_writer_that_does_not_share_is_left_alone() {
 #[test]
 fn a_site_with_another_pace_than_the_holder_ends() {
     let tacit = with_store();
-    let (_holder, elsewhere) = (tacit.serve(&["--shared"]), tacit.on_another_machine());
-    let mut site = Process::spawn(serve(&elsewhere).args(["--shared", "--pace=fixed"]));
-    assert_eq!(site.wait().code(), Some(1));
-    assert_has(&site.log(), "has another pace");
+    let _holder = tacit.serve(&["--shared"]);
+    for pace in ["--pace=fixed", "--pace=on-demand"] {
+        let elsewhere = tacit.on_another_machine();
+        let mut site = Process::spawn(serve(&elsewhere).args(["--shared", pace]));
+        assert_eq!(site.wait().code(), Some(1));
+        assert_has(&site.log(), "has another pace");
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `mailbox` | Sealed frames of one size, as objects in the store |
+//! | `pace` | When frames leave, and how many, at each pace |
 //! | `link` | A byte stream each way between a guest and one tenure of a holder, made of frames |
 //! | `streams` | Many streams on one link |
 //! | `site` | Being a guest or the holder, as the log says |
@@ -15,6 +16,7 @@
 
 mod link;
 mod mailbox;
+mod pace;
 mod site;
 mod streams;
 #[cfg(test)]

@@ -7,7 +7,6 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 use futures::FutureExt;
 use parking_lot::Mutex;
-use tacit_db::{Rung, Schedule};
 use tacit_home::{Home, PinFile};
 use tacit_log::{
     Error, Keys, Kind, Mark, PREFIX_BYTES, Pin, Pinner, Result, Salt, TAG_BYTES, encode,
@@ -18,21 +17,37 @@ use tokio::time::timeout;
 const FOLDER: &str = "mail";
 pub const FRAME_BYTES: usize = 32 << 10;
 /// What is left of those, after the seal and a [`Frame`]'s other fields.
-pub const PAYLOAD_BYTES: usize = FRAME_BYTES - PREFIX_BYTES - TAG_BYTES - 86;
+pub const PAYLOAD_BYTES: usize = FRAME_BYTES - PREFIX_BYTES - TAG_BYTES - 87;
 /// How long a request is tried.
 const PATIENCE: Duration = Duration::from_secs(8);
-/// Frames on a clock are no closer than this.
-const LEAST_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Default, BorshSerialize, BorshDeserialize)]
 pub struct Frame {
     /// From a holder: the last record that anything in the frame can depend on.
     pub pin: Pin,
+    pub header: Header,
+    pub payload: Vec<u8>,
+}
+
+/// What a frame says of the link itself.
+#[derive(Clone, Copy, Default, BorshSerialize, BorshDeserialize)]
+pub struct Header {
     /// How many more were sent together with it.
     pub ahead: u8,
-    /// Whether its sender has closed the link.
-    pub is_last: bool,
-    pub payload: Vec<u8>,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Role {
+    /// It is part of no burst.
+    #[default]
+    Plain,
+    /// Its sender has closed the link.
+    Last,
+    /// The guest's half of a round.
+    Request,
+    /// The holder's half, with the frames that each side sends in the next round. 0 ends the burst.
+    Answer { next: u8 },
 }
 
 /// The route of a link's frames in one direction.
@@ -66,30 +81,13 @@ pub struct Mailbox {
     home: Home,
     /// The file that keeps what holders have told this site, and the number of the record in it.
     holder_pin: Mutex<(PinFile, u64)>,
-    schedule: Option<Schedule>,
 }
 
 impl Mailbox {
-    pub fn new(
-        (store, keys, home): (Arc<dyn Store>, Arc<Keys>, Home),
-        schedule: Option<Schedule>,
-    ) -> Result<Arc<Self>> {
+    pub fn new((store, keys, home): (Arc<dyn Store>, Arc<Keys>, Home)) -> Result<Arc<Self>> {
         let file = home.holder_pin(keys.id());
         let number = file.load()?.map_or(0, |pin| pin.record.number);
-        Ok(Arc::new(Self { store, keys, home, holder_pin: Mutex::new((file, number)), schedule }))
-    }
-
-    /// The time from one frame to the next, on a clock.
-    pub fn interval(&self) -> Option<Duration> {
-        let interval = self.schedule.as_ref()?.rungs.first()?.interval;
-        Some(Duration::from_micros(interval).max(LEAST_INTERVAL))
-    }
-
-    /// What tells this site's pace from any other.
-    pub fn pace(&self) -> Vec<u8> {
-        let sizes = |it: &Rung| (it.read_batches, it.read_batch, it.write_batch, it.interval);
-        let pace = |it: &Schedule| (it.window, it.rungs.iter().map(sizes).collect::<Vec<_>>());
-        encode(&self.schedule.as_ref().map(pace))
+        Ok(Arc::new(Self { store, keys, home, holder_pin: Mutex::new((file, number)) }))
     }
 
     /// Runs blocking work, and again for a while if the store fails.

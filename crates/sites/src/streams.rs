@@ -13,7 +13,7 @@ use tokio_util::compat::{FuturesAsyncReadCompatExt, TokioAsyncReadCompatExt};
 use tokio_util::sync::CancellationToken;
 use yamux::{Config, Connection, Mode};
 
-use crate::link::{BURST_BYTES, Link};
+use crate::link::{Link, MOST_BYTES};
 
 /// More than a site has clients.
 const MAX_STREAMS: usize = 1 << 20;
@@ -52,7 +52,7 @@ pub enum Side<'a> {
 
 /// Runs a link until it ends.
 pub async fn run(link: &mut Link, mut side: Side<'_>) -> Result<()> {
-    let ((near, far), mut config) = (tokio::io::duplex(BURST_BYTES), Config::default());
+    let ((near, far), mut config) = (tokio::io::duplex(MOST_BYTES), Config::default());
     config.set_max_connection_receive_window(None).set_max_num_streams(MAX_STREAMS);
     let mode = if matches!(side, Side::Guest(_)) { Mode::Client } else { Mode::Server };
     let (mut connection, lost) =

@@ -26,9 +26,8 @@ impl Site {
     ) -> Result<()> {
         let (mut link, (dialer, mut requests)) = (None, mpsc::channel(1));
         let session = async {
-            let Ok(asked) =
-                timeout(GRANT_PATIENCE, Link::ask(Arc::clone(&self.0.mailbox), fence)).await
-            else {
+            let ask = Link::ask(Arc::clone(&self.0.mailbox), self.0.pace.clone(), fence);
+            let Ok(asked) = timeout(GRANT_PATIENCE, ask).await else {
                 tracing::warn!("the store's writer does not answer. It needs --shared too");
                 return Ok(());
             };

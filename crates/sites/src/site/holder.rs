@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::{CLOSE_PATIENCE, Site};
-use crate::link::{BURST_BYTES, Link};
+use crate::link::{Link, MOST_BYTES};
 use crate::streams::{self, Request, Service, Side, Stream};
 use crate::timers::Backoff;
 
@@ -57,7 +57,7 @@ impl Site {
         tokio::spawn(Arc::clone(mailbox).sweep(fence, None));
         let own = async {
             while let Some(request) = requests.recv().await {
-                let (near, far) = tokio::io::duplex(BURST_BYTES);
+                let (near, far) = tokio::io::duplex(MOST_BYTES);
                 let [near, far] =
                     [near, far].map(|io| Stream { io: Box::new(io), lost: over.clone() });
                 request.send(near).ok().map(|()| streams.send(far));
@@ -69,7 +69,8 @@ impl Site {
                 while guests.try_join_next().is_some() {}
                 match mailbox.take_link_request(fence).await {
                     Ok(Some(nonce)) if guests.len() < MAX_GUESTS => {
-                        let link = Link::grant(Arc::clone(mailbox), fence, nonce);
+                        let link =
+                            Link::grant(Arc::clone(mailbox), self.0.pace.clone(), fence, nonce);
                         guests.spawn(serve_guest(link, streams.clone(), over.clone()));
                         backoff.reset();
                     }
