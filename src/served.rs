@@ -110,12 +110,13 @@ impl OpenArgs {
         let probe: Probe<Site> = |site| (site.db(), site.ready().now_or_never().is_some());
         let usual = Defaults { stands_by: true, ..usual.clone() };
         let site = self.open_as(store, &usual, runtime, stop, (open, probe))?;
-        match site.as_ref().map(|site| site.db().info().schedule.is_some()) {
-            Some(true) => say("The store also sees each site that shares it."),
-            Some(false) => say(
-                "The store also sees each site that shares it, when that asks, and roughly how much.",
-            ),
-            None => {}
+        if let Some(site) = &site {
+            let what = match site.db().info().pace {
+                Pace::Burst => ", and its bursts of frames in the same way",
+                Pace::OnDemand => ", when that asks, and roughly how much",
+                _ => "",
+            };
+            say(format_args!("The store also sees each site that shares it{what}."));
         }
         Ok(site)
     }

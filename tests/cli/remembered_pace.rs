@@ -176,14 +176,40 @@ fn a_standby_with_a_pace_changes_the_stores_only_when_it_takes_over() {
     assert_eq!(remembered(&elsewhere), "on-demand (remembered)");
 }
 
+fn wait_for_holder(site: &Process) {
+    let client = &mut Client::connect(site.port());
+    eventually("a holder", || (!client.call(&["GET", "any"]).starts_with(b"-")).then_some(()));
+}
+
+#[test]
+fn a_site_follows_a_change_of_pace_as_a_guest_and_as_the_next_holder() {
+    let tacit = with_store();
+    let [second, third] = [(); 2].map(|()| tacit.on_another_machine());
+    let holder = tacit.serve(&["--shared"]);
+    wait_for_holder(&holder);
+    let mut site = second.serve(&["--shared"]);
+    site.signal(Signal::STOP);
+    holder.stop();
+    let mut holder = tacit.serve(&[&FIXED[..], &["--shared"]].concat());
+    wait_for_holder(&holder);
+    site.signal(Signal::CONT);
+    site.wait_for_line("the store's pace is now fixed").unwrap();
+    wait_for_holder(&site);
+
+    holder.kill();
+    site.wait_for_line("has taken the store over").unwrap();
+    let guest = third.serve(&["--shared"]);
+    wait_for_holder(&guest);
+    assert_eq!(running(&guest), ("fixed".into(), 300));
+}
+
 #[test]
 fn sites_need_no_flag() {
     let tacit = with_fixed_store();
     let elsewhere = tacit.on_another_machine();
     let sites = [&tacit, &elsewhere].map(|machine| machine.serve(&["--shared"]));
     for site in &sites {
-        let client = &mut Client::connect(site.port());
-        eventually("a holder", || (client.call(&["GET", "kept"]) == b"$1\r\n1\r\n").then_some(()));
+        wait_for_holder(site);
         assert_has(&site.log(), "Fixed pace: 300 accesses a second");
         assert_eq!(running(site), ("fixed".into(), 300));
     }

@@ -137,7 +137,7 @@ pub enum Error {
     Spread(String),
     /// A site has another pace than the holder of a shared store.
     #[error(
-        "the site that holds the store has another pace. Give every site the same, and stop them all to change it"
+        "the site that holds the store has another pace. Leave --pace out to follow it, or stop every site to change it"
     )]
     OtherPace,
     /// The trusted folder cannot be used.

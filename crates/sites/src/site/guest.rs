@@ -9,8 +9,9 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{CLOSE_PATIENCE, PAUSE_AFTER_ERROR, Site, next_writer};
+use super::{CLOSE_PATIENCE, LOOK_EVERY, PAUSE_AFTER_ERROR, Site, next_writer};
 use crate::link::Link;
+use crate::pace::Pace;
 use crate::streams::{self, Side};
 
 /// A holder that shares answers a request for a link long before this.
@@ -24,9 +25,9 @@ impl Site {
         fence: Mark,
         over: &CancellationToken,
     ) -> Result<()> {
-        let (mut link, (dialer, mut requests)) = (None, mpsc::channel(1));
+        let (info, mut link, (dialer, mut requests)) = (db.info(), None, mpsc::channel(1));
         let session = async {
-            let ask = Link::ask(Arc::clone(&self.0.mailbox), self.0.pace.clone(), fence);
+            let ask = Link::ask(Arc::clone(&self.0.mailbox), Pace::of(info), fence);
             let Ok(asked) = timeout(GRANT_PATIENCE, ask).await else {
                 tracing::warn!("the store's writer does not answer. It needs --shared too");
                 return Ok(());
@@ -47,7 +48,13 @@ impl Site {
             timeout(CLOSE_PATIENCE, link.close()).await.ok();
         }
         match failure {
-            Some(error @ tacit_log::Error::OtherPace) => return Err(error.into()),
+            Some(error @ tacit_log::Error::OtherPace) => {
+                // A holder logs a new pace after its fence, and this site may have read only the fence.
+                over.run_until_cancelled(sleep(3 * LOOK_EVERY)).await;
+                if db.info().pace == info.pace {
+                    return Err(error.into());
+                }
+            }
             Some(error) => {
                 tracing::warn!("the link to the holder is lost: {error}");
                 over.run_until_cancelled(sleep(PAUSE_AFTER_ERROR)).await;

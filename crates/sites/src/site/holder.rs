@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{CLOSE_PATIENCE, Site};
 use crate::link::{Link, MOST_BYTES};
+use crate::pace::Pace;
 use crate::streams::{self, Request, Service, Side, Stream};
 use crate::timers::Backoff;
 
@@ -63,14 +64,14 @@ impl Site {
                 request.send(near).ok().map(|()| streams.send(far));
             }
         };
-        let (mut guests, backoff) = (JoinSet::new(), Backoff::new());
+        let (mut guests, backoff, pace) =
+            (JoinSet::new(), Backoff::new(), Pace::of(self.db().info()));
         let accept = async {
             loop {
                 while guests.try_join_next().is_some() {}
                 match mailbox.take_link_request(fence).await {
                     Ok(Some(nonce)) if guests.len() < MAX_GUESTS => {
-                        let link =
-                            Link::grant(Arc::clone(mailbox), self.0.pace.clone(), fence, nonce);
+                        let link = Link::grant(Arc::clone(mailbox), pace.clone(), fence, nonce);
                         guests.spawn(serve_guest(link, streams.clone(), over.clone()));
                         backoff.reset();
                     }

@@ -16,7 +16,6 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::holder::Incoming;
 use crate::mailbox::Mailbox;
-use crate::pace::Pace;
 use crate::streams::{Request, Service, Stream};
 
 /// How often a guest looks at the log, and at what its standby has found there.
@@ -32,7 +31,6 @@ pub struct Site(Arc<Shared>);
 struct Shared {
     vault: Vault,
     mailbox: Arc<Mailbox>,
-    pace: Pace,
     db: watch::Sender<Db>,
     /// Where to ask for a stream, while there is a holder.
     dialer: watch::Sender<Option<mpsc::Sender<Request>>>,
@@ -49,10 +47,10 @@ impl Site {
     /// Starts to follow the store's log. It blocks. Nothing is served before [`Site::run`].
     pub fn new(vault: Vault) -> Result<Self> {
         let db = vault.stand_by_looking(LOOK_EVERY)?;
-        let (mailbox, pace) = (Mailbox::new(vault.parts()?)?, Pace::of(db.info()));
+        let mailbox = Mailbox::new(vault.parts()?)?;
         let (db, dialer, stop) =
             (watch::Sender::new(db), watch::Sender::new(None), CancellationToken::new());
-        Ok(Self(Arc::new(Shared { vault, mailbox, pace, db, dialer, stop })))
+        Ok(Self(Arc::new(Shared { vault, mailbox, db, dialer, stop })))
     }
 
     /// The database as this site has it now. A guest's refuses every transaction.
