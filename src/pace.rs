@@ -180,7 +180,7 @@ pub fn say_origin(info: &Info, stands_by: bool) {
 /// The pace, and what the store learns at it.
 pub fn disclosure(info: &Info) -> String {
     const ALWAYS: &str =
-        "its own geometry and growth, this pace, and when this server starts or stops";
+        "its own geometry and growth, this pace, and when this server starts, stops or crashes";
     match &info.schedule {
         None if info.pace == Pace::OnDemand => format!(
             "On-demand pace. The store never learns names or contents. It learns\n{ALWAYS},\n\
