@@ -47,7 +47,7 @@ impl Site {
     /// Starts to follow the store's log. It blocks. Nothing is served before [`Site::run`].
     pub fn new(vault: Vault) -> Result<Self> {
         let db = vault.stand_by_looking(LOOK_EVERY)?;
-        let mailbox = Mailbox::new(vault.parts()?, db.info().schedule.clone())?;
+        let mailbox = Mailbox::new(vault.parts()?)?;
         let (db, dialer, stop) =
             (watch::Sender::new(db), watch::Sender::new(None), CancellationToken::new());
         Ok(Self(Arc::new(Shared { vault, mailbox, db, dialer, stop })))
