@@ -15,18 +15,17 @@ use tokio::time::Instant;
 use super::{HEARTBEAT, MOST_FRAMES, Plan, Policy};
 use crate::mailbox::{Header, PAYLOAD_BYTES, Role};
 
-/// A place is a byte in one direction, so many small requests do not widen a burst.
+/// A batch is a round. A place is a byte in one direction, so small requests do not widen a burst.
 const LADDER: Ladder = Ladder {
     narrowest: PAYLOAD_BYTES as u32,
     top: MOST_FRAMES.ilog2() as u8,
     longest: 8,
     largest: 32 << 20,
 };
-/// On the lowest rung this many rounds count as one batch. A command takes up to three, and the first
-/// stage must cover a dialogue of several.
-const NARROW_ROUNDS: u32 = 3;
+/// No burst stops sooner. A command takes up to four rounds, and a dialogue of several must look like one.
+const LEAST_ROUNDS: u64 = 24;
 /// The holder may still be working on a request until this many rounds in a row have been empty.
-const QUIET_ROUNDS: u32 = 3;
+const QUIET_ROUNDS: u64 = 3;
 /// A guest's frames wait for this long and this share of a write, so that a client's next command is
 /// in them. The holder's wait this many times as long, so that on a quick store the reply is.
 const LEAST_DELAY: Duration = Duration::from_millis(1);
@@ -111,16 +110,14 @@ struct Rounds {
     stages: Stages,
     /// The bytes from the guest in this round.
     received: usize,
-    /// The rounds of this batch so far, and the most bytes that one of them had in either direction.
-    passed: u32,
-    fullest: usize,
-    /// How many rounds in a row have been empty.
-    quiet: u32,
+    /// The rounds so far, and the last of them that held anything.
+    passed: u64,
+    last_used: u64,
 }
 
 impl Rounds {
     fn new() -> Self {
-        Self { stages: Stages::new(LADDER), received: 0, passed: 0, fullest: 0, quiet: 0 }
+        Self { stages: Stages::new(LADDER), received: 0, passed: 0, last_used: 0 }
     }
 
     fn frames(&self) -> usize {
@@ -130,18 +127,20 @@ impl Rounds {
     /// Ends a round with an answer of this many bytes. Returns the frames of the next, if any.
     fn answer(&mut self, bytes: usize) -> usize {
         let bytes = bytes.max(std::mem::take(&mut self.received));
-        self.quiet = if bytes == 0 { self.quiet.saturating_add(1) } else { 0 };
-        (self.passed, self.fullest) = (self.passed + 1, self.fullest.max(bytes));
-        if self.stages.rung() == 0 && self.passed < NARROW_ROUNDS {
-            return self.frames();
+        self.passed += 1;
+        if bytes > 0 {
+            self.last_used = self.passed;
         }
-        let has_work = self.quiet < QUIET_ROUNDS;
-        let fill = Fill { used: Some(self.fullest), has_work, least_width: 0 };
-        let Some(stages) = self.stages.clone().after(fill) else {
-            *self = Self::new();
-            return 0;
-        };
-        (self.stages, self.passed, self.fullest) = (stages, 0, 0);
-        self.frames()
+        let has_work = self.passed < LEAST_ROUNDS.max(self.last_used + QUIET_ROUNDS);
+        match self.stages.clone().after(Fill { used: Some(bytes), has_work, least_width: 0 }) {
+            Some(stages) => {
+                self.stages = stages;
+                self.frames()
+            }
+            None => {
+                *self = Self::new();
+                0
+            }
+        }
     }
 }

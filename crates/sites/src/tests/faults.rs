@@ -129,8 +129,8 @@ async fn a_guest_waits_for_a_slow_reply_but_not_for_a_holder_that_has_not_heard_
 
 #[tokio::test(start_paused = true)]
 async fn a_frame_that_is_lost_anywhere_in_a_burst_ends_the_link_in_time() {
-    // The 25th round is the first with two frames each way.
-    for (side, number) in [0, 1].into_iter().flat_map(|side| [1, 9, 25, 26].map(|it| (side, it))) {
+    // The ninth round is the first with two frames each way.
+    for (side, number) in [0, 1].into_iter().flat_map(|side| [1, 5, 9, 10].map(|it| (side, it))) {
         let world = World::new(0, 0.0, Pace::Burst);
         let [(mut holder, _), (mut guest, visiting)] = world.link().await;
         let welcome = world.provider.frames.lock().keys().find(|it| it.ends_with("-1-0")).cloned();

@@ -98,15 +98,15 @@ async fn all_short_work_looks_the_same_in_a_burst_and_not_on_demand() {
 #[tokio::test(start_paused = true)]
 async fn long_work_shows_its_class_and_not_its_direction() {
     let mut classes = Vec::new();
-    for sizes in [[700 << 10, 800 << 10], [1250 << 10, 1400 << 10]] {
+    for sizes in [[220 << 10, 380 << 10], [660 << 10, 950 << 10]] {
         let view = run(Pace::Burst, 0, &[(sizes[0], 2, 5)]).await;
         for command in sizes.into_iter().flat_map(|size| [(size, 2, 5), (30, 2, size)]) {
             assert!(run(Pace::Burst, 0, &[command]).await == view, "{command:?}");
         }
         classes.push(rounds(&view.writes()));
     }
-    assert_eq!(classes[0], [&[1; 24][..], &[2; 8]].concat());
-    assert_eq!(classes[1], [&[1; 24][..], &[2; 8], &[4; 8]].concat());
+    assert_eq!(classes[0], [[1; 8], [2; 8], [1; 8]].concat());
+    assert_eq!(classes[1], [[1; 8], [2; 8], [4; 8]].concat());
 }
 
 #[tokio::test(start_paused = true)]
@@ -114,7 +114,7 @@ async fn a_long_dialogue_of_small_commands_is_one_narrow_burst() {
     for seed in 0..2 {
         let view = run(Pace::Burst, seed, &[(30, 4, 200); 12]).await;
         let rounds = rounds(&view.writes());
-        assert!(rounds.len().is_multiple_of(24) && rounds.iter().all(|&frames| frames == 1));
+        assert!(rounds.len().is_multiple_of(8) && rounds.iter().all(|&frames| frames == 1));
     }
 }
 
@@ -124,7 +124,7 @@ async fn heavy_work_widens_a_burst_to_the_limit_in_both_directions_at_once() {
     *world.provider.lag.lock() = (1, 9);
     let [holder, guest] = world.link().await;
     world.view();
-    let sent: Vec<u8> = (0..251).collect::<Vec<_>>().repeat(24_000);
+    let sent: Vec<u8> = (0..251).collect::<Vec<_>>().repeat(22_000);
     let exchange = async |(pipe, _): End, after| {
         sleep(ms(after)).await;
         let ((mut from, mut to), mut got) = (tokio::io::split(pipe), vec![0; sent.len()]);
@@ -133,7 +133,7 @@ async fn heavy_work_widens_a_burst_to_the_limit_in_both_directions_at_once() {
         assert!(got == sent);
     };
     tokio::join!(exchange(guest, 0), exchange(holder, 12));
-    let stages = [&[1; 24][..], &[2; 8], &[4; 8], &[8; 8], &[16; 8]];
+    let stages = [1, 2, 4, 8, 16].map(|frames| [frames; 8]);
     assert_eq!(rounds(&world.view().writes()), stages.concat());
 }
 
