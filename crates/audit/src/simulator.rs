@@ -83,6 +83,12 @@ impl Simulator {
             retiring: start.orphans.iter().map(|name| stem(name).to_owned()).collect(),
             needs_manifest: true,
             unpacked: start.unpacked.clone(),
+            owed: start
+                .packs
+                .iter()
+                .cloned()
+                .map(|(name, size)| Request::Create(name, size))
+                .collect(),
             ..Self::default()
         };
         simulator.logged(FENCE_BYTES);

@@ -38,6 +38,7 @@ fn trace(records: u64, seed: u64) -> Vec<Line> {
         objects,
         orphans,
         unpacked,
+        packs: Vec::new(),
     };
     let rung = Rung { read_batches: 2, read_batch: 20, write_batch: 10, interval: INTERVAL };
     simulate(&start, &Schedule { rungs: vec![rung], window: 1 }, records, seed).unwrap()

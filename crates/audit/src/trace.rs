@@ -72,6 +72,9 @@ pub struct Start {
     pub orphans: Vec<String>,
     /// The sizes of the records before the fence that wait for a pack, on a store that has packs.
     pub unpacked: Option<Vec<u64>>,
+    /// The name and the size of each pack that earlier servers left unwritten.
+    #[serde(default)]
+    pub packs: Vec<(String, u64)>,
 }
 
 /// The accesses of one intent.

@@ -44,6 +44,7 @@ impl Recorder {
                 objects,
                 orphans: storage.retiring.iter().map(|orphan| orphan.name.clone()).collect(),
                 unpacked: storage.packer.waiting(),
+                packs: storage.packer.ready(),
             }))
         });
     }

@@ -122,7 +122,13 @@ impl Packer {
         self.enabled.then(|| self.run.iter().map(|record| record.len() as u64).collect())
     }
 
-    /// The packs that are ready.
+    /// The name and the size of each pack that is ready.
+    pub fn ready(&self) -> Vec<(String, u64)> {
+        let size = |pack: &Pack| join(&pack.records).len() as u64;
+        self.ready.iter().map(|pack| (pack.name.name(), size(pack))).collect()
+    }
+
+    /// Takes those packs.
     pub fn take(&mut self) -> Vec<Pack> {
         std::mem::take(&mut self.ready)
     }

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use rand::RngExt;
-use tacit_audit::{Burst, Check, Event, Request, Verdict, simulate_bursts};
+use tacit_audit::{Burst, Check, Event, Line, Request, Verdict, simulate_bursts};
 
+use super::hostile::Hostile;
 use super::paces::{alone, certain, idle};
 use super::privacy::{KEYS, warm_disk};
-use super::server::{SECOND, Server, view};
+use super::server::{SECOND, Server, Trace, view};
 use super::sim::{Disk, Sim, rng};
 use super::workload::{Op, Script, get, key, set};
 use crate::{Order, Pace, Prefetch, Role};
@@ -260,4 +261,19 @@ fn the_audit_counts_the_bits_of_each_choice() {
     let bits: Vec<_> = report.bursts.iter().map(|burst| burst.bits).collect();
     assert_eq!(bits, [narrowest, narrowest + 2.0 + 2.0]);
     assert!(report.declared.contains("at most 8 bits"), "{report}");
+}
+
+#[test]
+fn a_pack_that_one_server_leaves_to_the_next_passes_the_audit() {
+    let (disk, trace) = (DISK.copy(), Trace::default());
+    for seed in 0..12 {
+        let link = Hostile::new(disk.store.clone(), disk.pin.clone(), rng(0));
+        let mut server = Server::open_with(&disk, &Pace::Burst, seed, link, trace.clone()).unwrap();
+        server.drive(1, SECOND / 3, |_| alone(get(1)));
+        server.stop();
+        idle(&mut server, 10 * SECOND);
+        rungs(&server);
+    }
+    let inherits = |line: &Line| matches!(&line.event, Event::Start(it) if !it.packs.is_empty());
+    assert!(trace.lock().iter().any(inherits));
 }
