@@ -101,5 +101,6 @@ impl Stages {
 /// The least microseconds from the answer to a batch of reads to a record, if the wider of their
 /// batches has so many accesses.
 pub fn least_delay(shape: &Shape, accesses: u64) -> u64 {
-    200 + accesses * (6000 + 2500 * u64::from(shape.block_size) / 1024) / 1000
+    let part = |access, kib| accesses * (access + kib * u64::from(shape.block_size) / 1024) / 1000;
+    280 + part(5000, 1000) + 30 + part(700, 1500)
 }

@@ -106,7 +106,8 @@ impl Timetable {
 
     /// How far into its span work is written.
     fn to_write(&self, span: u64) -> u64 {
-        (span.saturating_sub(self.largest_batch()) / 2).max(self.largest_batch())
+        let halfway = self.interval().map_or(0, |_| span.saturating_sub(self.largest_batch()) / 2);
+        halfway.max(self.largest_batch())
     }
 
     /// The next record, if it leaves at `due`. It has `rung` if a choice is open, and no intent if

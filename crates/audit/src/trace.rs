@@ -112,7 +112,7 @@ pub struct Counts {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cue {
-    /// The next record is sealed.
+    /// The next record leaves.
     Record(Counts),
     /// It is durable, so its reads may leave.
     Durable,

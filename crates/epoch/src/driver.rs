@@ -6,6 +6,7 @@
 //!
 //! All times are in microseconds.
 
+use tacit_audit::{Counts, Cue};
 use tacit_log::{Durable, SealedRecord};
 use tacit_oram::{EpochBlocks, Intent, Opened, Reads};
 
@@ -26,7 +27,7 @@ enum Phase {
     /// The executor has its turn. With a deadline, these are the blocks as they were read.
     Executing(NextBatch, EpochBlocks),
     /// The record waits for its deadline.
-    Sealed(SealedRecord, Intent),
+    Sealed(SealedRecord, Intent, Counts),
     /// It left at this time.
     Appending(SealedRecord, Intent, u64),
     /// The intent is durable, so its reads may leave.
@@ -95,11 +96,12 @@ pub struct Driver {
 impl Driver {
     /// Starts on demand, on a log that has been taken over. An open intent is repeated first.
     pub(crate) fn new(storage: StorageEngine, open: Intent, durable: Durable) -> Self {
+        let policy = Box::new(OnDemand::new(storage.forest.geometry().max_batch()));
         Self {
             mode: Mode::Recovering,
             outputs: Vec::new(),
-            policy: Box::new(OnDemand::new(storage.forest.geometry().max_batch())),
-            maintenance: MaintenanceScheduler::new(&storage, None),
+            maintenance: MaintenanceScheduler::new(&storage, &*policy),
+            policy,
             last: LastBatch::first(open.accesses()),
             phase: Phase::logged(&storage, open, durable),
             storage,
@@ -121,7 +123,7 @@ impl Driver {
     pub fn set_policy(&mut self, mut policy: Box<dyn Policy>, now: u64) {
         assert!(self.is_idle() && self.maintenance.is_idle(), "a pace starts with no work due");
         policy.start(now, &self.storage.recorder);
-        self.maintenance = MaintenanceScheduler::new(&self.storage, policy.largest_batch());
+        self.maintenance = MaintenanceScheduler::new(&self.storage, &*policy);
         (self.policy, self.proposals) = (policy, 0);
     }
 
@@ -207,13 +209,16 @@ impl Driver {
         }
         let (seal_at, due) = self.deadline.map(|it| (it.seal_at(), it.due)).unwrap_or_default();
         let (phase, next) = match std::mem::replace(&mut self.phase, Phase::Ended) {
-            phase @ Phase::Executing(..) if now < seal_at => (phase, Next::Wait(Some(seal_at))),
+            phase @ Phase::Executing(..) if now < seal_at && self.proposal.is_none() => {
+                (phase, Next::Wait(Some(seal_at)))
+            }
             Phase::Executing(next, blocks) if self.may_seal() => {
                 self.phase = self.seal(next, blocks, now)?;
                 return self.advance(now);
             }
             phase @ Phase::Sealed(..) if now < due => (phase, Next::Wait(Some(due))),
-            Phase::Sealed(record, intent) => {
+            Phase::Sealed(record, intent, counts) => {
+                self.storage.recorder.cue(Cue::Record(counts));
                 // A burst has no rate to fall behind.
                 let deadline = self.deadline.filter(|_| self.policy.cover() == Cover::Clock);
                 deadline.inspect(|deadline| self.lateness.count(deadline, now));
@@ -358,10 +363,8 @@ impl Driver {
         let work = if is_urgent { accesses } else { work };
         self.last = LastBatch { accesses, used, work, is_full, due, ..LastBatch::default() };
         let record = LogRecord { commit, changes, evictions, piece, layout, intent };
-        Ok(Phase::Sealed(
-            self.storage.seal(&record, is_padded.then_some((due, rung))),
-            record.intent,
-        ))
+        let counts = record.counts(is_padded.then_some((due, rung)));
+        Ok(Phase::Sealed(self.storage.seal(&record), record.intent, counts))
     }
 
     fn appended(&mut self, durable: Durable, now: u64) {

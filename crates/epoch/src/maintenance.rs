@@ -11,7 +11,9 @@ use tacit_log::Collection;
 use tacit_oram::{Evicted, NewBucket};
 
 use crate::checkpoint::SealedPiece;
-use crate::{IndexSnapshot, Job, Layout, Outcome, PieceNote, StorageEngine, allowed};
+use crate::{
+    Cover, IndexSnapshot, Job, Layout, Outcome, PieceNote, Policy, StorageEngine, allowed,
+};
 
 /// On a timetable, a collection follows every this many evictions, and every piece.
 const EVICTIONS_PER_COLLECTION: u64 = 4;
@@ -31,13 +33,16 @@ struct Timetable {
     /// How long after it falls due an eviction takes effect. A piece does so after its period.
     eviction_span: u64,
     largest_batch: u64,
+    /// Whether the counts come as quickly as the work allows, as in a burst.
+    is_hurried: bool,
 }
 
 impl Timetable {
-    /// How far into its span work is written. It is a little before halfway, since the writes must end
-    /// before the last batch is sealed.
+    /// How far into its span work is written. On a clock it is a little before halfway, since the writes
+    /// must end before the last batch is sealed.
     fn to_write(self, span: u64) -> u64 {
-        ((span - self.largest_batch) / 2).max(self.largest_batch)
+        let halfway = if self.is_hurried { 0 } else { (span - self.largest_batch) / 2 };
+        halfway.max(self.largest_batch)
     }
 }
 
@@ -74,13 +79,17 @@ pub struct MaintenanceScheduler {
 }
 
 impl MaintenanceScheduler {
-    /// It keeps to a timetable if batches are padded, to at most this size.
-    pub fn new(storage: &StorageEngine, largest_batch: Option<usize>) -> Self {
+    /// It keeps to a timetable if the policy pads its batches.
+    pub fn new(storage: &StorageEngine, policy: &dyn Policy) -> Self {
         let geometry = storage.forest.geometry();
-        let timetable = largest_batch.map(|most| {
+        let timetable = policy.largest_batch().map(|most| {
             let span = u64::from(geometry.evictors) * u64::from(geometry.period);
             let eviction_span = span.min(u64::from(geometry.lag) - most as u64);
-            Timetable { eviction_span, largest_batch: most as u64 }
+            Timetable {
+                eviction_span,
+                largest_batch: most as u64,
+                is_hurried: policy.cover() == Cover::Bursts,
+            }
         });
         Self { timetable, writable: storage.forest.evictions(), ..Self::default() }
     }

@@ -97,9 +97,7 @@ impl StorageEngine {
         Ok(self.forest.plan(reads, writes as u32, &mut self.rng)?)
     }
 
-    /// `tick` is a padded record's deadline and rung, for the trace.
-    pub(crate) fn seal(&mut self, record: &LogRecord, tick: Option<(u64, u8)>) -> SealedRecord {
-        self.recorder.sealed(record, tick);
+    pub(crate) fn seal(&mut self, record: &LogRecord) -> SealedRecord {
         self.chain.seal(Salt::fresh(&mut self.rng), record)
     }
 

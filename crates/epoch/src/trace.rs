@@ -64,14 +64,13 @@ impl Recorder {
     pub(crate) fn bursts(&self, Ladder { narrowest, top, longest, largest }: Ladder) {
         self.record(|| Event::Bursts(tacit_audit::Ladder { narrowest, top, longest, largest }));
     }
+}
 
-    pub(crate) fn sealed(&self, record: &LogRecord, tick: Option<(u64, u8)>) {
-        self.cue(Cue::Record(Counts {
-            batch: batch_size(&record.intent),
-            evictions: record.evictions.len() as u32,
-            piece: record.piece.is_some(),
-            tick,
-        }));
+impl LogRecord {
+    /// What a trace has of it. `tick` is a padded one's deadline and rung.
+    pub(crate) fn counts(&self, tick: Option<(u64, u8)>) -> Counts {
+        let (batch, evictions) = (batch_size(&self.intent), self.evictions.len() as u32);
+        Counts { batch, evictions, piece: self.piece.is_some(), tick }
     }
 }
 

@@ -13,6 +13,8 @@ use crate::step::{Executor, Step};
 
 const SMALLEST_PAGE: u64 = 4096;
 const MOST_ACCESSES: u64 = 64;
+/// With the inode's, these fill a burst's batches of 16 or more with no place left over.
+const MOST_IN_A_BURST: u64 = 15;
 
 /// Patches by the number of their page.
 pub type Patches = BTreeMap<u64, Arc<Patch>>;
@@ -59,7 +61,8 @@ impl Pages {
             Ok(stored.unwrap_or(usual))
         });
         let size = stored.await?.result;
-        let accesses = (u64::from(info.accesses_per_eviction) / 2).min(MOST_ACCESSES);
+        let most = if info.ladder.is_some() { MOST_IN_A_BURST } else { MOST_ACCESSES };
+        let accesses = (u64::from(info.accesses_per_eviction) / 2).min(most);
         Ok(Self { size, per_step: (accesses / size.div_ceil(block)).max(1) as usize })
     }
 

@@ -54,6 +54,8 @@ pub struct Executor {
     was_full: bool,
     spent: usize,
     planned_for: u64,
+    /// The submissions that it left waiting, and those that have been settled since.
+    expected: usize,
     /// What the driver was last told.
     demand: Demand,
     /// When the last turn began.
@@ -80,6 +82,7 @@ impl Executor {
             executed: None,
             was_full: false,
             spent: 0,
+            expected: 0,
             planned_for: 0,
             demand: Demand::default(),
             executed_at: 0,
@@ -170,6 +173,7 @@ impl Executor {
             if submission.awaits_log && *is_dirty {
                 self.replies.push(submission)
             } else {
+                self.expected += 1;
                 submission.settle()
             }
         }
@@ -179,6 +183,7 @@ impl Executor {
     fn confirm(&mut self) {
         self.scheduler.runner.is_dirty = false;
         self.scheduler.runner.leased_until = self.executed_at + LEASE_MS;
+        self.expected += self.replies.len();
         self.replies.drain(..).for_each(Submission::settle);
     }
 

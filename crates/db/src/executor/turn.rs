@@ -48,7 +48,11 @@ impl Executor {
     /// batch that has a deadline.
     pub fn proposes_at(&self) -> Option<u64> {
         let Executed(Turn { deadline, .. }, _) = self.executed.as_ref()?;
-        Some(deadline.filter(|_| !self.was_full).map_or(0, |deadline| deadline.plan_at()))
+        let TxnRunner { cover, waiting, .. } = &self.scheduler.runner;
+        // A burst's turn is short, and is best not spent on waiting for clients that are all back.
+        let is_enough =
+            self.was_full || *cover == Cover::Bursts && waiting.len() >= self.expected.max(1);
+        Some(deadline.filter(|_| !is_enough).map_or(0, |deadline| deadline.plan_at()))
     }
 
     /// Plans the next batch, if it is time.
@@ -71,6 +75,7 @@ impl Executor {
         }
         let ended = clock();
         (self.planned_for, self.spent) = (ended.micros - began.micros, plan.spent);
+        self.expected = self.scheduler.runner.waiting.len();
         self.was_full = self.scheduler.has_waiting() || plan.prefers_blind;
         if deadline.is_none() {
             // The record has waited for this, and that time is not the store's.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
-use tacit_epoch::{Clock, Driver, Job, Next, SystemTimer};
+use tacit_epoch::{Clock, Cover, Driver, Job, Next, SystemTimer};
 use tacit_home::WriterLock;
 use tacit_store::{Meter, retry};
 
@@ -19,8 +19,8 @@ use crate::{Error, Result, Stats};
 
 /// Enough to let the driver's thread go first, and too little to starve on a busy machine.
 const BACKGROUND_NICENESS: i32 = 5;
-/// With deadlines a background job has several intervals, and the other threads a part of one.
-const NICENESS_WITH_DEADLINES: i32 = 12;
+/// On a clock a background job has several intervals, and the other threads a part of one.
+const NICENESS_ON_A_CLOCK: i32 = 12;
 /// The microseconds before a deadline at which the driver's thread wakes.
 const WAKE_EARLY: u64 = 100;
 
@@ -115,7 +115,8 @@ fn run_executor(engine: &Engine) {
 fn run_background(engine: &Engine, jobs: &Receiver<Job>) {
     // Clients wait for other threads and not for this one. Only Linux sets this by thread.
     if cfg!(target_os = "linux") {
-        let niceness = if engine.is_inline { BACKGROUND_NICENESS } else { NICENESS_WITH_DEADLINES };
+        let is_clocked = engine.executor.lock().scheduler.runner.cover == Cover::Clock;
+        let niceness = if is_clocked { NICENESS_ON_A_CLOCK } else { BACKGROUND_NICENESS };
         rustix::process::nice(niceness).ok();
     }
     jobs.iter().for_each(|job| run_job(engine, &job, || ()));

@@ -3,15 +3,19 @@
 //! The store's answers are the clock. Each record but a burst's first leaves a public delay after the
 //! reads before it are back.
 
-use super::{Cover, Deadline, Fill, Ladder, NextBatch, Policy, Stages, Status};
+use super::{Cover, Deadline, Fill, Ladder, LastBatch, NextBatch, Policy, Stages, Status};
 use crate::Recorder;
 
-/// The delay has these microseconds, so many nanoseconds for each access, and so many for each KiB.
-const LEAST_DELAY: u64 = 200;
-const ACCESS_NANOS: u64 = 6000;
-const KIB_NANOS: u64 = 2500;
-/// It is at least one part in this many of the time that the store took over the last record.
+/// The delay's two parts each have some microseconds, some nanoseconds for each access, and some more
+/// for each KiB of it.
+const TURN: [u64; 3] = [280, 5000, 1000];
+const SEALING: [u64; 3] = [30, 700, 1500];
+/// The turn is at least one part in this many of the time that the store took over the last record.
 const ROUND_TRIP_PARTS: u64 = 10;
+/// Wider batches gain little once the delay is this many times the store's quickest answer, or
+/// these microseconds. They would only leave more places empty.
+const WIDE_ENOUGH: u64 = 16;
+const LEAST_ROUND_TRIP: u64 = 250;
 
 /// The policy that climbs a [`Ladder`].
 pub struct Burst {
@@ -21,18 +25,33 @@ pub struct Burst {
     patience: u64,
     ends_at: Option<u64>,
     stages: Option<Stages>,
+    /// The least time that the store has taken over a record of this burst.
+    round_trip: u64,
 }
 
 impl Burst {
     /// It starts silent. `patience` is in microseconds.
     pub fn new(ladder: Ladder, block_size: u32, patience: u64) -> Self {
-        Self { ladder, block_size: block_size.into(), patience, ends_at: None, stages: None }
+        let (block_size, ends_at, stages) = (block_size.into(), None, None);
+        Self { ladder, block_size, patience, ends_at, stages, round_trip: u64::MAX }
     }
 
-    /// The time for the work on a batch, and for planning the next.
-    fn delay(&self, accesses: usize, append_time: u64) -> u64 {
-        let access = ACCESS_NANOS + KIB_NANOS * self.block_size / 1024;
-        (LEAST_DELAY + accesses as u64 * access / 1000).max(append_time / ROUND_TRIP_PARTS)
+    fn part(&self, [least, access, kib]: [u64; 3], accesses: usize) -> u64 {
+        least + accesses as u64 * (access + kib * self.block_size / 1024) / 1000
+    }
+
+    /// What the stages are told of a batch. A burst that is wide enough for its store hears of no
+    /// more work than keeps it so.
+    fn fill(&mut self, last: LastBatch, status: &Status) -> Fill {
+        self.round_trip = self.round_trip.min(last.append_time);
+        let delay = self.part(TURN, last.accesses) + self.part(SEALING, last.accesses);
+        let is_wide_enough = delay > WIDE_ENOUGH * self.round_trip.max(LEAST_ROUND_TRIP);
+        let most = if is_wide_enough { last.accesses * 5 / 8 } else { usize::MAX };
+        Fill {
+            used: last.used.map(|_| last.work.min(most)),
+            has_work: status.has_work || status.has_open_work,
+            least_width: status.least_width,
+        }
     }
 }
 
@@ -44,20 +63,20 @@ impl Policy for Burst {
         let is_over = self.ends_at.is_some_and(|end| now > end);
         self.stages = match status.open {
             Some(last) => {
-                let fill = Fill {
-                    used: last.used.map(|_| last.work),
-                    has_work: status.has_work || status.has_open_work,
-                    least_width: status.least_width,
-                };
+                let fill = self.fill(last, status);
                 self.stages.take().and_then(|stages| stages.after(fill)).filter(|_| !is_over)
             }
             None if is_over || !(status.has_work || status.needs_record) => return None,
-            None => Some(Stages::new(self.ladder)),
+            None => {
+                self.round_trip = u64::MAX;
+                Some(Stages::new(self.ladder))
+            }
         };
         let (width, rung) = self.stages.as_ref().map_or((0, 0), |it| (it.width(), it.rung()));
         let deadline = status.open.map(|last| {
-            let delay = self.delay(width.max(last.accesses), last.append_time);
-            Deadline::after(now, delay, status.install_time, rung)
+            let accesses = width.max(last.accesses);
+            let turn = self.part(TURN, accesses).max(last.append_time / ROUND_TRIP_PARTS);
+            Deadline::after(now, turn, self.part(SEALING, accesses) + status.install_time, rung)
         });
         // Growth in the middle of a stage would show how far the work had come.
         let may_reshape = self.stages.as_ref().is_none_or(Stages::starts_stage);

@@ -3,50 +3,50 @@
 /// The pace is behind once this many of the last 32 batches were late, and until none was.
 const BEHIND: u32 = 8;
 
-/// When a record leaves. The steps before it take fixed parts of the interval.
+/// When a record leaves, and when each step before it comes.
 #[derive(Clone, Copy)]
 pub struct Deadline {
     /// The time at which it leaves.
     pub due: u64,
-    /// The usual time since the record before, or in a burst since the store's last answer.
-    pub interval: u64,
     /// The rung of its batch, for the trace.
     pub rung: u8,
-    /// The time that sealing it has besides its part.
-    extra: u64,
+    /// The time that is left for sealing it, and before that for planning.
+    sealing: u64,
+    planning: u64,
     is_postponed: bool,
 }
 
 impl Deadline {
-    /// One on a clock.
+    /// One on a clock. Planning and sealing each have a quarter of the interval.
     pub fn new(due: u64, interval: u64, rung: u8) -> Self {
-        Self { due, interval, rung, extra: 0, is_postponed: false }
+        Self { due, rung, sealing: interval / 4, planning: interval / 4, is_postponed: false }
     }
 
-    /// One that follows an answer by `delay`, and by `extra` for sealing.
-    pub fn after(answered: u64, delay: u64, extra: u64, rung: u8) -> Self {
-        Self { extra, ..Self::new(answered + delay + extra, delay, rung) }
+    /// One that follows an answer by the time for the executor's turn, and the time for sealing.
+    pub fn after(answered: u64, turn: u64, sealing: u64, rung: u8) -> Self {
+        let planning = turn / 2;
+        Self { due: answered + turn + sealing, rung, sealing, planning, is_postponed: false }
     }
 
     /// When the executor starts to plan, unless enough work is waiting before.
     pub fn plan_at(&self) -> u64 {
-        self.seal_at() - self.interval / 4
+        self.seal_at() - self.planning
     }
 
     /// When it should have sent its proposal.
     pub fn plan_by(&self) -> u64 {
-        self.seal_at() - self.interval / 16
+        self.seal_at() - self.planning / 4
     }
 
-    /// When the record is sealed, with the proposal or without.
+    /// When the record is sealed without the proposal, if that has not come.
     pub(crate) fn seal_at(&self) -> u64 {
-        self.due - self.extra - self.interval / 4
+        self.due - self.sealing
     }
 
-    /// Only the store can postpone a record: it leaves at least half an interval after each answer
-    /// that it needs.
+    /// Only the store can postpone a record: each answer that it needs leaves the time for
+    /// planning and sealing.
     pub(crate) fn postpone_for(&mut self, answered: u64) {
-        let earliest = answered + self.extra + self.interval / 2;
+        let earliest = answered + self.planning + self.sealing;
         self.is_postponed |= earliest > self.due;
         self.due = self.due.max(earliest);
     }
@@ -66,7 +66,8 @@ pub struct Lateness {
 impl Lateness {
     /// Counts a record that leaves now.
     pub(crate) fn count(&mut self, deadline: &Deadline, now: u64) {
-        let is_late = deadline.is_postponed || now > deadline.due + deadline.interval / 2;
+        let is_late =
+            deadline.is_postponed || now > deadline.due + deadline.planning + deadline.sealing;
         self.late_batches += u64::from(is_late);
         self.recent = self.recent << 1 | u32::from(is_late);
         if !self.is_behind && self.recent.count_ones() >= BEHIND {
