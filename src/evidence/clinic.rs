@@ -1,9 +1,8 @@
-//! One week of a made-up clinic, played in ten seconds on a store with encryption only and on Tacit.
+//! One week of a made-up clinic, played in a few seconds on a store with encryption only and on Tacit.
 
 #![expect(clippy::disallowed_methods, reason = "the visits keep to the clock")]
 
-use std::fs;
-use std::ops::RangeInclusive;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -11,22 +10,27 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
-use tacit_db::{Batches, Db, Home, Location, Pace, Settings, Vault};
-use tacit_log::{Keys, Kind, MasterKey, Salt, StoreId};
+use tacit_audit::Report;
+use tacit_db::{Db, Home, Location, Settings, Vault};
 
-use super::attack::Observations;
+use super::encrypted::Encrypted;
+use super::frequency::Observations;
+use super::page::{Exhibit, Panel, Score};
+use super::trace::{self, LeafRead};
 
-pub const PATIENTS: usize = 200;
+const PATIENTS: usize = 200;
 /// The patients who come on the same days of every week, as for dialysis.
-pub const FREQUENT: usize = 15;
+const FREQUENT: usize = 15;
 const THEIR_DAYS: [&[u32]; 2] = [&[0, 2, 4], &[1, 3]];
 /// How often a chart is opened on such a day, and on any other visit.
 const OPENINGS: (usize, usize) = (40, 3);
-const DAY: Duration = Duration::from_millis(1400);
+const DAY: Duration = Duration::from_millis(1000);
 const WEEK: Duration = DAY.saturating_mul(7);
 const CHART_BYTES: usize = 400;
-/// Tacit's fixed pace, and the staff who can wait for it at once.
-pub const RATE: f64 = 2000.0;
+const DAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
+/// The columns of the heat maps.
+const STEPS: u64 = 70;
+/// Those who can wait for Tacit at once.
 const STAFF: usize = 48;
 
 /// One opening of a chart.
@@ -37,20 +41,67 @@ struct Visit {
     writes: bool,
 }
 
-pub struct Week {
+struct Week {
     visits: Vec<Visit>,
-    pub frequent: Vec<usize>,
+    frequent: Vec<usize>,
 }
 
-/// What one store saw, and the moments of the week among that.
-pub type Seen = (Observations, RangeInclusive<u64>);
+/// Plays a week on both stores at once, and attacks each. It also returns the audit of Tacit's trace.
+pub fn exhibit(folder: &Path) -> Result<(Exhibit, Report)> {
+    let (week, vault) = (Week::draw(), make_store(folder)?);
+    let (encrypted, (hidden, report)) = std::thread::scope(|scope| {
+        let encrypted =
+            std::thread::Builder::new().spawn_scoped(scope, || week.play_encrypted(folder))?;
+        let hidden = week.play(vault, &folder.join("trace"))?;
+        anyhow::Ok((encrypted.join().ok().context("a visit failed")??, hidden))
+    })?;
+    let panels =
+        [("Encryption only", encrypted), ("Tacit by default", hidden)].map(|(title, seen)| {
+            let suspects = seen.suspects(FREQUENT);
+            let score = Score {
+                found: suspects.iter().filter(|one| week.frequent.contains(one)).count() as f64,
+                of: FREQUENT,
+                things: "frequently seen patients",
+                chance: (FREQUENT * FREQUENT) as f64 / PATIENTS as f64,
+                luck: Some(luck()),
+            };
+            let map = seen.heat_map(WEEK.as_micros() as u64, STEPS);
+            Panel { score: Some(score), ..Panel::of_reads(title, &map, &DAYS) }
+        });
+    let introduction = format!(
+        "A made-up clinic opens the charts of {PATIENTS} patients {} times in a week. {FREQUENT} of \
+         them are seen often, on regular days. The provider knows the time of one routine check-up of \
+         each patient, and counts how often the places that were read then are read again. At Tacit’s \
+         default pace it sees when the clinic is at work and roughly how hard, but not on whose chart: \
+         the times at which {} bursts began, and at most {} bits more.",
+        week.visits.len(),
+        report.bursts.len(),
+        trace::bits(&report).ceil(),
+    );
+    Ok((
+        Exhibit { title: "Which patients come often?", introduction, panels: panels.into() },
+        report,
+    ))
+}
+
+/// The most frequent patients that a guess at random finds in 99 runs of 100.
+fn luck() -> usize {
+    let ways = |all: usize, some: usize| {
+        (0..some).map(|at| (all - at) as f64 / (at + 1) as f64).product::<f64>()
+    };
+    let chance = |found| {
+        ways(FREQUENT, found) * ways(PATIENTS - FREQUENT, FREQUENT - found)
+            / ways(PATIENTS, FREQUENT)
+    };
+    (0..FREQUENT).find(|&most| (0..=most).map(chance).sum::<f64>() >= 0.99).unwrap_or(FREQUENT)
+}
 
 fn chart(patient: usize) -> (String, Vec<u8>) {
     (format!("chart:{patient}"), vec![patient as u8; CHART_BYTES])
 }
 
 impl Week {
-    pub fn draw() -> Self {
+    fn draw() -> Self {
         let (mut rng, mut visits) = (rand::rng(), Vec::new());
         let mut patients: Vec<_> = (0..PATIENTS).collect();
         patients.shuffle(&mut rng);
@@ -75,78 +126,70 @@ impl Week {
         Self { visits, frequent: patients }
     }
 
-    pub fn openings(&self) -> usize {
-        self.visits.len()
-    }
-
-    /// Keeps each chart in a file of its own, sealed and under a secret name. A moment is a microsecond.
-    pub fn play_encrypted(&self, folder: &Path) -> Result<Seen> {
-        let mut rng = rand::rng();
-        let keys = Keys::new(StoreId(rng.random()), &MasterKey::generate(&mut rng));
-        let name = |patient| {
-            let secret = keys.derive("name", chart(patient).0.as_bytes());
-            format!("{:032x}", u128::from_le_bytes(secret.as_chunks().0[0]))
-        };
-        let names: Vec<_> = (0..PATIENTS).map(name).collect();
-        let mut write = |patient: usize| {
-            let fill = |out: &mut Vec<u8>| out.extend(chart(patient).1);
-            fs::write(
-                folder.join(&names[patient]),
-                keys.seal(Kind::Record, Salt::fresh(&mut rng), b"", fill),
-            )
-        };
-        (0..PATIENTS).try_for_each(&mut write)?;
+    fn play_encrypted(&self, folder: &Path) -> Result<Observations> {
+        let store = Encrypted::new(folder);
+        (0..PATIENTS).map(chart).try_for_each(|(key, value)| store.write(&key, &value))?;
+        let names: Vec<_> = (0..PATIENTS).map(|patient| store.name(&chart(patient).0)).collect();
 
         let (mut seen, start) =
             (Observations { places: PATIENTS as u64, ..Observations::default() }, Instant::now());
         for &Visit { at, patient, is_check_up, writes } in &self.visits {
             std::thread::sleep(at.saturating_sub(start.elapsed()));
             let (moment, name) = (start.elapsed().as_micros() as u64, &names[patient]);
-            let mut sealed = fs::read(folder.join(name))?;
-            ensure!(
-                keys.open(Kind::Record, b"", &mut sealed, name)? == chart(patient).1,
-                "a chart is wrong"
-            );
+            let (key, value) = chart(patient);
+            ensure!(store.read(&key)?.0 == value, "a chart is wrong");
             if writes {
-                write(patient)?;
+                store.write(&key, &value)?;
             }
             let place = names.iter().filter(|&other| other < name).count();
             seen.reads.entry(moment).or_default().push(place as u64);
             seen.check_ups.extend(is_check_up.then_some((patient, moment..=moment)));
         }
-        Ok((seen, 0..=WEEK.max(start.elapsed()).as_micros() as u64))
+        Ok(seen)
     }
 
-    /// Plays the week at a fixed pace, with a trace. A moment is a record of the log, and the reads
-    /// are left for whoever reads the trace.
-    pub fn play(&self, vault: Vault, trace: &Path) -> Result<Seen> {
-        let pace = Pace::Fixed(Batches { rate: Some(RATE), ..Batches::default() });
-        let db = vault.with_pace(pace).with_trace(trace)?.open_patiently()?;
-        let (first, start, next) = (db.stats().log_records, Instant::now(), AtomicUsize::new(0));
+    /// Plays the week at the default pace, and audits its trace.
+    fn play(&self, vault: Vault, path: &Path) -> Result<(Observations, Report)> {
+        let db = vault.with_trace(path)?.open_patiently()?;
+        let (start, next) = (Instant::now(), AtomicUsize::new(0));
         let work = || {
-            let mut check_ups = Vec::new();
+            let mut records = Vec::new();
             while let Some(visit) = self.visits.get(next.fetch_add(1, Ordering::Relaxed)) {
                 std::thread::sleep(visit.at.saturating_sub(start.elapsed()));
                 let before = db.stats().log_records;
                 open_chart(&db, visit)?;
-                check_ups.extend(
-                    visit.is_check_up.then(|| (visit.patient, before..=db.stats().log_records)),
-                );
+                records.push((visit, before..=db.stats().log_records));
             }
-            anyhow::Ok(check_ups)
+            anyhow::Ok(records)
         };
-        let mut seen = Observations::default();
+        let mut visits = Vec::new();
         std::thread::scope(|scope| {
             let staff = (0..STAFF).map(|_| std::thread::Builder::new().spawn_scoped(scope, work));
             for one in staff.collect::<Result<Vec<_>, _>>()? {
-                seen.check_ups.extend(one.join().ok().context("a visit failed")??);
+                visits.extend(one.join().ok().context("a visit failed")??);
             }
             anyhow::Ok(())
         })?;
-        std::thread::sleep(WEEK.saturating_sub(start.elapsed()));
-        let last = db.stats().log_records;
         db.close()?;
-        Ok((seen, first + 1..=last.max(first + 1)))
+
+        // The trace has a clock of its own, which the first visit's reads set to that of the week.
+        let first = visits.iter().min_by_key(|(visit, _)| visit.at).context("nobody came")?;
+        let (opened, before) = (first.0.at.as_micros() as u64, *first.1.start());
+        let (mut seen, mut moments, mut zero) = (Observations::default(), BTreeMap::new(), None);
+        let report = trace::audit(path, |LeafRead { leaves, record, at, leaf, slots }| {
+            if record > before {
+                let moment = opened + at.saturating_sub(*zero.get_or_insert(at));
+                moments.insert(record, moment);
+                seen.places = leaves;
+                seen.reads.entry(moment).or_default().extend((0..slots).map(|_| leaf));
+            }
+        })?;
+        for (visit, records) in visits.into_iter().filter(|(visit, _)| visit.is_check_up) {
+            let during = || moments.range(records.clone()).map(|(_, &moment)| moment);
+            let span = during().next().zip(during().next_back());
+            seen.check_ups.extend(span.map(|(from, to)| (visit.patient, from..=to)));
+        }
+        Ok((seen, report))
     }
 }
 
@@ -164,7 +207,7 @@ fn open_chart(db: &Db, &Visit { patient, writes, .. }: &Visit) -> Result<()> {
 }
 
 /// Makes a store in `folder` with every chart in it, and every bucket written.
-pub fn make_store(folder: &Path) -> Result<Vault> {
+fn make_store(folder: &Path) -> Result<Vault> {
     let vault =
         Vault::new(Location::Directory(folder.join("vault")), Home::at(folder.join("keys")))?;
     vault.init(&Settings { capacity: Some(8 << 20), block_size: 512, ..Settings::default() })?;

@@ -1,6 +1,11 @@
-//! What `tacit audit` shows beyond its checks: a clinic's week on two stores, an attack on both, and a page.
+//! What `tacit audit` shows beyond its checks: attacks on a clinic's week and on a set of files, with
+//! and without Tacit, and a page.
 
-pub mod attack;
 pub mod clinic;
-pub mod heat;
+mod encrypted;
+pub mod files;
+mod frequency;
+mod heat;
 pub mod page;
+mod scatter;
+pub mod trace;

@@ -5,63 +5,84 @@ use std::fmt::{self, Display, Formatter};
 use html_escape::encode_text;
 use tacit_audit::{Finding, Report, Verdict};
 
-use super::clinic::{FREQUENT, PATIENTS};
 use super::heat::HeatMap;
 
 const STYLE: &str = include_str!("page.css");
-const DAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
-/// How many of the frequent patients a guess at random finds on average.
-pub const CHANCE: f64 = (FREQUENT * FREQUENT) as f64 / PATIENTS as f64;
 
-/// The most that it finds in 99 runs of 100.
-fn luck() -> usize {
-    let ways = |all: usize, some: usize| {
-        (0..some).map(|at| (all - at) as f64 / (at + 1) as f64).product::<f64>()
-    };
-    let chance = |found| {
-        ways(FREQUENT, found) * ways(PATIENTS - FREQUENT, FREQUENT - found)
-            / ways(PATIENTS, FREQUENT)
-    };
-    (0..FREQUENT).find(|&most| (0..=most).map(chance).sum::<f64>() >= 0.99).unwrap_or(FREQUENT)
+/// How an attack did.
+pub struct Score {
+    pub found: f64,
+    pub of: usize,
+    pub things: &'static str,
+    /// What a guess at random finds on average, and at most in 99 runs of 100.
+    pub chance: f64,
+    pub luck: Option<usize>,
 }
 
 /// What one store saw.
 pub struct Panel {
     pub title: &'static str,
-    pub map: HeatMap,
-    /// In the clinic, how many of the frequent patients the attack picked out.
-    pub found: Option<usize>,
+    /// An SVG image, and the labels below it.
+    pub picture: String,
+    pub axis: &'static [&'static str],
+    pub caption: String,
+    pub score: Option<Score>,
+}
+
+/// One workload, on one store or several.
+pub struct Exhibit {
+    pub title: &'static str,
+    pub introduction: String,
+    pub panels: Vec<Panel>,
 }
 
 pub struct Page<'a> {
-    pub introduction: &'a str,
-    pub panels: &'a [Panel],
+    pub exhibits: &'a [Exhibit],
+    /// The trace that the report is of.
+    pub subject: &'static str,
     pub report: &'a Report,
+}
+
+impl Panel {
+    pub fn of_reads(title: &'static str, map: &HeatMap, axis: &'static [&'static str]) -> Self {
+        let caption =
+            format!("A row is a place in the store. The darkest cell has {} reads.", map.most());
+        Self { title, picture: map.to_string(), axis, caption, score: None }
+    }
+}
+
+impl Display for Score {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of the {}", (10.0 * self.found).round() / 10.0, self.of)
+    }
 }
 
 impl Display for Panel {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "<figure><h2>{}</h2>{}<div class=axis>", self.title, self.map)?;
-        let labels = if self.found.is_some() { &DAYS[..] } else { &["First batch to last"] };
-        labels.iter().try_for_each(|label| write!(f, "<span>{label}</span>"))?;
-        write!(
-            f,
-            "</div><figcaption>A row is a place in the store. The darkest cell has {} reads.",
-            self.map.most()
-        )?;
-        if let Some(found) = self.found {
-            let percent = |count: f64| 100.0 * count / FREQUENT as f64;
+        write!(f, "<figure><h3>{}</h3>{}<div class=axis>", self.title, self.picture)?;
+        self.axis.iter().try_for_each(|label| write!(f, "<span>{label}</span>"))?;
+        f.write_str("</div><figcaption>")?;
+        if let Some(score @ Score { found, of, things, chance, luck }) = &self.score {
+            let [found, mark] = [found, chance].map(|count| 100.0 * count / *of as f64);
             write!(
                 f,
-                "<p class=score>The attack picks out <b>{found} of the {FREQUENT}</b> frequently seen \
-                 patients.</p><div class=bar><div style='width:{:.0}%'></div><i style='left:{:.1}%'></i>\
-                 </div>The mark is chance: guessing finds {CHANCE:.1} on average, and up to {} in 99 runs of 100.",
-                percent(found as f64),
-                percent(CHANCE),
-                luck(),
+                "<p class=score>The attack picks out <b>{score}</b> {things}.</p><div class=bar>\
+                 <div style='width:{found:.0}%'></div><i style='left:{mark:.1}%'></i></div>\
+                 The mark is chance: {chance:.1} on average",
             )?;
+            luck.iter().try_for_each(|most| write!(f, ", and up to {most} in 99 runs of 100"))?;
+            f.write_str(".<br>")?;
         }
-        f.write_str("</figcaption></figure>")
+        write!(f, "{}</figcaption></figure>", encode_text(&self.caption))
+    }
+}
+
+impl Display for Exhibit {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let introduction = encode_text(&self.introduction);
+        write!(f, "<h2>{}</h2><p>{introduction}</p><div class=panels>", self.title)?;
+        self.panels.iter().try_for_each(|panel| panel.fmt(f))?;
+        f.write_str("</div>")
     }
 }
 
@@ -72,12 +93,11 @@ impl Display for Page<'_> {
             "<!doctype html>\n<html lang=en><meta charset=utf-8>\
              <meta name=viewport content='width=device-width, initial-scale=1'>\
              <title>Tacit audit</title><style>{STYLE}</style>\
-             <main><h1>What the storage provider sees</h1><p>{}</p><div class=panels>",
-            encode_text(self.introduction)
+             <main><h1>What the storage provider sees</h1>"
         )?;
-        self.panels.iter().try_for_each(|panel| panel.fmt(f))?;
+        self.exhibits.iter().try_for_each(|exhibit| exhibit.fmt(f))?;
         let verdict = if self.report.failures().is_empty() { "passes" } else { "fails" };
-        write!(f, "</div><h2>Tacit’s trace {verdict} the audit</h2><table>")?;
+        write!(f, "<h2>{} {verdict} the audit</h2><table>", self.subject)?;
         for Finding { check, verdict, detail } in &self.report.findings {
             let (class, word) = match verdict {
                 Verdict::Pass => ("pass", "Pass"),
@@ -111,7 +131,9 @@ mod tests {
             Finding { check: Check::Shape, verdict: Verdict::Fail, detail: "<script>".into() };
         let report =
             Report { findings: vec![finding], declared: String::new(), bursts: Vec::new() };
-        let page = Page { introduction: "<script>", panels: &[], report: &report }.to_string();
+        let exhibits =
+            &[Exhibit { title: "", introduction: "<script>".into(), panels: Vec::new() }];
+        let page = Page { exhibits, subject: "", report: &report }.to_string();
         assert_eq!((page.matches("&lt;script&gt;").count(), page.contains("<script")), (2, false));
     }
 }

@@ -50,6 +50,16 @@ fn a_trace_of_crashes_at_every_pace_passes_and_holds_no_secret() {
 }
 
 #[test]
+fn the_bits_of_a_traces_bursts_are_reported() {
+    let tacit = traced(&["burst"]);
+    let (_, report) = json(audit(&tacit).arg("trace"));
+    let [count, stages, bits] =
+        ["count", "stages", "bits"].map(|field| report["bursts"][field].as_f64().unwrap());
+    assert!(count >= 1.0 && stages >= count && bits > 0.0 && bits <= 2.0 * stages, "{report}");
+    assert_has(&findings(&tacit, &["trace"]), &format!("at most {} bits", bits.ceil()));
+}
+
+#[test]
 fn a_changed_trace_fails_and_a_damaged_one_is_refused() {
     let tacit = traced(&["fixed"]);
     let trace = fs::read_to_string(tacit.folder().join("trace")).unwrap();
@@ -80,18 +90,32 @@ fn a_trace_goes_into_no_other_file_and_not_into_the_store() {
 }
 
 #[test]
-fn the_attack_finds_the_clinics_frequent_patients_only_without_tacit() {
+fn the_attacks_find_the_frequent_patients_and_the_files_only_without_the_default_pace() {
     let tacit = machine();
     let findings = findings(&tacit, &["--html", "page.html"]);
     assert_sound(&findings);
-    let found = |title: &str| -> u32 {
-        let (_, rest) = findings.split_once(&format!("{title}: the attack picks out ")).unwrap();
-        rest.split(' ').next().unwrap().parse().unwrap()
+    let found = |title: &str, things: &str| -> f64 {
+        let start = format!("{title}: the attack picks out ");
+        let mut scores = findings.lines().filter_map(|line| line.strip_prefix(&start));
+        let score = scores.find(|score| score.contains(things)).unwrap();
+        score.split(' ').next().unwrap().parse().unwrap()
     };
-    // Guessing finds ten or more with a chance below 10^-8.
-    assert!(found("Encryption only") == 15 && found("Tacit") < 10, "{findings}");
+    let (encrypted, default) = ("Encryption only", "Tacit by default");
+    // Guessing finds ten or more patients with a chance below 10^-8.
+    assert!(
+        found(encrypted, "patients") == 15.0 && found(default, "patients") < 10.0,
+        "{findings}"
+    );
+    assert!(
+        found(encrypted, "files") >= 36.0 && found("Tacit on demand", "files") > 20.0,
+        "{findings}"
+    );
+    assert!(found(default, "files") <= 10.0, "{findings}");
     let page = fs::read_to_string(tacit.folder().join("page.html")).unwrap();
-    assert_eq!((page.matches("<svg").count(), page.matches("<tr>").count()), (2, 6));
+    assert_eq!((page.matches("<svg").count(), page.matches("<tr>").count()), (5, 6));
+    for output in [&findings, &page] {
+        assert_has(output, "bits from the ends of their stages");
+    }
     assert!(
         !["<script", "<link", "src=", "url(", "http"].iter().any(|outside| page.contains(outside))
     );

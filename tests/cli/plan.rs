@@ -39,3 +39,28 @@ fn a_plan_has_the_geometry_that_init_makes_and_a_bill_from_the_given_prices() {
     file(&tacit, "prices.toml", text.replace("egress = 0.09", "egres = 0.09"));
     fails(tacit.bare("plan").args(["--data=1G", &prices]), "unknown field `egres`");
 }
+
+#[test]
+fn the_default_plan_pays_for_the_padding_of_bursts() {
+    let tacit = machine();
+    let plan = |args: &str| json(&mut tacit.bare(&format!("plan --data=3GiB {args}"))).1;
+    let padded = |args| plan(args)["padded_accesses_per_second"].as_f64().unwrap();
+    let (default, on_demand) = (plan("--load=1"), plan("--load=1 --pace=on-demand"));
+    assert_eq!(default, plan("--load=1 --pace=burst"));
+    assert_eq!(default["idle"], on_demand["idle"]);
+    let total = |plan: &Value| plan["under_load"]["monthly"]["total"].as_f64().unwrap();
+    assert!(total(&default) > 3.0 * total(&on_demand));
+
+    // A lone access takes a first stage, as do a few together. Steady work has little padding.
+    let stage = 8.0 * default["bursts"]["narrowest_batch"].as_f64().unwrap();
+    assert!((padded("--load=0.001") / 0.001 / stage - 1.0).abs() < 0.01);
+    assert!((padded("--load=0.008 --together=8") / 0.001 / stage - 1.0).abs() < 0.01);
+    assert!((500.0..1500.0).contains(&padded("--load=500")));
+    assert_eq!(padded("--load=0"), 0.0);
+    for extreme in
+        ["--load=1e-320", "--together=1000000000000", "--load=999999999 --round-trip=1us"]
+    {
+        assert!(total(&plan(extreme)) > 0.0, "{extreme}");
+    }
+    assert_has(&succeeds(&mut tacit.bare("plan --data=3GiB --load=1000000")).err, "serves at most");
+}

@@ -1,5 +1,6 @@
 //! The requests and bytes that a store gets in a second, from the public sizes alone.
 
+use crate::bursts::least_delay;
 use crate::shape::SHARDS;
 use crate::{BatchSize, Counts, Shape};
 
@@ -27,12 +28,17 @@ pub struct Usage {
 }
 
 impl Shape {
-    /// On a clock, a collection follows every fourth eviction and every piece. This is the share of
-    /// pieces that fall in a batch with such an eviction, so that one collection serves both.
-    fn shared_collections(&self, batch: f64) -> f64 {
+    /// The seconds from one record of a burst to the next, with batches of this width.
+    pub fn burst_interval(&self, width: u64, round_trip: f64) -> f64 {
+        2.0 * round_trip + (least_delay(self, width) as f64 / 1e6).max(round_trip / 10.0)
+    }
+
+    /// At a padded pace, a collection follows every fourth eviction and every piece. This is the share
+    /// of pieces that fall in a batch with such an eviction, so that one collection serves both.
+    fn shared_collections(&self, batch: f64, largest: f64) -> f64 {
         let round = 4.0 * f64::from(self.period);
         let span =
-            (f64::from(self.evictors) * f64::from(self.period)).min(f64::from(self.lag) - batch);
+            (f64::from(self.evictors) * f64::from(self.period)).min(f64::from(self.lag) - largest);
         let share = |piece: u32| {
             let past = (f64::from(piece) * self.piece_period as f64 - span).rem_euclid(round);
             (1.0 - past.min(round - past) / batch).max(0.0)
@@ -40,11 +46,11 @@ impl Shape {
         (0..256).map(share).sum::<f64>() / 256.0
     }
 
-    /// The usage at these rates of path reads, of all accesses, and of records.
-    pub fn usage(&self, reads: f64, accesses: f64, records: f64, is_clocked: bool) -> Usage {
+    /// The usage at these rates of path reads, of all accesses, and of records. A pace that pads
+    /// its batches gives the `largest` that it may send.
+    pub fn usage(&self, reads: f64, accesses: f64, records: f64, largest: Option<f64>) -> Usage {
         let size = |open, batch, evictions, slots: &[u16]| {
-            let counts =
-                Counts { batch, evictions, piece: false, tick: is_clocked.then_some((0, 0)) };
+            let counts = Counts { batch, evictions, piece: false, tick: largest.map(|_| (0, 0)) };
             self.record_bytes(open, counts, false, slots) as f64
         };
         let (none, one) = (BatchSize { reads: 0, writes: 0 }, BatchSize { reads: 1, writes: 0 });
@@ -73,15 +79,13 @@ impl Shape {
             (self.trees() * u64::from(self.period)).max(self.piece_period * u64::from(self.pieces));
         let kept = (kept + self.piece_period / 2) as f64
             * if accesses > 0.0 { log / accesses } else { per_access };
-        let collections = if is_clocked {
-            evictions / 4.0 - pieces * self.shared_collections(accesses / records)
-        } else {
-            evictions
-        };
+        let collections = largest.map_or(evictions, |largest| {
+            evictions / 4.0 - pieces * self.shared_collections(accesses / records, largest)
+        });
         Usage {
             reads: (reads + evictions) * levels,
             writes: records + packs + evictions * levels + 2.0 * pieces,
-            lists: collections + if is_clocked { 0.0 } else { packs } + 3.0 * pieces,
+            lists: collections + if largest.is_some() { 0.0 } else { packs } + 3.0 * pieces,
             deletes: collections + 3.0 * pieces,
             bytes_read: reads * levels * self.slot_bytes() as f64 + evictions * path,
             bytes_written: log * copies + evictions * path + pieces * (piece + manifest),

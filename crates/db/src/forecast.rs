@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 use tacit_audit::{Shape, Usage};
-use tacit_epoch::{Layout, Rung};
+use tacit_epoch::{Fill, Ladder, Layout, Rung, Schedule, Stages};
 use tacit_home::Home;
 use tacit_log::StoreId;
 use tacit_log::liveness::ANSWER_EVERY_MS;
@@ -12,6 +14,8 @@ use crate::{Info, Pace, Result, Settings, Vault};
 
 /// A writer polls for a liveness probe, for a fence and for a reconfiguration request.
 const POLLS: f64 = 3.0 * 1000.0 / ANSWER_EVERY_MS as f64;
+/// The batches that a forecast of bursts follows. Its counts are then within about 2% of their means.
+const SAMPLE: u32 = 40_000;
 
 /// The load on a server.
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +40,10 @@ pub struct Forecast {
     pub busy: Usage,
     /// The same with no client.
     pub idle: Usage,
+    /// The most accesses in a second that its pace can serve, if the pace limits them.
+    pub top_rate: Option<f64>,
+    /// The accesses in a second under the load, with the padding.
+    pub accesses: f64,
 }
 
 fn with_polls(mut usage: Usage) -> Usage {
@@ -45,7 +53,8 @@ fn with_polls(mut usage: Usage) -> Usage {
 
 fn on_a_clock(shape: &Shape, rung: &Rung) -> Usage {
     let records = 1e6 / rung.interval as f64;
-    with_polls(shape.usage(f64::from(rung.read_batch) * records, rung.rate(), records, true))
+    let (reads, batch) = (f64::from(rung.read_batch) * records, rung.rate() / records);
+    with_polls(shape.usage(reads, rung.rate(), records, Some(batch)))
 }
 
 fn on_demand(shape: &Shape, Workload { accesses, together, round_trip }: Workload) -> Usage {
@@ -56,8 +65,62 @@ fn on_demand(shape: &Shape, Workload { accesses, together, round_trip }: Workloa
         accesses,
         accesses,
         (2.0 * accesses / together + maintenance).min(most),
-        false,
+        None,
     ))
+}
+
+/// The accesses and the records that bursts take for each access of clients.
+///
+/// Groups of accesses arrive at random, and the pace's own [`Stages`] serve them. So sparse work pays
+/// for a first stage each time, work that overlaps shares stages, and steady work finds its width.
+fn burst_costs(shape: &Shape, ladder: Ladder, load: Workload) -> (f64, f64) {
+    let (mut rng, round_trip) = (ChaCha8Rng::seed_from_u64(0), load.round_trip.as_secs_f64());
+    let mut gap = || -(1.0 - rng.random::<f64>()).ln() * load.together / load.accesses;
+    // The accesses that wait, and the time until more arrive.
+    let (mut waiting, mut next) = (0.0, 0.0);
+    let (mut accesses, mut records, mut served) = (0.0, 0.0, 0.0);
+    let mut stages = None;
+    for _ in 0..SAMPLE {
+        if stages.is_none() && waiting == 0.0 {
+            (waiting, next) = (load.together, gap());
+        }
+        let now = stages.unwrap_or_else(|| Stages::new(ladder));
+        let mut pass = |waiting: &mut f64, seconds: f64| {
+            next -= seconds;
+            while next <= 0.0 {
+                (*waiting, next) = (*waiting + load.together, next + gap());
+            }
+        };
+        let (width, used) = (now.width() as f64, waiting.min(now.width() as f64));
+        (accesses, records, served) = (accesses + width, records + 1.0, served + used);
+        waiting -= used;
+        pass(&mut waiting, shape.burst_interval(width as u64, round_trip));
+        let has_work = waiting > 0.0;
+        stages = now.after(Fill { used: Some(used as usize), has_work, ..Fill::default() });
+        // One more record commits the last batch.
+        if stages.is_none() {
+            records += 1.0;
+            pass(&mut waiting, round_trip);
+        }
+    }
+    (accesses / served, records / served)
+}
+
+/// The usage, the accesses in a second with the padding, and the most that clients can have.
+fn in_bursts(shape: &Shape, ladder: Ladder, load: Workload) -> (Usage, f64, f64) {
+    let widest = ladder.width(ladder.top) as f64;
+    let top_rate = widest / shape.burst_interval(widest as u64, load.round_trip.as_secs_f64());
+    let load = Workload {
+        accesses: load.accesses.min(top_rate),
+        together: load.together.max(1.0),
+        ..load
+    };
+    if load.accesses <= 0.0 {
+        return (on_demand(shape, load), 0.0, top_rate);
+    }
+    let (accesses, records) = burst_costs(shape, ladder, load);
+    let (accesses, records) = (accesses * load.accesses, records * load.accesses);
+    (with_polls(shape.usage(accesses, accesses, records, Some(widest))), accesses, top_rate)
 }
 
 impl Forecast {
@@ -65,21 +128,25 @@ impl Forecast {
     pub fn new(settings: &Settings, pace: &Pace, load: Workload) -> Result<Self> {
         let layout = Layout::new(settings)?;
         let (shape, schedule) = (layout.shape(), pace.schedule(&layout, true)?);
-        let (busy, idle) = match schedule.as_ref().map(|schedule| &schedule.rungs) {
-            None => {
-                (on_demand(&shape, load), on_demand(&shape, Workload { accesses: 0.0, ..load }))
-            }
-            Some(rungs) => {
+        let (ladder, silent) =
+            (pace.ladder(&layout, true), on_demand(&shape, Workload { accesses: 0.0, ..load }));
+        let (busy, idle, accesses, top_rate) = match (&schedule, ladder) {
+            (Some(Schedule { rungs, .. }), _) => {
                 let enough =
                     rungs.iter().rfind(|rung| rung.rate() >= load.accesses).unwrap_or(&rungs[0]);
-                (on_a_clock(&shape, enough), on_a_clock(&shape, &rungs[rungs.len() - 1]))
+                let idle = on_a_clock(&shape, &rungs[rungs.len() - 1]);
+                (on_a_clock(&shape, enough), idle, enough.rate(), Some(rungs[0].rate()))
             }
+            (None, Some(ladder)) => {
+                let (busy, accesses, top_rate) = in_bursts(&shape, ladder, load);
+                (busy, silent, accesses, Some(top_rate))
+            }
+            (None, None) => (on_demand(&shape, load), silent, load.accesses, None),
         };
         let info = Info::new(&Home::at("."), StoreId([0; 16]), &layout, true);
-        let (id, key_path, ladder) =
-            (String::new(), Default::default(), pace.ladder(&layout, true));
+        let (id, key_path) = Default::default();
         let info = Info { id, key_path, ladder, schedule, ..info };
-        Ok(Self { info, memory: layout.proxy_memory(), busy, idle })
+        Ok(Self { info, memory: layout.proxy_memory(), busy, idle, top_rate, accesses })
     }
 }
 

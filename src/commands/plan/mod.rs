@@ -84,14 +84,19 @@ fn plan(args: &Args) -> Result<()> {
         together: args.together as f64,
         round_trip: args.round_trip,
     };
-    let (prices, Forecast { info, memory, busy, idle, .. }) =
+    let (prices, Forecast { info, memory, busy, idle, top_rate, accesses, .. }) =
         (args.pricing.of(&args.provider)?, Forecast::new(&settings, &args.pace.pace()?, load)?);
-    let top = info.schedule.as_ref().map(|schedule| schedule.rungs[0].rate());
-    if let Some(top) = top.filter(|top| *top < args.load) {
+    if let Some(top) = top_rate.filter(|top| *top < args.load) {
+        let advice = if info.schedule.is_some() {
+            "Raise --rate"
+        } else {
+            "Choose a nearer store, or a cluster"
+        };
         terminal::warn(format_args!(
-            "this pace serves at most {top:.0} accesses a second, which is less than the load. Raise --rate"
+            "this pace serves at most {top:.0} accesses a second, which is less than the load. {advice}"
         ));
     }
+    let widths = info.ladder.map(|ladder| (ladder.width(0), ladder.width(ladder.top)));
     let rungs = info.schedule.iter().flat_map(|schedule| &schedule.rungs);
     let (stored, buckets) = (size(busy.bytes_stored as u64), count(info.buckets, "bucket"));
     let keys = size(info.directory_budget);
@@ -102,6 +107,10 @@ fn plan(args: &Args) -> Result<()> {
         ("proxy memory", format!("up to {}, with {keys} of keys", size(memory))),
     ];
     rows.extend(rungs.map(|rung| ("pace", pace::describe(rung))));
+    rows.extend(widths.map(|(narrowest, widest)| {
+        let batches = format!("bursts, in batches of {narrowest} to {widest}");
+        ("pace", format!("{batches}: {accesses:.1} accesses a second under load, with the padding"))
+    }));
     for (name, used) in [("under load", &busy), ("idle", &idle)] {
         let (bill, month) = (prices.bill(used), |rate: f64| (rate * MONTH) as u64);
         let parts = [bill.total, bill.requests, bill.egress, bill.storage]
@@ -118,7 +127,10 @@ fn plan(args: &Args) -> Result<()> {
         let (read, written) = (size(month(used.bytes_read)), size(month(used.bytes_written)));
         rows.push(("", format!("{counts}; {read} read, {written} written")));
     }
+    let bursts = widths
+        .map(|(narrowest, widest)| json!({ "narrowest_batch": narrowest, "widest_batch": widest }));
     let json = json!({
+        "bursts": bursts, "padded_accesses_per_second": accesses,
         "geometry": report::geometry(&info), "proxy_memory_bytes": memory, "stored_bytes": busy.bytes_stored as u64,
         "pace": info.schedule.as_ref().map(pace_json), "currency": prices.currency, "under_load": as_json(&busy, &prices), "idle": as_json(&idle, &prices),
     });

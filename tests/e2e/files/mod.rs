@@ -1,5 +1,6 @@
 //! `tacit mount`, used through the kernel by real programs.
 
+mod attack;
 mod failures;
 mod mapping;
 mod mounting;

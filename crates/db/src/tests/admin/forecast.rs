@@ -1,15 +1,19 @@
 use std::time::Duration;
 
+use tacit_audit::{Event, Line, Request};
+
 use super::*;
+use crate::tests::paces::{alone, idle};
+use crate::tests::server::Server;
+use crate::tests::sim::Disk;
+use crate::tests::workload::get;
 
 const SIZES: Settings = Settings { capacity: Some(1 << 20), ..SMALL };
 
 /// Checks a forecast for each of `accesses` against what passed between two moments.
 #[track_caller]
-fn assert_near(mut usage: Usage, per_second: f64, before: Stats, after: Stats) {
+fn assert_near(usage: Usage, per_second: f64, before: Stats, after: Stats) {
     let seconds = (after.accesses - before.accesses) as f64 / per_second;
-    // The looks for calls and orders are not metered.
-    usage.reads -= 3.0;
     let counts = |it: Traffic| {
         [
             it.range_reads + it.gets,
@@ -20,17 +24,23 @@ fn assert_near(mut usage: Usage, per_second: f64, before: Stats, after: Stats) {
             it.bytes_written,
         ]
     };
+    let (before, after) = (counts(before.traffic), counts(after.traffic));
+    assert_counts(usage, seconds, std::array::from_fn(|at| after[at] - before[at]));
+}
+
+/// The same against the reads, writes, listings, deletes, bytes read and bytes written of some time.
+#[track_caller]
+fn assert_counts(usage: Usage, seconds: f64, counts: [u64; 6]) {
     let forecast = [
-        usage.reads,
+        // The polls are not metered.
+        usage.reads - 3.0,
         usage.writes,
         usage.lists,
         usage.deletes,
         usage.bytes_read,
         usage.bytes_written,
     ];
-    let (before, after) = (counts(before.traffic), counts(after.traffic));
-    let ratios: [f64; 6] =
-        std::array::from_fn(|at| forecast[at] * seconds / (after[at] - before[at]) as f64);
+    let ratios: [f64; 6] = std::array::from_fn(|at| forecast[at] * seconds / counts[at] as f64);
     println!("{ratios:.3?}");
     assert!(ratios.iter().all(|ratio| (0.9..=1.1).contains(ratio)), "{ratios:.3?}");
 }
@@ -73,6 +83,87 @@ fn a_forecast_on_demand_is_within_a_tenth() {
             before,
             db.stats(),
         );
+    }
+}
+
+/// The counts of a whole trace, from one of its lines on.
+fn meter(trace: &[Line], from: usize) -> [u64; 6] {
+    let (mut sizes, mut totals) = (BTreeMap::new(), [0; 6]);
+    for (number, line) in trace.iter().enumerate() {
+        let Event::Request(request) = &line.event else { continue };
+        let counts = match request {
+            Request::Ranges(batch) => batch.iter().fold([0; 6], |sum, ranges| {
+                let slots = ranges.offsets.len() as u64;
+                [sum[0] + slots, 0, 0, 0, sum[4] + slots * ranges.len, 0]
+            }),
+            Request::Get(names) => [
+                names.len() as u64,
+                0,
+                0,
+                0,
+                names.iter().filter_map(|name| sizes.get(name)).sum(),
+                0,
+            ],
+            Request::Records(_) => [1, 0, 0, 0, 0, 0],
+            Request::Create(name, bytes) => {
+                sizes.insert(name, *bytes);
+                [0, 1, 0, 0, 0, *bytes]
+            }
+            Request::Append(_, bytes) => [0, 1, 0, 0, 0, *bytes],
+            Request::List(_) => [0, 0, 1, 0, 0, 0],
+            Request::Delete(names) => [0, 0, 0, (!names.is_empty()).into(), 0, 0],
+            Request::Trim(_) => [0, 0, 0, 1, 0, 0],
+        };
+        totals = std::array::from_fn(|at| totals[at] + counts[at] * u64::from(number >= from));
+    }
+    totals
+}
+
+/// Bursts depend on when work arrives, so this server runs in simulated time.
+#[test]
+fn a_forecast_of_bursts_is_within_a_tenth() {
+    const ROUND_TRIP: u64 = 30_000;
+    let sizes = Settings { capacity: Some(4096 * 128), block_size: 128, ..SMALL };
+    // Sparse work, short and long. Then work that overlaps, and work that never stops.
+    let loads = [
+        (0.05, 1, 800),
+        (1.0, 100, 150),
+        (2.0, 1, 2000),
+        (40.0, 20, 1000),
+        (30.0, 1, 12_000),
+        (500.0, 1, 30_000),
+    ];
+    for (accesses, together, groups) in loads {
+        let mut server = Server::open(&Disk::new(4096, 64 << 10), &Pace::Burst, 1);
+        server.store_delay = ROUND_TRIP..ROUND_TRIP + 1;
+        let (mut draws, mut sessions, mean) = (rng(1), 0.., f64::from(together) / accesses);
+        let mut arrive = |server: &mut Server, groups: u32| {
+            let (mut at, mut seconds) = (server.now(), 0.0);
+            for _ in 0..groups {
+                let gap = -mean * (1.0 - draws.random::<f64>()).ln();
+                (at, seconds) = (at + (gap * 1e6) as u64, seconds + gap);
+                idle(server, at);
+                // A silent server sleeps past the time, which changes no count.
+                at = if server.now() > at + ROUND_TRIP { server.now() } else { at };
+                for session in sessions.by_ref().take(together as usize) {
+                    server.send(session, alone(get(session as u32)));
+                }
+            }
+            seconds
+        };
+        while server.stats().unwritten_buckets > 0 {
+            arrive(&mut server, groups / 20);
+        }
+        let from = server.trace.lock().len();
+        let seconds = arrive(&mut server, groups);
+        let round_trip = Duration::from_micros(ROUND_TRIP);
+        let load = Workload {
+            accesses: f64::from(groups * together) / seconds,
+            together: together.into(),
+            round_trip,
+        };
+        let usage = Forecast::new(&sizes, &Pace::Burst, load).unwrap().busy;
+        assert_counts(usage, seconds, meter(&server.trace.lock(), from));
     }
 }
 

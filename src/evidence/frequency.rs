@@ -13,7 +13,7 @@ use super::heat::HeatMap;
 #[derive(Default)]
 pub struct Observations {
     pub places: u64,
-    /// The places that were read at each moment.
+    /// The places that were read at each microsecond of the week.
     pub reads: BTreeMap<u64, Vec<u64>>,
     /// The moments of each patient's check-up, by patient.
     pub check_ups: BTreeMap<usize, RangeInclusive<u64>>,
@@ -35,14 +35,13 @@ impl Observations {
         scores.into_iter().take(count).map(|(_, patient)| patient).collect()
     }
 
-    /// Draws these moments in so many steps.
-    pub fn heat_map(&self, moments: RangeInclusive<u64>, steps: u64) -> HeatMap {
-        let (mut map, (first, last)) =
-            (HeatMap::new(self.places), (*moments.start(), *moments.end()));
+    /// Draws the time up to `end`, or up to the last read, in so many steps.
+    pub fn heat_map(&self, end: u64, steps: u64) -> HeatMap {
+        let end = self.reads.keys().next_back().map_or(end, |last| end.max(last + 1));
+        let mut map = HeatMap::new(self.places);
         map.reach(steps - 1);
-        for (moment, places) in self.reads.range(moments) {
-            let step = (moment - first) * steps / (last - first + 1);
-            places.iter().for_each(|&place| map.add(step, place, 1));
+        for (moment, places) in &self.reads {
+            places.iter().for_each(|&place| map.add(moment * steps / end, place, 1));
         }
         map
     }

@@ -1,0 +1,62 @@
+//! The attack of `tacit audit` on a real mount: what the store sees of `cat` does not identify the file.
+
+#[path = "../../../src/evidence/files/matching.rs"]
+mod matching;
+#[path = "../../../src/evidence/files/seen.rs"]
+mod seen;
+
+use std::time::Duration;
+
+use rand::SeedableRng;
+use rand_chacha::ChaCha20Rng;
+use tacit_harness::{Relay, command, run};
+
+use self::seen::Tail;
+use crate::site::Site;
+
+/// How many of the 40 files the attack identifies on a new store, which is mounted with `args`.
+fn identified(site: &Site, args: &[&str]) -> f64 {
+    let sizes = matching::draw_sizes(&mut ChaCha20Rng::seed_from_u64(1));
+    let args = [args, &["--prefetch=off"]].concat();
+    let mount = site.tacit.mount(&[&args[..], &["--create"]].concat());
+    let write = |(file, size)| format!("head -c {size} <(yes) >{file} &\n");
+    mount.sh(&(sizes.iter().enumerate().map(write).collect::<String>() + "wait"));
+    mount.unmount();
+
+    let trace = site.tacit.folder().join("trace");
+    // Each round has a new mount, so nothing is cached.
+    let rounds = std::array::from_fn(|_| {
+        let mount = site.tacit.mount(&[&args[..], &["--trace", trace.to_str().unwrap()]].concat());
+        let mut tail = Tail::open(&trace).unwrap();
+        tail.until_silent().unwrap();
+        let round = matching::round(|file| {
+            let contents = run(command("cat").arg(mount.path().join(file.to_string())));
+            assert_eq!(contents.matches('y').count(), sizes[file].div_ceil(2));
+            tail.until_silent()
+        });
+        mount.unmount();
+        round.unwrap()
+    });
+    site.audit_all_but_timing(trace.to_str().unwrap());
+    let found = matching::identified(&rounds);
+    println!("{found:.1} of {} with {args:?}", matching::FILES);
+    found
+}
+
+#[test]
+fn on_demand_most_files_are_identified() {
+    assert!(identified(&Site::directory(), &["--pace=on-demand"]) > 20.0);
+}
+
+#[test]
+fn by_default_at_most_a_quarter_are() {
+    assert!(identified(&Site::directory(), &[]) <= 10.0);
+}
+
+#[test]
+fn slow_nor_are_more_on_a_store_20_ms_away() {
+    let far = || Site::minio_behind(|port| Relay::delaying(port, Duration::from_millis(20)));
+    let [on_demand, default] =
+        [&["--pace=on-demand"][..], &[]].map(|args| identified(&far().0, args));
+    assert!(on_demand > 20.0 && default <= 10.0);
+}
