@@ -35,12 +35,11 @@ impl Observations {
         scores.into_iter().take(count).map(|(_, patient)| patient).collect()
     }
 
-    /// Draws the time up to `end`, or up to the last read, in so many steps.
+    /// Draws the time up to `end` in so many steps.
     pub fn heat_map(&self, end: u64, steps: u64) -> HeatMap {
-        let end = self.reads.keys().next_back().map_or(end, |last| end.max(last + 1));
         let mut map = HeatMap::new(self.places);
         map.reach(steps - 1);
-        for (moment, places) in &self.reads {
+        for (moment, places) in self.reads.range(..end) {
             places.iter().for_each(|&place| map.add(moment * steps / end, place, 1));
         }
         map

@@ -14,7 +14,7 @@ use crate::{Info, Pace, Result, Settings, Vault};
 
 /// A writer polls for a liveness probe, for a fence and for a reconfiguration request.
 const POLLS: f64 = 3.0 * 1000.0 / ANSWER_EVERY_MS as f64;
-/// The batches that a forecast of bursts follows. Its counts are then within about 2% of their means.
+/// The batches that a forecast of bursts follows.
 const SAMPLE: u32 = 40_000;
 
 /// The load on a server.

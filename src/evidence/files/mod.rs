@@ -45,7 +45,7 @@ pub fn exhibit(folder: &Path) -> Result<Exhibit> {
     let (on_demand, _) = read_at(Pace::OnDemand, &folder.join("on-demand"), &sizes)?;
     let (default, bits) = read_at(Pace::default(), &folder.join("default"), &sizes)?;
     let bits = bits / (ROUNDS * FILES) as f64;
-    let class = format!("It sees a size class: at most {bits:.1} bits a read, on average.");
+    let class = format!("It sees a class: at most {bits:.1} bits for a mean read.");
     let panels = vec![
         panel("Encryption only", encrypted, |it| it.bytes, "The provider sees each size.".into()),
         panel("Tacit on demand", on_demand, blocks, "It sees each size in blocks.".into()),

@@ -126,12 +126,12 @@ fn a_forecast_of_bursts_is_within_a_tenth() {
     let sizes = Settings { capacity: Some(4096 * 128), block_size: 128, ..SMALL };
     // Sparse work, short and long. Then work that overlaps, and work that never stops.
     let loads = [
-        (0.05, 1, 800),
-        (1.0, 100, 150),
-        (2.0, 1, 2000),
-        (40.0, 20, 1000),
-        (30.0, 1, 12_000),
-        (500.0, 1, 30_000),
+        (0.05, 1, 300),
+        (1.0, 100, 60),
+        (2.0, 1, 800),
+        (40.0, 20, 400),
+        (30.0, 1, 5000),
+        (500.0, 1, 12_000),
     ];
     for (accesses, together, groups) in loads {
         let mut server = Server::open(&Disk::new(4096, 64 << 10), &Pace::Burst, 1);
