@@ -2,8 +2,8 @@
 //! to its file.
 //!
 //! A method compares two reads by a feature of their sizes and counts, and by a second feature that may
-//! be one of time. It then takes each read's nearest file, or the cheapest one-to-one assignment. Every
-//! method is tried on two other rounds of reads, and the one that does best there is scored.
+//! be one of time. It then takes each read's nearest file, or the cheapest one-to-one assignment. The
+//! method that is scored on two rounds of reads is the one that does best on two others.
 
 use std::ops::RangeInclusive;
 
@@ -19,7 +19,7 @@ pub const ROUNDS: usize = 4;
 /// The second feature only breaks ties, or has a real say.
 const WEIGHTS: [f64; 2] = [1e-4, 0.5];
 /// The features before this number are those of sizes and counts.
-const COUNTED: usize = 6;
+const COUNTED: usize = 8;
 
 /// One read of each file, in the order in which they were made, each with the number of its file.
 pub type Round = Vec<(usize, Seen)>;
@@ -43,42 +43,72 @@ pub fn round<E>(mut read: impl FnMut(usize) -> Result<Seen, E>) -> Result<Round,
 pub fn identified(rounds: &[Round; ROUNDS]) -> f64 {
     let mut total = 0;
     for split in [[(0, 1), (2, 3)], [(0, 2), (1, 3)], [(0, 3), (1, 2)]] {
-        let [one, other] = split.map(|(first, second)| hits(&rounds[first], &rounds[second]));
-        let best = |hits: &[usize]| (0..hits.len()).rev().max_by_key(|&at| hits[at]).unwrap_or(0);
-        total += one[best(&other)] + other[best(&one)];
+        let [one, other] = split.map(|(first, second)| Test::new(&rounds[first], &rounds[second]));
+        total += one.hits(other.best_method()) + other.hits(one.best_method());
     }
     total as f64 / 6.0
 }
 
-/// How many reads of the second round each method matches to their files.
-fn hits(first: &Round, second: &Round) -> Vec<usize> {
-    let [known, unknown] = [first, second]
-        .map(|round| round.iter().map(|(_, seen)| features(seen)).collect::<Vec<_>>());
-    let count = known.first().map_or(0, Vec::len);
-    let all: Vec<_> = (0..count).map(|feature| distances(&known, &unknown, feature)).collect();
-    let score = |guesses: Vec<usize>| {
-        guesses
-            .into_iter()
-            .zip(second)
-            .filter(|(guess, (file, _))| first[*guess].0 == *file)
-            .count()
-    };
-    let mut hits = Vec::new();
-    for (main, extra) in
-        all.iter().take(COUNTED).flat_map(|main| all.iter().map(move |it| (main, it)))
-    {
-        for weight in WEIGHTS {
-            let add = |(main, extra): (&Vec<f64>, &Vec<f64>)| {
-                main.iter().zip(extra).map(|(main, extra)| main + weight * extra).collect()
-            };
-            let costs: Distances = main.iter().zip(extra).map(add).collect();
-            hits.extend([
-                score(costs.iter().map(|row| least(row)).collect()),
-                score(assign(&costs)),
-            ]);
+#[derive(Clone, Copy)]
+struct Method {
+    /// The place of its distances in a [`Test`].
+    distances: usize,
+    is_one_to_one: bool,
+}
+
+/// One round to be matched to another.
+struct Test {
+    /// Those of each pair of features, at each weight.
+    distances: Vec<Distances>,
+    /// For each read to be matched, the labelled read of the same file.
+    answers: Vec<usize>,
+}
+
+impl Test {
+    fn new(labelled: &Round, unlabelled: &Round) -> Self {
+        let [known, unknown] = [labelled, unlabelled]
+            .map(|round| round.iter().map(|(_, seen)| features(seen)).collect::<Vec<_>>());
+        let count = known.first().map_or(0, Vec::len);
+        let all: Vec<_> = (0..count).map(|feature| distances(&known, &unknown, feature)).collect();
+        let pairs = all.iter().take(COUNTED).flat_map(|main| all.iter().map(move |it| (main, it)));
+        let weighted = pairs.flat_map(|(main, extra)| {
+            WEIGHTS.map(|weight| {
+                let add = |(main, extra): (&Vec<f64>, &Vec<f64>)| {
+                    main.iter().zip(extra).map(|(main, extra)| main + weight * extra).collect()
+                };
+                main.iter().zip(extra).map(add).collect()
+            })
+        });
+        let answer = |(file, _): &(usize, Seen)| labelled.iter().position(|it| it.0 == *file);
+        Self {
+            distances: weighted.collect(),
+            answers: unlabelled.iter().filter_map(answer).collect(),
         }
     }
-    hits
+
+    fn hits(&self, Method { distances, is_one_to_one }: Method) -> usize {
+        let costs = &self.distances[distances];
+        let guesses = if is_one_to_one {
+            assign(costs)
+        } else {
+            costs.iter().map(|row| least(row)).collect()
+        };
+        guesses.iter().zip(&self.answers).filter(|(guess, answer)| guess == answer).count()
+    }
+
+    /// Distances are judged by how high they rank the right files, which luck sways less than hits.
+    fn best_method(&self) -> Method {
+        let rank = |(row, &answer): (&Vec<f64>, &usize)| {
+            let below = row.iter().filter(|&&cost| cost < row[answer]).count();
+            let up_to = row.iter().filter(|&&cost| cost <= row[answer]).count();
+            (below + 1..=up_to).map(|rank| (rank as f64).ln()).sum::<f64>() / (up_to - below) as f64
+        };
+        let ranks = |costs: &Distances| costs.iter().zip(&self.answers).map(rank).sum();
+        let distances = least(&Vec::from_iter(self.distances.iter().map(ranks)));
+        let [nearest, assigned] =
+            [false, true].map(|is_one_to_one| Method { distances, is_one_to_one });
+        if self.hits(nearest) > self.hits(assigned) { nearest } else { assigned }
+    }
 }
 
 /// Each feature is a list of numbers: one for the whole read, or one for each batch.
@@ -88,7 +118,11 @@ fn features(seen: &Seen) -> Vec<Vec<f64>> {
         |part: fn(&Batch) -> u64| seen.batches.iter().map(part).map(scale).collect::<Vec<_>>();
     let (first, last) = (seen.batches.first(), seen.batches.last());
     let duration = first.zip(last).map_or(0, |(first, last)| last.sent - first.sent);
-    let totals = [seen.accesses(), seen.bytes, seen.batches.len() as u64, seen.requests];
+    // A slow start repeats the first width, and has nothing to do with the file.
+    let widths = || seen.batches.iter().map(|it| it.accesses);
+    let wider = widths().filter(|&width| Some(width) > widths().next()).sum();
+    let (widest, records) = (widths().max().unwrap_or(0), seen.batches.len() as u64);
+    let totals = [seen.accesses(), wider, widest, records, seen.bytes, seen.requests];
     let mut features = Vec::from(totals.map(|total| vec![scale(total)]));
     features.extend([each(|it| it.accesses), each(|it| it.record_bytes), vec![scale(duration)]]);
     // The work ends in the batches of the last width, if the pace pads it.

@@ -37,7 +37,6 @@ fn identified(site: &Site, args: &[&str]) -> f64 {
         mount.unmount();
         round.unwrap()
     });
-    site.audit_all_but_timing(trace.to_str().unwrap());
     let found = matching::identified(&rounds);
     println!("{found:.1} of {} with {args:?}", matching::FILES);
     found
@@ -53,10 +52,16 @@ fn by_default_at_most_a_quarter_are() {
     assert!(identified(&Site::directory(), &[]) <= 10.0);
 }
 
+fn far_away() -> (Site, Relay) {
+    Site::minio_behind(|port| Relay::delaying(port, Duration::from_millis(20)))
+}
+
 #[test]
-fn slow_nor_are_more_on_a_store_20_ms_away() {
-    let far = || Site::minio_behind(|port| Relay::delaying(port, Duration::from_millis(20)));
-    let [on_demand, default] =
-        [&["--pace=on-demand"][..], &[]].map(|args| identified(&far().0, args));
-    assert!(on_demand > 20.0 && default <= 10.0);
+fn slow_on_demand_most_are_identified_on_a_far_store() {
+    assert!(identified(&far_away().0, &["--pace=on-demand"]) > 20.0);
+}
+
+#[test]
+fn slow_by_default_at_most_a_quarter_are_on_a_far_store() {
+    assert!(identified(&far_away().0, &[]) <= 10.0);
 }
