@@ -10,7 +10,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use tacit_audit::Check;
-use tacit_db::{Bytes, Home, Location, Pace, Prefetch, Settings, Vault};
+use tacit_db::{Bytes, Home, Location, Pace, Settings, Vault};
 use tacit_files::{FileSystem, NewFile, ROOT};
 use tokio::runtime::Builder;
 
@@ -85,7 +85,7 @@ fn read_encrypted(folder: &Path, sizes: &[usize]) -> Result<[Round; ROUNDS]> {
 /// Reads the files from a new store. It also returns the bits of the bursts in the trace.
 fn read_at(pace: Pace, folder: &Path, sizes: &[usize]) -> Result<([Round; ROUNDS], f64)> {
     let (store, home) = (Location::Directory(folder.join("vault")), Home::at(folder.join("keys")));
-    let vault = Vault::new(store, home)?.with_pace(pace).with_prefetch(Prefetch::Off);
+    let vault = Vault::new(store, home)?.with_pace(pace);
     let (capacity, path) = (Some(64 << 20), folder.join("trace"));
     vault.init(&Settings { capacity, block_size: BLOCK_SIZE, ..Settings::default() })?;
     let runtime = Builder::new_current_thread().enable_time().build()?;

@@ -14,11 +14,13 @@ use tacit_harness::{Relay, command, run};
 use self::seen::Tail;
 use crate::site::Site;
 
+/// The control. Prefetch would add noise to its counts.
+const ON_DEMAND: [&str; 2] = ["--pace=on-demand", "--prefetch=off"];
+
 /// How many of the 40 files the attack identifies on a new store, which is mounted with `args`.
 fn identified(site: &Site, args: &[&str]) -> f64 {
     let sizes = matching::draw_sizes(&mut ChaCha20Rng::seed_from_u64(1));
-    let args = [args, &["--prefetch=off"]].concat();
-    let mount = site.tacit.mount(&[&args[..], &["--create"]].concat());
+    let mount = site.tacit.mount(&[args, &["--create"]].concat());
     let write = |(file, size)| format!("head -c {size} <(yes) >{file} &\n");
     mount.sh(&(sizes.iter().enumerate().map(write).collect::<String>() + "wait"));
     mount.unmount();
@@ -26,7 +28,7 @@ fn identified(site: &Site, args: &[&str]) -> f64 {
     let trace = site.tacit.folder().join("trace");
     // Each round has a new mount, so nothing is cached.
     let rounds = std::array::from_fn(|_| {
-        let mount = site.tacit.mount(&[&args[..], &["--trace", trace.to_str().unwrap()]].concat());
+        let mount = site.tacit.mount(&[args, &["--trace", trace.to_str().unwrap()]].concat());
         let mut tail = Tail::open(&trace).unwrap();
         tail.until_silent().unwrap();
         let round = matching::round(|file| {
@@ -44,7 +46,7 @@ fn identified(site: &Site, args: &[&str]) -> f64 {
 
 #[test]
 fn on_demand_most_files_are_identified() {
-    assert!(identified(&Site::directory(), &["--pace=on-demand"]) > 20.0);
+    assert!(identified(&Site::directory(), &ON_DEMAND) > 20.0);
 }
 
 #[test]
@@ -58,7 +60,7 @@ fn far_away() -> (Site, Relay) {
 
 #[test]
 fn slow_on_demand_most_are_identified_on_a_far_store() {
-    assert!(identified(&far_away().0, &["--pace=on-demand"]) > 20.0);
+    assert!(identified(&far_away().0, &ON_DEMAND) > 20.0);
 }
 
 #[test]
