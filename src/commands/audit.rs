@@ -85,7 +85,7 @@ fn check_page(page: &Path, trace: Option<&Path>) -> Result<()> {
     Ok(())
 }
 
-/// Both exhibits, and the audit of the clinic's trace. One runs after the other, since each is timed.
+/// Both exhibits, and the audit of the clinic's trace.
 fn run_attacks() -> Result<(Vec<Exhibit>, Report)> {
     terminal::say(
         "Playing a clinic's week and reading files, on temporary stores. This takes about 20 seconds.",
@@ -94,6 +94,12 @@ fn run_attacks() -> Result<(Vec<Exhibit>, Report)> {
         .prefix("tacit-audit-")
         .tempdir()
         .context("cannot make a temporary folder")?;
-    let (clinic, report) = clinic::exhibit(folder.path())?;
-    Ok((vec![clinic, files::exhibit(folder.path())?], report))
+    // The week passes while the files are read on demand, where the attack has no need of quiet.
+    std::thread::scope(|scope| {
+        let clinic =
+            std::thread::Builder::new().spawn_scoped(scope, || clinic::exhibit(folder.path()))?;
+        let files = files::exhibit(folder.path());
+        let (clinic, report) = clinic.join().ok().context("a visit failed")??;
+        Ok((vec![clinic, files?], report))
+    })
 }

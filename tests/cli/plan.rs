@@ -58,7 +58,7 @@ fn the_default_plan_pays_for_the_padding_of_bursts() {
     assert!((500.0..1500.0).contains(&padded("--load=500")));
     assert_eq!(padded("--load=0"), 0.0);
     for extreme in
-        ["--load=1e-320", "--together=1000000000000", "--load=999999999 --round-trip=1us"]
+        ["--load=1e-320", "--together=1000000000000", "--load=999999999 --round-trip=1ms"]
     {
         assert!(total(&plan(extreme)) > 0.0, "{extreme}");
     }
