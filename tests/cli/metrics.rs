@@ -26,7 +26,7 @@ pub fn with_metrics(tacit: &Tacit, args: &[&str]) -> (Process, impl Fn(&str) -> 
 #[test]
 fn metrics_follow_the_work_and_hold_no_key() {
     let tacit = with_store();
-    let (server, ask) = with_metrics(&tacit, &[]);
+    let (server, ask) = with_metrics(&tacit, &["--pace=on-demand"]);
     (0..300).for_each(|number| set(&server, &format!("private-{number}"), "private"));
     let metrics = eventually("the count", || {
         Some(ask("GET /metrics")).filter(|it| it.contains("\ntacit_keys 300\n"))

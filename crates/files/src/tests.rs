@@ -2,7 +2,7 @@
 
 use rand::{Rng, RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tacit_db::{Db, Home, Location, Settings, Vault};
+use tacit_db::{Db, Home, Location, Pace, Settings, Vault};
 use tempfile::TempDir;
 
 use crate::*;
@@ -30,6 +30,13 @@ impl Site {
             })
             .unwrap();
         Self { db: vault.open().unwrap(), vault, _folder: folder }
+    }
+
+    /// The same at the pace at which the store can count each call's accesses.
+    fn on_demand(mut self) -> Self {
+        self.vault = self.vault.with_pace(Pace::OnDemand);
+        self.restart();
+        self
     }
 
     /// Whatever is only buffered is lost, as in a crash.
@@ -151,7 +158,7 @@ async fn a_volume_holds_what_a_vector_does() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_page_costs_one_access_and_zeroing_any_number_costs_one() {
-    let site = Site::new(8 << 20, 4096, None);
+    let site = Site::new(8 << 20, 4096, None).on_demand();
     let volume = Volume::open(site.db.clone(), Some(1 << 40)).await.unwrap();
     assert_eq!(site.cost(volume.write(0, vec![1; 4 << 20].into())).await, 1024);
     for start in [0, 1 << 30] {
@@ -163,7 +170,7 @@ async fn a_page_costs_one_access_and_zeroing_any_number_costs_one() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_call_pays_once_for_each_value_that_it_reads_or_writes() {
-    let site = Site::new(256 << 20, 4096, None);
+    let site = Site::new(256 << 20, 4096, None).on_demand();
     let fs = site.fs().await;
     let (ino, file) = create(&fs, ROOT, "first").await.unwrap();
     let write = async |start| fs.write(&file, start, b"some bytes").await.and(fs.sync(&file).await);

@@ -39,6 +39,7 @@ fn identified(site: &Site, args: &[&str]) -> f64 {
         mount.unmount();
         round.unwrap()
     });
+    site.audit_all_but_timing(trace.to_str().unwrap());
     let found = matching::identified(&rounds);
     println!("{found:.1} of {} with {args:?}", matching::FILES);
     found

@@ -12,7 +12,7 @@ pub fn cost(client: &mut Client, commands: &str) -> u64 {
 
 #[test]
 fn get_set_and_del_cost_one_access_whatever_they_find() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     for command in ["GET a", "DEL a", "SET a 1", "SET a 2", "GET a", "GET a", "DEL a", "GET a"] {
         assert_eq!(cost(client, command), 1, "{command}");
@@ -24,7 +24,7 @@ fn get_set_and_del_cost_one_access_whatever_they_find() {
 
 #[test]
 fn a_key_costs_one_access_for_each_started_64_bytes() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     for (len, accesses) in [(64, 1), (65, 2), (128, 2), (129, 3), (4096, 64)] {
         for command in ["GET K", "SET K 1", "GET K", "DEL K", "DEL K"] {
@@ -36,7 +36,7 @@ fn a_key_costs_one_access_for_each_started_64_bytes() {
 
 #[test]
 fn every_named_key_is_charged_hit_or_miss() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     for (commands, accesses) in [
         ("MGET a b c a", 4),
@@ -80,7 +80,7 @@ fn every_named_key_is_charged_hit_or_miss() {
 
 #[test]
 fn an_interactive_transaction_costs_the_same_whatever_its_step_finds() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     let commands = "GETDEL a; GETEX a EX 9; GETEX a PERSIST; EXPIRE a 9; EXPIRE a 9 NX; PERSIST a; \
         RENAME a b; RENAMENX a b; RANGE a a; HGET h f; HSET h f 1; HSETNX h f 1; HDEL h f; \
@@ -104,7 +104,7 @@ fn an_interactive_transaction_costs_the_same_whatever_its_step_finds() {
 
 #[test]
 fn a_commit_does_not_show_whether_a_step_that_read_also_wrote() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     let script = r#"EVAL "if redis.call('get', KEYS[1]) then redis.call('del', KEYS[1]) end" 1 b"#;
     for step in ["MULTI; GET a; SET b 1 NX; EXEC", script] {
@@ -118,7 +118,7 @@ fn a_commit_does_not_show_whether_a_step_that_read_also_wrote() {
 
 #[test]
 fn an_exec_costs_the_same_when_its_watch_is_broken() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     run(client, "WATCH a; SET a 1");
     assert_eq!(cost(client, "MULTI; SET a 2; GET b; EXEC"), 2);
@@ -135,7 +135,7 @@ fn local_commands_never_reach_the_engine() {
 
 #[test]
 fn the_end_of_the_read_buffer_does_not_split_a_pipeline() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     let commands = vec![format!("SET a {}", "v".repeat(900)); 10].join("; ");
     // INFO waits for the GET, and then counts all that shares its epoch.
@@ -147,7 +147,7 @@ fn the_end_of_the_read_buffer_does_not_split_a_pipeline() {
 
 #[test]
 fn a_pipeline_shares_an_epoch_across_local_commands() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     let commands: Vec<_> = (0..20).map(|n| format!("SET {n} x; PING; INCR n; GET {n}")).collect();
     let replies: Vec<_> = (1..=20).map(|n| format!("+OK; +PONG; :{n}; $1 x")).collect();

@@ -74,7 +74,7 @@ fn a_waiter_for_two_keys_keeps_its_place_in_each_line() {
 
 #[test]
 fn waiting_is_free_and_a_push_costs_one_attempt_however_many_wait() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let other = &mut server.connect();
     let accesses = || server.db.stats().accesses;
     let start = accesses();

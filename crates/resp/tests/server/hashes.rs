@@ -19,7 +19,7 @@ fn texts(reply: &Value) -> Vec<&str> {
 
 #[test]
 fn one_field_costs_the_same_in_any_hash_found_or_not() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     fill(client, "large", 20_000);
     let long = format!("HSET K {} 1", "f".repeat(57));
@@ -61,7 +61,7 @@ fn one_field_costs_the_same_in_any_hash_found_or_not() {
 
 #[test]
 fn the_values_that_a_scan_finds_are_rounded_up_to_a_power_of_two() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     for (fields, reads) in [(1, 1), (3, 4), (4, 4), (5, 8), (20, 32)] {
         run(client, "DEL h");

@@ -21,7 +21,7 @@ fn contents(client: &mut Client, key: &str) -> Vec<String> {
 
 #[test]
 fn one_value_costs_the_same_in_any_list_found_or_not() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     fill(client, "large", 20_000);
     for (command, accesses) in [
@@ -59,7 +59,7 @@ fn one_value_costs_the_same_in_any_list_found_or_not() {
 
 #[test]
 fn many_values_cost_a_power_of_two_and_a_search_does_not_show_what_it_found() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     for (len, rounded) in [(1, 1), (5, 8), (8, 8), (13, 16)] {
         for (command, rounds) in [
@@ -82,7 +82,7 @@ fn many_values_cost_a_power_of_two_and_a_search_does_not_show_what_it_found() {
 
 #[test]
 fn a_list_larger_than_an_epoch_is_changed_in_the_middle() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     let mut model = fill(client, "l", 6000);
     let searches = ["LINSERT l BEFORE 2000 x", "LINSERT l AFTER 4000 x", "LREM l 0 x"];
@@ -97,7 +97,7 @@ fn a_list_larger_than_an_epoch_is_changed_in_the_middle() {
 
 #[test]
 fn a_pipeline_of_pops_shares_an_epoch() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     // Each value has a block to itself, so each pop has to plan the right one.
     let values: Vec<_> = (10..50).map(|n| n.to_string().repeat(400)).collect();

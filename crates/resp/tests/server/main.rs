@@ -21,7 +21,7 @@ mod transactions;
 use std::path::Path;
 use std::thread::{self, JoinHandle};
 
-use tacit_db::{Db, Home, Location, Settings, Vault};
+use tacit_db::{Db, Home, Location, Pace, Settings, Vault};
 use tacit_harness::{Client, eventually};
 use tacit_resp::{Config, Server};
 use tempfile::TempDir;
@@ -43,6 +43,17 @@ impl Fixture {
 
     fn with(settings: Settings) -> Fixture {
         Fixture::launch(settings, |_| Config::default())
+    }
+
+    /// At the pace at which the store can count each command's accesses.
+    fn on_demand() -> Fixture {
+        Fixture::start().at(Pace::OnDemand)
+    }
+
+    /// The same store at another pace, which it remembers.
+    fn at(mut self, pace: Pace) -> Fixture {
+        self.reopen(vault(self.folder.path()).with_pace(pace));
+        self
     }
 
     /// With `text` as its config file.
@@ -75,9 +86,13 @@ impl Fixture {
 
     /// Closes the store and serves it again, on another port and with no config.
     fn restart(&mut self) {
+        self.reopen(vault(self.folder.path()));
+    }
+
+    fn reopen(&mut self, vault: Vault) {
         self.stop();
         self.db.close().expect("a clean close");
-        self.db = vault(self.folder.path()).open_patiently().expect("an open store");
+        self.db = vault.open_patiently().expect("an open store");
         self.serve(Config::default());
     }
 

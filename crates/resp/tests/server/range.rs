@@ -43,7 +43,7 @@ fn a_range_sees_the_writes_before_it_and_a_bad_bound_fails_it_alone() {
 
 #[test]
 fn a_range_costs_its_results_rounded_up_to_a_power_of_two() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     let pairs: Vec<_> = (100..200).map(|n| format!("{n} v")).collect();
     run(client, &format!("MSET {}", pairs.join(" ")));

@@ -115,7 +115,7 @@ fn a_pipeline_loads_runs_and_forgets_scripts_in_order() {
 
 #[test]
 fn a_declared_key_costs_two_accesses_whatever_the_script_finds_and_does() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     for (script, keys, accesses) in [
         ("return 1", "", 1),
@@ -140,7 +140,7 @@ fn a_declared_key_costs_two_accesses_whatever_the_script_finds_and_does() {
 
 #[test]
 fn random_numbers_are_the_same_in_each_run_of_a_request() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     let pairs: Vec<_> = (1..=100).map(|key| format!("{key} {key}")).collect();
     run(client, &format!("MSET {}", pairs.join(" ")));

@@ -102,7 +102,7 @@ fn random_members_are_picked_evenly() {
 
 #[test]
 fn the_cost_does_not_show_what_was_found() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     let (fits, long) = (format!("SADD s {:056}", 0), format!("SREM s {:057}", 0));
     for (commands, accesses) in [
@@ -132,7 +132,7 @@ fn the_cost_does_not_show_what_was_found() {
 
 #[test]
 fn the_cost_of_many_members_is_rounded_up_to_a_power_of_two() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     for members in ["a b c d e", "a b c d e f g h"] {
         run(client, &format!("SADD s {members}"));
@@ -143,7 +143,7 @@ fn the_cost_of_many_members_is_rounded_up_to_a_power_of_two() {
 
 #[test]
 fn a_large_set_is_as_cheap_to_touch() {
-    let server = roomy();
+    let server = roomy().at(tacit_db::Pace::OnDemand);
     let client = &mut server.connect();
     fill(client, "SADD s", |n| n.to_string());
     fill(client, "SADD t", |n| (3 * n).to_string());

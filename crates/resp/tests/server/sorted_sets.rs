@@ -38,7 +38,7 @@ fn a_command_that_fails_has_written_nothing() {
 
 #[test]
 fn the_cost_does_not_show_what_was_found() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     let (fits, long) = (format!("ZADD z 1 {:047}", 0), format!("ZADD z 1 {:048}", 0));
     for (commands, accesses) in [
@@ -69,7 +69,7 @@ fn the_cost_does_not_show_what_was_found() {
 
 #[test]
 fn the_cost_of_many_members_is_rounded_up_to_a_power_of_two() {
-    let server = Fixture::start();
+    let server = Fixture::on_demand();
     let client = &mut server.connect();
     for members in ["1 a 2 b 3 c", "1 a 2 b 3 c 4 d"] {
         run(client, &format!("ZADD z {members}"));
@@ -81,7 +81,7 @@ fn the_cost_of_many_members_is_rounded_up_to_a_power_of_two() {
 
 #[test]
 fn a_large_sorted_set_is_as_cheap_to_touch() {
-    let server = roomy();
+    let server = roomy().at(tacit_db::Pace::OnDemand);
     let client = &mut server.connect();
     fill(client, "ZADD z", |n| format!("{n} m{n}"));
     for (command, reply, accesses) in [
