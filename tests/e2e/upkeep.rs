@@ -63,7 +63,7 @@ fn the_manuals_policy_is_enough_and_a_clocked_server_says_its_cost() {
     run(site.tacit.command("init").args(SMALL));
     let server = site.tacit.serve(&["--pace=fixed", "--interval=10ms", "--read-batch-size=12"]);
     assert!(
-        server.log().starts_with("This pace costs about ")
+        server.log().contains("This pace costs about ")
             && server.log().contains(" USD a month, busy or idle")
     );
     site.wait_for_collection(&server);

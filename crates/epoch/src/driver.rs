@@ -323,6 +323,10 @@ impl Driver {
         let (slots, budget, is_padded) = (self.last.accesses, next.budget(), self.is_padded());
         // However small a padded batch is, its record has room for the longest key.
         let room = changes_room(slots + if is_padded { MIN_SHARE } else { 0 });
+        // It may be left from a wider burst, and must not decide the width of this one.
+        if let Some(late) = self.proposal.as_mut().filter(|_| self.last.used.is_none()) {
+            late.drop_padding();
+        }
         let proposal = self.proposal.take_if(|it| {
             it.blocks.ids().len() <= slots && it.changes.len() <= room && it.cost.fits(budget.all)
         });

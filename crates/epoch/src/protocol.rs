@@ -73,11 +73,18 @@ pub struct Proposal {
     pub work: usize,
     /// Whether some transaction had to wait for a later batch.
     pub is_full: bool,
-    /// Whether replies wait for its commit.
+    /// Whether anything depends on its blocks or its reads. If not, they are only padding.
     pub is_awaited: bool,
 }
 
 impl Proposal {
+    /// Leaves out what is only padding, so that any record can take it.
+    pub(crate) fn drop_padding(&mut self) {
+        if !self.is_awaited {
+            (self.blocks, self.reads, self.cost, self.work) = Default::default();
+        }
+    }
+
     /// The accesses of the smallest padded batches that could commit it.
     pub(crate) fn least_width(&self) -> usize {
         let accesses = self.changes.len().saturating_sub(SPARE_ALLOWANCE).div_ceil(ALLOWANCE);

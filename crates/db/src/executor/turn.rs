@@ -3,7 +3,7 @@
 use tacit_epoch::{Clock, Cost, Cover, Deadline, Proposal, Turn};
 use tacit_oram::{BlockId, EpochBlocks};
 
-use super::{Executor, Plan, TxnRunner};
+use super::{Executor, Plan, Scheduler, TxnRunner};
 
 /// A turn whose transactions have run, with the blocks that hold nothing now.
 pub(super) struct Executed(Turn, Vec<BlockId>);
@@ -68,6 +68,7 @@ impl Executor {
         if deadline.is_some() && !self.was_full {
             work += self.run_joining(&mut blocks, &mut unused, began.unix);
         }
+        let has_changes = self.records().has_changes();
         // Even an empty padded batch removes what has expired.
         if cover != Cover::None || self.scheduler.has_waiting() && budget.all.accesses > 0 {
             let is_time_up = || end.is_some_and(|end| clock().micros > end);
@@ -81,6 +82,8 @@ impl Executor {
             // The record has waited for this, and that time is not the store's.
             self.waiting_since = Some(ended.steady());
         }
+        let Scheduler { runner, running, .. } = &self.scheduler;
+        let is_awaited = has_changes || runner.is_dirty || !running.is_empty() || self.was_full;
         Some(Proposal {
             blocks,
             changes: self.records().take_changes(),
@@ -89,7 +92,7 @@ impl Executor {
             reads: plan.reads,
             work,
             is_full: self.was_full,
-            is_awaited: !self.replies.is_empty(),
+            is_awaited,
         })
     }
 

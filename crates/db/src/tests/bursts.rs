@@ -277,3 +277,17 @@ fn a_pack_that_one_server_leaves_to_the_next_passes_the_audit() {
     let inherits = |line: &Line| matches!(&line.event, Event::Start(it) if !it.packs.is_empty());
     assert!(trace.lock().iter().any(inherits));
 }
+
+#[test]
+fn a_late_turn_at_the_end_of_one_burst_does_not_show_in_the_next() {
+    for (reads, late_turn) in (68..84).flat_map(|reads| (14..22).map(move |turn| (reads, turn))) {
+        let (mut server, mut turns) = (open(&DISK, &Pace::Burst), 0..);
+        server.executor_delay = Box::new(move || 2000 * u64::from(turns.next() == Some(late_turn)));
+        server.one(get(1)).unwrap();
+        server.one(set(1, 5)).unwrap();
+        pipeline(&mut server, (0..reads).flat_map(|number| alone(get(number))).collect());
+        server.executor_delay = Box::new(|| 0);
+        talk(&mut server, &alone(get(1)));
+        assert_eq!(rungs(&server).last().unwrap(), &[0], "{reads} reads, turn {late_turn}");
+    }
+}

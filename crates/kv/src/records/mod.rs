@@ -129,7 +129,12 @@ impl Records {
         }
     }
 
-    /// The changes that the next record must hold.
+    /// Whether the next record must hold any changes.
+    pub fn has_changes(&self) -> bool {
+        !self.changes.is_empty()
+    }
+
+    /// Those changes.
     pub fn take_changes(&mut self) -> Vec<u8> {
         self.feed_mirror();
         std::mem::take(&mut self.changes)

@@ -94,6 +94,14 @@ impl Job {
         }
     }
 
+    /// Whether running it may change data for good.
+    pub fn may_write(&self) -> bool {
+        self.role == Role::Commit
+            || self.role == Role::Alone
+                && !matches!(self.task, Task::Watch { .. })
+                && self.requests().any(|(spec, _)| !spec.has_flag("readonly"))
+    }
+
     /// Whether its work may be out of all proportion to its accesses.
     pub fn may_be_slow(&self) -> bool {
         !matches!(&self.task, Task::Single(call) if call.spec.is_brief())

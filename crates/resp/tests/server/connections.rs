@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
 
-use tacit_db::Settings;
+use tacit_db::{Batches, Pace, Settings};
 use tacit_harness::{Client, eventually};
 use tacit_resp::{Config, Server};
 
@@ -170,4 +170,19 @@ fn long_listings_wait_for_a_slow_reader() {
     let request: Vec<String> = ["MSET".to_owned()].into_iter().chain(pairs).collect();
     assert_eq!(server.connect().call(&request), b"+OK\r\n");
     assert_waits_for_the_reader(&server, "KEYS *", 300, 150);
+}
+
+#[test]
+fn no_command_behind_a_write_that_was_applied_gets_an_error_that_clients_retry() {
+    let slow = Batches { rate: Some(20.0), read_batch: Some(2), ..Batches::default() };
+    let server = Fixture::start().at(Pace::Fixed(slow));
+    let client = &mut server.connect();
+    let increment = |key: u32| Client::encode(&["INCR", &key.to_string()]);
+    client.send_raw(&(0..300).flat_map(increment).collect::<Vec<_>>());
+    assert_eq!(client.read().unwrap(), b":1\r\n");
+    server.db.close().unwrap();
+    let rest: Vec<_> = (1..300).map(|_| client.read().unwrap()).collect();
+    assert!(rest.iter().all(|reply| reply == b":1\r\n" || reply.starts_with(b"-UNKNOWN ")));
+    assert!(rest[298].starts_with(b"-UNKNOWN "));
+    assert!(client.call(&["INCR", "0"]).starts_with(b"-LOADING "));
 }

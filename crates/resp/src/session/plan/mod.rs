@@ -16,7 +16,7 @@ use std::collections::VecDeque;
 use std::mem::take;
 
 use bytes::Bytes;
-use tacit_db::{Result, Watch};
+use tacit_db::{Error, Result, Watch};
 
 use self::cluster::RefusedTransaction;
 use self::interactive::Interactive;
@@ -37,6 +37,8 @@ pub(crate) struct Plan {
     unrecorded: bool,
     /// Replies of jobs that have ended.
     replies: VecDeque<Reply>,
+    /// Whether one of them may have taken effect, since the last time that all were answered.
+    has_written: bool,
     queue: Option<Queue>,
     watch: Option<Watch>,
     interactive: Interactive,
@@ -91,7 +93,13 @@ impl Plan {
 
     /// Takes the result of the oldest submitted job. A blocking command may wait on, with no reply.
     pub fn settle(&mut self, job: Job, result: Result<Reply>) {
-        let result = self.interactive.settle(job.role, result).inspect_err(|_| job.fail());
+        let result = match self.interactive.settle(job.role, result).inspect_err(|_| job.fail()) {
+            // A client that retries sends its whole pipeline again, with the writes before this job.
+            Err(Error::Unavailable(cause)) if self.has_written => Err(Error::Unknown(cause)),
+            result => result,
+        };
+        self.has_written =
+            self.has_written || matches!(result, Ok(_) | Err(Error::Unknown(_))) && job.may_write();
         if let Task::Attempt(attempt) = job.task {
             if let (Some(Pause::Blocked(waiter)), Ok(_)) = (&mut self.pause, &result)
                 && !waiter.is_answered_by(*attempt)
@@ -140,6 +148,7 @@ impl Plan {
             _ => true,
         };
         let Some(step) = self.steps.pop_front_if(is_due) else { return false };
+        self.has_written &= !self.steps.is_empty();
         let reply = match step {
             Step::Ready(reply) => reply,
             Step::Local(handler, request) => handler(client, &request).unwrap_or_else(Reply::from),
