@@ -2,8 +2,9 @@
 //!
 //! It is then durable with the next record. Waiting for a batch of its own would take one more.
 
+use itertools::Itertools;
 use tacit_epoch::MIN_SHARE;
-use tacit_kv::records::{Shape, Space, Write};
+use tacit_kv::records::{Effects, Shape, Space, Write};
 use tacit_oram::{BlockId, EpochBlocks};
 
 use super::plan::{Plan, Share};
@@ -69,6 +70,8 @@ impl Scheduler {
         let (effects, space) = (&self.runner.effects, &self.runner.records.space);
         // A delete waits for a read, which wipes the value from its block.
         let has_no_delete = effects.writes().all(|(.., write)| *write != Write::Delete);
+        plan.frees_a_block =
+            space.empty_blocks() > plan.blind as u64 && frees_a_block(effects, space);
         let cost = self.cost(submission, 0, plan);
         if !(effects.writes().next().is_some() && has_no_delete && cost.fits(plan.left()))
             || effects.stalled
@@ -90,4 +93,14 @@ impl Scheduler {
         }
         Some(share)
     }
+}
+
+/// Whether a run's one write replaces a small record that has a block to itself.
+fn frees_a_block(effects: &Effects, space: &Space) -> bool {
+    let old = effects.writes().exactly_one().ok().and_then(|(_, touch, _)| touch.old);
+    old.is_some_and(|old| {
+        let extent = old.extent;
+        let used = space.block_size() as u32 - space.free_bytes(extent.block);
+        extent.len > 0 && space.shape_of(extent) == Shape::Shared(used)
+    })
 }

@@ -29,6 +29,8 @@ pub struct Plan {
     pub blind: usize,
     /// The reads that the transaction being added must still have.
     reserved_reads: usize,
+    /// Whether the transaction being added frees a block for the one that it would take.
+    pub frees_a_block: bool,
     /// Whether some work was left for a later batch, for lack of room or of time.
     pub is_crowded: bool,
     /// Whether small records go to the write batch first, which leaves the reads to others.
@@ -151,6 +153,11 @@ impl Plan {
         space.empty_blocks() as usize > space.block_count() / EMPTY_RESERVE
     }
 
+    /// Whether a small record of the transaction being added must go to a block that is fetched.
+    fn must_read(&self, space: &Space) -> bool {
+        !(self.frees_a_block || Self::can_write_blind(space))
+    }
+
     /// Whether to fetch a block that a write could do without.
     fn spares_a_read(&self, block: BlockId) -> bool {
         let Cost { reads, slots, .. } = self.all;
@@ -164,9 +171,8 @@ impl Plan {
             matches!(space.shape_of(old), Shape::Shared(had) if space.free_bytes(old.block) + had >= bytes)
         });
         let block = in_place.map(|old| old.block).or_else(|| space.best_fit(bytes));
-        let block = block.filter(|&block| {
-            !self.is_padded || !Self::can_write_blind(space) || self.spares_a_read(block)
-        });
+        let block = block
+            .filter(|&block| !self.is_padded || self.must_read(space) || self.spares_a_read(block));
         block.inspect(|&block| space.reserve(block));
         self.blind += usize::from(block.is_none());
         share.hints.push(block);
@@ -193,7 +199,7 @@ impl Plan {
             let blocks = need.read.into_iter().flat_map(|extent| space.blocks(extent));
             let reads = blocks.filter(|block| !self.fetched.contains(block)).count();
             let (slots, must_read) = match need.write {
-                Some(Shape::Shared(_)) => (1, !Self::can_write_blind(space)),
+                Some(Shape::Shared(_)) => (1, self.must_read(space)),
                 Some(Shape::Chain(blocks)) => (blocks, false),
                 Some(Shape::Empty) => (usize::from(need.wiped(touch, space).is_some()), false),
                 None => (0, false),

@@ -291,3 +291,19 @@ fn a_late_turn_at_the_end_of_one_burst_does_not_show_in_the_next() {
         assert_eq!(rungs(&server).last().unwrap(), &[0], "{reads} reads, turn {late_turn}");
     }
 }
+
+#[test]
+fn a_lone_client_overwrites_in_every_batch_of_a_store_that_is_nearly_full() {
+    let mut server = open(&Disk::new(1024, 64 << 10), &Pace::Burst);
+    pipeline(&mut server, (0..1000).flat_map(|number| alone(set(number, 100))).collect());
+    let (before, mut numbers) = (server.stats().log_records, 0..);
+    let until = server.now() + SECOND;
+    let results = server.drive(1, until, |_| alone(set(numbers.next().unwrap(), 99)));
+    let (commands, records) = (results.len() as u64, server.stats().log_records - before);
+    assert!(
+        results.iter().all(Result::is_ok) && commands + 3 >= records,
+        "{commands} in {records}"
+    );
+    idle(&mut server, until + SECOND);
+    assert_eq!(server.empty_blocks(), 24);
+}
