@@ -13,7 +13,7 @@ use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A file that `tacit serve --trace` wrote [default: attack a clinic's week and a set of files, on temporary stores].
+    /// A file that `tacit serve --trace` wrote. With none, it also attacks a set of files [default: run a clinic's week on a temporary store].
     trace: Option<PathBuf>,
     /// Also write the results as one self-contained web page.
     #[arg(long, value_name = "FILE")]
