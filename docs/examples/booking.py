@@ -1,44 +1,44 @@
 """Eight patients try to book a doctor at once, and the day has room for three."""
 
+import itertools
 import os
 import random
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from redis import Redis, ResponseError
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
 T = TypeVar("T")
+db = Redis("127.0.0.1", int(os.environ.get("TACIT_PORT", "6379")), decode_responses=True)
 
 
-def connect() -> Redis:
-    """One connection, which never sends a command again by itself."""
-    return Redis(
-        host="127.0.0.1",
-        port=int(os.environ.get("TACIT_PORT", "6379")),
-        decode_responses=True,
-        single_connection_client=True,
-        retry=Retry(NoBackoff(), 0),
-    )
+class Transaction:
+    """Sends each request with the transaction's id and the request's number."""
+
+    def __init__(self) -> None:
+        self.id = db.execute_command("TXN", "BEGIN")
+        self.numbers = itertools.count(1)
+
+    def run(self, *command: str) -> Any:
+        return db.execute_command("TXN", "RUN", self.id, next(self.numbers), *command)
+
+    def commit(self) -> None:
+        db.execute_command("TXN", "COMMIT", self.id, next(self.numbers))
 
 
-def transact(db: Redis, body: Callable[[], T], tries: int = 50) -> T:
+def transact(body: Callable[[Transaction], T], tries: int = 50) -> T:
     """Runs `body` as one transaction, and again after each conflict."""
     for attempt in range(tries):
-        db.execute_command("BEGIN")
+        txn = Transaction()
         try:
-            try:
-                result = body()
-            except BaseException:
-                db.execute_command("ROLLBACK")
-                raise
-            db.execute_command("COMMIT")
+            result = body(txn)
+            txn.commit()
             return result
-        except ResponseError as error:
-            if not str(error).startswith("ABORTED"):
+        except BaseException as error:
+            db.execute_command("TXN", "ROLLBACK", txn.id)
+            if not (isinstance(error, ResponseError) and str(error).startswith("ABORTED")):
                 raise
         time.sleep(random.uniform(0, min(0.002 * 2**attempt, 0.5)))
     raise TimeoutError(f"still in conflict after {tries} tries")
@@ -47,16 +47,15 @@ def transact(db: Redis, body: Callable[[], T], tries: int = 50) -> T:
 def book(patient: str) -> bool:
     day = "visit:2031-03-04:"
 
-    def body() -> bool:
-        visits = db.execute_command("RANGE", day, day + "~")
+    def body(txn: Transaction) -> bool:
+        visits = txn.run("RANGE", day, day + "~")
         if len(visits) // 2 >= 3:
             return False
-        db.set(day + patient, "booked")
-        db.rpush(f"history:{patient}", day)
+        txn.run("SET", day + patient, "booked")
+        txn.run("RPUSH", f"history:{patient}", day)
         return True
 
-    with connect() as db:
-        return transact(db, body)
+    return transact(body)
 
 
 if __name__ == "__main__":

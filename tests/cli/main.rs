@@ -23,6 +23,7 @@ mod plan;
 mod prefetch;
 mod released;
 mod remembered_pace;
+mod resend;
 mod serve;
 mod shared;
 mod standby;

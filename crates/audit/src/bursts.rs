@@ -79,7 +79,9 @@ impl Stages {
                 self.bursts.last_mut()?,
                 if choices.contains(&wanted) { wanted } else { choices[0] },
             );
-            burst.bits += (choices.len() as f64).log2();
+            // On the top rung, a longer turn takes the place of a greater width.
+            let stretches = self.rung == Some(self.ladder.top);
+            burst.bits += ((choices.len() + usize::from(stretches)) as f64).log2();
             burst.rungs.extend(chosen);
             let last = std::mem::replace(&mut self.rung, chosen);
             self.start_stage(chosen?, last);

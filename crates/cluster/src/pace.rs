@@ -40,7 +40,7 @@ pub fn ladder(lanes: usize, shard_rows: u64) -> Ladder {
 
 /// The width at which a burst settles if this many frames come for each bundle.
 pub fn steady_width(lanes: usize, shard_rows: u64, frames: usize) -> usize {
-    let fill = Fill { used: Some(frames), has_work: true, least_width: 0 };
+    let fill = Fill { used: Some(frames), has_work: true, ..Fill::default() };
     let (mut stages, mut width) = (Some(Stages::new(ladder(lanes, shard_rows))), 0);
     while let Some(now) = stages.filter(|now| !now.starts_stage() || now.width() > width) {
         width = now.width();

@@ -34,6 +34,8 @@ impl Session {
 
     fn submit_as(&self, mode: Mode, pipeline: Box<dyn Pipeline>) {
         let mut submission = Submission::new(self.id, mode, pipeline);
+        // The executor may be too busy to see it at once.
+        submission.arrived = submission.time_limit.map(|_| Clock::now().steady());
         if let Some(timer) = self.db.timer().cloned() {
             let since = Clock::now().micros;
             let elapsed = move || Duration::from_micros(Clock::now().micros - since);

@@ -17,9 +17,8 @@ const DOUBLINGS: u32 = 9;
 
 /// A serializable transaction that its caller drives step by step. Dropping it rolls it back.
 ///
-/// Every result is provisional until [`Transaction::commit`] has worked: it may come from another
-/// transaction that is then rolled back. After [`Error::Aborted`] nothing more works, and it is safe
-/// to begin again.
+/// It sees its own writes, and otherwise only what is committed and durable. After [`Error::Aborted`]
+/// nothing more works, and it is safe to begin again.
 pub struct Transaction(Session);
 
 impl Db {

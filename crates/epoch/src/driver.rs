@@ -333,6 +333,7 @@ impl Driver {
         assert!(proposal.is_some() || is_padded, "a proposal must fit its turn");
         let (mut changes, mut reads, mut work, mut is_full) = (Vec::new(), Vec::new(), 0, true);
         let used = proposal.as_ref().map(|proposal| proposal.cost);
+        let is_rushed = proposal.as_ref().is_some_and(|proposal| proposal.is_rushed);
         if let Some(proposal) = proposal {
             Proposal { blocks, changes, reads, work, is_full, .. } = proposal;
             self.storage.mark_unused(blocks.ids(), &proposal.unused);
@@ -365,7 +366,8 @@ impl Driver {
         // The driver's own needs fill any batch.
         let (accesses, is_urgent) = (intent.accesses(), self.urgency() != Urgency::None);
         let work = if is_urgent { accesses } else { work };
-        self.last = LastBatch { accesses, used, work, is_full, due, ..LastBatch::default() };
+        self.last =
+            LastBatch { accesses, used, work, is_full, is_rushed, due, ..LastBatch::default() };
         let record = LogRecord { commit, changes, evictions, piece, layout, intent };
         let counts = record.counts(is_padded.then_some((due, rung)));
         Ok(Phase::Sealed(self.storage.seal(&record), record.intent, counts))

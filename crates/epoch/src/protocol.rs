@@ -73,6 +73,8 @@ pub struct Proposal {
     pub work: usize,
     /// Whether some transaction had to wait for a later batch.
     pub is_full: bool,
+    /// Whether that was for lack of time.
+    pub is_rushed: bool,
     /// Whether anything depends on its blocks or its reads. If not, they are only padding.
     pub is_awaited: bool,
 }

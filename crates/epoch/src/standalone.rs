@@ -55,6 +55,6 @@ impl Driver {
 fn unchanged(Turn { blocks, .. }: Turn, index: &impl Index) -> Proposal {
     let unused = blocks.ids().iter().filter(|&&block| !index.is_used(block));
     let unused = unused.map(|block| block.0).collect();
-    let (changes, reads, cost, work, is_full, is_awaited) = Default::default();
-    Proposal { blocks, changes, unused, reads, cost, work, is_full, is_awaited }
+    let (changes, reads, cost, work, is_full, is_rushed, is_awaited) = Default::default();
+    Proposal { blocks, changes, unused, reads, cost, work, is_full, is_rushed, is_awaited }
 }

@@ -39,7 +39,7 @@ struct Shared {
     changed: Condvar,
     target: AtomicU16,
     /// What it adds in each direction.
-    delay: Duration,
+    delay: Mutex<Duration>,
     /// The bytes a second of all connections in both directions, and when those so far are through.
     cap: Mutex<Option<(u64, Instant)>>,
     bytes: AtomicU64,
@@ -53,6 +53,10 @@ impl Shared {
     fn set(&self, link: Option<Link>) {
         *self.link() = link;
         self.changed.notify_all();
+    }
+
+    fn delay(&self) -> Duration {
+        *self.delay.lock().expect("the delay")
     }
 
     /// Counts bytes, and waits for their turn under the cap.
@@ -96,7 +100,7 @@ impl Relay {
             link: Mutex::new(Some(Link::Up)),
             changed: Condvar::new(),
             target: target.into(),
-            delay,
+            delay: delay.into(),
             cap: Mutex::default(),
             bytes: AtomicU64::new(0),
         });
@@ -118,6 +122,11 @@ impl Relay {
     /// Passes new connections on to another port. With 0 it closes them.
     pub fn redirect(&self, port: u16) {
         self.shared.target.store(port, Ordering::SeqCst);
+    }
+
+    /// Changes the time that a [`Relay::delaying`] adds to each round trip.
+    pub fn delay(&self, round_trip: Duration) {
+        *self.shared.delay.lock().expect("the delay") = round_trip / 2;
     }
 
     /// Limits all its traffic together to these bytes a second.
@@ -158,7 +167,7 @@ fn join(client: TcpStream, header: Option<Rewrite>, shared: &Arc<Shared>) -> io:
             // However one direction ends, both do.
             match header {
                 Some(header) => copy_rewriting(header, &mut input, &mut gate).ok(),
-                None if !gate.shared.delay.is_zero() => copy_late(input, &mut gate).ok(),
+                None if !gate.shared.delay().is_zero() => copy_late(input, &mut gate).ok(),
                 None => io::copy(&mut input, &mut gate).map(drop).ok(),
             };
             from.shutdown(Shutdown::Both).ok();
@@ -190,12 +199,12 @@ impl Write for Gate {
 }
 
 fn copy_late(mut input: impl Read + Send, gate: &mut Gate) -> io::Result<()> {
-    let ((line, arrivals), delay) = (mpsc::channel(), gate.shared.delay);
+    let ((line, arrivals), shared) = (mpsc::channel(), Arc::clone(&gate.shared));
     thread::scope(|scope| {
         scope.spawn(move || {
             let mut buffer = vec![0; 1 << 20];
             while let Ok(len @ 1..) = input.read(&mut buffer)
-                && line.send((now() + delay, buffer[..len].to_vec())).is_ok()
+                && line.send((now() + shared.delay(), buffer[..len].to_vec())).is_ok()
             {}
         });
         arrivals.into_iter().try_for_each(|(due, bytes)| {

@@ -1,12 +1,13 @@
 """redis-py on its default settings."""
 
 import os
-import socket
 import sys
 import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import redis
 import redis.asyncio
@@ -138,19 +139,24 @@ class RedisPy(unittest.TestCase):
         first.execute_command("ROLLBACK")
         self.assertEqual(first.get("bed"), b"second")
 
-    def test_the_example_writes_nothing_after_its_connection_breaks(self) -> None:
+    def test_the_example_applies_each_step_once_although_replies_are_lost(self) -> None:
         sys.path.append(str(Path(__file__).parents[3] / "docs/examples"))
         import booking
 
-        def body() -> None:
-            one.set("before", 1)
-            assert one.connection
-            one.connection._sock.shutdown(socket.SHUT_RDWR)
-            one.set("after", 1)
+        read_response = redis.Connection.read_response
+        to_lose: list[int | str] = [2, "OK"]
 
-        with booking.connect() as one, self.assertRaises(redis.RedisError):
-            booking.transact(one, body)
-        self.assertEqual(self.db.exists("before", "after"), 0)
+        def lose_some(connection: redis.Connection, *args: Any, **options: Any) -> Any:
+            reply = read_response(connection, *args, **options)
+            # The handshake of a new connection has replies of OK too.
+            if to_lose and reply == to_lose[0] and (reply == 2 or self.db.exists("count")):
+                to_lose.pop(0)
+                raise redis.ConnectionError
+            return reply
+
+        with patch.object(redis.Connection, "read_response", lose_some):
+            counts = booking.transact(lambda txn: [txn.run("INCR", "count") for _ in range(3)])
+        self.assertEqual((counts, self.db.get("count"), to_lose), ([1, 2, 3], b"3", []))
 
 
 class Asyncio(unittest.IsolatedAsyncioTestCase):

@@ -183,11 +183,18 @@ fn compare_random<'a>(templates: &'a str, choices: impl Fn(&'a str) -> Vec<&'a s
             compare(clients, &sequence, depth);
             continue;
         }
-        sequence.retain(|command| !command.starts_with("WATCH"));
+        // An error would abort the transaction. In Redis it changes nothing, so those are left out.
+        sequence.retain(|command| {
+            !["WATCH", "MULTI", "EXEC", "DISCARD"].iter().any(|name| command.starts_with(name)) && {
+                let line = command.trim_start_matches(['^', '%', '~']);
+                clients[0].send_raw(format!("{line}\r\n").as_bytes());
+                !read(&mut clients[0]).expect("a reply").starts_with('-')
+            }
+        });
+        assert!(sequence.len() > 500 && clients[0].call(&["FLUSHALL"]) == b"+OK\r\n");
         for steps in sequence.chunks(40) {
             assert_eq!(clients[1].call(&["BEGIN"]), b"+OK\r\n");
             compare(clients, steps, depth);
-            compare(clients, &["DISCARD"], 1);
             assert_eq!(clients[1].call(&["COMMIT"]), b"+OK\r\n");
         }
     }

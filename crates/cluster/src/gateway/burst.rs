@@ -88,7 +88,12 @@ impl Burst {
         let Self { stages, lanes, largest_job, bundle: State::Sent { at, used } } = self else {
             return Some(self);
         };
-        let stages = stages.after(Fill { used: Some(used), has_work, least_width: largest_job })?;
+        let stages = stages.after(Fill {
+            used: Some(used),
+            has_work,
+            least_width: largest_job,
+            ..Fill::default()
+        })?;
         let largest_job = if stages.starts_stage() { 0 } else { largest_job };
         let until = |width| now + Delay::new(width, lanes * LANE_BYTES, now - at).gathering;
         Some(Self { bundle: State::new(&stages, lanes, until), stages, lanes, largest_job })

@@ -196,8 +196,7 @@ impl Plain {
             self.runner.wake();
         }
         for submission in self.runner.finished.drain(..) {
-            let seen =
-                self.horizons.get(&submission.session).filter(|_| submission.has_final_result());
+            let seen = self.horizons.get(&submission.session);
             match if submission.awaits_log { Some(self.journal.end()) } else { seen.copied() } {
                 Some(end) if end > self.durable => {
                     self.replies.entry(end).or_default().push(submission)

@@ -41,6 +41,9 @@ impl Scheduler {
                 self.runner.waiting.push(submission);
                 continue;
             }
+            if submission.is_heavy() {
+                submission.arrived = Some(self.runner.clock.steady());
+            }
             submission.drop_large(&mut self.runner.records);
             self.runner.await_log(&mut submission);
             self.runner.conclude(submission, results);
@@ -104,6 +107,10 @@ impl Scheduler {
                 }
                 self.runner.is_dirty |=
                     submission.mode != Mode::Apply || self.runner.effects.may_write();
+                match submission.mode {
+                    Mode::Apply => self.runner.unlogged.add(&self.runner.effects),
+                    _ => self.runner.unlogged.add_all(),
+                }
                 self.runner.installed(submission, index);
                 Some(Ok(()))
             }

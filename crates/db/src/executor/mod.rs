@@ -8,6 +8,7 @@ mod compaction;
 mod cost;
 mod execution;
 mod hits;
+mod interactive;
 mod joining;
 mod large_txn;
 mod plan;
@@ -16,6 +17,7 @@ mod runner;
 mod scheduler;
 mod submission;
 mod turn;
+mod unlogged;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -182,6 +184,7 @@ impl Executor {
     /// The log now holds all that has been executed, so the replies leave together.
     fn confirm(&mut self) {
         self.scheduler.runner.is_dirty = false;
+        self.scheduler.runner.unlogged.clear();
         self.scheduler.runner.leased_until = self.executed_at + LEASE_MS;
         self.expected += self.replies.len();
         self.replies.drain(..).for_each(Submission::settle);
@@ -219,6 +222,13 @@ impl Executor {
         self.scheduler.runner.clock = clock;
         self.scheduler.tick();
         self.answer();
+        self.check_store(clock);
+        let cause =
+            "the store is too slow, or the server too busy, to do it before the client's time-out";
+        self.give_up(&cause.into(), |it| it.is_overdue(clock.steady(), 0));
+    }
+
+    fn check_store(&mut self, clock: Clock) {
         let waited = self.waiting_since.map(|since| clock.steady().saturating_sub(since));
         if waited.is_none_or(|waited| Duration::from_millis(waited) < self.time_limit) {
             return;
@@ -247,13 +257,18 @@ impl Executor {
     }
 
     fn fail(&mut self, cause: Arc<str>, is_refused: impl Fn(&Submission) -> bool) {
-        self.scheduler.refuse(&Error::Unavailable(Arc::clone(&cause)), true, is_refused);
-        self.answer();
-        for submission in std::mem::take(&mut self.replies) {
-            self.scheduler.runner.abandon(&submission);
-            submission.replace_results(&Error::Unknown(Arc::clone(&cause)));
-        }
+        self.give_up(&cause, is_refused);
         self.outage = Some(cause);
+    }
+
+    /// Settles the submissions that `is_over` picks, however far they have come.
+    fn give_up(&mut self, cause: &Arc<str>, is_over: impl Fn(&Submission) -> bool) {
+        self.scheduler.refuse(&Error::Unavailable(Arc::clone(cause)), true, &is_over);
+        self.answer();
+        for submission in self.replies.extract_if(.., |it| is_over(it)) {
+            self.scheduler.runner.abandon(&submission);
+            submission.replace_results(&Error::Unknown(Arc::clone(cause)));
+        }
     }
 }
 

@@ -2,12 +2,12 @@
 //! writes.
 
 use tacit_epoch::{Clock, Cover};
-use tacit_kv::mvtso::{IDLE_LIMIT_MS, Readiness, Transactions};
+use tacit_kv::mvtso::{IDLE_LIMIT_MS, Transactions};
 use tacit_kv::records::{Effects, Pass, Popped, Records, Stamp, Txn, Values, Write};
 
 use super::SessionId;
-use super::cost;
 use super::submission::{Role, Submission};
+use super::unlogged::Unlogged;
 use crate::prefetch::Prefetcher;
 use crate::{Error, MAX_TRANSACTION_BYTES, Map, Result};
 
@@ -15,7 +15,7 @@ use crate::{Error, MAX_TRANSACTION_BYTES, Map, Result};
 const QUEUE_LIMIT_MS: u64 = 3_000;
 /// How long a pipeline may keep its first results back, so as to have a place in every padded batch.
 const RUN_ON_MS: u64 = 500;
-const REFUSED: Error = Error::Aborted("one of its requests was not carried out");
+pub(super) const REFUSED: Error = Error::Aborted("one of its requests was not carried out");
 
 /// What came of a real run.
 pub enum Verdict {
@@ -37,19 +37,20 @@ pub struct TxnRunner {
     pub effects: Effects,
     /// The submissions whose next transaction needs the store.
     pub waiting: Vec<Submission>,
-    /// The submissions whose commits wait for other transactions.
-    blocked: Map<SessionId, Submission>,
+    /// The submissions that wait for the commits of other transactions.
+    pub(super) blocked: Map<SessionId, Submission>,
     /// The submissions that have all the results that they will get.
     pub finished: Vec<Submission>,
     /// What the keys that `effects` writes held, if an open transaction may want that.
     replaced: Vec<Option<Write>>,
     pub clock: Clock,
     pub idle_limit_ms: u64,
-    /// With any cover the store cannot see when a reply leaves. A step's then leaves as soon as it has
-    /// run, since it is provisional anyway, and so does a read's if all that it can have seen is durable.
+    /// With any cover the store cannot see when a reply leaves. A step's or a read's then leaves as
+    /// soon as it has run, if all that it can have seen is durable.
     pub cover: Cover,
     /// Whether results wait for the next record.
     pub is_dirty: bool,
+    pub(super) unlogged: Unlogged,
     /// From this time on, another server may have replaced this one, so a hit needs an epoch.
     pub leased_until: u64,
 }
@@ -71,6 +72,7 @@ impl TxnRunner {
             idle_limit_ms,
             cover,
             is_dirty: false,
+            unlogged: Unlogged::default(),
             leased_until: 0,
         }
     }
@@ -180,82 +182,25 @@ impl TxnRunner {
         self.transactions.limit_past();
     }
 
-    /// Runs a step of an interactive transaction. Returns `None` if it needs more than `pass` has.
-    pub(super) fn step(
-        &mut self,
-        submission: &mut Submission,
-        index: usize,
-        now: u64,
-        pass: Pass<'_>,
-    ) -> Option<Result<()>> {
-        let session = submission.session;
-        if let Err(error) = self.transactions.check(session) {
-            return Some(Err(error));
-        }
-        let counts =
-            |effects: &Effects| !(effects.stalled || effects.reads && matches!(pass, Pass::Probe));
-        let mut result = self.run(submission, index, now, pass, None);
-        if counts(&self.effects) && self.transactions.is_late(session, &self.effects) {
-            if let Err(error) = self.transactions.renew(session) {
-                return Some(Err(error));
-            }
-            result = self.run(submission, index, now, pass, None);
-            if counts(&self.effects) {
-                self.transactions.fail_readers(session, &self.effects);
-            }
-        }
-        counts(&self.effects).then(|| {
-            self.learn_from_reads();
-            let debt = cost::debt(&self.effects, &self.records.space);
-            let now = submission.large_of(index).map_or(now, |large| large.now);
-            self.transactions.record_step(session, &self.effects, debt, now).and(result)
-        })
-    }
-
     /// Takes a submission as far as it can go without the store.
     pub fn admit(&mut self, mut submission: Submission) {
         submission.since = self.clock.steady();
-        if !submission.is_interactive {
-            submission.arrived = submission.since;
-            while let Some(result) = self.answer_hit(&mut submission) {
-                submission.push_result(result);
-                if submission.transactions() == 0 || submission.pauses_before(0) {
-                    return self.finished.push(submission);
-                }
-            }
-            return self.waiting.push(submission);
+        submission.arrived.get_or_insert(submission.since);
+        if submission.is_interactive {
+            return self.interact(submission);
         }
-        let (session, unix, steady) = (submission.session, self.clock.unix, self.clock.steady());
-        self.transactions.seen(session, steady);
-        while submission.transactions() > 0 && !submission.pauses_before(0) {
-            let result = match submission.role(0) {
-                Role::Alone => None,
-                Role::Begin => Some(self.transactions.begin(session, steady)),
-                Role::Within => self
-                    .step(&mut submission, 0, unix, Pass::Probe)
-                    .or_else(|| self.answer_hit(&mut submission)),
-                Role::Rollback => {
-                    self.transactions.roll_back(session);
-                    Some(Ok(()))
-                }
-                Role::Commit => match self.transactions.ask_to_commit(session, steady) {
-                    Ok(Readiness::Queued) => None,
-                    Ok(Readiness::Blocked) => {
-                        return drop(self.blocked.insert(session, submission));
-                    }
-                    Ok(Readiness::Done { had_sources }) => {
-                        submission.awaits_log |= had_sources || self.cover != Cover::None;
-                        Some(Ok(()))
-                    }
-                    Err(error) => Some(Err(error)),
-                },
-            };
-            let Some(result) = result else { return self.waiting.push(submission) };
-            if !self.take_result(&mut submission, result) {
-                break;
+        while let Some(result) = self.answer_hit(&mut submission) {
+            submission.push_result(result);
+            if submission.transactions() == 0 || submission.pauses_before(0) {
+                return self.finished.push(submission);
             }
         }
-        self.finished.push(submission);
+        self.waiting.push(submission);
+    }
+
+    /// Whether a submission has kept its first results back for long enough.
+    pub(super) fn has_run_on(&self, submission: &Submission) -> bool {
+        submission.age(self.clock.steady()) >= RUN_ON_MS
     }
 
     /// In bursts each key that the last run named takes a place, whether it is found or not. Padding
@@ -282,56 +227,11 @@ impl TxnRunner {
             let runs_on = may_run_on
                 && submission.transactions() > 0
                 && !submission.pauses_before(0)
-                && self.clock.steady() < submission.arrived + RUN_ON_MS;
+                && !self.has_run_on(&submission);
             return if runs_on { &mut self.waiting } else { &mut self.finished }.push(submission);
         }
-        let mut goes_on = true;
-        for result in results {
-            goes_on &= self.take_result(&mut submission, result);
-        }
-        if goes_on { self.admit(submission) } else { self.finished.push(submission) }
-    }
-
-    /// Returns whether the result is provisional, so that the submission may go on before it is settled.
-    fn take_result(&mut self, submission: &mut Submission, result: Result<()>) -> bool {
-        let role = submission.role(0);
-        match (role, &result) {
-            (Role::Commit, Err(_)) => self.transactions.roll_back(submission.session),
-            (
-                Role::Within,
-                Err(error @ (Error::TransactionTooLarge | Error::TooIntricate | Error::Aborted(_))),
-            ) => {
-                self.transactions.fail(submission.session, error);
-            }
-            (Role::Within, Err(Error::Unavailable(_))) => {
-                self.transactions.fail(submission.session, &REFUSED)
-            }
-            _ => {}
-        }
-        submission.push_result(result);
-        !matches!(role, Role::Alone | Role::Commit)
-    }
-
-    /// Moves on the submissions whose transactions have failed, or need wait no longer.
-    pub fn wake(&mut self) {
-        loop {
-            while let Some(session) = self.transactions.woken.pop() {
-                if let Some(submission) = self.blocked.remove(&session) {
-                    self.admit(submission);
-                }
-            }
-            if !std::mem::take(&mut self.transactions.has_failures) {
-                return;
-            }
-            let has_failed = |submission: &mut Submission| {
-                submission.role(0) != Role::Alone
-                    && self.transactions.check(submission.session).is_err()
-            };
-            for mut submission in self.waiting.extract_if(.., has_failed).collect::<Vec<_>>() {
-                submission.drop_large(&mut self.records);
-                self.admit(submission);
-            }
-        }
+        results.into_iter().for_each(|result| self.take_result(&mut submission, result));
+        self.admit(submission);
     }
 
     /// Rolls back or refuses what has taken too long. The caller has the submissions of `busy`.

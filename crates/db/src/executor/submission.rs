@@ -1,5 +1,7 @@
 //! A client's submitted transactions, on their way through the engine.
 
+use std::time::Duration;
+
 use tacit_kv::records::{Key, Records, Stage, Txn};
 
 use super::large_txn::LargeTxn;
@@ -31,6 +33,13 @@ pub trait Pipeline: Send {
         false
     }
 
+    /// How soon it must be settled, if its client would then send it again. What has not run by then
+    /// gets [`Error::Unavailable`], and what is not durable [`Error::Unknown`]. The time that a
+    /// transaction of over 256 KiB takes does not count.
+    fn time_limit(&self) -> Option<Duration> {
+        None
+    }
+
     /// Runs transaction `index`, on a thread of the engine's and more than once: see [`Txn`].
     ///
     /// An error discards its writes.
@@ -47,9 +56,9 @@ pub trait Pipeline: Send {
 pub enum Role {
     /// It is whole in itself. The engine runs it again after a conflict.
     Alone,
-    /// It opens an interactive transaction. This fails if the session has one that is not aborted.
+    /// It opens an interactive transaction. If the session has one that is not aborted, both fail.
     Begin,
-    /// It is a step of that transaction, and its result is provisional until the commit. An error
+    /// It is a step of that transaction, and sees its earlier steps and what is committed. An error
     /// other than [`Error::Aborted`] discards the writes of this step only.
     Within,
     /// It ends that transaction, and makes its writes durable unless it fails.
@@ -82,8 +91,9 @@ pub struct Submission {
     pub large: Option<Box<LargeTxn>>,
     /// An epoch passed it over, so it goes first in the next.
     pub urgent: bool,
-    /// When it arrived.
-    pub arrived: u64,
+    /// When it arrived, and in how many milliseconds from then it must be settled.
+    pub arrived: Option<u64>,
+    pub time_limit: Option<u64>,
     /// When its first transaction began to wait, and whether it waits for one with priority.
     pub since: u64,
     pub is_yielding: bool,
@@ -96,6 +106,8 @@ pub struct Submission {
     pub awaits_log: bool,
     pub on_settle: Option<OnSettle>,
     results: Vec<Result<()>>,
+    /// The first of them that rests on a commit which may yet fail.
+    doubted: Option<usize>,
     /// `None` once it is settled.
     pipeline: Option<Box<dyn Pipeline>>,
 }
@@ -104,11 +116,13 @@ impl Submission {
     pub fn new(session: SessionId, mode: Mode, pipeline: Box<dyn Pipeline>) -> Self {
         let is_interactive =
             (0..pipeline.transactions()).any(|at| pipeline.role(at) != Role::Alone);
+        let time_limit = pipeline.time_limit().map(|limit| limit.as_millis() as u64);
         let (large, on_settle, results, pipeline) = (None, None, Vec::new(), Some(pipeline));
         Self {
             session,
             mode,
             large,
+            time_limit,
             is_interactive,
             on_settle,
             results,
@@ -132,7 +146,23 @@ impl Submission {
     }
 
     pub fn may_be_slow(&self) -> bool {
-        self.pipeline.as_ref().is_some_and(|pipeline| pipeline.may_be_slow(self.results.len()))
+        let pipeline = self.pipeline.as_ref().filter(|_| self.transactions() > 0);
+        pipeline.is_some_and(|pipeline| pipeline.may_be_slow(self.results.len()))
+    }
+
+    /// Whether its first transaction is known to need several epochs, and much memory.
+    pub fn is_heavy(&self) -> bool {
+        self.is_large && !self.is_light
+    }
+
+    /// The milliseconds since it arrived.
+    pub fn age(&self, steady: u64) -> u64 {
+        self.arrived.map_or(0, |arrived| steady.saturating_sub(arrived))
+    }
+
+    /// Whether less than `margin` is left of its time limit.
+    pub fn is_overdue(&self, steady: u64, margin: u64) -> bool {
+        !self.is_heavy() && self.time_limit.is_some_and(|limit| self.age(steady) + margin >= limit)
     }
 
     /// The likely keys of up to `count` transactions, from number `first` on.
@@ -177,12 +207,33 @@ impl Submission {
         if self.results.is_empty() { self.results = results } else { self.results.extend(results) }
     }
 
-    /// Whether some of its transactions have run, and may have taken effect.
-    pub fn has_begun(&self) -> bool {
-        !self.is_interactive && !self.results.is_empty()
+    pub fn has_results(&self) -> bool {
+        !self.results.is_empty()
     }
 
-    /// Whether its last result is one that must be durable.
+    /// Puts the result of transaction `index`, and all after it, in doubt.
+    pub fn doubt_from(&mut self, index: usize) {
+        self.doubted.get_or_insert(self.results.len() + index);
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        self.doubted.is_some()
+    }
+
+    /// Lets the results that were in doubt leave with the next record, or puts `error` in their place.
+    pub fn end_doubt(&mut self, error: Option<&Error>) {
+        match (self.doubted.take(), error) {
+            (Some(first), Some(error)) => self.results[first..].fill(Err(error.clone())),
+            (doubted, _) => self.awaits_log |= doubted.is_some(),
+        }
+    }
+
+    /// Whether some of its transactions have run, and may have taken effect.
+    pub fn has_begun(&self) -> bool {
+        !self.is_interactive && self.has_results()
+    }
+
+    /// Whether its last result is that of a whole transaction.
     pub fn has_final_result(&self) -> bool {
         let last = self.pipeline.as_ref().zip(self.results.len().checked_sub(1));
         last.is_some_and(|(pipeline, at)| matches!(pipeline.role(at), Role::Alone | Role::Commit))

@@ -4,6 +4,13 @@ use tacit_epoch::{Clock, Cost, Cover, Deadline, Proposal, Turn};
 use tacit_oram::{BlockId, EpochBlocks};
 
 use super::{Executor, Plan, Scheduler, TxnRunner};
+use crate::Error;
+
+/// Planning takes on nothing more after this many microseconds, and a turn that took longer was slow.
+const SLOW_TURN: u64 = 250_000;
+/// After such a turn, work that may be slow too starts only with this many milliseconds left of its
+/// time limit. That covers its two runs and another's, so that what has started can finish.
+const TIME_TO_FINISH_MS: u64 = 2_500;
 
 /// A turn whose transactions have run, with the blocks that hold nothing now.
 pub(super) struct Executed(Turn, Vec<BlockId>);
@@ -62,7 +69,11 @@ impl Executor {
         let Executed(Turn { mut blocks, budget, start, deadline }, mut unused) =
             self.executed.take()?;
         let end = deadline.map(|deadline| self.end_of_planning(start, deadline, began.micros));
+        let end = end.unwrap_or(began.micros + SLOW_TURN);
         self.scheduler.runner.clock = began;
+        if self.planned_for > SLOW_TURN {
+            self.shed_load(began);
+        }
         let TxnRunner { cover, ref prefetcher, .. } = self.scheduler.runner;
         let (mut plan, mut work) = (Plan::new(budget, cover, prefetcher.is_some()), 0);
         if deadline.is_some() && !self.was_full {
@@ -71,7 +82,7 @@ impl Executor {
         let has_changes = self.records().has_changes();
         // Even an empty padded batch removes what has expired.
         if cover != Cover::None || self.scheduler.has_waiting() && budget.all.accesses > 0 {
-            let is_time_up = || end.is_some_and(|end| clock().micros > end);
+            let is_time_up = || clock().micros > end;
             work += self.scheduler.plan(&mut plan, began.unix, &is_time_up);
         }
         let ended = clock();
@@ -92,8 +103,20 @@ impl Executor {
             reads: plan.reads,
             work,
             is_full: self.was_full,
+            is_rushed: self.was_full && ended.micros > end,
             is_awaited,
         })
+    }
+
+    /// Refuses the slow work that could not finish in time any more.
+    fn shed_load(&mut self, clock: Clock) {
+        let error = Error::Unavailable("the server is busy with other clients' scripts".into());
+        self.scheduler.runner.refuse_waiting(&error, |it| {
+            it.may_be_slow()
+                && it.large.is_none()
+                && it.is_overdue(clock.steady(), TIME_TO_FINISH_MS)
+        });
+        self.answer();
     }
 
     /// Half a plan in time is better than a batch of padding. Under load, a plan must also leave the

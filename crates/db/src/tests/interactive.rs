@@ -45,28 +45,63 @@ fn is_aborted<T>(result: Result<T>) -> bool {
 }
 
 #[test]
-fn a_reader_of_uncommitted_data_commits_after_its_writer_or_aborts_with_it() {
-    for end in [Role::Commit, Role::Rollback] {
+fn a_write_is_hidden_until_its_transaction_asks_to_commit() {
+    let mut sim = begun();
+    sim.within(1, set(1, 5)).unwrap();
+    assert_eq!((len(sim.within(2, get(1))), len(sim.one(get(1)))), (Some(1), Some(1)));
+    sim.signal(1, Role::Commit).unwrap();
+    assert_eq!((len(sim.within(2, get(1))), len(sim.within(3, get(1)))), (Some(1), Some(5)));
+    sim.signal(2, Role::Commit).unwrap();
+}
+
+/// Requests that look at key 3: one that needs no epoch, and one that reads its value.
+fn looks() -> [Script; 2] {
+    [Op::Delete(key(3)).into(), get(3).into()]
+}
+
+#[test]
+fn a_step_is_answered_only_once_what_it_saw_is_durable() {
+    for (look, jobs, is_alone) in itertools::iproduct!(looks(), 0..6, [true, false]) {
         let mut sim = begun();
-        sim.within(1, set(1, 5)).unwrap();
-        assert_eq!(len(sim.within(2, get(1))), Some(5));
-        assert_eq!(len(sim.one(get(1))), Some(1), "a single command sees only what is committed");
-        let commit = sim.ask(2, Role::Commit);
+        let unseen = sim.within(3, look.clone()).unwrap();
+        sim.signal(3, Role::Rollback).unwrap();
         sim.drain();
-        assert!(commit.try_recv().is_err());
-        sim.signal(1, end).unwrap();
-        assert_eq!(sim.wait(&commit).remove(0).is_ok(), end == Role::Commit);
+        let _writer = match is_alone {
+            true => sim.submit(vec![set(3, 5).into()]),
+            false => sim.within(1, set(3, 5)).map(|_| sim.ask(1, Role::Commit)).unwrap(),
+        };
+        (0..jobs).for_each(|_| _ = sim.step());
+        let has_seen = sim.within(2, look).unwrap() != unseen;
+        let after_a_crash = len(Sim::open(&sim.disk.copy(), 2).one(get(3)));
+        assert!(has_seen || is_alone && jobs < 5, "{jobs}");
+        assert!(!has_seen || after_a_crash == Some(5), "{jobs}, {is_alone}");
     }
 }
 
 #[test]
-fn a_read_only_commit_waits_until_what_it_read_is_durable() {
-    let mut sim = begun();
-    sim.within(1, set(1, 5)).unwrap();
-    sim.within(2, get(1)).unwrap();
-    let (reader, _writer) = (sim.ask(2, Role::Commit), sim.ask(1, Role::Commit));
-    sim.wait(&reader).remove(0).unwrap();
-    assert_eq!(len(Sim::open(&sim.disk.copy(), 2).one(get(1))), Some(5));
+fn a_step_that_read_from_a_commit_which_fails_shows_nothing_of_it() {
+    for (look, end) in
+        itertools::iproduct!(looks(), [None, Some(Role::Commit), Some(Role::Rollback)])
+    {
+        let mut sim = begun();
+        sim.within(1, Script(vec![set(3, 5), set(4, 300_000), set(5, 300_000)])).unwrap();
+        let writer = sim.ask(1, Role::Commit);
+        let requests = [(Role::Within, look)].into_iter().chain(end.map(|it| (it, Script(vec![]))));
+        let reader = sim.send(2, Mode::Apply, requests.collect());
+        assert!(is_aborted(sim.wait(&reader).remove(0)));
+        assert_eq!(sim.wait(&writer).remove(0), Err(Error::Full));
+    }
+}
+
+#[test]
+fn of_two_that_change_one_value_the_first_to_ask_commits() {
+    for (first, second) in [(1, 2), (2, 1)] {
+        let mut sim = begun();
+        (1..=2).for_each(|it| drop(sim.within(it, Op::Append(key(1), "x".into())).unwrap()));
+        sim.signal(first, Role::Commit).unwrap();
+        assert!(is_aborted(sim.signal(second, Role::Commit)));
+        assert_eq!(len(sim.one(get(1))), Some(2));
+    }
 }
 
 #[test]
@@ -109,65 +144,30 @@ fn of_two_that_find_a_range_empty_only_one_fills_it() {
     let range = Op::Range(key(5), key(8), Order::Ascending, 10);
     (1..=2).for_each(|session| drop(sim.within(session, range.clone()).unwrap()));
     sim.within(1, set(6, 1)).unwrap();
-    assert!(is_aborted(sim.within(2, set(7, 1))));
+    sim.within(2, set(7, 1)).unwrap();
     sim.signal(1, Role::Commit).unwrap();
+    assert!(is_aborted(sim.signal(2, Role::Commit)));
 }
 
 #[test]
-fn an_idle_transaction_gives_way_to_a_waiter_and_in_the_end_to_the_clock() {
+fn an_idle_transaction_is_rolled_back_in_the_end() {
     let mut sim = begun();
-    sim.within(1, set(1, 5)).unwrap();
-    sim.within(2, get(1)).unwrap();
-    let commit = sim.ask(2, Role::Commit);
-    sim.rest(1999);
-    assert!(commit.try_recv().is_err());
-    sim.rest(1);
-    assert!(is_aborted(commit.try_recv().unwrap().remove(0)));
-    assert!(is_aborted(sim.signal(1, Role::Commit)));
-    assert_eq!(len(sim.within(3, get(1))), Some(1));
+    sim.within(1, get(1)).unwrap();
     sim.rest(29_999);
-    sim.within(3, get(1)).unwrap();
+    sim.within(1, get(1)).unwrap();
     sim.rest(30_000);
-    assert!(is_aborted(sim.within(3, get(1))));
-}
-
-#[test]
-fn a_waiter_gives_way_to_a_transaction_that_is_at_work() {
-    let mut sim = begun();
-    sim.within(1, set(1, 5)).unwrap();
-    sim.within(2, get(1)).unwrap();
-    let commit = sim.ask(2, Role::Commit);
-    for _ in 0..4 {
-        sim.within(1, get(2)).unwrap();
-        sim.rest(500);
-    }
-    assert!(is_aborted(commit.try_recv().unwrap().remove(0)));
-    sim.signal(1, Role::Commit).unwrap();
-}
-
-#[test]
-fn a_transaction_that_is_at_work_gives_way_in_the_end() {
-    let mut sim = begun();
-    sim.within(1, set(1, 5)).unwrap();
-    for (waiter, ticks) in [(2, 4), (3, 2)] {
-        sim.within(waiter, get(1)).unwrap();
-        let commit = sim.ask(waiter, Role::Commit);
-        for _ in 0..ticks {
-            sim.within(1, get(2)).unwrap();
-            sim.rest(500);
-        }
-        assert!(is_aborted(commit.try_recv().unwrap().remove(0)));
-    }
-    assert!(is_aborted(sim.signal(1, Role::Commit)));
+    assert!(is_aborted(sim.within(1, get(1))));
 }
 
 #[test]
 fn a_reader_does_not_wait_long_for_a_large_commit() {
     let mut sim = begun();
     sim.within(1, Script(vec![set(1, 5), set(3, 200_000)])).unwrap();
-    sim.within(2, get(1)).unwrap();
-    let (writer, reader) = (sim.ask(1, Role::Commit), sim.ask(2, Role::Commit));
-    sim.pass(3000);
+    let writer = sim.ask(1, Role::Commit);
+    let reader = sim.send(2, Mode::Apply, vec![(Role::Within, Op::Delete(key(1)).into())]);
+    sim.pass(2999);
+    assert!(reader.try_recv().is_err());
+    sim.pass(1);
     assert!(is_aborted(reader.try_recv().unwrap().remove(0)));
     sim.wait(&writer).remove(0).unwrap();
 }
@@ -227,12 +227,13 @@ fn a_transaction_gives_the_store_the_same_records_hit_or_miss_commit_or_rollback
 }
 
 #[test]
-fn a_chain_of_dependent_commits_shares_one_epoch() {
+fn transactions_that_send_a_step_with_their_commit_share_its_epochs() {
     let mut sim = begun();
-    (1..=3).for_each(|session| drop(sim.within(session, Op::Append(key(1), "x".into())).unwrap()));
     sim.drain();
     let before = sim.stats().log_records;
-    let commits = [3, 2, 1].map(|session| sim.ask(session, Role::Commit));
-    commits.iter().for_each(|commit| drop(sim.wait(commit).remove(0).unwrap()));
-    assert_eq!((sim.stats().log_records - before, len(sim.one(get(1)))), (2, Some(4)));
+    let append = (Role::Within, Op::Append(key(1), "x".into()).into());
+    let requests = vec![append, (Role::Commit, Script(vec![]))];
+    let commits = [1, 2, 3].map(|session| sim.send(session, Mode::Apply, requests.clone()));
+    assert!(commits.iter().all(|commit| sim.wait(commit).iter().all(Result::is_ok)));
+    assert_eq!((sim.stats().log_records - before, len(sim.one(get(1)))), (3, Some(4)));
 }

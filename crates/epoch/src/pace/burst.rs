@@ -40,15 +40,14 @@ impl Burst {
         least + accesses as u64 * (access + kib * self.block_size / 1024) / 1000
     }
 
-    /// What the stages are told of a batch. A burst that is wide enough for its store hears of no
-    /// more work than keeps it so.
+    /// What the stages are told of a batch.
     fn fill(&mut self, last: LastBatch, status: &Status) -> Fill {
         self.round_trip = self.round_trip.min(last.append_time);
         let delay = self.part(TURN, last.accesses) + self.part(SEALING, last.accesses);
-        let is_wide_enough = delay > WIDE_ENOUGH * self.round_trip.max(LEAST_ROUND_TRIP);
-        let most = if is_wide_enough { last.accesses * 5 / 8 } else { usize::MAX };
         Fill {
-            used: last.used.map(|_| last.work.min(most)),
+            used: last.used.map(|_| last.work),
+            rushed: last.used.map_or(Some(0), |used| last.is_rushed.then_some(used.slots)),
+            is_wide_enough: delay > WIDE_ENOUGH * self.round_trip.max(LEAST_ROUND_TRIP),
             has_work: status.has_work || status.has_open_work,
             least_width: status.least_width,
         }
@@ -75,7 +74,9 @@ impl Policy for Burst {
         let (width, rung) = self.stages.as_ref().map_or((0, 0), |it| (it.width(), it.rung()));
         let deadline = status.open.map(|last| {
             let accesses = width.max(last.accesses);
-            let turn = self.part(TURN, accesses).max(last.append_time / ROUND_TRIP_PARTS);
+            let usual = self.part(TURN, accesses);
+            let turn = self.stages.as_ref().map_or(usual, |stages| stages.stretch(usual));
+            let turn = turn.max(last.append_time / ROUND_TRIP_PARTS);
             Deadline::after(now, turn, self.part(SEALING, accesses) + status.install_time, rung)
         });
         // Growth in the middle of a stage would show how far the work had come.

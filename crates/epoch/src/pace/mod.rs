@@ -87,6 +87,8 @@ pub struct LastBatch {
     pub work: usize,
     /// Whether some work had to wait for a later one.
     pub is_full: bool,
+    /// Whether that was for lack of time.
+    pub is_rushed: bool,
     /// Its record's deadline, after any postponement.
     pub due: u64,
     /// How long the store took over its record.

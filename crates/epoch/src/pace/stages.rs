@@ -7,6 +7,8 @@ const SHORTEST: u64 = 8;
 /// The width doubles after a stage with this many eighths of its places used, and halves below that many.
 const MOSTLY_FULL: u64 = 6;
 const MOSTLY_EMPTY: u64 = 3;
+/// How often the executor's turn may be made half as long again.
+const MOST_STRETCHES: u32 = 3;
 /// The end of a run of stages of one width is rounded up by an eighth, and by no more stages than this.
 const MOST_ROUNDING: u64 = 64;
 
@@ -35,6 +37,10 @@ impl Ladder {
 pub struct Fill {
     /// The places that work took, or all if work was left over. `None` if it came too late to take any.
     pub used: Option<usize>,
+    /// The places that work took, if it would have taken more with more time.
+    pub rushed: Option<usize>,
+    /// Whether wider batches would gain little on this store.
+    pub is_wide_enough: bool,
     /// Whether more work waits, or a transaction is open.
     pub has_work: bool,
     /// The least width that the work under way can go on with.
@@ -52,6 +58,11 @@ pub struct Stages {
     /// The places that work could have taken of those, and did.
     offered: u64,
     used: u64,
+    /// How many of them were rushed, and the places that this left empty.
+    rushed: u64,
+    missed: u64,
+    /// How often the turn has been made longer, in place of a greater width.
+    stretches: u32,
     /// The places of all earlier stages, and how many stages in a row have had this width.
     before: u64,
     run: u64,
@@ -60,8 +71,9 @@ pub struct Stages {
 impl Stages {
     /// One at its first batch.
     pub fn new(ladder: Ladder) -> Self {
-        let (passed, offered, used, before) = Default::default();
-        Self { ladder, rung: 0, length: SHORTEST, passed, offered, used, before, run: 1 }
+        let (passed, offered, used, rushed, missed, stretches, before) = Default::default();
+        let (rung, length, run) = (0, SHORTEST, 1);
+        Self { ladder, rung, length, passed, offered, used, rushed, missed, stretches, before, run }
     }
 
     /// The rung of the next batch.
@@ -74,6 +86,11 @@ impl Stages {
         self.ladder.width(self.rung)
     }
 
+    /// The time that its executor has, given the usual time.
+    pub fn stretch(&self, turn: u64) -> u64 {
+        (turn * 3u64.pow(self.stretches)) >> self.stretches
+    }
+
     /// Whether it is the first of a stage.
     pub fn starts_stage(&self) -> bool {
         self.passed == 0
@@ -81,11 +98,14 @@ impl Stages {
 
     /// Moves past a batch. Returns `None` if the burst stops with it.
     #[must_use]
-    pub fn after(mut self, Fill { used, has_work, least_width }: Fill) -> Option<Self> {
+    pub fn after(mut self, fill: Fill) -> Option<Self> {
+        let Fill { used, rushed, is_wide_enough, has_work, least_width } = fill;
         let width = self.width();
         self.passed += 1;
         self.offered += used.map_or(0, |_| width as u64);
         self.used += used.unwrap_or(0).min(width) as u64;
+        self.rushed += u64::from(rushed.is_some());
+        self.missed += rushed.map_or(0, |taken| width.saturating_sub(taken)) as u64;
         if self.passed < self.length {
             return Some(self);
         }
@@ -95,11 +115,17 @@ impl Stages {
         }
         let is_full = self.offered > 0 && 8 * self.used >= MOSTLY_FULL * self.offered;
         let is_empty = 8 * self.used < MOSTLY_EMPTY * self.offered;
-        let rung = if is_full || least_width > width {
-            (self.rung + 1).min(self.ladder.top)
-        } else {
-            self.rung.saturating_sub((is_empty && may_fall && 2 * least_width <= width).into())
-        };
+        let may_widen = self.rung < self.ladder.top && !is_wide_enough && self.stretches == 0;
+        let mut rung = self.rung;
+        if is_full && may_widen || least_width > width {
+            rung = self.ladder.top.min(rung + 1);
+        } else if is_full && 8 * self.missed > (8 - MOSTLY_FULL) * self.length * width as u64 {
+            self.stretches = MOST_STRETCHES.min(self.stretches + 1);
+        } else if may_fall && self.stretches > 0 {
+            self.stretches -= u32::from(8 * self.rushed <= self.length);
+        } else if may_fall && is_empty && 2 * least_width <= width {
+            rung = rung.saturating_sub(1);
+        }
         Some(self.next_stage(rung))
     }
 
@@ -115,7 +141,8 @@ impl Stages {
             _ => as_large.min(longest.into()),
         };
         let run = if rung == self.rung { self.run + 1 } else { 1 };
-        Self { rung, length: length.max(SHORTEST), before, run, ..Self::new(self.ladder) }
+        let (length, stretches) = (length.max(SHORTEST), self.stretches);
+        Self { rung, length, stretches, before, run, ..Self::new(self.ladder) }
     }
 }
 
@@ -138,7 +165,7 @@ mod tests {
             seen.last_mut().unwrap().1 += 1;
             let used = work.min(rate).min(now.width());
             work -= used;
-            stages = now.after(Fill { used: Some(used), has_work: work > 0, least_width: 0 });
+            stages = now.after(Fill { used: Some(used), has_work: work > 0, ..Fill::default() });
         }
         seen
     }
@@ -160,10 +187,27 @@ mod tests {
     fn the_width_halves_when_the_work_thins_out_unless_it_needs_the_room() {
         let after = |least_width| {
             let wide = Stages::new(LADDER).next_stage(3);
-            let fill = Fill { used: Some(1), has_work: true, least_width };
+            let fill = Fill { used: Some(1), has_work: true, least_width, ..Fill::default() };
             (0..8).try_fold(wide, |stages, _| stages.after(fill)).unwrap().width()
         };
         assert_eq!([1, 16, 17, 32, 33].map(after), [16, 16, 32, 32, 64]);
+    }
+
+    #[test]
+    fn work_that_runs_out_of_time_gets_wider_batches_and_then_longer_turns() {
+        let (mut stages, mut seen) = (Stages::new(LADDER), Vec::new());
+        // The executor gets through two fifths of a batch in the usual turn, until the work thins out.
+        for batch in 0..400 {
+            let (width, turn) = (stages.width(), stages.stretch(100));
+            seen.push((width, turn));
+            let rushed = Some(width * turn as usize / 250).filter(|&it| it < width && batch < 200);
+            let (used, is_wide_enough) = (Some(if batch < 200 { width } else { 1 }), width >= 16);
+            let fill = Fill { used, rushed, is_wide_enough, has_work: true, least_width: 0 };
+            stages = stages.after(fill).unwrap();
+        }
+        seen.dedup();
+        let rise = [(4, 100), (8, 100), (16, 100), (16, 150), (16, 225)];
+        assert!(seen[..5] == rise && seen[4..].iter().rev().eq(&rise), "{seen:?}");
     }
 
     #[test]

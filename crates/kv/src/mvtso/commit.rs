@@ -6,9 +6,9 @@ use crate::records::{ALL, Effects, Entry, Key, Records, Span, Touch, Write};
 
 /// What a commit waits for.
 pub enum Readiness {
-    /// Nothing, as it wrote and owes nothing. What it read may not be durable yet if it had sources.
-    Done { had_sources: bool },
-    /// Other transactions. It will be among the `woken`.
+    /// Nothing, as it wrote and owes nothing.
+    Done,
+    /// Its sources, and nothing else. It will be among the `woken`.
     Blocked,
     /// An epoch.
     Queued,
@@ -16,26 +16,29 @@ pub enum Readiness {
 
 impl Transactions {
     /// Takes a request to commit, at first or again.
-    pub fn ask_to_commit(&mut self, session: SessionId, steady: u64) -> Result<Readiness> {
+    pub fn ask_to_commit(&mut self, session: SessionId) -> Result<Readiness> {
         self.check(session)?;
-        self.get(session).asked.get_or_insert(steady);
         let open = &self.open[&session];
-        let is_free = open.debt == 0 && open.writes.is_empty();
-        if is_free && open.sources.is_empty() {
-            let had_sources = open.has_had_sources;
-            self.committed(session);
-            return Ok(Readiness::Done { had_sources });
-        }
-        let is_queued = |source| self.open[source].progress == Progress::Queued;
-        if !is_free && open.sources.iter().all(is_queued) {
-            self.woken.extend(&open.dependents);
+        if open.debt > 0 || !open.writes.is_empty() {
+            // Those that passed over its writes must go on not seeing them.
+            self.certify(session)?;
             self.get(session).progress = Progress::Queued;
-            return Ok(Readiness::Queued);
+            self.show_writes(session);
+            Ok(Readiness::Queued)
+        } else if open.sources.is_empty() {
+            self.committed(session);
+            Ok(Readiness::Done)
+        } else {
+            Ok(Readiness::Blocked)
         }
-        if open.progress == Progress::Active {
-            self.get(session).progress = Progress::Waiting;
+    }
+
+    /// Lets others read a transaction's writes, if it has asked to commit.
+    pub(super) fn show_writes(&mut self, session: SessionId) {
+        let open = &self.open[&session];
+        if open.progress == Progress::Queued {
+            open.writes.iter().for_each(|key| self.versions.show(key, open.stamp()));
         }
-        Ok(Readiness::Blocked)
     }
 
     /// The transactions that must commit before this one.

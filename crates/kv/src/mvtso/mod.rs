@@ -1,13 +1,15 @@
 //! Interactive transactions, under multiversion timestamp ordering. No I/O.
 //!
-//! A transaction gets a stamp with its first step, and sees each key's last version before that,
-//! committed or not. It commits after the writers that it has read from, and aborts if they do.
-//! Where plain MVTSO would abort it for coming too late, it gets a new stamp if all that it has read
-//! is still the newest: see `renewal`.
+//! A transaction gets a stamp with its first step, and sees each key's last version before that
+//! whose writer has committed or asked to. The writers that have only asked are its *sources*. It
+//! commits after them and aborts if they do, and its client is told nothing until that is decided.
+//!
+//! A read *overtakes* the writers whose versions it passes over, and they must renew their stamps to
+//! commit. So must a transaction that plain MVTSO would abort for coming too late. It gets a new stamp
+//! if all that it has read is still the newest: see `renewal`.
 //!
 //! A transaction that is whole in itself takes the newest stamp when it runs, and sees only what is
-//! committed. It never waits or aborts. Instead it overtakes the writers whose versions it passed
-//! over, and they must renew their stamps to commit.
+//! committed. It never waits or aborts.
 
 mod commit;
 mod limits;
@@ -16,6 +18,7 @@ mod renewal;
 mod step;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::mem::take;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -40,9 +43,7 @@ const CASCADE: Error = Error::Aborted("it read a write that was not committed in
 enum Progress {
     #[default]
     Active,
-    /// It has asked to commit, and waits for those that it depends on to ask.
-    Waiting,
-    /// Its commit waits only for an epoch.
+    /// It has asked to commit, so others see its writes.
     Queued,
     /// It is rolled back, and answers with this until its client ends it.
     Failed(Error),
@@ -64,7 +65,8 @@ struct Open {
     /// The uncommitted writers that it has read from, and those that have read from it.
     sources: BTreeSet<SessionId>,
     dependents: BTreeSet<SessionId>,
-    has_had_sources: bool,
+    /// Since when it has had sources.
+    waits_since: u64,
     /// Something later in the order did not see its writes.
     overtaken: bool,
     /// The accesses that its steps have cost and not made.
@@ -72,10 +74,6 @@ struct Open {
     bytes: usize,
     /// When its client last had a request in the engine.
     last_seen: u64,
-    /// When it asked to commit.
-    asked: Option<u64>,
-    /// When the first commit began to wait that had to give up on it.
-    blocking_since: Option<u64>,
 }
 
 impl Open {
@@ -136,8 +134,10 @@ impl Transactions {
 
     pub fn begin(&mut self, session: SessionId, steady: u64) -> Result<()> {
         if self.check(session).is_ok() {
+            self.fail(session, &Error::Aborted("another was begun inside it"));
             return Err(Error::Misplaced("a transaction is open already"));
         }
+        self.close(session);
         self.open.insert(session, Open { last_seen: steady, ..Open::default() });
         Ok(())
     }
@@ -176,9 +176,10 @@ impl Transactions {
         let mut failing: Vec<_> = sessions.into_iter().map(|one| (one, error.clone())).collect();
         while let Some((session, error)) = failing.pop() {
             if self.check(session).is_ok() {
+                // It pays when its client ends it, as one that has not failed would.
+                let (debt, progress) = (take(&mut self.get(session).debt), Progress::Failed(error));
                 failing.extend(self.close(session).into_iter().map(|one| (one, CASCADE)));
-                self.open
-                    .insert(session, Open { progress: Progress::Failed(error), ..Open::default() });
+                self.open.insert(session, Open { progress, debt, ..Open::default() });
                 self.woken.push(session);
                 self.has_failures = true;
                 self.aborts += 1;

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use super::{Open, SessionId, Stamp, Transactions};
-use crate::records::{Chain, Effects};
+use crate::records::Chain;
 use crate::{Error, Map, Result};
 
 const CONFLICT: Error = Error::Aborted("another transaction changed what it had read");
@@ -30,18 +30,6 @@ impl Transactions {
         self.check(session)
     }
 
-    /// After a renewal, rolls back those that moved along and had read what the step now writes.
-    pub fn fail_readers(&mut self, session: SessionId, effects: &Effects) {
-        let has_read = |open: &Open| {
-            effects.writes().any(|(key, ..)| {
-                open.reads.contains(key) || open.spans.iter().any(|span| span.contains(key))
-            })
-        };
-        let later = self.by_stamp.range(self.stamp(session)..).skip(1).map(|(_, &other)| other);
-        let readers: Vec<_> = later.filter(|other| has_read(&self.open[other])).collect();
-        self.fail_all(readers, &CONFLICT);
-    }
-
     fn with_dependents(&self, session: SessionId) -> BTreeMap<Stamp, SessionId> {
         let (mut group, mut next) = (BTreeMap::new(), vec![session]);
         while let Some(member) = next.pop() {
@@ -58,13 +46,18 @@ impl Transactions {
         let moved = |at: Stamp| moves.get(&at).copied().unwrap_or(at);
         let (old, new) = (open.stamp(), moved(open.stamp()));
         let holds = |chain: &Chain| {
-            let seen = chain.writers().rfind(|&at| at < old).unwrap_or(0);
-            let to_see = chain.writers().map(moved).filter(|&at| at < new).max().unwrap_or(0);
+            let seen = chain.writers_shown(true).rfind(|&at| at < old).unwrap_or(0);
+            let shown = chain.writers_shown(true).map(moved);
+            let to_see = shown.filter(|&at| at < new).max().unwrap_or(0);
             moved(seen.max(chain.committed_before(old))) == to_see.max(chain.committed_before(new))
         };
+        self.chains_read(open).all(holds)
+    }
+
+    fn chains_read<'a>(&'a self, open: &'a Open) -> impl Iterator<Item = &'a Chain> {
         let of_keys = open.reads.iter().filter_map(|key| self.versions.chain(key));
         let of_spans = open.spans.iter().flat_map(|span| self.versions.chains(span));
-        of_keys.chain(of_spans.map(|(_, chain)| chain)).all(holds)
+        of_keys.chain(of_spans.map(|(_, chain)| chain))
     }
 
     fn restamp(&mut self, session: SessionId, old: Stamp, new: Stamp) {
@@ -79,5 +72,8 @@ impl Transactions {
         }
         open.reads.iter().for_each(|key| self.markers.raise(key, new));
         open.spans.iter().for_each(|span| self.markers.raise_span(span, new, oldest));
+        self.show_writes(session);
+        let passed = self.chains_read(&self.open[&session]).flat_map(|it| it.writers_shown(false));
+        self.overtake(passed.collect(), new);
     }
 }

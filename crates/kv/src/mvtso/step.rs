@@ -33,19 +33,23 @@ impl Transactions {
         let Self { open, versions, markers, by_stamp, .. } = self;
         let open = open.get_mut(&session).expect("the transaction was checked");
         let (stamp, before) = (open.stamp(), open.bytes);
-        let writer = |chain: &Chain| chain.visible(stamp).map(|&(at, _)| at);
-        let mut sources = Vec::new();
+        let (mut sources, mut passed) = (Vec::new(), Vec::new());
+        let mut read = |chain: &Chain| {
+            sources.extend(chain.visible(stamp).map(|(at, _)| at).filter(|&at| at != stamp));
+            passed.extend(chain.writers_shown(false));
+        };
         for key in effects.looked_at() {
-            let source = versions.chain(key).and_then(writer);
-            if source != Some(stamp) && open.reads.insert(key.clone()) {
+            let chain = versions.chain(key);
+            let is_own = chain.is_some_and(|chain| chain.own(stamp).is_some());
+            if !is_own && open.reads.insert(key.clone()) {
                 markers.raise(key, stamp);
-                sources.extend(source);
+                chain.into_iter().for_each(&mut read);
                 open.bytes += footprint(key, None);
             }
         }
         for span in effects.spans.iter().filter(|&span| open.spans.insert(span.clone())) {
             markers.raise_span(span, stamp, oldest);
-            sources.extend(versions.chains(span).filter_map(|(_, chain)| writer(chain)));
+            versions.chains(span).for_each(|(_, chain)| read(chain));
             open.bytes += footprint(&span.start, None) + span.end.len();
         }
         for (key, _, write) in effects.writes() {
@@ -59,13 +63,16 @@ impl Transactions {
         open.altered.extend(altered.map(|(key, _)| key.clone()));
         open.created.extend(&effects.created);
         open.debt += debt;
-        let sources = sources.into_iter().filter(|&at| at != stamp).map(|at| by_stamp[&at]);
+        if open.sources.is_empty() {
+            open.waits_since = open.last_seen;
+        }
+        let sources = sources.into_iter().map(|at| by_stamp[&at]);
         let new: Vec<_> = sources.filter(|&source| open.sources.insert(source)).collect();
-        open.has_had_sources |= !new.is_empty();
         self.bytes = self.bytes + open.bytes - before;
         for source in new {
             self.get(source).dependents.insert(session);
         }
+        self.overtake(passed, stamp);
         self.limit_size(session);
         self.check(session)
     }

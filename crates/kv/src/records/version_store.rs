@@ -16,13 +16,20 @@ pub fn footprint(key: &[u8], write: Option<&Write>) -> usize {
     VERSION_BYTES + key.len() + write.and_then(Write::meta).map_or(0, |meta| meta.len)
 }
 
+/// A write that is not committed.
+struct Pending {
+    at: Stamp,
+    write: Write,
+    /// Whether its transaction has asked to commit, which lets others read it.
+    is_shown: bool,
+}
+
 /// The versions of one key, both lists by ascending stamp.
 #[derive(Default)]
 pub struct Chain {
     /// Each commit, with what the key held until then. `None` if that is gone.
     past: Vec<(Stamp, Option<Write>)>,
-    /// The writes that are not committed.
-    pending: Vec<(Stamp, Write)>,
+    pending: Vec<Pending>,
 }
 
 impl Chain {
@@ -32,24 +39,31 @@ impl Chain {
         self.past[..count].last().map_or(0, |&(at, _)| at)
     }
 
-    pub fn writers(&self) -> impl DoubleEndedIterator<Item = Stamp> {
-        self.pending.iter().map(|&(at, _)| at)
+    /// The stamps of the uncommitted writes.
+    pub fn writers(&self) -> impl Iterator<Item = Stamp> {
+        self.pending.iter().map(|it| it.at)
+    }
+
+    /// Those of them that others may read, or those that they may not.
+    pub fn writers_shown(&self, is_shown: bool) -> impl DoubleEndedIterator<Item = Stamp> {
+        self.pending.iter().filter(move |it| it.is_shown == is_shown).map(|it| it.at)
     }
 
     /// The uncommitted write that the transaction at `stamp` sees, which may be its own.
-    pub fn visible(&self, stamp: Stamp) -> Option<&(Stamp, Write)> {
-        let count = self.pending.partition_point(|&(at, _)| at <= stamp);
-        self.pending[..count].last().filter(|&&(at, _)| at > self.committed_before(stamp))
+    pub fn visible(&self, stamp: Stamp) -> Option<(Stamp, &Write)> {
+        let last =
+            self.pending.iter().rfind(|it| it.at == stamp || it.at < stamp && it.is_shown)?;
+        (last.at > self.committed_before(stamp)).then_some((last.at, &last.write))
     }
 
     /// The uncommitted write of the transaction at `stamp`.
     pub fn own(&self, stamp: Stamp) -> Option<&Write> {
-        self.visible(stamp).filter(|&&(at, _)| at == stamp).map(|(_, write)| write)
+        self.visible(stamp).filter(|&(at, _)| at == stamp).map(|(_, write)| write)
     }
 
     fn take(&mut self, stamp: Stamp) -> Option<Write> {
-        let index = self.pending.binary_search_by_key(&stamp, |&(at, _)| at).ok()?;
-        Some(self.pending.remove(index).1)
+        let index = self.pending.binary_search_by_key(&stamp, |it| it.at).ok()?;
+        Some(self.pending.remove(index).write)
     }
 
     fn is_empty(&self) -> bool {
@@ -75,13 +89,19 @@ impl VersionStore {
         self.chains.range::<[u8], _>(span.bounds())
     }
 
-    /// Adds an uncommitted write, and returns the one that it replaces.
+    /// Adds an uncommitted write that only its own transaction sees, and returns the one that it replaces.
     pub fn propose(&mut self, key: &Key, stamp: Stamp, write: Write) -> Option<Write> {
         let chain = self.chains.entry(key.clone()).or_default();
         let replaced = chain.take(stamp);
-        let index = chain.pending.partition_point(|&(at, _)| at < stamp);
-        chain.pending.insert(index, (stamp, write));
+        let index = chain.pending.partition_point(|it| it.at < stamp);
+        chain.pending.insert(index, Pending { at: stamp, write, is_shown: false });
         replaced
+    }
+
+    /// Lets later transactions read an uncommitted write.
+    pub fn show(&mut self, key: &Key, stamp: Stamp) {
+        let pending = self.chains.get_mut(key).into_iter().flat_map(|chain| &mut chain.pending);
+        pending.filter(|it| it.at == stamp).for_each(|it| it.is_shown = true);
     }
 
     /// Takes an uncommitted write away, and returns it.

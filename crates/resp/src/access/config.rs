@@ -28,6 +28,8 @@ use crate::protocol::Glob;
 pub struct Config {
     /// How many connections may be open at once.
     pub max_clients: usize,
+    /// How many bytes all their unread replies, and the requests behind those, may take.
+    pub max_backlog: usize,
     /// How long a client has for its TLS handshake, and then again to log in.
     pub login_limit: Duration,
     pub(crate) tls: Option<TlsAcceptor>,
@@ -42,6 +44,7 @@ impl Default for Config {
         let login_limit = Duration::from_secs(60);
         Config {
             max_clients: 10_000,
+            max_backlog: 512 << 20,
             login_limit,
             tls: None,
             users: None,

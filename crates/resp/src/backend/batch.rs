@@ -1,6 +1,7 @@
 //! A connection's jobs, on their way through the engine.
 
 use std::collections::VecDeque;
+use std::mem::replace;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +17,9 @@ use crate::session::{call::Scope, client::Client, plan::Plan};
 
 /// How long one batch's scripts and EXECs may compute before other clients get a turn.
 const SLICE: Duration = Duration::from_millis(100);
+/// Common clients send a pipeline again after 5 s with no reply.
+const TIME_LIMIT: Duration = Duration::from_secs(4);
+const FAILED_STEP: Error = Error::Aborted("one of its commands failed");
 
 /// A connection's jobs while the engine has them.
 pub(crate) struct JobBatch {
@@ -23,6 +27,8 @@ pub(crate) struct JobBatch {
     answers: Vec<Answer>,
     server: Arc<Shared>,
     caller: Caller,
+    /// Whether it would do harm if the client sent its pipeline again.
+    has_time_limit: bool,
     done: oneshot::Sender<Settled>,
 }
 
@@ -31,6 +37,14 @@ struct Answer {
     reply: Reply,
     /// What this job and all before it have taken, or `None` if it has not run.
     total: Option<Usage>,
+    /// Whether it is a step, and the reply is the error that fails its transaction.
+    is_failure: bool,
+}
+
+impl Answer {
+    fn new(reply: Reply) -> Answer {
+        Answer { reply, total: None, is_failure: false }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -47,11 +61,15 @@ pub(crate) struct Settled {
 }
 
 impl JobBatch {
-    pub fn new(jobs: VecDeque<Job>, client: &Client) -> (JobBatch, oneshot::Receiver<Settled>) {
+    pub fn new(
+        jobs: VecDeque<Job>,
+        client: &Client,
+        has_time_limit: bool,
+    ) -> (JobBatch, oneshot::Receiver<Settled>) {
         let (done, settled) = oneshot::channel();
-        let answers = jobs.iter().map(|_| Answer { reply: Reply::OK, total: None }).collect();
+        let answers = jobs.iter().map(|_| Answer::new(Reply::OK)).collect();
         let (server, caller) = (client.server.clone(), client.caller().clone());
-        (JobBatch { jobs, answers, server, caller, done }, settled)
+        (JobBatch { jobs, answers, server, caller, has_time_limit, done }, settled)
     }
 
     fn usage_before(&self, index: usize) -> Usage {
@@ -92,13 +110,22 @@ impl Pipeline for JobBatch {
         self.jobs[index].may_be_slow()
     }
 
+    fn time_limit(&self) -> Option<Duration> {
+        self.has_time_limit.then_some(TIME_LIMIT)
+    }
+
     fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()> {
         let mut total = self.usage_before(index);
         let start = self.jobs[index].may_be_slow().then(Instant::now);
         let result = self.reply(index, txn);
         total.time += start.map_or(Duration::ZERO, |start| start.elapsed());
         total.reply_bytes += result.as_ref().map_or(0, heap_bytes);
-        self.answers[index] = Answer { reply: Reply::Null, total: Some(total) };
+        let is_failure = self.jobs[index].fails_transaction(&result);
+        self.answers[index] = Answer { reply: Reply::Null, total: Some(total), is_failure };
+        if is_failure {
+            self.answers[index].reply = result.unwrap_or_else(Reply::from);
+            return Err(FAILED_STEP);
+        }
         self.answers[index].reply = result.inspect_err(|error| {
             // The EXEC may run in this very epoch, before the failure is settled.
             if !matches!(error, Error::Pending) {
@@ -118,8 +145,8 @@ impl Settled {
     /// The first jobs have ended with these results.
     pub fn new(jobs: VecDeque<Job>, ended: Vec<Result<Reply>>) -> Settled {
         let split = |result: Result<Reply>| match result {
-            Ok(reply) => (Answer { reply, total: None }, Ok(())),
-            Err(error) => (Answer { reply: Reply::Null, total: None }, Err(error)),
+            Ok(reply) => (Answer::new(reply), Ok(())),
+            Err(error) => (Answer::new(Reply::Null), Err(error)),
         };
         let (answers, results) = ended.into_iter().map(split).unzip();
         Settled { jobs, answers, results }
@@ -128,7 +155,13 @@ impl Settled {
     /// Gives each job that ended back to `plan` with its result, and then those that did not run.
     pub fn deliver(mut self, plan: &mut Plan) {
         let ended = self.jobs.drain(..self.results.len());
-        for ((job, answer), result) in ended.zip(self.answers).zip(self.results) {
+        let mut has_failed = false;
+        for ((job, answer), mut result) in ended.zip(self.answers).zip(self.results) {
+            has_failed &= job.role == Role::Within;
+            // The step that failed shows its own error. Those behind it had only dry runs.
+            if result == Err(FAILED_STEP) && !replace(&mut has_failed, true) && answer.is_failure {
+                result = Ok(());
+            }
             plan.settle(job, result.map(|()| answer.reply));
         }
         plan.requeue(self.jobs);

@@ -6,11 +6,12 @@ mod relay;
 use std::collections::VecDeque;
 
 use tacit_cluster::Gateway;
-use tacit_db::Session;
+use tacit_db::{Error, Role, Session};
 use tokio::sync::oneshot;
 
 use self::batch::{JobBatch, Settled};
-use crate::session::{client::Client, job::Job, shared::Backend};
+use crate::protocol::Reply;
+use crate::session::{client::Client, job::Job, shared::Backend, txn_ids::Ticket};
 
 /// How much of a connection's input is taken at once.
 #[derive(Clone, Copy)]
@@ -47,15 +48,37 @@ impl Channel {
         }
     }
 
-    pub fn submit(&self, jobs: VecDeque<Job>, client: &Client) -> oneshot::Receiver<Settled> {
+    /// The jobs are all of one transaction that has an id, or all the connection's own.
+    pub fn submit(
+        &self,
+        jobs: VecDeque<Job>,
+        client: &Client,
+        has_time_limit: bool,
+    ) -> oneshot::Receiver<Settled> {
         match self {
-            Channel::Store(session) => {
-                let (batch, settled) = JobBatch::new(jobs, client);
-                session.submit(Box::new(batch));
+            Channel::Store(own) => {
+                let other = jobs.front().and_then(|job| job.ticket.as_ref()).map(Ticket::session);
+                let (batch, settled) = JobBatch::new(jobs, client, has_time_limit);
+                other.as_deref().unwrap_or(own).submit(Box::new(batch));
                 settled
             }
             Channel::Cluster(gateway) => relay::submit(gateway, jobs, client.caller()),
         }
+    }
+
+    /// Gives each job `error` in place of running it, which rolls back an open transaction.
+    pub fn refuse(&self, jobs: VecDeque<Job>, error: &Error) -> oneshot::Receiver<Settled> {
+        match jobs.front().and_then(|job| job.ticket.as_ref()) {
+            Some(ticket) => ticket.session().cancel(),
+            None => self.cancel(),
+        }
+        let result = |job: &Job| match job.role {
+            Role::Rollback => Ok(Reply::OK),
+            _ => Err(error.clone()),
+        };
+        let (results, (done, settled)) = (jobs.iter().map(result).collect(), oneshot::channel());
+        done.send(Settled::new(jobs, results)).ok();
+        settled
     }
 
     /// Drops the jobs that have not started. A relay does that when nobody waits for it.

@@ -61,6 +61,9 @@ pub fn flush(cx: &mut Context, args: &[Bytes]) -> Outcome {
         [mode] if is(mode, "sync") || is(mode, "async") => {}
         _ => return Err(Failure::SYNTAX),
     }
+    if cx.txn.is_step() {
+        return Err(Failure::new("ERR an interactive transaction cannot delete every key"));
+    }
     cx.txn.clear();
     Ok(Reply::OK)
 }

@@ -10,6 +10,7 @@ use tokio::net::TcpStream;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::backlog::Backlog;
 use super::input::{Input, READ_BYTES};
 use crate::backend::Channel;
 use crate::backend::batch::Settled;
@@ -57,6 +58,7 @@ pub(crate) async fn serve_stream(
 ) -> io::Result<()> {
     let mut connection = Connection {
         channel: Channel::new(&client.server.backend),
+        backlog: Backlog::new(client.server.clone()),
         client,
         input: Input::default(),
         parser: Parser::default(),
@@ -89,6 +91,7 @@ struct Connection {
     parser: Parser,
     plan: Plan,
     output: Output,
+    backlog: Backlog,
     in_flight: Option<InFlight>,
     guest: Option<Guest>,
 }
@@ -135,13 +138,21 @@ impl Connection {
             if drained && self.plan.is_idle() && self.output.is_sent() {
                 return Ok(());
             }
+            let unsent = self.output.outbox.remaining();
+            let is_held_up = unsent > 0 || self.plan.is_blocked();
+            self.backlog.set(if is_held_up { unsent + self.input.bytes.len() } else { 0 });
             let limit = self.read_ahead();
-            let (can_read, can_parse) = (self.input.has_room(limit), self.can_parse());
+            let can_read = self.input.has_room(limit) && !self.backlog.is_over();
+            let can_parse = self.can_parse();
             let (is_open, is_paused) = (!self.plan.is_closed(), self.plan.is_paused());
             tokio::select! {
                 biased;
                 _ = &mut stopped, if is_open => self.plan.close(),
-                sent = self.output.send(writer), if !self.output.is_sent() => sent?,
+                sent = self.output.send(writer), if !self.output.is_sent() => {
+                    sent?;
+                    self.backlog.note_sent();
+                }
+                reviewed = self.backlog.review() => reviewed?,
                 settled = completion(&mut self.in_flight) => {
                     self.in_flight = None;
                     settled?.deliver(&mut self.plan);
@@ -189,17 +200,29 @@ impl Connection {
         }
         // A slow reader must not hold up the clients that wait behind it for a key.
         if self.in_flight.is_none() && (!self.is_stalled() || self.plan.is_serving_waiter()) {
-            let jobs = self.plan.take_jobs(self.client.caller());
-            if !jobs.is_empty() {
-                let settled = self.channel.submit(jobs, &self.client);
-                self.in_flight = Some(InFlight { settled, since: Instant::now() });
-            }
+            self.submit();
+        }
+    }
+
+    fn submit(&mut self) {
+        let has_time_limit = self.plan.is_unsafe_to_resend();
+        let jobs = self.plan.take_jobs(self.client.caller());
+        if !jobs.is_empty() {
+            let settled = match self.plan.resend.refusal() {
+                Some(error) => self.channel.refuse(jobs, &error),
+                None => self.channel.submit(jobs, &self.client, has_time_limit),
+            };
+            self.in_flight = Some(InFlight { settled, since: Instant::now() });
         }
     }
 
     fn answer(&mut self) {
         while !self.is_stalled() && self.plan.answer_next(&mut self.client, &mut self.output.outbox)
         {
+            if self.plan.is_idle() {
+                let has_more = !(self.input.bytes.is_empty() && self.parser.is_between_requests());
+                self.plan.resend.answered(has_more);
+            }
         }
         if self.client.caller().is_guest() != self.guest.is_some() {
             let deadline = Instant::now() + self.client.server.config.login_limit;
@@ -208,7 +231,8 @@ impl Connection {
     }
 
     fn is_stalled(&self) -> bool {
-        self.output.outbox.remaining() >= UNSENT_BYTES
+        let unsent = self.output.outbox.remaining();
+        unsent >= UNSENT_BYTES || unsent > 0 && self.backlog.is_over()
     }
 
     fn can_parse(&self) -> bool {
@@ -230,6 +254,9 @@ impl Connection {
             if self.plan.add(parsed, &self.client).is_break() {
                 break;
             }
+        }
+        if requests > 0 {
+            self.plan.resend.parsed(requests, arrived - self.input.bytes.len());
         }
         self.client.note_requests(requests, self.plan.last_command);
         if let Some(guest) = &mut self.guest {

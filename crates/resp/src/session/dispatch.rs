@@ -35,6 +35,10 @@ pub(crate) enum Control {
     Begin,
     Commit,
     Rollback,
+    TxnBegin,
+    TxnRun,
+    TxnCommit,
+    TxnRollback,
     Reset,
     Quit,
 }

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::blocking::Attempt;
 use super::call::{Call, Scope};
 use super::table::INDEX;
+use super::txn_ids::Ticket;
 use crate::protocol::{Reply, Request};
 use crate::spec::Spec;
 
@@ -20,6 +21,8 @@ const SLOW_EXEC: &str = "ERR the transaction had no effect, because its scripts 
 pub(crate) struct Job {
     pub role: Role,
     pub task: Task,
+    /// Its place in a transaction that has an id, if it is not the connection's own.
+    pub ticket: Option<Ticket>,
 }
 
 /// What a job does. Each charges for every key that it names before anything can end it early, so
@@ -100,6 +103,22 @@ impl Job {
             || self.role == Role::Alone
                 && !matches!(self.task, Task::Watch { .. })
                 && self.requests().any(|(spec, _)| !spec.has_flag("readonly"))
+    }
+
+    /// Whether it is a step, and this result of its own must fail the whole transaction.
+    pub fn fails_transaction(&self, result: &Result<Reply>) -> bool {
+        let is_error = |reply: &Reply| matches!(reply, Reply::Error(_));
+        self.role == Role::Within
+            && match result {
+                Ok(Reply::Array(replies)) if matches!(self.task, Task::Exec { .. }) => {
+                    replies.iter().any(is_error)
+                }
+                Ok(reply) => is_error(reply),
+                // The engine acts on these itself.
+                Err(Error::Pending | Error::Aborted(_) | Error::Unavailable(_)) => false,
+                Err(Error::TransactionTooLarge | Error::TooIntricate) => false,
+                Err(_) => true,
+            }
     }
 
     /// Whether its work may be out of all proportion to its accesses.

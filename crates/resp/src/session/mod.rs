@@ -11,4 +11,5 @@ mod manual;
 pub mod plan;
 pub mod shared;
 mod table;
+pub mod txn_ids;
 mod wait_queues;

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
 use tacit_cluster::Gateway;
 use tacit_db::Db;
 use tokio::time::Instant;
 
+use super::txn_ids::TxnIds;
 use super::wait_queues::WaitQueues;
 use crate::access::config::Config;
 use crate::commands::cursors::Cursors;
@@ -26,11 +27,12 @@ pub(crate) struct Shared {
     pub requests: AtomicU64,
     pub cursors: Mutex<Cursors>,
     pub scripts: Scripts,
+    pub txn_ids: TxnIds,
 }
 
 impl Shared {
     pub fn new(backend: Backend, address: SocketAddr, config: Config) -> Arc<Shared> {
-        let (queues, clients, requests, cursors, scripts) = Default::default();
+        let (queues, clients, requests, cursors, scripts, txn_ids) = Default::default();
         let started = Instant::now();
         Arc::new(Shared {
             backend,
@@ -42,6 +44,7 @@ impl Shared {
             requests,
             cursors,
             scripts,
+            txn_ids,
         })
     }
 }
@@ -84,6 +87,8 @@ pub(crate) struct Clients {
     pub accepted: AtomicU64,
     /// Connections that found the server full.
     pub rejected: AtomicU64,
+    /// The bytes of their unread replies, and of the requests behind those.
+    pub backlog: AtomicUsize,
 }
 
 /// The part of a connection's state that CLIENT LIST shows. Its texts hold no space or line break.

@@ -226,11 +226,18 @@ pub(super) static GROUPS: &[(&str, &[Command])] = &[
         .differs("It is refused between BEGIN and COMMIT. After a WATCH that failed in another way, EXEC answers null."),
     row("unwatch",  1, NONE, Control(Unwatch),  "noscript loading stale fast allow_busy", "Stops watching keys"),
     row("begin",    1, NONE, Control(Begin),    "noscript fast no_multi", "Opens an interactive transaction")
-        .differs("Tacit's own. Commands then give real replies, which are provisional until COMMIT. A conflict is an error that starts with `ABORTED`."),
+        .differs("Tacit's own. Commands then give real replies. A conflict is an error that starts with `ABORTED`, and any error rolls the transaction back."),
     row("commit",   1, NONE, Control(Commit),   "noscript no_multi", "Makes the interactive transaction durable")
         .differs("Tacit's own. It ends the transaction, whatever it answers."),
     row("rollback", 1, NONE, Control(Rollback), "noscript fast no_multi", "Discards the interactive transaction")
         .differs("Tacit's own. It is also accepted straight after a COMMIT that failed."),
+    row("txn",          -2, NONE, Container,            "", "Runs an interactive transaction that has an id")
+        .differs("Tacit's own, and [safe with any client library](transactions.md#txn)."),
+    row("txn|begin",     2, NONE, Control(TxnBegin),    "noscript fast no_multi", "Opens a transaction and returns its id"),
+    row("txn|run",      -5, NONE, Control(TxnRun),      "noscript no_multi", "Runs a command as a transaction's next request, given the id and the request's number"),
+    row("txn|commit",    4, NONE, Control(TxnCommit),   "noscript no_multi", "Makes a transaction durable, given the id and the request's number"),
+    row("txn|rollback",  3, NONE, Control(TxnRollback), "noscript fast no_multi", "Discards a transaction, unless its commit has been sent"),
+    row("txn|help",      2, NONE, HELP,                 "loading stale", "Lists the subcommands"),
 ]),
 ("scripting", &[
     row("eval",          -3, THEN_COUNTED, Data(scripts::eval),        EVAL, "Runs a Lua script as one transaction")

@@ -184,5 +184,28 @@ fn no_command_behind_a_write_that_was_applied_gets_an_error_that_clients_retry()
     let rest: Vec<_> = (1..300).map(|_| client.read().unwrap()).collect();
     assert!(rest.iter().all(|reply| reply == b":1\r\n" || reply.starts_with(b"-UNKNOWN ")));
     assert!(rest[298].starts_with(b"-UNKNOWN "));
+    // A short request shows that the long pipeline is over.
+    assert_eq!(run(client, "PING"), "+PONG");
     assert!(client.call(&["INCR", "0"]).starts_with(b"-LOADING "));
+}
+
+#[test]
+fn clients_that_never_read_are_closed_once_they_hold_too_much_together() {
+    let server = Fixture::launch(small(), |_| {
+        let mut config = Config::default();
+        config.max_backlog = 40 * MIB;
+        config
+    });
+    let requests = Client::encode(&["ECHO", &"x".repeat(MIB)]).repeat(30);
+    let (mut silent, reader) = ([(); 4].map(|()| server.connect()), &mut server.connect());
+    for client in &mut silent {
+        client.try_send_raw(&requests).ok();
+    }
+    eventually("all but one to be closed", || {
+        (reader.info().number("connected_clients") <= 2).then_some(())
+    });
+    drop(silent);
+    await_info(reader, "connected_clients", 1);
+    reader.send_raw(&requests);
+    assert!((0..30).all(|_| reader.read().unwrap().len() > MIB));
 }

@@ -17,6 +17,7 @@ mod sets;
 mod sorted_sets;
 mod tls;
 mod transactions;
+mod txn;
 
 use std::path::Path;
 use std::thread::{self, JoinHandle};

@@ -202,10 +202,8 @@ fn a_script_is_one_step_of_an_interactive_transaction() {
     for (ending, kept) in [("ROLLBACK", "$1 1"), ("COMMIT", "$1 2")] {
         run(client, "SET a 1; BEGIN");
         assert_eq!(eval(client, "return redis.call('incr', KEYS[1])", "a"), ":2");
-        let reply = eval(client, "redis.call('incr', KEYS[1]) error('no', 0)", "a");
-        assert!(reply.starts_with("-ERR no script"), "{reply}");
+        assert_eq!(eval(client, "redis.pcall('lpush', KEYS[1], 1) return 7", "a"), ":7");
         assert_eq!(eval(client, "return redis.call('get', KEYS[1])", "a"), "$1 2");
-        assert!(eval(client, "redis.pcall('flushall')", "").starts_with("-ERR"));
         assert_eq!(run(client, "SCRIPT FLUSH"), "+OK");
         assert_eq!(run(client, &format!("{ending}; GET a")), format!("+OK; {kept}"));
     }

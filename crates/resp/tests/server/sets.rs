@@ -33,9 +33,11 @@ pub fn assert_cost(client: &mut Client, commands: &str, accesses: u64, states: [
         })
     };
     assert_eq!(costs(commands), [accesses; 4], "{commands}");
-    for steps in [commands.to_owned(), format!("MULTI; GET other; {commands}; EXEC")] {
-        let costs = costs(&format!("BEGIN; {steps}; COMMIT"));
-        assert!(costs[0] >= accesses && costs == [costs[0]; 4], "{steps} in BEGIN: {costs:?}");
+    let queued = commands.trim_start_matches("MULTI; ").trim_end_matches("; EXEC");
+    for steps in [commands.to_owned(), format!("MULTI; GET other; {queued}; EXEC")] {
+        // A COMMIT that fails is answered before it has paid, so a read waits for that.
+        let costs = costs(&format!("BEGIN; {steps}; COMMIT; GET none"));
+        assert!(costs[0] > accesses && costs == [costs[0]; 4], "{steps} in BEGIN: {costs:?}");
     }
 }
 

@@ -8,7 +8,7 @@ use tacit_harness::Client;
 use crate::{Fixture, await_info, run};
 
 /// The first word of each reply.
-fn codes(client: &mut Client, commands: &str) -> String {
+pub fn codes(client: &mut Client, commands: &str) -> String {
     let replies = run(client, commands);
     replies.split("; ").filter_map(|reply| reply.split(' ').next()).collect::<Vec<_>>().join(" ")
 }
@@ -34,7 +34,6 @@ fn commands_give_real_replies_and_commit_or_roll_back_together() {
         ("GET a", "$-1"),
         ("BEGIN", "+OK"),
         ("MSET a 5 b x", "+OK"),
-        ("INCR b", "-ERR value is not an integer or out of range"),
         ("MULTI", "+OK"),
         ("INCR a", "+QUEUED"),
         ("EXEC", "*1 :6"),
@@ -52,16 +51,33 @@ fn commands_give_real_replies_and_commit_or_roll_back_together() {
 }
 
 #[test]
-fn misplaced_commands_are_errors_that_leave_the_transaction_as_it_is() {
+fn any_error_rolls_the_transaction_back() {
     let server = Fixture::start();
     let client = &mut server.connect();
-    assert_eq!(codes(client, "COMMIT; ROLLBACK; SET kept 1"), "-ERR -ERR +OK");
-    assert_eq!(codes(client, "BEGIN; SET a 1; BEGIN; WATCH a; FLUSHALL"), "+OK +OK -ERR -ERR -ERR");
-    assert_eq!(
-        codes(client, "nosuch; GET; MULTI; DEL a; COMMIT; EXEC"),
-        "-ERR -ERR +OK +QUEUED -ERR -EXECABORT"
-    );
-    assert_eq!(codes(client, "COMMIT; ROLLBACK; COMMIT; EXISTS a kept"), "+OK -ERR -ERR :2");
+    assert_eq!(codes(client, "COMMIT; ROLLBACK; MSET from 100 to word"), "-ERR -ERR +OK");
+    for (mistake, replies) in [
+        ("INCRBY to 30", "-ERR"),
+        ("LPUSH to 30", "-WRONGTYPE"),
+        ("INCBRY to 30", "-ERR"),
+        ("GET", "-ERR"),
+        ("SELECT 1", "-ERR"),
+        ("BEGIN", "-ERR"),
+        ("WATCH to", "-ERR"),
+        ("FLUSHALL", "-ERR"),
+        ("EVAL error() 0", "-ERR"),
+        ("EVALSHA 00 0", "-NOSCRIPT"),
+        ("EXEC", "-ERR"),
+        ("MULTI; INCR to; EXEC", "+OK +QUEUED *1"),
+        ("MULTI; SELECT 1; EXEC", "+OK +QUEUED *1"),
+        ("MULTI; COMMIT; EXEC", "+OK -ERR -EXECABORT"),
+    ] {
+        let commands = format!("BEGIN; DECRBY from 30; {mistake}; INCR to; COMMIT");
+        let replies = format!("+OK :70 {replies} -ABORTED -ABORTED");
+        assert_eq!(codes(client, &commands), replies, "{mistake}");
+        assert_eq!(run(client, "GET from"), "$3 100", "{mistake}");
+    }
+    assert_eq!(codes(client, "SELECT 1; BEGIN; SET a 1"), "-ERR +OK +OK");
+    assert_eq!(codes(client, "COMMIT; ROLLBACK; COMMIT; EXISTS a"), "+OK -ERR -ERR :1");
     assert_eq!(
         codes(client, "MULTI; BEGIN; DEL a; ROLLBACK; EXEC"),
         "+OK -ERR +QUEUED -ERR -EXECABORT"
@@ -154,14 +170,12 @@ fn a_single_command_sees_nothing_uncommitted_and_does_not_wait() {
 }
 
 #[test]
-fn a_silent_transaction_that_holds_up_another_is_rolled_back() {
+fn a_transaction_sees_nothing_uncommitted_and_does_not_wait() {
     let server = Fixture::start();
-    server.db.set_idle_limit(Duration::from_secs(3600));
     let (silent, other) = (&mut server.connect(), &mut server.connect());
-    run(silent, "SET a 1; BEGIN; SET a 100");
-    // Its COMMIT waits for the write that it read. After 4 s it would get LOADING instead.
-    assert_eq!(codes(other, "BEGIN; INCR a; COMMIT"), "+OK :101 -ABORTED");
-    assert_eq!(run(other, "BEGIN; INCR a; COMMIT"), "+OK; :2; +OK");
+    run(silent, "SET a 1; BEGIN; INCRBY a 100; SET b 1");
+    let replies = run(other, "BEGIN; GET a; KEYS *; INCR a; COMMIT");
+    assert_eq!(replies, "+OK; $1 1; *1 $1 a; :2; +OK");
     assert_eq!(codes(silent, "COMMIT"), "-ABORTED");
 }
 

@@ -132,7 +132,7 @@ impl Rounds {
             self.last_used = self.passed;
         }
         let has_work = self.passed < LEAST_ROUNDS.max(self.last_used + QUIET_ROUNDS);
-        match self.stages.clone().after(Fill { used: Some(bytes), has_work, least_width: 0 }) {
+        match self.stages.clone().after(Fill { used: Some(bytes), has_work, ..Fill::default() }) {
             Some(stages) => {
                 self.stages = stages;
                 self.frames()

@@ -6,10 +6,11 @@ use std::ops::ControlFlow;
 use bytes::Bytes;
 use tacit_db::{Error, MAX_KEY_BYTES};
 
+use super::interactive::FAILED_COMMAND;
 use super::step::{Queue, Step};
 use super::{Plan, cluster};
 use crate::access::{Caller, login};
-use crate::protocol::{Failure, Outcome, Parsed, Request, is, timeout};
+use crate::protocol::{Failure, Outcome, Parsed, Reply, Request, is, timeout};
 use crate::session::dispatch::{Entry, Handler};
 use crate::session::local::connection;
 use crate::session::shared::Backend;
@@ -25,14 +26,10 @@ impl Plan {
                 self.close()
             }
             Parsed::Request(request) => {
-                let step = self.admit(request, client).unwrap_or_else(|why| self.refuse(why));
-                self.steps.push_back(step);
+                let step = self.admit(request, client);
+                self.push_step(step);
             }
-            Parsed::Oversized(text) => {
-                self.abort("one of its requests was too long");
-                let step = self.refuse(Failure::new(text));
-                self.steps.push_back(step);
-            }
+            Parsed::Oversized(text) => self.push_step(Err(Failure::new(text))),
             Parsed::Malformed(text) => self.close_with(text),
         }
         if take(&mut self.ends_pipeline) || self.closed {
@@ -41,9 +38,16 @@ impl Plan {
         ControlFlow::Continue(())
     }
 
-    fn refuse(&mut self, failure: Failure) -> Step {
-        self.queue.iter_mut().for_each(Queue::refuse);
-        Step::Ready(failure.into())
+    /// An error fails the open transaction, and a refusal the open MULTI too.
+    fn push_step(&mut self, step: Outcome<Step>) {
+        let step = step.unwrap_or_else(|failure| {
+            self.queue.iter_mut().for_each(Queue::refuse);
+            Step::Ready(failure.into())
+        });
+        if matches!(step, Step::Ready(Reply::Error(_))) {
+            self.abort(FAILED_COMMAND);
+        }
+        self.steps.push_back(step);
     }
 
     fn admit(&mut self, request: Request, client: &Client) -> Outcome<Step> {
@@ -66,7 +70,7 @@ impl Plan {
             };
         }
         match command.handler {
-            Handler::Control(control) => self.control(control, request),
+            Handler::Control(control) => self.control(control, request, client),
             Handler::Local(handler) => match connection::credentials(spec, &request) {
                 Some(offer) if let Some(users) = &client.server.config.users => {
                     self.log_in(|| login::start(users, client.caller(), offer), handler, request)
@@ -88,7 +92,7 @@ impl Plan {
         }
     }
 
-    fn check(&mut self, spec: &Spec, request: &[Bytes], caller: &Caller) -> Outcome<()> {
+    pub(super) fn check(&mut self, spec: &Spec, request: &[Bytes], caller: &Caller) -> Outcome<()> {
         if !spec.accepts(request.len()) {
             return Err(Failure::arity(spec.name));
         }

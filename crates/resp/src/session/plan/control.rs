@@ -6,12 +6,18 @@ use super::Plan;
 use super::interactive::{NOTHING_TO_ROLL_BACK, Phase};
 use super::step::{NOT_IN_TRANSACTION, OK, Queue, Step, error};
 use crate::protocol::{Outcome, Reply, Request};
+use crate::session::client::Client;
 use crate::session::dispatch::Control;
 use crate::session::job::{Job, Task};
 use crate::session::local::connection;
 
 impl Plan {
-    pub(super) fn control(&mut self, control: Control, request: Request) -> Outcome<Step> {
+    pub(super) fn control(
+        &mut self,
+        control: Control,
+        request: Request,
+        client: &Client,
+    ) -> Outcome<Step> {
         match control {
             Control::Multi => self.multi(),
             Control::Exec => self.exec(),
@@ -21,11 +27,15 @@ impl Plan {
             Control::Begin => self.begin(),
             Control::Commit => self.commit(),
             Control::Rollback => self.rollback(),
+            Control::TxnBegin => self.txn_begin(client),
+            Control::TxnRun => self.txn_request(Role::Within, request, client),
+            Control::TxnCommit => self.txn_request(Role::Commit, request, client),
+            Control::TxnRollback => self.txn_rollback(&request, client),
             Control::Reset => {
                 (self.queue, self.watch) = (None, None);
                 self.abandon_transaction();
                 self.ends_pipeline = true;
-                Ok(Step::Local(connection::reset, request))
+                Ok(Step::Local(connection::reset, request, false))
             }
             Control::Quit => {
                 self.close();
@@ -50,6 +60,7 @@ impl Plan {
             return Ok(error("ERR EXEC without MULTI"));
         };
         let watch = self.watch.take();
+        self.ends_pipeline |= steps.iter().any(|step| matches!(step, Step::Local(.., true)));
         if refused {
             return Ok(error("EXECABORT Transaction discarded because of previous errors."));
         }
@@ -159,7 +170,7 @@ impl Plan {
     }
 
     fn push_boundary(&mut self, role: Role, phase: Phase) {
-        self.jobs.push_back(Job { role, task: Task::Boundary });
+        self.jobs.push_back(Job { role, task: Task::Boundary, ticket: None });
         self.interactive.phase = phase;
     }
 }

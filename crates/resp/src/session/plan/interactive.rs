@@ -8,6 +8,7 @@ use tacit_db::{Error, Result, Role};
 use crate::protocol::Reply;
 
 pub(super) const NOTHING_TO_ROLL_BACK: &str = "ERR ROLLBACK without BEGIN";
+pub(super) const FAILED_COMMAND: &str = "one of its commands failed";
 
 #[derive(Default)]
 pub(super) struct Interactive {

@@ -10,19 +10,23 @@ pub mod cluster;
 mod control;
 mod interactive;
 mod pause;
+mod resend;
 mod step;
+mod txn;
 
 use std::collections::VecDeque;
 use std::mem::take;
 
 use bytes::Bytes;
-use tacit_db::{Error, Result, Watch};
+use tacit_db::{Result, Role, Watch};
 
 use self::cluster::RefusedTransaction;
-use self::interactive::Interactive;
+use self::interactive::{FAILED_COMMAND, Interactive};
+use self::resend::Resend;
 use self::step::{QUEUED, Queue, Step};
 use super::blocking::Waiter;
 use super::job::{Job, Task};
+use super::txn_ids::Ticket;
 use super::{call::Call, client::Client, dispatch::LocalHandler, local::connection};
 use crate::access::Caller;
 use crate::access::login::Login;
@@ -37,8 +41,7 @@ pub(crate) struct Plan {
     unrecorded: bool,
     /// Replies of jobs that have ended.
     replies: VecDeque<Reply>,
-    /// Whether one of them may have taken effect, since the last time that all were answered.
-    has_written: bool,
+    pub resend: Resend,
     queue: Option<Queue>,
     watch: Option<Watch>,
     interactive: Interactive,
@@ -78,28 +81,38 @@ impl Plan {
         self.steps.push_back(Step::Ready(Reply::Error(error)));
     }
 
-    /// Hands over the jobs to submit, and records them unless they have been submitted before.
+    /// Whether the client would apply something twice, or outside its transaction, if it timed out on
+    /// the jobs that are left and sent its pipeline again.
+    pub fn is_unsafe_to_resend(&self) -> bool {
+        let is_unsafe =
+            |job: &Job| job.may_write() || job.role == Role::Within && job.ticket.is_none();
+        self.resend.has_written() || self.jobs.iter().any(is_unsafe)
+    }
+
+    /// Hands over the next jobs that go to one session. It records those that are new.
     pub fn take_jobs(&mut self, caller: &Caller) -> VecDeque<Job> {
         if take(&mut self.unrecorded) {
             caller.record(self.jobs.iter().flat_map(Job::requests));
         }
-        take(&mut self.jobs)
+        let first = self.jobs.front().and_then(|job| job.ticket.as_ref());
+        let other = self.jobs.iter().position(|job| !Ticket::are_alike(first, job.ticket.as_ref()));
+        let rest = other.map(|at| self.jobs.split_off(at)).unwrap_or_default();
+        std::mem::replace(&mut self.jobs, rest)
     }
 
     /// Takes back the submitted jobs that did not run.
-    pub fn requeue(&mut self, jobs: VecDeque<Job>) {
+    pub fn requeue(&mut self, mut jobs: VecDeque<Job>) {
+        jobs.append(&mut self.jobs);
         self.jobs = jobs;
     }
 
     /// Takes the result of the oldest submitted job. A blocking command may wait on, with no reply.
-    pub fn settle(&mut self, job: Job, result: Result<Reply>) {
-        let result = match self.interactive.settle(job.role, result).inspect_err(|_| job.fail()) {
-            // A client that retries sends its whole pipeline again, with the writes before this job.
-            Err(Error::Unavailable(cause)) if self.has_written => Err(Error::Unknown(cause)),
-            result => result,
+    pub fn settle(&mut self, mut job: Job, result: Result<Reply>) {
+        let result = match job.ticket.take() {
+            Some(ticket) => ticket.settle(job.role, result),
+            None => self.interactive.settle(job.role, result).inspect_err(|_| job.fail()),
         };
-        self.has_written =
-            self.has_written || matches!(result, Ok(_) | Err(Error::Unknown(_))) && job.may_write();
+        let result = self.resend.settle(&job, result);
         if let Task::Attempt(attempt) = job.task {
             if let (Some(Pause::Blocked(waiter)), Ok(_)) = (&mut self.pause, &result)
                 && !waiter.is_answered_by(*attempt)
@@ -116,9 +129,14 @@ impl Plan {
     }
 
     fn local(&mut self, handler: LocalHandler, mut request: Request) -> Outcome<Step> {
-        let Some(queue) = &mut self.queue else { return Ok(Step::Local(handler, request)) };
+        let is_step = self.interactive.is_open();
+        let Some(queue) = &mut self.queue else {
+            // Its error would fail the transaction, so the COMMIT must wait for its reply.
+            self.ends_pipeline |= is_step;
+            return Ok(Step::Local(handler, request, is_step));
+        };
         if queue.make_room(&mut request)? {
-            queue.steps.push(Step::Local(handler, request));
+            queue.steps.push(Step::Local(handler, request, is_step));
         }
         Ok(QUEUED)
     }
@@ -136,7 +154,7 @@ impl Plan {
     }
 
     fn push(&mut self, task: Task) {
-        self.jobs.push_back(Job { role: self.interactive.next_role(), task });
+        self.jobs.push_back(Job { role: self.interactive.next_role(), task, ticket: None });
         self.unrecorded = true;
     }
 
@@ -148,10 +166,16 @@ impl Plan {
             _ => true,
         };
         let Some(step) = self.steps.pop_front_if(is_due) else { return false };
-        self.has_written &= !self.steps.is_empty();
         let reply = match step {
             Step::Ready(reply) => reply,
-            Step::Local(handler, request) => handler(client, &request).unwrap_or_else(Reply::from),
+            Step::Local(handler, request, is_step) => {
+                handler(client, &request).unwrap_or_else(|failure| {
+                    if is_step {
+                        self.abort(FAILED_COMMAND);
+                    }
+                    failure.into()
+                })
+            }
             Step::Login(handler, request) => match self.verified.take() {
                 Some(caller) => {
                     client.set_caller(caller);

@@ -9,7 +9,8 @@ use crate::session::dispatch::LocalHandler;
 /// Where one reply will come from.
 pub(super) enum Step {
     Ready(Reply),
-    Local(LocalHandler, Request),
+    /// With whether it is inside BEGIN.
+    Local(LocalHandler, Request, bool),
     /// A local command that is due once its credentials have been checked.
     Login(LocalHandler, Request),
     /// The next job's reply.

@@ -1,0 +1,63 @@
+//! The subcommands of TXN, whose jobs go to the session of a transaction that has an id.
+
+use tacit_db::Role;
+
+use super::Plan;
+use super::step::{NOT_IN_TRANSACTION, OK, Step};
+use crate::protocol::{Failure, Outcome, Request, parse_integer};
+use crate::session::dispatch::Handler;
+use crate::session::job::{Job, Task};
+use crate::session::txn_ids::{Admission, Ticket};
+use crate::session::{call::Call, client::Client, table::INDEX};
+
+impl Plan {
+    pub(super) fn txn_begin(&mut self, client: &Client) -> Outcome<Step> {
+        let db = client.server.backend.store().filter(|_| !self.is_in_transaction());
+        let ticket = client.server.txn_ids.begin(db.ok_or(NOT_IN_TRANSACTION)?, client);
+        Ok(self.push_ticket(Role::Begin, Task::Boundary, ticket))
+    }
+
+    /// Takes `TXN RUN id number command…` or `TXN COMMIT id number`.
+    pub(super) fn txn_request(
+        &mut self,
+        role: Role,
+        request: Request,
+        client: &Client,
+    ) -> Outcome<Step> {
+        if self.is_in_transaction() {
+            return Err(NOT_IN_TRANSACTION);
+        }
+        let number = parse_integer(&request[3]);
+        let ticket = match client.server.txn_ids.admit(&request[2], number, role, client) {
+            Admission::Run(ticket) => ticket,
+            Admission::Answer(reply) => return Ok(Step::Ready(reply)),
+        };
+        let task = match role {
+            Role::Within => {
+                Task::Single(self.step_of(request.into_iter().skip(4).collect(), client)?)
+            }
+            _ => Task::Boundary,
+        };
+        Ok(self.push_ticket(role, task, ticket))
+    }
+
+    pub(super) fn txn_rollback(&mut self, request: &Request, client: &Client) -> Outcome<Step> {
+        client.server.txn_ids.roll_back(&request[2], client);
+        Ok(OK)
+    }
+
+    fn step_of(&mut self, request: Request, client: &Client) -> Outcome<Call> {
+        let command = INDEX.resolve(&request)?.command;
+        let Handler::Data(handler) = command.handler else {
+            return Err(Failure::new("ERR TXN RUN takes only a command that uses data"));
+        };
+        self.check(&command.spec, &request, client.caller())?;
+        Ok(Call { spec: &command.spec, handler, request, seed: rand::random() })
+    }
+
+    fn push_ticket(&mut self, role: Role, task: Task, ticket: Ticket) -> Step {
+        self.jobs.push_back(Job { role, task, ticket: Some(ticket) });
+        self.unrecorded = true;
+        Step::Job
+    }
+}
