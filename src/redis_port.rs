@@ -45,6 +45,12 @@ impl Listen {
 }
 
 impl RedisPort {
+    /// The signals that stop its server. It needs a runtime.
+    pub fn stop_signals(&self) -> Result<Stop> {
+        let rotates = self.0.config().audit_log().is_some();
+        Stop::listen().map(|stop| if rotates { stop.without_hang_ups() } else { stop })
+    }
+
     /// Says that it is ready, and serves until `shutdown` completes.
     pub async fn serve(
         self,

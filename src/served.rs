@@ -4,15 +4,17 @@ use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
-use tacit_db::{Db, Info, Location, Pace, Settings, Usage, Vault};
+use tacit_db::{Db, Error, Info, Location, Pace, Settings, Usage, Vault};
+use tacit_log::Error as LogError;
 use tacit_sites::Site;
 use tacit_workers::Pool;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 
+use crate::exit::Exit;
 use crate::options::{Create, Store};
 use crate::prices::{Prices, Pricing};
 use crate::stop::Stop;
@@ -33,6 +35,9 @@ pub struct OpenArgs {
     /// Serve /metrics, /healthz and /readyz here, over HTTP. Metrics are as sensitive as the workload.
     #[arg(long, value_name = "ADDRESS")]
     metrics: Option<String>,
+    /// Replace a server on another machine that is still alive. That one stops with an error.
+    #[arg(long)]
+    take_over: bool,
     #[command(flatten)]
     pricing: Pricing,
     /// Fetch neighbouring records together, and make reads of what is at hand free [default: on at
@@ -94,8 +99,21 @@ impl OpenArgs {
         runtime: &Runtime,
         stop: &mut Stop,
     ) -> Result<Option<Db>> {
-        let open = if usual.stands_by { Vault::stand_by } else { Vault::open };
-        self.open_as(store, usual, runtime, stop, (open, |db| (db.clone(), !db.stats().is_standby)))
+        let open = match (usual.stands_by, self.take_over) {
+            (true, _) => Vault::stand_by,
+            (false, true) => Vault::open,
+            (false, false) => Vault::open_unless_served,
+        };
+        let probe: Probe<Db> = |db| (db.clone(), !db.stats().is_standby);
+        self.open_as(store, usual, runtime, stop, (open, probe)).map_err(|error| {
+            match error.downcast_ref() {
+                Some(Error::Log(LogError::Contended)) if !self.take_over => Exit::InUse.because(
+                    "a server on another machine has this store. Stop it, or give --take-over to \
+                     replace it. `serve --standby` waits for it to die",
+                ).into(),
+                _ => error,
+            }
+        })
     }
 
     /// The same as one site of a shared store.
@@ -131,6 +149,8 @@ impl OpenArgs {
         (open, probe): (impl FnOnce(&Vault) -> tacit_db::Result<T> + Send + 'static, Probe<T>),
     ) -> Result<Option<T>> {
         self.check()?;
+        let fault = "--take-over does not go with --standby or --shared, which wait for their turn";
+        ensure!(!(self.take_over && usual.stands_by), Exit::Usage.because(fault));
         let mut vault = store.vault()?;
         let given = self.pace.given(&vault)?;
         vault = given.clone().into_iter().fold(vault, Vault::with_pace);

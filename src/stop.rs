@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-/// SIGTERM and SIGINT, which are remembered from the moment that this is made.
+/// SIGTERM, SIGINT and SIGHUP, which are remembered from the moment that this is made.
 pub struct Stop {
     terminate: Signal,
     interrupt: Signal,
@@ -11,26 +11,23 @@ pub struct Stop {
 }
 
 impl Stop {
-    /// It needs a runtime.
+    /// It needs a runtime. Closing a terminal sends SIGHUP, which counts unless `nohup` has it ignored.
     pub fn listen() -> Result<Self> {
-        let listen = |kind| signal(kind).context("cannot handle signals");
-        Ok(Self {
-            terminate: listen(SignalKind::terminate())?,
-            interrupt: listen(SignalKind::interrupt())?,
-            hang_up: None,
-        })
-    }
-
-    /// The same with SIGHUP, which closing a terminal sends, unless `nohup` has it ignored.
-    pub fn listen_for_hang_up_too() -> Result<Self> {
         let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
         let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
         let ignored = ignored.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok());
-        let hang_up = (ignored.unwrap_or(0) & 1 == 0).then(|| signal(SignalKind::hangup()));
+        let listen = |kind| signal(kind).context("cannot handle signals");
+        let hang_up = (ignored.unwrap_or(0) & 1 == 0).then(|| listen(SignalKind::hangup()));
         Ok(Self {
-            hang_up: hang_up.transpose().context("cannot handle signals")?,
-            ..Self::listen()?
+            terminate: listen(SignalKind::terminate())?,
+            interrupt: listen(SignalKind::interrupt())?,
+            hang_up: hang_up.transpose()?,
         })
+    }
+
+    /// The same for a process that has another use for SIGHUP.
+    pub fn without_hang_ups(self) -> Self {
+        Self { hang_up: None, ..self }
     }
 
     pub async fn requested(&mut self) {

@@ -49,7 +49,7 @@ pub fn run(args: &Args) -> Result<()> {
     let hosting =
         HolderConfig { config: config.transpose()?.unwrap_or_default(), ..HolderConfig::default() };
     let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    let mut stop = runtime.block_on(async { Stop::listen_for_hang_up_too() })?;
+    let mut stop = runtime.block_on(async { Stop::listen() })?;
     let usual =
         Defaults::for_kernel_client(Settings { block_size: BLOCK_SIZE, ..Settings::default() });
     let (uid, gid, store) = (geteuid().as_raw(), getegid().as_raw(), &args.store);

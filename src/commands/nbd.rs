@@ -60,7 +60,7 @@ pub fn run(args: &Args) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     // The socket comes first, so that a server that cannot listen neither makes nor fences a store.
     let bound = runtime.block_on(bind(args))?;
-    let mut stop = runtime.block_on(async { Stop::listen_for_hang_up_too() })?;
+    let mut stop = runtime.block_on(async { Stop::listen() })?;
     let usual = Settings { block_size: BLOCK_SIZE, ..Settings::default() };
     let capacity = args.size.map(|size| size.max(1 << 20).next_multiple_of(1 << 20));
     let usual = Defaults::for_kernel_client(Settings { capacity, ..usual });

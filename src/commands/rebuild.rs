@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use tacit_db::{Info, Location, Snapshot, Vault};
+use tacit_home::KeyFiles;
 
 use crate::options::{Changes, vault_at};
 use crate::report;
@@ -83,13 +84,14 @@ fn build(snapshot: Snapshot, to: &Vault, changes: &Changes) -> Result<()> {
 
 pub fn announce(location: &Location, info: &Info, contents: &str, changes: &Changes) {
     say(format_args!("Made a store at {location} with {contents}: {}.", report::capacity(info)));
+    let passphrase = match KeyFiles::peek(&info.key_path) {
+        Ok((front, _)) if front.has_passphrase() => "It has the same passphrase as the old one",
+        _ => "It has no passphrase, and `tacit key passphrase` sets one",
+    };
     let key = if changes.new_key {
         "Keep its new recovery key, which `tacit key show` prints"
     } else {
-        "So is the recovery key"
+        "The recovery key is as before"
     };
-    say(format_args!(
-        "Its key is in {}. Any passphrase is as before. {key}.",
-        info.key_path.display()
-    ));
+    say(format_args!("Its key is in {}. {passphrase}. {key}.", info.key_path.display()));
 }

@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use crate::options::{Store, parse_duration};
 use crate::redis_port::Listen;
 use crate::served::{self, Defaults, OpenArgs};
-use crate::stop::Stop;
 use crate::terminal::say;
 
 #[derive(clap::Args)]
@@ -34,7 +33,7 @@ pub fn run(args: &Args) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     // The port comes first, so that a server that cannot listen neither makes nor fences a store.
     let port = runtime.block_on(async { args.listen.bind(&args.store.location) })?;
-    let mut stop = runtime.block_on(async { Stop::listen() })?;
+    let mut stop = runtime.block_on(async { port.stop_signals() })?;
     let usual = Defaults { stands_by: args.standby, ..Defaults::default() };
     if args.shared {
         let site = args.opening.join(&args.store, &usual, &runtime, &mut stop)?;

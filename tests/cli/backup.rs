@@ -61,7 +61,8 @@ fn backups_during_transfers_restore_their_total_on_a_machine_with_only_the_recov
         let other = other
             .on_another_machine()
             .with_store(other.folder().join(&number).display().to_string());
-        succeeds(restore(&other).args(["--backup", &number]));
+        let restored = succeeds(restore(&other).args(["--backup", &number]));
+        assert_has(&restored.err, "It has no passphrase");
         seen.push(contents(&other));
         let trace = other.folder().join("trace");
         let server = other.serve(&["--trace", trace.to_str().unwrap()]);

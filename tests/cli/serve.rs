@@ -89,7 +89,10 @@ fn a_server_that_is_taken_over_exits_with_the_cause() {
     let mut old = tacit.serve(&[]);
     set(&old, "chart:1", "before");
     let (elsewhere, mut client) = (tacit.on_another_machine(), Client::connect(old.port()));
-    let _new = elsewhere.serve(&[]);
+    assert_eq!(fails(&mut serve(&elsewhere), "give --take-over"), 6);
+    assert_eq!(fails(&mut serve(&elsewhere), "give --take-over"), 6);
+    set(&old, "chart:2", "still served");
+    let _new = elsewhere.serve(&["--take-over"]);
 
     // It may have noticed already.
     let sent = client.try_send_raw(&Client::encode(&["SET", "chart:1", "after"]));
@@ -97,4 +100,24 @@ fn a_server_that_is_taken_over_exits_with_the_cause() {
     assert_eq!(old.wait().code(), Some(6));
     assert_has(old.log().lines().last().unwrap(), "another server has taken this store over");
     assert_eq!(contents(&elsewhere)["chart:1"], "before");
+}
+
+#[test]
+fn a_dead_server_on_another_machine_is_replaced_unasked() {
+    let tacit = with_store();
+    let mut old = tacit.serve(&[]);
+    set(&old, "chart:1", "before");
+    let elsewhere = tacit.on_another_machine();
+    old.kill();
+    set(&elsewhere.serve(&[]), "chart:2", "after");
+    assert_eq!(contents(&elsewhere).len(), 2);
+}
+
+#[test]
+fn a_hang_up_is_a_clean_stop() {
+    let tacit = with_store();
+    let mut server = tacit.serve(&[]);
+    server.signal(Signal::HUP);
+    assert!(server.wait().success());
+    assert_has(&server.log(), "stopped; every acknowledged write is in the store");
 }

@@ -71,7 +71,7 @@ fn a_replaced_server_acknowledges_nothing(site: Site) {
     old_load.wait_for(30);
     old.signal(Signal::STOP);
 
-    let new = elsewhere.serve(&[]);
+    let new = elsewhere.serve(&["--take-over"]);
     assert_eq!(Client::connect(new.port()).call(&["SET", "owner", "new"]), b"+OK\r\n");
     let new_load = Ledger::new("new").start(new.port());
     site.wait_for_collection(&new);

@@ -72,7 +72,7 @@ impl Repository {
         let (stores, identity) = self.reader()?;
         let log = Appender { store: stores.clone(), pinner: Arc::new(self.home.pin(keys.id())) };
         let (mut driver, mut records) =
-            take_over::<Records>(&log, &identity, system_rng()?, Default::default())?;
+            take_over::<Records>(&log, &identity, system_rng()?, Default::default(), |_| Ok(()))?;
 
         let (from, old_spreads) =
             (driver.storage().layout.geometry.spread, stores.of_earlier_keys()?);

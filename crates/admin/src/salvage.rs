@@ -130,6 +130,12 @@ impl Image {
         self.state.layout.geometry.block_size.into()
     }
 
+    /// Whether it has lost keys that cannot be named.
+    #[doc(hidden)]
+    pub fn has_unnamed_losses(&self) -> bool {
+        self.gaps.shards != 0
+    }
+
     /// The keys of files and volumes in order, each with its number and the length of its value.
     pub fn visit_file_keys(&self, mut visit: impl FnMut(&[u8], u64, usize)) {
         for (key, entry) in self.state.index.directory.range(&Span::files(ALL), Order::Ascending, 0)

@@ -23,12 +23,12 @@ impl Vault {
     /// **A server on another machine is fenced off, and stops.** [`Vault::open_beside_no_other`]
     /// refuses instead.
     pub fn open(&self) -> Result<Db> {
-        self.open_with(TIME_LIMIT)
+        self.open_with(TIME_LIMIT, true)
     }
 
     /// The same, but transactions wait two minutes for a store that is not answering, not 3.5 s.
     pub fn open_patiently(&self) -> Result<Db> {
-        self.open_with(LONG_TIME_LIMIT)
+        self.open_with(LONG_TIME_LIMIT, true)
     }
 
     /// Follows the store's writer, and takes over when that is dead or if there is none.
@@ -56,11 +56,16 @@ impl Vault {
 
     /// [`Vault::open_patiently`], unless a server on any machine is alive.
     pub fn open_beside_no_other(&self) -> Result<Db> {
-        drop(self.repository.ensure_no_server()?);
-        self.open_patiently()
+        self.open_with(LONG_TIME_LIMIT, false)
     }
 
-    fn open_with(&self, time_limit: Duration) -> Result<Db> {
+    /// The same with the time limit of [`Vault::open`].
+    #[doc(hidden)]
+    pub fn open_unless_served(&self) -> Result<Db> {
+        self.open_with(TIME_LIMIT, false)
+    }
+
+    fn open_with(&self, time_limit: Duration, replaces_live_writer: bool) -> Result<Db> {
         self.recorder.record(|| Event::Open(tacit_audit::VERSION));
         let traced = self.repository.observed(Arc::new(self.recorder.clone()));
         let (keys, layout) = traced.unlock()?;
@@ -68,7 +73,13 @@ impl Vault {
         let lock = traced.home.lock(keys.id())?;
         let (mut writer, mut rng) = (self.writer(keys, layout, time_limit)?, system_rng()?);
         header::probe(&*traced.store, Salt::fresh(&mut rng))?;
-        let mut recovered = take_over(&writer.log, &writer.identity, rng, self.recorder.clone())?;
+        let (id, salt) = (writer.identity.keys.id(), Salt::fresh(&mut rng));
+        let may_replace = |fence| match replaces_live_writer {
+            true => Ok(()),
+            false => traced.home.check_ended(&*self.repository.store, id, fence, salt),
+        };
+        let recorder = self.recorder.clone();
+        let mut recovered = take_over(&writer.log, &writer.identity, rng, recorder, may_replace)?;
         let (first, now) = (&writer.identity.layout, &recovered.0.storage().layout);
         writer.info = self.pace.describe(&writer.info, first, now)?;
         self.pace.remember(&mut recovered, &writer.log)?;

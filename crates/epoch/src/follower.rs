@@ -21,9 +21,13 @@ pub struct Follower<'a, I> {
 }
 
 impl<'a, I: Index> Follower<'a, I> {
-    /// Reads the store to the end of its log.
-    pub fn new(store: &'a dyn Store, identity: &Identity) -> Result<Self> {
-        let (state, replay) = read_state(store, identity, || Ok(()))?;
+    /// Reads the store to the end of its log. `progress` is called between the steps.
+    pub fn new(
+        store: &'a dyn Store,
+        identity: &Identity,
+        progress: impl FnMut() -> Result<()>,
+    ) -> Result<Self> {
+        let (state, replay) = read_state(store, identity, progress)?;
         Ok(Self { state, sweep: Default::default(), store, replay, probe: Default::default() })
     }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use rand_chacha::ChaCha20Rng;
 use tacit_log::{
-    Appender, Error, Garbage, Keys, Manifest, Pin, Recovery, Replay, Result, Takeover, list_objects,
+    Appender, Error, Garbage, Keys, Manifest, Mark, Pin, Recovery, Replay, Result, Takeover,
+    list_objects,
 };
 use tacit_store::Store;
 
@@ -57,17 +58,19 @@ pub fn load_checkpoint<I: Index>(
     Ok(state)
 }
 
-/// Becomes the store's writer, whether or not another is alive.
+/// Becomes the store's writer, unless `may_replace` fails for the fence of the last.
 pub fn take_over<I: Index>(
     log: &Appender,
     Identity { keys, layout, pins }: &Identity,
     mut rng: ChaCha20Rng,
     recorder: Recorder,
+    may_replace: impl Fn(Mark) -> Result<()>,
 ) -> Result<(Driver, I)> {
     let store = &*log.store;
     let load = |manifest: &_| load_checkpoint(store, (keys, layout.clone()), manifest, || Ok(()));
     let finish = |state, takeover| Recovered::new(store, state, takeover);
-    let recovered = tacit_log::take_over(log, keys, pins, &mut rng, load, State::apply, finish)?;
+    let recovered =
+        tacit_log::take_over(log, (keys, pins), &mut rng, may_replace, load, State::apply, finish)?;
     Ok(recovered.into_driver(rng, recorder))
 }
 

@@ -12,6 +12,9 @@ pub enum Error {
     /// The volume cannot have the size that was asked for.
     #[error("{0}")]
     Size(String),
+    /// A salvage could not save the bytes that were asked for.
+    #[error("a program read bytes that were lost before this store was salvaged")]
+    Lost,
     /// The database is full, or has failed.
     #[error(transparent)]
     Store(#[from] tacit_db::Error),
@@ -27,7 +30,7 @@ impl Error {
             Self::Refused(errno) => *errno,
             Self::Size(_) => Errno::INVAL,
             Self::Store(tacit_db::Error::Full) => Errno::NOSPC,
-            Self::Store(_) => Errno::IO,
+            Self::Store(_) | Self::Lost => Errno::IO,
         }
     }
 

@@ -12,6 +12,8 @@ pub enum Part {
     /// With a name: the number and the kind of the inode that it names.
     Entry = b'd',
     Inode = b'i',
+    /// With where some bytes end that a salvage could not save: where they start.
+    Lost = b'l',
     /// The inode has no name left, and goes once nothing uses it.
     Orphan = b'o',
     /// With the page's number.

@@ -24,6 +24,7 @@ mod error;
 mod fs;
 mod inode;
 mod keys;
+mod lost;
 mod pages;
 mod patch;
 mod salvage;

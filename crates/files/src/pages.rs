@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::Result;
 use crate::keys::{self, Between, Part, VOLUME, key};
 use crate::patch::Patch;
 use crate::step::{Executor, Step};
+use crate::{Result, lost};
 
 const SMALLEST_PAGE: u64 = 4096;
 const MOST_ACCESSES: u64 = 64;
@@ -77,6 +77,11 @@ impl Pages {
         })
     }
 
+    /// Where a part of a page is in its file.
+    fn bytes(self, index: u64, in_page: &Range<usize>) -> Range<u64> {
+        index * self.size + in_page.start as u64..index * self.size + in_page.end as u64
+    }
+
     /// Adds bytes to `patches`.
     pub fn patch(self, patches: &mut Patches, start: u64, data: &[u8]) {
         for Piece { index, in_page, in_range } in self.pieces(start, data.len()) {
@@ -94,15 +99,14 @@ impl Pages {
     ) -> Result<Vec<u8>> {
         let is_covered =
             |piece: &Piece| patches.get(&piece.index).is_some_and(|it| it.covers(&piece.in_page));
-        let wanted: Vec<u64> = self
-            .pieces(start, len)
-            .filter(|piece| !is_covered(piece))
-            .map(|piece| piece.index)
-            .collect();
+        let wanted: Vec<_> = self.pieces(start, len).filter(|piece| !is_covered(piece)).collect();
         let steps = executor.run_each(wanted.len().div_ceil(self.per_step), move |number, step| {
             let own = wanted.iter().skip(number * self.per_step).take(self.per_step);
-            own.map(|&index| Ok((index, step.value(&keys::page(ino, index))?)))
-                .collect::<Result<Vec<_>>>()
+            own.map(|Piece { index, in_page, .. }| {
+                lost::check(step, ino, &self.bytes(*index, in_page))?;
+                Ok((*index, step.value(&keys::page(ino, *index))?))
+            })
+            .collect::<Result<Vec<_>>>()
         });
         let mut stored = BTreeMap::new();
         for done in steps.await {
@@ -122,7 +126,12 @@ impl Pages {
 
     /// Stores patches, and returns how many of their pages are new. A page is read only if some of
     /// it stays.
-    pub fn write(step: &mut Step<'_, '_>, ino: u64, patches: &[(u64, Arc<Patch>)]) -> Result<u64> {
+    pub fn write(
+        self,
+        step: &mut Step<'_, '_>,
+        ino: u64,
+        patches: &[(u64, Arc<Patch>)],
+    ) -> Result<u64> {
         let mut added = 0;
         for (index, patch) in patches {
             let key = keys::page(ino, *index);
@@ -137,6 +146,10 @@ impl Pages {
             };
             step.keys.set(&key, value)?;
             added += u64::from(stored.is_none());
+            patch
+                .ranges()
+                .iter()
+                .try_for_each(|it| lost::clear(step, ino, &self.bytes(*index, it)))?;
         }
         Ok(added)
     }
@@ -144,6 +157,7 @@ impl Pages {
     /// Turns a range into zeros, and returns how many pages that frees. Only those at its two ends
     /// cost anything.
     pub fn zero(self, step: &mut Step<'_, '_>, ino: u64, range: Range<u64>) -> Result<u64> {
+        lost::clear(step, ino, &range)?;
         let whole = range.start.div_ceil(self.size)..range.end / self.size;
         let head = range.start..range.end.min(whole.start * self.size);
         let tail = head.end.max(whole.end * self.size)..range.end;

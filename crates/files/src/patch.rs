@@ -31,6 +31,11 @@ impl Patch {
         self.bytes.len()
     }
 
+    /// The ranges that it replaces, in order.
+    pub fn ranges(&self) -> &[Range<usize>] {
+        &self.covered
+    }
+
     /// Whether it replaces all of `range`.
     pub fn covers(&self, range: &Range<usize>) -> bool {
         range.is_empty()

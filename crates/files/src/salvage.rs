@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use bytes::Bytes;
+use rangemap::RangeSet;
 use tacit_db::Image;
 
 use crate::fs::{CAPABILITY, Target};
 use crate::keys::{self, Part, VOLUME, key};
-use crate::{Inode, Kind, ROOT};
+use crate::{Inode, Kind, MAX_SIZE, ROOT};
 
 /// What a file or the volume has lost.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -16,9 +17,9 @@ use crate::{Inode, Kind, ROOT};
 pub struct DamagedFile {
     /// Its path from the top, or `None` for the volume.
     pub path: Option<Vec<u8>>,
-    /// The bytes that now read as zeros.
+    /// The bytes that can no longer be read.
     pub bytes: Vec<Range<u64>>,
-    /// Whether it had more such, in places that are not known.
+    /// Whether it has lost pages in places that are not known. None of its holes can be read then.
     pub has_holes: bool,
     /// Whether its owner, permissions and times are made up. Its length is then that of its pages.
     pub inode: bool,
@@ -39,10 +40,16 @@ struct Found {
     pages: u64,
     /// The number and the length of its last page.
     last_page: Option<(u64, usize)>,
+    /// The numbers of the pages that it has, and of those whose values are lost.
+    kept_pages: RangeSet<u64>,
     lost_pages: BTreeSet<u64>,
+    /// The bytes that an earlier salvage lost.
+    lost_before: RangeSet<u64>,
     xattrs: u32,
     has_capability: bool,
     is_orphan: bool,
+    /// Whether it has the volume's size.
+    has_size: bool,
 }
 
 fn scan(image: &Image, lost: &[Bytes]) -> (BTreeMap<u64, Found>, Option<u64>) {
@@ -51,12 +58,18 @@ fn scan(image: &Image, lost: &[Bytes]) -> (BTreeMap<u64, Found>, Option<u64>) {
         let (ino, rest) = (keys::number(key), keys::rest(key));
         let found = all.entry(ino).or_default();
         if keys::is(key, Part::Page) {
-            (found.pages, found.last_page) = (found.pages + 1, Some((keys::number(rest), len)));
+            let index = keys::number(rest);
+            (found.pages, found.last_page) = (found.pages + 1, Some((index, len)));
+            found.kept_pages.insert(index..index + 1);
+        } else if keys::is(key, Part::Lost) && word < keys::number(rest) {
+            found.lost_before.insert(word..keys::number(rest));
         } else if keys::is(key, Part::Xattr) {
             (found.xattrs, found.has_capability) =
                 (found.xattrs + 1, found.has_capability || rest == CAPABILITY);
         } else if keys::is(key, Part::Orphan) {
             found.is_orphan = true;
+        } else if keys::is(key, Part::VolumeSize) {
+            found.has_size = true;
         } else if keys::is(key, Part::PageSize) {
             page_size = Some(word);
         } else if keys::is(key, Part::Entry) {
@@ -92,6 +105,20 @@ fn default_inode(ino: u64, found: &Found, page_size: u64, (uid, gid): (u32, u32)
     Inode { mode: mode(kind, permissions), uid, gid, size, ..Inode::default() }
 }
 
+/// Makes the lost pages of a file unreadable, up to its `size`. If some are `unnamed`, that is every
+/// page that it lacks.
+fn mark_lost(image: &mut Image, ino: u64, found: &Found, (size, page): (u64, u64), unnamed: bool) {
+    let pages: RangeSet<u64> = match unnamed {
+        true => found.kept_pages.gaps(&(0..size.div_ceil(page))).collect(),
+        false => found.lost_pages.iter().map(|&index| index..index + 1).collect(),
+    };
+    for bytes in pages.iter().map(|it| it.start * page..size.min(it.end * page)) {
+        for new in found.lost_before.gaps(&bytes).filter(|_| !bytes.is_empty()) {
+            image.set_file_number(&crate::lost::key(ino, new.end), new.start);
+        }
+    }
+}
+
 /// Repairs the files in `image`, whose `lost` keys are gone. What lost its owner goes to `owner`.
 pub fn repair(
     image: &mut Image,
@@ -109,10 +136,18 @@ pub fn repair(
     let volume = all
         .remove(&VOLUME)
         .inspect(|_| image.set_file_number(&key(VOLUME, Part::PageSize, b""), page_size));
-    let volume = volume.map(|found| DamagedFile {
-        bytes: ranges(&found.lost_pages, u64::MAX),
-        ..DamagedFile::default()
-    });
+    // The volume keeps no count of its pages. One with a size or a page has been used.
+    let volume = volume
+        .filter(|found| found.has_size || found.pages > 0 || !found.lost_pages.is_empty())
+        .map(|found| {
+            let has_holes = image.has_unnamed_losses();
+            mark_lost(image, VOLUME, &found, (MAX_SIZE, page_size), has_holes);
+            DamagedFile {
+                bytes: ranges(&found.lost_pages, u64::MAX),
+                has_holes,
+                ..DamagedFile::default()
+            }
+        });
     if !all.is_empty() {
         all.entry(ROOT).or_default();
     }
@@ -126,7 +161,10 @@ pub fn repair(
         let damaged = DamagedFile {
             path: None,
             bytes: ranges(&found.lost_pages, inode.size),
-            has_holes: inode.pages > found.pages + found.lost_pages.len() as u64,
+            has_holes: match old {
+                Some(old) => old.pages > found.pages + found.lost_pages.len() as u64,
+                None => image.has_unnamed_losses() && inode.size > 0,
+            },
             inode: old.is_none(),
             xattrs: inode.xattrs > found.xattrs,
             name: found.names == 0 && !found.is_orphan && ino != ROOT,
@@ -135,6 +173,7 @@ pub fn repair(
         if inode.kind() == Kind::Symlink && found.pages == 0 {
             (inode.mode, inode.size) = (mode(Kind::RegularFile, 0o600), 0);
         }
+        mark_lost(image, ino, found, (inode.size, page_size), damaged.has_holes);
         let (target, is_directory) =
             (Target::new(ino, inode.mode), inode.kind() == Kind::Directory);
         if damaged.name {
@@ -174,7 +213,7 @@ pub fn repair(
         .into_iter()
         .map(|(ino, damaged)| DamagedFile { path: Some(path(ino)), ..damaged })
         .collect();
-    damaged_files.extend(volume.filter(|volume| !volume.bytes.is_empty()));
+    damaged_files.extend(volume.filter(|volume| *volume != DamagedFile::default()));
     damaged_files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
     Ok(damaged_files)
 }

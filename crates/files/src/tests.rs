@@ -263,19 +263,57 @@ async fn a_full_store_says_so_and_can_be_emptied() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn every_write_that_is_accepted_is_kept_when_the_key_directory_fills() {
+    for piece in [5000, 128 << 10, 3 << 20] {
+        let site = Site::new(8 << 20, 4096, Some(16 << 10));
+        let fs = site.fs().await;
+        let ((_, file), mut accepted) = (create(&fs, ROOT, "file").await.unwrap(), 0);
+        while fs.write(&file, accepted as u64, &vec![1; piece]).await.is_ok() {
+            accepted += piece;
+        }
+        let kept = contents(&fs, "file").await;
+        assert!(kept.len() >= accepted.max(1 << 20) && !kept.contains(&0), "{piece}");
+    }
+}
+
+/// Has Redis clients take most of the room in the key directory.
+fn crowd(db: &Db) {
+    for number in 0..3 {
+        db.set(&[number; 4000], "").unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_loss_that_no_sync_has_reported_is_reported_to_a_later_descriptor() {
+    let site = Site::new(8 << 20, 4096, Some(16 << 10));
+    let fs = site.fs().await;
+    let (ino, file) = create(&fs, ROOT, "file").await.unwrap();
+    fs.write(&file, 0, &vec![1; 1 << 20]).await.unwrap();
+    crowd(&site.db);
+    assert_eq!(errno(fs.sync_for_close(&file).await), Some(Errno::NOSPC));
+    fs.sync_for_close(&file).await.unwrap_err();
+    fs.forget(ino, 1);
+    let later = fs.open_file(fs.look_up(ROOT, b"file").await.unwrap().ino).unwrap();
+    assert_eq!(errno(fs.sync_for_close(&later).await), None);
+    assert_eq!(errno(fs.sync(&later).await), Some(Errno::NOSPC));
+    assert_eq!(errno(fs.sync(&later).await), None);
+}
+
+#[tokio::test]
 async fn buffered_writes_that_find_no_room_are_reported_to_each_open_file() {
     let site = Site::new(8 << 20, 4096, Some(16 << 10));
     let fs = site.fs().await;
     let (ino, file) = create(&fs, ROOT, "file").await.unwrap();
     let other = fs.open_file(ino).unwrap();
-    fs.write(&file, 0, &vec![1; 4 << 20]).await.unwrap();
+    fs.write(&file, 0, &vec![1; 1 << 20]).await.unwrap();
+    crowd(&site.db);
     assert_eq!(
         [errno(fs.sync(&file).await), errno(fs.sync(&other).await)],
         [Some(Errno::NOSPC); 2]
     );
     assert_eq!(errno(fs.sync(&file).await), None);
     let kept = contents(&fs, "file").await;
-    assert!((1..4 << 20).contains(&kept.len()) && !kept.contains(&0));
+    assert!((1..1 << 20).contains(&kept.len()) && !kept.contains(&0));
     assert!(!fs.open_file(ino).unwrap().is_intact());
 }
 
@@ -344,6 +382,9 @@ fn times_keep_their_nanoseconds_on_both_sides_of_1970() {
     }
 }
 
+/// Stands for a byte that cannot be read.
+const LOST: u8 = 0xee;
+
 /// Every path under the top directory, with its inode and contents.
 async fn walk(fs: &FileSystem) -> std::collections::BTreeMap<Vec<u8>, (Inode, Vec<u8>)> {
     let (mut all, mut directories) = (std::collections::BTreeMap::new(), vec![(ROOT, Vec::new())]);
@@ -352,8 +393,12 @@ async fn walk(fs: &FileSystem) -> std::collections::BTreeMap<Vec<u8>, (Inode, Ve
             let Entry { ino, inode, .. } = fs.look_up(dir, &name).await.unwrap();
             let path = [&path[..], b"/", &name].concat();
             let is_directory = inode.kind() == Kind::Directory;
-            let contents =
-                if is_directory { Vec::new() } else { fs.read(ino, 0, usize::MAX).await.unwrap() };
+            let mut contents = Vec::new();
+            for start in (0..inode.size).step_by(4096).filter(|_| !is_directory) {
+                let page = fs.read(ino, start, 4096).await;
+                assert!(page.is_ok() || page == Err(Error::Lost));
+                contents.extend(page.unwrap_or(vec![LOST; 4096.min(inode.size - start) as usize]));
+            }
             directories.extend(is_directory.then(|| (ino, path.clone())));
             all.insert(path, (inode, contents));
         }
@@ -424,7 +469,7 @@ async fn a_salvage_names_each_hurt_file_and_leaves_a_tree_that_works() {
             damaged
                 .bytes
                 .iter()
-                .for_each(|range| contents[range.start as usize..range.end as usize].fill(0));
+                .for_each(|range| contents[range.start as usize..range.end as usize].fill(LOST));
             assert!(
                 *saved_contents == contents
                     && saved.size >= inode.size
@@ -436,5 +481,43 @@ async fn a_salvage_names_each_hurt_file_and_leaves_a_tree_that_works() {
             fs.remove(inner, format!("file {number}").as_bytes(), false).await.unwrap();
         }
         fs.remove(top, b"inner", true).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn lost_bytes_cannot_be_read_until_they_are_replaced() {
+    const SIZE: usize = 40_000;
+    let (site, mut random) =
+        (Site::new(2 << 20, 4096, None).on_demand(), ChaCha8Rng::seed_from_u64(2));
+    let volume = Volume::open(site.db.clone(), Some(SIZE as u64)).await.unwrap();
+    let executor = step::Executor::new(site.db.clone());
+    for _ in 0..10 {
+        let mut model = vec![Some(0); SIZE];
+        volume.zero(0, SIZE as u64).await.unwrap();
+        for (start, end) in [(100, 9000), (12_288, 16_384), (16_384, 30_000)] {
+            let key = lost::key(keys::VOLUME, end as u64);
+            executor.run(move |step| Ok(step.keys.set_number(&key, start as u64)?)).await.unwrap();
+            model[start..end].fill(None);
+        }
+        for _ in 0..8 {
+            let ((start, len), byte) = (range(&mut random, 4096, SIZE), random.random_range(0..2));
+            let len = len.min(5000 << byte);
+            match byte {
+                0 => volume.zero(start as u64, len as u64).await.unwrap(),
+                _ => volume.write(start as u64, vec![byte; len].into()).await.unwrap(),
+            }
+            model[start..start + len].fill(Some(byte));
+            let mut start = 0;
+            for run in model.chunk_by(|a, b| a.is_some() == b.is_some()) {
+                let kept: Option<Vec<u8>> = run.iter().copied().collect();
+                if kept.is_none() {
+                    for end in [start, start + run.len() - 1] {
+                        assert_eq!(errno(volume.read(end as u64, 1).await), Some(Errno::IO));
+                    }
+                }
+                assert_eq!(volume.read(start as u64, run.len()).await.ok(), kept);
+                start += run.len();
+            }
+        }
     }
 }

@@ -66,13 +66,13 @@ impl Volume {
     /// Writes bytes.
     pub async fn write(&self, start: u64, data: Bytes) -> Result<()> {
         require(self.holds(start, data.len() as u64), Errno::NOSPC)?;
-        let (mut patches, per_step) = (Patches::new(), self.pages.per_step);
-        self.pages.patch(&mut patches, start, &data);
+        let (mut patches, pages @ Pages { per_step, .. }) = (Patches::new(), self.pages);
+        pages.patch(&mut patches, start, &data);
         drop(data);
         let patches: Vec<_> = patches.into_iter().collect();
         let count = patches.len().div_ceil(per_step);
         let steps = self.executor.run_each(count, move |number, step| {
-            Pages::write(step, VOLUME, patches.chunks(per_step).nth(number).unwrap_or_default())
+            pages.write(step, VOLUME, patches.chunks(per_step).nth(number).unwrap_or_default())
         });
         steps.await.into_iter().try_for_each(|done| done.map(drop))
     }

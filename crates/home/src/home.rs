@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -40,6 +40,17 @@ pub struct WriterLock {
 /// The note with the fence of this folder's last writer, once that has ended. A copy of the folder that
 /// was made while it ran has the same pin, but not the note.
 const ENDED: &str = "ended";
+/// The note with the lock that was last taken, and the fence before that. Whoever gets the same lock
+/// knows that a writer with a later fence has ended, even if it was killed.
+const LOCKED: &str = "locked";
+
+/// The running kernel, and a file's device and inode. No copy of a folder or a machine has the same.
+type LockIdentity = (Vec<u8>, u64, u64);
+
+fn lock_identity(path: &Path) -> Option<LockIdentity> {
+    let (boot, file) = (fs::read("/proc/sys/kernel/random/boot_id").ok()?, path.metadata().ok()?);
+    Some((boot, file.dev(), file.ino()))
+}
 
 impl Drop for WriterLock {
     fn drop(&mut self) {
@@ -140,13 +151,25 @@ impl Home {
         Some(self.pin(id).load().ok()??.fence)
     }
 
-    /// Probes the store's last writer, unless it ran here and has ended, and fails if it answers.
+    /// Probes the writer with this fence, unless it ran here and has ended, and fails if it answers.
+    #[doc(hidden)]
+    pub fn check_ended(
+        &self,
+        store: &dyn Store,
+        id: StoreId,
+        fence: Mark,
+        salt: Salt,
+    ) -> Result<()> {
+        let has_ended = fence.number == 0 || self.note(id, ENDED)? == Some(encode(&fence));
+        let is_alive = !has_ended && liveness::is_answered(store, fence.number, salt)?;
+        if is_alive { Err(Error::Contended) } else { Ok(()) }
+    }
+
+    /// The same for the store's last writer.
     #[doc(hidden)]
     pub fn check_no_writer(&self, store: &dyn Store, keys: &Arc<Keys>, salt: Salt) -> Result<()> {
         let fence = History::read(store, keys, &self.pins(keys.id())?)?.fence();
-        let has_ended = fence.number == 0 || self.note(keys.id(), ENDED)? == Some(encode(&fence));
-        let is_alive = !has_ended && liveness::is_answered(store, fence.number, salt)?;
-        if is_alive { Err(Error::Contended) } else { Ok(()) }
+        self.check_ended(store, keys.id(), fence, salt)
     }
 
     /// Saves the key of a new store, and a pin on its empty log.
@@ -225,7 +248,19 @@ impl Home {
     #[doc(hidden)]
     pub fn lock(&self, id: StoreId) -> Result<WriterLock> {
         let _file = self.try_lock(id, "lock", Error::Locked)?;
-        Ok(WriterLock { home: self.clone(), id, before: self.last_fence(id), _file })
+        let before = self.last_fence(id);
+        // Without these notes, a command only waits for an answer to its probe.
+        if let Some(lock) = lock_identity(&self.file(id, "lock")) {
+            let last: Option<(LockIdentity, Option<Mark>)> =
+                self.note(id, LOCKED).ok().flatten().and_then(|it| borsh::from_slice(&it).ok());
+            if let Some(fence) = before
+                && last.is_some_and(|(last, earlier)| last == lock && earlier != before)
+            {
+                self.save_note(id, ENDED, &encode(&fence)).ok();
+            }
+            self.save_note(id, LOCKED, &encode(&(lock, before))).ok();
+        }
+        Ok(WriterLock { home: self.clone(), id, before, _file })
     }
 
     /// Locks one of a store's files, or fails with `busy`.

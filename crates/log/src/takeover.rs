@@ -93,15 +93,15 @@ impl Takeover {
     }
 }
 
-/// Becomes a log's writer, whether or not another is alive.
+/// Becomes a log's writer, unless `may_replace` fails for the fence of the last.
 ///
 /// `load` makes a state from the manifest, `apply` adds each later record to it, and `finish` gets
 /// it once the fence is durable. They start again if a live writer collects what they need.
 pub fn take_over<S, T>(
     log: &Appender,
-    keys: &Arc<Keys>,
-    pins: &[Pin],
+    (keys, pins): (&Arc<Keys>, &[Pin]),
     rng: &mut impl CryptoRng,
+    may_replace: impl Fn(Mark) -> Result<()>,
     load: impl Fn(&Manifest) -> Result<S>,
     apply: impl Fn(&mut S, Mark, Entry) -> Result<()>,
     finish: impl Fn(S, Takeover) -> Result<T>,
@@ -111,6 +111,7 @@ pub fn take_over<S, T>(
         let mut state = load(&manifest)?;
         let mut replay = recovery.finish(pins, |mark, entry| apply(&mut state, mark, entry))?;
         for _ in 0..FENCE_TRIES {
+            may_replace(replay.chain().fence())?;
             match Takeover::attempt(log, &mut replay, Salt::fresh(rng)) {
                 Err(Error::Fenced) => {
                     replay.catch_up(|mark, entry| apply(&mut state, mark, entry))?

@@ -8,7 +8,6 @@ use tokio::task::block_in_place;
 use super::options::{Pacing, Sizes, Threads};
 use crate::options::Store;
 use crate::redis_port::Listen;
-use crate::stop::Stop;
 use crate::terminal::say;
 
 #[derive(clap::Args)]
@@ -33,7 +32,8 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<()> {
     // The port comes first, so that a cluster that cannot listen is neither made nor fenced.
-    let (port, mut stop) = (args.listen.bind(&args.store.location)?, Stop::listen()?);
+    let port = args.listen.bind(&args.store.location)?;
+    let mut stop = port.stop_signals()?;
     let owner = block_in_place(|| match args.store.cluster_if_any()? {
         Some(owner) => args.sizes.announce(&owner).map(|_| owner),
         None if args.create => {

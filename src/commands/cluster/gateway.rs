@@ -5,7 +5,6 @@ use tacit_cluster::{Gateway, Home, Owner, check_client_name};
 
 use super::options::{Dir, Pacing};
 use crate::redis_port::Listen;
-use crate::stop::Stop;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -28,7 +27,8 @@ pub async fn run(args: &Args) -> Result<()> {
     check_client_name(args.client.as_bytes())?;
     let config = args.dir.config()?;
     let endpoint = args.dir.folder().client(&config, &args.client)?;
-    let (port, mut stop) = (args.listen.bind(&config.store.parse()?)?, Stop::listen()?);
+    let port = args.listen.bind(&config.store.parse()?)?;
+    let mut stop = port.stop_signals()?;
     if config.attestation.is_none() {
         terminal::say(
             "There is no attestation: the hosts of all balancers and shards must be trusted.",

@@ -49,7 +49,8 @@ pub fn take_over(storage: &ShardStorage) -> Result<(State, Takeover)> {
     let finish = |(mut state, mut backlog), takeover| {
         flush(&mut backlog, &mut state).map(|()| (state, takeover))
     };
-    tacit_log::take_over(&storage.log(), &storage.keys, &[], &mut rand::rng(), load, apply, finish)
+    let (log, rng) = (storage.log(), &mut rand::rng());
+    tacit_log::take_over(&log, (&storage.keys, &[]), rng, |_| Ok(()), load, apply, finish)
 }
 
 fn apply((state, backlog): &mut (State, Backlog), mark: Mark, entry: Entry) -> Result<()> {

@@ -203,8 +203,10 @@ impl StandbyThread {
         let (store, mut rng, id) =
             (Arc::clone(&self.store), system_rng()?, self.writer.identity.keys.id());
         // A busy writer would collect the checkpoint and the log faster than they can be read.
-        let lease = ReadLease::new(Arc::clone(&store), Salt::fresh(&mut rng), Clock::now().unix)?;
-        let mut follower = Follower::new(&*store, &self.identity()?)?;
+        let mut lease =
+            ReadLease::new(Arc::clone(&store), Salt::fresh(&mut rng), Clock::now().unix)?;
+        let mut follower =
+            Follower::new(&*store, &self.identity()?, || lease.renew(Clock::now().unix))?;
         drop(lease);
         let mut polls = 0u32;
         let lock = loop {

@@ -66,7 +66,7 @@ impl Fault {
 /// The state to take the log over with, if the fault is in that.
 pub fn recovered<'a>(store: &'a dyn Store, identity: &Identity) -> Option<Follower<'a>> {
     (PLANTED.get() == Some(Fault::NoIntentReplay)).then(|| {
-        let mut follower = Follower::new(store, identity).unwrap();
+        let mut follower = Follower::new(store, identity, || Ok(())).unwrap();
         drop_open_intent(&mut follower.state);
         follower
     })

@@ -35,7 +35,7 @@ pub fn take_over(
     let (mut driver, records) = match super::faulty::recovered(&*log.store, &identity).or(follower)
     {
         Some(follower) => follower.take_over(&log, &identity.pins, rng(seed), recorder)?,
-        None => tacit_epoch::take_over(&log, &identity, rng(seed), recorder)?,
+        None => tacit_epoch::take_over(&log, &identity, rng(seed), recorder, |_| Ok(()))?,
     };
     let policy = policy.map(super::faulty::leaky);
     let mut engine = Engine::new(&mut driver, records, log, policy, TIME_LIMIT, || clock)?;

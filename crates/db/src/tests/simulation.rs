@@ -133,7 +133,7 @@ impl World<'_> {
                 delays.random_range(0..50_000) * u64::from(delays.random_bool(slow))
             });
             self.tally.promotions += u64::from(was_standby);
-            let follow = |store| Follower::new(store, &self.disk.identity()).unwrap();
+            let follow = |store| Follower::new(store, &self.disk.identity(), || Ok(())).unwrap();
             self.standby = self.followed.map(follow);
             return self.servers.push(Some(server));
         }

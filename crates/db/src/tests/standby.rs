@@ -18,7 +18,7 @@ fn look(follower: &mut Follower<'_>, steady: u64) -> bool {
 fn a_follower_forgets_the_blocks_that_its_writer_discarded() {
     let disk = Disk::new(8192, 96 << 10);
     let (mut writer, identity) = (Sim::open(&disk, 1), disk.identity());
-    let mut follower = Follower::new(&*disk.store, &identity).unwrap();
+    let mut follower = Follower::new(&*disk.store, &identity, || Ok(())).unwrap();
     let mut run = |op: Op| {
         let answer = writer.one(op).unwrap();
         assert!(!look(&mut follower, 0));
@@ -46,7 +46,7 @@ fn a_follower_forgets_the_blocks_that_its_writer_discarded() {
 fn a_writer_that_moves_the_log_is_alive_and_its_record_beats_the_fence() {
     let disk = Disk::new(1024, 96 << 10);
     let (mut writer, identity) = (Sim::open(&disk, 1), disk.identity());
-    let mut follower = Follower::new(&*disk.store, &identity).unwrap();
+    let mut follower = Follower::new(&*disk.store, &identity, || Ok(())).unwrap();
     for second in (0..20_000).step_by(1000) {
         if second % 3000 == 0 {
             writer.one(set(1, 5)).unwrap();
@@ -67,7 +67,7 @@ fn a_follower_adds_no_fence_to_a_log_that_is_gone() {
     let disk = Disk::new(1024, 96 << 10);
     let mut writer = Sim::open(&disk, 1);
     writer.one(set(1, 5)).unwrap();
-    let follower = Follower::new(&*disk.store, &disk.identity()).unwrap();
+    let follower = Follower::new(&*disk.store, &disk.identity(), || Ok(())).unwrap();
     tacit_store::Store::trim(&*disk.store, 1..writer.stats().log_records + 1, &[]).unwrap();
     let opened = Sim::open_after(Some(follower), &disk, 2, Arc::default());
     assert!(
@@ -80,7 +80,7 @@ fn a_follower_does_not_take_over_a_log_that_ends_before_the_pin() {
     let disk = Disk::new(1024, 96 << 10);
     let mut writer = Sim::open(&disk, 1);
     let withheld = Disk { pin: Arc::clone(&disk.pin), ..disk.copy() };
-    let follower = Follower::new(&*withheld.store, &withheld.identity()).unwrap();
+    let follower = Follower::new(&*withheld.store, &withheld.identity(), || Ok(())).unwrap();
     writer.one(set(1, 5)).unwrap();
     let opened = Sim::open_after(Some(follower), &withheld, 2, Arc::default());
     assert!(matches!(opened.err(), Some(Error::Log(LogError::RolledBack { .. }))));

@@ -6,15 +6,17 @@ use rustix::io::Errno;
 use tacit_db::Order;
 
 use super::FileSystem;
+use super::flush::unless_full;
 use crate::error::require;
 use crate::keys::{self, Between, Part};
 use crate::pages::Patches;
-use crate::{Changes, MAX_SIZE, Result, Time};
+use crate::{Changes, MAX_SIZE, Result, Time, lost};
 
 /// Once less than this share of the capacity is free, a write is not buffered.
 const NEARLY_FULL: u64 = 32;
 
-/// An open file. It is told once of each loss of buffered writes since it was opened.
+/// An open file. It is told once of each loss of buffered writes since it was opened. A sync also
+/// reports an earlier loss that no sync has.
 pub struct Handle {
     ino: u64,
     losses: AtomicU64,
@@ -68,6 +70,7 @@ impl FileSystem {
     async fn write_at(&self, file: &Handle, start: Option<u64>, data: &[u8]) -> Result<()> {
         self.make_room().await?;
         self.report_loss(file)?;
+        self.keep_reserved_room(data.len() as u64).await?;
         let now = Time::now();
         let written = Changes { modified: Some(now), at: now, ..Changes::default() };
         {
@@ -81,8 +84,7 @@ impl FileSystem {
             })?;
         }
         // So it is the write itself that fails, where a program looks for that.
-        let usage = self.usage();
-        if usage.free_bytes < usage.bytes / NEARLY_FULL {
+        if self.is_nearly_full(0) {
             self.reaped().await;
             return self.sync(file).await;
         }
@@ -90,16 +92,41 @@ impl FileSystem {
         Ok(())
     }
 
+    fn is_nearly_full(&self, with_bytes: u64) -> bool {
+        let usage = self.usage();
+        usage.free_bytes < usage.bytes / NEARLY_FULL + with_bytes
+    }
+
+    /// Stores the buffered writes if so many more bytes could take the room that those count on. Only
+    /// an outage is an error.
+    pub(super) async fn keep_reserved_room(&self, bytes: u64) -> Result<()> {
+        match self.is_nearly_full(bytes + 2 * self.page_size()) {
+            true => self.flush_all().await.or_else(unless_full),
+            false => Ok(()),
+        }
+    }
+
+    /// Whether the file has a loss that no sync had reported.
+    fn take_loss(&self, file: &Handle) -> bool {
+        let mut nodes = self.0.nodes.lock();
+        nodes.get(file.ino).is_ok_and(|node| std::mem::take(&mut node.has_unreported_loss))
+    }
+
     /// Makes a file's buffered writes durable.
     pub async fn sync(&self, file: &Handle) -> Result<()> {
+        let synced = self.sync_since_opened(file).await;
+        require(!self.take_loss(file), Errno::NOSPC).and(synced)
+    }
+
+    async fn sync_since_opened(&self, file: &Handle) -> Result<()> {
         let flushed = self.flush(file.ino).await;
         self.report_loss(file).and(flushed)
     }
 
     /// The same for a close. A loss stays to be reported, since a forked child's close goes unheard.
     pub async fn sync_for_close(&self, file: &Handle) -> Result<()> {
-        self.sync(&Handle { ino: file.ino, losses: file.losses.load(Ordering::Relaxed).into() })
-            .await
+        let losses = file.losses.load(Ordering::Relaxed).into();
+        self.sync_since_opened(&Handle { ino: file.ino, losses }).await
     }
 
     /// Turns a range into zeros and frees its room. The size stays.
@@ -131,6 +158,10 @@ impl FileSystem {
                 hole += u64::from(goes_on);
                 goes_on
             });
+            // A program that skips holes must not take lost bytes for one.
+            if lost::find(step, ino, &(start..end)).is_some() {
+                return Ok((!wants_hole).then_some(0));
+            }
             Ok(if wants_hole { Some(hole) } else { data })
         });
         let place = found.await?.map(|index| start.max(index * size));

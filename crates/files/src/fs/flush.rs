@@ -12,7 +12,6 @@ use rustix::io::Errno;
 use tokio::sync::OwnedMutexGuard;
 
 use super::{FileSystem, Shared};
-use crate::pages::Pages;
 use crate::patch::Patch;
 use crate::step::Done;
 use crate::{Changes, Result};
@@ -135,7 +134,7 @@ impl FileSystem {
             let (own, mut inode) = (&rest[..rest.len().min(pages.per_step)], step.inode(ino)?);
             // If the one before found no room, this one must not leave a hole.
             step.require(inode.size >= before.last().map_or(0, end), tacit_db::Error::Full)?;
-            inode.pages += Pages::write(step, ino, own)?;
+            inode.pages += pages.write(step, ino, own)?;
             inode.size = inode.size.max(own.last().map_or(0, end));
             changes.apply(&mut inode);
             step.put_inode(ino, inode).map(drop)
@@ -156,7 +155,7 @@ impl FileSystem {
             if is_lost {
                 tracing::warn!("buffered writes to a file were dropped, because the store is full");
                 node.patches.clear();
-                node.losses += 1;
+                (node.losses, node.has_unreported_loss) = (node.losses + 1, true);
                 self.0.on_loss.get().inspect(|tell| tell(ino));
             }
             if node.patches.is_empty()
@@ -171,6 +170,6 @@ impl FileSystem {
     }
 }
 
-fn unless_full(error: crate::Error) -> Result<()> {
+pub(super) fn unless_full(error: crate::Error) -> Result<()> {
     if error.errno() == Errno::NOSPC { Ok(()) } else { Err(error) }
 }

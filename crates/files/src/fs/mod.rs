@@ -32,6 +32,8 @@ use crate::{Inode, ROOT, Result, Time};
 const MOST_BUFFERED: u64 = 32 << 20;
 /// About what a small file takes of the directory's budget: an entry, an inode and a page.
 const FILE_DIRECTORY_BYTES: u64 = 128;
+/// What a page takes of it, at most.
+const PAGE_DIRECTORY_BYTES: u64 = 48;
 
 /// A file system. Clones share it. It must be the only one on its database.
 #[derive(Clone)]
@@ -131,9 +133,13 @@ impl FileSystem {
         let dirty = self.0.nodes.lock().dirty_pages as u64 * self.page_size();
         let bytes = info.grows_to.unwrap_or(stats.capacity);
         let directory = stats.directory_budget.saturating_mul(bytes / stats.capacity.max(1));
+        let free_pages = directory.saturating_sub(stats.directory_bytes) / PAGE_DIRECTORY_BYTES;
+        let free_bytes = bytes.saturating_sub(stats.used_bytes);
         Usage {
             bytes,
-            free_bytes: bytes.saturating_sub(stats.used_bytes + dirty),
+            free_bytes: free_bytes
+                .min(free_pages.saturating_mul(self.page_size()))
+                .saturating_sub(dirty),
             files: directory / FILE_DIRECTORY_BYTES,
             free_files: directory.saturating_sub(stats.directory_bytes) / FILE_DIRECTORY_BYTES,
         }

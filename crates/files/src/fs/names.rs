@@ -202,6 +202,7 @@ impl FileSystem {
     ) -> Result<Entry> {
         require(contents.len() as u64 <= self.page_size(), Errno::NAMETOOLONG)?;
         let (key, now) = (entry_key(dir, name)?, Time::now());
+        self.keep_reserved_room(0).await?;
         let ino = self.0.next_ino.fetch_add(1, Ordering::Relaxed);
         let target = Target::new(ino, new.mode);
         self.enter(move |step| {

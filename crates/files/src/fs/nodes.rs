@@ -20,6 +20,8 @@ pub struct Node {
     pub changes: Option<Changes>,
     /// How often buffered writes were dropped, because the store was full.
     pub losses: u64,
+    /// Whether no sync has reported the last time. The node stays until one has.
+    pub has_unreported_loss: bool,
     /// Held while it is flushed or cut, so that those happen in order.
     pub flush_lock: Arc<tokio::sync::Mutex<()>>,
 }
@@ -78,9 +80,18 @@ impl Nodes {
 
     /// Counts a use of an inode, which a transaction that began at `stamp` has found.
     pub fn acquire(&mut self, ino: u64, stored: Inode, stamp: Stamp) {
-        let (patches, changes, losses, flush_lock) = Default::default();
+        let (patches, changes, losses, has_unreported_loss, flush_lock) = Default::default();
         let read_at = (stamp.evictions == self.stamp.evictions).then_some(stamp.unknown_outcomes);
-        let new = Node { uses: 0, stored, read_at, patches, changes, losses, flush_lock };
+        let new = Node {
+            uses: 0,
+            stored,
+            read_at,
+            patches,
+            changes,
+            losses,
+            has_unreported_loss,
+            flush_lock,
+        };
         self.nodes.entry(ino).or_insert(new).uses += 1;
     }
 
@@ -130,7 +141,7 @@ impl Nodes {
             return false;
         };
         let is_orphan = node.stored.links == 0;
-        if is_orphan || node.changes.is_none() {
+        if is_orphan || node.changes.is_none() && !node.has_unreported_loss {
             self.dirty_pages -= node.patches.len();
             self.dirty.remove(&ino);
             self.nodes.remove(&ino);

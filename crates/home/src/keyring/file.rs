@@ -94,6 +94,13 @@ pub struct Front {
     stretching: Option<Stretching>,
 }
 
+impl Front {
+    /// Whether the keys are sealed under a passphrase.
+    pub fn has_passphrase(&self) -> bool {
+        self.stretching.is_some()
+    }
+}
+
 /// Reads and writes key files. Clones ask for each passphrase only once.
 #[derive(Clone, Default)]
 pub struct KeyFiles {

@@ -71,7 +71,11 @@ impl Open {
         self.file.write_all_at(&bytes, self.end)?;
         self.file.sync_data()?;
         self.end = end;
-        self.lease.try_exists()
+        // NFS may answer a `stat` from its cache, but asks the server at each `open`.
+        match File::open(&self.lease).map_err(|error| (error.kind(), error)) {
+            Err((io::ErrorKind::NotFound | io::ErrorKind::StaleNetworkFileHandle, _)) => Ok(false),
+            opened => opened.map(|_| true).map_err(|(_, error)| error),
+        }
     }
 }
 
@@ -172,9 +176,7 @@ impl Segments {
                         "another server is taking this store over".to_owned(),
                     ));
                 }
-                // Its writer may have died before it synced what was just read.
-                let synced =
-                    File::open(self.files.path(&name(segment))).and_then(|f| f.sync_data());
+                let synced = self.sync_last(segment, first, &records);
                 synced.map_err(|error| self.files.error("sync", &name(segment), &error))?;
                 (segment + 1, end)
             }
@@ -188,6 +190,18 @@ impl Segments {
         self.start(segment, number, record)?;
         self.files.clear_partial()?;
         Ok(segment)
+    }
+
+    /// Makes the last of a segment's records durable. Its writer may have died before it synced that.
+    /// Or its sync failed, and left pages in the cache that count as written, so they are written again.
+    fn sync_last(&self, segment: u64, first: u64, records: &[Bytes]) -> io::Result<()> {
+        // The first record was synced before the segment got its name.
+        let Some((last, before @ [_, ..])) = records.split_last() else { return Ok(()) };
+        let at: usize = before.iter().map(|record| frame::HEADER + record.len()).sum();
+        let frame = [&frame::header(first + before.len() as u64, last), &last[..]].concat();
+        let file = File::options().write(true).open(self.files.path(&name(segment)))?;
+        file.write_all_at(&frame, at as u64)?;
+        file.sync_data()
     }
 
     /// Every segment with its first record number, in order.

@@ -1,0 +1,53 @@
+//! The bytes that a salvage could not save. Reading them fails until they are overwritten.
+//!
+//! A file's lost ranges do not overlap, and each has a key. Looking for them costs no access.
+
+use std::ops::Range;
+
+use tacit_db::Order;
+
+use crate::keys::{self, Between, Part};
+use crate::step::Step;
+use crate::{Error, Result};
+
+/// The key of the range that has this end.
+pub fn key(ino: u64, end: u64) -> Vec<u8> {
+    keys::key(ino, Part::Lost, &end.to_be_bytes())
+}
+
+/// The first lost range that ends after `offset`.
+fn first_after(step: &mut Step<'_, '_>, ino: u64, offset: u64) -> Option<Range<u64>> {
+    let between = Between::part(ino, Part::Lost, &offset.checked_add(1)?.to_be_bytes());
+    let mut found = None;
+    step.keys.visit(between.bounds(), Order::Ascending, |key, start| {
+        found = Some(start..keys::number(keys::rest(key)));
+        false
+    });
+    found
+}
+
+/// The first lost range that has any of these bytes.
+pub fn find(step: &mut Step<'_, '_>, ino: u64, range: &Range<u64>) -> Option<Range<u64>> {
+    first_after(step, ino, range.start).filter(|lost| lost.start < range.end && !range.is_empty())
+}
+
+/// Fails if any of these bytes is lost.
+pub fn check(step: &mut Step<'_, '_>, ino: u64, range: &Range<u64>) -> Result<()> {
+    find(step, ino, range).map_or(Ok(()), |_| Err(Error::Lost))
+}
+
+/// Notes that these bytes have been replaced. One transaction must give its ranges in order.
+pub fn clear(step: &mut Step<'_, '_>, ino: u64, range: &Range<u64>) -> Result<()> {
+    let Some(first) = find(step, ino, range) else { return Ok(()) };
+    if let Some(last) = first_after(step, ino, range.end).filter(|last| last.start < range.end) {
+        step.keys.set_number(&key(ino, last.end), range.end)?;
+    }
+    if first.start < range.start {
+        step.keys.set_number(&key(ino, range.start), first.start)?;
+    }
+    if first.end <= range.end {
+        let after = |offset| [&key(ino, offset)[..], &[0]].concat();
+        step.keys.cut(Between(after(range.start), after(range.end)).bounds())?;
+    }
+    Ok(())
+}
