@@ -12,12 +12,14 @@ pub struct Stop {
 
 impl Stop {
     /// It needs a runtime. Closing a terminal sends SIGHUP, which counts unless `nohup` has it ignored.
+    /// Only Linux tells that, so elsewhere SIGHUP is left as it is.
     pub fn listen() -> Result<Self> {
         let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
         let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
         let ignored = ignored.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok());
         let listen = |kind| signal(kind).context("cannot handle signals");
-        let hang_up = (ignored.unwrap_or(0) & 1 == 0).then(|| listen(SignalKind::hangup()));
+        let hang_up =
+            ignored.is_some_and(|mask| mask & 1 == 0).then(|| listen(SignalKind::hangup()));
         Ok(Self {
             terminate: listen(SignalKind::terminate())?,
             interrupt: listen(SignalKind::interrupt())?,

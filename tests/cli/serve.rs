@@ -90,6 +90,7 @@ fn a_server_that_is_taken_over_exits_with_the_cause() {
     set(&old, "chart:1", "before");
     let (elsewhere, mut client) = (tacit.on_another_machine(), Client::connect(old.port()));
     assert_eq!(fails(&mut serve(&elsewhere), "give --take-over"), 6);
+    fs::copy(trusted(&tacit, "pin"), trusted(&elsewhere, "pin")).unwrap();
     assert_eq!(fails(&mut serve(&elsewhere), "give --take-over"), 6);
     set(&old, "chart:2", "still served");
     let _new = elsewhere.serve(&["--take-over"]);

@@ -100,10 +100,20 @@ impl Pages {
         let is_covered =
             |piece: &Piece| patches.get(&piece.index).is_some_and(|it| it.covers(&piece.in_page));
         let wanted: Vec<_> = self.pieces(start, len).filter(|piece| !is_covered(piece)).collect();
+        let over = patches.clone();
         let steps = executor.run_each(wanted.len().div_ceil(self.per_step), move |number, step| {
             let own = wanted.iter().skip(number * self.per_step).take(self.per_step);
             own.map(|Piece { index, in_page, .. }| {
-                lost::check(step, ino, &self.bytes(*index, in_page))?;
+                let replaced = over.get(index).map_or(&[][..], |patch| patch.ranges());
+                let mut from = in_page.start;
+                for next in replaced.iter().chain([&(in_page.end..in_page.end)]) {
+                    lost::check(
+                        step,
+                        ino,
+                        &self.bytes(*index, &(from..next.start.min(in_page.end))),
+                    )?;
+                    from = from.max(next.end);
+                }
                 Ok((*index, step.value(&keys::page(ino, *index))?))
             })
             .collect::<Result<Vec<_>>>()

@@ -40,16 +40,19 @@ pub struct WriterLock {
 /// The note with the fence of this folder's last writer, once that has ended. A copy of the folder that
 /// was made while it ran has the same pin, but not the note.
 const ENDED: &str = "ended";
-/// The note with the lock that was last taken, and the fence before that. Whoever gets the same lock
-/// knows that a writer with a later fence has ended, even if it was killed.
+/// The note with the last writer's fence and lock. Whoever gets that lock knows that the writer has
+/// ended, even if it was killed.
 const LOCKED: &str = "locked";
 
-/// The running kernel, and a file's device and inode. No copy of a folder or a machine has the same.
-type LockIdentity = (Vec<u8>, u64, u64);
-
-fn lock_identity(path: &Path) -> Option<LockIdentity> {
-    let (boot, file) = (fs::read("/proc/sys/kernel/random/boot_id").ok()?, path.metadata().ok()?);
-    Some((boot, file.dev(), file.ino()))
+impl WriterLock {
+    /// Notes that this process has added the fence that is pinned.
+    pub fn note_fence(&self) {
+        let Self { home, id, .. } = self;
+        if let Some(note) = home.last_fence(*id).and_then(|fence| home.locked_by(*id, fence)) {
+            // Without it, the next command after a crash only waits for an answer to its probe.
+            home.save_note(*id, LOCKED, &note).ok();
+        }
+    }
 }
 
 impl Drop for WriterLock {
@@ -152,6 +155,7 @@ impl Home {
     }
 
     /// Probes the writer with this fence, unless it ran here and has ended, and fails if it answers.
+    /// The caller must have the lock.
     #[doc(hidden)]
     pub fn check_ended(
         &self,
@@ -160,7 +164,9 @@ impl Home {
         fence: Mark,
         salt: Salt,
     ) -> Result<()> {
-        let has_ended = fence.number == 0 || self.note(id, ENDED)? == Some(encode(&fence));
+        let has_ended = fence.number == 0
+            || self.note(id, ENDED)? == Some(encode(&fence))
+            || self.note(id, LOCKED)?.is_some_and(|note| Some(note) == self.locked_by(id, fence));
         let is_alive = !has_ended && liveness::is_answered(store, fence.number, salt)?;
         if is_alive { Err(Error::Contended) } else { Ok(()) }
     }
@@ -248,19 +254,15 @@ impl Home {
     #[doc(hidden)]
     pub fn lock(&self, id: StoreId) -> Result<WriterLock> {
         let _file = self.try_lock(id, "lock", Error::Locked)?;
-        let before = self.last_fence(id);
-        // Without these notes, a command only waits for an answer to its probe.
-        if let Some(lock) = lock_identity(&self.file(id, "lock")) {
-            let last: Option<(LockIdentity, Option<Mark>)> =
-                self.note(id, LOCKED).ok().flatten().and_then(|it| borsh::from_slice(&it).ok());
-            if let Some(fence) = before
-                && last.is_some_and(|(last, earlier)| last == lock && earlier != before)
-            {
-                self.save_note(id, ENDED, &encode(&fence)).ok();
-            }
-            self.save_note(id, LOCKED, &encode(&(lock, before))).ok();
-        }
-        Ok(WriterLock { home: self.clone(), id, before, _file })
+        Ok(WriterLock { home: self.clone(), id, before: self.last_fence(id), _file })
+    }
+
+    /// What the note `LOCKED` holds if the writer with this fence had this very lock, under the running
+    /// kernel. No copy of the folder or of the machine has the same.
+    fn locked_by(&self, id: StoreId, fence: Mark) -> Option<Vec<u8>> {
+        let boot = fs::read("/proc/sys/kernel/random/boot_id").ok()?;
+        let lock = self.file(id, "lock").metadata().ok()?;
+        Some(encode(&(boot, lock.dev(), lock.ino(), fence)))
     }
 
     /// Locks one of a store's files, or fails with `busy`.

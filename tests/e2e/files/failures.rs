@@ -79,17 +79,15 @@ fn a_full_store_is_enospc_until_something_is_deleted() {
 }
 
 #[test]
-fn after_dropped_writes_a_file_has_its_stored_size_and_an_append_leaves_no_gap() {
+fn a_full_key_directory_keeps_each_accepted_write_and_an_append_leaves_no_gap() {
     let site = Site::directory();
     let mount = site.tacit.mount(&["--create", "--capacity", "8MiB", "--directory-size", "16KiB"]);
     let path = mount.path().join("log");
     mount.sh("head -c 100K /dev/zero > spare");
     let mut file = File::options().append(true).create(true).open(&path).expect("a file");
-    file.write_all(&[1; 4 << 20]).expect("a buffered write");
-    let size = || fs::metadata(&path).expect("a size").len();
-    size();
-    assert_eq!(file.sync_all().expect_err("too many pages").kind(), ErrorKind::StorageFull);
-    eventually("the stored size", || (size() < 4 << 20).then_some(()));
+    let accepted = (0..64).take_while(|_| file.write_all(&[1; 64 << 10]).is_ok()).count() << 16;
+    assert_eq!(file.write_all(&[1; 64 << 10]).expect_err("no room").kind(), ErrorKind::StorageFull);
+    assert!(accepted > 1 << 20 && fs::read(&path).expect("a file").len() >= accepted);
     mount.sh("truncate -s 0 spare");
     file.write_all(b"end").and_then(|()| file.sync_all()).expect("room");
     drop(file);

@@ -41,9 +41,6 @@ impl Scheduler {
                 self.runner.waiting.push(submission);
                 continue;
             }
-            if submission.is_heavy() {
-                submission.arrived = Some(self.runner.clock.steady());
-            }
             submission.drop_large(&mut self.runner.records);
             self.runner.await_log(&mut submission);
             self.runner.conclude(submission, results);

@@ -174,6 +174,10 @@ impl Scheduler {
             return None;
         }
         if !submission.large.as_deref().is_some_and(LargeTxn::is_busy) {
+            if submission.awaits_hang_up(self.runner.clock.steady()) {
+                draft.plan.pad(&mut Share::default(), 1);
+                return None;
+            }
             let shares = self.plan_whole(submission, draft);
             if !shares.is_empty() {
                 return Some(Work::Whole(shares));

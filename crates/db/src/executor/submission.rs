@@ -8,6 +8,9 @@ use super::large_txn::LargeTxn;
 use super::{SessionId, closed};
 use crate::{Error, Result};
 
+/// How long after its time limit a client that times out has hung up.
+const HANG_UP_MS: u64 = 2_000;
+
 /// Transactions from one client that run in order, and share an epoch as far as its budget allows.
 pub trait Pipeline: Send {
     /// How many there are: at least one.
@@ -34,10 +37,17 @@ pub trait Pipeline: Send {
     }
 
     /// How soon it must be settled, if its client would then send it again. What has not run by then
-    /// gets [`Error::Unavailable`], and what is not durable [`Error::Unknown`]. The time that a
-    /// transaction of over 256 KiB takes does not count.
+    /// gets [`Error::Unavailable`], and what is not durable [`Error::Unknown`].
+    ///
+    /// A transaction that needs several epochs may take longer, unless a write comes before it. It then
+    /// commits no sooner than 2 s after the limit, so that a client which has timed out can cancel it.
     fn time_limit(&self) -> Option<Duration> {
         None
+    }
+
+    /// Whether that client would send an earlier pipeline's writes again with it.
+    fn follows_a_write(&self) -> bool {
+        false
     }
 
     /// Runs transaction `index`, on a thread of the engine's and more than once: see [`Txn`].
@@ -150,19 +160,29 @@ impl Submission {
         pipeline.is_some_and(|pipeline| pipeline.may_be_slow(self.results.len()))
     }
 
-    /// Whether its first transaction is known to need several epochs, and much memory.
-    pub fn is_heavy(&self) -> bool {
-        self.is_large && !self.is_light
-    }
-
     /// The milliseconds since it arrived.
     pub fn age(&self, steady: u64) -> u64 {
         self.arrived.map_or(0, |arrived| steady.saturating_sub(arrived))
     }
 
-    /// Whether less than `margin` is left of its time limit.
+    /// Whether less than `margin` is left of its time limit, and it may not outlast that.
     pub fn is_overdue(&self, steady: u64, margin: u64) -> bool {
-        !self.is_heavy() && self.time_limit.is_some_and(|limit| self.age(steady) + margin >= limit)
+        self.time_limit.is_some_and(|limit| self.age(steady) + margin >= limit)
+            && !self.may_outlast_limit()
+    }
+
+    fn may_outlast_limit(&self) -> bool {
+        let follows_a_write = self.pipeline.as_ref().is_some_and(|it| it.follows_a_write());
+        self.is_large && !self.has_begun() && !follows_a_write
+    }
+
+    /// Whether its first transaction must not commit yet, since its client may be timing out just now.
+    /// A client that is still there after that has a longer time-out, so the limit ends.
+    pub fn awaits_hang_up(&mut self, steady: u64) -> bool {
+        let late = self.time_limit.and_then(|limit| self.age(steady).checked_sub(limit));
+        let late = late.filter(|_| self.may_outlast_limit());
+        self.time_limit.take_if(|_| late >= Some(HANG_UP_MS));
+        late.is_some() && self.time_limit.is_some()
     }
 
     /// The likely keys of up to `count` transactions, from number `first` on.

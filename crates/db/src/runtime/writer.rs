@@ -114,6 +114,7 @@ impl Writer {
         lock: WriterLock,
     ) -> Result<Threads> {
         let (log, Info { ladder, schedule, block_size, .. }) = (self.log.clone(), &self.info);
+        lock.note_fence();
         let patience = self.time_limit.as_micros() as u64;
         let bursts = ladder.map(|ladder| Box::new(Burst::new(ladder, *block_size, patience)) as _);
         let policy = bursts.or(schedule.clone().map(|it| Box::new(Clocked::new(it)) as _));

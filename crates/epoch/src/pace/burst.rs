@@ -12,8 +12,10 @@ const TURN: [u64; 3] = [280, 5000, 1000];
 const SEALING: [u64; 3] = [30, 700, 1500];
 /// The turn is at least one part in this many of the time that the store took over the last record.
 const ROUND_TRIP_PARTS: u64 = 10;
-/// Wider batches gain little once the delay is this many times the store's quickest answer, or
-/// these microseconds. They would only leave more places empty.
+/// About what the store takes over a batch's bytes.
+const MOVING: [u64; 3] = [0, 0, 4000];
+/// Wider batches gain little once that and the delay are this many times the store's quickest answer,
+/// or these microseconds. They would only leave more places empty.
 const WIDE_ENOUGH: u64 = 16;
 const LEAST_ROUND_TRIP: u64 = 250;
 
@@ -43,11 +45,11 @@ impl Burst {
     /// What the stages are told of a batch.
     fn fill(&mut self, last: LastBatch, status: &Status) -> Fill {
         self.round_trip = self.round_trip.min(last.append_time);
-        let delay = self.part(TURN, last.accesses) + self.part(SEALING, last.accesses);
+        let time: u64 = [TURN, SEALING, MOVING].map(|it| self.part(it, last.accesses)).iter().sum();
         Fill {
             used: last.used.map(|_| last.work),
             rushed: last.used.map_or(Some(0), |used| last.is_rushed.then_some(used.slots)),
-            is_wide_enough: delay > WIDE_ENOUGH * self.round_trip.max(LEAST_ROUND_TRIP),
+            is_wide_enough: time > WIDE_ENOUGH * self.round_trip.max(LEAST_ROUND_TRIP),
             has_work: status.has_work || status.has_open_work,
             least_width: status.least_width,
         }

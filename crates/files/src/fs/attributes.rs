@@ -101,6 +101,7 @@ impl FileSystem {
     ) -> Result<()> {
         let (key, now) = (key(ino, Part::Xattr, name), Time::now());
         let is_capability = name == CAPABILITY;
+        self.keep_reserved_room(value.as_ref().map_or(0, |value| value.len() as u64)).await?;
         self.run(move |step| {
             let existed = step.keys.len(&key)?.is_some();
             require(!existed || how != SetXattr::Create, Errno::EXIST)?;

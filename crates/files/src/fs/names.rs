@@ -225,6 +225,7 @@ impl FileSystem {
     /// Gives a file another name.
     pub async fn link(&self, ino: u64, dir: u64, name: &[u8]) -> Result<Entry> {
         let (key, now) = (entry_key(dir, name)?, Time::now());
+        self.keep_reserved_room(0).await?;
         self.enter(move |step| {
             require(find(step, &key)?.is_none(), Errno::EXIST)?;
             alter(step, dir, 0, now)?;
@@ -256,6 +257,7 @@ impl FileSystem {
     pub async fn rename(&self, from: (u64, &[u8]), to: (u64, &[u8]), how: Rename) -> Result<()> {
         let (old_key, new_key) = (entry_key(from.0, from.1)?, entry_key(to.0, to.1)?);
         let (from, to, now) = (from.0, to.0, Time::now());
+        self.keep_reserved_room(0).await?;
         // A program that saves a file this way expects the old contents or the new after a crash.
         let sought = old_key.clone();
         if !self.0.nodes.lock().dirty.is_empty()

@@ -13,7 +13,7 @@ use crate::access::Caller;
 use crate::protocol::{Reply, UNSENT_BYTES};
 use crate::session::job::{Job, Task, heap_bytes};
 use crate::session::shared::Shared;
-use crate::session::{call::Scope, client::Client, plan::Plan};
+use crate::session::{call::Scope, client::Client, plan::Plan, plan::Risk};
 
 /// How long one batch's scripts and EXECs may compute before other clients get a turn.
 const SLICE: Duration = Duration::from_millis(100);
@@ -27,8 +27,7 @@ pub(crate) struct JobBatch {
     answers: Vec<Answer>,
     server: Arc<Shared>,
     caller: Caller,
-    /// Whether it would do harm if the client sent its pipeline again.
-    has_time_limit: bool,
+    risk: Risk,
     done: oneshot::Sender<Settled>,
 }
 
@@ -64,12 +63,12 @@ impl JobBatch {
     pub fn new(
         jobs: VecDeque<Job>,
         client: &Client,
-        has_time_limit: bool,
+        risk: Risk,
     ) -> (JobBatch, oneshot::Receiver<Settled>) {
         let (done, settled) = oneshot::channel();
         let answers = jobs.iter().map(|_| Answer::new(Reply::OK)).collect();
         let (server, caller) = (client.server.clone(), client.caller().clone());
-        (JobBatch { jobs, answers, server, caller, has_time_limit, done }, settled)
+        (JobBatch { jobs, answers, server, caller, risk, done }, settled)
     }
 
     fn usage_before(&self, index: usize) -> Usage {
@@ -111,7 +110,11 @@ impl Pipeline for JobBatch {
     }
 
     fn time_limit(&self) -> Option<Duration> {
-        self.has_time_limit.then_some(TIME_LIMIT)
+        (self.risk != Risk::None).then_some(TIME_LIMIT)
+    }
+
+    fn follows_a_write(&self) -> bool {
+        self.risk == Risk::EarlierWrites
     }
 
     fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()> {
@@ -135,7 +138,10 @@ impl Pipeline for JobBatch {
         Ok(())
     }
 
-    fn settle(self: Box<Self>, results: Vec<Result<()>>) {
+    fn settle(mut self: Box<Self>, results: Vec<Result<()>>) {
+        for (job, result) in self.jobs.iter_mut().zip(&results) {
+            job.ticket.iter_mut().for_each(|ticket| ticket.record(result.as_ref().err()));
+        }
         // If the connection has gone, nobody wants the replies.
         let _ = self.done.send(Settled { jobs: self.jobs, answers: self.answers, results });
     }

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 
 use self::batch::{JobBatch, Settled};
 use crate::protocol::Reply;
-use crate::session::{client::Client, job::Job, shared::Backend, txn_ids::Ticket};
+use crate::session::{client::Client, job::Job, plan::Risk, shared::Backend, txn_ids::Ticket};
 
 /// How much of a connection's input is taken at once.
 #[derive(Clone, Copy)]
@@ -53,12 +53,12 @@ impl Channel {
         &self,
         jobs: VecDeque<Job>,
         client: &Client,
-        has_time_limit: bool,
+        risk: Risk,
     ) -> oneshot::Receiver<Settled> {
         match self {
             Channel::Store(own) => {
                 let other = jobs.front().and_then(|job| job.ticket.as_ref()).map(Ticket::session);
-                let (batch, settled) = JobBatch::new(jobs, client, has_time_limit);
+                let (batch, settled) = JobBatch::new(jobs, client, risk);
                 other.as_deref().unwrap_or(own).submit(Box::new(batch));
                 settled
             }

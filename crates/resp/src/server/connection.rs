@@ -138,7 +138,7 @@ impl Connection {
             if drained && self.plan.is_idle() && self.output.is_sent() {
                 return Ok(());
             }
-            let unsent = self.output.outbox.remaining();
+            let unsent = self.output.outbox.remaining() + self.plan.reply_bytes();
             let is_held_up = unsent > 0 || self.plan.is_blocked();
             self.backlog.set(if is_held_up { unsent + self.input.bytes.len() } else { 0 });
             let limit = self.read_ahead();
@@ -205,12 +205,12 @@ impl Connection {
     }
 
     fn submit(&mut self) {
-        let has_time_limit = self.plan.is_unsafe_to_resend();
+        let risk = self.plan.resend_risk();
         let jobs = self.plan.take_jobs(self.client.caller());
         if !jobs.is_empty() {
             let settled = match self.plan.resend.refusal() {
                 Some(error) => self.channel.refuse(jobs, &error),
-                None => self.channel.submit(jobs, &self.client, has_time_limit),
+                None => self.channel.submit(jobs, &self.client, risk),
             };
             self.in_flight = Some(InFlight { settled, since: Instant::now() });
         }

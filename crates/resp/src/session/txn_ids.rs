@@ -19,6 +19,7 @@ use crate::protocol::Reply;
 /// How many are remembered, open or ended, and for how long after their last use.
 const MAX_REMEMBERED: usize = 1 << 16;
 const REMEMBERED_FOR: Duration = Duration::from_secs(3600);
+pub(crate) const NOT_CARRIED_OUT: Error = Error::Aborted("one of its requests was not carried out");
 
 pub(crate) struct TxnIds(Mutex<LruCache<Bytes, (Arc<Transaction>, Instant)>>);
 
@@ -48,10 +49,11 @@ enum Phase {
     Failed(Error),
 }
 
-/// One request's place in a transaction. Dropping it with no result aborts one that is still open.
+/// One request's place in a transaction. Dropping it with no result aborts the transaction.
 pub(crate) struct Ticket {
     transaction: Arc<Transaction>,
-    is_settled: bool,
+    role: Role,
+    has_result: bool,
 }
 
 /// What becomes of a request.
@@ -81,7 +83,7 @@ impl TxnIds {
             known.pop_lru();
         }
         known.put(id, (transaction.clone(), Instant::now()));
-        Ticket { transaction, is_settled: false }
+        Ticket { transaction, role: Role::Begin, has_result: false }
     }
 
     fn find(&self, id: &[u8], client: &Client) -> Option<Arc<Transaction>> {
@@ -113,7 +115,7 @@ impl TxnIds {
         *state =
             State { phase, last: state.last + 1, pending: state.pending + 1, client: client.id };
         drop(state);
-        Admission::Run(Ticket { transaction, is_settled: false })
+        Admission::Run(Ticket { transaction, role, has_result: false })
     }
 
     /// Rolls a transaction back, unless it has ended or its commit has been taken.
@@ -143,33 +145,44 @@ impl Ticket {
         one.map(|it| Arc::as_ptr(&it.transaction)) == other.map(|it| Arc::as_ptr(&it.transaction))
     }
 
-    /// Takes note of its job's result, and gives the one for the client.
-    pub fn settle(mut self, role: Role, result: Result<Reply>) -> Result<Reply> {
-        self.is_settled = true;
-        let Transaction { id, state, .. } = &*self.transaction;
-        let phase = &mut state.lock().phase;
-        let not_carried_out = Error::Aborted("one of its requests was not carried out");
-        match (role, &result, &*phase) {
-            (_, Err(_), Phase::Failed(error)) => return Err(error.clone()),
-            (Role::Begin, Ok(_), _) => return Ok(Reply::Bulk(id.clone())),
-            (Role::Commit, Ok(_), _) => *phase = Phase::Committed,
-            (Role::Commit, Err(Error::Unknown(_) | Error::Halted(_)), _) => {}
-            (Role::Commit, Err(Error::Unavailable(_)), _) => {
-                *phase = Phase::Failed(not_carried_out)
-            }
-            (Role::Commit, Err(error), _) => *phase = Phase::Failed(error.clone()),
-            _ => {}
+    /// Takes note of its job's outcome, which a later request may ask for on another connection.
+    pub fn record(&mut self, error: Option<&Error>) {
+        if std::mem::replace(&mut self.has_result, true) {
+            return;
         }
-        result
+        let Transaction { state, session, .. } = &*self.transaction;
+        let phase = &mut state.lock().phase;
+        *phase = match (&*phase, self.role, error) {
+            (_, Role::Commit, None) => Phase::Committed,
+            (Phase::Failed(_), ..) | (_, _, None) => return,
+            (_, Role::Commit, Some(Error::Unknown(_) | Error::Halted(_))) => return,
+            // The commit that is behind this step will tell.
+            (Phase::Committing, Role::Begin | Role::Within, _) => return,
+            (_, _, Some(Error::Unavailable(_) | Error::Unknown(_) | Error::Misplaced(_))) => {
+                Phase::Failed(NOT_CARRIED_OUT)
+            }
+            (_, _, Some(error)) => Phase::Failed(error.clone()),
+        };
+        session.cancel();
+    }
+
+    /// Gives the client's result in place of its job's.
+    pub fn settle(mut self, result: Result<Reply>) -> Result<Reply> {
+        self.record(result.as_ref().err());
+        let Transaction { id, state, .. } = &*self.transaction;
+        match (self.role, result, &state.lock().phase) {
+            (Role::Begin, Ok(_), _) => Ok(Reply::Bulk(id.clone())),
+            // The engine has forgotten a transaction that was cancelled.
+            (_, Err(Error::Misplaced(_)), Phase::Failed(error)) => Err(error.clone()),
+            (_, Err(Error::Misplaced(_)), _) => Err(NOT_CARRIED_OUT),
+            (_, result, _) => result,
+        }
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let mut state = self.transaction.state.lock();
-        state.pending -= 1;
-        if !self.is_settled {
-            self.transaction.abort(&mut state, "one of its commands failed, or was not answered");
-        }
+        self.record(Some(&NOT_CARRIED_OUT));
+        self.transaction.state.lock().pending -= 1;
     }
 }

@@ -1,6 +1,6 @@
 //! The transactions that have an id.
 
-use tacit_harness::Client;
+use tacit_harness::{Client, eventually};
 
 use crate::transactions::codes;
 use crate::{Fixture, await_info, run};
@@ -63,4 +63,33 @@ fn a_transaction_that_may_have_committed_is_never_called_aborted() {
     server.restart();
     assert_eq!(send(&mut server.connect(), &id, pipeline), "-UNKNOWN -UNKNOWN");
     assert_eq!(run(&mut server.connect(), "GET a"), "$1 1");
+}
+
+#[test]
+fn a_mistake_in_a_pipeline_is_the_first_error_and_ends_the_transaction() {
+    let server = Fixture::start();
+    let client = &mut server.connect();
+    for end in [("; TXN COMMIT # 3", " -ABORTED"), ("", "")] {
+        let (id, steps) = (begin(client), "TXN RUN # 1 INCR a; TXN RUN # 2 INRC a");
+        assert_eq!(send(client, &id, &format!("{steps}{}", end.0)), format!(":1 -ERR{}", end.1));
+        await_info(client, "tacit_open_transactions", 0);
+    }
+}
+
+#[test]
+fn the_outcome_of_a_commit_outlives_its_connection() {
+    let server = Fixture::start();
+    let client = &mut server.connect();
+    let id = begin(client);
+    assert_eq!(send(client, &id, "TXN RUN # 1 INCR a"), ":1");
+    // With a reply unread, closing resets the connection.
+    let mut lost = server.connect();
+    lost.send_raw(format!("PING\r\nTXN COMMIT {id} 2\r\n").as_bytes());
+    eventually("its requests", || run(client, "CLIENT LIST").contains("txn|commit").then_some(()));
+    drop(lost);
+    let outcome = || Some(send(client, &id, "TXN COMMIT # 2")).filter(|it| it != "-UNKNOWN");
+    assert_eq!(
+        (eventually("the outcome", outcome), run(client, "GET a")),
+        ("+OK".into(), "$1 1".into())
+    );
 }

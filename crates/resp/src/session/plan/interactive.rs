@@ -6,6 +6,7 @@
 use tacit_db::{Error, Result, Role};
 
 use crate::protocol::Reply;
+use crate::session::txn_ids::NOT_CARRIED_OUT;
 
 pub(super) const NOTHING_TO_ROLL_BACK: &str = "ERR ROLLBACK without BEGIN";
 pub(super) const FAILED_COMMAND: &str = "one of its commands failed";
@@ -14,8 +15,8 @@ pub(super) const FAILED_COMMAND: &str = "one of its commands failed";
 pub(super) struct Interactive {
     /// As of the last request.
     pub phase: Phase,
-    /// As of the last job that ended.
-    begin_failed: bool,
+    /// Whether the engine may not know the transaction, as of the last job that ended.
+    is_refused: bool,
     /// As of the last reply.
     commit_failed: bool,
 }
@@ -43,14 +44,15 @@ impl Interactive {
         Role::Alone
     }
 
-    /// Passes a job's result on. A transaction that the engine never opened counts as aborted.
+    /// Passes a job's result on. A transaction that the engine refused counts as aborted.
     pub fn settle(&mut self, role: Role, result: Result<Reply>) -> Result<Reply> {
         match (role, &result) {
             (Role::Begin, Err(Error::Misplaced(_))) => {}
-            (Role::Begin, _) => self.begin_failed = result.is_err(),
-            (Role::Within | Role::Commit, Err(Error::Misplaced(_))) if self.begin_failed => {
-                return Err(Error::Aborted("its BEGIN failed"));
+            (Role::Begin, _) => self.is_refused = result.is_err(),
+            (Role::Within | Role::Commit, Err(Error::Misplaced(_))) if self.is_refused => {
+                return Err(NOT_CARRIED_OUT);
             }
+            (Role::Within, Err(Error::Unavailable(_))) => self.is_refused = true,
             _ => {}
         }
         result

@@ -23,9 +23,10 @@ use tacit_db::{Result, Role, Watch};
 use self::cluster::RefusedTransaction;
 use self::interactive::{FAILED_COMMAND, Interactive};
 use self::resend::Resend;
+pub(crate) use self::resend::Risk;
 use self::step::{QUEUED, Queue, Step};
 use super::blocking::Waiter;
-use super::job::{Job, Task};
+use super::job::{Job, Task, heap_bytes};
 use super::txn_ids::Ticket;
 use super::{call::Call, client::Client, dispatch::LocalHandler, local::connection};
 use crate::access::Caller;
@@ -41,6 +42,8 @@ pub(crate) struct Plan {
     unrecorded: bool,
     /// Replies of jobs that have ended.
     replies: VecDeque<Reply>,
+    /// The bytes of all that have been there since it was last empty.
+    reply_bytes: usize,
     pub resend: Resend,
     queue: Option<Queue>,
     watch: Option<Watch>,
@@ -81,12 +84,20 @@ impl Plan {
         self.steps.push_back(Step::Ready(Reply::Error(error)));
     }
 
-    /// Whether the client would apply something twice, or outside its transaction, if it timed out on
-    /// the jobs that are left and sent its pipeline again.
-    pub fn is_unsafe_to_resend(&self) -> bool {
+    /// What would go wrong if the client timed out on the jobs that are left, and sent its pipeline again.
+    pub fn resend_risk(&self) -> Risk {
         let is_unsafe =
             |job: &Job| job.may_write() || job.role == Role::Within && job.ticket.is_none();
-        self.resend.has_written() || self.jobs.iter().any(is_unsafe)
+        match self.resend.has_written() {
+            true => Risk::EarlierWrites,
+            false if self.jobs.iter().any(is_unsafe) => Risk::OwnWrites,
+            false => Risk::None,
+        }
+    }
+
+    /// About the bytes of the replies that wait for their turn.
+    pub fn reply_bytes(&self) -> usize {
+        if self.replies.is_empty() { 0 } else { self.reply_bytes }
     }
 
     /// Hands over the next jobs that go to one session. It records those that are new.
@@ -109,7 +120,7 @@ impl Plan {
     /// Takes the result of the oldest submitted job. A blocking command may wait on, with no reply.
     pub fn settle(&mut self, mut job: Job, result: Result<Reply>) {
         let result = match job.ticket.take() {
-            Some(ticket) => ticket.settle(job.role, result),
+            Some(ticket) => ticket.settle(result),
             None => self.interactive.settle(job.role, result).inspect_err(|_| job.fail()),
         };
         let result = self.resend.settle(&job, result);
@@ -121,7 +132,9 @@ impl Plan {
             }
             self.pause = None;
         }
-        self.replies.push_back(result.unwrap_or_else(Reply::from));
+        let reply = result.unwrap_or_else(Reply::from);
+        self.reply_bytes = self.reply_bytes() + heap_bytes(&reply);
+        self.replies.push_back(reply);
     }
 
     fn is_in_transaction(&self) -> bool {

@@ -15,6 +15,16 @@ use crate::session::job::Job;
 const ONE_PACKET: usize = 1024;
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
+/// What a client would repeat by sending its pipeline again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Risk {
+    None,
+    /// Jobs that are yet to run, and may write or are steps of the connection's transaction.
+    OwnWrites,
+    /// Writes that have been applied.
+    EarlierWrites,
+}
+
 /// What has happened in the client's current pipeline, which may be parsed in many parts.
 #[derive(Default)]
 pub(crate) struct Resend {

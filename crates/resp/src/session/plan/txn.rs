@@ -3,6 +3,7 @@
 use tacit_db::Role;
 
 use super::Plan;
+use super::interactive::FAILED_COMMAND;
 use super::step::{NOT_IN_TRANSACTION, OK, Step};
 use crate::protocol::{Failure, Outcome, Request, parse_integer};
 use crate::session::dispatch::Handler;
@@ -32,13 +33,18 @@ impl Plan {
             Admission::Run(ticket) => ticket,
             Admission::Answer(reply) => return Ok(Step::Ready(reply)),
         };
-        let task = match role {
-            Role::Within => {
-                Task::Single(self.step_of(request.into_iter().skip(4).collect(), client)?)
+        if role == Role::Commit {
+            return Ok(self.push_ticket(role, Task::Boundary, ticket));
+        }
+        match self.step_of(request.into_iter().skip(4).collect(), client) {
+            Ok(call) => Ok(self.push_ticket(role, Task::Single(call), ticket)),
+            // The steps before it still get their own replies.
+            Err(failure) => {
+                self.push_ticket(role, Task::Abort(FAILED_COMMAND), ticket);
+                self.steps.push_back(Step::Unanswered);
+                Err(failure)
             }
-            _ => Task::Boundary,
-        };
-        Ok(self.push_ticket(role, task, ticket))
+        }
     }
 
     pub(super) fn txn_rollback(&mut self, request: &Request, client: &Client) -> Outcome<Step> {
