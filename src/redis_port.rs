@@ -30,12 +30,13 @@ pub struct RedisPort(Server);
 
 impl Listen {
     /// It needs a runtime, on which it rotates the audit log.
-    pub fn bind(&self, store: &Location) -> Result<RedisPort> {
+    pub fn bind(&self, store: &Location, reply_limit: Option<Duration>) -> Result<RedisPort> {
         let mut config = crate::globals::access(store)?;
         // Clients must leave descriptors for the store.
         let files = getrlimit(Resource::Nofile).current.and_then(|n| usize::try_from(n).ok());
         let usual = config.max_clients.min(files.unwrap_or(usize::MAX) / 2);
         config.max_clients = self.max_clients.map_or(usual, NonZeroUsize::get);
+        config.reply_limit = reply_limit.unwrap_or(config.reply_limit);
         if let Some(log) = config.audit_log() {
             let hang_ups = signal(SignalKind::hangup()).context("cannot handle signals")?;
             tokio::spawn(rotate(log, hang_ups));

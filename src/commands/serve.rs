@@ -18,6 +18,10 @@ pub struct Args {
     /// How long an interactive transaction may go without a command [default: 30s].
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     transaction_idle: Option<Duration>,
+    /// How soon a pipeline that may write is answered, if only with an error. Keep it a second below
+    /// the clients' time-out [default: 4s].
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    reply_limit: Option<Duration>,
     /// Follow the server that has the store, and take over when it dies. Until then, commands get LOADING.
     #[arg(long)]
     standby: bool,
@@ -32,7 +36,8 @@ pub fn run(args: &Args) -> Result<()> {
     args.opening.check()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     // The port comes first, so that a server that cannot listen neither makes nor fences a store.
-    let port = runtime.block_on(async { args.listen.bind(&args.store.location) })?;
+    let port =
+        runtime.block_on(async { args.listen.bind(&args.store.location, args.reply_limit) })?;
     let mut stop = runtime.block_on(async { port.stop_signals() })?;
     let usual = Defaults { stands_by: args.standby, ..Defaults::default() };
     if args.shared {

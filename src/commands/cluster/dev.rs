@@ -32,7 +32,7 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<()> {
     // The port comes first, so that a cluster that cannot listen is neither made nor fenced.
-    let port = args.listen.bind(&args.store.location)?;
+    let port = args.listen.bind(&args.store.location, None)?;
     let mut stop = port.stop_signals()?;
     let owner = block_in_place(|| match args.store.cluster_if_any()? {
         Some(owner) => args.sizes.announce(&owner).map(|_| owner),

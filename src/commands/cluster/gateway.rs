@@ -27,7 +27,7 @@ pub async fn run(args: &Args) -> Result<()> {
     check_client_name(args.client.as_bytes())?;
     let config = args.dir.config()?;
     let endpoint = args.dir.folder().client(&config, &args.client)?;
-    let port = args.listen.bind(&config.store.parse()?)?;
+    let port = args.listen.bind(&config.store.parse()?, None)?;
     let mut stop = port.stop_signals()?;
     if config.attestation.is_none() {
         terminal::say(

@@ -28,18 +28,19 @@ fn identified(site: &Site, args: &[&str]) -> f64 {
     let trace = site.tacit.folder().join("trace");
     // Each round has a new mount, so nothing is cached.
     let rounds = std::array::from_fn(|_| {
-        let mount = site.tacit.mount(&[args, &["--trace", trace.to_str().unwrap()]].concat());
-        let mut tail = Tail::open(&trace).unwrap();
-        tail.until_silent().unwrap();
+        let mount =
+            site.tacit.mount(&[args, &["--trace", trace.to_str().expect("a path")]].concat());
+        let mut tail = Tail::open(&trace).expect("a trace");
+        tail.until_silent().expect("silence");
         let round = matching::round(|file| {
             let contents = run(command("cat").arg(mount.path().join(file.to_string())));
             assert_eq!(contents.matches('y').count(), sizes[file].div_ceil(2));
             tail.until_silent()
         });
         mount.unmount();
-        round.unwrap()
+        round.expect("a round")
     });
-    site.audit_all_but_timing(trace.to_str().unwrap());
+    site.audit_all_but_timing(trace.to_str().expect("a path"));
     let found = matching::identified(&rounds);
     println!("{found:.1} of {} with {args:?}", matching::FILES);
     found

@@ -30,6 +30,8 @@ pub struct Config {
     pub max_clients: usize,
     /// How many bytes all their unread replies, and the requests behind those, may take.
     pub max_backlog: usize,
+    /// How soon a pipeline that may write is answered. Common clients send it again after 5 s.
+    pub reply_limit: Duration,
     /// How long a client has for its TLS handshake, and then again to log in.
     pub login_limit: Duration,
     pub(crate) tls: Option<TlsAcceptor>,
@@ -45,6 +47,7 @@ impl Default for Config {
         Config {
             max_clients: 10_000,
             max_backlog: 512 << 20,
+            reply_limit: Duration::from_secs(4),
             login_limit,
             tls: None,
             users: None,

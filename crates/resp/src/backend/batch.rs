@@ -17,8 +17,6 @@ use crate::session::{call::Scope, client::Client, plan::Plan, plan::Risk};
 
 /// How long one batch's scripts and EXECs may compute before other clients get a turn.
 const SLICE: Duration = Duration::from_millis(100);
-/// Common clients send a pipeline again after 5 s with no reply.
-const TIME_LIMIT: Duration = Duration::from_secs(4);
 const FAILED_STEP: Error = Error::Aborted("one of its commands failed");
 
 /// A connection's jobs while the engine has them.
@@ -110,7 +108,7 @@ impl Pipeline for JobBatch {
     }
 
     fn time_limit(&self) -> Option<Duration> {
-        (self.risk != Risk::None).then_some(TIME_LIMIT)
+        (self.risk != Risk::None).then_some(self.server.config.reply_limit)
     }
 
     fn follows_a_write(&self) -> bool {

@@ -214,7 +214,9 @@ fn clients_that_never_read_are_closed_once_they_hold_too_much_together() {
 fn only_a_large_command_with_no_write_before_it_outlasts_the_time_limit() {
     let server = Fixture::start();
     server.db.set(b"large", vec![7; 1500 << 10]).unwrap();
-    let server = server.at(Pace::Fixed(Batches { rate: Some(100.0), ..Batches::default() }));
+    let mut server = server.at(Pace::Fixed(Batches { rate: Some(100.0), ..Batches::default() }));
+    server.stop();
+    server.serve(Config::default());
     let (reader, writer) = (&mut server.connect(), &mut server.connect());
     writer.send(&["SET", "other", &"x".repeat(250_000)]);
     let replies = run(reader, "INCR a; GET large");

@@ -43,7 +43,7 @@ impl Fixture {
     }
 
     fn with(settings: Settings) -> Fixture {
-        Fixture::launch(settings, |_| Config::default())
+        Fixture::launch(settings, |_| patient())
     }
 
     /// At the pace at which the store can count each command's accesses.
@@ -94,7 +94,7 @@ impl Fixture {
         self.stop();
         self.db.close().expect("a clean close");
         self.db = vault.open_patiently().expect("an open store");
-        self.serve(Config::default());
+        self.serve(patient());
     }
 
     fn connect(&self) -> Client {
@@ -126,6 +126,13 @@ impl Drop for Fixture {
 fn vault(folder: &Path) -> Vault {
     Vault::new(Location::Directory(folder.join("store")), Home::at(folder.join("home")))
         .expect("a vault")
+}
+
+/// For clients that never time out, so that a busy machine fails no test.
+fn patient() -> Config {
+    let mut config = Config::default();
+    config.reply_limit = std::time::Duration::from_secs(120);
+    config
 }
 
 fn small() -> Settings {
