@@ -6,7 +6,7 @@ import random
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from redis import Redis, ResponseError
 
@@ -21,7 +21,7 @@ class Transaction:
         self.id = db.execute_command("TXN", "BEGIN")
         self.numbers = itertools.count(1)
 
-    def run(self, *command: str) -> Any:
+    def run(self, *command: str) -> object:
         return db.execute_command("TXN", "RUN", self.id, next(self.numbers), *command)
 
     def commit(self) -> None:
@@ -49,6 +49,7 @@ def book(patient: str) -> bool:
 
     def body(txn: Transaction) -> bool:
         visits = txn.run("RANGE", day, day + "~")
+        assert isinstance(visits, list)
         if len(visits) // 2 >= 3:
             return False
         txn.run("SET", day + patient, "booked")

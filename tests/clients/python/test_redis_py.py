@@ -6,7 +6,6 @@ import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 from unittest.mock import patch
 
 import redis
@@ -146,7 +145,7 @@ class RedisPy(unittest.TestCase):
         read_response = redis.Connection.read_response
         to_lose: list[int | str] = [2, "OK"]
 
-        def lose_some(connection: redis.Connection, *args: Any, **options: Any) -> Any:
+        def lose_some(connection: redis.Connection, *args: bool, **options: bool) -> object:
             reply = read_response(connection, *args, **options)
             # The handshake of a new connection has replies of OK too.
             if to_lose and reply == to_lose[0] and (reply == 2 or self.db.exists("count")):
