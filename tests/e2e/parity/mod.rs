@@ -89,8 +89,21 @@ const TEMPLATES: &str = "GET K; SET K V; SET K V S; SET K V S S; SET K N; MGET K
     EXPIRE K -1 E; EXPIRETIME K; PEXPIRETIME K; PERSIST K; MULTI; EXEC; EXEC; WATCH K K; PING";
 
 /// Tacit's own commands, and one that is newer than the reference.
-const NOT_IN_REDIS: [&str; 7] =
-    ["grant", "revoke", "begin", "commit", "rollback", "range", "client|setinfo"];
+const NOT_IN_REDIS: [&str; 13] = [
+    "grant",
+    "revoke",
+    "begin",
+    "commit",
+    "rollback",
+    "range",
+    "client|setinfo",
+    "txn",
+    "txn|begin",
+    "txn|run",
+    "txn|commit",
+    "txn|rollback",
+    "txn|help",
+];
 
 fn draw(word: &str, random: &mut ChaCha8Rng) -> String {
     let (long_key, long_value) = ("k".repeat(200), "v".repeat(3000));
