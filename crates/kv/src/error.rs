@@ -68,6 +68,10 @@ pub enum Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
+    /// What a transaction fails with after one of its requests was refused.
+    #[doc(hidden)]
+    pub const NOT_CARRIED_OUT: Self = Self::Aborted("one of its requests was not carried out");
+
     /// What a standby answers.
     #[doc(hidden)]
     pub fn standing_by() -> Self {

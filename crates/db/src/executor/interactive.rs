@@ -8,7 +8,7 @@ use tacit_kv::mvtso::Readiness;
 use tacit_kv::records::{Effects, Pass};
 
 use super::cost;
-use super::runner::{REFUSED, TxnRunner};
+use super::runner::TxnRunner;
 use super::submission::{Role, Submission};
 use crate::{Error, Result};
 
@@ -122,7 +122,9 @@ impl TxnRunner {
             (Role::Within, Err(error @ (Error::TransactionTooLarge | Error::TooIntricate))) => {
                 self.transactions.fail(session, error);
             }
-            (Role::Within, Err(Error::Unavailable(_))) => self.transactions.fail(session, &REFUSED),
+            (Role::Within, Err(Error::Unavailable(_))) => {
+                self.transactions.fail(session, &Error::NOT_CARRIED_OUT)
+            }
             _ => {}
         }
         submission.push_result(result);

@@ -15,7 +15,6 @@ use crate::{Error, MAX_TRANSACTION_BYTES, Map, Result};
 const QUEUE_LIMIT_MS: u64 = 3_000;
 /// How long a pipeline may keep its first results back, so as to have a place in every padded batch.
 const RUN_ON_MS: u64 = 500;
-pub(super) const REFUSED: Error = Error::Aborted("one of its requests was not carried out");
 
 /// What came of a real run.
 pub enum Verdict {
@@ -267,7 +266,7 @@ impl TxnRunner {
     /// Rolls back the transaction of a submission whose client will not get its results.
     pub fn abandon(&mut self, submission: &Submission) {
         if submission.is_interactive {
-            self.transactions.fail(submission.session, &REFUSED);
+            self.transactions.fail(submission.session, &Error::NOT_CARRIED_OUT);
         }
     }
 

@@ -133,7 +133,8 @@ impl FileSystem {
         let dirty = self.0.nodes.lock().dirty_pages as u64 * self.page_size();
         let bytes = info.grows_to.unwrap_or(stats.capacity);
         let directory = stats.directory_budget.saturating_mul(bytes / stats.capacity.max(1));
-        let free_pages = directory.saturating_sub(stats.directory_bytes) / PAGE_DIRECTORY_BYTES;
+        let free_directory = directory.saturating_sub(stats.directory_bytes);
+        let free_pages = free_directory / PAGE_DIRECTORY_BYTES;
         let free_bytes = bytes.saturating_sub(stats.used_bytes);
         Usage {
             bytes,
@@ -141,7 +142,7 @@ impl FileSystem {
                 .min(free_pages.saturating_mul(self.page_size()))
                 .saturating_sub(dirty),
             files: directory / FILE_DIRECTORY_BYTES,
-            free_files: directory.saturating_sub(stats.directory_bytes) / FILE_DIRECTORY_BYTES,
+            free_files: free_directory / FILE_DIRECTORY_BYTES,
         }
     }
 

@@ -11,13 +11,13 @@ use tokio::time::Instant;
 
 use crate::access::Caller;
 use crate::protocol::{Reply, UNSENT_BYTES};
-use crate::session::job::{Job, Task, heap_bytes};
+use crate::session::job::{FAILED_COMMAND, Job, Task, heap_bytes};
 use crate::session::shared::Shared;
 use crate::session::{call::Scope, client::Client, plan::Plan, plan::Risk};
 
 /// How long one batch's scripts and EXECs may compute before other clients get a turn.
 const SLICE: Duration = Duration::from_millis(100);
-const FAILED_STEP: Error = Error::Aborted("one of its commands failed");
+const FAILED_STEP: Error = Error::Aborted(FAILED_COMMAND);
 
 /// A connection's jobs while the engine has them.
 pub(crate) struct JobBatch {

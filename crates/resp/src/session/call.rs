@@ -27,6 +27,10 @@ pub(crate) struct Call {
 }
 
 impl Call {
+    pub fn new(spec: &'static Spec, handler: DataHandler, request: Request) -> Call {
+        Call { spec, handler, request, seed: rand::random() }
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &Bytes> {
         self.spec.keys.of(&self.request)
     }

@@ -14,6 +14,7 @@ use super::txn_ids::Ticket;
 use crate::protocol::{Reply, Request};
 use crate::spec::Spec;
 
+pub(crate) const FAILED_COMMAND: &str = "one of its commands failed";
 const SLOW_EXEC: &str = "ERR the transaction had no effect, because its scripts together ran for \
                          longer than the time limit of 600ms";
 

@@ -19,7 +19,6 @@ use crate::protocol::Reply;
 /// How many are remembered, open or ended, and for how long after their last use.
 const MAX_REMEMBERED: usize = 1 << 16;
 const REMEMBERED_FOR: Duration = Duration::from_secs(3600);
-pub(crate) const NOT_CARRIED_OUT: Error = Error::Aborted("one of its requests was not carried out");
 
 pub(crate) struct TxnIds(Mutex<LruCache<Bytes, (Arc<Transaction>, Instant)>>);
 
@@ -159,7 +158,7 @@ impl Ticket {
             // The commit that is behind this step will tell.
             (Phase::Committing, Role::Begin | Role::Within, _) => return,
             (_, _, Some(Error::Unavailable(_) | Error::Unknown(_) | Error::Misplaced(_))) => {
-                Phase::Failed(NOT_CARRIED_OUT)
+                Phase::Failed(Error::NOT_CARRIED_OUT)
             }
             (_, _, Some(error)) => Phase::Failed(error.clone()),
         };
@@ -174,7 +173,7 @@ impl Ticket {
             (Role::Begin, Ok(_), _) => Ok(Reply::Bulk(id.clone())),
             // The engine has forgotten a transaction that was cancelled.
             (_, Err(Error::Misplaced(_)), Phase::Failed(error)) => Err(error.clone()),
-            (_, Err(Error::Misplaced(_)), _) => Err(NOT_CARRIED_OUT),
+            (_, Err(Error::Misplaced(_)), _) => Err(Error::NOT_CARRIED_OUT),
             (_, result, _) => result,
         }
     }
@@ -182,7 +181,7 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.record(Some(&NOT_CARRIED_OUT));
+        self.record(Some(&Error::NOT_CARRIED_OUT));
         self.transaction.state.lock().pending -= 1;
     }
 }

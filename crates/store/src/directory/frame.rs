@@ -18,6 +18,11 @@ pub fn header(number: u64, record: &[u8]) -> [u8; HEADER] {
     header
 }
 
+/// A record with its header.
+pub fn encode(number: u64, record: &[u8]) -> Vec<u8> {
+    [&header(number, record), record].concat()
+}
+
 /// The record in the frame at the start of `bytes`, if that is a whole frame for `number`.
 fn parse(bytes: &[u8], number: u64) -> Option<&[u8]> {
     let (found, rest) = bytes.split_first_chunk::<HEADER>()?;

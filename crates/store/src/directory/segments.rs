@@ -62,7 +62,7 @@ struct Open {
 impl Open {
     /// Writes and syncs a frame, and returns whether it counts.
     fn append(&mut self, number: u64, record: &[u8]) -> io::Result<bool> {
-        let mut bytes = [&frame::header(number, record), record].concat();
+        let mut bytes = frame::encode(number, record);
         let end = self.end + bytes.len() as u64;
         if end > self.zeroed && bytes.len() < ZEROS_AHEAD / 4 {
             bytes.resize(ZEROS_AHEAD, 0);
@@ -72,10 +72,10 @@ impl Open {
         self.file.sync_data()?;
         self.end = end;
         // NFS may answer a `stat` from its cache, but asks the server at each `open`.
-        match File::open(&self.lease).map_err(|error| (error.kind(), error)) {
-            Err((io::ErrorKind::NotFound | io::ErrorKind::StaleNetworkFileHandle, _)) => Ok(false),
-            opened => opened.map(|_| true).map_err(|(_, error)| error),
-        }
+        File::open(&self.lease).map(|_| true).or_else(|error| match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::StaleNetworkFileHandle => Ok(false),
+            _ => Err(error),
+        })
     }
 }
 
@@ -198,7 +198,7 @@ impl Segments {
         // The first record was synced before the segment got its name.
         let Some((last, before @ [_, ..])) = records.split_last() else { return Ok(()) };
         let at: usize = before.iter().map(|record| frame::HEADER + record.len()).sum();
-        let frame = [&frame::header(first + before.len() as u64, last), &last[..]].concat();
+        let frame = frame::encode(first + before.len() as u64, last);
         let file = File::options().write(true).open(self.files.path(&name(segment)))?;
         file.write_all_at(&frame, at as u64)?;
         file.sync_data()

@@ -6,12 +6,12 @@ use std::ops::ControlFlow;
 use bytes::Bytes;
 use tacit_db::{Error, MAX_KEY_BYTES};
 
-use super::interactive::FAILED_COMMAND;
 use super::step::{Queue, Step};
 use super::{Plan, cluster};
 use crate::access::{Caller, login};
 use crate::protocol::{Failure, Outcome, Parsed, Reply, Request, is, timeout};
 use crate::session::dispatch::{Entry, Handler};
+use crate::session::job::FAILED_COMMAND;
 use crate::session::local::connection;
 use crate::session::shared::Backend;
 use crate::session::{call::Call, client::Client, table::INDEX};
@@ -78,7 +78,7 @@ impl Plan {
                 _ => self.local(handler, request),
             },
             Handler::Data(handler) => {
-                let call = Call { spec, handler, request, seed: rand::random() };
+                let call = Call::new(spec, handler, request);
                 // Inside a transaction nothing blocks, and the handler refuses a bad time-out.
                 if blocks
                     && !self.is_in_transaction()

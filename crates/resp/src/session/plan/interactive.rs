@@ -6,10 +6,8 @@
 use tacit_db::{Error, Result, Role};
 
 use crate::protocol::Reply;
-use crate::session::txn_ids::NOT_CARRIED_OUT;
 
 pub(super) const NOTHING_TO_ROLL_BACK: &str = "ERR ROLLBACK without BEGIN";
-pub(super) const FAILED_COMMAND: &str = "one of its commands failed";
 
 #[derive(Default)]
 pub(super) struct Interactive {
@@ -50,7 +48,7 @@ impl Interactive {
             (Role::Begin, Err(Error::Misplaced(_))) => {}
             (Role::Begin, _) => self.is_refused = result.is_err(),
             (Role::Within | Role::Commit, Err(Error::Misplaced(_))) if self.is_refused => {
-                return Err(NOT_CARRIED_OUT);
+                return Err(Error::NOT_CARRIED_OUT);
             }
             (Role::Within, Err(Error::Unavailable(_))) => self.is_refused = true,
             _ => {}

@@ -21,12 +21,12 @@ use bytes::Bytes;
 use tacit_db::{Result, Role, Watch};
 
 use self::cluster::RefusedTransaction;
-use self::interactive::{FAILED_COMMAND, Interactive};
+use self::interactive::Interactive;
 use self::resend::Resend;
 pub(crate) use self::resend::Risk;
 use self::step::{QUEUED, Queue, Step};
 use super::blocking::Waiter;
-use super::job::{Job, Task, heap_bytes};
+use super::job::{FAILED_COMMAND, Job, Task, heap_bytes};
 use super::txn_ids::Ticket;
 use super::{call::Call, client::Client, dispatch::LocalHandler, local::connection};
 use crate::access::Caller;

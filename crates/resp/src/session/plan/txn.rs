@@ -3,11 +3,10 @@
 use tacit_db::Role;
 
 use super::Plan;
-use super::interactive::FAILED_COMMAND;
 use super::step::{NOT_IN_TRANSACTION, OK, Step};
 use crate::protocol::{Failure, Outcome, Request, parse_integer};
 use crate::session::dispatch::Handler;
-use crate::session::job::{Job, Task};
+use crate::session::job::{FAILED_COMMAND, Job, Task};
 use crate::session::txn_ids::{Admission, Ticket};
 use crate::session::{call::Call, client::Client, table::INDEX};
 
@@ -58,7 +57,7 @@ impl Plan {
             return Err(Failure::new("ERR TXN RUN takes only a command that uses data"));
         };
         self.check(&command.spec, &request, client.caller())?;
-        Ok(Call { spec: &command.spec, handler, request, seed: rand::random() })
+        Ok(Call::new(&command.spec, handler, request))
     }
 
     fn push_ticket(&mut self, role: Role, task: Task, ticket: Ticket) -> Step {
