@@ -63,6 +63,9 @@ pub struct Stages {
     missed: u64,
     /// How often the turn has been made longer, in place of a greater width.
     stretches: u32,
+    /// The highest rung so far. Below it a late batch may force the width up, so the turn may not
+    /// stretch there, or a stage could end in five ways.
+    highest: u8,
     /// The places of all earlier stages, and how many stages in a row have had this width.
     before: u64,
     run: u64,
@@ -72,8 +75,21 @@ impl Stages {
     /// One at its first batch.
     pub fn new(ladder: Ladder) -> Self {
         let (passed, offered, used, rushed, missed, stretches, before) = Default::default();
-        let (rung, length, run) = (0, SHORTEST, 1);
-        Self { ladder, rung, length, passed, offered, used, rushed, missed, stretches, before, run }
+        let (rung, highest, length, run) = (0, 0, SHORTEST, 1);
+        Self {
+            ladder,
+            rung,
+            length,
+            passed,
+            offered,
+            used,
+            rushed,
+            missed,
+            stretches,
+            highest,
+            before,
+            run,
+        }
     }
 
     /// The rung of the next batch.
@@ -115,7 +131,8 @@ impl Stages {
         }
         let is_full = self.offered > 0 && 8 * self.used >= MOSTLY_FULL * self.offered;
         let is_empty = 8 * self.used < MOSTLY_EMPTY * self.offered;
-        let may_widen = self.rung < self.ladder.top && !is_wide_enough && self.stretches == 0;
+        let may_widen = self.rung < self.highest
+            || self.rung < self.ladder.top && !is_wide_enough && self.stretches == 0;
         let mut rung = self.rung;
         if is_full && may_widen || least_width > width {
             rung = self.ladder.top.min(rung + 1);
@@ -142,7 +159,8 @@ impl Stages {
         };
         let run = if rung == self.rung { self.run + 1 } else { 1 };
         let (length, stretches) = (length.max(SHORTEST), self.stretches);
-        Self { rung, length, stretches, before, run, ..Self::new(self.ladder) }
+        let highest = self.highest.max(rung);
+        Self { rung, length, stretches, highest, before, run, ..Self::new(self.ladder) }
     }
 }
 
@@ -208,6 +226,18 @@ mod tests {
         seen.dedup();
         let rise = [(4, 100), (8, 100), (16, 100), (16, 150), (16, 225)];
         assert!(seen[..5] == rise && seen[4..].iter().rev().eq(&rise), "{seen:?}");
+    }
+
+    #[test]
+    fn there_is_one_way_up_from_a_width_that_late_work_may_not_fit() {
+        let fallen = Stages::new(LADDER).next_stage(3).next_stage(2);
+        let usual = Fill { is_wide_enough: true, has_work: true, ..Fill::default() };
+        let late = Fill { rushed: Some(0), least_width: 32, ..usual };
+        let rushed = Fill { used: Some(16), rushed: Some(1), ..usual };
+        for fill in [late, rushed] {
+            let next = (0..fallen.length).try_fold(fallen.clone(), |it, _| it.after(fill)).unwrap();
+            assert_eq!((next.width(), next.stretch(100)), (32, 100));
+        }
     }
 
     #[test]
