@@ -20,8 +20,8 @@ pub enum Exit {
 
 pub const HELP: &str = "\
 Exit status: 0 success, 1 any other error, 2 bad arguments or config, 3 key or passphrase, 4 damage or \
-rollback, 5 store unreachable, 6 store in use or taken over, 7 no store or backup, 8 newer format, 9 a \
-salvage lost something.";
+rollback, 5 store unreachable, 6 store in use or taken over, 7 no store or backup, 8 newer format, 9 \
+some data is lost.";
 
 /// An error with its own status.
 #[derive(Debug, thiserror::Error)]
@@ -52,7 +52,9 @@ impl Exit {
     fn of_log(error: &Log) -> Self {
         match error {
             Log::Key(_) | Log::NoKey(_) | Log::WrongKey(_) | Log::NewerKey(_) => Self::Key,
-            Log::Damaged(_) | Log::RolledBack { .. } | Log::Forked(_) => Self::Damage,
+            Log::Damaged(_) | Log::BeyondRepair(_) | Log::RolledBack { .. } | Log::Forked(_) => {
+                Self::Damage
+            }
             Log::NotEmpty { .. } | Log::Vanished { .. } | Log::Replaced { .. } => Self::Damage,
             Log::Store(Store::Failed(_) | Store::Refused(_)) => Self::Unreachable,
             Log::Fenced | Log::Contended | Log::Locked => Self::InUse,

@@ -8,6 +8,7 @@ mod exit;
 mod fuzz;
 mod globals;
 mod input;
+mod losses;
 mod metrics;
 mod options;
 mod pace;
@@ -25,12 +26,12 @@ mod terminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 
 use crate::commands::{
     audit, backup, bench, check, cluster, export, grow, hash_password, head, import, info, init,
-    key, manuals, mount, nbd, plan, rebuild, salvage, serve, store, stores, worker,
+    key, manuals, mount, nbd, plan, rebuild, repair, salvage, serve, store, stores, worker,
 };
 use crate::exit::Exit;
 use crate::globals::Globals;
@@ -77,6 +78,8 @@ enum Command {
     Restore(rebuild::Restore),
     /// Verify every object of a store, or of its backups. A server may be running.
     Check(check::Args),
+    /// Mend a damaged store in place: from a backup, or by giving up what is lost. Stop the server first.
+    Repair(repair::Args),
     /// Copy what survives of a damaged store to a new one, and list what is lost.
     Salvage(salvage::Args),
     /// Copy a store to a new one: to shrink it, change its block size, or accept a rollback.
@@ -122,7 +125,7 @@ Keys and pins are kept under TACIT_HOME, by default `tacit` in the platform's da
 such as TACIT_LISTEN gives the flag of that name, and the config file gives what neither does.";
 
 fn main() -> ExitCode {
-    match read_line().and_then(run) {
+    match forbid_core_dumps().and_then(|()| read_line()).and_then(run) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<terminal::ReaderLeft>() => ExitCode::SUCCESS,
         Err(error) => {
@@ -168,12 +171,28 @@ fn run(command: Command) -> Result<()> {
         Command::Backup(args) => backup::run(&args),
         Command::Restore(args) => rebuild::restore(&args),
         Command::Check(args) => check::run(&args),
+        Command::Repair(args) => repair::run(&args),
         Command::Salvage(args) => salvage::run(&args),
         Command::Rebuild(args) => rebuild::rebuild(&args),
         Command::Key(command) => key::run(&command),
         Command::Completions { shell } => manuals::completions(shell, Line::command()),
         Command::Manpages { folder } => manuals::manpages(&folder, Line::command()),
     }
+}
+
+/// A core dump would put the keys, and the values that are in memory, on the disk.
+fn forbid_core_dumps() -> Result<()> {
+    use rustix::process::{self, Resource, Rlimit};
+    // Linux ignores the limit where it pipes dumps to a program, as it does under systemd.
+    #[cfg(target_os = "linux")]
+    process::set_dumpable_behavior(process::DumpableBehavior::NotDumpable)
+        .context("cannot turn core dumps off")?;
+    let none = Rlimit { current: Some(0), maximum: Some(0) };
+    // A sandbox that has set the limit may forbid the call.
+    if process::getrlimit(Resource::Core) == none {
+        return Ok(());
+    }
+    process::setrlimit(Resource::Core, none).context("cannot turn core dumps off")
 }
 
 /// Clients and a directory store's buckets each take a descriptor, and the usual limit is 1,024.

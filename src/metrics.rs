@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Response, StatusCode};
@@ -21,7 +21,9 @@ use tacit_db::{Db, Stats, Timer};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
-use crate::terminal::{self, say};
+use crate::exit::usage;
+use crate::options::is_beyond_loopback;
+use crate::terminal::say;
 
 /// A connection has one request, and this long for it.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -126,7 +128,15 @@ impl Collector for MetricsSource {
 }
 
 /// Serves the routes on a thread of its own, so that they answer during recovery.
-pub fn start(address: &str) -> Result<(MetricsSource, Timer)> {
+pub fn start(address: &str, allows_plaintext: bool) -> Result<(MetricsSource, Timer)> {
+    ensure!(
+        !is_beyond_loopback(address) || allows_plaintext,
+        usage(format!(
+            "cannot serve metrics on {address}, since whoever reaches it could see the workload's \
+             volume, which a pace hides from the store. Use a loopback address, or give \
+             --allow-plaintext-metrics if the network is private"
+        ))
+    );
     let (source, mut registry) = (MetricsSource::default(), Registry::default());
     let latency = Histogram::new(exponential_buckets(0.000_25, 2.0, 16));
     let (all, failed) = (Counter::<u64>::default(), Counter::<u64>::default());
@@ -151,11 +161,6 @@ pub fn start(address: &str) -> Result<(MetricsSource, Timer)> {
     let listener = runtime.block_on(TcpListener::bind(address));
     let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
     let address = listener.local_addr()?;
-    if !address.ip().is_loopback() {
-        terminal::warn(
-            "whoever reaches --metrics can see the workload's volume, which a pace hides from the store",
-        );
-    }
     say(format_args!("Metrics and health on {address}"));
     let served = serve(listener, Arc::new(registry), source.clone());
     std::thread::Builder::new()

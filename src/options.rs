@@ -1,5 +1,6 @@
 //! Arguments that several commands share.
 
+use std::net::ToSocketAddrs;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -136,6 +137,11 @@ impl Create {
             }
         }
     }
+}
+
+/// Whether other machines could reach a listener at this address. One that means nothing fails later.
+pub fn is_beyond_loopback(address: &str) -> bool {
+    address.to_socket_addrs().is_ok_and(|mut all| all.any(|it| !it.ip().is_loopback()))
 }
 
 /// Reads `1024`, `384MiB`, `1.5 GB` or `512M`. A bare letter counts in powers of two, as for `dd`.

@@ -65,7 +65,10 @@ impl Pacing {
         if self.pace.is_none() && self.window.is_none() && self.batches() == Batches::default() {
             Ok(None)
         } else if self.pace.is_none() && vault.exists()? {
-            self.applied_to(vault.snapshot()?.info().pace.clone()).map(Some)
+            self.applied_to(
+                tacit_db::Snapshot::from(vault.repository.snapshot_on_trust()?).info().pace.clone(),
+            )
+            .map(Some)
         } else {
             self.pace().map(Some)
         }

@@ -4,22 +4,27 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::process::{Resource, getrlimit};
 use tacit_db::Location;
 use tacit_resp::{AuditLog, Backend, Server};
 use tacit_sites::Site;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use crate::exit::usage;
+use crate::options::is_beyond_loopback;
 use crate::shared::{HolderConfig, Stopped};
 use crate::stop::Stop;
 use crate::terminal::{self, say};
 
 #[derive(clap::Args)]
 pub struct Listen {
-    /// Where to listen. Without users it must be a loopback address. Port 0 picks a free port.
+    /// Where to listen. Without users and TLS it must be a loopback address. Port 0 picks a free port.
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:6379")]
     listen: String,
+    /// Listen beyond loopback without TLS, where the network can read every password, key and value.
+    #[arg(long)]
+    allow_plaintext: bool,
     /// The most connections at once [default: 10000, or half the limit on open files].
     #[arg(long, value_name = "COUNT")]
     max_clients: Option<NonZeroUsize>,
@@ -41,6 +46,17 @@ impl Listen {
             let hang_ups = signal(SignalKind::hangup()).context("cannot handle signals")?;
             tokio::spawn(rotate(log, hang_ups));
         }
+        // Without users it is refused for that.
+        let is_exposed = config.has_users() && is_beyond_loopback(&self.listen);
+        ensure!(
+            !is_exposed || config.has_tls() || self.allow_plaintext,
+            usage(format!(
+                "cannot listen on {} without TLS, since the network could read every password, key \
+                 and value. Add [tls] to the config file, or give --allow-plaintext if the network is \
+                 private",
+                self.listen
+            ))
+        );
         Ok(RedisPort(Server::bind_with(&self.listen, config)?))
     }
 }

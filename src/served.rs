@@ -35,6 +35,9 @@ pub struct OpenArgs {
     /// Serve /metrics, /healthz and /readyz here, over HTTP. Metrics are as sensitive as the workload.
     #[arg(long, value_name = "ADDRESS")]
     metrics: Option<String>,
+    /// Let --metrics listen beyond loopback. It has no TLS and no login.
+    #[arg(long)]
+    allow_plaintext_metrics: bool,
     /// Replace a server on another machine that is still alive. That one stops with an error.
     #[arg(long)]
     take_over: bool,
@@ -164,7 +167,12 @@ impl OpenArgs {
         }
         let listen = |at| TcpListener::bind(at).with_context(|| format!("cannot listen on {at}"));
         let listener = self.workers.as_ref().map(listen).transpose()?;
-        let (subject, timer) = self.metrics.as_deref().map(metrics::start).transpose()?.unzip();
+        let (subject, timer) = self
+            .metrics
+            .as_deref()
+            .map(|at| metrics::start(at, self.allow_plaintext_metrics))
+            .transpose()?
+            .unzip();
         vault = timer.into_iter().fold(vault, Vault::with_timer);
         let prices = match &store.location {
             Location::Cloud { scheme, .. } if given != Some(Pace::OnDemand) => {
@@ -208,7 +216,7 @@ impl OpenArgs {
         if !created {
             self.create.warn_of_other_sizes(info);
         }
-        terminal::warn_if_unpinned(info.pinned);
+        terminal::warn_if_unpinned(info.pinned, info.last_written);
     }
 }
 

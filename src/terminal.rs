@@ -84,13 +84,10 @@ pub fn say_where_the_key_is(path: &Path) {
     );
 }
 
-/// Tells the user if the store was opened on trust.
-pub fn warn_if_unpinned(pinned: bool) {
+/// Tells the user if the store was opened on trust, and when what it shows was last written.
+pub fn warn_if_unpinned(pinned: bool, last_written: Option<u64>) {
     if !pinned {
-        warn(
-            "this machine had no pin for the store, so it cannot rule out a rollback: the store \
-             may be showing an older state",
-        );
+        warn(tacit_db::rollback_warning(last_written));
     }
 }
 
@@ -124,6 +121,7 @@ pub fn watcher() -> impl Fn(Step, u64, u64) + Sync {
             Step::Packing => "Packing",
             Step::Writing => "Writing",
             Step::Rotating => "Sealing anew",
+            Step::Relabelling => "Giving new labels",
             _ => "Reading",
         });
         bar.set_length(total);

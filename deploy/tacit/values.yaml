@@ -59,7 +59,8 @@ proxy:
   keySecret: tacit-key
   # A Secret with the entry `passphrase`, if the key has one.
   passphraseSecret: ""
-  # A Secret with `tacit.toml`, which must have users, and any files that it names.
+  # A Secret with `tacit.toml`, which must have users and [tls], and any files that it names. To do without
+  # TLS, add --allow-plaintext to extraArgs.
   configSecret: tacit-config
   # A Secret whose entries become variables, such as AWS_ACCESS_KEY_ID.
   storeSecret: ""

@@ -27,9 +27,14 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let (from, to) = (args.store.vault()?, vault_at(&args.destination)?);
     let taken = from.backup(&to, args.keep.map(NonZeroUsize::get), &terminal::watcher());
-    let Backup { id, bytes, new_bytes, pruned, pinned, .. } =
+    let Backup { id, bytes, new_bytes, pruned, pinned, last_written, .. } =
         taken.with_context(|| format!("the backup to {} failed", args.destination))?;
-    terminal::warn_if_unpinned(pinned);
+    terminal::warn_if_unpinned(pinned, last_written);
+    let verdict = if pinned {
+        "is verified"
+    } else {
+        "is a true copy of what the store shows, which may be an older state"
+    };
     let time = report::time(id.time);
     let deleted = *pruned.as_ref().unwrap_or(&0);
     let pruning = if deleted > 0 {
@@ -38,8 +43,8 @@ pub fn run(args: &Args) -> Result<()> {
         String::new()
     };
     args.output.print(
-        format_args!("Backup {}, taken {time}, is verified: the log, and {} of buckets, {} of them new.{pruning}\n", id.record, size(bytes), size(new_bytes)),
-        &json!({ "backup": id.record, "time": time, "bytes": bytes, "new_bytes": new_bytes, "deleted": deleted }),
+        format_args!("Backup {}, taken {time}, {verdict}: the log, and {} of buckets, {} of them new.{pruning}\n", id.record, size(bytes), size(new_bytes)),
+        &json!({ "backup": id.record, "time": time, "bytes": bytes, "new_bytes": new_bytes, "deleted": deleted, "pinned": pinned }),
     )?;
     pruned
         .map(drop)

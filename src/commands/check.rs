@@ -21,9 +21,10 @@ pub struct Args {
 }
 
 /// All that is damaged, though it may be what the rest cannot be read without.
-fn check(snapshot: tacit_db::Result<Snapshot>) -> Result<Vec<String>> {
+fn check(snapshot: tacit_db::Result<Snapshot>, pinned: &mut bool) -> Result<Vec<String>> {
     let checked = snapshot.and_then(|snapshot| {
-        terminal::warn_if_unpinned(snapshot.info().pinned);
+        *pinned = snapshot.info().pinned;
+        terminal::warn_if_unpinned(*pinned, snapshot.info().last_written);
         snapshot.check(&terminal::watcher())
     });
     match checked {
@@ -33,7 +34,7 @@ fn check(snapshot: tacit_db::Result<Snapshot>) -> Result<Vec<String>> {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let (vault, mut damage) = (args.store.vault()?, Vec::new());
+    let (vault, mut damage, mut pinned) = (args.store.vault()?, Vec::new(), true);
     let advice = if args.backup.is_some() || vault.repository.holds_backups()? {
         let mut ids = vault.backups()?;
         ids.retain(|id| args.backup.is_none_or(|number| number == id.record));
@@ -43,18 +44,26 @@ pub fn run(args: &Args) -> Result<()> {
         }
         for id in ids {
             let which = format!("backup {} of {}", id.record, report::time(id.time));
-            let found = check(vault.repository.snapshot_at(id).map(Snapshot::from))?;
+            let found = check(vault.repository.snapshot_at(id).map(Snapshot::from), &mut pinned)?;
             damage.extend(found.iter().map(|what| format!("{which}: {what}")));
         }
         "Take a new backup, or restore one that is sound with --backup"
     } else {
-        damage = check(vault.repository.snapshot_of_damaged().map(Snapshot::from))?;
-        "Put the objects back as they were, restore a backup, or run `tacit salvage`"
+        damage = check(vault.repository.snapshot_of_damaged().map(Snapshot::from), &mut pinned)?;
+        "Put the objects back as they were, or run `tacit repair`, with --from if you have a backup"
     };
     let lines: String = damage.iter().map(|what| format!("{what}\n")).collect();
-    let text = if damage.is_empty() { "Every object is as it was written.\n" } else { &lines };
+    let text = match (damage.is_empty(), pinned) {
+        (true, true) => "Every object is as it was written.\n",
+        (true, false) => {
+            "No object is damaged, but this machine cannot tell whether they are the latest.\n"
+        }
+        (false, _) => &lines,
+    };
     // The verdict stands though nobody reads the details.
-    let printed = args.output.print(text, &json!({ "sound": damage.is_empty(), "damage": damage }));
+    let printed = args
+        .output
+        .print(text, &json!({ "sound": damage.is_empty(), "damage": damage, "pinned": pinned }));
     let faults = count(damage.len() as u64, "fault");
     ensure!(
         damage.is_empty(),

@@ -47,7 +47,7 @@ fn draft_of(path: &Path, store: &Location) -> Result<NamedTempFile> {
 }
 
 fn write_records(snapshot: Snapshot, out: impl Write) -> Result<u64> {
-    terminal::warn_if_unpinned(snapshot.info().pinned);
+    terminal::warn_if_unpinned(snapshot.info().pinned, snapshot.info().last_written);
     if snapshot.stats().file_keys > 0 {
         terminal::warn(
             "this store has files or a disk, which an export leaves out. `tacit backup` has them",

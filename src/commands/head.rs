@@ -19,8 +19,14 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let history = args.store.vault()?.history()?;
-    terminal::warn_if_unpinned(history.pinned);
+    let vault = args.store.vault()?;
+    let history = vault.history()?;
+    if !history.pinned {
+        terminal::warn_if_unpinned(
+            false,
+            vault.repository.snapshot_on_trust()?.state.index.last_written,
+        );
+    }
     if let Some(other) = args.other {
         history.includes(other)?;
         say(format_args!("The history that this machine is shown includes {other}."));

@@ -53,7 +53,7 @@ pub fn run(args: &Args) -> Result<()> {
     } else {
         args.create.warn_of_other_sizes(db.info());
     }
-    terminal::warn_if_unpinned(db.info().pinned);
+    terminal::warn_if_unpinned(db.info().pinned, db.info().last_written);
     say_pace(db.info(), &checked);
 
     let expired = load(&source, &checked, &db).map_err(|error| explain(error, &checked, &db))?;

@@ -49,7 +49,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let snapshot = vault.snapshot()?;
     let (info, stats) = (snapshot.info(), snapshot.stats());
-    terminal::warn_if_unpinned(info.pinned);
+    terminal::warn_if_unpinned(info.pinned, info.last_written);
 
     let usage = |used: u64, of: u64| {
         format!("{}, {} used ({}%)", size(of), size(used), used * 100 / of.max(1))
@@ -57,6 +57,7 @@ pub fn run(args: &Args) -> Result<()> {
     let (unwritten, bytes) = (stats.unwritten_buckets, size(info.bucket_bytes));
     let buckets = format!("{} ({unwritten} not written yet), {bytes} in all", info.buckets);
     let origin = if info.remembered_pace.is_some() { "remembered" } else { "the default" };
+    let last_written = info.last_written.map(report::time);
     let rows = [
         ("store", args.store.location.to_string()),
         ("id", info.id.clone()),
@@ -73,13 +74,14 @@ pub fn run(args: &Args) -> Result<()> {
         ("accesses", stats.accesses.to_string()),
         ("evictions", stats.evictions.to_string()),
         ("log records", stats.log_records.to_string()),
+        ("last written", last_written.clone().unwrap_or_else(|| "not known".to_owned())),
     ];
     let json = json!({
         "store": args.store.location.to_string(), "id": info.id, "key_file": info.key_path.display().to_string(),
         "pinned": info.pinned, "keys": stats.keys, "expiring_keys": stats.expiring_keys, "used_bytes": stats.used_bytes,
         "directory_used_bytes": stats.directory_bytes, "grows": info.grows_to.is_some(), "geometry": report::geometry(info),
         "unwritten_buckets": stats.unwritten_buckets, "accesses": stats.accesses, "evictions": stats.evictions,
-        "log_records": stats.log_records, "pace": pace_json(info),
+        "log_records": stats.log_records, "pace": pace_json(info), "last_written": last_written,
     });
     args.output.print(table(rows), &json)
 }

@@ -18,6 +18,7 @@ pub mod mount;
 pub mod nbd;
 pub mod plan;
 pub mod rebuild;
+pub mod repair;
 pub mod salvage;
 pub mod serve;
 pub mod store;

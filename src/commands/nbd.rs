@@ -78,7 +78,8 @@ async fn serve(
     mut stop: Stop,
 ) -> Result<()> {
     let volume = Volume::open(db.clone(), wanted).await?;
-    let capacity = db.info().grows_to.unwrap_or(db.info().capacity);
+    let grows_to = db.info().grows_to.unwrap_or(0).min(db.stats().capacity_limit);
+    let capacity = grows_to.max(db.info().capacity);
     if volume.size() > capacity {
         terminal::warn(format_args!(
             "the disk is larger than the store, so writes fail once {} of it is in use. `tacit grow` enlarges the store",

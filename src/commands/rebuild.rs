@@ -61,7 +61,10 @@ pub fn rebuild(args: &Rebuild) -> Result<()> {
     } else {
         from.snapshot()?
     };
-    terminal::warn_if_unpinned(snapshot.info().pinned || args.accept_rollback);
+    terminal::warn_if_unpinned(
+        snapshot.info().pinned || args.accept_rollback,
+        snapshot.info().last_written,
+    );
     let before = snapshot.stats().log_records;
     build(snapshot, &to, &args.changes)?;
     // A server on another machine is not kept out.

@@ -18,8 +18,8 @@ pub struct Args {
     /// How long an interactive transaction may go without a command [default: 30s].
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     transaction_idle: Option<Duration>,
-    /// How soon a pipeline that may write is answered, if only with an error. Keep it a second below
-    /// the clients' time-out [default: 4s].
+    /// How soon a pipeline that may write is answered, if only with an error. Keep it half a second
+    /// below the clients' time-out [default: 2500ms].
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     reply_limit: Option<Duration>,
     /// Follow the server that has the store, and take over when it dies. Until then, commands get LOADING.

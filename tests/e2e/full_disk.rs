@@ -1,10 +1,11 @@
-//! A full disk is named as the cause, and loses nothing.
+//! A store grows only into room that exists. A disk that others fill is named as the cause, and loses
+//! nothing.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
-use tacit_harness::{command, run};
+use tacit_harness::{Client, command, run};
 use tempfile::TempDir;
 
 use crate::ledger::Ledger;
@@ -18,8 +19,12 @@ struct Disk(TempDir);
 
 impl Disk {
     fn mount() -> Self {
+        Self::of(DISK_BYTES)
+    }
+
+    fn of(bytes: u64) -> Self {
         let folder = tempfile::tempdir().expect("a temporary folder");
-        let size = format!("size={DISK_BYTES}");
+        let size = format!("size={bytes}");
         run(command("mount").args(["-t", "tmpfs", "-o", &size, "tmpfs"]).arg(folder.path()));
         Self(folder)
     }
@@ -86,4 +91,48 @@ fn minio() {
     // MinIO has two errors for a full disk, depending on which of its own writes fails.
     let causes = ["XMinioStorageFull", "no space left on device"];
     fill_and_free(&disk, &Site::minio_in(disk.path()), &causes);
+}
+
+#[test]
+fn a_default_mount_shows_the_true_room_and_still_reads_and_deletes_once_that_is_used() {
+    let disk = Disk::of(1 << 30);
+    let tacit = Site::directory_in(disk.path()).tacit;
+    let mounted = tacit.mount(&["--create"]);
+    let free = |path: &Path| {
+        let found = rustix::fs::statvfs(path).expect("its room");
+        found.f_bavail * found.f_frsize
+    };
+    let (shown, part) = (free(mounted.path()), vec![7; 1 << 20]);
+    assert!((100 << 20..512 << 20).contains(&shown), "{shown}");
+    let write =
+        |number: u64| File::create(mounted.path().join(number.to_string()))?.write_all(&part);
+    let (kept, error) =
+        (0..).find_map(|number| Some((number, write(number).err()?))).expect("an end");
+    assert_eq!(error.kind(), ErrorKind::StorageFull);
+    assert!(kept << 20 > shown / 10 * 9, "{kept} MiB of {shown} bytes");
+    mounted.unmount();
+
+    let mounted = tacit.mount(&[]);
+    for path in (0..kept).map(|number| mounted.path().join(number.to_string())) {
+        assert!(fs::read(&path).expect("a file") == part);
+        fs::remove_file(path).expect("a file to go");
+    }
+    fs::write(mounted.path().join("new"), &part).expect("room again");
+}
+
+#[test]
+fn a_default_server_starts_within_a_small_disk_says_oom_and_grows_once_there_is_room() {
+    let disk = Disk::of(400 << 20);
+    fs::write(disk.ballast(), vec![1; 280 << 20]).expect("ballast");
+    let tacit = Site::directory_in(disk.path()).tacit;
+    let server = tacit.serve(&["--create"]);
+    let (mut client, value) = (Client::connect(server.port()), "x".repeat(1 << 17));
+    let mut set = |number: usize| client.call(&["SET", &number.to_string(), &value]);
+    let kept = (0..).find(|&number| set(number) != b"+OK\r\n").expect("an end");
+    assert!(kept > 32 && set(kept).starts_with(b"-OOM "), "{kept}");
+    let refusal = tacit.command("grow").output().expect("a refusal").stderr;
+    assert!(String::from_utf8_lossy(&refusal).contains("its disk has room for"));
+    disk.free();
+    tacit_harness::eventually("growth", || (set(kept) == b"+OK\r\n").then_some(()));
+    assert!(client.call(&["GET", "0"]).len() > value.len());
 }

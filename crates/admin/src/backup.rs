@@ -25,8 +25,10 @@ pub struct Backup {
     pub new_bytes: u64,
     /// How many older backups were deleted, or why that failed. The new one stands either way.
     pub pruned: Result<usize>,
-    /// Whether this machine had a pin. Without one it cannot rule out a rollback.
+    /// Whether this machine can rule out a rollback: it is the store's last writer, or that has vouched.
     pub pinned: bool,
+    /// When the store was last written, in Unix milliseconds, if its log says.
+    pub last_written: Option<u64>,
 }
 
 /// Reads the state from a backup's own objects.
@@ -87,11 +89,12 @@ impl Repository {
     /// Adds a backup to the place `to`, and then deletes all but `keep` of them.
     pub fn backup(&self, to: &Self, keep: Option<usize>, watcher: Watcher<'_>) -> Result<Backup> {
         self.check_apart(to)?;
-        let ((store, identity), mut rng) = (self.reader()?, system_rng()?);
+        let ((store, identity, pinned), mut rng) = (self.fresh_reader()?, system_rng()?);
         let keys = &identity.keys;
         let backups = Backups::prepare(to, &*store, keys)?;
         let (_lock, mut lease) = (backups.lock()?, OptionalLease::new(store.clone())?);
 
+        let earlier = backups.latest_record();
         // The end is found first, since a slow place might never catch up with a busy server.
         let (objects, highest) = (list_objects(&*store)?, Manifest::highest(&*store, keys)?);
         let mut replay = Replay::above(&*store, Arc::clone(keys), &highest)?;
@@ -102,6 +105,10 @@ impl Repository {
         replay.chain().check_all(&identity.pins)?;
         let (tail, time) = (replay.chain().tail(), Clock::now().unix);
         check_end(objects, tail)?;
+        if earlier > tail.number {
+            let found = format!("ends at record {}, before the latest backup does", tail.number);
+            return Err(tacit_log::Error::RolledBack { pinned: earlier, found }.into());
+        }
 
         let present = list_objects(&*to.store)?.into_iter().map(|(name, _)| name).collect();
         let copier = Copier { from: &*store, to: &*to.store, present };
@@ -122,6 +129,7 @@ impl Repository {
         state.finish()?;
         let (buckets, layout): (Vec<_>, _) =
             (state.forest.buckets().cloned().collect(), state.layout.clone());
+        let last_written = state.index.last_written;
         drop(state);
         let fetch = |bucket: &Arc<BucketFile>| {
             lease.renew().map_err(Error::from).and_then(|()| copier.fetch(&bucket.name))
@@ -141,7 +149,8 @@ impl Repository {
             bytes: buckets.iter().map(|bucket| bucket.bytes as u64).sum(),
             new_bytes: buckets.iter().filter(is_new).map(|bucket| bucket.bytes as u64).sum(),
             pruned: keep.map_or(Ok(0), |keep| Ok(backups.prune(id, keep)?)),
-            pinned: !identity.pins.is_empty(),
+            pinned,
+            last_written,
         })
     }
 

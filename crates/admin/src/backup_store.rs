@@ -121,6 +121,14 @@ impl Backups {
         list_pairs(&*self.store, BACKUPS, |record, time| BackupId { record, time })
     }
 
+    /// The last record of the latest one that the current key has sealed, or 0.
+    pub fn latest_record(&self) -> u64 {
+        let is_sound = |&id: &BackupId| {
+            self.manifest(id).is_ok_and(|(_, keys)| self.check_not_retired(id, &keys).is_ok())
+        };
+        self.list().unwrap_or_default().into_iter().rfind(is_sound).map_or(0, |id| id.record)
+    }
+
     /// Those that end at `record`, or else at the latest. There is at least one, and the newest is first.
     pub fn find(&self, record: Option<u64>) -> Result<Vec<BackupId>> {
         let all = self.list()?;

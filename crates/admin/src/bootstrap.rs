@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tacit_log::header::{self, REBUILT_RECORD, is_unfinished};
-use tacit_log::{BUCKETS, Chain, Keys, MANIFESTS, Manifest, Mark, PIECES, Pin, Result, Salt};
+use tacit_log::{
+    Chain, Keys, MANIFESTS, Manifest, Mark, Pin, Result, Salt, list_objects, list_pairs, pair_name,
+};
 use tacit_store::Store;
 
 /// The pin of such a store before its first writer.
@@ -24,9 +26,9 @@ pub fn check(store: &dyn Store, location: &str) -> Result<()> {
 /// Takes such a place, and clears it.
 pub fn begin(store: &dyn Store, location: &str) -> Result<()> {
     check(store, location)?;
-    for folder in [MANIFESTS, BUCKETS, PIECES] {
-        store.delete(&store.list(folder)?)?;
-    }
+    let mut left = list_pairs(store, MANIFESTS, |at, start| pair_name(MANIFESTS, (at, start)))?;
+    left.extend(list_objects(store)?.into_iter().map(|(name, _)| name));
+    store.delete(&left)?;
     match store.append(1, Bytes::from_static(REBUILT_RECORD)) {
         Err(tacit_store::Error::Exists(_)) if is_unfinished(store) => Ok(()),
         appended => Ok(appended?),

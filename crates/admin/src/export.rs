@@ -3,11 +3,12 @@
 use crate::{Image, Snapshot, Watcher};
 use bytes::Bytes;
 use tacit_kv::collections::Decoder;
-use tacit_kv::records::{ALL, Order, Span, name_of};
+use tacit_kv::records::{ALL, Entry, Order, Span, name_of};
 use tacit_kv::{Error, Portable, Record};
 
 impl Snapshot {
-    /// Visits every string and the parts of every collection, in key order.
+    /// Visits every string and the parts of every collection, in key order. If any value is lost, it visits
+    /// all the others and then fails with [`Error::Lost`].
     pub fn export<E: From<Error>>(
         self,
         watcher: Watcher<'_>,
@@ -15,19 +16,29 @@ impl Snapshot {
     ) -> Result<(), E> {
         let image = Image::new(self, false, watcher)?;
         let directory = &image.state.index.directory;
+        let mut has_losses = false;
+        let mut is_kept = |entry: Entry| {
+            has_losses |= entry.extent.is_lost();
+            !entry.extent.is_lost()
+        };
         for (key, entry) in directory.range(&Span::top(ALL), Order::Ascending, 0) {
+            if !is_kept(entry) {
+                continue;
+            }
             let Some((mut decoder, elements)) = Decoder::new(name_of(key), entry.meta()) else {
                 let (key, value) =
                     (Bytes::copy_from_slice(name_of(key)), image.value(entry.extent)?);
                 visit(Record { key, value, expiry: entry.expiry }.into())?;
                 continue;
             };
-            for (name, element) in directory.range(&elements, Order::Ascending, 0) {
+            for (name, element) in
+                directory.range(&elements, Order::Ascending, 0).filter(|it| is_kept(it.1))
+            {
                 let full = decoder.push(name_of(name), image.value(element.extent)?);
                 full.map(Portable::Part).map(&mut visit).transpose()?;
             }
             decoder.take().map(Portable::Part).map(&mut visit).transpose()?;
         }
-        Ok(())
+        if has_losses { Err(Error::Lost.into()) } else { Ok(()) }
     }
 }

@@ -149,6 +149,9 @@ impl Image {
     }
 
     pub(crate) fn value(&self, extent: Extent) -> Result<Bytes> {
+        if extent.is_lost() {
+            return Err(Error::Lost);
+        }
         let (records, mut value) = (&self.state.index, Vec::new());
         for block in records.space.blocks(extent) {
             self.block(block, |contents| records.append_value(extent, contents, &mut value))?;

@@ -86,7 +86,8 @@ impl RebuiltKey {
     pub fn save(&self, home: &Home) -> Result<()> {
         let Self { id, ring, wrapping } = self;
         home.key_files.write(&home.key_path(*id), ring, wrapping.as_ref(), Salt(id.0))?;
-        home.pin(*id).save(&bootstrap::pin())
+        home.pin(*id).save(&bootstrap::pin())?;
+        home.claim_pin(*id)
     }
 
     /// They differ from the old store's, since the id does.

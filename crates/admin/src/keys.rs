@@ -3,19 +3,25 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 use tacit_epoch::{
-    Clock, Identity, Input, Mode, Reconfig, StorageEngine, read_state, system_rng, take_over,
+    Clock, Driver, Identity, Input, Mode, Reconfig, StorageEngine, read_state, system_rng,
+    take_over,
 };
 use tacit_kv::records::Records;
 use tacit_kv::{Error, Result};
 
 use tacit_home::{Passphrase, RecoveryKey};
 use tacit_log::{
-    Appender, BUCKETS, MasterKey, PIECES, ReconfigRequest, Replay, Salt, StoreId, encode, header,
+    Appender, MasterKey, ReconfigRequest, Replay, Salt, StoreId, decode, encode, header,
+    list_objects,
 };
-use tacit_store::Store;
 
 use crate::key_file::{self, LockedKeyFile};
 use crate::{Repository, Step, Watcher};
+
+/// The note that says how many blocks have been given a new label under which key.
+const RELABELLED: &str = "relabelled";
+/// How many are given one between two such notes.
+const RELABEL_AT_ONCE: u32 = 1 << 14;
 
 impl Repository {
     /// The store that this place holds, or holds the backups of.
@@ -66,6 +72,29 @@ impl Repository {
         Ok((key_file, is_new))
     }
 
+    /// Whoever has the old key knows the old labels, and would recognise the next access to each block.
+    fn relabel(
+        &self,
+        driver: &mut Driver,
+        records: &mut Records,
+        log: &Appender,
+        watcher: Watcher<'_>,
+    ) -> Result<()> {
+        let forest = &driver.storage().forest;
+        let (id, key, all) =
+            (forest.keys().id(), forest.keys().current().number(), forest.geometry().blocks);
+        let note =
+            self.home.note(id, RELABELLED)?.and_then(|it| decode::<(u16, u32)>(&it, "").ok());
+        let done = note.filter(|&(under, _)| under == key).map_or(0, |(_, done)| done);
+        for start in (done..all).step_by(RELABEL_AT_ONCE as usize) {
+            watcher(Step::Relabelling, start.into(), all.into());
+            let end = all.min(start + RELABEL_AT_ONCE);
+            driver.relabel(start..end, records, log, Clock::now)?;
+            self.home.save_note(id, RELABELLED, &encode(&(key, end)))?;
+        }
+        Ok(())
+    }
+
     fn finish_rotation(&self, key_file: &mut LockedKeyFile, watcher: Watcher<'_>) -> Result<()> {
         let ((keys, layout), mut rng) = (self.unlock()?, system_rng()?);
         key_file.ring.publish(&*self.store, keys.id(), &encode(&layout), Salt::fresh(&mut rng))?;
@@ -81,6 +110,7 @@ impl Repository {
             let request = Some(ReconfigRequest::Spread { from, to, drains: true });
             driver.handle(Input::Reconfigure(Reconfig { request, ..Reconfig::default() }), 0);
         }
+        self.relabel(&mut driver, &mut records, &log, watcher)?;
         let total = driver.storage().forest.of_earlier_keys();
         let progress = |storage: &StorageEngine| {
             watcher(Step::Rotating, total - storage.forest.of_earlier_keys(), total);
@@ -88,7 +118,7 @@ impl Repository {
         driver.run_standalone(Mode::Rekeying, &mut records, &log, Clock::now, progress)?;
 
         let named = driver.storage().forest.buckets().count() + driver.storage().pieces.notes.len();
-        let found = stores.list(BUCKETS)?.len() + stores.list(PIECES)?.len();
+        let found = list_objects(&*stores)?.len();
         if found > named || Replay::manifest_count(&*stores)? > 1 {
             return Err(Error::Halted(
                 "a backup or another reader holds objects of the old key. Run this again when it has ended. A reader \

@@ -1,8 +1,8 @@
-//! Work on a whole store at once: export, check, backup, keys, and the rebuild behind restore and
+//! Work on a whole store at once: export, check, backup, repair, keys, and the rebuild behind restore and
 //! salvage. `tacit-db` gives it its public names.
 //!
 //! All but a key rotation reads whole buckets in the order of their places, and verifies every slot. So the store
-//! learns no label, and a server may be running.
+//! learns no label.
 
 mod backup;
 mod backup_store;
@@ -12,8 +12,11 @@ mod export;
 mod image;
 mod key_file;
 mod keys;
+mod losses;
+mod put_back;
 mod rebuild;
 mod repack;
+mod repair;
 mod repository;
 mod salvage;
 mod snapshot;
@@ -24,9 +27,11 @@ use parking_lot::Mutex;
 pub use backup::Backup;
 pub use backup_store::BackupId;
 pub use image::Image;
+pub use losses::{FileIndex, Loss, Lost};
 pub use rebuild::Rebuild;
+pub use repair::{MakeUp, Repair};
 pub use repository::Repository;
-pub use salvage::{Loss, Lost, Salvage};
+pub use salvage::Salvage;
 pub use snapshot::Snapshot;
 
 use tacit_epoch::Layout;
@@ -50,6 +55,8 @@ pub enum Step {
     Writing,
     /// Sealing a store anew under its next key.
     Rotating,
+    /// Giving every block a new label, as part of that.
+    Relabelling,
 }
 
 /// What is told the step, how much of it is done, and how much there is.

@@ -8,7 +8,7 @@ use tacit_epoch::{Index, Layout, PieceSnapshot, Pieces, Settings, Summary, syste
 use tacit_kv::{Error, Result};
 
 use rand::RngExt;
-use tacit_log::{BUCKETS, MasterKey, ObjectId, PIECES, Salt, StoreId, encode, header};
+use tacit_log::{MasterKey, ObjectId, Salt, StoreId, encode, header, list_objects};
 use tacit_oram::Forest;
 
 use crate::key_file::RebuiltKey;
@@ -61,8 +61,11 @@ impl Repository {
     pub(crate) fn plan_rebuild(&self, from: &Snapshot, changes: Rebuild) -> Result<Layout> {
         let layout = changes.apply(&from.state.layout)?;
         crate::repack::check_room(&from.state.index, &layout)?;
-        self.location.prepare(&self.home.access())?;
+        let room = self.prepare()?;
         bootstrap::check(&*self.store, &self.location.to_string())?;
+        if let Some(room) = room.filter(|&room| room < layout.footprint()) {
+            return Err(Layout::no_room(layout.footprint(), room).into());
+        }
         header::probe(&*self.store, Salt::fresh(&mut system_rng()?))?;
         Ok(layout)
     }
@@ -99,9 +102,7 @@ impl Repository {
         }
         let summary = encode(&Summary { layout: layout.clone(), head: forest.head(), pieces });
         bootstrap::write_manifest(store, Arc::clone(&keys), summary, Salt::fresh(&mut rng))?;
-        if store.list(BUCKETS)?.len() + store.list(PIECES)?.len()
-            != leaves.len() + usize::from(layout.pieces)
-        {
+        if list_objects(store)?.len() != leaves.len() + usize::from(layout.pieces) {
             return Err(Error::Refused(format!(
                 "another command is writing to {name}. Run this one again, alone"
             )));

@@ -130,7 +130,8 @@ fn repack(image: &Image, records: &mut Records, watcher: Watcher<'_>) -> Result<
     for (key, entry) in old.directory.iter() {
         let space = &mut records.space;
         let len = image.given.get(key).map_or(entry.extent.len, |it| it.len() as u32);
-        let mut extent = Extent { len, ..Extent::EMPTY };
+        // A value that is lost stays so.
+        let mut extent = if len == 0 { entry.extent } else { Extent { len, ..Extent::EMPTY } };
         match space.shape(len as usize) {
             Shape::Empty => advance(),
             Shape::Shared(bytes) => {

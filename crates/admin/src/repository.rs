@@ -80,6 +80,25 @@ impl Repository {
         Ok((stores, Identity { keys, layout, pins }))
     }
 
+    /// The same, and whether a log that reaches its pins is the latest. That may take a live writer's word.
+    pub(crate) fn fresh_reader(&self) -> Result<(Arc<Striped>, Identity, bool)> {
+        let (stores, mut identity) = self.reader()?;
+        let is_fresh = self.refresh_pins(&identity.keys)?;
+        identity.pins = self.home.pins(identity.keys.id())?;
+        Ok((stores, identity, is_fresh))
+    }
+
+    /// [`Home::refresh_pins`].
+    pub fn refresh_pins(&self, keys: &Arc<Keys>) -> Result<bool> {
+        Ok(self.home.refresh_pins(&*self.store, keys, Salt::fresh(&mut system_rng()?)))
+    }
+
+    /// Makes the place of a new store, and returns the bytes that it has room for, if there is a limit.
+    pub fn prepare(&self) -> Result<Option<u64>> {
+        self.location.prepare(&self.home.access())?;
+        Ok(self.store.room()?)
+    }
+
     /// The layout at the highest manifest. A live writer may collect that at any moment, and whoever
     /// reads the log reports real damage, so the first layout stands in for one that cannot be read.
     pub fn latest_layout(&self, keys: &Keys, first: Layout) -> Layout {

@@ -1,36 +1,14 @@
 //! Copying what survives of a damaged store to a new one, and naming what does not.
 
 use bytes::Bytes;
-use std::collections::BTreeMap;
 use tacit_epoch::Layout;
 use tacit_kv::Result;
+use tacit_kv::collections::repair;
+use tacit_kv::records::{ALL, Entry, Extent, Inline, Key, Order, Span, is_file, name_of};
 use tacit_log::StoreId;
 
-use crate::{Image, Rebuild, Repository, Snapshot, Watcher};
-use tacit_kv::collections::repair;
-use tacit_kv::records::{
-    ALL, Entry, Extent, Inline, Key, Kind, Order, Span, collection_of, is_file, name_of,
-};
-
-/// How much of a key is lost.
-#[derive(Clone, PartialEq, Eq)]
-pub enum Loss {
-    /// All of it.
-    Whole,
-    /// These fields of a hash.
-    Fields(Vec<Bytes>),
-    /// This many values of a list. The others close up.
-    Values(u64),
-}
-
-/// A key that a salvage could not save whole.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Lost {
-    /// The key.
-    pub key: Bytes,
-    /// What is lost of it.
-    pub loss: Loss,
-}
+use crate::losses::lost_keys;
+use crate::{FileIndex, Image, Loss, Lost, Rebuild, Repository, Snapshot, Watcher};
 
 /// What a salvage found.
 #[derive(Clone, Default)]
@@ -59,10 +37,10 @@ impl Repository {
     ) -> Result<((StoreId, Layout), Salvage)> {
         let (layout, tail) = (self.plan_rebuild(&from, changes)?, from.tail.number);
         let mut image = Image::new(from, true, watcher)?;
-        let (files, records): (Vec<_>, Vec<_>) =
-            image.drop_lost().into_iter().partition(|key| is_file(key));
-        let lost = image.repair_records(records);
-        let files = files.iter().map(|key| Bytes::copy_from_slice(name_of(key))).collect();
+        let files = image.mark_lost();
+        let mut lost = image.repair_collections();
+        lost.extend(lost_keys(&image.state.index));
+        lost.sort_unstable_by(|a, b| a.key.cmp(&b.key));
         repair_files(&mut image, files)?;
         let built = self.build(&image, (layout, changes.new_key), watcher)?;
         let (gaps, unnamed) = (image.gaps, f64::from(u64::BITS).recip());
@@ -75,59 +53,37 @@ impl Repository {
 }
 
 impl Image {
-    /// Deletes the keys whose values are not all here, and returns them in order.
-    fn drop_lost(&mut self) -> Vec<Key> {
-        let (records, mut lost) = (&self.state.index, std::mem::take(&mut self.gaps.unlinked));
-        let is_lost =
-            |entry: &Entry| !records.space.blocks(entry.extent).all(|block| self.has(block));
-        let entries = records.directory.iter();
-        lost.extend(entries.filter(|(_, entry)| is_lost(entry)).map(|(key, _)| Key::new(key)));
-        lost.iter().for_each(|key| self.delete(key));
-        lost.sort_unstable();
-        lost
-    }
-
-    fn delete(&mut self, key: &[u8]) {
-        self.given.remove(key);
-        self.state.index.put_unlogged(key, None);
-    }
-
-    /// Makes each collection whole in itself, and says what clients' keys have lost.
-    fn repair_records(&mut self, keys: Vec<Key>) -> Vec<Lost> {
-        let (mut lost, mut elements) = (BTreeMap::new(), BTreeMap::<u64, Vec<Bytes>>::new());
-        for (key, name) in keys.iter().map(|key| (key, Bytes::copy_from_slice(name_of(key)))) {
-            match collection_of(key) {
-                Some(id) => elements.entry(id).or_default().push(name),
-                None => _ = lost.insert(name, Loss::Whole),
-            }
+    /// Marks the values that are not all here as lost. Those of files are deleted, and their keys returned.
+    fn mark_lost(&mut self) -> Vec<Bytes> {
+        let records = &self.state.index;
+        let is_lost = |entry: &Entry| {
+            entry.extent.is_lost() || !records.space.blocks(entry.extent).all(|it| self.has(it))
+        };
+        let lost = records.directory.iter().filter(|(_, entry)| is_lost(entry));
+        let (lost, mut files): (Vec<_>, _) =
+            (lost.map(|(key, entry)| (Key::new(key), entry)).collect(), Vec::new());
+        for (key, entry) in lost {
+            files.extend(is_file(&key).then(|| Bytes::copy_from_slice(name_of(&key))));
+            self.state.index.put_unlogged(&key, (!is_file(&key)).then(|| entry.lost()));
         }
-        let (records, top) = (&mut self.state.index, Span::top(ALL));
-        let collections = records.directory.range(&top, Order::Ascending, 0);
-        let collections: Vec<_> =
-            collections.filter_map(|(key, entry)| Some((Key::new(key), entry.inline?))).collect();
-        for (key, Inline { kind, word }) in collections {
-            let names = elements.remove(&word).unwrap_or_default();
-            if names.is_empty() && self.gaps.shards == 0 {
-                continue;
-            }
-            let loss = if !repair(records, kind, word) {
+        files
+    }
+
+    /// Makes each collection whole in itself if elements went with their names, and returns those that
+    /// have none left.
+    fn repair_collections(&mut self) -> Vec<Lost> {
+        let (records, top, mut emptied) = (&mut self.state.index, Span::top(ALL), Vec::new());
+        let all = records.directory.range(&top, Order::Ascending, 0);
+        let all = all.filter_map(|(key, entry)| Some((Key::new(key), entry.inline?)));
+        let doubted: Vec<_> = all.take_while(|_| self.gaps.shards != 0).collect();
+        for (key, Inline { kind, word }) in doubted {
+            if !repair(records, kind, word) {
                 records.put_unlogged(&key, None);
-                Loss::Whole
-            } else if names.is_empty() {
-                continue;
-            } else if kind == Kind::List {
-                Loss::Values(names.len() as u64)
-            } else {
-                Loss::Fields(names)
-            };
-            lost.insert(Bytes::copy_from_slice(name_of(&key)), loss);
+                emptied
+                    .push(Lost { key: Bytes::copy_from_slice(name_of(&key)), loss: Loss::Whole });
+            }
         }
-        lost.into_iter().map(|(key, loss)| Lost { key, loss }).collect()
-    }
-
-    /// The bytes in a block of the damaged store.
-    pub fn block_size(&self) -> u64 {
-        self.state.layout.geometry.block_size.into()
+        emptied
     }
 
     /// Whether it has lost keys that cannot be named.
@@ -136,12 +92,9 @@ impl Image {
         self.gaps.shards != 0
     }
 
-    /// The keys of files and volumes in order, each with its number and the length of its value.
-    pub fn visit_file_keys(&self, mut visit: impl FnMut(&[u8], u64, usize)) {
-        for (key, entry) in self.state.index.directory.range(&Span::files(ALL), Order::Ascending, 0)
-        {
-            visit(name_of(key), entry.inline.map_or(0, |inline| inline.word), entry.meta().len);
-        }
+    /// The keys of files and volumes.
+    pub fn files(&self) -> FileIndex<'_> {
+        FileIndex(&self.state.index)
     }
 
     /// The value of one.

@@ -19,7 +19,7 @@ pub struct Snapshot {
     pub tail: Mark,
     /// The trusted folder.
     pub home: Home,
-    /// Whether this machine had a pin to check it against.
+    /// Whether this machine can rule out a rollback.
     pub pinned: bool,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) lease: OptionalLease,
@@ -69,13 +69,24 @@ impl Snapshot {
         let (state, replay) = read_state(&*store, identity, || lease.renew())?;
         let read = (state, replay.chain().tail(), Gaps::default());
         drop(replay);
-        Self::new(read, (store, lease), home.clone(), !identity.pins.is_empty())
+        Self::new(read, (store, lease), home.clone(), false)
+    }
+
+    /// The keys that have a value which is marked as lost.
+    pub fn lost(&self) -> Vec<crate::Lost> {
+        crate::losses::lost_keys(&self.state.index)
     }
 }
 
 impl Repository {
     /// Reads the store's last committed epoch.
     pub fn snapshot(&self) -> Result<Snapshot> {
+        let (stores, identity, pinned) = self.fresh_reader()?;
+        Ok(Snapshot { pinned, ..Snapshot::take(stores, &identity, &self.home)? })
+    }
+
+    /// The same without waiting for a writer to vouch for it, for a look at the store's settings.
+    pub fn snapshot_on_trust(&self) -> Result<Snapshot> {
         let (stores, identity) = self.reader()?;
         Snapshot::take(stores, &identity, &self.home)
     }
@@ -89,9 +100,9 @@ impl Repository {
 
     /// As much of the last epoch as survives, for [`Snapshot::check`] and [`Repository::salvage`].
     pub fn snapshot_of_damaged(&self) -> Result<Snapshot> {
-        let (stores, identity) = self.reader()?;
+        let (stores, identity, pinned) = self.fresh_reader()?;
         let mut lease = OptionalLease::new(stores.clone())?;
         let read = read_survivors(&*stores, &identity, || lease.renew())?;
-        Snapshot::new(read, (stores, lease), self.home.clone(), !identity.pins.is_empty())
+        Snapshot::new(read, (stores, lease), self.home.clone(), pinned)
     }
 }

@@ -11,7 +11,6 @@ use tacit_log::{Error, Manifest, Mark, Replay, Result, check_end, list_objects};
 use tacit_store::Store;
 
 use crate::{State, tolerate};
-use tacit_kv::records::Key;
 
 /// What a reader has found to be damaged.
 #[derive(Default)]
@@ -23,8 +22,6 @@ pub(crate) struct Gaps {
     /// Whether some records could not be read, and whether those are the last.
     pub skips_records: bool,
     pub ends_early: bool,
-    /// The keys whose chains of blocks can no longer be followed.
-    pub unlinked: Vec<Key>,
 }
 
 impl Gaps {
@@ -32,7 +29,7 @@ impl Gaps {
         if self.shards == 0 && !self.skips_records {
             return state.finish();
         }
-        self.unlinked = state.index.drop_unlinked();
+        state.index.lose_unlinked();
         state.index.finish_recovery();
         Ok(())
     }

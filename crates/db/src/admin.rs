@@ -21,6 +21,7 @@ impl From<tacit_admin::Snapshot> for Snapshot {
     fn from(epoch: tacit_admin::Snapshot) -> Self {
         let tacit_admin::Snapshot { state, tail, home, pinned, .. } = &epoch;
         let info = Info::new(home, state.keys.id(), &state.layout, *pinned);
+        let info = Info { last_written: state.index.last_written, ..info };
         Self { info, stats: Stats::default().with_state(state, *tail), epoch }
     }
 }
@@ -34,6 +35,12 @@ impl Snapshot {
     /// The store's counters at this epoch.
     pub fn stats(&self) -> Stats {
         self.stats
+    }
+
+    /// The keys with a value that a repair or a salvage has marked as lost.
+    #[doc(hidden)]
+    pub fn lost(&self) -> Vec<tacit_admin::Lost> {
+        self.epoch.lost()
     }
 
     /// Reads every bucket, and returns all the damage that there is.

@@ -252,6 +252,13 @@ impl Engine {
         self.to_driver.wake();
     }
 
+    /// Waits at most this long for it to end, and returns whether it has.
+    pub fn ends_within(&self, time: Duration) -> bool {
+        let mut ended = self.ended.lock();
+        self.on_end.wait_while_for(&mut ended, |ended| ended.is_none(), time);
+        ended.is_some()
+    }
+
     /// Blocks until it has ended.
     pub fn wait(&self) -> Result<()> {
         let mut ended = self.ended.lock();

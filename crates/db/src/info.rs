@@ -1,12 +1,16 @@
 //! What can be told of a store without an access.
 
 use std::path::PathBuf;
+use std::time::{Duration, UNIX_EPOCH};
 
 use tacit_epoch::{Ladder, Layout, Schedule, largest_batch};
 use tacit_home::Home;
 use tacit_log::StoreId;
 
 use crate::{Pace, Prefetch};
+
+/// The last second that has a year of four digits, in milliseconds.
+const LATEST_TIME: u64 = 253_402_300_799_000;
 
 /// A store's settings, and its shape when it was opened. [`Stats`](crate::Stats) follows its growth.
 #[derive(Clone, Debug, Default)]
@@ -16,8 +20,11 @@ pub struct Info {
     pub id: String,
     /// The file with its key. Without that file the data is lost.
     pub key_path: PathBuf,
-    /// Whether this machine had a pin. Without one it cannot rule out a rollback.
+    /// Whether this machine can rule out a rollback: it is the store's last writer, or that has vouched
+    /// for its log. A copy of the trusted folder cannot by itself.
     pub pinned: bool,
+    /// When the store was last written before it was opened, in Unix milliseconds, if its log says.
+    pub last_written: Option<u64>,
     /// The bytes of blocks.
     pub capacity: u64,
     /// The most that it can grow to by itself, unless its size is fixed.
@@ -59,6 +66,22 @@ pub struct Info {
     pub schedule: Option<Schedule>,
     /// The super blocks of an open database.
     pub prefetch: Prefetch,
+}
+
+/// What a user is told if a store is not [`Info::pinned`].
+pub fn rollback_warning(last_written: Option<u64>) -> String {
+    let time = last_written.map(|time| UNIX_EPOCH + Duration::from_millis(time.min(LATEST_TIME)));
+    let when = time.map_or(
+        "It shows no time of a write: it is empty, or from an earlier release".into(),
+        |time| {
+            format!("What it shows was last written at {}", humantime::format_rfc3339_seconds(time))
+        },
+    );
+    format!(
+        "this machine cannot rule out a rollback: it was not the store's last writer, and no live server \
+         vouches for the store. {when}. If you expect later writes, stop and see \"Rollback\" in \
+         docs/security.md"
+    )
 }
 
 impl Info {

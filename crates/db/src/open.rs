@@ -1,10 +1,12 @@
 //! Becoming a store's writer, or its standby.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tacit_audit::Event;
 use tacit_epoch::{Identity, Layout, system_rng, take_over};
+use tacit_kv::records::Records;
 use tacit_log::{Keys, Salt, header};
 use tacit_store::Observed;
 
@@ -12,8 +14,8 @@ use crate::offload::Offload;
 use crate::runtime::{POLL_EVERY, Standby, Writer};
 use crate::{Db, Info, Result, Vault};
 
-/// How long a client waits for a store, or another machine, that makes no progress. Redis clients
-/// send a command again after 5 s.
+/// How long a client waits for a store, or another machine, that makes no progress. A Redis client's
+/// writes have a shorter limit of their own, since it may send them again.
 pub const TIME_LIMIT: Duration = Duration::from_millis(3500);
 const LONG_TIME_LIMIT: Duration = Duration::from_secs(120);
 
@@ -71,17 +73,26 @@ impl Vault {
         let (keys, layout) = traced.unlock()?;
         self.pace.check(&layout)?;
         let lock = traced.home.lock(keys.id())?;
+        // Any other way to open it goes on only if no writer is there to vouch.
+        let is_vouched = replaces_live_writer && self.repository.refresh_pins(&keys)?;
+        let (own, last_fence) = (traced.home.own_pin(keys.id()), Cell::default());
         let (mut writer, mut rng) = (self.writer(keys, layout, time_limit)?, system_rng()?);
         header::probe(&*traced.store, Salt::fresh(&mut rng))?;
         let (id, salt) = (writer.identity.keys.id(), Salt::fresh(&mut rng));
-        let may_replace = |fence| match replaces_live_writer {
-            true => Ok(()),
-            false => traced.home.check_ended(&*self.repository.store, id, fence, salt),
+        let may_replace = |fence| {
+            last_fence.set(fence);
+            match replaces_live_writer {
+                true => Ok(()),
+                false => traced.home.check_ended(&*self.repository.store, id, fence, salt),
+            }
         };
         let recorder = self.recorder.clone();
-        let mut recovered = take_over(&writer.log, &writer.identity, rng, recorder, may_replace)?;
+        let mut recovered =
+            take_over::<Records>(&writer.log, &writer.identity, rng, recorder, may_replace)?;
         let (first, now) = (&writer.identity.layout, &recovered.0.storage().layout);
         writer.info = self.pace.describe(&writer.info, first, now)?;
+        writer.info.pinned = is_vouched || own.is_some_and(|pin| pin.fence == last_fence.get());
+        writer.info.last_written = recovered.1.last_written;
         self.pace.remember(&mut recovered, &writer.log)?;
         Ok(Db::new(Box::new(writer.start(recovered, lock)?), writer.info.clone(), Some(self)))
     }
@@ -90,7 +101,8 @@ impl Vault {
     fn writer(&self, keys: Arc<Keys>, layout: Layout, time_limit: Duration) -> Result<Writer> {
         let home = &self.repository.home;
         let (pin, pins) = (home.pin(keys.id()), home.pins(keys.id())?);
-        let info = Info::new(home, keys.id(), &layout, !pins.is_empty());
+        // A standby says at its takeover if it cannot rule out a rollback.
+        let info = Info::new(home, keys.id(), &layout, true);
         // On a connection of its own, the answer to a liveness probe never queues behind a bucket.
         let control = self.repository.reconnect()?.stores(&keys, &layout);
         let (stores, recorder) = (self.repository.stores(&keys, &layout), self.recorder.clone());

@@ -6,11 +6,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tacit_epoch::{Clock, system_rng};
+use tacit_epoch::{Clock, Layout, system_rng};
 use tacit_log::{BUCKETS, ReconfigRequest, Salt, Striped};
 use tacit_store::Store;
 
-use crate::{Db, Error, Location, Pace, Result, Stats, Vault};
+use crate::{Db, Error, Location, Pace, Result, Snapshot, Stats, Vault};
 
 const POLL_EVERY: Duration = Duration::from_millis(100);
 /// A request that has had no effect is posted again after this long, and given up after that.
@@ -56,8 +56,15 @@ impl Vault {
             (capacity <= largest).then_some(capacity).ok_or(Error::Settings(why))
         };
         let (capacity, db) = (capacity.map(within).transpose()?, self.stand_by_for_request()?);
-        let before = wait_until(&db, |_| Ok(true))?.capacity;
+        let Stats { capacity: before, spread, .. } = wait_until(&db, |_| Ok(true))?;
         let goal = within(capacity.unwrap_or(2 * before))?;
+        let grown = layout.doublings().find(|layout| layout.capacity() >= goal);
+        if let Some((needed, room)) = grown.map(|it| it.footprint()).zip(stores.room_in(spread)?)
+            && goal > before
+            && needed > room
+        {
+            return Err(Layout::no_room(needed, room).into());
+        }
         let request = ReconfigRequest::Grow { blocks: goal.div_ceil(block_size) as u32 };
         post(&stores, &db, request, |stats| Ok(stats.goal >= goal))?;
         let grown = wait_until(&db, |stats| {
@@ -69,7 +76,8 @@ impl Vault {
 
     /// Where the buckets are. A server may be running.
     pub fn stores(&self) -> Result<Stores> {
-        let Stats { spread, is_draining, .. } = self.snapshot()?.stats();
+        let Stats { spread, is_draining, .. } =
+            Snapshot::from(self.repository.snapshot_on_trust()?).stats();
         Ok(Stores { active: self.all_stores()?.locations(spread)?, is_draining })
     }
 

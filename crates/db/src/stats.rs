@@ -24,6 +24,8 @@ pub struct Stats {
     /// The same, or what they have been asked to reach if that is more.
     #[doc(hidden)]
     pub goal: u64,
+    /// The largest capacity that the store's disk has room for, while it is being served.
+    pub capacity_limit: u64,
     /// The byte budget of the key directory.
     pub directory_budget: u64,
     /// The number of the list of stores that new buckets go to. It rises with each change.
@@ -82,6 +84,7 @@ impl Stats {
             keys: totals.keys as u64,
             expiring_keys: totals.expiring as u64,
             file_keys: totals.files as u64,
+            capacity_limit: u64::from(records.most_blocks()) * records.space.block_size() as u64,
             used_bytes: records.space.used_bytes,
             directory_bytes: totals.bytes as u64,
             ..self

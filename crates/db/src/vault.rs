@@ -116,8 +116,15 @@ impl Vault {
 
     /// Makes a new store and its key. Fails if there is a store already.
     pub fn init(&self, settings: &Settings) -> Result<Info> {
-        let layout = Layout { pace: self.pace.to_remember(), ..Layout::new(settings)? };
+        // Sizes that cannot work are refused before any folder is made.
+        self.pace.check(&Layout::new(settings)?)?;
+        let room = self.repository.prepare()?;
+        let layout = Layout { pace: self.pace.to_remember(), ..Layout::within(settings, room)? };
         self.pace.check(&layout)?;
+        if let Some(room) = room.filter(|&room| room < layout.footprint()) {
+            let shortage = Layout::no_room(layout.footprint(), room);
+            tracing::warn!("{shortage}. Every command fails once the disk is full");
+        }
         Ok(Info::new(&self.repository.home, self.repository.create(&layout)?, &layout, true))
     }
 
@@ -140,6 +147,10 @@ impl Vault {
     /// Verifies the store's log to its end, and remembers how far that is. A server may be running.
     pub fn history(&self) -> Result<History> {
         let Repository { home, store, .. } = &self.repository;
-        Ok(home.history(&**store, &self.repository.unlock()?.0)?)
+        let keys = self.repository.unlock()?.0;
+        let pinned = self.repository.refresh_pins(&keys)?;
+        let mut history = home.history(&**store, &keys)?;
+        history.pinned = pinned;
+        Ok(history)
     }
 }

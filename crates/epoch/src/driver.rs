@@ -12,7 +12,7 @@ use tacit_oram::{EpochBlocks, Intent, Opened, Reads};
 
 use crate::maintenance::MaintenanceScheduler;
 use crate::pace::{Cover, LastBatch, NextBatch, OnDemand, Status, Urgency};
-use crate::record::{LogRecord, changes_room};
+use crate::record::{LogRecord, changes_room, pad};
 use crate::{
     Cost, Deadline, Demand, IndexSnapshot, Input, Job, Lateness, MIN_SHARE, Notice, Outcome,
     Output, PieceNote, Policy, Proposal, Reconfig, Result, Rung, StorageEngine, Turn, allowed,
@@ -334,13 +334,14 @@ impl Driver {
         let (mut changes, mut reads, mut work, mut is_full) = (Vec::new(), Vec::new(), 0, true);
         let used = proposal.as_ref().map(|proposal| proposal.cost);
         let is_rushed = proposal.as_ref().is_some_and(|proposal| proposal.is_rushed);
+        let time = proposal.as_ref().map_or(0, |proposal| proposal.time);
         if let Some(proposal) = proposal {
             Proposal { blocks, changes, reads, work, is_full, .. } = proposal;
             self.storage.mark_unused(blocks.ids(), &proposal.unused);
             self.proposals += 1;
         }
         blocks.resize(slots);
-        changes.resize(room, 0);
+        pad(&mut changes, room, time);
         let discards = if is_padded { DISCARDS_PER_ACCESS * slots } else { usize::MAX };
         let commit = self.storage.commit(blocks, discards);
 

@@ -2,12 +2,15 @@
 
 use rand_chacha::ChaCha20Rng;
 use tacit_log::liveness::LivenessProbe;
-use tacit_log::{Appender, Chain, Error, Pin, Replay, Result, Salt, Takeover};
+use tacit_log::{Appender, Chain, Error, Pin, Replay, Result, Salt, Takeover, VouchRequest};
 use tacit_oram::StashSweep;
 use tacit_store::Store;
 
 use crate::recovery::Recovered;
 use crate::{Clock, Driver, Identity, Index, Recorder, State, read_state};
+
+/// How often it asks the writer to vouch for the log, in milliseconds.
+const VOUCH_EVERY_MS: u64 = 5_000;
 
 /// A copy of the writer's state. After any error, make a new one.
 pub struct Follower<'a, I> {
@@ -18,6 +21,11 @@ pub struct Follower<'a, I> {
     store: &'a dyn Store,
     replay: Replay<'a>,
     probe: LivenessProbe,
+    /// The request for a vouch that is under way, and when the last was sent.
+    request: Option<VouchRequest>,
+    asked_at: Option<u64>,
+    /// What the writer last vouched for, and when it was asked.
+    vouched: Option<(Pin, u64)>,
 }
 
 impl<'a, I: Index> Follower<'a, I> {
@@ -28,7 +36,8 @@ impl<'a, I: Index> Follower<'a, I> {
         progress: impl FnMut() -> Result<()>,
     ) -> Result<Self> {
         let (state, replay) = read_state(store, identity, progress)?;
-        Ok(Self { state, sweep: Default::default(), store, replay, probe: Default::default() })
+        let (sweep, probe, request, asked_at, vouched) = Default::default();
+        Ok(Self { state, sweep, store, replay, probe, request, asked_at, vouched })
     }
 
     /// The last record that it can pin.
@@ -42,7 +51,7 @@ impl<'a, I: Index> Follower<'a, I> {
     }
 
     /// Reads to the end of the log, and returns whether there was anything.
-    fn catch_up(&mut self) -> Result<bool> {
+    pub fn catch_up(&mut self) -> Result<bool> {
         let before = self.chain().tail();
         while let Some((mark, entry)) = self.replay.read()? {
             self.state.apply(mark, entry)?;
@@ -65,10 +74,33 @@ impl<'a, I: Index> Follower<'a, I> {
         Ok(is_dead && !self.catch_up()?)
     }
 
-    /// Reads to the end of the log, and checks that it reaches these pins and has not been collected
-    /// past this copy. Returns whether it has moved.
+    /// Asks the writer now and then to vouch for its log, and returns each answer as it comes. Without
+    /// that, a store could show the log ever later and then cut it off. Call it before each poll.
+    pub fn poll_vouch(&mut self, nonce: Salt, now: u64) -> Result<Option<Pin>> {
+        if let Some((request, asked_at)) = self.request.zip(self.asked_at)
+            && let Some(pin) = request.collect(self.store, &self.state.keys)?
+        {
+            (self.request, self.vouched) = (None, Some((pin, asked_at)));
+            return Ok(Some(pin));
+        }
+        let request = VouchRequest { fence: self.chain().fence().number, nonce };
+        let is_due = self.asked_at.is_none_or(|asked_at| now >= asked_at + VOUCH_EVERY_MS);
+        if request.fence > 0 && is_due && request.send(self.store)? {
+            (self.request, self.asked_at) = (Some(request), Some(now));
+        }
+        Ok(None)
+    }
+
+    /// When it asked for the last vouch that it has. All that was acknowledged before then is in its copy.
+    pub fn vouched_at(&self) -> Option<u64> {
+        self.vouched.map(|(_, asked_at)| asked_at)
+    }
+
+    /// Reads to the end of the log, and checks that it reaches these pins and the last vouch, and has not
+    /// been collected past this copy. Returns whether it has moved.
     pub fn check(&mut self, pins: &[Pin]) -> Result<bool> {
         let has_moved = self.catch_up()?;
+        self.vouched.iter().try_for_each(|(pin, _)| self.chain().check(pin))?;
         self.chain().check_all(pins).map(|()| has_moved)
     }
 

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_oram::{Forest, Geometry, Sizing};
 
+use crate::maintenance::EVICTIONS_PER_COLLECTION;
 use crate::{Error, Result, SHARDS, Settings, StoredPace};
 
 /// The bytes that the index keeps for each block.
@@ -23,6 +24,10 @@ const PIECE_BYTES: u64 = 8 * MIB;
 const CHECKPOINT_SLOTS: u64 = 2;
 /// With rare pieces, it moves a slot's bytes in this many accesses.
 const RARE_PIECE_ACCESSES: u64 = 8;
+/// What an access adds to the log besides its block, in the narrowest burst.
+const LOG_OVERHEAD: u64 = 2000;
+/// For small objects, and for segment files that only in part hold records that are needed.
+const SPARE_BYTES: u64 = 8 * MIB;
 /// The flags that end a stored layout. With the second, a pace follows them.
 const HAS_RARE_PIECES: u8 = 1;
 const HAS_PACE: u8 = 2;
@@ -94,6 +99,31 @@ fn forest_share(memory: u64) -> u64 {
 }
 
 impl Layout {
+    /// That of a new store whose place has so much `room`. One that grows starts smaller if it must.
+    pub fn within(settings: &Settings, room: Option<u64>) -> Result<Self> {
+        let usual = Self::new(settings)?;
+        let Some(room) = room.filter(|_| usual.grows) else { return Ok(usual) };
+        let smaller = |layout: &Self| {
+            let capacity = Some(layout.capacity() / 2).filter(|&capacity| capacity >= MIB)?;
+            let directory = settings.directory.map(|_| layout.directory_budget / 2);
+            let half = Self::new(&Settings { capacity: Some(capacity), directory, ..*settings });
+            Some(Self { grows: true, ..half.ok()? })
+        };
+        let all: Vec<_> = std::iter::successors(Some(usual), smaller).collect();
+        let least = all.iter().map(Self::footprint).min().unwrap_or(0);
+        all.into_iter().find(|it| it.footprint() <= room).ok_or_else(|| Self::no_room(least, room))
+    }
+
+    /// The refusal of a store that needs more bytes than its place has.
+    pub fn no_room(needed: u64, room: u64) -> Error {
+        Error::Settings(format!(
+            "a store of that size needs {} MiB, and its disk has room for {}. Free some, or use a \
+             larger disk",
+            needed.div_ceil(MIB),
+            room / MIB
+        ))
+    }
+
     /// That of a new store.
     pub fn new(settings: &Settings) -> Result<Self> {
         let Settings { capacity, block_size, memory, directory } = *settings;
@@ -208,10 +238,30 @@ impl Layout {
         self.memory + self.checkpoint_bytes() + u64::from(blocks) * fill_and_tags
     }
 
-    /// The most that doubling can bring that to.
+    /// This layout, and each that doubling leads to.
+    pub fn doublings(&self) -> impl Iterator<Item = Self> + use<> {
+        std::iter::successors(Some(self.clone()), Self::doubled)
+    }
+
+    /// The most that doubling can bring its capacity to.
     pub fn largest_capacity(&self) -> u64 {
-        let layouts = std::iter::successors(Some(self.clone()), Self::doubled);
-        layouts.map(|layout| layout.capacity()).max().unwrap_or(0)
+        self.doublings().map(|layout| layout.capacity()).max().unwrap_or(0)
+    }
+
+    /// The most bytes that it needs in its store to go on working, unless a reader holds old objects.
+    pub fn footprint(&self) -> u64 {
+        let geometry = &self.geometry;
+        // Each running eviction has written a path, and those that it retired wait for a collection.
+        let paths = u64::from(geometry.evictors) + EVICTIONS_PER_COLLECTION;
+        let checkpoint = self.checkpoint_bytes() + self.checkpoint_bytes() / 8;
+        let (pieces, period) = (u64::from(self.pieces), self.piece_period());
+        let round = u64::from(geometry.trees()) * u64::from(geometry.period);
+        let logged = round.max((pieces + 1) * period) + period + u64::from(geometry.lag);
+        geometry.stored_bytes()
+            + paths * geometry.path_bytes()
+            + checkpoint / pieces * (pieces + 2)
+            + logged * (geometry.entry_bytes() as u64 + LOG_OVERHEAD)
+            + SPARE_BYTES
     }
 
     /// One piece is written for each of this many accesses.

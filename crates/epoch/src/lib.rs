@@ -5,7 +5,8 @@
 //! it block numbers, block contents and opaque changes to its index: see [`Turn`] and [`Proposal`].
 //!
 //! The driver does no I/O and reads no clock. It hands out [`Job`]s, and [`Job::run`] makes their
-//! requests. Recovery, in [`take_over`] and [`Follower`], is the only other code here that uses the store.
+//! requests. Only recovery, in [`take_over`] and [`Follower`], and [`State::replace_buckets`] use the store
+//! besides.
 
 mod allowed;
 mod checkpoint;
@@ -21,6 +22,7 @@ mod protocol;
 mod reconfig;
 mod record;
 mod recovery;
+mod repair;
 mod settings;
 mod standalone;
 mod state;
@@ -43,7 +45,7 @@ pub use pace::{
 };
 pub use protocol::{Cost, Demand, EpochBudget, Input, MIN_SHARE, Notice, Output, Proposal, Turn};
 pub use reconfig::Reconfig;
-pub use record::{ALLOWANCE, SPARE_ALLOWANCE, Summary};
+pub use record::{ALLOWANCE, SPARE_ALLOWANCE, Summary, time_in};
 pub use recovery::{Identity, load_checkpoint, read_state, take_over};
 pub use settings::Settings;
 pub use state::{Index, State};

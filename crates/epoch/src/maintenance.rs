@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// On a timetable, a collection follows every this many evictions, and every piece.
-const EVICTIONS_PER_COLLECTION: u64 = 4;
+pub const EVICTIONS_PER_COLLECTION: u64 = 4;
 /// The collections that may wait for one that is running.
 const QUEUED_COLLECTIONS: usize = 8;
 

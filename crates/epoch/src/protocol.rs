@@ -63,6 +63,8 @@ pub struct Proposal {
     pub blocks: EpochBlocks,
     /// The changes to the index, which the driver only pads and seals.
     pub changes: Vec<u8>,
+    /// When it was made, in Unix milliseconds, so that a reader can tell how old the log is.
+    pub time: u64,
     /// The blocks that hold nothing now.
     pub unused: RoaringBitmap,
     /// The blocks that the next batch must read. `None` reads a random path.

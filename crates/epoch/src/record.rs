@@ -16,6 +16,20 @@ pub fn changes_room(accesses: usize) -> usize {
     accesses * ALLOWANCE + SPARE_ALLOWANCE
 }
 
+/// Pads a record's changes with zeros. Where more than 8 bytes are free, the last 8 are the `time`.
+pub fn pad(changes: &mut Vec<u8>, room: usize, time: u64) {
+    let has_room = changes.len() + size_of::<u64>() < room;
+    changes.resize(room, 0);
+    if let Some(last) = changes.last_chunk_mut().filter(|_| has_room) {
+        *last = time.to_le_bytes();
+    }
+}
+
+/// The time in the padding of a record's changes, in Unix milliseconds, if it has one.
+pub fn time_in(padding: &[u8]) -> Option<u64> {
+    Some(u64::from_le_bytes(*padding.get(1..)?.last_chunk()?)).filter(|&time| time > 0)
+}
+
 /// The content of a log record. Its parts take effect in this order, so an eviction never takes
 /// effect between an intent and its commit.
 #[derive(BorshSerialize, BorshDeserialize)]

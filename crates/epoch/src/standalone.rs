@@ -1,9 +1,13 @@
 //! Running the driver with no executor, on the caller's thread: before it serves, and to change keys.
 
+use std::ops::Range;
+
 use tacit_log::Appender;
+use tacit_oram::BlockId;
 
 use crate::{
-    Clock, Driver, Index, Input, Mode, Next, Notice, Output, Proposal, Result, StorageEngine, Turn,
+    Clock, Cost, Demand, Driver, Index, Input, Mode, Next, Notice, Output, Proposal, Result,
+    StorageEngine, Turn,
 };
 
 impl Driver {
@@ -17,10 +21,34 @@ impl Driver {
         clock: impl Fn() -> Clock,
         progress: impl Fn(&StorageEngine),
     ) -> Result<()> {
+        self.run_with_accesses((mode, 0..0), index, log, clock, progress)
+    }
+
+    /// Gives each of these blocks a fresh label, by one access to each in order, in use or not.
+    pub fn relabel(
+        &mut self,
+        blocks: Range<u32>,
+        index: &mut impl Index,
+        log: &Appender,
+        clock: impl Fn() -> Clock,
+    ) -> Result<()> {
+        self.run_with_accesses((Mode::Flushing, blocks), index, log, clock, |_| ())
+    }
+
+    fn run_with_accesses(
+        &mut self,
+        (mode, mut blocks): (Mode, Range<u32>),
+        index: &mut impl Index,
+        log: &Appender,
+        clock: impl Fn() -> Clock,
+        progress: impl Fn(&StorageEngine),
+    ) -> Result<()> {
         self.mode = mode;
         let mut deferred = Vec::new();
         while !(mode == Mode::Recovering && self.is_idle()) {
             progress(&self.storage);
+            let demand = Demand { is_waiting: !blocks.is_empty(), ..Demand::default() };
+            self.handle(Input::Demand(demand), clock().micros);
             let next = self.poll(clock().micros, &|note, _, _| index.snapshot(note));
             let mut outputs = std::mem::take(&mut self.outputs);
             match next {
@@ -38,7 +66,8 @@ impl Driver {
                         self.handle(Input::Done(Ok(outcome)), clock().micros);
                     }
                     Output::Notice(Notice::Turn(turn)) => {
-                        self.handle(Input::Proposal(unchanged(turn, index)), clock().micros);
+                        let proposal = unchanged(turn, index, &mut blocks, clock().unix);
+                        self.handle(Input::Proposal(proposal), clock().micros);
                     }
                     Output::Notice(Notice::Reshaped(layout)) => index.reshape(&layout),
                     Output::Notice(Notice::Ended(result)) => return result,
@@ -51,10 +80,13 @@ impl Driver {
     }
 }
 
-/// Commits the blocks as they were read, and asks for nothing.
-fn unchanged(Turn { blocks, .. }: Turn, index: &impl Index) -> Proposal {
+/// Commits the blocks as they were read, and asks for as many of the `next` as fit.
+fn unchanged(turn: Turn, index: &impl Index, next: &mut Range<u32>, time: u64) -> Proposal {
+    let Turn { blocks, budget, .. } = turn;
     let unused = blocks.ids().iter().filter(|&&block| !index.is_used(block));
     let unused = unused.map(|block| block.0).collect();
-    let (changes, reads, cost, work, is_full, is_rushed, is_awaited) = Default::default();
-    Proposal { blocks, changes, unused, reads, cost, work, is_full, is_rushed, is_awaited }
+    let reads: Vec<_> = next.take(budget.all.accesses.min(budget.all.reads)).map(|block| Some(BlockId(block))).collect();
+    let cost = Cost { accesses: reads.len(), reads: reads.len(), slots: reads.len() };
+    let (changes, work, is_full, is_rushed, is_awaited) = Default::default();
+    Proposal { blocks, changes, time, unused, reads, cost, work, is_full, is_rushed, is_awaited }
 }

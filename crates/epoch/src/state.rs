@@ -111,8 +111,9 @@ impl<I: Index> State<I> {
         let record: LogRecord = decode(&content, "a record of the log")?;
         self.forest.replay_commit(&record.commit);
         self.index.replay(&record.changes, is_older)?;
-        record.evictions.iter().try_for_each(|note| self.forest.replay_eviction(note))?;
-        if mark.number > self.manifest {
+        let is_new = mark.number > self.manifest;
+        record.evictions.iter().try_for_each(|note| self.forest.replay_eviction(note, is_new))?;
+        if is_new {
             record.piece.and_then(|note| self.pieces.add(note, &self.layout));
             if let Some(layout) = record.layout {
                 self.forest.reshape(layout.geometry.clone());

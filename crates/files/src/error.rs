@@ -12,8 +12,8 @@ pub enum Error {
     /// The volume cannot have the size that was asked for.
     #[error("{0}")]
     Size(String),
-    /// A salvage could not save the bytes that were asked for.
-    #[error("a program read bytes that were lost before this store was salvaged")]
+    /// The bytes that were asked for were in a damaged part of the store.
+    #[error("a program read bytes that were lost when the store was damaged")]
     Lost,
     /// The database is full, or has failed.
     #[error(transparent)]

@@ -39,7 +39,7 @@ pub use error::{Error, Result};
 pub use fs::{Entry, FileSystem, Handle, Listed, NewFile, Rename, SetXattr, Usage};
 pub use inode::{Changes, Inode, Kind, Time};
 pub use rustix::io::Errno;
-pub use salvage::{DamagedFile, repair};
+pub use salvage::{DamagedFile, make_up_inodes, repair};
 pub use sites::Host;
 pub use tree::{Opened, Tree};
 pub use volume::Volume;

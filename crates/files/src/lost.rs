@@ -1,4 +1,4 @@
-//! The bytes that a salvage could not save. Reading them fails until they are overwritten.
+//! The bytes that were lost with a damaged part of the store. Reading them fails until they are overwritten.
 //!
 //! A file's lost ranges do not overlap, and each has a key. Looking for them costs no access.
 
@@ -34,6 +34,18 @@ pub fn find(step: &mut Step<'_, '_>, ino: u64, range: &Range<u64>) -> Option<Ran
 /// Fails if any of these bytes is lost.
 pub fn check(step: &mut Step<'_, '_>, ino: u64, range: &Range<u64>) -> Result<()> {
     find(step, ino, range).map_or(Ok(()), |_| Err(Error::Lost))
+}
+
+/// Notes that these bytes are lost, before any of them are cleared.
+pub fn add(step: &mut Step<'_, '_>, ino: u64, mut range: Range<u64>) -> Result<()> {
+    while !range.is_empty() {
+        let next = find(step, ino, &range).unwrap_or(range.end..range.end);
+        if next.start > range.start {
+            step.keys.set_number(&key(ino, next.start), range.start)?;
+        }
+        range.start = next.end;
+    }
+    Ok(())
 }
 
 /// Notes that these bytes have been replaced. One transaction must give its ranges in order.

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use crate::keys::{self, Between, Part, VOLUME, key};
 use crate::patch::Patch;
 use crate::step::{Executor, Step};
-use crate::{Result, lost};
+use crate::{Error, Result, lost};
 
 const SMALLEST_PAGE: u64 = 4096;
 const MOST_ACCESSES: u64 = 64;
@@ -134,6 +134,18 @@ impl Pages {
         Ok(out)
     }
 
+    /// A page of which a part is about to be replaced. If its value is lost, the rest stays so.
+    fn for_update(self, step: &mut Step<'_, '_>, ino: u64, index: u64) -> Result<Vec<u8>> {
+        let key = keys::page(ino, index);
+        match step.value(&key) {
+            Err(Error::Lost) => {
+                let len = step.keys.len(&key)?.unwrap_or(0);
+                lost::add(step, ino, self.bytes(index, &(0..len))).map(|()| vec![0; len])
+            }
+            value => Ok(value?.unwrap_or_default().into()),
+        }
+    }
+
     /// Stores patches, and returns how many of their pages are new. A page is read only if some of
     /// it stays.
     pub fn write(
@@ -149,7 +161,7 @@ impl Pages {
             let value = if patch.covers(&(0..stored.unwrap_or(0))) {
                 Bytes::from_owner(Shared(Arc::clone(patch)))
             } else {
-                let mut page = Vec::from(step.value(&key)?.unwrap_or_default());
+                let mut page = self.for_update(step, ino, *index)?;
                 page.resize(page.len().max(patch.end()), 0);
                 patch.apply(0, &mut page);
                 page.into()
@@ -167,7 +179,6 @@ impl Pages {
     /// Turns a range into zeros, and returns how many pages that frees. Only those at its two ends
     /// cost anything.
     pub fn zero(self, step: &mut Step<'_, '_>, ino: u64, range: Range<u64>) -> Result<u64> {
-        lost::clear(step, ino, &range)?;
         let whole = range.start.div_ceil(self.size)..range.end / self.size;
         let head = range.start..range.end.min(whole.start * self.size);
         let tail = head.end.max(whole.end * self.size)..range.end;
@@ -175,7 +186,7 @@ impl Pages {
             let (key, start) =
                 (keys::page(ino, end.start / self.size), (end.start % self.size) as usize);
             if step.keys.len(&key)?.is_some_and(|len| len > start) {
-                let mut page = Vec::from(step.value(&key)?.unwrap_or_default());
+                let mut page = self.for_update(step, ino, end.start / self.size)?;
                 match page.get_mut(start..=start + (end.end - end.start) as usize) {
                     Some([zeroed @ .., _]) => zeroed.fill(0),
                     _ => page.truncate(start),
@@ -183,6 +194,7 @@ impl Pages {
                 step.keys.set(&key, page.into())?;
             }
         }
+        lost::clear(step, ino, &range)?;
         if whole.is_empty() {
             return Ok(0);
         }

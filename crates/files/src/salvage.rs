@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use rangemap::RangeSet;
-use tacit_db::Image;
+use tacit_db::{FileIndex, Image};
 
 use crate::fs::{CAPABILITY, Target};
 use crate::keys::{self, Part, VOLUME, key};
@@ -52,9 +52,10 @@ struct Found {
     has_size: bool,
 }
 
-fn scan(image: &Image, lost: &[Bytes]) -> (BTreeMap<u64, Found>, Option<u64>) {
+/// What the keys say of each inode, and the size of a page.
+fn scan(files: FileIndex<'_>, lost: &[Bytes]) -> (BTreeMap<u64, Found>, u64) {
     let (mut all, mut page_size) = (BTreeMap::<u64, Found>::new(), None);
-    image.visit_file_keys(|key, word, len| {
+    files.visit(|key, word, len| {
         let (ino, rest) = (keys::number(key), keys::rest(key));
         let found = all.entry(ino).or_default();
         if keys::is(key, Part::Page) {
@@ -85,7 +86,75 @@ fn scan(image: &Image, lost: &[Bytes]) -> (BTreeMap<u64, Found>, Option<u64>) {
         let found = all.entry(keys::number(key)).or_default();
         found.lost_pages.extend(keys::is(key, Part::Page).then(|| keys::number(keys::rest(key))));
     }
-    (all, page_size)
+    (all, page_size.unwrap_or_else(|| crate::pages::usual_size(files.block_size())))
+}
+
+/// The bytes of these pages, in a file of this size.
+fn ranges(pages: &BTreeSet<u64>, (size, page): (u64, u64)) -> Vec<Range<u64>> {
+    let pages: Vec<_> = pages.iter().copied().collect();
+    let range = |run: &[u64]| run[0] * page..size.min((run[run.len() - 1] + 1) * page);
+    pages.chunk_by(|a, b| a + 1 == *b).map(range).collect()
+}
+
+fn path(all: &BTreeMap<u64, Found>, ino: u64) -> Vec<u8> {
+    let name = |ino: u64| all.get(&ino)?.name.as_ref();
+    let names = std::iter::successors(name(ino), |inner| name(inner.0));
+    let names: Vec<_> = names.take(all.len()).map(|name| &name.1[..]).collect();
+    [b"/", &names.into_iter().rev().collect::<Vec<_>>().join(&b'/')[..]].concat()
+}
+
+/// For a repair in place, after which the `lost` keys stay and fail to be read. Returns new values for
+/// those that are inodes, which go to `owner`, and what each file has lost.
+pub fn make_up_inodes(
+    files: FileIndex<'_>,
+    lost: &[Bytes],
+    owner: (u32, u32),
+) -> (Vec<(Bytes, Bytes)>, Vec<DamagedFile>) {
+    let (all, page) = scan(files, lost);
+    let lost_of = |part| -> BTreeSet<u64> {
+        lost.iter().filter(|key| keys::is(key, part)).map(|key| keys::number(key)).collect()
+    };
+    let (inodes, xattrs) = (lost_of(Part::Inode), lost_of(Part::Xattr));
+    let (mut made_up, mut damaged_files) = (Vec::new(), Vec::new());
+    for (&ino, found) in &all {
+        let size = found.last_page.map_or(0, |(index, len)| index * page + len as u64);
+        if inodes.contains(&ino) {
+            let mut inode = Inode { size, ..default_inode(ino, found, page, owner) };
+            found.count_into(&mut inode, 0);
+            let bytes = borsh::to_vec(&inode).unwrap_or_default();
+            made_up.push((key(ino, Part::Inode, b"").into(), bytes.into()));
+        }
+        let mut bytes = found.lost_before.clone();
+        bytes.extend(
+            ranges(&found.lost_pages, (size, page)).into_iter().filter(|it| !it.is_empty()),
+        );
+        let damaged = DamagedFile {
+            bytes: bytes.into_iter().collect(),
+            inode: inodes.contains(&ino),
+            xattrs: xattrs.contains(&ino),
+            ..DamagedFile::default()
+        };
+        if damaged != DamagedFile::default() && !found.is_orphan {
+            damaged_files
+                .push(DamagedFile { path: (ino != VOLUME).then(|| path(&all, ino)), ..damaged });
+        }
+    }
+    damaged_files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+    (made_up, damaged_files)
+}
+
+impl Found {
+    /// Makes an inode's counts agree with the keys. A directory has `adopted` so many others besides.
+    fn count_into(&self, inode: &mut Inode, adopted: u32) {
+        (inode.pages, inode.xattrs, inode.has_capability) =
+            (self.pages, self.xattrs, self.has_capability);
+        if inode.kind() != Kind::Directory {
+            inode.links = self.names;
+        } else if !self.is_orphan {
+            inode.parent = self.name.as_ref().map_or(ROOT, |name| name.0);
+            inode.links = 2 + self.subdirectories + adopted;
+        }
+    }
 }
 
 #[allow(clippy::useless_conversion, reason = "a mode has 16 bits on some systems")]
@@ -125,14 +194,7 @@ pub fn repair(
     lost: &[Bytes],
     owner: (u32, u32),
 ) -> tacit_db::Result<Vec<DamagedFile>> {
-    let (mut all, page_size) = scan(image, lost);
-    let page_size = page_size.unwrap_or_else(|| crate::pages::usual_size(image.block_size()));
-    let ranges = |pages: &BTreeSet<u64>, size: u64| {
-        let pages: Vec<_> = pages.iter().copied().collect();
-        let range =
-            |run: &[u64]| run[0] * page_size..size.min((run[run.len() - 1] + 1) * page_size);
-        pages.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>()
-    };
+    let (mut all, page_size) = scan(image.files(), lost);
     let volume = all
         .remove(&VOLUME)
         .inspect(|_| image.set_file_number(&key(VOLUME, Part::PageSize, b""), page_size));
@@ -143,7 +205,7 @@ pub fn repair(
             let has_holes = image.has_unnamed_losses();
             mark_lost(image, VOLUME, &found, (MAX_SIZE, page_size), has_holes);
             DamagedFile {
-                bytes: ranges(&found.lost_pages, u64::MAX),
+                bytes: ranges(&found.lost_pages, (u64::MAX, page_size)),
                 has_holes,
                 ..DamagedFile::default()
             }
@@ -160,7 +222,7 @@ pub fn repair(
         let mut inode = old.unwrap_or_else(|| default_inode(ino, found, page_size, owner));
         let damaged = DamagedFile {
             path: None,
-            bytes: ranges(&found.lost_pages, inode.size),
+            bytes: ranges(&found.lost_pages, (inode.size, page_size)),
             has_holes: match old {
                 Some(old) => old.pages > found.pages + found.lost_pages.len() as u64,
                 None => image.has_unnamed_losses() && inode.size > 0,
@@ -184,14 +246,7 @@ pub fn repair(
         if let Some((parent, name, _)) = &found.name {
             image.set_file_number(&key(*parent, Part::Entry, name), target.0);
         }
-        (inode.pages, inode.xattrs, inode.has_capability) =
-            (found.pages, found.xattrs, found.has_capability);
-        if is_directory && !found.is_orphan {
-            inode.parent = found.name.as_ref().map_or(ROOT, |name| name.0);
-            inode.links = 2 + found.subdirectories + if ino == ROOT { adopted } else { 0 };
-        } else if !is_directory {
-            inode.links = found.names;
-        }
+        found.count_into(&mut inode, if ino == ROOT { adopted } else { 0 });
         if old != Some(inode) {
             image.set_file_value(
                 &key(ino, Part::Inode, b""),
@@ -203,15 +258,9 @@ pub fn repair(
         );
     }
 
-    let path = |ino: u64| {
-        let names =
-            std::iter::successors(all[&ino].name.as_ref(), |name| all[&name.0].name.as_ref());
-        let names: Vec<_> = names.take(all.len()).map(|name| &name.1[..]).collect();
-        [b"/", &names.into_iter().rev().collect::<Vec<_>>().join(&b'/')[..]].concat()
-    };
     let mut damaged_files: Vec<_> = damaged_files
         .into_iter()
-        .map(|(ino, damaged)| DamagedFile { path: Some(path(ino)), ..damaged })
+        .map(|(ino, damaged)| DamagedFile { path: Some(path(&all, ino)), ..damaged })
         .collect();
     damaged_files.extend(volume.filter(|volume| *volume != DamagedFile::default()));
     damaged_files.sort_unstable_by(|a, b| a.path.cmp(&b.path));

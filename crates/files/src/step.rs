@@ -29,6 +29,7 @@ impl Step<'_, '_> {
                 self.is_pending = true;
                 Ok(self.keys.len(key)?.map(|len| vec![0; len].into()))
             }
+            Err(tacit_db::Error::Lost) => Err(Error::Lost),
             value => Ok(value?),
         }
     }

@@ -406,8 +406,10 @@ async fn walk(fs: &FileSystem) -> std::collections::BTreeMap<Vec<u8>, (Inode, Ve
     all
 }
 
-#[tokio::test]
-async fn a_salvage_names_each_hurt_file_and_leaves_a_tree_that_works() {
+type Tree = std::collections::BTreeMap<Vec<u8>, (Inode, Vec<u8>)>;
+
+/// A store with files in three directories, all that it holds, and the two inner directories.
+async fn closed_with_files() -> (Site, Tree, [u64; 2]) {
     let site = Site::new(2 << 20, 4096, None);
     let (fs, mut random) = (site.fs().await, ChaCha8Rng::seed_from_u64(1));
     let top = fs.make(ROOT, b"top", DIRECTORY, Default::default()).await.unwrap().ino;
@@ -426,6 +428,75 @@ async fn a_salvage_names_each_hurt_file_and_leaves_a_tree_that_works() {
     let before = walk(&fs).await;
     site.db.close().unwrap();
 
+    (site, before, [top, inner])
+}
+
+#[track_caller]
+fn assert_only_named_losses(before: &Tree, after: &Tree, damaged_files: &[DamagedFile]) {
+    for (path, (inode, mut contents)) in before.clone() {
+        let names = [&b"/link"[..], b"/top/file 1"];
+        let named = if names.contains(&&path[..]) { names[0] } else { &path };
+        let Some(damaged) =
+            damaged_files.iter().find(|damaged| damaged.path.as_deref() == Some(named))
+        else {
+            assert!(after[&path] == (inode, contents));
+            continue;
+        };
+        let (saved, saved_contents) = &after[&path];
+        contents.resize(saved.size as usize, 0);
+        damaged
+            .bytes
+            .iter()
+            .for_each(|range| contents[range.start as usize..range.end as usize].fill(LOST));
+        assert!(
+            *saved_contents == contents && saved.size >= inode.size && saved.links == inode.links
+        );
+        assert_eq!(saved.uid == 7, damaged.inode);
+    }
+}
+
+#[tokio::test]
+async fn a_repair_names_each_hurt_file_whose_lost_bytes_fail_until_they_are_written() {
+    let (site, before, _) = closed_with_files().await;
+    site.vault.open().and_then(|db| db.close()).unwrap();
+    let buckets = std::fs::read_dir(site._folder.path().join("store/bucket")).unwrap();
+    buckets.for_each(|bucket| std::fs::remove_file(bucket.unwrap().path()).unwrap());
+    let mut damaged_files = Vec::new();
+    let make_up = |index: tacit_db::FileIndex<'_>, lost: Vec<_>| {
+        let inodes;
+        (inodes, damaged_files) = make_up_inodes(index, &lost, (7, 7));
+        inodes
+    };
+    site.vault.repository.repair((None, false), make_up, &|_, _, _| ()).unwrap();
+    let fs = FileSystem::open(site.vault.open().unwrap(), 0, 0).await.unwrap();
+    let after = walk(&fs).await;
+    assert!(after.keys().eq(before.keys()) && damaged_files.iter().any(|it| it.inode));
+    assert_only_named_losses(&before, &after, &damaged_files);
+
+    let is_in_top = |it: &&DamagedFile| it.path.as_ref().is_some_and(|it| it.starts_with(b"/file"));
+    let is_hurt = |it: &&DamagedFile| it.bytes.first().is_some_and(|it| it.end - it.start > 300);
+    let hurt: Vec<_> = damaged_files.iter().filter(is_in_top).filter(is_hurt).collect();
+    assert!(hurt.len() > 4);
+    for (number, damaged) in hurt.into_iter().enumerate() {
+        let (name, at) = (&damaged.path.as_ref().unwrap()[1..], damaged.bytes[0].start);
+        let ino = fs.look_up(ROOT, name).await.unwrap().ino;
+        let (file, byte) = (fs.open_file(ino).unwrap(), number as u8 % 2);
+        match byte {
+            0 => fs.punch(ino, at + 100, 100).await.unwrap(),
+            _ => fs.write(&file, at + 100, &[byte; 100]).await.unwrap(),
+        }
+        fs.sync(&file).await.unwrap();
+        assert_eq!(fs.read(ino, at + 100, 100).await, Ok(vec![byte; 100]));
+        for beside in [at + 99, at + 200] {
+            assert_eq!(fs.read(ino, beside, 1).await, Err(Error::Lost));
+        }
+        fs.remove(ROOT, name, false).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_salvage_names_each_hurt_file_and_leaves_a_tree_that_works() {
+    let (site, before, [top, inner]) = closed_with_files().await;
     let (folder, quiet) = (site._folder.path(), &|_, _, _| ());
     let mut buckets =
         std::fs::read_dir(folder.join("store/bucket")).unwrap().map(|entry| entry.unwrap().path());
@@ -455,28 +526,7 @@ async fn a_salvage_names_each_hurt_file_and_leaves_a_tree_that_works() {
             after.keys().eq(before.keys())
                 && (round == 1 || damaged_files.is_empty() == (round == 0))
         );
-        for (path, (inode, mut contents)) in before.clone() {
-            let names = [&b"/link"[..], b"/top/file 1"];
-            let named = if names.contains(&&path[..]) { names[0] } else { &path };
-            let Some(damaged) =
-                damaged_files.iter().find(|damaged| damaged.path.as_deref() == Some(named))
-            else {
-                assert!(after[&path] == (inode, contents));
-                continue;
-            };
-            let (saved, saved_contents) = &after[&path];
-            contents.resize(saved.size as usize, 0);
-            damaged
-                .bytes
-                .iter()
-                .for_each(|range| contents[range.start as usize..range.end as usize].fill(LOST));
-            assert!(
-                *saved_contents == contents
-                    && saved.size >= inode.size
-                    && saved.links == inode.links
-            );
-            assert_eq!(saved.uid == 7, damaged.inode);
-        }
+        assert_only_named_losses(&before, &after, &damaged_files);
         for number in (2..60).step_by(3) {
             fs.remove(inner, format!("file {number}").as_bytes(), false).await.unwrap();
         }

@@ -46,7 +46,7 @@ pub struct History {
     /// What stands for the fence of a log that has none.
     id: StoreId,
     pub(crate) settled: Pin,
-    /// Whether this machine had a pin. Without one it cannot rule out a rollback.
+    /// Whether this machine can rule out a rollback: it is the store's last writer, or that has vouched.
     pub pinned: bool,
 }
 
@@ -61,7 +61,7 @@ impl History {
             let (chain, settled) = (replay.chain(), replay.settled());
             chain.check_all(pins)?;
             let (fences, tail) = (chain.fences().to_vec(), chain.tail());
-            Ok(Self { fences, tail, id: keys.id(), settled, pinned: !pins.is_empty() })
+            Ok(Self { fences, tail, id: keys.id(), settled, pinned: false })
         })
     }
 

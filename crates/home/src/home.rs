@@ -1,18 +1,21 @@
 //! The trusted local folder: keys, pins, and which store each location held.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use aws_lc_rs::digest;
 use tacit_log::{
-    Error, Keys, Mark, MasterKey, Pin, Pinner, Result, Salt, StoreId, encode, header, liveness,
+    Error, Keys, Mark, MasterKey, Pin, Pinner, Replay, Result, Salt, StoreId, encode, header,
+    liveness,
 };
-use tacit_store::{Location, Store};
+use tacit_store::{Location, Store, owner};
 
-use crate::{Ask, FileLock, History, KeyFiles, Keyring, PinFile};
+use crate::files::{make_folders, read_if_present, write_in_home};
+use crate::{Ask, FileLock, History, KeyFiles, Keyring, PinFile, name_of_retired};
 
 /// The folder that holds what the store must never see or change.
 #[derive(Clone)]
@@ -20,6 +23,9 @@ pub struct Home {
     path: PathBuf,
     #[doc(hidden)]
     pub key_files: KeyFiles,
+    /// How long a writer has to vouch for its log.
+    #[doc(hidden)]
+    pub vouch_wait: Duration,
 }
 
 impl std::fmt::Debug for Home {
@@ -48,6 +54,8 @@ impl WriterLock {
     /// Notes that this process has added the fence that is pinned.
     pub fn note_fence(&self) {
         let Self { home, id, .. } = self;
+        // Without it, the next command only warns of a rollback.
+        home.claim_pin(*id).ok();
         if let Some(note) = home.last_fence(*id).and_then(|fence| home.locked_by(*id, fence)) {
             // Without it, the next command after a crash only waits for an answer to its probe.
             home.save_note(*id, LOCKED, &note).ok();
@@ -60,6 +68,7 @@ impl Drop for WriterLock {
         if let Some(fence) = self.home.last_fence(self.id).filter(|it| Some(*it) != self.before) {
             // Without it, the next command only waits for an answer to its probe.
             self.home.save_note(self.id, ENDED, &encode(&fence)).ok();
+            self.home.claim_pin(self.id).ok();
         }
     }
 }
@@ -76,7 +85,11 @@ impl Home {
     /// The folder at `path`.
     pub fn at(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
-        Self { path: std::path::absolute(&path).unwrap_or(path), key_files: KeyFiles::default() }
+        Self {
+            path: std::path::absolute(&path).unwrap_or(path),
+            key_files: KeyFiles::default(),
+            vouch_wait: Duration::from_millis(liveness::SILENCE_MS),
+        }
     }
 
     /// The same folder, with a way to get passphrases.
@@ -154,6 +167,16 @@ impl Home {
         Some(self.pin(id).load().ok()??.fence)
     }
 
+    /// Whether the writer with this fence is known to have stopped, or there has never been one.
+    pub(crate) fn has_ended(&self, id: StoreId, fence: Mark) -> Result<bool> {
+        Ok(fence.number == 0 || self.note(id, ENDED)? == Some(encode(&fence)))
+    }
+
+    /// Makes the folder, for whoever runs this. All that comes inside it gets the folder's owner.
+    fn make(&self) -> Result<()> {
+        make_folders(&self.path, false).map_err(|error| Error::local("create", &self.path, &error))
+    }
+
     /// Probes the writer with this fence, unless it ran here and has ended, and fails if it answers.
     /// The caller must have the lock.
     #[doc(hidden)]
@@ -164,8 +187,7 @@ impl Home {
         fence: Mark,
         salt: Salt,
     ) -> Result<()> {
-        let has_ended = fence.number == 0
-            || self.note(id, ENDED)? == Some(encode(&fence))
+        let has_ended = self.has_ended(id, fence)?
             || self.note(id, LOCKED)?.is_some_and(|note| Some(note) == self.locked_by(id, fence));
         let is_alive = !has_ended && liveness::is_answered(store, fence.number, salt)?;
         if is_alive { Err(Error::Contended) } else { Ok(()) }
@@ -183,8 +205,10 @@ impl Home {
     pub fn add_store(&self, id: StoreId, key: &MasterKey) -> Result<()> {
         let wrapping = self.key_files.protection(Salt(id.0))?;
         let ring = Keyring::new(key.clone());
+        self.make()?;
         self.key_files.write(&self.key_path(id), &ring, wrapping.as_ref(), Salt(id.0))?;
-        self.pin(id).save(&Pin::default())
+        self.pin(id).save(&Pin::default())?;
+        self.claim_pin(id)
     }
 
     /// Reads a store's keys.
@@ -220,8 +244,15 @@ impl Home {
         let known = self.recognise(&place, header.as_ref().map(|header| header.id))?;
         let header = header.ok_or_else(|| Error::NoStore(location.to_string()))?;
         let id = header.id;
-        let unlocked = self.keyring(id)?.unlock(store, header)?;
-        let unlocked = unlocked.ok_or_else(|| Error::WrongKey(self.key_path(id)))?;
+        let ring = self.keyring(id)?;
+        let refusal = || match ring.keys(id, ring.generation(), true).map(Arc::new) {
+            Some(keys) if Replay::opens(store, Arc::clone(&keys)) => match ring.generation() {
+                0 => Error::forged("the header, `store`,"),
+                generation => Error::forged(&name_of_retired(generation)),
+            },
+            _ => Error::WrongKey(self.key_path(id)),
+        };
+        let unlocked = ring.unlock(store, header)?.ok_or_else(refusal)?;
         if !known {
             self.remember(&place, id)?;
         }
@@ -247,7 +278,7 @@ impl Home {
     /// Keeps a small file about a store. A crash leaves the old one or the new one.
     #[doc(hidden)]
     pub fn save_note(&self, id: StoreId, name: &str, bytes: &[u8]) -> Result<()> {
-        write_private(&self.file(id, name), bytes)
+        write_in_home(&self.file(id, name), bytes)
     }
 
     /// Claims the right to write to a store from this machine.
@@ -268,10 +299,18 @@ impl Home {
     /// Locks one of a store's files, or fails with `busy`.
     #[doc(hidden)]
     pub fn try_lock(&self, id: StoreId, name: &str, busy: Error) -> Result<FileLock> {
-        let path = self.file(id, name);
-        let folder = DirBuilder::new().recursive(true).mode(0o700).create(self.file(id, ""));
-        let file = folder.and_then(|()| File::create(&path));
-        let file = file.map_err(|error| Error::local("create", &path, &error))?;
+        let (path, folder) = (self.file(id, name), self.file(id, ""));
+        self.make()?;
+        let create = || {
+            make_folders(&folder, true)?;
+            match File::create_new(&path) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    File::options().append(true).open(&path)
+                }
+                new => new.and_then(|file| owner::inherit(&file, &folder).map(|()| file)),
+            }
+        };
+        let file = create().map_err(|error| Error::local("create", &path, &error))?;
         FileLock::take(file).map_err(|error| match error {
             TryLockError::WouldBlock => busy,
             TryLockError::Error(error) => Error::local("lock", &path, &error),
@@ -286,7 +325,7 @@ impl Home {
     /// Remembers that `location` holds store `id`.
     #[doc(hidden)]
     pub fn remember(&self, location: &str, id: StoreId) -> Result<()> {
-        write_private(&self.memory_of(location), format!("{id}\n{location}\n").as_bytes())
+        write_in_home(&self.memory_of(location), format!("{id}\n{location}\n").as_bytes())
     }
 
     /// Forgets what `location` held, before a new store takes its place.
@@ -311,27 +350,4 @@ impl Home {
             Some(_) => Err(Error::Replaced { location, id, memory }),
         }
     }
-}
-
-pub(crate) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
-    match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        bytes => bytes.map(Some).map_err(|error| Error::local("read", path, &error)),
-    }
-}
-
-/// Writes a file that only its owner can read, whole and durably.
-pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || -> io::Result<()> {
-        let path = std::path::absolute(path)?;
-        let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
-        let missing = folder.ancestors().take_while(|folder| !folder.exists()).count();
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(&path)?;
-        folder.ancestors().take(missing + 1).try_for_each(|folder| File::open(folder)?.sync_all())
-    };
-    write().map_err(|error| Error::local("write", path, &error))
 }

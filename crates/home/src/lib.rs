@@ -1,6 +1,8 @@
 //! The trusted local folder, [`Home`]: key files, pins and locks, which the store must never see or
 //! change.
 
+mod files;
+mod freshness;
 #[cfg(test)]
 mod fuzz;
 mod history;
@@ -9,8 +11,9 @@ mod keyring;
 mod lock;
 mod pin_file;
 
+pub use files::write_private;
 pub use history::{Fingerprint, History};
-pub use home::{Home, WriterLock, write_private};
+pub use home::{Home, WriterLock};
 pub use keyring::{
     Ask, KeyFiles, Keyring, Passphrase, Purpose, RecoveryKey, Wrapping, copy_retired,
     name_of_retired,

@@ -8,7 +8,7 @@ use borsh::BorshDeserialize;
 use parking_lot::Mutex;
 use tacit_log::{Error, Pin, Pinner, Result, encode};
 
-use crate::home;
+use crate::files::{read_if_present, write_in_home};
 
 /// The file has two copies in separate disk blocks, and a save overwrites the older one.
 const COPY_BYTES: usize = 4096;
@@ -29,7 +29,7 @@ fn copy_of(pin: &Pin) -> Vec<u8> {
 
 /// The newest whole copy in the file, and its index.
 fn newest(path: &Path) -> Result<Option<(Pin, usize)>> {
-    let Some(bytes) = home::read_if_present(path)? else { return Ok(None) };
+    let Some(bytes) = read_if_present(path)? else { return Ok(None) };
     let whole = bytes.chunks(COPY_BYTES).zip(0..2).filter_map(|(copy, index)| {
         let pin = Pin::try_from_slice(copy.get(..PIN_BYTES)?).ok()?;
         copy.starts_with(&copy_of(&pin)).then_some((pin, index))
@@ -64,7 +64,7 @@ impl Pinner for PinFile {
                 let Some((_, newer)) = newest(&self.path)? else {
                     let mut bytes = copy_of(pin);
                     bytes.resize(2 * COPY_BYTES, 0);
-                    return home::write_private(&self.path, &bytes);
+                    return write_in_home(&self.path, &bytes);
                 };
                 let file = OpenOptions::new().write(true).open(&self.path).map_err(failed)?;
                 open.insert((file, newer))

@@ -13,9 +13,13 @@ pub enum Error {
     /// The blocks or the key directory have no room for the write.
     #[error(
         "the store is full: no block has room for a value of this size, or the key directory has \
-         none for the key. Nothing was changed. Delete keys, or run `tacit grow`"
+         none for the key. Nothing was changed. Delete keys, or run `tacit grow`. A store that grows by \
+         itself needs more room on its disk"
     )]
     Full,
+    /// The value was in a damaged part of the store. Writing or deleting it ends that.
+    #[error("the value was lost when the store was damaged. Write it again, or delete it")]
+    Lost,
     /// A key is longer than [`MAX_KEY_BYTES`](crate::MAX_KEY_BYTES).
     #[error("the key is longer than the limit of 4 KiB")]
     KeyTooLong,

@@ -12,9 +12,27 @@ pub enum Error {
     /// Something in the store is missing or is not what was written.
     #[error(
         "the store is damaged or was tampered with: {0}. No wrong data was served. Put the \
-         object back as it was, or see `tacit check`, `tacit restore` and `tacit salvage`"
+         object back as it was, or see `tacit repair`, `tacit restore` and `tacit salvage`"
     )]
     Damaged(String),
+    /// The same, where it cannot be mended in place.
+    #[error(
+        "the store is damaged beyond a repair in place: {0}. Nothing was changed. Give `--from` a backup \
+         that has the object, or make a new store with `tacit restore` or `tacit salvage`"
+    )]
+    BeyondRepair(String),
+    /// The store's files were copied to a kind of place that keeps a log in another way.
+    #[error(
+        "this {to} holds a copy of a store that was in a {from}, and the two keep their logs in \
+         different ways. Nothing was changed. Copy it back to a {from}. To move it from there, use \
+         `tacit rebuild`"
+    )]
+    Copied {
+        /// The kind of place that it was made in.
+        from: &'static str,
+        /// The kind that it is in.
+        to: &'static str,
+    },
     /// The store shows an older or different history than this machine has seen.
     #[error(
         "the store was rolled back or forked: this machine saw record {pinned} of its log, and \
@@ -98,8 +116,8 @@ pub enum Error {
     NoKey(PathBuf),
     /// The key does not open the store's header.
     #[error(
-        "the key in {} does not open this store: it is the wrong key, or the store's header or its \
-         latest `key/` object was tampered with. Nothing was changed. `tacit key recover` makes a new key file", .0.display()
+        "the key in {} does not open this store: it is the wrong key, or both the store's \
+         header and its log were tampered with. Nothing was changed. `tacit key recover` makes a new key file", .0.display()
     )]
     WrongKey(PathBuf),
     /// The key file, the passphrase or the recovery key cannot be used.

@@ -4,13 +4,14 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use aws_lc_rs::hkdf;
+use aws_lc_rs::{hkdf, hmac};
 use borsh::{BorshDeserialize, BorshSerialize};
 use rand::{CryptoRng, RngExt};
 // Of the two libraries, only this one uses VAES without AVX-512, which nearly doubles its speed.
 use ring::aead;
 use zeroize::Zeroizing;
 
+use crate::secret::Secret;
 use crate::{Error, Result};
 
 pub(crate) const MAGIC: &[u8; 3] = b"TCT";
@@ -36,24 +37,22 @@ impl fmt::Display for StoreId {
 
 /// The secret that every other key derives from. Moving or cloning it leaves no copy to wipe.
 #[derive(Clone)]
-pub struct MasterKey(Arc<Zeroizing<[u8; 32]>>);
+pub struct MasterKey(Arc<Secret>);
 
 impl MasterKey {
     /// Draws a new key.
     pub fn generate(rng: &mut impl CryptoRng) -> Self {
-        let mut key = Zeroizing::new([0; 32]);
-        rng.fill_bytes(&mut *key);
-        Self(Arc::new(key))
+        Self(Arc::new(Secret::new(|key| rng.fill_bytes(key))))
     }
 
     /// A key that was derived from another.
     pub fn from_bytes(key: Zeroizing<[u8; 32]>) -> Self {
-        Self(Arc::new(key))
+        Self(Arc::new(Secret::new(|secret| *secret = *key)))
     }
 
     /// The secret itself, for a key file or a recovery key.
     pub fn bytes(&self) -> &[u8; 32] {
-        &self.0
+        self.0.bytes()
     }
 }
 
@@ -114,6 +113,8 @@ pub enum Kind {
     BackupManifest = b'M',
     /// The keys in a key file that has a passphrase.
     KeyFile = b'W',
+    /// A writer's word on how far its log has come.
+    Vouch = b'V',
 }
 
 impl Kind {
@@ -141,12 +142,14 @@ impl Kind {
 /// What derives from one of the master keys that a store has had.
 pub struct Generation {
     number: u16,
-    root: hkdf::Prk,
+    /// HKDF's extracted key. The library would keep its own copy where it can be swapped out.
+    root: Secret,
 }
 
 impl Generation {
     fn new(id: StoreId, number: u16, master: &MasterKey) -> Self {
-        Self { number, root: hkdf::Salt::new(hkdf::HKDF_SHA256, &id.0).extract(&master.0[..]) }
+        let root = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &id.0), master.bytes());
+        Self { number, root: Secret::new(|secret| secret.copy_from_slice(root.as_ref())) }
     }
 
     /// How many keys came before it.
@@ -157,7 +160,7 @@ impl Generation {
     /// A secret for one `purpose`, which depends on nothing else but the master key and `salt`.
     pub fn derive(&self, purpose: &str, salt: &[u8]) -> Zeroizing<[u8; 32]> {
         let mut secret = Zeroizing::new([0; 32]);
-        self.root
+        hkdf::Prk::new_less_safe(hkdf::HKDF_SHA256, self.root.bytes())
             .expand(&[purpose.as_bytes(), &[0], salt], hkdf::HKDF_SHA256)
             .and_then(|output| output.fill(&mut *secret))
             .expect("HKDF-SHA-256 yields 32 bytes");

@@ -6,6 +6,7 @@
 mod append;
 mod chain;
 mod collect;
+mod copied;
 mod error;
 #[cfg(test)]
 mod fuzz;
@@ -19,8 +20,10 @@ pub mod pack;
 mod pin;
 mod reconfig;
 mod replay;
+mod secret;
 mod striping;
 mod takeover;
+mod vouch;
 
 use tacit_store::Store;
 
@@ -41,6 +44,7 @@ pub use reconfig::ReconfigRequest;
 pub use replay::Replay;
 pub use striping::{Connect, Striped};
 pub use takeover::{Recovery, Takeover, check_end, list_objects, reread, take_over};
+pub use vouch::VouchRequest;
 
 /// Encodes a value in the layout that `docs/format.md` describes.
 pub fn encode(value: &impl borsh::BorshSerialize) -> Vec<u8> {
@@ -68,7 +72,8 @@ pub fn list_pairs<T>(store: &dyn Store, folder: &str, make: fn(u64, u64) -> T) -
     Ok(pairs.into_iter().map(|(a, b)| make(a, b)).collect())
 }
 
-/// Reads the hexadecimal fields of a name of the form `folder/a-b-c`.
+/// Reads the hexadecimal fields of a name of the form `folder/a-b-c`. Any other file in a store's
+/// folders, such as `.DS_Store`, is somebody else's.
 pub fn name_fields<const N: usize>(name: &str) -> Option<[u128; N]> {
     let fields = name.split_once('/')?.1.split('-').map(|f| u128::from_str_radix(f, 16).ok());
     fields.collect::<Option<Vec<_>>>()?.try_into().ok()

@@ -31,8 +31,9 @@ impl ObjectId {
 
     /// The version that a name stands for, if it is one that [`ObjectId::name`] makes.
     pub fn parse(name: &str) -> Option<Self> {
-        let [_, fence, snapshot, salt] = name_fields(name)?;
+        let [index, fence, snapshot, salt] = name_fields(name)?;
         let salt = Salt(salt.to_be_bytes());
-        Some(Self { fence: fence.try_into().ok()?, snapshot: snapshot.try_into().ok()?, salt })
+        let id = Self { fence: fence.try_into().ok()?, snapshot: snapshot.try_into().ok()?, salt };
+        (id.name(name.split_once('/')?.0, index.try_into().ok()?) == name).then_some(id)
     }
 }

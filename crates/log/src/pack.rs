@@ -36,6 +36,11 @@ pub(crate) fn list(store: &dyn Store) -> Result<Vec<PackName>> {
     list_pairs(store, FOLDER, |first, last| PackName { first, last })
 }
 
+/// Deletes every pack. The records that they copy must be sound.
+pub fn delete_all(store: &dyn Store) -> Result<()> {
+    Ok(store.delete(&list(store)?.into_iter().map(PackName::name).collect::<Vec<_>>())?)
+}
+
 fn prefix() -> [u8; PREFIX_BYTES] {
     Kind::Pack.prefix(0, Salt([0; 16]))
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tacit_store::Store;
 
-use crate::manifest;
 use crate::pack::{self, PackName};
 use crate::{Chain, Entry, Error, Keys, Manifest, Mark, Packer, Pin, Result};
+use crate::{copied, manifest};
 
 /// Packs fetched at once.
 const PARALLEL_PACKS: usize = 16;
@@ -43,6 +43,14 @@ impl<'a> Replay<'a> {
     pub fn start(store: &'a dyn Store, keys: Arc<Keys>) -> Result<(Self, Manifest)> {
         let manifest = Manifest::highest(store, &keys)?;
         Ok((Self::above(store, keys, &manifest)?, manifest))
+    }
+
+    /// Whether these keys open a store's manifest, or with none its first record. Then they are its keys,
+    /// whatever has become of its header.
+    pub fn opens(store: &'a dyn Store, keys: Arc<Keys>) -> bool {
+        Self::start(store, keys).is_ok_and(|(mut replay, manifest)| {
+            manifest.at != Mark::default() || replay.read().is_ok_and(|first| first.is_some())
+        })
     }
 
     /// Starts at one manifest.
@@ -85,6 +93,10 @@ impl<'a> Replay<'a> {
 
     /// Reads the next record, and returns it as it is stored too.
     pub fn read_sealed(&mut self) -> Result<Option<(Bytes, Entry)>> {
+        self.read_next().map_err(|error| copied::explain(error, self.store))
+    }
+
+    fn read_next(&mut self) -> Result<Option<(Bytes, Entry)>> {
         let number = self.chain.tail().number + 1;
         if self.fetched.is_empty() {
             self.fetch(number)?;

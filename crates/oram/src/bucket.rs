@@ -131,6 +131,10 @@ impl SlotSet {
         self.0.get(slot / 64).is_some_and(|word| word >> (slot % 64) & 1 == 1)
     }
 
+    pub fn count(&self) -> usize {
+        self.0.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
     /// A replay may name a slot of an earlier, larger version of the bucket.
     pub fn set(&mut self, slot: u16, present: bool) {
         if let Some(word) = self.0.get_mut(usize::from(slot / 64)) {

@@ -14,8 +14,8 @@ use crate::{BlockId, Error, Forest, NewBucket, Result};
 
 /// A leaf that is yet to be written.
 pub struct Leaf {
-    file: Arc<BucketFile>,
-    blocks: Vec<(BlockId, Label)>,
+    pub(crate) file: Arc<BucketFile>,
+    pub(crate) blocks: Vec<(BlockId, Label)>,
 }
 
 impl Leaf {

@@ -128,6 +128,11 @@ impl Geometry {
         self.levels.iter().map(bytes).sum()
     }
 
+    /// The bytes of the buckets on one path.
+    pub fn path_bytes(&self) -> u64 {
+        self.levels.iter().map(|&level| self.bucket_bytes(level) as u64).sum()
+    }
+
     pub(crate) fn heights(&self) -> std::ops::Range<u8> {
         0..self.levels.len() as u8
     }

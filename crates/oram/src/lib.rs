@@ -25,6 +25,7 @@ mod offload;
 mod position;
 mod reads;
 mod recovery;
+mod replacement;
 mod rewrite;
 mod sweep;
 #[cfg(test)]
@@ -44,6 +45,7 @@ pub use offline::{BlockCopy, CopyStatus};
 pub use offload::WorkerRequest;
 pub use reads::{Opened, Reads};
 pub use recovery::Head;
+pub use replacement::Contents;
 pub use sweep::StashSweep;
 
 /// A block's secret address: its index among all the blocks.

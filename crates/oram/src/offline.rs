@@ -51,6 +51,15 @@ impl BucketFile {
         entry.and_then(|entry| entry.get(ENTRY_HEADER..)).ok_or_else(|| Error::forged(&self.name))
     }
 
+    /// How many of its slots are missing from the object, or fail their seals. The store knows this.
+    pub fn damaged_slots(&self, object: &[u8]) -> usize {
+        let passes = |&slot: &u16| {
+            let mut bytes = object.get(self.range(slot)).unwrap_or_default().to_vec();
+            self.open_block(slot, &mut bytes).is_ok()
+        };
+        self.level.slots() - (0..self.level.slots() as u16).filter(passes).count()
+    }
+
     /// Opens every slot in place, and returns the blocks of those that pass, and whether it is intact.
     pub fn open_intact_slots<'a>(&self, object: &'a mut [u8]) -> (Vec<BlockCopy<'a>>, bool) {
         let mut is_intact = object.len() == self.bytes && object.starts_with(self.key.prefix());

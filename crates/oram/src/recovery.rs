@@ -11,6 +11,7 @@ use tacit_log::{Error, Keys, Mark, Result};
 
 use crate::bucket::{Bucket, BucketFile, SlotSet, Version, entry_header, permutation};
 use crate::position::{POSITION_BYTES, Place, Position};
+use crate::replacement::REPLACEMENT;
 use crate::{BlockId, Commit, EvictionNote, Forest, Geometry, Intent};
 
 /// The small, public part of the forest: the counters, and each written bucket with its snapshot and
@@ -69,8 +70,8 @@ impl Forest {
         }
     }
 
-    /// Repeats a logged eviction.
-    pub fn replay_eviction(&mut self, note: &EvictionNote) -> Result<()> {
+    /// Repeats a logged eviction or replacement, whose record may be after the head's.
+    pub fn replay_eviction(&mut self, note: &EvictionNote, is_after_head: bool) -> Result<()> {
         for (version, moved) in &note.buckets {
             for (slot, &block) in moved.iter().enumerate().filter(|&(_, &b)| b != BlockId::NONE) {
                 let label = self.positions.get(block).label;
@@ -78,11 +79,13 @@ impl Forest {
                 let place = Place::Bucket { height: version.node.height, slot: slot as u16 };
                 self.positions.set(block, Position { label, place });
             }
-            if note.number >= self.evicted {
+            if is_after_head {
                 self.restore_bucket(*version, note.snapshot, 0)?;
             }
         }
-        self.evicted = self.evicted.max(note.number + 1);
+        if note.number != REPLACEMENT {
+            self.evicted = self.evicted.max(note.number + 1);
+        }
         Ok(())
     }
 

@@ -64,6 +64,10 @@ impl<L: Layer> Store for L {
         self.send(request, || self.inner().trim(numbers.clone(), keep), |()| 0)
     }
 
+    fn room(&self) -> Result<Option<u64>> {
+        self.inner().room()
+    }
+
     fn refresh(&self) {
         self.inner().refresh();
     }

@@ -10,6 +10,7 @@ mod layer;
 mod location;
 mod memory;
 mod observed;
+pub mod owner;
 #[cfg(feature = "daemon")]
 mod remote;
 mod retry;
@@ -114,6 +115,11 @@ pub trait Store: Send + Sync {
 
     /// Lets the store drop the records in `numbers`, except those in the sorted list `keep`.
     fn trim(&self, numbers: Range<u64>, keep: &[u64]) -> Result<()>;
+
+    /// The bytes that it holds, and those that are free on its disk. `None` if it has no such limit.
+    fn room(&self) -> Result<Option<u64>> {
+        Ok(None)
+    }
 
     /// Forgets whatever it has cached, because an answer was wrong and may have been repaired.
     fn refresh(&self) {}

@@ -10,6 +10,7 @@ use super::plan::Share;
 use super::runner::{TxnRunner, Verdict};
 use super::scheduler::{LOOK_AHEAD, Scheduler, Task, Work};
 use super::submission::{Mode, Submission};
+use super::turn::SLOW_TURN;
 use crate::{Error, Result};
 
 /// How often a transaction may look for other holes in a store with no empty block.
@@ -29,8 +30,14 @@ impl Scheduler {
         tasks.sort_by_key(|task| task.submission.is_large || task.submission.mode == Mode::Publish);
         for Task { mut submission, work } in tasks {
             let results = match work {
+                // A dry run ends at the first value that it lacks, so it may not have shown how slow this is.
+                Work::Whole(_) if self.ran_for > SLOW_TURN && submission.can_be_put_off() => {
+                    Vec::new()
+                }
                 Work::Whole(shares) => {
-                    self.execute_whole(&mut submission, &shares, &mut working_set)
+                    let results = self.execute_whole(&mut submission, &shares, &mut working_set);
+                    self.ran_for += submission.run_time(results.len().max(1));
+                    results
                 }
                 Work::Part(share) => {
                     Vec::from_iter(self.execute_part(&mut submission, &share, &mut working_set))
@@ -137,7 +144,7 @@ impl Scheduler {
         let Some(stage) = self.loads.remove(&session) else { return Ok(()) };
         let TxnRunner { records, transactions, .. } = &mut self.runner;
         if let Err(error) = records.publish(&stage) {
-            match records.can_grow {
+            match records.can_grow() {
                 true => drop(self.loads.insert(session, stage)),
                 false => records.abandon(&stage),
             }

@@ -148,7 +148,7 @@ impl LargeTxn {
         }
         self.paid =
             if reading && self.paid != Paid::Everything { Paid::Reads } else { Paid::Everything };
-        if records.can_grow || chained <= records.space.empty_blocks() {
+        if records.can_grow() || chained <= records.space.empty_blocks() {
             return Ok(());
         }
         (self.owed, self.puts) = Default::default();

@@ -44,6 +44,8 @@ pub enum Message {
     Cancel(SessionId),
     /// In milliseconds.
     IdleLimit(u64),
+    /// The most blocks that the store's disk has room for.
+    MostBlocks(u32),
     Stop,
     Notice(Notice),
 }
@@ -114,6 +116,7 @@ impl Executor {
             Message::Submit(submission) => self.submit(submission, clock),
             Message::Cancel(session) => self.scheduler.cancel(session),
             Message::IdleLimit(limit) => self.scheduler.runner.idle_limit_ms = limit,
+            Message::MostBlocks(blocks) => self.records().set_most_blocks(blocks),
             Message::Stop => self.is_stopping = true,
             Message::Notice(_) if self.ended.is_some() => {}
             Message::Notice(notice) => self.notify(notice, clock),
@@ -223,8 +226,7 @@ impl Executor {
         self.scheduler.tick();
         self.answer();
         self.check_store(clock);
-        let cause =
-            "the store is too slow, or the server too busy, to do it before the client's time-out";
+        let cause = self.failure.as_ref().map_or_else(|| TOO_LATE.to_owned(), describe);
         self.give_up(&cause.into(), |it| it.is_overdue(clock.steady(), 0));
     }
 
@@ -233,11 +235,8 @@ impl Executor {
         if waited.is_none_or(|waited| Duration::from_millis(waited) < self.time_limit) {
             return;
         }
-        let cause = match &self.failure {
-            Some(error @ Error::Log(tacit_log::Error::Damaged(_))) => error.to_string(),
-            Some(error) => format!("the store is failing: {error}"),
-            None => "the store is not answering, or is too slow to keep up".to_owned(),
-        };
+        let silence = || "the store is not answering, or is too slow to keep up".to_owned();
+        let cause = self.failure.as_ref().map_or_else(silence, describe);
         if self.outage.is_none() {
             tracing::error!("refusing commands, because {cause}");
         }
@@ -273,6 +272,16 @@ impl Executor {
 }
 
 const CLOSED: &str = "the database is closed";
+const TOO_LATE: &str =
+    "the store is too slow, or the server too busy, to do it before the client's time-out";
+
+/// Why clients wait, from the last error of a job.
+fn describe(failure: &Error) -> String {
+    match failure {
+        Error::Log(tacit_log::Error::Damaged(_)) => failure.to_string(),
+        _ => format!("the store is failing: {failure}"),
+    }
+}
 
 /// What a transaction gets that comes too late.
 pub fn closed() -> Error {

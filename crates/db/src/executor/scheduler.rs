@@ -53,12 +53,23 @@ pub struct Scheduler {
     /// The time of the current epoch.
     pub(super) now: u64,
     pub(super) hole: Hole,
+    /// The microseconds that work which may be slow has taken in the last epoch.
+    pub(super) ran_for: u64,
 }
 
 impl Scheduler {
     pub fn new(runner: TxnRunner) -> Self {
         let (running, loads) = Default::default();
-        Self { runner, running, loads, stages: 0, priority: None, now: 0, hole: Hole::default() }
+        Self {
+            runner,
+            running,
+            loads,
+            stages: 0,
+            priority: None,
+            now: 0,
+            hole: Hole::default(),
+            ran_for: 0,
+        }
     }
 
     pub fn has_waiting(&self) -> bool {

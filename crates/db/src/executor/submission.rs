@@ -8,8 +8,8 @@ use super::large_txn::LargeTxn;
 use super::{SessionId, closed};
 use crate::{Error, Result};
 
-/// How long after its time limit a client that times out has hung up.
-const HANG_UP_MS: u64 = 2_000;
+/// How long after its time limit a client that times out has hung up. Some wait 3 s, and others 5.
+const HANG_UP_MS: u64 = 3_500;
 
 /// Transactions from one client that run in order, and share an epoch as far as its budget allows.
 pub trait Pipeline: Send {
@@ -36,11 +36,16 @@ pub trait Pipeline: Send {
         false
     }
 
+    /// How long the last runs of its first `count` transactions took, as far as they may be slow.
+    fn run_time(&self, _count: usize) -> Duration {
+        Duration::ZERO
+    }
+
     /// How soon it must be settled, if its client would then send it again. What has not run by then
     /// gets [`Error::Unavailable`], and what is not durable [`Error::Unknown`].
     ///
     /// A transaction that needs several epochs may take longer, unless a write comes before it. It then
-    /// commits no sooner than 2 s after the limit, so that a client which has timed out can cancel it.
+    /// commits no sooner than 3.5 s after the limit, so that a client which has timed out can cancel it.
     fn time_limit(&self) -> Option<Duration> {
         None
     }
@@ -155,9 +160,22 @@ impl Submission {
         at > 0 && self.pipeline.as_ref().is_some_and(|pipeline| pipeline.pauses_before(at))
     }
 
+    /// Whether its next transaction may be slow, and nothing has been done for it that would be wasted.
+    pub fn can_be_put_off(&self) -> bool {
+        self.may_be_slow() && self.large.is_none()
+    }
+
     pub fn may_be_slow(&self) -> bool {
         let pipeline = self.pipeline.as_ref().filter(|_| self.transactions() > 0);
         pipeline.is_some_and(|pipeline| pipeline.may_be_slow(self.results.len()))
+    }
+
+    /// The microseconds that its next `count` transactions last ran for, if they may be slow.
+    pub fn run_time(&self, count: usize) -> u64 {
+        let until =
+            |count| self.pipeline.as_ref().map(|it| it.run_time(self.results.len() + count));
+        until(count).unwrap_or_default().saturating_sub(until(0).unwrap_or_default()).as_micros()
+            as u64
     }
 
     /// The milliseconds since it arrived.

@@ -7,10 +7,10 @@ use super::{Executor, Plan, Scheduler, TxnRunner};
 use crate::Error;
 
 /// Planning takes on nothing more after this many microseconds, and a turn that took longer was slow.
-const SLOW_TURN: u64 = 250_000;
+pub(super) const SLOW_TURN: u64 = 250_000;
 /// After such a turn, work that may be slow too starts only with this many milliseconds left of its
 /// time limit. That covers its two runs and another's, so that what has started can finish.
-const TIME_TO_FINISH_MS: u64 = 2_500;
+const TIME_TO_FINISH_MS: u64 = 2_000;
 
 /// A turn whose transactions have run, with the blocks that hold nothing now.
 pub(super) struct Executed(Turn, Vec<BlockId>);
@@ -20,7 +20,7 @@ impl Executor {
         let runner = &mut self.scheduler.runner;
         // With no cover, a reply that left early would show by the client's next command.
         (runner.clock, runner.is_dirty) = (clock, runner.cover == Cover::None);
-        self.executed_at = clock.steady();
+        (self.executed_at, self.scheduler.ran_for) = (clock.steady(), 0);
         let unused = self.run_planned(&mut turn.blocks, 0);
         self.executed = Some(Executed(turn, unused));
     }
@@ -71,7 +71,7 @@ impl Executor {
         let end = deadline.map(|deadline| self.end_of_planning(start, deadline, began.micros));
         let end = end.unwrap_or(began.micros + SLOW_TURN);
         self.scheduler.runner.clock = began;
-        if self.planned_for > SLOW_TURN {
+        if self.planned_for.max(self.scheduler.ran_for) > SLOW_TURN {
             self.shed_load(began);
         }
         let TxnRunner { cover, ref prefetcher, .. } = self.scheduler.runner;
@@ -98,6 +98,7 @@ impl Executor {
         Some(Proposal {
             blocks,
             changes: self.records().take_changes(),
+            time: ended.unix,
             unused: unused.into_iter().map(|block| block.0).collect(),
             cost: Cost { accesses: plan.spent, reads: plan.reads.len(), slots: plan.places() },
             reads: plan.reads,
@@ -112,9 +113,7 @@ impl Executor {
     fn shed_load(&mut self, clock: Clock) {
         let error = Error::Unavailable("the server is busy with other clients' scripts".into());
         self.scheduler.runner.refuse_waiting(&error, |it| {
-            it.may_be_slow()
-                && it.large.is_none()
-                && it.is_overdue(clock.steady(), TIME_TO_FINISH_MS)
+            it.can_be_put_off() && it.is_overdue(clock.steady(), TIME_TO_FINISH_MS)
         });
         self.answer();
     }

@@ -1,5 +1,6 @@
 //! What runs beneath a [`Db`](crate::Db): a writer's threads, or a standby's.
 
+mod room;
 mod standby;
 mod threads;
 mod trace_file;

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
+use rand_chacha::ChaCha20Rng;
 use tacit_audit::Event;
 use tacit_epoch::{Clock, Identity, Layout, system_rng};
 use tacit_home::Home;
@@ -23,6 +24,8 @@ type Follower<'a> = tacit_epoch::Follower<'a, Records>;
 pub const POLL_EVERY: Duration = Duration::from_millis(250);
 /// After this many polls it checks the manifest, and moves its pin.
 const POLLS_PER_PIN: u32 = 20;
+/// A takeover that comes later than this after the last vouch is of a log that may be old.
+const VOUCH_LASTS_MS: u64 = 30_000;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -171,6 +174,28 @@ impl StandbyThread {
         Ok(self.home.pin_seen(keys.id(), &pins, &follower.settled())?)
     }
 
+    /// Follows the log, and returns whether its writer is dead. A vouch is pinned before it is checked, so
+    /// that a log which stops short of it is refused after a restart too.
+    fn poll(&self, follower: &mut Follower<'_>, rng: &mut ChaCha20Rng) -> Result<bool> {
+        if let Some(pin) = follower.poll_vouch(Salt::fresh(rng), Clock::now().steady())? {
+            let Identity { keys, pins, .. } = self.identity()?;
+            follower.catch_up()?;
+            follower.chain().check_all(&pins)?;
+            self.home.pin_seen(keys.id(), &pins, &pin)?;
+        }
+        Ok(follower.poll(Salt::fresh(rng), Clock::now)?)
+    }
+
+    /// Says so if it is about to take over a log that nothing shows to be the latest.
+    fn warn_unless_fresh(&self, follower: &Follower<'_>) {
+        let is_recent = |at| Clock::now().steady() < at + VOUCH_LASTS_MS;
+        if !follower.vouched_at().is_some_and(is_recent)
+            && !self.home.is_own_fence(self.writer.identity.keys.id(), follower.chain().fence())
+        {
+            tracing::warn!("{}", crate::rollback_warning(follower.state.index.last_written));
+        }
+    }
+
     /// Takes on the pace that the log remembers, for the sites' frames and for a takeover.
     fn follow_pace(&mut self, now: &Layout) -> Result<()> {
         let Writer { info, identity, .. } = &mut self.writer;
@@ -211,21 +236,18 @@ impl StandbyThread {
         let mut polls = 0u32;
         let lock = loop {
             let before = follower.settled();
-            let is_dead = follower
-                .poll(Salt::fresh(&mut rng), Clock::now)
-                .map_err(Error::from)
-                .and_then(|is_dead| {
-                    // A site trusts the writer that the counters name, so its history is checked first.
-                    if polls == 0 || follower.chain().fence() != self.standby.stats().fence {
-                        self.move_pin(&mut follower)?;
-                    }
-                    self.follow_pace(&follower.state.layout)?;
-                    self.standby.waiting.lock().stats = Stats {
-                        fence: follower.chain().fence(),
-                        ..Stats::default().with_state(&follower.state, follower.chain().tail())
-                    };
-                    Ok(is_dead)
-                });
+            let is_dead = self.poll(&mut follower, &mut rng).and_then(|is_dead| {
+                // A site trusts the writer that the counters name, so its history is checked first.
+                if polls == 0 || follower.chain().fence() != self.standby.stats().fence {
+                    self.move_pin(&mut follower)?;
+                }
+                self.follow_pace(&follower.state.layout)?;
+                self.standby.waiting.lock().stats = Stats {
+                    fence: follower.chain().fence(),
+                    ..Stats::default().with_state(&follower.state, follower.chain().tail())
+                };
+                Ok(is_dead)
+            });
             polls = (polls + 1) % POLLS_PER_PIN;
             match is_dead.and_then(|is_dead| Ok(is_dead.then(|| self.home.lock(id)).transpose()?)) {
                 Ok(Some(lock)) => break lock,
@@ -244,6 +266,7 @@ impl StandbyThread {
                 return Ok(());
             }
         };
+        self.warn_unless_fresh(&follower);
         let (pins, writer) = (self.identity()?.pins, &self.writer);
         writer.recorder.record(|| Event::Open(tacit_audit::VERSION));
         // This fails if the log has moved since the last poll, so the pace is the latest.

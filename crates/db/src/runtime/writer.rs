@@ -4,14 +4,16 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tacit_epoch::{Burst, Clock, Clocked, Driver, Identity, Input, Reconfig, Recorder};
+use rand_chacha::ChaCha20Rng;
+use tacit_epoch::{Burst, Clock, Clocked, Driver, Identity, Input, Reconfig, Recorder, system_rng};
 use tacit_home::{PinFile, WriterLock};
 use tacit_kv::records::Records;
 use tacit_log::liveness::{self, ANSWER_EVERY_MS};
-use tacit_log::{Appender, Pin, Pinner, ReconfigRequest, Striped};
+use tacit_log::{Appender, Keys, Pin, Pinner, ReconfigRequest, Salt, Striped};
 use tacit_store::{Meter, Observed, Store};
 
 use super::no_thread;
+use super::room::RoomWatch;
 use super::threads::{self, Threads};
 use crate::engine::Engine;
 use crate::offload::Offload;
@@ -45,7 +47,7 @@ impl Pinner for Liveness {
 
 /// It starts with the fence, so that a slow recovery is not taken for a death. It keeps to a clock
 /// and sees nothing of the workload.
-fn answer_probes(shared: &Weak<Liveness>, store: &dyn Store) {
+fn answer_probes(shared: &Weak<Liveness>, store: &dyn Store, keys: &Keys, mut rng: ChaCha20Rng) {
     loop {
         std::thread::sleep(Duration::from_millis(ANSWER_EVERY_MS));
         let Some(shared) = shared.upgrade() else { return };
@@ -53,11 +55,9 @@ fn answer_probes(shared: &Weak<Liveness>, store: &dyn Store) {
         if engine.as_ref().is_some_and(|engine| engine.ended().is_some()) {
             return;
         }
-        let Some(pin) = *shared.pin.lock() else { continue };
+        let answered = liveness::answer(store, keys, || *shared.pin.lock(), Salt::fresh(&mut rng));
         // The driver reports any other failure of the store.
-        if let (Err(error @ tacit_log::Error::Fenced), Some(engine)) =
-            (liveness::answer(store, &pin), engine)
-        {
+        if let (Err(error @ tacit_log::Error::Fenced), Some(engine)) = (answered, engine) {
             engine.end(Err(error.into()));
         }
     }
@@ -94,8 +94,8 @@ impl Writer {
         let liveness = Arc::new(Liveness { file, pin: Mutex::default(), engine: OnceLock::new() });
         let (meter, weak) = (Arc::new(Meter::default()), Arc::downgrade(&liveness));
         let thread = std::thread::Builder::new().name("tacit-liveness".into());
-        let probes = Arc::clone(&control);
-        thread.spawn(move || answer_probes(&weak, &*probes)).map_err(no_thread)?;
+        let (probes, keys, rng) = (Arc::clone(&control), Arc::clone(&identity.keys), system_rng()?);
+        thread.spawn(move || answer_probes(&weak, &*probes, &keys, rng)).map_err(no_thread)?;
         let store = Arc::new(Observed::new(store, meter.clone()));
         let log = Appender { store, pinner: liveness.clone() };
         let (recorder, offload) = Default::default();
@@ -110,11 +110,14 @@ impl Writer {
     /// Starts to serve with a driver that has taken the log over.
     pub fn start(
         &self,
-        (mut driver, records): (Driver, Records),
+        (mut driver, mut records): (Driver, Records),
         lock: WriterLock,
     ) -> Result<Threads> {
         let (log, Info { ladder, schedule, block_size, .. }) = (self.log.clone(), &self.info);
         lock.note_fence();
+        let room = RoomWatch::new(Arc::clone(&self.control), &self.identity.layout);
+        let spread = driver.storage().layout.geometry.spread;
+        records.set_most_blocks(room.most_blocks(spread, false).unwrap_or(0));
         let patience = self.time_limit.as_micros() as u64;
         let bursts = ladder.map(|ladder| Box::new(Burst::new(ladder, *block_size, patience)) as _);
         let policy = bursts.or(schedule.clone().map(|it| Box::new(Clocked::new(it)) as _));
@@ -125,6 +128,7 @@ impl Writer {
         let (engine, control) = (Arc::new(engine), Arc::clone(&self.control));
         self.liveness.engine.get_or_init(|| Arc::downgrade(&engine));
         threads::spawn(&engine, "tacit-reconfig", move |it| take_reconfig_requests(it, &control))?;
+        threads::spawn(&engine, "tacit-room", move |engine| room.run(engine))?;
         Threads::start(engine, driver, Arc::clone(&self.meter), lock)
     }
 }

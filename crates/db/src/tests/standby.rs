@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use tacit_log::{Error as LogError, Salt};
+use tacit_log::{Error as LogError, ReadLease, Salt, liveness, name_fields};
+use tacit_store::Store;
 
 use super::sim::Follower;
 use super::sim::{Disk, Sim};
@@ -68,7 +69,7 @@ fn a_follower_adds_no_fence_to_a_log_that_is_gone() {
     let mut writer = Sim::open(&disk, 1);
     writer.one(set(1, 5)).unwrap();
     let follower = Follower::new(&*disk.store, &disk.identity(), || Ok(())).unwrap();
-    tacit_store::Store::trim(&*disk.store, 1..writer.stats().log_records + 1, &[]).unwrap();
+    disk.store.trim(1..writer.stats().log_records + 1, &[]).unwrap();
     let opened = Sim::open_after(Some(follower), &disk, 2, Arc::default());
     assert!(
         matches!(opened.err(), Some(Error::Log(LogError::Damaged(why))) if why.contains("is gone"))
@@ -84,4 +85,52 @@ fn a_follower_does_not_take_over_a_log_that_ends_before_the_pin() {
     writer.one(set(1, 5)).unwrap();
     let opened = Sim::open_after(Some(follower), &withheld, 2, Arc::default());
     assert!(matches!(opened.err(), Some(Error::Log(LogError::RolledBack { .. }))));
+}
+
+#[test]
+fn a_follower_that_is_shown_an_old_log_does_not_take_it_over_once_the_writer_has_vouched() {
+    let disk = Disk::new(1024, 96 << 10);
+    let mut writer = Sim::open(&disk, 1);
+    let (shown, keys) = (disk.copy(), disk.identity().keys);
+    let mut follower = Follower::new(&*shown.store, &shown.identity(), || Ok(())).unwrap();
+    writer.one(set(1, 5)).unwrap();
+    let pin = *disk.pin.lock();
+
+    // The store passes the request on, and the answer back, but keeps the records from the follower.
+    let pass = |folder, from: &Disk, to: &Disk| {
+        let name = from.store.list(folder).unwrap().remove(0);
+        let object = from.store.get(&name).unwrap();
+        from.store.delete(std::slice::from_ref(&name)).unwrap();
+        to.store.create(&name, object.clone().into()).unwrap();
+        (name, object)
+    };
+    assert_eq!(follower.poll_vouch(Salt([2; 16]), 0), Ok(None));
+    pass("call", &shown, &disk);
+    liveness::answer(&*disk.store, &keys, || Some(pin), Salt([3; 16])).unwrap();
+    let (name, vouch) = pass("vouch", &disk, &shown);
+    assert_eq!(follower.poll_vouch(Salt([4; 16]), 1), Ok(Some(pin)));
+
+    // An old answer does not pass for that to a later request.
+    assert_eq!(follower.poll_vouch(Salt([5; 16]), 10_000), Ok(None));
+    shown.store.create(&name.replace(&"02".repeat(16), &"05".repeat(16)), vouch.into()).unwrap();
+    assert!(matches!(follower.poll_vouch(Salt([6; 16]), 10_001), Err(LogError::Damaged(_))));
+
+    let opened = Sim::open_after(Some(follower), &shown, 2, Arc::default());
+    assert!(matches!(opened.err(), Some(Error::Log(LogError::RolledBack { .. }))));
+}
+
+#[test]
+fn a_follower_that_takes_minutes_to_start_keeps_its_lease_all_the_while() {
+    let disk = Disk::new(1024, 96 << 10);
+    let mut writer = Sim::open(&disk, 1);
+    (0..10).for_each(|number| drop(writer.one(set(number, 5)).unwrap()));
+    let (mut lease, mut now) = (ReadLease::new(disk.store.clone(), Salt([1; 16]), 0).unwrap(), 0);
+    let slow_step = || {
+        now += 20_000;
+        let [name] = &disk.store.list("hold").unwrap()[..] else { panic!("there is one lease") };
+        assert!(name_fields::<3>(name).unwrap()[0] > now.into());
+        lease.renew(now)
+    };
+    Follower::new(&*disk.store, &disk.identity(), slow_step).unwrap();
+    assert!(now > 180_000);
 }

@@ -65,7 +65,7 @@ pub struct Entry {
 /// How full a file system is.
 #[derive(Clone, Copy, Debug, BorshSerialize, BorshDeserialize)]
 pub struct Usage {
-    /// The store's capacity in bytes, or the most that it can grow to by itself.
+    /// The store's capacity in bytes, or the most that it can grow to by itself on its disk.
     pub bytes: u64,
     /// What is left of that.
     pub free_bytes: u64,
@@ -131,7 +131,7 @@ impl FileSystem {
     pub fn usage(&self) -> Usage {
         let (info, stats) = (self.0.executor.db.info(), self.0.executor.db.stats());
         let dirty = self.0.nodes.lock().dirty_pages as u64 * self.page_size();
-        let bytes = info.grows_to.unwrap_or(stats.capacity);
+        let bytes = info.grows_to.unwrap_or(0).min(stats.capacity_limit).max(stats.capacity);
         let directory = stats.directory_budget.saturating_mul(bytes / stats.capacity.max(1));
         let free_directory = directory.saturating_sub(stats.directory_bytes);
         let free_pages = free_directory / PAGE_DIRECTORY_BYTES;

@@ -16,7 +16,7 @@ use unicode_normalization::UnicodeNormalization;
 use zeroize::Zeroizing;
 
 use super::Keyring;
-use crate::write_private;
+use crate::files::write_in_home;
 
 const LABEL: &str = "tacit-key-1 ";
 /// More than the file of 65,536 keys takes.
@@ -211,6 +211,6 @@ impl KeyFiles {
         let body = Zeroizing::new([&front[..], &keys].concat());
         let whole = Zeroizing::new([&body[..], &crc32fast::hash(&body).to_le_bytes()].concat());
         let digits = Zeroizing::new(hex::encode(&*whole));
-        write_private(path, Zeroizing::new([LABEL, &digits, "\n"].concat()).as_bytes())
+        write_in_home(path, Zeroizing::new([LABEL, &digits, "\n"].concat()).as_bytes())
     }
 }

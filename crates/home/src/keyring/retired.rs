@@ -20,7 +20,9 @@ fn end_name(generation: u16) -> String {
 }
 
 fn generations(store: &dyn Store) -> Result<Vec<u16>> {
-    let number = |name: &String| name_fields::<1>(name)?[0].try_into().ok();
+    let number = |found: &String| {
+        name_fields::<1>(found)?[0].try_into().ok().filter(|&it| name(it) == *found)
+    };
     Ok([0].into_iter().chain(store.list(FOLDER)?.iter().filter_map(number)).collect())
 }
 

@@ -3,6 +3,7 @@
 use bytes::Buf;
 use tacit_oram::BlockId;
 
+use super::entry::Extent;
 use super::item::{ITEM_OVERHEAD, Item};
 use super::key::KEY_UNIT;
 
@@ -27,6 +28,14 @@ const _: () = assert!(tacit_epoch::MIN_SHARE == crate::MAX_KEY_BYTES / KEY_UNIT)
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StageId(pub u32);
 
+/// A value's first block, and its tag.
+pub type Place = [u8; 5];
+
+pub fn place_of(extent: Extent) -> Place {
+    let [a, b, c, d] = extent.block.0.to_le_bytes();
+    [a, b, c, d, extent.tag]
+}
+
 #[derive(Clone, Copy)]
 pub enum Change<'a> {
     /// Sets or deletes a key.
@@ -47,6 +56,8 @@ pub enum Change<'a> {
     Sweep,
     /// Deletes the keys from the first up to but not including the second. Both are short.
     Cut(&'a [u8], &'a [u8]),
+    /// Marks the values that start at these places as lost.
+    Lose(&'a [Place]),
 }
 
 impl<'a> Change<'a> {
@@ -67,6 +78,9 @@ impl<'a> Change<'a> {
             Self::Sweep => put(8, &[], &[]),
             Self::Cut(start, end) => {
                 put(9, &[start.len() as u8, end.len() as u8], &[start, end].concat())
+            }
+            Self::Lose(places) => {
+                put(10, &(places.len() as u32).to_le_bytes(), places.as_flattened())
             }
         }
     }
@@ -92,6 +106,10 @@ impl<'a> Change<'a> {
                     [bytes.split_off(..start.into())?, bytes.split_off(..end.into())?];
                 (start <= end).then_some(Self::Cut(start, end))?
             }
+            10 => {
+                let len = (number(bytes)? as usize).checked_mul(size_of::<Place>())?;
+                Self::Lose(bytes.split_off(..len)?.as_chunks().0)
+            }
             _ => return None,
         })
     }
@@ -107,7 +125,12 @@ mod tests {
         let (mut scratch, mut sample) = (Vec::new(), Vec::new());
         let entry = Entry { expiry: Some(9), ..Entry::number(7) };
         let (item, stage) = (Item::pack(&mut scratch, b"\0key", 3, Some(entry)), StageId(1));
-        let changes = [Change::Put(item), Change::Stage(stage, item), Change::Cut(b"a", b"b")];
+        let changes = [
+            Change::Put(item),
+            Change::Stage(stage, item),
+            Change::Cut(b"a", b"b"),
+            Change::Lose(&[[1; 5]]),
+        ];
         let more =
             [Change::Link(BlockId(1), BlockId(2)), Change::Expire(5), Change::Publish(stage)];
         changes.into_iter().chain(more).for_each(|change| change.write(&mut sample));

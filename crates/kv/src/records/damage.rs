@@ -1,10 +1,11 @@
-//! Checking blocks against the directory, and doing without a lost part of the checkpoint.
+//! Checking blocks against the directory, and doing without lost blocks or a lost part of the checkpoint.
 
 use tacit_epoch::SHARDS;
 use tacit_oram::BlockId;
 
+use super::change::{Change, Place, place_of};
 use super::pages::Scope;
-use super::{Key, Records, shared};
+use super::{Extent, Records, shared};
 
 /// The link of a block whose piece is lost, until the log sets it.
 const UNKNOWN: BlockId = BlockId(u32::MAX);
@@ -29,18 +30,23 @@ impl Records {
         lost.for_each(|block| self.space.link(BlockId(block), UNKNOWN));
     }
 
-    /// Deletes and returns the keys whose chains need a link that is forgotten.
-    pub fn drop_unlinked(&mut self) -> Vec<Key> {
-        let (space, mut unlinked) = (&self.space, Vec::new());
-        self.directory.remove(Scope::All, |item| {
-            let breaks = item.entry().is_some_and(|entry| {
-                let follow = |block, _| Some(space.next(block)).filter(|&next| next != UNKNOWN);
-                let mut links = 1..space.shape_of(entry.extent).blocks();
-                links.try_fold(entry.extent.block, follow).is_none()
-            });
-            unlinked.extend(breaks.then(|| Key::new(item.key())));
-            breaks
+    /// Marks the values whose chains need a link that is forgotten as lost.
+    pub fn lose_unlinked(&mut self) {
+        let space = &self.space;
+        self.directory.lose(|_, extent| {
+            let follow = |block, _| Some(space.next(block)).filter(|&next| next != UNKNOWN);
+            (1..space.shape_of(extent).blocks()).try_fold(extent.block, follow).is_none()
         });
-        unlinked
+    }
+
+    /// Marks these values as lost, and returns the change for the log. It is padded to the most that so
+    /// many damaged `slots` could cost.
+    pub fn lose(&mut self, values: &[Extent], slots: usize) -> Vec<u8> {
+        let places: Vec<_> = values.iter().copied().map(place_of).collect();
+        self.record(Change::Lose(&places));
+        let mut change = self.take_changes();
+        let spare = (slots * self.space.tags_in_a_block()).saturating_sub(places.len());
+        change.resize(change.len() + spare * size_of::<Place>(), 0);
+        change
     }
 }

@@ -12,8 +12,8 @@ use siphasher::sip::SipHasher13;
 use tacit_epoch::{Layout, SHARDS};
 use tacit_log::Keys;
 
-use super::change::{Change, PUT_OVERHEAD, STAGE_OVERHEAD, StageId};
-use super::entry::Entry;
+use super::change::{Change, PUT_OVERHEAD, STAGE_OVERHEAD, StageId, place_of};
+use super::entry::{Entry, Extent};
 use super::item::Item;
 use super::key::{Key, Order, Span, is_file, is_top};
 use super::page::Page;
@@ -237,7 +237,29 @@ impl Directory {
                     put(live, totals, Item::with_mark(&mut packed, false));
                 }
             }
+            Change::Lose(places) => {
+                let places: crate::Set<_> = places.iter().collect();
+                self.lose(|item, extent| {
+                    applies(item.shard()) && places.contains(&place_of(extent))
+                });
+            }
             Change::Put(_) | Change::Stage(..) | Change::Link(..) => {}
+        }
+    }
+
+    /// Marks the stored values that `is_lost` picks as lost.
+    pub fn lose(&mut self, is_lost: impl Fn(Item<'_>, Extent) -> bool) {
+        let lost = self.live.iter().filter_map(|item| {
+            let entry = item.entry().filter(|it| it.extent.len > 0 && is_lost(item, it.extent))?;
+            Some((Key::new(item.key()), item.shard(), entry.lost()))
+        });
+        for (key, shard, entry) in lost.collect::<Vec<_>>() {
+            let mut packed = Vec::new();
+            put(
+                &mut self.live,
+                &mut self.totals,
+                Item::pack(&mut packed, &key, shard, Some(entry)),
+            );
         }
     }
 

@@ -30,6 +30,20 @@ pub struct Extent {
 
 impl Extent {
     pub const EMPTY: Self = Self { len: 0, block: BlockId(0), tag: 0 };
+
+    /// What stands for this value once it is lost. It has no block, and keeps the length in its place.
+    pub fn lost(self) -> Self {
+        Self { len: 0, block: BlockId(self.value_len()), tag: 1 }
+    }
+
+    pub fn is_lost(self) -> bool {
+        self.len == 0 && self.tag == 1
+    }
+
+    /// The value's length, even if it is lost.
+    fn value_len(self) -> u32 {
+        if self.is_lost() { self.block.0 } else { self.len }
+    }
 }
 
 /// What an entry holds in place of a value: a collection's id, or as a `String` an element's number.
@@ -65,12 +79,17 @@ impl Entry {
         Self { extent: Extent::EMPTY, inline, expiry: None }
     }
 
+    /// The same key with its value lost.
+    pub fn lost(self) -> Self {
+        Self { extent: self.extent.lost(), ..self }
+    }
+
     pub fn collection(&self) -> Option<u64> {
         self.inline?.collection()
     }
 
     pub fn meta(&self) -> Meta {
-        Meta::new(self.extent.len as usize, self.inline, self.expiry)
+        Meta::new(self.extent.value_len() as usize, self.inline, self.expiry)
     }
 }
 

@@ -63,9 +63,13 @@ pub struct Records {
     pub space: Space,
     pub tracker: ChangeTracker,
     marks: Option<Marks>,
-    /// Whether the store will double when it must, and whether a write is waiting for that.
-    pub can_grow: bool,
+    /// Whether its layout lets it double, the most blocks that its disk has room for, and whether a
+    /// write is waiting for it to grow.
+    grows: bool,
+    most_blocks: u32,
     pub needs_growth: bool,
+    /// The time of the last record that has one, after recovery.
+    pub last_written: Option<u64>,
     /// The id of the next collection.
     next_id: AtomicU64,
     /// The changes that the next log record must hold.
@@ -206,7 +210,7 @@ impl Records {
         for block in self.space.blocks(extent) {
             self.append_value(extent, blocks.get(block)?, &mut value);
         }
-        Some(value.into())
+        (!extent.is_lost()).then(|| value.into())
     }
 }
 

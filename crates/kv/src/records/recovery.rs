@@ -1,6 +1,6 @@
 //! Saving records in a checkpoint, and rebuilding them from that and the log.
 
-use tacit_epoch::{Index, IndexSnapshot, Layout, PieceNote, restore_rows, save_rows};
+use tacit_epoch::{Index, IndexSnapshot, Layout, PieceNote, restore_rows, save_rows, time_in};
 use tacit_log::{Error, Keys, Result};
 use tacit_oram::BlockId;
 
@@ -14,8 +14,10 @@ impl Index for Records {
             space: Space::new(layout.geometry.blocks, layout.geometry.block_size),
             tracker: Default::default(),
             marks: None,
-            can_grow: growth::can_grow(layout),
+            grows: growth::grows(layout),
+            most_blocks: u32::MAX,
             needs_growth: false,
+            last_written: None,
             next_id: Default::default(),
             changes: Vec::new(),
             mirror: None,
@@ -51,6 +53,7 @@ impl Index for Records {
             let change = Change::read(&mut changes);
             self.apply(change.ok_or_else(|| Error::malformed("the directory"))?, &applies);
         }
+        self.last_written = time_in(changes).or(self.last_written);
         Ok(())
     }
 
@@ -60,7 +63,7 @@ impl Index for Records {
 
     fn reshape(&mut self, layout: &Layout) {
         self.needs_growth &= self.space.block_count() == layout.geometry.blocks as usize;
-        self.can_grow = growth::can_grow(layout);
+        self.grows = growth::grows(layout);
         self.space.grow(layout.geometry.blocks);
         self.directory.reshape(layout);
     }

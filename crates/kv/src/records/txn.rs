@@ -255,6 +255,7 @@ impl Txn<'_> {
                 }
                 Ok(Some(value))
             }
+            Write::Stored { entry, .. } if entry.extent.is_lost() => Err(Error::Lost),
             Write::Stored { from, entry } => {
                 self.fetch(from, entry.extent)?;
                 let value = self.effects.touches[from].value.clone();
@@ -266,7 +267,7 @@ impl Txn<'_> {
 
     /// Asks for a touch's stored value, and gives it to the touch if it is to be had.
     fn fetch(&mut self, index: usize, extent: Extent) -> Result<()> {
-        if self.effects.touches[index].read {
+        if self.effects.touches[index].read || extent.is_lost() {
             return Ok(());
         }
         self.count_bytes(extent.len as usize)?;

@@ -41,9 +41,15 @@ fn name(number: u16) -> String {
     format!("{FOLDER}/{number:04x}")
 }
 
+fn claims(store: &dyn Store) -> Result<Vec<String>> {
+    let is_claim =
+        |name: &String| name.len() == CLAIMS.len() + 33 && name_fields::<1>(name).is_some();
+    Ok(store.list(CLAIMS)?.into_iter().filter(is_claim).collect())
+}
+
 /// Fails if a place with no header is a store besides some database's first.
 pub(crate) fn check_unclaimed(store: &dyn Store, location: &str) -> Result<()> {
-    if store.list(CLAIMS).is_ok_and(|claims| !claims.is_empty()) {
+    if claims(store).is_ok_and(|claims| !claims.is_empty()) {
         return Err(Error::Spread(format!(
             "{location} holds a part of a database, and was left as it is. Name that database's first store"
         )));
@@ -79,7 +85,9 @@ impl Striped {
     }
 
     fn numbers(&self) -> Result<Vec<u16>> {
-        let number = |name: &String| name_fields::<1>(name)?[0].try_into().ok();
+        let number = |found: &String| {
+            name_fields::<1>(found)?[0].try_into().ok().filter(|&it| name(it) == *found)
+        };
         Ok(self.first.list(FOLDER)?.iter().filter_map(number).collect())
     }
 
@@ -134,7 +142,7 @@ impl Striped {
     ) -> Result<()> {
         let store = (self.connect)(location)?;
         prepare()?;
-        if store.list(CLAIMS)? == [self.claim_name()] {
+        if claims(&*store)? == [self.claim_name()] {
             return self.check_no_alias(location, &*store, salt);
         }
         let is_taken = match header::check_empty(&*store, "") {
@@ -175,6 +183,17 @@ impl Striped {
             ))),
             found => found.map(|_| Arc::clone(self.others.lock().entry(place).or_insert(store))),
         }
+    }
+
+    /// The bytes that the stores of a spread have room for together, if any of them has a limit.
+    pub fn room_in(&self, spread: u16) -> Result<Option<u64>> {
+        let (others, mut rooms) = (self.locations(spread)?, vec![self.first.room()?]);
+        for location in &others {
+            rooms.push(self.other(location)?.room()?);
+        }
+        // No store has a larger share of a bucket than the others would have without the first.
+        let shares = others.len().max(1) as u64;
+        Ok(rooms.into_iter().flatten().min().map(|least| least.saturating_mul(shares)))
     }
 
     /// Checks that this machine can reach every store of a spread.

@@ -9,13 +9,15 @@ use tacit_store::{Error, Location, Ranges, Result, Store};
 
 use super::Striped;
 use super::stripes::Stripes;
-use crate::{BUCKETS, PREFIX_BYTES, SPREAD_SHIFT, name_fields};
+use crate::{BUCKETS, ObjectId, PREFIX_BYTES, SPREAD_SHIFT, name_fields};
 
 /// A store, by its location unless it is the first.
 type Member = Option<Location>;
 
 fn spread_of(name: &str) -> u16 {
     let fields = name_fields::<4>(name).filter(|_| name.starts_with(BUCKETS));
+    let fields =
+        fields.filter(|[index, ..]| index >> SPREAD_SHIFT > 0 && ObjectId::parse(name).is_some());
     fields.map_or(0, |[index, ..]| (index >> SPREAD_SHIFT) as u16)
 }
 

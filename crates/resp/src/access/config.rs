@@ -47,7 +47,7 @@ impl Default for Config {
         Config {
             max_clients: 10_000,
             max_backlog: 512 << 20,
-            reply_limit: Duration::from_secs(4),
+            reply_limit: Duration::from_millis(2500),
             login_limit,
             tls: None,
             users: None,
@@ -74,6 +74,11 @@ impl Config {
             audit: file.audit.map(|audit| source.audit(&audit, store)).transpose()?.map(Arc::new),
             ..Config::default()
         })
+    }
+
+    /// Whether clients must log in.
+    pub fn has_users(&self) -> bool {
+        self.users.is_some()
     }
 
     /// Whether connections are encrypted.

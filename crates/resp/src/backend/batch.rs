@@ -107,6 +107,10 @@ impl Pipeline for JobBatch {
         self.jobs[index].may_be_slow()
     }
 
+    fn run_time(&self, count: usize) -> Duration {
+        self.usage_before(count.min(self.jobs.len())).time
+    }
+
     fn time_limit(&self) -> Option<Duration> {
         (self.risk != Risk::None).then_some(self.server.config.reply_limit)
     }

@@ -5,8 +5,10 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustix::io::Errno;
+
 use super::spares::Spares;
-use crate::{Error, Result};
+use crate::{Error, Result, owner};
 
 /// The folder where a file is written before it gets its name.
 const PARTIAL: &str = "partial";
@@ -39,6 +41,7 @@ impl Files {
             ErrorKind::PermissionDenied
             | ErrorKind::ReadOnlyFilesystem
             | ErrorKind::NotADirectory
+            | ErrorKind::Unsupported
             | ErrorKind::StorageFull => Error::Refused(message()),
             _ => Error::Failed(message()),
         }
@@ -55,10 +58,20 @@ impl Files {
     }
 
     fn make_folder(&self, folder: &Path) -> io::Result<()> {
-        match fs::create_dir(folder) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
-            made => made.and_then(|()| sync(&self.root)),
-        }
+        if owner::make_folder(folder, 0o777)? { sync(&self.root) } else { Ok(()) }
+    }
+
+    /// The bytes of the files in its folders, and those that are free on its file system.
+    pub fn room(&self) -> Result<Option<u64>> {
+        let disk = rustix::fs::statvfs(&self.root);
+        let disk = disk.map_err(|error| self.error("measure", "", &error.into()))?;
+        // A file may go at any moment, and a folder that cannot be read is not the store's.
+        let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+        let folders = entries(&self.root).filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
+        let files = folders.flat_map(|folder| entries(&folder.path()));
+        let held: u64 = files.filter_map(|file| Some(file.metadata().ok()?.len())).sum();
+        // Some network file systems report no size at all.
+        Ok((disk.f_blocks > 0).then(|| held + disk.f_bavail.saturating_mul(disk.f_frsize)))
     }
 
     /// Creates a file whole and durably, unless its name is taken, and returns it open for writing.
@@ -70,6 +83,7 @@ impl Files {
             self.make_folder(folder)?;
             let spare = self.spares.take(parts.iter().map(|part| part.len() as u64).sum());
             let mut file = spare.map_or_else(|| partial().tempfile_in(self.path(PARTIAL)), Ok)?;
+            owner::inherit(file.as_file(), folder)?;
             for chunk in parts.iter().flat_map(|part| part.chunks(SYNC_BYTES)) {
                 file.write_all(chunk)?;
                 if chunk.len() == SYNC_BYTES {
@@ -80,7 +94,7 @@ impl Files {
             let named = file.persist_noclobber(&path);
             // A name that is taken may be from an earlier try that failed before this sync.
             sync(folder)?;
-            Ok(named?)
+            named.map_err(|failed| explain_naming(failed.error))
         };
         // The spares may be what fills the disk.
         let created = create().inspect_err(|error: &io::Error| {
@@ -134,6 +148,20 @@ impl Files {
         names.sort_unstable();
         Ok(names)
     }
+}
+
+/// A file gets its name by a rename that never replaces, or else by a hard link.
+fn explain_naming(error: io::Error) -> io::Error {
+    if !matches!(Errno::from_io_error(&error), Some(Errno::PERM | Errno::NOSYS | Errno::OPNOTSUPP))
+    {
+        return error;
+    }
+    let cause = format!(
+        "{error}. This file system, like exFAT or FAT under FUSE, has neither hard links nor a rename \
+         that never replaces, so two servers could destroy each other's data. Use ext4, XFS, Btrfs, \
+         APFS or NFS, or the kernel's own driver for exFAT"
+    );
+    io::Error::new(ErrorKind::Unsupported, cause)
 }
 
 fn partial() -> tempfile::Builder<'static, 'static> {

@@ -157,6 +157,10 @@ impl Store for DirectoryStore {
         self.log.trim(numbers.end, keep)
     }
 
+    fn room(&self) -> Result<Option<u64>> {
+        self.files.room()
+    }
+
     fn refresh(&self) {
         self.open.lock().clear();
     }

@@ -210,7 +210,9 @@ impl Segments {
         let mut known = self.firsts.lock();
         let mut firsts = BTreeMap::new();
         for found in &names {
-            let Ok(segment) = u64::from_str_radix(&found[FOLDER.len() + 1..], 16) else { continue };
+            // Any other file is somebody else's.
+            let segment = u64::from_str_radix(&found[FOLDER.len() + 1..], 16).ok();
+            let Some(segment) = segment.filter(|&it| name(it) == *found) else { continue };
             let first = match known.get(&segment) {
                 Some(&first) => first,
                 None => match self.first_number(found) {

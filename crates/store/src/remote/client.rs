@@ -134,6 +134,10 @@ impl Store for RemoteStore {
         self.ask(&self.bulk, Action::Trim(Span { start, end, keep: keep.to_vec() })).map(drop)
     }
 
+    fn room(&self) -> Result<Option<u64>> {
+        Ok(self.ask(&self.bulk, Action::Room(()))?.room)
+    }
+
     fn refresh(&self) {
         // The read that is sent again meets the same failure, and reports it.
         self.ask(&self.urgent, Action::Refresh(())).ok();

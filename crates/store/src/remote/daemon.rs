@@ -112,6 +112,7 @@ impl Sessions {
             }
             Action::Trim(span) => store.trim(span.start..span.end, &span.keep)?,
             Action::Refresh(()) => store.refresh(),
+            Action::Room(()) => answer.room = store.room()?,
         }
         Ok(answer)
     }

@@ -18,7 +18,7 @@ pub struct StoreRequest {
     /// Which of the daemon's stores is meant.
     #[prost(string, tag = 2)]
     pub path: String,
-    #[prost(oneof = "Action", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
+    #[prost(oneof = "Action", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13")]
     pub action: Option<Action>,
 }
 
@@ -44,6 +44,8 @@ pub enum Action {
     Trim(Span),
     #[prost(message, tag = 12)]
     Refresh(()),
+    #[prost(message, tag = 13)]
+    Room(()),
 }
 
 #[derive(Clone, prost::Message)]
@@ -112,6 +114,8 @@ pub struct StoreResponse {
     pub parts: Vec<Bytes>,
     #[prost(string, repeated, tag = 2)]
     pub names: Vec<String>,
+    #[prost(uint64, optional, tag = 3)]
+    pub room: Option<u64>,
 }
 
 pub fn status(error: Error) -> Status {

@@ -12,7 +12,7 @@
   {{- end }}
 {{- end }}
 {{- /* Even a lone server stands by. Any other would take the store from a live one when it restarts. */}}
-{{- $args := list "serve" $proxy.store "--standby" "--config" "/etc/tacit/tacit.toml" "--listen" "0.0.0.0:6379" "--metrics" "0.0.0.0:9379" }}
+{{- $args := list "serve" $proxy.store "--standby" "--config" "/etc/tacit/tacit.toml" "--listen" "0.0.0.0:6379" "--metrics" "0.0.0.0:9379" "--allow-plaintext-metrics" }}
 {{- if int .Values.worker.replicas }}
   {{- $args = concat $args (list "--workers" "0.0.0.0:7380") }}
 {{- end }}

@@ -313,3 +313,35 @@ fn a_live_server_is_noticed_from_a_copy_of_its_own_folder() {
     ));
     db.set(b"key", "still served").unwrap();
 }
+
+#[test]
+fn a_store_that_was_copied_between_a_folder_and_a_bucket_is_named_as_that() {
+    let machine = Machine::new();
+    let (bucket, path) = (machine.filled(), machine.0.path().join("folder"));
+    for name in bucket.all_names().into_iter().chain(["store".to_owned()]) {
+        std::fs::create_dir_all(path.join(&name).parent().unwrap()).unwrap();
+        std::fs::write(path.join(&name), bucket.objects.get(&name).unwrap()).unwrap();
+    }
+    let at =
+        |path| Vault::new(Location::Directory(path), bucket.vault.repository.home.clone()).unwrap();
+    let all_say = |vault: Vault, from, to| {
+        let errors = [
+            vault.open().err(),
+            vault.snapshot().err(),
+            vault.repository.snapshot_of_damaged().err(),
+        ];
+        assert_eq!(errors, [(); 3].map(|()| Some(LogError::Copied { from, to }.into())));
+    };
+    all_say(at(path), "bucket", "folder");
+
+    let (folder, copy) = (at(machine.0.path().join("made")), machine.empty("copy"));
+    folder.init(&SMALL).unwrap();
+    folder.open().unwrap().set(b"key", "value").unwrap();
+    let store = &folder.repository.store;
+    for name in
+        ["log", "floor"].iter().flat_map(|it| store.list(it).unwrap()).chain(["store".to_owned()])
+    {
+        store.get(&name).into_iter().for_each(|it| copy.objects.create(&name, it.into()).unwrap());
+    }
+    all_say(copy.vault, "folder", "bucket");
+}

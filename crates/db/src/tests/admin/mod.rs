@@ -2,6 +2,7 @@
 
 mod backups;
 mod forecast;
+mod repair;
 mod rotation;
 mod salvage;
 
@@ -50,8 +51,10 @@ impl Machine {
     }
 
     fn at(&self, name: &str, objects: Arc<MemoryStore>) -> Place {
-        let (location, home) =
+        let (location, mut home) =
             (Location::Directory(self.0.path().join(name)), Home::at(self.0.path().join("home")));
+        // These tests make hundreds of machines, and no writer runs beside one that is a copy.
+        home.vouch_wait = std::time::Duration::ZERO;
         Place {
             vault: bench::on_store(Vault::new(location, home).unwrap(), objects.clone()),
             objects,
@@ -169,7 +172,8 @@ fn held(snapshot: Snapshot) -> Held {
         assert!(held.insert(portable.key().clone(), portable).is_none());
         Result::Ok(())
     };
-    snapshot.export(QUIET, visit).unwrap();
+    let has_losses = !snapshot.lost().is_empty();
+    assert_eq!(snapshot.export(QUIET, visit).err(), has_losses.then_some(Error::Lost));
     held
 }
 

@@ -167,3 +167,18 @@ fn a_machine_stops_believing_the_old_key_when_another_ends_the_rotation() {
     rotate(&store.vault, &mut shown).unwrap();
     assert!(!there.repository.unlock().unwrap().0.is_rotating());
 }
+
+#[test]
+fn a_rotation_gives_every_block_a_new_label_even_if_it_is_interrupted() {
+    let machine = Machine::new();
+    let store = machine.filled_as(&WIDE);
+    let state = || store.vault.repository.snapshot().unwrap().state;
+    let before = state();
+    assert!(rotate(&store.dying_at(40), &mut Vec::new()).is_err());
+    rotate(&store.vault, &mut Vec::new()).unwrap();
+    let (after, used) = (state(), Vec::from_iter(before.index.space.used_blocks()));
+    assert!(
+        used.len() > 100 && used.iter().all(|&block| before.forest.shares(&before.forest, block))
+    );
+    assert!(!used.iter().any(|&block| after.forest.shares(&before.forest, block)));
+}

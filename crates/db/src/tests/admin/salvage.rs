@@ -27,7 +27,7 @@ fn elements(portable: &Portable) -> Vec<(Option<&Bytes>, Option<&Bytes>)> {
 }
 
 /// Checks that all that is saved is right, and returns what is missing as a salvage would name it.
-fn missing(before: &Held, after: &Held) -> Vec<Lost> {
+pub fn missing(before: &Held, after: &Held) -> Vec<Lost> {
     assert!(after.keys().all(|key| before.contains_key(key)));
     let lost = |(key, whole): (&Bytes, &Portable)| {
         let Some(saved) = after.get(key) else {
@@ -53,7 +53,7 @@ fn missing(before: &Held, after: &Held) -> Vec<Lost> {
     before.iter().filter_map(lost).collect()
 }
 
-fn current_buckets(store: &Place) -> Vec<String> {
+pub fn current_buckets(store: &Place) -> Vec<String> {
     // Opening deletes what the last writer left behind.
     store.vault.open().and_then(|db| db.close()).unwrap();
     store.names("bucket")

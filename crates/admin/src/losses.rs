@@ -1,0 +1,66 @@
+//! Naming what a damaged store has lost.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use tacit_kv::records::{ALL, Kind, Order, Records, Span, name_of};
+
+/// How much of a key is lost.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Loss {
+    /// All of it.
+    Whole,
+    /// The values of these fields of a hash.
+    Fields(Vec<Bytes>),
+    /// This many values of a list.
+    Values(u64),
+}
+
+/// A key that has lost something.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Lost {
+    /// The key.
+    pub key: Bytes,
+    /// What is lost of it.
+    pub loss: Loss,
+}
+
+/// The keys of clients that have a value which is marked as lost, in order.
+pub(crate) fn lost_keys(records: &Records) -> Vec<Lost> {
+    let (directory, mut elements) = (&records.directory, BTreeMap::<u64, Vec<Bytes>>::new());
+    for (key, _) in directory.iter().filter(|(_, entry)| entry.extent.is_lost()) {
+        if let Some(id) = tacit_kv::records::collection_of(key) {
+            elements.entry(id).or_default().push(Bytes::copy_from_slice(name_of(key)));
+        }
+    }
+    let top = Span::top(ALL);
+    let lost = directory.range(&top, Order::Ascending, 0).filter_map(|(key, entry)| {
+        let loss = match entry.collection() {
+            None => entry.extent.is_lost().then_some(Loss::Whole)?,
+            Some(id) if entry.meta().kind == Kind::List => {
+                Loss::Values(elements.remove(&id)?.len() as u64)
+            }
+            Some(id) => Loss::Fields(elements.remove(&id)?),
+        };
+        Some(Lost { key: Bytes::copy_from_slice(name_of(key)), loss })
+    });
+    lost.collect()
+}
+
+/// The keys of a store's files and volume.
+#[derive(Clone, Copy)]
+pub struct FileIndex<'a>(pub(crate) &'a Records);
+
+impl FileIndex<'_> {
+    /// The bytes in a block of the store.
+    pub fn block_size(self) -> u64 {
+        self.0.space.block_size() as u64
+    }
+
+    /// Visits them in order, each with its number and the length of its value.
+    pub fn visit(self, mut visit: impl FnMut(&[u8], u64, usize)) {
+        for (key, entry) in self.0.directory.range(&Span::files(ALL), Order::Ascending, 0) {
+            visit(name_of(key), entry.inline.map_or(0, |inline| inline.word), entry.meta().len);
+        }
+    }
+}
