@@ -74,7 +74,7 @@ pub fn run(args: &Args) -> Result<()> {
         ("accesses", stats.accesses.to_string()),
         ("evictions", stats.evictions.to_string()),
         ("log records", stats.log_records.to_string()),
-        ("last written", last_written.clone().unwrap_or_else(|| "not known".to_owned())),
+        ("last write", last_written.clone().unwrap_or_else(|| "not known".to_owned())),
     ];
     let json = json!({
         "store": args.store.location.to_string(), "id": info.id, "key_file": info.key_path.display().to_string(),

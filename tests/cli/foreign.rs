@@ -17,7 +17,7 @@ fn litter(place: &Path) {
         let own = own.map(|path| path.file_name().unwrap().to_str().unwrap().to_owned());
         let copies =
             own.iter().flat_map(|it| [format!("._{it}"), format!("{it} (1)"), format!("{it}~")]);
-        let others = [".DS_Store", "Thumbs.db", "1", "cafe", "a-b", "a-b-c", "ffff-1-ffff-2"];
+        let others = [".DS_Store", "Thumbs.db", "1", "added", "a-b", "a-b-c", "ffff-1-ffff-2"];
         for name in copies.chain(others.map(String::from)) {
             fs::write(folder.join(name), "not Tacit's").unwrap();
         }
