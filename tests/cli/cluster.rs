@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
-use tacit_harness::{Client, Cluster, Link, Process, Tacit, eventually};
+use tacit_harness::{Client, Cluster, Link, Process, Relay, Tacit, eventually};
 
 use super::{
     assert_has, fails, fails_after_opening, file, files_in, machine, restore, sample, succeeds,
@@ -92,7 +93,14 @@ fn a_gateway_says_what_it_refuses_and_why() {
     }
     assert_eq!(ask(client, "EXISTS a b"), ":0");
     assert_has(&ask(client, "MSET a 1 b 2 c 3"), "-OOM the cluster is full");
-    assert_eq!(ask(client, "MGET a b c"), "*3 $1 1 $1 2 $-1");
+    assert_eq!(ask(client, "EXISTS a b c"), ":0");
+    assert_eq!(ask(client, "MSET a 7 b 8 a 9"), "+OK");
+    assert_has(&ask(client, "MSET a 0 c 3"), "-OOM the cluster is full");
+    assert_eq!(ask(client, "MGET a b c"), "*3 $1 9 $1 8 $-1");
+    // A full cluster still overwrites, in the order of the pipeline.
+    client.send_raw(b"GET a\r\nMSET a 1 b 2\r\nMSET b 5 c 6\r\nGET b\r\n");
+    let replies = [(); 4].map(|()| client.read().unwrap()[..5].to_vec());
+    assert_eq!(replies, [b"$1\r\n9", b"+OK\r\n", b"-OOM ", b"$1\r\n2"]);
 
     // A client that asked for a transaction must not get half of one.
     client.send_raw(b"MULTI\r\nSET a 9\r\nEXEC\r\n");
@@ -197,6 +205,41 @@ fn a_dead_shard_fails_every_key_until_another_takes_its_place() {
 }
 
 #[test]
+fn a_write_is_answered_within_the_reply_limit_and_is_retryable_only_if_it_never_applies() {
+    let tacit = machine();
+    let cluster = Cluster::with_relays(&tacit, [1, 1], &SMALL);
+    edit(&cluster.dir(), "patience_ms = 3000", "patience_ms = 60000");
+    let gateway = cluster.gateway(&["--reply-limit", "1s"]);
+    assert_has(&gateway.log(), "cannot rule out a rollback");
+    assert_eq!(retried(&gateway, "MSET sent old waiting old"), "+OK");
+    cluster.balancers[0].set(Link::Silent);
+    let start = Instant::now();
+    // The first may ride the bundle that is held up. No other bundle follows that one.
+    let [first, second] = ["SET sent new", "SET waiting new"].map(|words| once(&gateway, words));
+    assert!(start.elapsed() < Duration::from_secs(10), "{first}");
+    assert!(first.starts_with("-UNKNOWN") || first.starts_with("-LOADING"), "{first}");
+    assert!(second.starts_with("-LOADING") && second.contains("time-out"), "{second}");
+    cluster.balancers[0].set(Link::Up);
+    assert_eq!(retried(&gateway, "GET waiting"), "$3 old");
+    assert!(first.starts_with("-UNKNOWN") || once(&gateway, "GET sent") == "$3 old");
+}
+
+#[test]
+fn a_long_pipeline_gets_replies_while_its_burst_widens() {
+    let tacit = machine();
+    let cluster = Cluster::direct(&tacit, [1, 1], &SMALL);
+    // With this delay, the 32 epochs before a bundle of 300 would take longer than the limit.
+    let slow = Relay::delaying(cluster.balancers[0].process.port(), Duration::from_millis(50));
+    let address = |port| format!("\"127.0.0.1:{port}\"");
+    edit(&cluster.dir(), &address(cluster.balancers[0].process.port()), &address(slow.port()));
+    let gateway = cluster.gateway(&["--reply-limit", "1500ms"]);
+    let mut client = Client::connect(gateway.port());
+    let sets = (0..300).flat_map(|key| Client::encode(&["SET", &key.to_string(), "value"]));
+    client.send_raw(&sets.collect::<Vec<_>>());
+    (0..300).for_each(|_| assert_eq!(client.read().unwrap(), b"+OK\r\n"));
+}
+
+#[test]
 fn a_client_s_certificate_sets_its_rights_until_it_is_banned() {
     let tacit = machine();
     let mut cluster = Cluster::with_relays(&tacit, [1, 1], &SMALL);
@@ -210,6 +253,12 @@ fn a_client_s_certificate_sets_its_rights_until_it_is_banned() {
     assert_eq!(once(&guest, "GET chart"), "$1 1");
     assert_has(&once(&guest, "DEL chart"), "-NOPERM");
     assert_has(&once(&guest, "GRANT chart guest readwrite"), "-NOPERM");
+    assert_eq!(once(&admin, "SET notes old"), "+OK");
+    assert_eq!(once(&admin, "GRANT notes guest readwrite"), "+OK");
+    for words in ["MSET notes new chart 2", "MSET chart 2 notes new", "DEL notes chart"] {
+        assert_has(&once(&guest, words), "-NOPERM");
+        assert_eq!(once(&admin, "MGET notes chart"), "*2 $3 old $1 1", "{words}");
+    }
     assert_eq!(once(&admin, "REVOKE chart guest"), "+OK");
     assert_has(&once(&guest, "GET chart"), "-NOPERM");
 

@@ -62,9 +62,9 @@ pub enum Response<V> {
     Found(V),
     /// There was no record, or the frame stored one.
     Done,
-    /// There is no room for another record.
+    /// There is no room for another record, or for all that its command would add.
     Full,
-    /// The client has no right to this.
+    /// The client has no right to this, or to some other part of its command.
     Denied,
 }
 
@@ -80,15 +80,20 @@ impl<V> Response<V> {
     }
 }
 
+pub(crate) fn read_head(row: &[u8]) -> Head {
+    let words = row.as_chunks().0;
+    Head::of(&[Lane([0, 1, 2, 3].map(|at| u64::from_le_bytes(words[at])))])
+}
+
 /// Reads one reply.
 pub fn read_reply(row: &[u8]) -> Response<&[u8]> {
-    let (words, value) = (row.as_chunks().0, &row[LANE_BYTES..]);
-    let [len, control] = [2, 3].map(|at| u64::from_le_bytes(words[at]));
+    let (Head { len, control, .. }, value) = (read_head(row), &row[LANE_BYTES..]);
     match control {
         // Another client chose the length.
         Head::FOUND => Response::Found(&value[..len.min(value.len() as u64) as usize]),
         Head::FULL => Response::Full,
         Head::DENIED => Response::Denied,
+        _ if control & Head::DEFERRED != 0 => Response::Full,
         _ => Response::Done,
     }
 }

@@ -1,6 +1,6 @@
 //! Deduplication: one request for each id, which carries that id's last write.
 
-use tacit_oblivious::{Choice, Route, Rows, mix};
+use tacit_oblivious::{Choice, Lane, Route, Rows, mix};
 
 use crate::Head;
 use crate::head::keep_or_pad;
@@ -29,7 +29,11 @@ pub(crate) fn firsts(rows: &Rows) -> Vec<Choice> {
 pub(crate) fn deduplicate(rows: &mut Rows, firsts: &[Choice]) -> Route {
     for later in (1..rows.len()).rev() {
         let (row, next) = rows.neighbours(later - 1);
+        let is_reserved = |row: &[Lane]| Choice::equal([Head::of(row).arrival()], [0]);
+        let reserved = !firsts[later] & (is_reserved(row) | is_reserved(next));
         mix(row, next, !firsts[later] & Head::of(next).has(Head::WRITE), Choice::NO);
+        // An id keeps the room that any of its frames reserved.
+        row[0].0[3] &= !reserved.keep(u64::MAX << 32);
         keep_or_pad(next, firsts[later]);
     }
     let mut route = Route::compact(firsts.iter().copied());

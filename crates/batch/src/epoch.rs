@@ -21,9 +21,11 @@ pub struct Epoch {
 impl Epoch {
     /// Returns the batches too, one after another. Their size depends only on the number of frames.
     pub fn new(mut frames: Rows, shards: usize) -> Result<(Self, Rows), Error> {
-        for (row, arrival) in frames.iter_mut().zip(0_u64..) {
+        for (row, arrival) in frames.iter_mut().zip(1_u64..) {
+            // A frame whose room is reserved goes before all others.
             let head = Head::of(row);
-            row[0] = Head { control: head.control | arrival << 32, ..head }.lane();
+            let place = (!head.has(Head::RESERVES)).keep(arrival);
+            row[0] = Head { control: head.control & Head::WRITE | place << 32, ..head }.lane();
         }
         let sorting = distinct::sort(&mut frames);
         let firsts = distinct::firsts(&frames);

@@ -12,7 +12,7 @@ pub struct Head {
     pub id: [u64; 2],
     /// The value's length in bytes.
     pub len: u64,
-    /// Flags, and in the upper half a request's place in its epoch.
+    /// Flags, and in the upper half a request's place in the queue for room.
     pub control: u64,
 }
 
@@ -31,6 +31,14 @@ impl Head {
     pub const DENIED: u64 = 1 << 5;
     /// Inside a shard: this is a request, and not a record.
     pub(crate) const REQUEST: u64 = 1 << 6;
+    /// A frame is of the same command as the one before it. Rights allow all of a command, or none.
+    pub(crate) const SAME_COMMAND: u64 = 1 << 7;
+    /// A frame is of the same group as the one before it. All of a group is admitted, or none.
+    pub(crate) const SAME_GROUP: u64 = 1 << 8;
+    /// A frame needs the room for one new record to be reserved.
+    pub(crate) const RESERVES: u64 = 1 << 9;
+    /// A frame had no effect, because its group asked for more room than there is.
+    pub(crate) const DEFERRED: u64 = 1 << 10;
     pub(crate) const WRITE: u64 = Self::SET | Self::DELETE;
 
     /// The head of padding, and of an empty row.

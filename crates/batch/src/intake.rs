@@ -2,7 +2,7 @@
 //!
 //! A grant is an ordinary record, whose id comes from the client and the key. The frames of clients
 //! that may have grants cost one more round, which reads those records. A frame that is not allowed
-//! then becomes padding, so nothing shows which were refused.
+//! then becomes padding with the rest of its command, so nothing shows which were refused.
 
 use std::ops::Range;
 
@@ -100,7 +100,10 @@ impl Intake {
             let head = Head::of(row);
             head.has(Head::GRANT).swap(&mut id, &mut grant);
             let write = head.has(Head::SET).select(Head::SET, head.control & Head::DELETE);
-            row[0] = Head { id, control: write | head.control & Head::GRANT, ..head }.lane();
+            // No client's frames can be tied to those of the client before it.
+            let ties = if at == start { 0 } else { Head::SAME_COMMAND | Head::SAME_GROUP };
+            let kept = Head::GRANT | ties | head.has(Head::SET).keep(Head::RESERVES);
+            row[0] = Head { id, control: write | head.control & kept, ..head }.lane();
         }
         self.senders.push((client, own));
         Some(())
@@ -120,23 +123,33 @@ impl Intake {
         lookups
     }
 
-    /// The frames, with padding in place of each that is not allowed. `grants` answers the lookups.
+    /// The frames, with padding in place of each command that is not allowed in full. `grants`
+    /// answers the lookups.
     pub fn authorize(mut self, grants: &Rows) -> Rows {
         let mut grants = grants.iter().map(|row| row[1].0[2]);
+        // Whether each frame is allowed, and all before it in its command.
+        let (mut so_far, mut allowed) = (Vec::with_capacity(self.frames.len()), Choice::YES);
         for (Client { rights, .. }, own) in self.senders {
             let always =
                 (u64::from(rights.reads) * MAY_READ) | (u64::from(rights.writes) * MAY_WRITE);
             let administers = Choice::from_bit(rights.administers.into());
-            for at in own {
-                let row = self.frames.row_mut(at);
-                let head = Head::of(row);
+            for head in own.map(|at| Head::of(self.frames.row(at))) {
                 let granted = rights.has_grants.then(|| grants.next()).flatten().unwrap_or(0);
                 let needed = head.has(Head::WRITE).select(MAY_WRITE, MAY_READ);
                 let (may, is_grant) =
                     (!Choice::equal([(always | granted) & needed], [0]), head.has(Head::GRANT));
-                row[0] = Head { control: head.control & Head::WRITE, ..head }.lane();
-                keep_or_pad(row, is_grant & administers | !is_grant & may);
+                allowed = (allowed | !head.has(Head::SAME_COMMAND))
+                    & (is_grant & administers | !is_grant & may);
+                so_far.push(allowed);
             }
+        }
+        let mut rest_is_allowed = Choice::YES;
+        for (row, so_far) in self.frames.iter_mut().zip(so_far).rev() {
+            let (head, allowed) = (Head::of(row), so_far & rest_is_allowed);
+            rest_is_allowed = allowed | !head.has(Head::SAME_COMMAND);
+            row[0].0[3] &= Head::WRITE | Head::RESERVES;
+            keep_or_pad(row, allowed);
+            row[0].0[3] |= head.control & Head::SAME_GROUP;
         }
         self.frames
     }

@@ -5,13 +5,15 @@
 //! describes. They pass through these steps:
 //!
 //! 1. An [`Intake`] gives each frame its secret id, and checks its client's [`Rights`].
-//! 2. An [`Epoch`] sorts and deduplicates the frames, and pads them into one batch for each shard.
-//! 3. Each shard's [`Table`] answers its batch in one pass.
-//! 4. The [`Epoch`] takes the responses back to the frames.
+//! 2. An [`Admission`] defers the commands that store several keys, if there may be no room for all.
+//! 3. An [`Epoch`] sorts and deduplicates the frames, and pads them into one batch for each shard.
+//! 4. Each shard's [`Table`] answers its batch in one pass.
+//! 5. The [`Epoch`] takes the responses back to the frames.
 //!
-//! No branch or address depends on a row's contents, except in [`clear`], which is for trusted
-//! machines. A [`Backlog`] brings a table up to date from its log.
+//! No branch or address depends on a row's contents, except in [`clear`] and [`Pipeline`], which
+//! are for trusted machines. A [`Backlog`] brings a table up to date from its log.
 
+mod admission;
 mod backlog;
 mod bin;
 mod bound;
@@ -20,6 +22,7 @@ mod distinct;
 mod epoch;
 mod head;
 mod intake;
+mod pipeline;
 mod shape;
 mod spread;
 mod sweep;
@@ -27,11 +30,13 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+pub use admission::{Admission, Count};
 pub use backlog::Backlog;
 pub use bound::bound;
 pub use epoch::Epoch;
 pub use head::Head;
 pub use intake::{Client, Intake, Rights, Router};
+pub use pipeline::{Deferral, Pipeline};
 pub use shape::{MAX_VALUE_BYTES, Shape, most_frames, width};
 pub use table::Table;
 

@@ -7,7 +7,7 @@ use tacit_oblivious::{Choice, Route, Rows};
 
 use crate::shape::ARRIVAL_BITS;
 use crate::spread::Spread;
-use crate::{Error, Head, Shape, bin, sweep};
+use crate::{Count, Error, Head, Shape, bin, sweep};
 
 /// What the ids alone show of one bin. Admission needs this of every bin before any row moves.
 struct Survey {
@@ -24,6 +24,7 @@ pub struct Table {
     shape: Shape,
     shard: usize,
     bins: Vec<Arc<Rows>>,
+    records: Count,
 }
 
 impl Table {
@@ -31,17 +32,26 @@ impl Table {
     pub fn empty(shape: Shape, shard: usize) -> Self {
         let mut bin = Rows::with_room(shape.width, shape.bin_rows);
         bin.resize(shape.bin_rows, Head::NONE.lane());
-        Self { shape, shard, bins: vec![bin; shape.bins].into_iter().map(Arc::new).collect() }
+        let bins = vec![bin; shape.bins].into_iter().map(Arc::new).collect();
+        Self { shape, shard, bins, records: Count::default() }
     }
 
     /// A table of the bins that [`Table::into_bins`] gave, unless they have another shape.
     pub fn from_bins(shape: Shape, shard: usize, bins: Vec<Rows>) -> Option<Self> {
         let fits = |bin: &Rows| (bin.len(), bin.width()) == (shape.bin_rows, shape.width);
+        let live = bins.iter().flat_map(Rows::iter).map(|row| Head::of(row).is_real().bit());
+        let records = Count(live.fold(0, u64::wrapping_add));
         (bins.len() == shape.bins && bins.iter().all(fits)).then(|| Self {
             shape,
             shard,
             bins: bins.into_iter().map(Arc::new).collect(),
+            records,
         })
+    }
+
+    /// How many records it holds.
+    pub fn records(&self) -> Count {
+        self.records
     }
 
     /// The rows of each bin, in order of id.
@@ -74,10 +84,14 @@ impl Table {
         };
         let mut work: Vec<Survey> = self.bins.par_iter().enumerate().map(survey).collect();
         if let Some(capacity) = capacity {
-            admit(&mut work, capacity);
+            admit(&mut work, Count::room(capacity, [self.records]));
         }
         if self.would_overflow(&work).declassify() {
             return Err(Error::Overflow);
+        }
+        for head in work.iter().flat_map(|survey| survey.requests.iter()).map(Head::of) {
+            let change = bin::inserts(head).bit().wrapping_sub(bin::removes(head).bit());
+            self.records.0 = self.records.0.wrapping_add(change);
         }
         let resolve = |(rows, survey): (&mut Arc<Rows>, Survey)| match survey.merge {
             Some(merge) => bin::resolve(Arc::make_mut(rows), &survey.requests, merge),
@@ -123,8 +137,7 @@ impl Table {
 /// Lets in as many inserts as there was room for when the batch began, and marks the rest `FULL`.
 ///
 /// They go by arrival. In order of id they would crowd the first bins, and show clients that order.
-fn admit(work: &mut [Survey], capacity: u64) {
-    let free = work.iter().fold(capacity, |free, survey| free.wrapping_sub(survey.live));
+fn admit(work: &mut [Survey], Count(free): Count) {
     let arrival = |head: Head| bin::inserts(head).select(head.arrival(), u64::MAX) as u32;
     let requests = work.iter().flat_map(|survey| survey.requests.iter());
     let arrivals: Vec<u32> = requests.map(Head::of).map(arrival).collect();

@@ -2,9 +2,27 @@
 
 use std::sync::Arc;
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_batch::Router;
 use tacit_log::{Keys, Mark, MasterKey, StoreId, encode};
-use zeroize::Zeroizing;
+use zeroize::{Zeroize, Zeroizing};
+
+/// The keys that make the ids of records and of grants. An id cannot be turned back into its key,
+/// so a restored cluster keeps these from the one that was backed up.
+#[derive(Clone, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Routing([[u8; 32]; 2]);
+
+impl Routing {
+    pub fn router(&self) -> Router {
+        Router::new(&self.0[0], &self.0[1])
+    }
+}
+
+impl Drop for Routing {
+    fn drop(&mut self) {
+        self.0.zeroize();
+    }
+}
 
 /// The nodes' key. It opens the data, but unlike the owner's it cannot make certificates.
 #[derive(Clone)]
@@ -37,9 +55,10 @@ impl NodeKey {
         Arc::new(self.keys_of(StoreId(id.as_chunks().0[0])))
     }
 
-    pub(crate) fn router(&self) -> Router {
-        let root = self.root();
-        Router::new(&root.derive("route", b"records"), &root.derive("route", b"grants"))
+    /// The routing of a cluster that was not restored from a backup.
+    pub(crate) fn routing(&self) -> Routing {
+        let key = |purpose| *self.root().derive("route", purpose);
+        Routing([key(&b"records"[..]), key(b"grants")])
     }
 
     /// A public value by which this key is told from any other.

@@ -12,6 +12,7 @@ use tacit_log::{Chain, Entry, Mark, Replay, decode};
 use tacit_store::{Location, Store};
 
 use crate::error::require;
+use crate::keys::Routing;
 use crate::position::{Endings, PastGenerations};
 use crate::{NodeKey, Result};
 
@@ -107,12 +108,18 @@ pub(crate) struct ClusterLog {
     /// The last layout. Only a cluster that is being made has none.
     layout: Option<Layout>,
     pub past: PastGenerations,
+    pub routing: Routing,
 }
 
 impl ClusterLog {
     pub fn read(store: &dyn Store, key: &NodeKey) -> Result<Self> {
-        let (mut replay, _) = Replay::start(store, key.root().into())?;
-        let (mut layout, mut past) = (None::<Layout>, PastGenerations::default());
+        let (mut replay, manifest) = Replay::start(store, key.root().into())?;
+        let (mut layout, mut routing, mut past) = (None, key.routing(), PastGenerations::default());
+        // Only a restored cluster has a manifest.
+        if manifest.at != Mark::default() {
+            let (first, kept): (Layout, Routing) = decode(&manifest.state, "the manifest")?;
+            (layout, routing) = (Some(first), kept);
+        }
         while let Some((_, entry)) = replay.read()? {
             if let Entry::Data(bytes) = entry {
                 let (next, endings): (Layout, Endings) = decode(&bytes, "the cluster's layout")?;
@@ -120,7 +127,7 @@ impl ClusterLog {
                 past.0.extend(replaced.map(|last| (last.generation, endings)));
             }
         }
-        Ok(Self { chain: replay.chain().clone(), layout, past })
+        Ok(Self { chain: replay.chain().clone(), layout, past, routing })
     }
 
     pub fn layout(&self) -> Result<Layout> {

@@ -50,7 +50,7 @@ pub use tacit_store::Location;
 
 pub use config::{Config, Folder, Role};
 pub use error::{Error, Result};
-pub use gateway::Gateway;
+pub use gateway::{Delivery, Gateway};
 pub use keys::NodeKey;
 pub use layout::{Layout, Settings};
 pub use local::Local;

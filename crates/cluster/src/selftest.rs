@@ -14,7 +14,7 @@ use tacit_oblivious::Rows;
 
 use crate::error::require;
 use crate::{
-    Action, Gateway, Home, Local, Location, Owner, Pace, Response, Result, Rights, Settings,
+    Action, Delivery, Gateway, Home, Local, Location, Owner, Pace, Response, Result, Rights, Settings,
 };
 
 /// Valgrind makes everything some fifty times slower.
@@ -44,6 +44,7 @@ pub async fn run(folder: &Path) -> Result<usize> {
                 checked += random_epoch(cluster.gateway(), frames, &mut model).await?;
             }
             checked += grants(&owner, &cluster).await?;
+            checked += too_many(cluster.gateway(), settings.records).await?;
         }
     }
     Ok(checked)
@@ -100,6 +101,16 @@ async fn grants(owner: &Owner, cluster: &Local) -> Result<usize> {
     Ok(granted
         + expect(&guest, calls, &[Response::Denied, Response::Found("1".into()), Response::Denied])
             .await?)
+}
+
+/// A command that stores many keys. The small cluster has no room for them, and defers it.
+async fn too_many(gateway: &Gateway, records: u64) -> Result<usize> {
+    let keys: Vec<_> = (0..=records.min(400)).map(u64::to_le_bytes).collect();
+    let calls = keys.iter().map(|key| (&key[..], Action::Set(b"")));
+    let told = gateway.run_commands([calls], Delivery::default()).await?;
+    let expected = if records < 400 { Response::Full } else { Response::Done };
+    require!(told.iter().all(|told| *told == expected), "the cluster gave a wrong reply");
+    Ok(told.len())
 }
 
 /// A kind of secret.

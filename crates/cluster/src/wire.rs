@@ -105,6 +105,15 @@ pub struct Greeting {
     /// The rows that each batch passes over.
     #[prost(fixed64, tag = 3)]
     pub rows: u64,
+    /// How many records are sure to fit in the cluster.
+    #[prost(fixed64, tag = 4)]
+    pub room: u64,
+    /// How many this shard holds, if the caller is a balancer.
+    #[prost(bytes = "vec", tag = 5)]
+    pub records: Vec<u8>,
+    /// The keys that make ids, if the caller is a balancer.
+    #[prost(bytes = "vec", tag = 6)]
+    pub routing: Vec<u8>,
 }
 
 /// From a balancer. It may be sent again, unchanged.
@@ -130,6 +139,9 @@ pub struct Responses {
     pub position: Vec<u8>,
     #[prost(bytes = "bytes", tag = 2)]
     pub responses: Bytes,
+    /// How many records the shard now holds.
+    #[prost(bytes = "vec", tag = 3)]
+    pub records: Vec<u8>,
 }
 
 /// Some rows, as a message or a record carries them.

@@ -5,9 +5,8 @@ use clap::value_parser;
 use tacit_cluster::{Local, Settings};
 use tokio::task::block_in_place;
 
-use super::options::{Pacing, Sizes, Threads};
+use super::options::{Pacing, Port, Sizes, Threads};
 use crate::options::Store;
-use crate::redis_port::Listen;
 use crate::terminal::say;
 
 #[derive(clap::Args)]
@@ -23,7 +22,7 @@ pub struct Args {
     #[command(flatten)]
     pacing: Pacing,
     #[command(flatten)]
-    listen: Listen,
+    listen: Port,
     #[command(flatten)]
     pub threads: Threads,
     #[command(flatten)]
@@ -32,7 +31,7 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<()> {
     // The port comes first, so that a cluster that cannot listen is neither made nor fenced.
-    let port = args.listen.bind(&args.store.location, None)?;
+    let port = args.listen.bind(&args.store.location)?;
     let mut stop = port.stop_signals()?;
     let owner = block_in_place(|| match args.store.cluster_if_any()? {
         Some(owner) => args.sizes.announce(&owner).map(|_| owner),

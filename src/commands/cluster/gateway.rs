@@ -3,8 +3,7 @@
 use anyhow::Result;
 use tacit_cluster::{Gateway, Home, Owner, check_client_name};
 
-use super::options::{Dir, Pacing};
-use crate::redis_port::Listen;
+use super::options::{Dir, Pacing, Port};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -20,14 +19,14 @@ pub struct Args {
     #[command(flatten)]
     pacing: Pacing,
     #[command(flatten)]
-    listen: Listen,
+    listen: Port,
 }
 
 pub async fn run(args: &Args) -> Result<()> {
     check_client_name(args.client.as_bytes())?;
     let config = args.dir.config()?;
     let endpoint = args.dir.folder().client(&config, &args.client)?;
-    let port = args.listen.bind(&config.store.parse()?, None)?;
+    let port = args.listen.bind(&config.store.parse()?)?;
     let mut stop = port.stop_signals()?;
     if config.attestation.is_none() {
         terminal::say(
@@ -37,6 +36,7 @@ pub async fn run(args: &Args) -> Result<()> {
     args.pacing.announce("The network, the hosts and the store");
     let gateway =
         Gateway::start(config, endpoint, Home::from_env()?, args.balancer, args.pacing.pace())?;
+    terminal::warn_if_unpinned(gateway.is_pinned());
     // It serves whatever it finds, since the other nodes may start later.
     if stop.unless(gateway.settled()).await.is_some() {
         port.serve(gateway, stop.requested()).await?;

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::value_parser;
-use tacit_cluster::{Config, Error, Folder, Owner, Pace, Settings};
+use tacit_cluster::{Config, Error, Folder, Location, Owner, Pace, Settings};
 
 use crate::exit::{Exit, usage};
-use crate::options::{Store, parse_count, parse_size};
+use crate::options::{Store, parse_count, parse_duration, parse_size};
+use crate::redis_port::{Listen, RedisPort};
 use crate::terminal::{self, count, say};
 
 /// How long a stopping node lets a snapshot go on. Its log has the data.
@@ -69,6 +70,22 @@ impl Pacing {
                 "Pace: on demand. {observers} can tell exactly how many keys are asked for, and when."
             ),
         });
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Port {
+    #[command(flatten)]
+    listen: Listen,
+    /// How soon a pipeline that may write is answered, if only with an error. Keep it below the
+    /// clients' time-out [default: as for `tacit serve`].
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    reply_limit: Option<Duration>,
+}
+
+impl Port {
+    pub fn bind(&self, store: &Location) -> Result<RedisPort> {
+        self.listen.bind(store, self.reply_limit)
     }
 }
 

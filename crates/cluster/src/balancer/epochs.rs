@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tacit_batch::{Epoch, Intake, Router, most_frames, width};
+use tacit_batch::{Admission, Epoch, Intake, Router, most_frames, width};
 use tacit_oblivious::Rows;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep, timeout};
@@ -93,7 +93,7 @@ impl Balancer {
                     let bundles = self.inbox.gather(first, last).await;
                     let (frames, start) =
                         (bundles.iter().map(|waiting| waiting.count).sum(), Instant::now());
-                    let outcome = self.epoch(bundles, &router).await;
+                    let outcome = self.epoch(bundles, &router, last).await;
                     last = LastEpoch { frames, time: start.elapsed() };
                     outcome
                 }
@@ -109,8 +109,9 @@ impl Balancer {
         &mut self,
         bundles: Vec<Waiting>,
         router: &Arc<Router>,
+        last: LastEpoch,
     ) -> std::result::Result<(), String> {
-        let outcome = self.replies(&bundles, Arc::clone(router)).await;
+        let outcome = self.replies(&bundles, Arc::clone(router), last).await;
         let (mut sessions, mut start) = (HashMap::new(), 0);
         for Waiting { session, count, permit, .. } in bundles {
             let (_, permits, ranges) =
@@ -136,7 +137,8 @@ impl Balancer {
         }
     }
 
-    async fn replies(&mut self, bundles: &[Waiting], router: Arc<Router>) -> Result<Rows> {
+    async fn replies(&mut self, bundles: &[Waiting], router: Arc<Router>, last: LastEpoch) -> Result<Rows> {
+        self.clients.recount(last.time).await.map_err(Error::Unavailable)?;
         let mut intake = Intake::new(self.width, bundles.iter().map(|waiting| waiting.count).sum());
         let frames: Vec<_> = bundles
             .iter()
@@ -154,20 +156,31 @@ impl Balancer {
         .await;
         let grants = match lookups.is_empty() {
             true => lookups,
-            false => self.round(move || lookups, Error::Unavailable).await?,
+            false => self.round(lookups, Error::Unavailable).await?,
         };
-        self.round(move || intake.authorize(&grants), Error::Unknown).await
+        let room = self.clients.room();
+        let (admission, frames) = off_runtime(move || {
+            let mut frames = intake.authorize(&grants);
+            (Admission::new(&mut frames, room), frames)
+        })
+        .await;
+        let (mut replies, room) = (self.round(frames, Error::Unknown).await?, self.clients.room());
+        Ok(off_runtime(move || {
+            admission.finish(&mut replies, room);
+            replies
+        })
+        .await)
     }
 
     /// Takes frames to the shards and back. `failed` says what a shard's failure means.
     async fn round(
         &mut self,
-        frames: impl FnOnce() -> Rows + Send + 'static,
+        frames: Rows,
         failed: fn(String) -> Error,
     ) -> Result<Rows> {
         let (width, shards) = (self.width, self.shards);
         let (epoch, mut rows, batches) = off_runtime(move || -> Result<_> {
-            let (epoch, rows) = Epoch::new(frames(), shards)?;
+            let (epoch, rows) = Epoch::new(frames, shards)?;
             let size = epoch.batch_size();
             let batches = (0..shards)
                 .map(|shard| bytes_of(&rows, shard * size..(shard + 1) * size))

@@ -1,17 +1,19 @@
 //! A balancer's calls to its shards. Each goes to all of them, and fails if any one does.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::join_all;
-use tacit_batch::Router;
+use tacit_batch::{Count, Router};
 use tacit_log::{decode, encode};
 use tacit_net::{Endpoint, cause};
 use tacit_store::retry_async;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tonic::Code;
 use tonic::transport::Channel;
 
+use crate::keys::Routing;
 use crate::position::Position;
 use crate::wire::shard_client::ShardClient;
 use crate::wire::{Batch, Hello, large_messages};
@@ -24,6 +26,8 @@ struct Connection {
     client: ShardClient<Channel>,
     seen: Position,
     rows: u64,
+    room: u64,
+    records: Count,
 }
 
 pub struct ShardClients {
@@ -33,6 +37,8 @@ pub struct ShardClients {
     key: Option<NodeKey>,
     incarnation: u64,
     sequence: u64,
+    /// When the shards last said how many records they hold.
+    counted: Instant,
 }
 
 /// Every shard's result, or the first failure with its shard's name.
@@ -51,9 +57,12 @@ impl ShardClients {
             )),
             seen: Position::default(),
             rows: 0,
+            room: 0,
+            records: Count::default(),
         };
         let clients = config.shards.iter().enumerate().map(shard).collect();
-        Self { config, clients, key: None, incarnation: rand::random::<u64>() | 1, sequence: 0 }
+        let (incarnation, counted) = (rand::random::<u64>() | 1, Instant::now());
+        Self { config, clients, key: None, incarnation, sequence: 0, counted }
     }
 
     pub fn positions(&self) -> Vec<u8> {
@@ -63,6 +72,20 @@ impl ShardClients {
     /// The rows of a shard, as of the last greeting.
     pub fn shard_rows(&self) -> u64 {
         self.clients.first().map_or(0, |shard| shard.rows)
+    }
+
+    /// How many more records are sure to fit, by the shards' last answers.
+    pub fn room(&self) -> Count {
+        let room = self.clients.first().map_or(0, |shard| shard.room);
+        Count::room(room, self.clients.iter().map(|shard| shard.records))
+    }
+
+    /// Brings the room up to date, if other balancers have had longer than `epoch` to use it.
+    pub async fn recount(&mut self, epoch: Duration) -> Result<(), String> {
+        if self.config.balancers.len() > 1 && self.counted.elapsed() > epoch {
+            self.greet(&[]).await?;
+        }
+        Ok(())
     }
 
     /// Checks that every shard is serving, and has passed both what this balancer saw and `seen`.
@@ -77,12 +100,15 @@ impl ShardClients {
                 timeout(config.patience(), shard.client.greet(hello)).await.map_err(|_| SILENT)?;
             let greeting = greeting.map_err(|status| cause(&status))?.into_inner();
             shard.seen = decode(&greeting.position, "it").map_err(|_| MALFORMED)?;
-            shard.rows = greeting.rows;
-            Ok(config.recognise(&greeting.key).ok_or(MALFORMED)?)
+            (shard.rows, shard.room) = (greeting.rows, greeting.room);
+            shard.records = Count::from_bytes(&greeting.records).ok_or(MALFORMED)?;
+            let routing: Routing = decode(&greeting.routing, "it").map_err(|_| MALFORMED)?;
+            Ok((config.recognise(&greeting.key).ok_or(MALFORMED)?, routing))
         });
         let keys = join_all(calls).await;
-        self.key = self.key.take().or_else(|| keys.iter().flatten().next().cloned());
-        let router = all(keys)?[0].router();
+        self.key = self.key.take().or_else(|| keys.iter().flatten().next().map(|it| it.0.clone()));
+        let router = all(keys)?[0].1.router();
+        self.counted = Instant::now();
         if self.clients.iter().any(|shard| shard.seen.generation != self.clients[0].seen.generation)
         {
             return Err(
@@ -111,10 +137,11 @@ impl ShardClients {
             let Ok(Ok(answer)) = timeout(patience, tries).await else { return Err(last_failure) };
             let answer = answer.into_inner();
             shard.seen = decode(&answer.position, "it").map_err(|_| MALFORMED)?;
+            shard.records = Count::from_bytes(&answer.records).ok_or(MALFORMED)?;
             Ok(Some(answer.responses)
                 .filter(|rows| rows.len() == batch.requests.len())
                 .ok_or(MALFORMED)?)
         });
-        all(join_all(calls).await)
+        all(join_all(calls).await).inspect(|_| self.counted = Instant::now())
     }
 }

@@ -72,7 +72,7 @@ pub struct Config {
 
 impl Config {
     /// The patience for epochs that may wait for passes over this many bytes of rows. It starts
-    /// low, because Redis clients send a command again after five seconds.
+    /// low, so that a read fails before a Redis client's time-out.
     pub fn patience_for(bytes: u64) -> u64 {
         (3000 + 1000 * (bytes >> 26)).min(MOST_PATIENCE_MS)
     }

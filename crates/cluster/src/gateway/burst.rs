@@ -4,14 +4,13 @@
 
 use std::time::Duration;
 
-use tacit_batch::clear::{self, Action};
 use tacit_batch::most_frames;
 use tacit_epoch::{Fill, Ladder, Stages};
 use tacit_oblivious::LANE_BYTES;
 use tokio::time::Instant;
 
 use super::Job;
-use super::outbox::Packed;
+use super::outbox::{Packed, padding};
 use crate::pace::Delay;
 
 pub struct Burst {
@@ -49,6 +48,11 @@ impl Burst {
         Self { stages, lanes, largest_job: 0, bundle }
     }
 
+    /// The frames in its next bundle, or in the one under way.
+    pub fn width(&self) -> usize {
+        self.stages.width()
+    }
+
     /// When the next bundle takes its jobs. `None` while the last one has no answer.
     pub fn due(&self) -> Option<Instant> {
         match self.bundle {
@@ -68,7 +72,7 @@ impl Burst {
             (std::mem::take(frames), waiting(), self.lanes * LANE_BYTES);
         let mut end = 0;
         let take = |job: &mut Job| {
-            self.largest_job = self.largest_job.max(job.frames.len() / row);
+            self.largest_job = self.largest_job.max(job.backlog.max(job.frames.len() / row));
             let place = frames.get_mut(end..end + job.frames.len());
             let Some(place) = place.filter(|_| job.claim()) else { return false };
             place.copy_from_slice(&job.frames);
@@ -76,6 +80,9 @@ impl Burst {
             true
         };
         let jobs = waiting.extract_if(.., take).collect();
+        // Jobs that missed their deadline count as sent, but take no room from those that have not.
+        let is_spent = |job: &mut Job| job.is_claimed() && job.frames.len() <= frames.len();
+        end += waiting.extract_if(.., is_spent).map(|job| job.frames.len()).sum::<usize>();
         let used = if waiting.is_empty() { end / row } else { self.stages.width() };
         self.bundle = State::Sent { at: leaves, used };
         sleep_exactly(leaves);
@@ -101,11 +108,10 @@ impl Burst {
 }
 
 impl State {
-    /// Padding is an ordinary read of the empty key. All of it is written before any job is looked
-    /// at, so the pages that a bundle has touched do not depend on its jobs.
+    /// All the padding is written before any job is looked at, so the pages that a bundle has
+    /// touched do not depend on its jobs.
     fn new(stages: &Stages, lanes: usize, until: impl FnOnce(usize) -> Instant) -> Self {
-        let (width, mut padding) = (stages.width().min(most_frames(lanes)), Vec::new());
-        clear::write_frame(&mut padding, lanes, b"", Action::Get);
+        let (width, padding) = (stages.width().min(most_frames(lanes)), padding(lanes));
         let Delay { packing, .. } = Delay::new(width, padding.len(), Duration::ZERO);
         Self::Gathering { frames: padding.repeat(width), until: until(width), packing }
     }

@@ -37,7 +37,6 @@ pub struct BalancerClient {
 struct Session {
     id: u64,
     sequence: u64,
-    shard_rows: u64,
     bundles: mpsc::UnboundedSender<Bundle>,
     answers: Streaming<Answer>,
     /// The length of each bundle that has no answer yet, and who waits for it.
@@ -128,8 +127,8 @@ impl BalancerClient {
         let welcome = next(&mut answers).await.map_err(Failure::Link)?;
         welcome.failure.map_or(Ok(()), |cause| Err(Failure::Other(cause)))?;
         off_runtime(self.remember(&welcome.positions)?).await.map_err(Failure::Other)?;
-        let Answer { session: id, shard_rows, .. } = welcome;
-        Ok(Session { id, sequence: 0, shard_rows, bundles, answers, pending: VecDeque::new() })
+        self.outbox.set_shard_rows(welcome.shard_rows);
+        Ok(Session { id: welcome.session, sequence: 0, bundles, answers, pending: VecDeque::new() })
     }
 
     /// Returns the work that pins the positions, which comes before any reply that depends on them.
@@ -162,7 +161,7 @@ impl BalancerClient {
                 }
                 ready = self.outbox.ready(), if refusal.is_none() => {
                     ready?;
-                    self.outbox.take(session.shard_rows).into_iter().for_each(|it| session.send(it));
+                    self.outbox.take().into_iter().for_each(|it| session.send(it));
                     heard = if is_owed { heard } else { Instant::now() };
                 }
                 answer = next(&mut session.answers), if listens => {

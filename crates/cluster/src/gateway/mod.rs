@@ -5,17 +5,16 @@ mod client;
 mod outbox;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use tacit_batch::clear::{self, Action, Response};
-use tacit_batch::{most_frames, width};
+use tacit_batch::clear::{Action, Response};
+use tacit_batch::{Deferral, Pipeline, most_frames, width};
 use tacit_net::Endpoint;
-use tacit_oblivious::LANE_BYTES;
 use tokio::runtime::Builder;
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use self::client::BalancerClient;
 use self::outbox::Outbox;
@@ -23,10 +22,29 @@ use crate::error::require;
 use crate::position::PositionFile;
 use crate::{Config, Error, Home, Pace, Result, Role};
 
+/// How often commands are sent, while others keep taking the room that they were told of.
+const MOST_ATTEMPTS: usize = 16;
+const TOO_LATE: &str = "the cluster did not answer before the client's time-out";
+const NOT_SENT: &str = "the gateway could not send it before the client's time-out: the cluster is \
+                        busy, or the command waits for a wider bundle. Send it again";
+
+/// What the sender of some commands asks of their delivery.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Delivery {
+    /// When they must have their result or an error. The error is `Unavailable` only if they never
+    /// will take effect.
+    pub deadline: Option<Instant>,
+    /// The calls in the whole pipeline of which they are the start. A burst widens until those fit.
+    pub backlog: usize,
+}
+
 /// Frames on their way to a balancer.
 struct Job {
     frames: Bytes,
+    /// The width that its sender could use.
+    backlog: usize,
     /// Set by the client task when it sends the frames, or by the caller when it gives up first.
+    /// Padding then goes in their place, so that nothing shows which jobs have a deadline.
     is_claimed: Arc<AtomicBool>,
     done: oneshot::Sender<Result<Bytes>>,
 }
@@ -35,6 +53,10 @@ impl Job {
     /// Whether its frames may be sent. That is so at most once.
     fn claim(&self) -> bool {
         !self.is_claimed.swap(true, Ordering::Relaxed)
+    }
+
+    fn is_claimed(&self) -> bool {
+        self.is_claimed.load(Ordering::Relaxed)
     }
 }
 
@@ -45,6 +67,10 @@ pub struct Gateway {
     /// The balancer in use, or why there is none.
     status: watch::Receiver<std::result::Result<usize, String>>,
     value_size: usize,
+    pace: Pace,
+    /// The width of the next bundle.
+    next_width: Arc<AtomicUsize>,
+    is_pinned: bool,
     pub(crate) patience: Duration,
 }
 
@@ -70,6 +96,7 @@ impl Gateway {
         let ((jobs, queue), (report, status)) =
             (mpsc::unbounded_channel(), watch::channel(Err(String::new())));
         let outbox = Outbox::new(pace, width(value_size), queue);
+        let (next_width, is_pinned) = (outbox.next_width(), !positions.is_empty());
         let client = BalancerClient { config, endpoint, position_file, positions, outbox, report };
         let thread = std::thread::Builder::new().name("gateway".into());
         let run = move || match Builder::new_current_thread().enable_all().build() {
@@ -77,7 +104,7 @@ impl Gateway {
             Err(error) => drop(client.report.send_replace(Err(cannot_start(error)))),
         };
         thread.spawn(run).map_err(|error| Error::Refused(cannot_start(error)))?;
-        Ok(Self { jobs, status, value_size, patience })
+        Ok(Self { jobs, status, value_size, pace, next_width, is_pinned, patience })
     }
 
     /// The longest value.
@@ -88,6 +115,21 @@ impl Gateway {
     /// The most calls in one [`Gateway::run`].
     pub fn most_calls(&self) -> usize {
         most_frames(width(self.value_size))
+    }
+
+    /// How many calls the next bundle holds. More than that must wait for a burst to widen.
+    pub fn next_width(&self) -> usize {
+        self.next_width.load(Ordering::Relaxed).min(self.most_calls())
+    }
+
+    /// Its pace.
+    pub fn pace(&self) -> Pace {
+        self.pace
+    }
+
+    /// Whether it had positions to start from. Without any it cannot rule out a rollback.
+    pub fn is_pinned(&self) -> bool {
+        self.is_pinned
     }
 
     /// The number of the balancer in use, or why there is none.
@@ -103,8 +145,7 @@ impl Gateway {
         self.status()
     }
 
-    /// Carries out calls in one epoch. Those on one key take effect in order, and a result is
-    /// durable. Frames are never sent twice.
+    /// Carries out calls in one epoch, each as a command of its own.
     pub fn run<'a, C>(
         &self,
         calls: C,
@@ -112,44 +153,101 @@ impl Gateway {
     where
         C: IntoIterator<Item = (&'a [u8], Action<'a>)>,
     {
-        let (gateway, frames) = (self.clone(), self.frames(calls.into_iter()));
-        async move {
-            let replies = gateway.exchange(frames?).await?;
-            let rows = replies.chunks(width(gateway.value_size) * LANE_BYTES);
-            let read = |row| clear::read_reply(row).map(|value| replies.slice_ref(value));
-            Ok(rows.map(read).collect())
-        }
+        let pipeline = self.pipeline(calls.into_iter().map(std::iter::once));
+        self.clone().deliver(pipeline, Delivery::default())
     }
 
-    fn frames<'a>(&self, calls: impl Iterator<Item = (&'a [u8], Action<'a>)>) -> Result<Bytes> {
-        let (width, size, most) = (width(self.value_size), self.value_size, self.most_calls());
-        let mut frames = Vec::with_capacity(calls.size_hint().0.min(most) * width * LANE_BYTES);
-        for (index, (key, action)) in calls.enumerate() {
-            require!(index < most, "there are more than the limit of {most} calls");
-            if let Action::Set(value) = action {
+    /// Carries out commands in one epoch, and returns a response for each of their calls. Those on
+    /// one key take effect in order and at most once, and a result is durable.
+    ///
+    /// A command is refused whole. Only when others use up a shard's room at the same moment may
+    /// some of its calls be `Full` and others not.
+    pub fn run_commands<'a, C, P>(
+        &self,
+        commands: P,
+        delivery: Delivery,
+    ) -> impl Future<Output = Result<Vec<Response<Bytes>>>> + use<C, P>
+    where
+        P: IntoIterator<Item = C>,
+        C: Iterator<Item = (&'a [u8], Action<'a>)> + Clone,
+    {
+        self.clone().deliver(self.pipeline(commands.into_iter()), delivery)
+    }
+
+    fn pipeline<'a>(
+        &self,
+        commands: impl Iterator<Item = impl Iterator<Item = (&'a [u8], Action<'a>)> + Clone>,
+    ) -> Result<Pipeline> {
+        let (size, most, mut count) = (self.value_size, self.most_calls(), 0);
+        // On demand a second bundle would show the hosts that the cluster is nearly full.
+        let deferral = if self.pace == Pace::Burst { Deferral::Resend } else { Deferral::Refuse };
+        let mut pipeline = Pipeline::new(width(size), deferral, commands.size_hint().0.min(most));
+        for calls in commands {
+            for (_, action) in calls.clone() {
+                count += 1;
+                require!(count <= most, "there are more than the limit of {most} calls");
                 require!(
-                    value.len() <= size,
+                    !matches!(action, Action::Set(value) if value.len() > size),
                     "the value is longer than this cluster's limit of {size} bytes"
                 );
             }
-            clear::write_frame(&mut frames, width, key, action);
+            pipeline.add(calls);
         }
-        Ok(frames.into())
+        Ok(pipeline)
     }
 
-    async fn exchange(&self, frames: Bytes) -> Result<Bytes> {
+    async fn deliver(
+        self,
+        pipeline: Result<Pipeline>,
+        delivery: Delivery,
+    ) -> Result<Vec<Response<Bytes>>> {
+        let mut pipeline = pipeline?;
+        let mut frames = pipeline.start();
+        for _ in 0..MOST_ATTEMPTS {
+            let replies = self.exchange(frames.into(), delivery).await?;
+            let Some(revised) = pipeline.revise(&replies) else {
+                let own = |response: Response<_>| response.map(|value| replies.slice_ref(value));
+                return Ok(pipeline.responses(&replies).into_iter().map(own).collect());
+            };
+            frames = revised;
+        }
+        Err(Error::Unavailable("other clients keep taking the last room for new keys".into()))
+    }
+
+    async fn exchange(&self, frames: Bytes, delivery: Delivery) -> Result<Bytes> {
         if frames.is_empty() {
             return Ok(frames);
         }
-        let (is_claimed, (done, mut result)) =
-            (Arc::new(AtomicBool::new(false)), oneshot::channel());
-        self.jobs.send(Job { frames, is_claimed: Arc::clone(&is_claimed), done }).ok();
+        let (is_claimed, (done, result)) = (Arc::new(AtomicBool::new(false)), oneshot::channel());
+        let job = Job { frames, backlog: delivery.backlog, is_claimed: Arc::clone(&is_claimed), done };
+        self.jobs.send(job).ok();
+        let mut answer = Box::pin(self.clone().answer(Arc::clone(&is_claimed), result));
+        let Some(deadline) = delivery.deadline else { return answer.await };
+        if let Ok(answered) = timeout_at(deadline, &mut answer).await {
+            return answered;
+        }
+        let status = self.status();
+        if is_claimed.swap(true, Ordering::Relaxed) {
+            return Err(Error::Unknown(TOO_LATE.into()));
+        }
+        // The job goes on waiting, and so the burst goes on widening for the client's next try.
+        tokio::spawn(answer);
+        Err(Error::Unavailable(status.err().unwrap_or_else(|| NOT_SENT.into())))
+    }
+
+    async fn answer(
+        self,
+        is_claimed: Arc<AtomicBool>,
+        mut result: oneshot::Receiver<Result<Bytes>>,
+    ) -> Result<Bytes> {
         // While there is a balancer, a job waits for as long as a burst takes to make room for it.
         let answered = loop {
             match (timeout(self.patience / 2, &mut result).await, self.status()) {
                 (Ok(answered), _) => break answered,
                 (Err(_), Ok(_)) => {}
-                _ if is_claimed.swap(true, Ordering::Relaxed) => break result.await,
+                (Err(_), Err(cause)) if is_claimed.swap(true, Ordering::Relaxed) => {
+                    return result.try_recv().unwrap_or(Err(Error::Unknown(cause)));
+                }
                 (Err(_), Err(cause)) => return Err(Error::Unavailable(cause)),
             }
         };

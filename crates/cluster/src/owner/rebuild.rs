@@ -86,7 +86,7 @@ impl Owner {
         Ok(self.log().append(&record).map(drop)?)
     }
 
-    fn storage(&self, layout: Layout, index: usize) -> Result<ShardStorage> {
+    pub(super) fn storage(&self, layout: Layout, index: usize) -> Result<ShardStorage> {
         ShardStorage::new(&self.location, &self.node_key(), layout, index)
     }
 
@@ -105,7 +105,7 @@ impl Owner {
     pub fn rebuild(&self, resize: Resize, import: Option<Import>) -> Result<(Layout, u64)> {
         let _lock = self.lock()?;
         let log = self.read_log()?;
-        let (old, mut chain) = (log.layout()?, log.chain);
+        let (old, mut chain, router) = (log.layout()?, log.chain, log.routing.router());
         let Settings { records, value_size, shards } = old.settings;
         let settings = Settings {
             records: resize.records.unwrap_or(records),
@@ -120,7 +120,7 @@ impl Owner {
         require!(import.value_size == value_size, "the import is for another value size");
 
         let new = Layout::new(self.close(&mut chain)?, settings)?;
-        let copied = self.copy(old, new, room, import.sorted(&self.node_key().router()).peekable());
+        let copied = self.copy(old, new, room, import.sorted(&router).peekable());
         let (current, replaced) =
             copied.as_ref().map_or((old, &[][..]), |(shards, _)| (new, shards));
         match (self.publish(&mut chain, &current, replaced), &copied) {
@@ -130,8 +130,9 @@ impl Owner {
         }
         let tidied =
             replaced.iter().map(ReplacedShard::run).fold(Ok(()), Result::and).and_then(|()| {
-                let mut others =
-                    chain.fences().iter().filter(|fence| **fence != current.generation);
+                // A restored cluster's first generation has no fence.
+                let all = chain.fences().iter().chain([&old.generation]);
+                let mut others = all.filter(|generation| **generation != current.generation);
                 others.try_for_each(|generation| self.sweep(*generation))
             });
         if let Err(error) = tidied {
@@ -190,7 +191,7 @@ impl Owner {
     }
 
     /// Deletes the snapshots of a generation that was replaced or never finished.
-    fn sweep(&self, generation: Mark) -> Result<()> {
+    pub(super) fn sweep(&self, generation: Mark) -> Result<()> {
         let mut found = Vec::new();
         for index in 0.. {
             let location = shard_location(&self.location, generation, index);

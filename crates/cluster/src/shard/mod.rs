@@ -70,10 +70,11 @@ impl Shard {
             let key = stages.borrow().key().cloned();
             let Some(key) = key else { return Ok(()) };
             let opening = key.clone();
-            let (writer, past) = off_runtime(move || open(&config, index, &opening)).await?;
+            let (writer, log) = off_runtime(move || open(&config, index, &opening)).await?;
+            let (layout, ClusterLog { past, routing, .. }) = (log.layout()?, log);
             past.check(writer.position().generation, &seen)?;
             seen.get(index).map_or(Ok(()), |seen| writer.check(seen))?;
-            stage.send_replace(Stage::Serving(key, writer.shape().rows()));
+            stage.send_replace(Stage::Serving(key, layout, routing));
             ready();
             let runtime = tokio::runtime::Handle::current();
             off_runtime(move || serve(writer, &past, queue, stopped, &runtime)).await
@@ -85,7 +86,7 @@ impl Shard {
     }
 }
 
-fn open(config: &Config, index: usize, key: &NodeKey) -> Result<(ShardWriter, PastGenerations)> {
+fn open(config: &Config, index: usize, key: &NodeKey) -> Result<(ShardWriter, ClusterLog)> {
     let location: Location = config.store.parse()?;
     let store = connect(&location)?;
     let id = header::read(&*store)?.map(|header| header.id);
@@ -110,7 +111,7 @@ fn open(config: &Config, index: usize, key: &NodeKey) -> Result<(ShardWriter, Pa
     let log = ClusterLog::read(&*store, key)?;
     let is_current = log.open_layout()? == layout;
     require!(is_current, "an import or a reshard ended while this shard started. Start it again");
-    Ok((writer, log.past))
+    Ok((writer, log))
 }
 
 fn serve(

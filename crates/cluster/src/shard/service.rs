@@ -9,9 +9,10 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tonic::{Request, Response, Status};
 
 use super::ShardWriter;
+use crate::keys::Routing;
 use crate::position::{PastGenerations, Position};
 use crate::wire::{Batch, Greeting, Hello, Responses, shard_server};
-use crate::{Config, Error, NodeKey, Result, rights};
+use crate::{Config, Error, Layout, NodeKey, Result, rights};
 
 pub const RECOVERING: &str = "it is still recovering";
 const LOCKED: &str = "it waits for the key. Run `tacit cluster unlock` on the owner's machine";
@@ -22,15 +23,14 @@ const STOPPED: &str = "it has stopped";
 pub enum Stage {
     Locked,
     Recovering(NodeKey),
-    /// With this many rows.
-    Serving(NodeKey, u64),
+    Serving(NodeKey, Layout, Routing),
 }
 
 impl Stage {
     pub fn key(&self) -> Option<&NodeKey> {
         match self {
             Self::Locked => None,
-            Self::Recovering(key) | Self::Serving(key, _) => Some(key),
+            Self::Recovering(key) | Self::Serving(key, ..) => Some(key),
         }
     }
 }
@@ -43,7 +43,7 @@ enum Task {
 /// A call that waits for the shard's thread.
 pub struct Work {
     task: Task,
-    done: oneshot::Sender<Result<(Position, Bytes)>>,
+    done: oneshot::Sender<Result<Responses>>,
 }
 
 impl Work {
@@ -67,7 +67,10 @@ impl Work {
         };
         match result {
             Err(error @ Error::Log(_)) => return Err(error),
-            result => self.done.send(result.map(|responses| (writer.position(), responses))).ok(),
+            result => {
+                let (position, records) = (encode(&writer.position()), writer.records().to_bytes());
+                self.done.send(result.map(|responses| Responses { position, responses, records })).ok()
+            }
         };
         Ok(())
     }
@@ -81,7 +84,7 @@ pub struct Service {
 
 impl Service {
     /// Only `UNAVAILABLE` is worth another try.
-    async fn queue(&self, task: Task) -> tonic::Result<(Vec<u8>, Bytes)> {
+    async fn queue(&self, task: Task) -> tonic::Result<Responses> {
         match *self.stage.borrow() {
             Stage::Locked => return Err(Status::unavailable(LOCKED)),
             Stage::Recovering(_) => return Err(Status::unavailable(RECOVERING)),
@@ -89,10 +92,8 @@ impl Service {
         }
         let (done, result) = oneshot::channel();
         self.work.send(Work { task, done }).await.ok();
-        match result.await.map_err(|_| Status::unavailable(STOPPED))? {
-            Ok((position, responses)) => Ok((encode(&position), responses)),
-            Err(error) => Err(Status::failed_precondition(error.to_string())),
-        }
+        let result = result.await.map_err(|_| Status::unavailable(STOPPED))?;
+        result.map_err(|error| Status::failed_precondition(error.to_string()))
     }
 }
 
@@ -126,12 +127,14 @@ impl shard_server::Shard for Service {
                 stage.key().is_none().then(|| self.config.recognise(&hello.key)).flatten();
             offered.map(|key| *stage = Stage::Recovering(key)).is_some()
         });
-        let (position, _) = self.queue(task).await?;
-        let Stage::Serving(key, rows) = self.stage.borrow().clone() else {
+        let Responses { position, records, .. } = self.queue(task).await?;
+        let Stage::Serving(key, layout, routing) = self.stage.borrow().clone() else {
             return Err(Status::unavailable(RECOVERING));
         };
-        let key = if is_balancer(&peer) { key.secret().to_vec() } else { Vec::new() };
-        Ok(Response::new(Greeting { position, key, rows }))
+        let secrets = is_balancer(&peer).then(|| (key.secret().to_vec(), records, encode(&routing)));
+        let (key, records, routing) = secrets.unwrap_or_default();
+        let (rows, room) = (layout.shape().rows(), layout.settings.records);
+        Ok(Response::new(Greeting { position, key, rows, room, records, routing }))
     }
 
     async fn apply(&self, request: Request<Batch>) -> tonic::Result<Response<Responses>> {
@@ -140,7 +143,6 @@ impl shard_server::Shard for Service {
             return Err(Status::failed_precondition("it takes batches from balancers only"));
         }
         let task = Task::Apply { sender: peer.name, batch: request.into_inner() };
-        let (position, responses) = self.queue(task).await?;
-        Ok(Response::new(Responses { position, responses }))
+        self.queue(task).await.map(Response::new)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use bytes::Bytes;
-use tacit_batch::{Shape, Table};
+use tacit_batch::{Count, Shape, Table};
 use tacit_log::{Chain, Durable, Mark, SealedRecord, Takeover, decode};
 use tacit_oblivious::Rows;
 use tacit_store::retry;
@@ -54,8 +54,12 @@ impl ShardWriter {
         (self.state.table, ReplacedShard(self.storage, self.chain, self.durable))
     }
 
-    pub fn shape(&self) -> Shape {
+    fn shape(&self) -> Shape {
         self.storage.layout.shape()
+    }
+
+    pub fn records(&self) -> Count {
+        self.state.table.records()
     }
 
     pub fn position(&self) -> Position {

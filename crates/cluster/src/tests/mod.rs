@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test, as it should")]
 
 mod burst;
+mod commands;
 mod peers;
 mod rebuild;
 mod replay;
@@ -25,7 +26,7 @@ use tokio::net::TcpListener;
 use crate::shard::ShardStorage;
 use crate::wire::bytes_of;
 use crate::{
-    Action, Config, Gateway, Home, Layout, Local, Location, Owner, Pace, Response, Result, Role,
+    Action, Config, Delivery, Gateway, Home, Layout, Local, Location, Owner, Pace, Response, Result, Role,
     Settings, parse_rights,
 };
 
@@ -86,7 +87,7 @@ impl Site {
 
     /// What a balancer would send the only shard.
     fn batch(&self, calls: &[(&str, Action<'_>)]) -> Bytes {
-        let (width, router) = (width(VALUE_SIZE), self.owner.node_key().router());
+        let (width, router) = (width(VALUE_SIZE), self.owner.node_key().routing().router());
         let mut intake = Intake::new(width, calls.len());
         let client = Client { tag: [0; 2], rights: Owner::ALL_RIGHTS };
         intake.add(&router, client, &frames(calls)).unwrap();
@@ -148,6 +149,16 @@ fn show(told: Response<impl AsRef<[u8]>>) -> String {
 async fn run(gateway: &Gateway, calls: &[(impl AsRef<str>, Action<'_>)]) -> Vec<String> {
     let calls = calls.iter().map(|(key, action)| (key.as_ref().as_bytes(), *action));
     gateway.run(calls).await.unwrap().into_iter().map(show).collect()
+}
+
+/// Runs the calls as one command.
+async fn command(
+    gateway: &Gateway,
+    calls: &[(String, Action<'_>)],
+    delivery: Delivery,
+) -> Result<Vec<String>> {
+    let calls = calls.iter().map(|(key, action)| (key.as_bytes(), *action));
+    Ok(gateway.run_commands([calls], delivery).await?.into_iter().map(show).collect())
 }
 
 /// The same action for the keys `0`, `1` and so on.

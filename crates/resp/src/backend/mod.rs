@@ -62,7 +62,10 @@ impl Channel {
                 other.as_deref().unwrap_or(own).submit(Box::new(batch));
                 settled
             }
-            Channel::Cluster(gateway) => relay::submit(gateway, jobs, client.caller()),
+            Channel::Cluster(gateway) => {
+                let limit = (risk != Risk::None).then_some(client.server.config.reply_limit);
+                relay::submit(gateway, jobs, client.caller(), limit)
+            }
         }
     }
 

@@ -1,10 +1,12 @@
 //! Commands on a cluster. Each key that a command names becomes one frame.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use bytes::Bytes;
-use tacit_cluster::{Action, Error, Gateway, Response};
+use tacit_cluster::{Action, Delivery, Error, Gateway, Pace, Response};
 use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout_at};
 
 use super::batch::Settled;
 use crate::access::Caller;
@@ -14,10 +16,16 @@ use crate::session::job::{Job, Task};
 use crate::session::plan::cluster::granted;
 use crate::spec::ClusterOp;
 
-const FULL: &str = "OOM the cluster is full, and a new key was not stored. Delete keys, or make \
-                    room with `tacit cluster reshard --records`";
-const DENIED: &str =
-    "NOPERM this gateway's certificate gives no right to do that to one of the keys";
+const FULL: &str = "OOM the cluster is full, and nothing was changed. Delete keys, or make room \
+                    with `tacit cluster reshard --records`";
+const NEARLY_FULL: &str = "OOM the cluster is full or nearly so, and nothing was changed. At this \
+                           pace MSET needs room for all its keys, new or not. Use SET, delete \
+                           keys, or make room with `tacit cluster reshard --records`";
+const DENIED: &str = "NOPERM this gateway's certificate gives no right to do that to one of the \
+                      keys, and nothing was changed";
+const PARTLY_STORED: &str = "other clients took the last room in the cluster meanwhile. Some of \
+                             its keys were stored, and some new ones were not";
+const SLOW_AUDIT: &str = "the audit log was not written before the client's time-out";
 
 fn call_of(job: &Job) -> (&Call, ClusterOp) {
     match &job.task {
@@ -26,7 +34,7 @@ fn call_of(job: &Job) -> (&Call, ClusterOp) {
     }
 }
 
-fn frames(job: &Job) -> impl ExactSizeIterator<Item = (&[u8], Action<'_>)> {
+fn frames(job: &Job) -> impl ExactSizeIterator<Item = (&[u8], Action<'_>)> + Clone {
     let (Call { request, .. }, op) = call_of(job);
     let words = match op {
         ClusterOp::Set | ClusterOp::SetMany => 2,
@@ -47,51 +55,53 @@ fn frames(job: &Job) -> impl ExactSizeIterator<Item = (&[u8], Action<'_>)> {
     })
 }
 
-/// A command's reply. If one key was refused that is an error, and the others stay as they are.
-fn reply(op: ClusterOp, results: impl Iterator<Item = Response<Bytes>>) -> Reply {
-    let mut refusal = None;
-    let mut values = results.map(|result| {
-        match result {
-            Response::Found(value) => return Some(value),
-            Response::Done => {}
-            Response::Full => refusal = refusal.or(Some(FULL)),
-            Response::Denied => refusal = Some(DENIED),
-        }
-        None
+/// A command's reply. It is a refusal only if no key has changed.
+fn reply(op: ClusterOp, pace: Pace, results: &[Response<Bytes>]) -> tacit_db::Result<Reply> {
+    if results.contains(&Response::Denied) {
+        return Ok(Reply::error(DENIED));
+    }
+    match results.iter().filter(|result| **result == Response::Full).count() {
+        0 => {}
+        full if full < results.len() => return Err(tacit_db::Error::Unknown(PARTLY_STORED.into())),
+        2.. if pace == Pace::OnDemand => return Ok(Reply::error(NEARLY_FULL)),
+        _ => return Ok(Reply::error(FULL)),
+    }
+    let mut values = results.iter().map(|result| match result {
+        Response::Found(value) => Some(value.clone()),
+        _ => None,
     });
-    let reply = match op {
+    Ok(match op {
         ClusterOp::Get => values.next().flatten().into(),
         ClusterOp::GetMany => Reply::Array(values.map(Reply::from).collect()),
         ClusterOp::Exists | ClusterOp::Delete => Reply::count(values.flatten().count()),
-        ClusterOp::Set | ClusterOp::SetMany | ClusterOp::Grant => {
-            values.for_each(drop);
-            Reply::OK
-        }
-    };
-    refusal.map_or(reply, Reply::error)
+        ClusterOp::Set | ClusterOp::SetMany | ClusterOp::Grant => Reply::OK,
+    })
 }
 
-/// Sends as many of the jobs as one epoch takes.
+/// Sends as many of the jobs as the next bundle takes, and answers them within `limit`.
+///
+/// So a long pipeline gets replies while a burst widens, and its client does not time out.
 pub(crate) fn submit(
     gateway: &Gateway,
     jobs: VecDeque<Job>,
     caller: &Caller,
+    limit: Option<Duration>,
 ) -> oneshot::Receiver<Settled> {
+    let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
     let (gateway, caller, (mut done, settled)) =
         (gateway.clone(), caller.clone(), oneshot::channel());
     tokio::spawn(async move {
-        let mut room = gateway.most_calls();
-        let fits =
-            |job: &&Job| room.checked_sub(frames(job).len()).map(|left| room = left).is_some();
-        let count = jobs.iter().take_while(fits).count();
+        let (width, mut backlog, mut count) = (gateway.next_width(), 0, 0);
+        for job in &jobs {
+            backlog += frames(job).len();
+            count += usize::from(count == 0 || backlog <= width);
+        }
+        let delivery = Delivery { deadline, backlog: backlog.min(gateway.most_calls()) };
         let replies = tokio::select! {
-            replies = run(&gateway, &jobs, count, caller) => replies,
+            replies = run(&gateway, &jobs, count, caller, delivery) => replies,
             () = done.closed() => return,
         };
-        let replies = match replies {
-            Ok(replies) => replies.into_iter().map(Ok).collect(),
-            Err(error) => (0..count).map(|_| Err(error.clone())).collect::<Vec<_>>(),
-        };
+        let replies = replies.unwrap_or_else(|error| (0..count).map(|_| Err(error.clone())).collect());
         done.send(Settled::new(jobs, replies)).ok();
     });
     settled
@@ -102,14 +112,24 @@ async fn run(
     jobs: &VecDeque<Job>,
     count: usize,
     caller: Caller,
-) -> tacit_db::Result<Vec<Reply>> {
+    delivery: Delivery,
+) -> tacit_db::Result<Vec<tacit_db::Result<Reply>>> {
     if caller.is_audited() {
-        let confirmed = tokio::task::spawn_blocking(move || caller.confirm_record()).await;
-        confirmed.map_err(|error| tacit_db::Error::Unavailable(error.to_string().into()))??;
+        let unavailable = |cause: &str| tacit_db::Error::Unavailable(cause.into());
+        let confirming = tokio::task::spawn_blocking(move || caller.confirm_record());
+        let confirmed = match delivery.deadline {
+            Some(at) => timeout_at(at, confirming).await.map_err(|_| unavailable(SLOW_AUDIT))?,
+            None => confirming.await,
+        };
+        confirmed.map_err(|error| unavailable(&error.to_string()))??;
     }
-    let calls: Vec<_> = jobs.range(..count).flat_map(frames).collect();
-    let mut results = gateway.run(calls).await.map_err(as_engine_error)?.into_iter();
-    let answer = |job| reply(call_of(job).1, results.by_ref().take(frames(job).len()));
+    let commands: Vec<_> = jobs.range(..count).map(frames).collect();
+    let results = gateway.run_commands(commands, delivery).await.map_err(as_engine_error)?;
+    let mut rest = &results[..];
+    let answer = |job| {
+        let own = rest.split_off(..frames(job).len()).unwrap_or_default();
+        reply(call_of(job).1, gateway.pace(), own)
+    };
     Ok(jobs.range(..count).map(answer).collect())
 }
 
@@ -118,5 +138,17 @@ fn as_engine_error(error: Error) -> tacit_db::Error {
         Error::Unavailable(cause) => tacit_db::Error::Unavailable(cause.into()),
         Error::Unknown(cause) => tacit_db::Error::Unknown(cause.into()),
         error => tacit_db::Error::Halted(error.to_string()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_that_stored_some_of_its_keys_is_never_said_to_have_changed_nothing() {
+        let told = |results: &[_]| reply(ClusterOp::SetMany, Pace::Burst, results);
+        assert!(matches!(told(&[Response::Done, Response::Full]), Err(tacit_db::Error::Unknown(_))));
+        assert!(matches!(told(&[Response::Full, Response::Full]), Ok(Reply::Error(text)) if text == FULL));
     }
 }

@@ -7,7 +7,7 @@ use crate::protocol::{Failure, Outcome, is};
 use crate::session::dispatch::{Command, Handler};
 use crate::spec::{ClusterOp, Spec};
 
-const SERVED: &str = "It has GET, SET, DEL, EXISTS, MGET and MSET, each atomic per key";
+const SERVED: &str = "It has GET, SET, DEL, EXISTS, MGET and MSET";
 
 /// Refuses what a cluster cannot do. The request's arity has been checked.
 pub(super) fn check(gateway: &Gateway, command: &Command, request: &[Bytes]) -> Outcome<()> {

@@ -5,7 +5,12 @@ use rand_chacha::ChaCha8Rng;
 use tacit_oblivious::{Lane, Rows};
 
 use crate::clear::{self, Action, Response};
-use crate::{Backlog, Client, Epoch, Error, Head, Intake, Rights, Router, Shape, Table, bound};
+use crate::{
+    Admission, Backlog, Client, Count, Deferral, Epoch, Error, Head, Intake, Pipeline, Rights,
+    Router, Shape, Table, bound,
+};
+
+mod commands;
 
 const ADMIN: Rights = Rights { reads: true, writes: true, administers: true, has_grants: false };
 type Calls<'a> = [(u32, Action<'a>)];
@@ -23,6 +28,7 @@ fn found(value: &[u8]) -> Answer {
 
 /// A balancer and its shards, each with a log.
 struct Cluster {
+    records: u64,
     shape: Shape,
     router: Router,
     tables: Vec<Table>,
@@ -36,7 +42,7 @@ impl Cluster {
         let shape = Shape { bins, bin_rows: bound(shape.capacity, bins), ..shape };
         let tables = (0..shards).map(|shard| Table::empty(shape, shard)).collect();
         let router = Router::new(&[1; 32], &[2; 32]);
-        Self { shape, router, tables, logs: vec![Vec::new(); shards] }
+        Self { records: records as u64, shape, router, tables, logs: vec![Vec::new(); shards] }
     }
 
     fn round(&mut self, frames: Rows) -> Rows {
@@ -62,7 +68,16 @@ impl Cluster {
             intake.add(&self.router, client, frames).unwrap();
         }
         let grants = self.round(intake.lookups(&self.router));
-        bytes(&self.round(intake.authorize(&grants)))
+        let mut frames = intake.authorize(&grants);
+        let admission = Admission::new(&mut frames, self.room());
+        let mut replies = self.round(frames);
+        admission.finish(&mut replies, self.room());
+        bytes(&replies)
+    }
+
+    fn room(&self) -> Count {
+        let reported = |table: &Table| Count::from_bytes(&table.records().to_bytes()).unwrap();
+        Count::room(self.records, self.tables.iter().map(reported))
     }
 
     fn frames(&self, calls: &[(u32, Action)]) -> Vec<u8> {
@@ -96,6 +111,8 @@ impl Cluster {
                 backlog.apply(&mut table).unwrap();
             }
             assert!(contents(&table) == contents(&self.tables[shard]));
+            let records = table.clone().into_bins().iter().flat_map(|bin| clear::records(bin)).count();
+            assert_eq!([table.records().0, self.tables[shard].records().0], [records as u64; 2]);
         }
     }
 }
