@@ -4,8 +4,9 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result};
 use serde_json::json;
-use tacit_db::{Backup, Location};
+use tacit_db::{Backup, BackupId, Location, Vault};
 
+use super::cluster;
 use crate::options::{Store, vault_at};
 use crate::report::{self, Output};
 use crate::terminal::{self, count, size};
@@ -24,10 +25,30 @@ pub struct Args {
     output: Output,
 }
 
+/// What taking a backup did, of a store or of a cluster.
+pub struct Taken {
+    pub id: BackupId,
+    /// What the bytes are of.
+    pub unit: &'static str,
+    pub bytes: u64,
+    pub new_bytes: u64,
+    pub pruned: Result<usize>,
+    pub pinned: bool,
+}
+
+fn take(from: &Vault, to: &Vault, keep: Option<usize>) -> Result<Taken> {
+    if from.repository.is_of_cluster()? {
+        return cluster::backups::backup(from, to, keep);
+    }
+    let Backup { id, bytes, new_bytes, pruned, pinned, .. } =
+        from.backup(to, keep, &terminal::watcher())?;
+    Ok(Taken { id, unit: "buckets", bytes, new_bytes, pruned: pruned.map_err(Into::into), pinned })
+}
+
 pub fn run(args: &Args) -> Result<()> {
     let (from, to) = (args.store.vault()?, vault_at(&args.destination)?);
-    let taken = from.backup(&to, args.keep.map(NonZeroUsize::get), &terminal::watcher());
-    let Backup { id, bytes, new_bytes, pruned, pinned, .. } =
+    let taken = take(&from, &to, args.keep.map(NonZeroUsize::get));
+    let Taken { id, unit, bytes, new_bytes, pruned, pinned } =
         taken.with_context(|| format!("the backup to {} failed", args.destination))?;
     terminal::warn_if_unpinned(pinned);
     let time = report::time(id.time);
@@ -38,7 +59,7 @@ pub fn run(args: &Args) -> Result<()> {
         String::new()
     };
     args.output.print(
-        format_args!("Backup {}, taken {time}, is verified: the log, and {} of buckets, {} of them new.{pruning}\n", id.record, size(bytes), size(new_bytes)),
+        format_args!("Backup {}, taken {time}, is verified: the log, and {} of {unit}, {} of them new.{pruning}\n", id.record, size(bytes), size(new_bytes)),
         &json!({ "backup": id.record, "time": time, "bytes": bytes, "new_bytes": new_bytes, "deleted": deleted }),
     )?;
     pruned

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use tacit_db::{Error, Snapshot};
 
+use super::cluster;
 use crate::exit::Exit;
 use crate::options::Store;
 use crate::report::{self, Output};
@@ -34,6 +35,7 @@ fn check(snapshot: tacit_db::Result<Snapshot>) -> Result<Vec<String>> {
 
 pub fn run(args: &Args) -> Result<()> {
     let (vault, mut damage) = (args.store.vault()?, Vec::new());
+    let is_cluster = vault.repository.is_of_cluster()?;
     let advice = if args.backup.is_some() || vault.repository.holds_backups()? {
         let mut ids = vault.backups()?;
         ids.retain(|id| args.backup.is_none_or(|number| number == id.record));
@@ -43,10 +45,16 @@ pub fn run(args: &Args) -> Result<()> {
         }
         for id in ids {
             let which = format!("backup {} of {}", id.record, report::time(id.time));
-            let found = check(vault.repository.snapshot_at(id).map(Snapshot::from))?;
+            let found = match is_cluster {
+                true => cluster::backups::check_backup(&vault, id)?,
+                false => check(vault.repository.snapshot_at(id).map(Snapshot::from))?,
+            };
             damage.extend(found.iter().map(|what| format!("{which}: {what}")));
         }
         "Take a new backup, or restore one that is sound with --backup"
+    } else if is_cluster {
+        damage = cluster::backups::check_store(&vault)?;
+        "Put the objects back as they were, or restore a backup"
     } else {
         damage = check(vault.repository.snapshot_of_damaged().map(Snapshot::from))?;
         "Put the objects back as they were, restore a backup, or run `tacit salvage`"

@@ -47,6 +47,9 @@ pub fn places(from: &Location, to: &Location) -> Result<(Vault, Vault)> {
 
 pub fn restore(args: &Restore) -> Result<()> {
     let (from, to) = places(&args.backups, &args.new)?;
+    if from.repository.is_of_cluster()? {
+        return super::cluster::backups::restore(&from, &to, args.backup, &args.changes);
+    }
     let (id, snapshot) = from.snapshot_of_backup(args.backup)?;
     say(format_args!("Restoring backup {} of {}.", id.record, report::time(id.time)));
     build(snapshot, &to, &args.changes)
@@ -84,7 +87,11 @@ fn build(snapshot: Snapshot, to: &Vault, changes: &Changes) -> Result<()> {
 
 pub fn announce(location: &Location, info: &Info, contents: &str, changes: &Changes) {
     say(format_args!("Made a store at {location} with {contents}: {}.", report::capacity(info)));
-    let passphrase = match KeyFiles::peek(&info.key_path) {
+    announce_key(&info.key_path, changes);
+}
+
+pub fn announce_key(path: &std::path::Path, changes: &Changes) {
+    let passphrase = match KeyFiles::peek(path) {
         Ok((front, _)) if front.has_passphrase() => "It has the same passphrase as the old one",
         _ => "It has no passphrase, and `tacit key passphrase` sets one",
     };
@@ -93,5 +100,5 @@ pub fn announce(location: &Location, info: &Info, contents: &str, changes: &Chan
     } else {
         "The recovery key is as before"
     };
-    say(format_args!("Its key is in {}. {passphrase}. {key}.", info.key_path.display()));
+    say(format_args!("Its key is in {}. {passphrase}. {key}.", path.display()));
 }

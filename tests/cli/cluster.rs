@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tacit_harness::{Client, Cluster, Link, Process, Relay, Tacit, eventually};
+use tokio::time::Instant;
 
 use super::{
     assert_has, fails, fails_after_opening, file, files_in, machine, restore, sample, succeeds,
@@ -299,7 +300,7 @@ fn a_wrong_file_in_the_folder_is_named() {
 fn init_follows_a_store_that_has_moved() {
     let tacit = machine();
     let (dir, moved) = (tacit.folder().join("cluster"), tacit.folder().join("moved"));
-    succeeds(tacit.command("cluster init").args(SMALL).arg("--dir").arg(&dir));
+    succeeds(tacit.command("cluster init").args(SMALL).args(["--trust-hosts", "--dir"]).arg(&dir));
     fs::rename(tacit.store(), &moved).unwrap();
     succeeds(tacit.bare("cluster init").arg(&moved).arg("--dir").arg(&dir));
     assert_has(&fs::read_to_string(dir.join("cluster.toml")).unwrap(), "/moved\"");
@@ -319,8 +320,57 @@ fn with_attestation_no_secret_of_a_node_is_written_down() {
     let written: Vec<_> = files_in(&dir).into_keys().collect();
     assert_eq!(written, [dir.join("clients/admin.pem"), dir.join("cluster.toml")]);
     let other = tacit.folder().join("other");
-    fails_after_opening(tacit.command("cluster init").arg("--dir").arg(&other), 1, "nodes attest");
-    assert!(!other.exists());
+    for dir in [&other, &dir] {
+        let mut init = tacit.command("cluster init");
+        fails_after_opening(init.args(["--trust-hosts", "--dir"]).arg(dir), 1, "nodes attest");
+    }
+    assert!(!other.exists() && !dir.join("shards").exists());
+}
+
+#[test]
+fn hosts_are_trusted_only_on_request() {
+    let tacit = machine();
+    let dir = tacit.folder().join("cluster");
+    let init = || {
+        let mut init = tacit.command("cluster init");
+        init.args(SMALL).arg("--dir").arg(&dir);
+        init
+    };
+    assert_eq!(fails(&mut init(), "--trust-hosts"), 2);
+    assert!(!dir.exists() && !Path::new(tacit.store()).exists());
+    // Nor does a cluster that `dev` made hand its key out unasked.
+    tacit.dev(&["--create", "--records", "1000"]).stop();
+    fails_after_opening(&mut init(), 2, "--trust-hosts");
+    assert!(!dir.exists());
+    succeeds(init().arg("--trust-hosts"));
+    succeeds(init().args(["--balancers", "2"]));
+    assert!(dir.join("balancers/1.pem").exists());
+}
+
+#[test]
+fn init_keeps_the_firmware_minimums_of_this_release_and_the_last() {
+    let tacit = machine();
+    let (dir, measurement) = (tacit.folder().join("cluster"), "ab".repeat(48));
+    let init = |flags: &[&str]| {
+        let mut init = tacit.command("cluster init");
+        succeeds(
+            init.args(SMALL)
+                .args(["--measurement", &measurement])
+                .args(flags)
+                .arg("--dir")
+                .arg(&dir),
+        );
+        fs::read_to_string(dir.join("cluster.toml")).unwrap()
+    };
+    let first = init(&[]);
+    assert_has(&first, "allow_milan = false\n");
+    let common =
+        "[attestation.min_tcb]\nfmc = 0\nbootloader = 0\ntee = 0\nsnp = 9\nmicrocode = 0\n";
+    let own = "[attestation.products.genoa-x]\nmicrocode = 90\n";
+    let edited = first.replace("allow_milan = false\n", "") + common + own;
+    fs::write(dir.join("cluster.toml"), edited).unwrap();
+    let second = init(&["--allow-milan"]);
+    [common, own, "allow_milan = true"].into_iter().for_each(|part| assert_has(&second, part));
 }
 
 #[test]

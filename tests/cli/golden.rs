@@ -243,7 +243,7 @@ fn a_clusters_nodes_run_from_their_folder() {
     assert_has_the_clusters_records(&gateway);
 }
 
-fn assert_has_the_clusters_records(gateway: &Process) {
+pub fn assert_has_the_clusters_records(gateway: &Process) {
     let mut client = Client::connect(gateway.port());
     for (key, value) in expected("cluster.txt").lines().filter_map(|line| line.split_once(' ')) {
         let reply = String::from_utf8(client.call(&["GET", key])).unwrap();

@@ -6,6 +6,7 @@ mod audit;
 mod backup;
 mod bench;
 mod cluster;
+mod cluster_backup;
 mod config;
 mod damage;
 mod export;

@@ -11,7 +11,7 @@ use tacit_harness::{Client, Process, command, eventually, run};
 use crate::site::Site;
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/tacit");
-const ADDRESSES: &str = "--shards 3 --shard-address tacit-shard-{n}.tacit-shard:7200 \
+const ADDRESSES: &str = "--trust-hosts --shards 3 --shard-address tacit-shard-{n}.tacit-shard:7200 \
                          --balancers 2 --balancer-address balancer{n}.example.com:443";
 const ANY_ID: &str = "0123456789abcdef0123456789abcdef";
 const READY: &str = "Ready for Redis clients on 127.0.0.1:";
@@ -149,7 +149,7 @@ fn the_pods_follow_the_config_and_their_commands_run() {
 
     assert!(refusal(helm(&site, "template other")).contains("other-shard-{n}.other-shard:7200"));
     // This is the name that `helm lint` gives the release.
-    init(&site, "--shard-address test-release-shard-{n}.test-release-shard:7200");
+    init(&site, "--trust-hosts --shard-address test-release-shard-{n}.test-release-shard:7200");
     lint(helm(&site, "lint --strict"));
 }
 

@@ -46,13 +46,29 @@ fn read(
 }
 
 /// Copies objects, and believes a copy only once it has been read back and has passed its seal.
-struct Copier<'a> {
+pub struct Copier<'a> {
     from: &'a dyn Store,
     to: &'a dyn Store,
     present: Set<String>,
 }
 
-impl Copier<'_> {
+impl<'a> Copier<'a> {
+    /// One that leaves alone the sound objects that `to` has already.
+    pub fn new(from: &'a dyn Store, to: &'a dyn Store) -> Result<Self> {
+        let present = list_objects(to)?.into_iter().map(|(name, _)| name).collect();
+        Ok(Self { from, to, present })
+    }
+
+    /// The same, from another store.
+    pub fn reading(self, from: &'a dyn Store) -> Self {
+        Self { from, ..self }
+    }
+
+    /// Copies one object, and returns whether it is new there.
+    pub fn copy(&self, name: &str, passes: impl Fn(&mut [u8]) -> bool) -> Result<bool> {
+        self.put(name, self.fetch(name)?, passes).map(|()| !self.present.contains(name))
+    }
+
     fn fetch(&self, name: &str) -> Result<Option<Vec<u8>>> {
         Ok((!self.present.contains(name)).then(|| self.from.get(name)).transpose()?)
     }
@@ -103,13 +119,10 @@ impl Repository {
         let (tail, time) = (replay.chain().tail(), Clock::now().unix);
         check_end(objects, tail)?;
 
-        let present = list_objects(&*to.store)?.into_iter().map(|(name, _)| name).collect();
-        let copier = Copier { from: &*store, to: &*to.store, present };
+        let copier = Copier::new(&*store, &*to.store)?;
         let notes = Summary::of(&highest, identity.layout.clone())?.pieces.notes;
         for note in &notes {
-            copier.put(&note.name(), copier.fetch(&note.name())?, |object| {
-                note.open(keys, object).is_ok()
-            })?;
+            copier.copy(&note.name(), |object| note.open(keys, object).is_ok())?;
             lease.renew()?;
         }
         let replay = Replay::above(&*store, Arc::clone(keys), &highest)?;
@@ -150,6 +163,11 @@ impl Repository {
         Ok(tacit_log::header::read(&*self.store)?.is_some_and(|header| header.is_of_backups))
     }
 
+    /// Whether this place holds a cluster, or the backups of one.
+    pub fn is_of_cluster(&self) -> Result<bool> {
+        Ok(tacit_log::header::read(&*self.store)?.is_some_and(|header| header.is_of_cluster()))
+    }
+
     /// The backups in this place, oldest first.
     pub fn backups(&self) -> Result<Vec<BackupId>> {
         Ok(Backups::open(self)?.list()?)
@@ -178,6 +196,7 @@ impl Repository {
 
     fn snapshot_in(&self, backups: &Backups, id: BackupId) -> Result<Snapshot> {
         let (manifest, keys) = backups.manifest(id)?;
+        self.refuse_cluster(&manifest.settings)?;
         let state = read(backups, &manifest, &Arc::new(keys), || Ok(()))?;
         let read = (state, manifest.tail, Gaps::default());
         let store = (Arc::clone(&backups.store), OptionalLease::default());

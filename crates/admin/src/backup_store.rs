@@ -53,6 +53,17 @@ pub struct BackupManifest {
     pub objects: Vec<String>,
 }
 
+impl BackupManifest {
+    /// One for a cluster, whose shards each have one of their own. `state` says what those are.
+    pub fn of_cluster<'a>(state: Vec<u8>, shards: impl Iterator<Item = &'a Self>) -> Self {
+        let mut manifest = Manifest::default();
+        manifest.state = state;
+        let objects = shards.flat_map(|it| it.runs.iter().chain(&it.objects)).cloned().collect();
+        let (settings, tail) = (header::CLUSTER.to_vec(), Mark::default());
+        Self { settings, manifest, tail, runs: Vec::new(), objects }
+    }
+}
+
 /// A place of backups, with the keys of their store.
 pub struct Backups {
     /// The place.

@@ -6,7 +6,7 @@
 
 mod backup;
 mod backup_store;
-mod bootstrap;
+pub mod bootstrap;
 mod check;
 mod export;
 mod image;
@@ -21,13 +21,14 @@ mod survivors;
 
 use parking_lot::Mutex;
 
-pub use backup::Backup;
-pub use backup_store::BackupId;
+pub use backup::{Backup, Copier};
+pub use backup_store::{BackupId, BackupManifest, Backups};
 pub use image::Image;
+pub use key_file::RebuiltKey;
 pub use rebuild::Rebuild;
 pub use repository::Repository;
 pub use salvage::{Loss, Lost, Salvage};
-pub use snapshot::Snapshot;
+pub use snapshot::{OptionalLease, Snapshot};
 
 use tacit_epoch::Layout;
 use tacit_kv::Result;

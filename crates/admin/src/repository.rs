@@ -64,13 +64,18 @@ impl Repository {
     /// The keys, and the layout that the store began with.
     pub fn unlock(&self) -> Result<(Arc<Keys>, Layout)> {
         let (keys, settings) = self.home.unlock(&*self.store, &self.location)?;
+        self.refuse_cluster(&settings)?;
+        Ok((Arc::new(keys), decode(&settings, "the header")?))
+    }
+
+    pub(crate) fn refuse_cluster(&self, settings: &[u8]) -> Result<()> {
         if settings == header::CLUSTER {
             let location = &self.location;
             return Err(Error::Refused(format!(
-                "the store at {location} is a cluster's, which only `tacit cluster` and `tacit key` work on"
+                "the store at {location} is a cluster's, which only `tacit cluster`, `key`, `backup`, `check` and `restore` work on"
             )));
         }
-        Ok((Arc::new(keys), decode(&settings, "the header")?))
+        Ok(())
     }
 
     /// All the stores as one, and what reading them needs.

@@ -29,7 +29,7 @@ pub struct Snapshot {
 
 /// A read lease, if the store lets one be taken.
 #[derive(Default)]
-pub(crate) struct OptionalLease(Option<ReadLease>);
+pub struct OptionalLease(Option<ReadLease>);
 
 impl OptionalLease {
     /// A store that is read-only or full must still give its data back.
@@ -41,10 +41,12 @@ impl OptionalLease {
         Ok(Self(lease.inspect_err(warn).ok()))
     }
 
+    /// Extends it, if that is due.
     pub fn renew(&mut self) -> tacit_log::Result<()> {
         self.0.iter_mut().try_for_each(|lease| lease.renew(Clock::now().unix))
     }
 
+    /// Keeps only the objects that were current at `tail`.
     pub fn narrow(&mut self, tail: Mark) -> tacit_log::Result<()> {
         self.0.iter_mut().try_for_each(|lease| lease.narrow(tail.number, Clock::now().unix))
     }

@@ -30,6 +30,15 @@ impl From<tacit_store::Error> for Error {
     }
 }
 
+impl From<tacit_kv::Error> for Error {
+    fn from(error: tacit_kv::Error) -> Self {
+        match error {
+            tacit_kv::Error::Log(error) => Self::Log(error),
+            error => Self::Refused(error.to_string()),
+        }
+    }
+}
+
 impl From<tacit_net::Error> for Error {
     fn from(error: tacit_net::Error) -> Self {
         Self::Refused(error.to_string())

@@ -36,6 +36,10 @@ impl NodeKey {
         Self { id, secret }
     }
 
+    pub(crate) fn of_master(master: &Keys) -> Self {
+        Self::new(master.id(), master.derive("nodes", b""))
+    }
+
     pub(crate) fn secret(&self) -> &[u8; 32] {
         &self.secret
     }

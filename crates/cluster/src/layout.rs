@@ -75,6 +75,11 @@ impl Layout {
         Ok(Self { generation, settings, sizes: [capacity, bins, bin_rows] })
     }
 
+    /// The same sizes, as the first generation of a restored cluster.
+    pub(crate) fn restored(self) -> Self {
+        Self { generation: tacit_admin::bootstrap::pin().record, ..self }
+    }
+
     /// How its records are laid out.
     pub fn shape(&self) -> Shape {
         let ([capacity, bins, bin_rows], Settings { value_size, shards, .. }) =

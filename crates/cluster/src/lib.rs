@@ -2,8 +2,8 @@
 //!
 //! A [`Gateway`] on the user's machine sends frames of one size, at its [`Pace`], to a [`balancer`],
 //! which sends each [`shard`] a batch of one size. `tacit-batch` has what they compute, and this
-//! crate has the rest: messages, logs, keys and certificates. The [`Owner`] makes and rebuilds a
-//! cluster, and [`Local`] runs all of its nodes in one process.
+//! crate has the rest: messages, logs, keys and certificates. The [`Owner`] makes, rebuilds and
+//! backs up a cluster, and [`Local`] runs all of its nodes in one process.
 //!
 //! ```
 //! use tacit_cluster::{Action, Home, Local, Location, Owner, Pace, Settings, Response};
@@ -54,7 +54,7 @@ pub use gateway::{Delivery, Gateway};
 pub use keys::NodeKey;
 pub use layout::{Layout, Settings};
 pub use local::Local;
-pub use owner::{Import, Owner, Resize};
+pub use owner::{Backup, Checked, ClusterBackups, Import, Owner, Resize};
 pub use pace::{Delay, Pace};
 pub use rights::{check_client_name, parse_rights};
 

@@ -68,6 +68,28 @@ impl PastGenerations {
     }
 }
 
+/// The positions that several parties have seen, each in order of shard.
+pub struct Seen(pub Vec<Vec<Position>>);
+
+impl Seen {
+    /// Whether there is any to check a store against.
+    pub fn is_any(&self) -> bool {
+        self.0.iter().any(|positions| !positions.is_empty())
+    }
+
+    /// Checks that `generation` was built from all that was seen of earlier ones.
+    pub fn check_past(&self, past: &PastGenerations, generation: Mark) -> Result<()> {
+        self.0.iter().try_for_each(|positions| past.check(generation, positions))
+    }
+
+    /// Shows `check` each position of one shard.
+    pub fn check(&self, shard: usize, check: impl Fn(&Position) -> Result<()>) -> Result<()> {
+        let checked =
+            self.0.iter().filter_map(|positions| positions.get(shard)).try_for_each(check);
+        checked.map_err(|error| Error::Lost(format!("shard {shard}: {error}")))
+    }
+}
+
 /// A client's trusted memory of each shard's position.
 #[derive(Clone)]
 pub struct PositionFile {

@@ -14,7 +14,8 @@ use tacit_oblivious::Rows;
 
 use crate::error::require;
 use crate::{
-    Action, Delivery, Gateway, Home, Local, Location, Owner, Pace, Response, Result, Rights, Settings,
+    Action, Delivery, Gateway, Home, Local, Location, Owner, Pace, Response, Result, Rights,
+    Settings,
 };
 
 /// Valgrind makes everything some fifty times slower.

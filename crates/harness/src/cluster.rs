@@ -69,7 +69,7 @@ impl<'a> Cluster<'a> {
         let [balancers, shards] = counts.map(|count| count.to_string());
         run(cluster
             .as_owner("cluster init")
-            .args(["--balancers", &balancers, "--shards", &shards])
+            .args(["--trust-hosts", "--balancers", &balancers, "--shards", &shards])
             .args(sizes));
         // A node's port is known once it runs, and then goes into the config for those that call it.
         cluster.shards = cluster.start_all("shard", counts[1], has_relays);

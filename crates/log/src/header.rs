@@ -51,6 +51,11 @@ impl Header {
         keys.open(Kind::Header, b"", &mut self.object, NAME).ok().map(<[u8]>::to_vec)
     }
 
+    /// Whether it has the length of a cluster's, which needs no key to tell. A forest's is longer.
+    pub fn is_of_cluster(&self) -> bool {
+        self.object.len() == crate::PREFIX_BYTES + CLUSTER.len() + crate::TAG_BYTES
+    }
+
     /// Marks a place as that of this store's backups.
     pub fn copy_to(self, backups: &dyn Store) -> Result<()> {
         Ok(backups.create_once(COPY, self.object.into())?)

@@ -40,9 +40,15 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Attestation for AMD SEV-SNP")]
 struct Attestation {
-    /// A launch measurement that nodes may have, in hexadecimal. With none, hosts are trusted.
+    /// A launch measurement that nodes may have, in hexadecimal. A new config needs this or --trust-hosts.
     #[arg(long, value_name = "HEX")]
     measurement: Vec<String>,
+    /// Run with no attestation. The host of any balancer or shard can then read all the data.
+    #[arg(long, conflicts_with = "measurement")]
+    trust_hosts: bool,
+    /// Accept Milan processors, whose reports can be forged.
+    #[arg(long, requires = "measurement")]
+    allow_milan: bool,
     /// Accept a VM whose host can read its encrypted memory, and so see which rows change.
     #[arg(long, requires = "measurement")]
     allow_visible_ciphertext: bool,
@@ -53,16 +59,22 @@ struct Attestation {
 
 impl Attestation {
     /// The policy that was given, or else the one there was.
-    fn policy(&self, old: Option<&Policy>) -> Result<Option<Policy>> {
+    fn policy(&self, old: Option<&Config>) -> Result<Option<Policy>> {
+        if self.trust_hosts {
+            return Ok(None);
+        }
         if self.measurement.is_empty() {
-            return Ok(old.cloned());
+            let advice = "give --measurement, so that nodes must prove that they run in confidential \
+                          VMs. Or give --trust-hosts, and let their hosts read all the data";
+            return Ok(old.ok_or_else(|| usage(advice))?.attestation.clone());
         }
         let chain = self.chain.as_deref().map(Folder::read).transpose()?;
         let policy = Policy {
             measurements: self.measurement.clone(),
-            min_tcb: old.map(|old| old.min_tcb).unwrap_or_default(),
+            allow_milan: self.allow_milan,
             allow_visible_ciphertext: self.allow_visible_ciphertext,
             chain: chain.map(|text| text.to_string()),
+            ..old.and_then(|old| old.attestation.clone()).unwrap_or_default()
         };
         policy.check()?;
         Ok(Some(policy))
@@ -128,13 +140,12 @@ pub fn run(args: &Args) -> Result<()> {
     let balancers = addresses(Role::Balancer, count, &args.balancer_address, old.as_ref())?;
     let shards = addresses(Role::Shard, settings.shards, &args.shard_address, old.as_ref())?;
     Config::check_addresses(&balancers, &shards)?;
-    let attestation =
-        args.attestation.policy(old.as_ref().and_then(|old| old.attestation.as_ref()))?;
+    let attestation = args.attestation.policy(old.as_ref())?;
 
     if attestation.is_some() && old.as_ref().is_some_and(|old| old.attestation.is_none()) {
         warn(
-            "whoever has had shards/key can still open this cluster's data. If a host has, make a \
-             new cluster. Otherwise delete the subfolders balancers and shards",
+            "whoever has had shards/key can still open this cluster's data. If a host has, move \
+             it to a new key with `tacit backup` and `tacit restore`. Otherwise delete the subfolders balancers and shards",
         );
     }
 

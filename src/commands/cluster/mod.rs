@@ -1,5 +1,6 @@
 //! `tacit cluster`.
 
+pub mod backups;
 mod client;
 mod dev;
 mod gateway;

@@ -56,7 +56,8 @@ fn a_command_with_one_key_that_is_not_allowed_changes_no_key() {
     cluster.run(&[&sets(1..4, b"old")[..], &[(1, grant), (2, grant)]].concat());
     for keys in [[3, 1, 2], [1, 3, 2], [1, 2, 3]] {
         for action in [Set(b"new"), Delete] {
-            let told = cluster.commands(APP, &[&[(1, Get)], &keys.map(|it| (it, action)), &[(2, Get)]]);
+            let told =
+                cluster.commands(APP, &[&[(1, Get)], &keys.map(|it| (it, action)), &[(2, Get)]]);
             assert_eq!(told, [found(b"old"), Denied, Denied, Denied, found(b"old")]);
         }
     }
@@ -74,8 +75,11 @@ fn pipelines_on_a_cluster_that_is_nearly_full_act_as_on_a_map_with_a_limit() {
         for round in 0..300_u32 {
             let value = round.to_le_bytes();
             let mut command = |_| {
-                let action = [Get, Set(&value), Set(&value), Set(&value), Delete][rng.random_range(0..5)];
-                Vec::from_iter((0..rng.random_range(2..5)).map(|_| (rng.random_range(0..24), action)))
+                let action =
+                    [Get, Set(&value), Set(&value), Set(&value), Delete][rng.random_range(0..5)];
+                Vec::from_iter(
+                    (0..rng.random_range(2..5)).map(|_| (rng.random_range(0..24), action)),
+                )
             };
             let commands: Vec<_> = (0..3).map(&mut command).collect();
             // A delete makes no room until the next epoch.
@@ -156,7 +160,7 @@ fn a_deferred_frame_tells_no_value_and_ties_no_other_client() {
 
     // This bundle begins in the middle of a command, which is denied.
     let own = cluster.frames(&[(0, Get)]);
-    let replies =
-        cluster.raw(&[("admin", ADMIN, own), ("nobody", Rights::default(), frames[row..].to_vec())]);
+    let replies = cluster
+        .raw(&[("admin", ADMIN, own), ("nobody", Rights::default(), frames[row..].to_vec())]);
     assert!(clear::read_reply(&replies[..row]) == Response::Found(&b"secret"[..]));
 }

@@ -111,7 +111,8 @@ impl Cluster {
                 backlog.apply(&mut table).unwrap();
             }
             assert!(contents(&table) == contents(&self.tables[shard]));
-            let records = table.clone().into_bins().iter().flat_map(|bin| clear::records(bin)).count();
+            let records =
+                table.clone().into_bins().iter().flat_map(|bin| clear::records(bin)).count();
             assert_eq!([table.records().0, self.tables[shard].records().0], [records as u64; 2]);
         }
     }

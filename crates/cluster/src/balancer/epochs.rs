@@ -137,7 +137,12 @@ impl Balancer {
         }
     }
 
-    async fn replies(&mut self, bundles: &[Waiting], router: Arc<Router>, last: LastEpoch) -> Result<Rows> {
+    async fn replies(
+        &mut self,
+        bundles: &[Waiting],
+        router: Arc<Router>,
+        last: LastEpoch,
+    ) -> Result<Rows> {
         self.clients.recount(last.time).await.map_err(Error::Unavailable)?;
         let mut intake = Intake::new(self.width, bundles.iter().map(|waiting| waiting.count).sum());
         let frames: Vec<_> = bundles
@@ -173,11 +178,7 @@ impl Balancer {
     }
 
     /// Takes frames to the shards and back. `failed` says what a shard's failure means.
-    async fn round(
-        &mut self,
-        frames: Rows,
-        failed: fn(String) -> Error,
-    ) -> Result<Rows> {
+    async fn round(&mut self, frames: Rows, failed: fn(String) -> Error) -> Result<Rows> {
         let (width, shards) = (self.width, self.shards);
         let (epoch, mut rows, batches) = off_runtime(move || -> Result<_> {
             let (epoch, rows) = Epoch::new(frames, shards)?;

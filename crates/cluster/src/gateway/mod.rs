@@ -219,7 +219,8 @@ impl Gateway {
             return Ok(frames);
         }
         let (is_claimed, (done, result)) = (Arc::new(AtomicBool::new(false)), oneshot::channel());
-        let job = Job { frames, backlog: delivery.backlog, is_claimed: Arc::clone(&is_claimed), done };
+        let job =
+            Job { frames, backlog: delivery.backlog, is_claimed: Arc::clone(&is_claimed), done };
         self.jobs.send(job).ok();
         let mut answer = Box::pin(self.clone().answer(Arc::clone(&is_claimed), result));
         let Some(deadline) = delivery.deadline else { return answer.await };

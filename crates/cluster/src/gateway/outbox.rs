@@ -119,7 +119,10 @@ impl Outbox {
                     true => job.frames.clone(),
                     false => blank.repeat(job.frames.len() / blank.len()).into(),
                 };
-                waiting.drain(..).map(|job| Packed { frames: frames(&job), jobs: vec![job] }).collect()
+                waiting
+                    .drain(..)
+                    .map(|job| Packed { frames: frames(&job), jobs: vec![job] })
+                    .collect()
             }
         }
     }

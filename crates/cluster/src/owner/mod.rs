@@ -1,6 +1,11 @@
 //! The cluster as its owner sees it, from the one machine that has the master key.
 
+mod backup;
+mod check;
+pub(crate) mod cut;
+mod reader;
 mod rebuild;
+mod restore;
 
 use std::sync::Arc;
 
@@ -10,9 +15,13 @@ use tacit_log::{Keys, MasterKey, Salt, StoreId, header};
 use tacit_net::{Authority, Endpoint, Identity, Peer};
 use tacit_store::Store;
 
+pub use self::backup::Backup;
+pub use self::check::Checked;
 pub use self::rebuild::{Import, Resize};
+pub use self::restore::ClusterBackups;
 use crate::error::require;
 use crate::layout::{ClusterLog, connect, prepare};
+use crate::position::{PositionFile, Seen};
 use crate::{Config, Error, Home, Layout, Location, NodeKey, Result, Rights, Settings, rights};
 
 /// A cluster's store and master key. Every method blocks.
@@ -94,6 +103,21 @@ impl Owner {
         Ok(log)
     }
 
+    /// What each gateway on this machine has seen of the shards.
+    fn seen(&self) -> Result<Seen> {
+        let files = PositionFile::all(&self.home, self.master.id())?;
+        Ok(Seen(files.iter().map(PositionFile::load).collect::<Result<_>>()?))
+    }
+
+    /// Fails if the shards of `layout` have been replaced, and so may have gone under a reader.
+    fn require_current(&self, layout: Layout) -> Result<()> {
+        require!(
+            self.layout()? == layout,
+            "an import or a reshard ended meanwhile. Run this again"
+        );
+        Ok(())
+    }
+
     /// Keeps this machine's other processes from running or rebuilding the cluster.
     pub(crate) fn lock(&self) -> Result<WriterLock> {
         Ok(self.home.lock(self.master.id())?)
@@ -101,7 +125,7 @@ impl Owner {
 
     /// The key that balancers and shards share.
     pub fn node_key(&self) -> NodeKey {
-        NodeKey::new(self.master.id(), self.master.derive("nodes", b""))
+        NodeKey::of_master(&self.master)
     }
 
     pub(crate) fn authority(&self) -> Result<Authority> {

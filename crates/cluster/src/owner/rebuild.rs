@@ -13,7 +13,7 @@ use super::Owner;
 use crate::error::require;
 use crate::layout::{ClusterLog, connect, prepare, shard_location};
 use crate::memory::require_room;
-use crate::position::{Endings, PositionFile};
+use crate::position::Endings;
 use crate::shard::{ReplacedShard, ShardStorage, ShardWriter};
 use crate::{Error, Layout, Result, Settings};
 
@@ -149,8 +149,7 @@ impl Owner {
         room: u64,
         mut added: Peekable<impl Iterator<Item = &'a [Lane]>>,
     ) -> Result<(Vec<ReplacedShard>, u64)> {
-        let position_files = PositionFile::all(&self.home, self.master.id())?;
-        let seen: Vec<_> = position_files.iter().map(PositionFile::load).collect::<Result<_>>()?;
+        let seen = self.seen()?;
         let mut writer = GenerationWriter {
             owner: self,
             layout: new,
@@ -162,9 +161,7 @@ impl Owner {
         let mut replaced = Vec::new();
         for index in 0..old.settings.shards {
             let shard = ShardWriter::take_over(self.storage(old, index)?)?;
-            let mut positions = seen.iter().filter_map(|positions| positions.get(index));
-            let checked = positions.try_for_each(|position| shard.check(position));
-            checked.map_err(|error| Error::Lost(format!("shard {index}: {error}")))?;
+            seen.check(index, |position| shard.check(position))?;
             let (table, shard) = shard.into_parts();
             replaced.push(shard);
             for bin in table.into_bins() {

@@ -16,8 +16,9 @@ use tacit_net::Endpoint;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 
+pub(crate) use self::recovery::{BatchName, Replayed, name_of};
 use self::service::{Service, Stage, Work};
-pub(crate) use self::storage::ShardStorage;
+pub(crate) use self::storage::{ShardStorage, fresh_salt};
 pub(crate) use self::writer::{ReplacedShard, ShardWriter};
 use crate::error::require;
 use crate::layout::{ClusterLog, MOST_NODES, connect};

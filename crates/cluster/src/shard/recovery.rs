@@ -39,29 +39,57 @@ impl State {
     }
 }
 
+/// A batch's sender, and its incarnation and sequence. Every shard's batch of an epoch has the same.
+pub type BatchName = (String, (u64, u64));
+
+/// The name of the batch in a record, unless that is a fence.
+pub fn name_of(entry: &Entry) -> Result<Option<BatchName>> {
+    let Entry::Data(bytes) = entry else { return Ok(None) };
+    BatchName::deserialize(&mut &bytes[..]).map(Some).map_err(|_| Error::malformed(BATCH))
+}
+
+/// A snapshot, and the records after it so far. Batches wait in a backlog, so that one pass over
+/// the table applies many.
+pub struct Replayed {
+    state: State,
+    backlog: Backlog,
+}
+
+impl Replayed {
+    /// Starts from the snapshot that `manifest` names. It calls `progress` between pieces.
+    pub fn load(
+        storage: &ShardStorage,
+        manifest: &Manifest,
+        progress: impl FnMut() -> Result<()>,
+    ) -> Result<Self> {
+        let (table, senders) = storage.load(manifest, progress)?;
+        let backlog = Backlog::new(&storage.layout.shape());
+        Ok(Self { state: State { table, senders, unsaved: (0, 0) }, backlog })
+    }
+
+    pub fn apply(&mut self, mark: Mark, entry: Entry) -> Result<()> {
+        let Entry::Data(bytes) = entry else { return Ok(()) };
+        let record: Record<Vec<u8>> = decode(&bytes, BATCH)?;
+        let added = self.backlog.add(&record.requests, &record.responses);
+        added.ok_or_else(|| Error::malformed(BATCH))?;
+        self.state.note(mark.number, record);
+        if self.backlog.is_full() { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let damaged = |error| Error::Damaged(format!("{BATCH} cannot be applied: {error}"));
+        self.backlog.apply(&mut self.state.table).map_err(damaged)
+    }
+
+    pub fn finish(mut self) -> Result<State> {
+        self.flush().map(|()| self.state)
+    }
+}
+
 /// Recovers a shard's state, and fences whoever had it.
 pub fn take_over(storage: &ShardStorage) -> Result<(State, Takeover)> {
-    // Batches wait in a backlog, so that one pass over the table applies many.
-    let load = |manifest: &Manifest| {
-        let (table, senders) = storage.load(manifest)?;
-        Ok((State { table, senders, unsaved: (0, 0) }, Backlog::new(&storage.layout.shape())))
-    };
-    let finish = |(mut state, mut backlog), takeover| {
-        flush(&mut backlog, &mut state).map(|()| (state, takeover))
-    };
+    let load = |manifest: &Manifest| Replayed::load(storage, manifest, || Ok(()));
+    let finish = |replayed: Replayed, takeover| Ok((replayed.finish()?, takeover));
     let (log, rng) = (storage.log(), &mut rand::rng());
-    tacit_log::take_over(&log, (&storage.keys, &[]), rng, |_| Ok(()), load, apply, finish)
-}
-
-fn apply((state, backlog): &mut (State, Backlog), mark: Mark, entry: Entry) -> Result<()> {
-    let Entry::Data(bytes) = entry else { return Ok(()) };
-    let record: Record<Vec<u8>> = decode(&bytes, BATCH)?;
-    backlog.add(&record.requests, &record.responses).ok_or_else(|| Error::malformed(BATCH))?;
-    state.note(mark.number, record);
-    if backlog.is_full() { flush(backlog, state) } else { Ok(()) }
-}
-
-fn flush(backlog: &mut Backlog, state: &mut State) -> Result<()> {
-    let damaged = |error| Error::Damaged(format!("{BATCH} cannot be applied: {error}"));
-    backlog.apply(&mut state.table).map_err(damaged)
+    tacit_log::take_over(&log, (&storage.keys, &[]), rng, |_| Ok(()), load, Replayed::apply, finish)
 }

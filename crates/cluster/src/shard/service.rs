@@ -69,7 +69,9 @@ impl Work {
             Err(error @ Error::Log(_)) => return Err(error),
             result => {
                 let (position, records) = (encode(&writer.position()), writer.records().to_bytes());
-                self.done.send(result.map(|responses| Responses { position, responses, records })).ok()
+                self.done
+                    .send(result.map(|responses| Responses { position, responses, records }))
+                    .ok()
             }
         };
         Ok(())
@@ -131,7 +133,8 @@ impl shard_server::Shard for Service {
         let Stage::Serving(key, layout, routing) = self.stage.borrow().clone() else {
             return Err(Status::unavailable(RECOVERING));
         };
-        let secrets = is_balancer(&peer).then(|| (key.secret().to_vec(), records, encode(&routing)));
+        let secrets =
+            is_balancer(&peer).then(|| (key.secret().to_vec(), records, encode(&routing)));
         let (key, records, routing) = secrets.unwrap_or_default();
         let (rows, room) = (layout.shape().rows(), layout.settings.records);
         Ok(Response::new(Greeting { position, key, rows, room, records, routing }))

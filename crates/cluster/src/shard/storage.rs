@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use parking_lot::Mutex;
+use tacit_admin::bootstrap;
 use tacit_batch::Table;
+use tacit_epoch::Clock;
 use tacit_log::{
-    Appender, Chain, Collection, Durable, Error, Keys, Kind, Manifest, Mark, ObjectId, PIECES, Pin,
-    Salt, decode, encode,
+    Appender, Chain, Collection, Durable, Error, Garbage, Keys, Kind, Manifest, Mark, ObjectId,
+    PIECES, Pin, Salt, decode, encode,
 };
 use tacit_oblivious::Rows;
 use tacit_store::Store;
@@ -71,6 +73,16 @@ impl ShardStorage {
         self.save(table, Senders::new(), &chain, &durable)
     }
 
+    /// Starts a restored shard with a snapshot of `table`, and clears what an earlier try left.
+    pub fn create_restored(&self, table: Table, location: &Location) -> Result<()> {
+        bootstrap::begin(&*self.store, &location.to_string())?;
+        let id =
+            ObjectId { fence: 0, snapshot: bootstrap::pin().record.number, salt: fresh_salt() };
+        self.write_pieces(table, id)?;
+        let summary = encode(&Summary::Snapshot { pieces: Some(id), senders: Senders::new() });
+        Ok(bootstrap::write_manifest(&*self.store, Arc::clone(&self.keys), summary, fresh_salt())?)
+    }
+
     /// Writes the state as it was at the end of `chain`, and deletes what that makes needless.
     ///
     /// A writer that was fenced meanwhile does no harm here. Its snapshot is true, and its pieces
@@ -88,7 +100,12 @@ impl ShardStorage {
             salt: fresh_salt(),
         };
         let pieces = table.as_ref().map(|_| id);
-        for (bin, index) in table.map(Table::into_bins).into_iter().flatten().zip(0..) {
+        table.map(|table| self.write_pieces(table, id)).transpose()?;
+        self.publish_manifest(&Summary::Snapshot { pieces, senders }, chain, durable)
+    }
+
+    fn write_pieces(&self, table: Table, id: ObjectId) -> Result<()> {
+        for (bin, index) in table.into_bins().into_iter().zip(0..) {
             let name = id.name(PIECES, index);
             let object = self.keys.seal(Kind::Piece, fresh_salt(), name.as_bytes(), |out| {
                 out.reserve(bin.len() * self.layout.shape().row_bytes() + tacit_log::TAG_BYTES);
@@ -97,7 +114,7 @@ impl ShardStorage {
             drop(bin);
             self.store.create_once(&name, object.into())?;
         }
-        self.publish_manifest(&Summary::Snapshot { pieces, senders }, chain, durable)
+        Ok(())
     }
 
     /// Gives up the records, once a later generation has them. The fences stay.
@@ -108,42 +125,53 @@ impl ShardStorage {
     fn publish_manifest(&self, summary: &Summary, chain: &Chain, durable: &Durable) -> Result<()> {
         let mut collection = Collection::default();
         collection.publish_manifest(durable, chain, chain.tail(), encode(summary), fresh_salt());
-        // Nothing takes a read lease on a shard, so the time does not matter.
-        collection.run(&*self.store, 0)?;
-        let mut older = self.store.list(PIECES)?;
-        older.retain(|name| {
-            ObjectId::parse(name).is_some_and(|id| id.snapshot < chain.tail().number)
+        // Pieces that a reader has leased stay, and the next snapshot finds them again.
+        let older = self.store.list(PIECES)?.into_iter().filter_map(|name| {
+            let life = ObjectId::parse(&name)?.snapshot..chain.tail().number;
+            (!life.is_empty()).then_some(Garbage { name, life })
         });
-        Ok(self.store.delete(&older)?)
+        collection.retire(durable, older);
+        Ok(collection.run(&*self.store, Clock::now().unix).map(drop)?)
     }
 
-    /// Reads the snapshot that `manifest` names.
-    pub fn load(&self, manifest: &Manifest) -> tacit_log::Result<(Table, Senders)> {
-        let (shape, damaged) = (self.layout.shape(), |what: &str| {
-            Error::Damaged(format!("shard {} {what}", self.index))
-        });
+    /// The pieces of the snapshot that `manifest` names, which an empty table lacks, and its senders.
+    pub fn contents(&self, manifest: &Manifest) -> tacit_log::Result<(Vec<String>, Senders)> {
+        let damaged = |what: &str| Error::Damaged(format!("shard {} {what}", self.index));
         if manifest.at == Mark::default() {
             return Err(damaged("has no snapshot"));
         }
-        let (id, senders) = match decode(&manifest.state, "the manifest")? {
-            Summary::Snapshot { pieces: Some(id), senders } => (id, senders),
-            Summary::Snapshot { pieces: None, senders } => {
-                return Ok((Table::empty(shape, self.index), senders));
-            }
-            Summary::Retired => {
-                return Err(damaged("was replaced by an import or a reshard"));
-            }
+        let Summary::Snapshot { pieces, senders } = decode(&manifest.state, "the manifest")? else {
+            return Err(damaged("was replaced by an import or a reshard"));
         };
-        let names: Vec<String> =
-            (0..shape.bins as u64).map(|index| id.name(PIECES, index)).collect();
+        let bins = 0..self.layout.shape().bins as u64;
+        let names = pieces.map(|id| bins.map(|index| id.name(PIECES, index)).collect());
+        Ok((names.unwrap_or_default(), senders))
+    }
+
+    /// Verifies a piece, and returns its rows.
+    pub fn open_piece<'a>(&self, name: &str, object: &'a mut [u8]) -> tacit_log::Result<&'a [u8]> {
+        self.keys.open(Kind::Piece, name.as_bytes(), object, name)
+    }
+
+    /// Reads the snapshot that `manifest` names.
+    pub fn load(
+        &self,
+        manifest: &Manifest,
+        mut progress: impl FnMut() -> tacit_log::Result<()>,
+    ) -> tacit_log::Result<(Table, Senders)> {
+        let (shape, (names, senders)) = (self.layout.shape(), self.contents(manifest)?);
+        if names.is_empty() {
+            return Ok((Table::empty(shape, self.index), senders));
+        }
         let mut bins = Vec::new();
         for names in names.chunks(PARALLEL_PIECES) {
             for (name, mut object) in names.iter().zip(self.store.get_all(names)?) {
                 let mut bin = Rows::with_room(shape.width, shape.bin_rows);
-                let rows = self.keys.open(Kind::Piece, name.as_bytes(), &mut object, name)?;
+                let rows = self.open_piece(name, &mut object)?;
                 bin.classify(rows).ok_or_else(|| Error::malformed(name))?;
                 bins.push(bin);
             }
+            progress()?;
         }
         let table = Table::from_bins(shape, self.index, bins);
         Ok((table.ok_or_else(|| Error::malformed("the snapshot"))?, senders))

@@ -51,7 +51,8 @@ async fn a_full_cluster_looks_like_an_empty_one() {
     let new = || [each(1, set("new")), each(24, set("new")).split_off(20)].concat();
     for (pace, overwritten) in [(Pace::Burst, "(done), new"), (Pace::OnDemand, "(full), old")] {
         let cases = [(1, each(5, Get)), (1, new()), (20, new()), (20, each(5, set("new")))];
-        let seen = join_all(cases.map(|(present, calls)| observe(pace, present, calls, false))).await;
+        let seen =
+            join_all(cases.map(|(present, calls)| observe(pace, present, calls, false))).await;
         let told: Vec<_> = seen.iter().map(|(told, _)| told).collect();
         assert_eq!(told, ["old, old", "(done), new", "(full), old", overwritten]);
         assert!(seen.iter().all(|(_, lengths)| *lengths == seen[0].1));

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test, as it should")]
 
+mod backup;
 mod burst;
 mod commands;
 mod peers;
@@ -26,8 +27,8 @@ use tokio::net::TcpListener;
 use crate::shard::ShardStorage;
 use crate::wire::bytes_of;
 use crate::{
-    Action, Config, Delivery, Gateway, Home, Layout, Local, Location, Owner, Pace, Response, Result, Role,
-    Settings, parse_rights,
+    Action, Config, Delivery, Gateway, Home, Layout, Local, Location, Owner, Pace, Response,
+    Result, Role, Settings, parse_rights,
 };
 
 const VALUE_SIZE: usize = 32;

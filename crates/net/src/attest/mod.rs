@@ -5,10 +5,13 @@
 
 #[cfg(any(test, feature = "mock"))]
 pub mod mock;
+mod product;
 #[cfg(test)]
 mod tests;
 mod tsm;
 mod verify;
+
+use std::collections::BTreeMap;
 
 use aws_lc_rs::digest::{SHA512, digest};
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -16,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use x509_cert::TbsCertificate;
 use x509_cert::der::oid::ObjectIdentifier;
 
+pub use self::product::{Minimums, Product};
 pub use self::tsm::Tsm;
 pub(crate) use self::verify::Verifier;
 
@@ -40,9 +44,15 @@ pub struct Evidence {
 pub struct Policy {
     /// The launch measurements that are accepted, each as 96 hexadecimal digits.
     pub measurements: Vec<String>,
-    /// The oldest firmware that is accepted.
-    #[serde(default)]
+    /// What is asked of a product in place of its usual minimums.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub products: BTreeMap<Product, Minimums>,
+    /// Versions that every product must have as well as its own minimums.
+    #[serde(default, skip_serializing_if = "Tcb::is_zero")]
     pub min_tcb: Tcb,
+    /// Accepts Milan processors, whose reports can be forged for any firmware.
+    #[serde(default)]
+    pub allow_milan: bool,
     /// Accepts a VM whose host can read its encrypted memory, and so see which rows a swap changed.
     #[serde(default)]
     pub allow_visible_ciphertext: bool,
@@ -68,6 +78,12 @@ pub struct Tcb {
     pub tee: u8,
     pub snp: u8,
     pub microcode: u8,
+}
+
+impl Tcb {
+    fn is_zero(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// The 64 bytes that a node puts in its report. Anyone can launch a measured image, so the context

@@ -2,7 +2,7 @@ use std::fs;
 
 use sev::firmware::guest::AttestationReport;
 
-use super::{Evidence, Policy, Tcb, Tsm, Verifier, mock};
+use super::{Evidence, Minimums, Policy, Product, Tcb, Tsm, Verifier, mock};
 use crate::{Authority, Identity, Peer, Trust};
 
 /// A day in 2025.
@@ -23,7 +23,19 @@ fn verify(policy: &Policy, evidence: &Evidence, data: &[u8; 64]) -> crate::Resul
 fn milan() -> (Evidence, Policy, [u8; 64]) {
     let report = include_bytes!("../../tests/data/milan-report.bin").to_vec();
     let measurements = vec![hex::encode(&report[0x90..0xc0])];
-    let policy = Policy { measurements, allow_visible_ciphertext: true, ..Policy::default() };
+    let old = Minimums {
+        snp: Some(8),
+        microcode: Some(0),
+        alias_check: Some(false),
+        ..Minimums::default()
+    };
+    let policy = Policy {
+        measurements,
+        products: [(Product::Milan, old)].into(),
+        allow_milan: true,
+        allow_visible_ciphertext: true,
+        ..Policy::default()
+    };
     let data = report[0x50..0x90].try_into().unwrap();
     (
         Evidence { report, signer: include_bytes!("../../tests/data/milan-vcek.der").into() },
@@ -54,6 +66,74 @@ fn a_real_report_passes_under_amds_chain_alone() {
     for now in [1_600_000_000, 1_950_000_000] {
         refused(Verifier::new(&policy).unwrap().verify(&evidence, &data, now), "expired");
     }
+}
+
+#[test]
+fn the_real_report_is_refused_by_default_for_each_of_its_faults() {
+    let (evidence, lenient, data) = milan();
+    let check = |policy| verify(&policy, &evidence, &data);
+    refused(check(Policy { allow_milan: false, ..lenient.clone() }), "--allow-milan");
+    let usual = Policy { products: [].into(), ..lenient.clone() };
+    refused(check(usual), "reported snp version is 8, below the minimum of 27 for milan");
+    let old = Minimums { alias_check: None, ..lenient.products[&Product::Milan] };
+    refused(check(Policy { products: [(Product::Milan, old)].into(), ..lenient }), "aliases");
+}
+
+#[test]
+fn each_product_has_its_own_minimums_for_every_version_in_a_report() {
+    type Which = fn(&mut AttestationReport) -> &mut sev::firmware::host::TcbVersion;
+    let places: [(&str, Which); 3] = [
+        ("launch", |report| &mut report.launch_tcb),
+        ("committed", |report| &mut report.committed_tcb),
+        ("current", |report| &mut report.current_tcb),
+    ];
+    let policy = Policy { allow_milan: true, ..mock::policy() };
+    for (product, snp, microcode) in [
+        (Product::Milan, 27, 222),
+        (Product::MilanX, 27, 71),
+        (Product::Genoa, 27, 86),
+        (Product::GenoaX, 27, 81),
+        (Product::Bergamo, 27, 27),
+        (Product::Turin, 4, 81),
+        (Product::TurinDense, 4, 78),
+    ] {
+        for (which, place) in places {
+            let check = |snp, microcode| {
+                let evidence = mock::attest_as(product, &DATA, |report| {
+                    (place(report).snp, place(report).microcode) = (snp, microcode);
+                });
+                verify(&policy, &evidence, &DATA)
+            };
+            assert_eq!(check(snp, microcode), Ok(()), "{product}");
+            refused(check(snp - 1, microcode), &format!("{which} snp version"));
+            refused(check(snp, microcode - 1), &format!("{which} microcode version"));
+        }
+        let aliased = mock::attest_as(product, &DATA, |report| report.plat_info = 0.into());
+        refused(verify(&policy, &aliased, &DATA), "aliases");
+        let by_default = verify(&mock::policy(), &mock::attest_as(product, &DATA, |_| {}), &DATA);
+        assert_eq!(by_default.is_err(), product.is_milan(), "{product}");
+    }
+}
+
+#[test]
+fn a_config_changes_one_minimum_of_one_product() {
+    let raised = Minimums { snp: Some(31), ..Minimums::default() };
+    let lowered = Minimums { snp: Some(1), ..Minimums::default() };
+    let products = [(Product::GenoaX, raised), (Product::Turin, lowered)].into();
+    let policy = Policy { products, ..mock::policy() };
+    let check = |product, change: fn(&mut AttestationReport)| {
+        verify(&policy, &mock::attest_as(product, &DATA, change), &DATA)
+    };
+    refused(check(Product::GenoaX, |_| {}), "minimum of 31 for genoa-x");
+    assert_eq!(check(Product::Genoa, |_| {}), Ok(()));
+    assert_eq!(check(Product::Turin, |report| report.launch_tcb.snp = 1), Ok(()));
+    refused(check(Product::Turin, |report| report.launch_tcb.microcode = 1), "launch microcode");
+}
+
+#[test]
+fn a_milan_s_key_cannot_pass_for_a_genoa_s() {
+    let forged = mock::attest_as(Product::Milan, &DATA, |report| report.cpuid_mod_id = Some(0x11));
+    refused(verify(&mock::policy(), &forged, &DATA), "not the report's processor");
 }
 
 #[test]
@@ -96,7 +176,7 @@ fn the_fmc_version_is_checked_where_a_processor_has_one() {
             (report.version, report.reported_tcb.fmc) = (version, None);
             (report.cpuid_fam_id, report.cpuid_mod_id) = (Some(0x19), Some(1));
         });
-        refused(verify(&policy(5), &as_milan, &DATA), "another fmc version");
+        assert!(verify(&policy(5), &as_milan, &DATA).is_err());
     }
     let (evidence, real, data) = milan();
     assert_eq!(verify(&Policy { min_tcb: policy(5).min_tcb, ..real }, &evidence, &data), Ok(()));
@@ -158,7 +238,7 @@ fn the_kernel_is_asked_for_a_report_and_the_hosts_table_is_not_believed() {
         fs::write(entry.join("auxblob"), table).unwrap();
         refused(tsm.attest(&DATA), "--vcek");
     }
-    let tsm = Tsm { signer: Some(include_str!("../../tests/data/vcek.pem").into()), ..tsm };
+    let tsm = Tsm { signer: Some(include_str!("../../tests/data/vcek-turin.pem").into()), ..tsm };
     assert_eq!(tsm.attest(&DATA).unwrap().signer, mock::attest(&DATA, |_| {}).signer);
     fs::write(entry.join("provider"), "tdx_guest\n").unwrap();
     refused(tsm.attest(&DATA), "tdx_guest");

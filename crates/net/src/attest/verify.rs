@@ -3,23 +3,27 @@
 use sev::certs::snp::builtin::{genoa, milan, turin};
 use sev::certs::snp::{Certificate, Verifiable, ca};
 use sev::firmware::guest::AttestationReport;
+use sev::firmware::host::TcbVersion;
 use sev::parser::ByteParser;
+use x509_cert::TbsCertificate;
 use x509_cert::der::Decode;
+use x509_cert::der::asn1::Ia5StringRef;
 use x509_cert::der::oid::ObjectIdentifier;
 
-use super::{Evidence, Policy, SIGNED_BYTES, Tcb, extension};
+use super::{Evidence, Policy, Product, SIGNED_BYTES, Tcb, extension};
 use crate::{Error, Result, because, require};
 
 /// Under this are the extensions that say which firmware a signer's key belongs to.
 const VERSIONS: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.4.1.3704.1.3");
+/// The extension that says which processor it belongs to.
+const PRODUCT: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.4.1.3704.1.2");
 
 /// A [`Policy`], ready for use.
 pub(crate) struct Verifier {
     /// The certificates that may have signed a processor's own. Each was checked against its root.
     issuers: Vec<Certificate>,
     measurements: Vec<[u8; 48]>,
-    min_tcb: Tcb,
-    allow_visible_ciphertext: bool,
+    policy: Policy,
 }
 
 impl Verifier {
@@ -38,8 +42,7 @@ impl Verifier {
         Ok(Self {
             issuers,
             measurements: policy.measurements.iter().map(measurement).collect::<Result<_>>()?,
-            min_tcb: policy.min_tcb,
-            allow_visible_ciphertext: policy.allow_visible_ciphertext,
+            policy: policy.clone(),
         })
     }
 
@@ -69,29 +72,7 @@ impl Verifier {
         require!((from..=until).contains(&now), "the VCEK has expired, or is not yet valid");
         require!((&signer, &report).verify().is_ok(), "the report's signature is wrong");
 
-        let (tcb, least) = (report.reported_tcb, self.min_tcb);
-        let versions = [
-            ("bootloader", 1, Some(tcb.bootloader), least.bootloader),
-            ("tee", 2, Some(tcb.tee), least.tee),
-            ("snp", 3, Some(tcb.snp), least.snp),
-            ("microcode", 8, Some(tcb.microcode), least.microcode),
-            ("fmc", 9, tcb.fmc, least.fmc),
-        ];
-        for (name, arc, reported, least) in versions {
-            // Whoever broke old firmware has its key, and could claim any version with it, or to be
-            // a processor that has no FMC.
-            let id = VERSIONS.push_arc(arc).ok();
-            let certified = id.and_then(|id| u8::from_der(extension(&fields, id)?).ok());
-            require!(
-                certified == reported,
-                "the VCEK is for another {name} version than the report"
-            );
-            let Some(reported) = reported else { continue };
-            require!(
-                reported >= least,
-                "the {name} version is {reported}, below the minimum of {least}"
-            );
-        }
+        self.check_platform(&report, &fields)?;
         require!(
             self.measurements.contains(&report.measurement),
             "the measurement {} is not one of those accepted",
@@ -102,12 +83,68 @@ impl Verifier {
         require!(!policy.migrate_ma_allowed(), "the VM's policy allows a migration agent");
         require!(report.vmpl == 0, "the report is from privilege level {}, not 0", report.vmpl);
         require!(
-            policy.ciphertext_hiding() || self.allow_visible_ciphertext,
+            policy.ciphertext_hiding() || self.policy.allow_visible_ciphertext,
             "the VM's policy does not hide its encrypted memory from the host"
         );
         require!(report.report_data == *binding, "the report is for another key, name or config");
         Ok(())
     }
+
+    /// Checks the processor and its firmware, of which `signer` is AMD's word.
+    fn check_platform(&self, report: &AttestationReport, signer: &TbsCertificate) -> Result<()> {
+        let name = extension(signer, PRODUCT).and_then(|name| Ia5StringRef::from_der(name).ok());
+        let name = name.ok_or_else(|| Error("the VCEK names no processor".to_owned()))?;
+        let product = Product::of(name.as_str(), report)?;
+        require!(
+            !product.is_milan() || self.policy.allow_milan,
+            "the processor is a Milan, whose reports can be forged. To accept that, give \
+             --allow-milan to `tacit cluster init`"
+        );
+        for ((name, arc), reported) in COMPONENTS.into_iter().zip(versions(report.reported_tcb)) {
+            // Whoever broke old firmware has its key, and could claim any version with it, or to be
+            // a processor that has no FMC.
+            let id = VERSIONS.push_arc(arc).ok();
+            let certified = id.and_then(|id| u8::from_der(extension(signer, id)?).ok());
+            require!(
+                certified == reported,
+                "the VCEK is for another {name} version than the report"
+            );
+        }
+        let given = self.policy.products.get(&product).copied().unwrap_or_default();
+        let listed = |tcb: Tcb| [tcb.bootloader, tcb.tee, tcb.snp, tcb.microcode, tcb.fmc];
+        let (own, common) = (listed(product.min_tcb(given)), listed(self.policy.min_tcb));
+        // Older firmware may have had the VM since its launch, and the host can go back as far as
+        // the committed version.
+        for (which, tcb) in [
+            ("reported", report.reported_tcb),
+            ("launch", report.launch_tcb),
+            ("committed", report.committed_tcb),
+            ("current", report.current_tcb),
+        ] {
+            for (at, found) in versions(tcb).into_iter().enumerate() {
+                let ((name, _), least) = (COMPONENTS[at], own[at].max(common[at]));
+                let Some(found) = found else { continue };
+                require!(
+                    found >= least,
+                    "the {which} {name} version is {found}, below the minimum of {least} for {product}"
+                );
+            }
+        }
+        require!(
+            report.plat_info.alias_check_complete() || given.alias_check == Some(false),
+            "the firmware has not checked the memory for aliases, through which a host can change it"
+        );
+        Ok(())
+    }
+}
+
+/// The parts of the firmware, each with its extension's number under [`VERSIONS`].
+const COMPONENTS: [(&str, u32); 5] =
+    [("bootloader", 1), ("tee", 2), ("snp", 3), ("microcode", 8), ("fmc", 9)];
+
+/// The version of each of the [`COMPONENTS`] that the processor has.
+fn versions(tcb: TcbVersion) -> [Option<u8>; 5] {
+    [Some(tcb.bootloader), Some(tcb.tee), Some(tcb.snp), Some(tcb.microcode), tcb.fmc]
 }
 
 /// Reads a signing certificate and then its root, and returns the first.

@@ -101,7 +101,8 @@ pub(crate) fn submit(
             replies = run(&gateway, &jobs, count, caller, delivery) => replies,
             () = done.closed() => return,
         };
-        let replies = replies.unwrap_or_else(|error| (0..count).map(|_| Err(error.clone())).collect());
+        let replies =
+            replies.unwrap_or_else(|error| (0..count).map(|_| Err(error.clone())).collect());
         done.send(Settled::new(jobs, replies)).ok();
     });
     settled
@@ -148,7 +149,12 @@ mod tests {
     #[test]
     fn a_command_that_stored_some_of_its_keys_is_never_said_to_have_changed_nothing() {
         let told = |results: &[_]| reply(ClusterOp::SetMany, Pace::Burst, results);
-        assert!(matches!(told(&[Response::Done, Response::Full]), Err(tacit_db::Error::Unknown(_))));
-        assert!(matches!(told(&[Response::Full, Response::Full]), Ok(Reply::Error(text)) if text == FULL));
+        assert!(matches!(
+            told(&[Response::Done, Response::Full]),
+            Err(tacit_db::Error::Unknown(_))
+        ));
+        assert!(
+            matches!(told(&[Response::Full, Response::Full]), Ok(Reply::Error(text)) if text == FULL)
+        );
     }
 }
