@@ -220,13 +220,18 @@ fn a_write_is_answered_within_the_reply_limit_and_is_retryable_only_if_it_never_
     assert!(start.elapsed() < Duration::from_secs(10), "{first}");
     assert!(first.starts_with("-UNKNOWN") || first.starts_with("-LOADING"), "{first}");
     assert!(second.starts_with("-LOADING") && second.contains("time-out"), "{second}");
+    // A pipeline of many bundles fails once, and not once for each.
+    let (mut client, start) = (Client::connect(gateway.port()), Instant::now());
+    client.send_raw(&b"SET waiting new\r\n".repeat(900));
+    (0..900).for_each(|_| assert!(client.read().unwrap().starts_with(b"-LOADING")));
+    assert!(start.elapsed() < Duration::from_secs(10));
     cluster.balancers[0].set(Link::Up);
     assert_eq!(retried(&gateway, "GET waiting"), "$3 old");
     assert!(first.starts_with("-UNKNOWN") || once(&gateway, "GET sent") == "$3 old");
 }
 
 #[test]
-fn a_long_pipeline_gets_replies_while_its_burst_widens() {
+fn while_a_burst_widens_a_long_pipeline_gets_replies_and_a_wide_write_can_be_retried() {
     let tacit = machine();
     let cluster = Cluster::direct(&tacit, [1, 1], &SMALL);
     // With this delay, the 32 epochs before a bundle of 300 would take longer than the limit.
@@ -238,6 +243,12 @@ fn a_long_pipeline_gets_replies_while_its_burst_widens() {
     let sets = (0..300).flat_map(|key| Client::encode(&["SET", &key.to_string(), "value"]));
     client.send_raw(&sets.collect::<Vec<_>>());
     (0..300).for_each(|_| assert_eq!(client.read().unwrap(), b"+OK\r\n"));
+
+    let idle = cluster.gateway(&["--reply-limit", "1500ms"]);
+    let wide = (0..300).fold("MSET".to_owned(), |words, key| format!("{words} {key} new"));
+    assert_has(&once(&idle, &wide), "-LOADING");
+    assert_eq!(once(&gateway, "GET 0"), "$5 value");
+    assert_eq!(retried(&idle, &wide), "+OK");
 }
 
 #[test]

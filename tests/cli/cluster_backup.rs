@@ -86,7 +86,7 @@ fn backups_under_load_restore_whole_commands_with_only_the_recovery_key() {
 fn a_flipped_bit_in_a_cluster_or_its_backup_is_found_and_never_restored() {
     let (tacit, flip) = (golden::copy_of("cluster"), |path: &Path, bytes: &[u8]| {
         let mut changed = bytes.to_vec();
-        changed[bytes.len() / 2] ^= 1;
+        changed[bytes.len() - 1] ^= 1;
         fs::write(path, changed).unwrap();
     });
     let (backups, new) = (tacit.folder().join("backups"), tacit.folder().join("new"));
@@ -112,13 +112,13 @@ fn a_flipped_bit_in_a_cluster_or_its_backup_is_found_and_never_restored() {
         assert_eq!(status, 4);
         assert_has(&printed["damage"][0].to_string(), path.file_name().unwrap().to_str().unwrap());
         let elsewhere = tacit.folder().join("elsewhere");
-        assert_eq!(fails(tacit.command("backup").arg(elsewhere), "fails authentication"), 4);
+        fails_after_opening(tacit.command("backup").arg(elsewhere), 4, "fails authentication");
         fs::write(path, bytes).unwrap();
     }
 
-    assert_eq!(fails(restore().args(["--capacity", "1GiB"]), "cluster reshard"), 2);
-    assert_eq!(fails(restore().args(["--backup", "9"]), "number 9"), 7);
-    fails(tacit.bare("salvage").arg(&backups).arg(&new), "is a cluster's");
+    fails_after_opening(restore().args(["--capacity", "1GiB"]), 2, "cluster reshard");
+    fails_after_opening(restore().args(["--backup", "9"]), 7, "number 9");
+    fails_after_opening(tacit.bare("salvage").arg(&backups).arg(&new), 1, "is a cluster's");
     succeeds(&mut restore());
     fails_after_opening(&mut restore(), 1, "already");
     let tacit = tacit.with_store(new.to_str().unwrap());

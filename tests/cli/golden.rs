@@ -15,7 +15,8 @@ use super::{assert_has, contents, files_in, machine, set, succeeds, with_store};
 
 pub fn golden(name: &str) -> PathBuf {
     // Version 2 has only what version 1 could not hold.
-    let version = if name == "paced" { "v2" } else { "v1" };
+    let version =
+        if matches!(name, "paced" | "cluster-backup" | "cluster-restored") { "v2" } else { "v1" };
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(version).join(name)
 }
 
@@ -215,6 +216,16 @@ fn a_cluster_opens_whole_with_its_grant() {
     let guest = cluster.gateway(&["--client", "guest"]);
     assert_eq!(retried(&guest, "GET key:3"), "$7 value 3");
     assert!(once(&guest, "GET key:4").starts_with("-NOPERM"));
+}
+
+#[test]
+fn a_clusters_backup_restores_and_a_restored_cluster_opens() {
+    assert_has_the_clusters_records(&copy_of("cluster-restored").dev(&[]));
+    let tacit = copy_of("cluster-backup");
+    let (paper, new) = (golden("cluster-backup").join("recovery-key"), tacit.folder().join("new"));
+    succeeds(tacit.command("key recover").arg("--from").arg(paper));
+    succeeds(tacit.command("restore").arg(&new));
+    assert_has_the_clusters_records(&tacit.with_store(new.to_str().unwrap()).dev(&[]));
 }
 
 #[test]

@@ -149,7 +149,7 @@ fn the_pods_follow_the_config_and_their_commands_run() {
 
     assert!(refusal(helm(&site, "template other")).contains("other-shard-{n}.other-shard:7200"));
     // This is the name that `helm lint` gives the release.
-    init(&site, "--trust-hosts --shard-address test-release-shard-{n}.test-release-shard:7200");
+    init(&site, "--shard-address test-release-shard-{n}.test-release-shard:7200");
     lint(helm(&site, "lint --strict"));
 }
 

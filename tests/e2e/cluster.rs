@@ -2,11 +2,15 @@
 
 use std::fs;
 
-use tacit_harness::{Client, Cluster, Process, eventually, redis_tool, run};
+use tacit_harness::{Client, Cluster, Process, eventually, for_clients, redis_tool, run};
 
 use crate::site::Site;
 
-on_each_store!(a_new_shard_has_every_write_and_fences_the_old_one, a_reshard_stops_running_shards);
+on_each_store!(
+    a_new_shard_has_every_write_and_fences_the_old_one,
+    a_reshard_stops_running_shards,
+    a_running_cluster_is_backed_up_and_restored
+);
 
 fn retried(gateway: &Process, words: &[&str]) -> Vec<u8> {
     let call = || Some(Client::connect(gateway.port()).call(words));
@@ -52,6 +56,24 @@ fn a_reshard_stops_running_shards(site: Site) {
         shard.restart();
     }
     assert_eq!(retried(&gateway, &["GET", "key"]), b"$12\r\nacknowledged\r\n");
+}
+
+fn a_running_cluster_is_backed_up_and_restored(site: Site) {
+    let gateway = site.tacit.dev(&["--create", "--records", "3000"]);
+    let keys: Vec<String> = (0..2000).map(|key| key.to_string()).collect();
+    // These are enough for snapshots.
+    for value in ["1", "2", "3"] {
+        let pairs = keys.iter().flat_map(|key| [key.as_str(), value]);
+        retried(&gateway, &["MSET"].into_iter().chain(pairs).collect::<Vec<_>>());
+    }
+    let [backups, new] = ["backups", "new"].map(|name| format!("{}-{name}", site.tacit.store()));
+    run(site.tacit.command("backup").arg(&backups));
+    retried(&gateway, &["SET", "0", "after the backup"]);
+    run(&mut site.tacit.command("check"));
+    run(site.tacit.bare("check").arg(&backups));
+    run(site.tacit.bare("restore").args([&backups, &new]));
+    let restored = for_clients(site.tacit.bare("cluster dev").arg(&new));
+    assert_eq!(retried(&restored, &["MGET", "0", "1999"]), b"*2\r\n$1\r\n3\r\n$1\r\n3\r\n");
 }
 
 #[test]

@@ -54,7 +54,9 @@ pub fn loaded(site: &Site, shards: usize) -> Result<(Tacit, Owner)> {
 pub fn run(site: &Site) -> Result<()> {
     let mut peer = rostl(site)?;
     let (tacit, owner) = loaded(site, Settings::default().shards)?;
-    let (cluster, last) = (tacit.dev(&[]), format!("key:{:012}", RECORDS - 1));
+    // redis-benchmark stops at an error, and its writes wait long while the width rises.
+    let (cluster, last) =
+        (tacit.dev(&["--reply-limit", "60s"]), format!("key:{:012}", RECORDS - 1));
     let found = Client::connect(cluster.port()).call(&["EXISTS", "key:000000000000", &last]);
     ensure!(found == b":2\r\n", "the records are missing");
     let drive = |test, load: Load, requests| load.drive(cluster.port(), test, RECORDS, requests);

@@ -109,8 +109,8 @@ impl Owner {
         let patience = Duration::from_millis(Config::patience_for(layout.shape().shard_bytes()));
         if !cut::align(&mut logs, patience, &mut progress)? {
             tracing::warn!(
-                "an epoch has reached only some shards, and is so in the backup too. No command in \
-                 it was acknowledged"
+                "an epoch has reached only some shards, and is so in the backup too. Its commands \
+                 were not acknowledged, unless the other shards were rolled back"
             );
         }
 

@@ -101,8 +101,15 @@ pub(crate) fn submit(
             replies = run(&gateway, &jobs, count, caller, delivery) => replies,
             () = done.closed() => return,
         };
-        let replies =
-            replies.unwrap_or_else(|error| (0..count).map(|_| Err(error.clone())).collect());
+        // After a failure the rest do not run, or each part of them would wait as long again.
+        let fail = |error: tacit_db::Error| {
+            let rest = match &error {
+                tacit_db::Error::Unknown(cause) => tacit_db::Error::Unavailable(cause.clone()),
+                error => error.clone(),
+            };
+            (0..jobs.len()).map(|at| Err(if at < count { &error } else { &rest }.clone())).collect()
+        };
+        let replies = replies.unwrap_or_else(fail);
         done.send(Settled::new(jobs, replies)).ok();
     });
     settled
