@@ -3,8 +3,10 @@
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
-use tacit_harness::{Client, Cluster, Link, Process, Tacit, eventually};
+use tacit_harness::{Client, Cluster, Link, Process, Relay, Tacit, eventually};
+use tokio::time::Instant;
 
 use super::{
     assert_has, fails, fails_after_opening, file, files_in, machine, restore, sample, succeeds,
@@ -92,7 +94,14 @@ fn a_gateway_says_what_it_refuses_and_why() {
     }
     assert_eq!(ask(client, "EXISTS a b"), ":0");
     assert_has(&ask(client, "MSET a 1 b 2 c 3"), "-OOM the cluster is full");
-    assert_eq!(ask(client, "MGET a b c"), "*3 $1 1 $1 2 $-1");
+    assert_eq!(ask(client, "EXISTS a b c"), ":0");
+    assert_eq!(ask(client, "MSET a 7 b 8 a 9"), "+OK");
+    assert_has(&ask(client, "MSET a 0 c 3"), "-OOM the cluster is full");
+    assert_eq!(ask(client, "MGET a b c"), "*3 $1 9 $1 8 $-1");
+    // A full cluster still overwrites, in the order of the pipeline.
+    client.send_raw(b"GET a\r\nMSET a 1 b 2\r\nMSET b 5 c 6\r\nGET b\r\n");
+    let replies = [(); 4].map(|()| client.read().unwrap()[..5].to_vec());
+    assert_eq!(replies, [b"$1\r\n9", b"+OK\r\n", b"-OOM ", b"$1\r\n2"]);
 
     // A client that asked for a transaction must not get half of one.
     client.send_raw(b"MULTI\r\nSET a 9\r\nEXEC\r\n");
@@ -197,6 +206,52 @@ fn a_dead_shard_fails_every_key_until_another_takes_its_place() {
 }
 
 #[test]
+fn a_write_is_answered_within_the_reply_limit_and_is_retryable_only_if_it_never_applies() {
+    let tacit = machine();
+    let cluster = Cluster::with_relays(&tacit, [1, 1], &SMALL);
+    edit(&cluster.dir(), "patience_ms = 3000", "patience_ms = 60000");
+    let gateway = cluster.gateway(&["--reply-limit", "1s"]);
+    assert_has(&gateway.log(), "cannot rule out a rollback");
+    assert_eq!(retried(&gateway, "MSET sent old waiting old"), "+OK");
+    cluster.balancers[0].set(Link::Silent);
+    let start = Instant::now();
+    // The first may ride the bundle that is held up. No other bundle follows that one.
+    let [first, second] = ["SET sent new", "SET waiting new"].map(|words| once(&gateway, words));
+    assert!(start.elapsed() < Duration::from_secs(10), "{first}");
+    assert!(first.starts_with("-UNKNOWN") || first.starts_with("-LOADING"), "{first}");
+    assert!(second.starts_with("-LOADING") && second.contains("time-out"), "{second}");
+    // A pipeline of many bundles fails once, and not once for each.
+    let (mut client, start) = (Client::connect(gateway.port()), Instant::now());
+    client.send_raw(&b"SET waiting new\r\n".repeat(900));
+    (0..900).for_each(|_| assert!(client.read().unwrap().starts_with(b"-LOADING")));
+    assert!(start.elapsed() < Duration::from_secs(10));
+    cluster.balancers[0].set(Link::Up);
+    assert_eq!(retried(&gateway, "GET waiting"), "$3 old");
+    assert!(first.starts_with("-UNKNOWN") || once(&gateway, "GET sent") == "$3 old");
+}
+
+#[test]
+fn while_a_burst_widens_a_long_pipeline_gets_replies_and_a_wide_write_can_be_retried() {
+    let tacit = machine();
+    let cluster = Cluster::direct(&tacit, [1, 1], &SMALL);
+    // With this delay, the 32 epochs before a bundle of 300 would take longer than the limit.
+    let slow = Relay::delaying(cluster.balancers[0].process.port(), Duration::from_millis(50));
+    let address = |port| format!("\"127.0.0.1:{port}\"");
+    edit(&cluster.dir(), &address(cluster.balancers[0].process.port()), &address(slow.port()));
+    let gateway = cluster.gateway(&["--reply-limit", "1500ms"]);
+    let mut client = Client::connect(gateway.port());
+    let sets = (0..300).flat_map(|key| Client::encode(&["SET", &key.to_string(), "value"]));
+    client.send_raw(&sets.collect::<Vec<_>>());
+    (0..300).for_each(|_| assert_eq!(client.read().unwrap(), b"+OK\r\n"));
+
+    let idle = cluster.gateway(&["--reply-limit", "1500ms"]);
+    let wide = (0..300).fold("MSET".to_owned(), |words, key| format!("{words} {key} new"));
+    assert_has(&once(&idle, &wide), "-LOADING");
+    assert_eq!(once(&gateway, "GET 0"), "$5 value");
+    assert_eq!(retried(&idle, &wide), "+OK");
+}
+
+#[test]
 fn a_client_s_certificate_sets_its_rights_until_it_is_banned() {
     let tacit = machine();
     let mut cluster = Cluster::with_relays(&tacit, [1, 1], &SMALL);
@@ -210,6 +265,12 @@ fn a_client_s_certificate_sets_its_rights_until_it_is_banned() {
     assert_eq!(once(&guest, "GET chart"), "$1 1");
     assert_has(&once(&guest, "DEL chart"), "-NOPERM");
     assert_has(&once(&guest, "GRANT chart guest readwrite"), "-NOPERM");
+    assert_eq!(once(&admin, "SET notes old"), "+OK");
+    assert_eq!(once(&admin, "GRANT notes guest readwrite"), "+OK");
+    for words in ["MSET notes new chart 2", "MSET chart 2 notes new", "DEL notes chart"] {
+        assert_has(&once(&guest, words), "-NOPERM");
+        assert_eq!(once(&admin, "MGET notes chart"), "*2 $3 old $1 1", "{words}");
+    }
     assert_eq!(once(&admin, "REVOKE chart guest"), "+OK");
     assert_has(&once(&guest, "GET chart"), "-NOPERM");
 
@@ -250,7 +311,7 @@ fn a_wrong_file_in_the_folder_is_named() {
 fn init_follows_a_store_that_has_moved() {
     let tacit = machine();
     let (dir, moved) = (tacit.folder().join("cluster"), tacit.folder().join("moved"));
-    succeeds(tacit.command("cluster init").args(SMALL).arg("--dir").arg(&dir));
+    succeeds(tacit.command("cluster init").args(SMALL).args(["--trust-hosts", "--dir"]).arg(&dir));
     fs::rename(tacit.store(), &moved).unwrap();
     succeeds(tacit.bare("cluster init").arg(&moved).arg("--dir").arg(&dir));
     assert_has(&fs::read_to_string(dir.join("cluster.toml")).unwrap(), "/moved\"");
@@ -270,8 +331,57 @@ fn with_attestation_no_secret_of_a_node_is_written_down() {
     let written: Vec<_> = files_in(&dir).into_keys().collect();
     assert_eq!(written, [dir.join("clients/admin.pem"), dir.join("cluster.toml")]);
     let other = tacit.folder().join("other");
-    fails_after_opening(tacit.command("cluster init").arg("--dir").arg(&other), 1, "nodes attest");
-    assert!(!other.exists());
+    for dir in [&other, &dir] {
+        let mut init = tacit.command("cluster init");
+        fails_after_opening(init.args(["--trust-hosts", "--dir"]).arg(dir), 1, "nodes attest");
+    }
+    assert!(!other.exists() && !dir.join("shards").exists());
+}
+
+#[test]
+fn hosts_are_trusted_only_on_request() {
+    let tacit = machine();
+    let dir = tacit.folder().join("cluster");
+    let init = || {
+        let mut init = tacit.command("cluster init");
+        init.args(SMALL).arg("--dir").arg(&dir);
+        init
+    };
+    assert_eq!(fails(&mut init(), "--trust-hosts"), 2);
+    assert!(!dir.exists() && !Path::new(tacit.store()).exists());
+    // Nor does a cluster that `dev` made hand its key out unasked.
+    tacit.dev(&["--create", "--records", "1000"]).stop();
+    fails_after_opening(&mut init(), 2, "--trust-hosts");
+    assert!(!dir.exists());
+    succeeds(init().arg("--trust-hosts"));
+    succeeds(init().args(["--balancers", "2"]));
+    assert!(dir.join("balancers/1.pem").exists());
+}
+
+#[test]
+fn init_keeps_the_firmware_minimums_of_this_release_and_the_last() {
+    let tacit = machine();
+    let (dir, measurement) = (tacit.folder().join("cluster"), "ab".repeat(48));
+    let init = |flags: &[&str]| {
+        let mut init = tacit.command("cluster init");
+        succeeds(
+            init.args(SMALL)
+                .args(["--measurement", &measurement])
+                .args(flags)
+                .arg("--dir")
+                .arg(&dir),
+        );
+        fs::read_to_string(dir.join("cluster.toml")).unwrap()
+    };
+    let first = init(&[]);
+    assert_has(&first, "allow_milan = false\n");
+    let common =
+        "[attestation.min_tcb]\nfmc = 0\nbootloader = 0\ntee = 0\nsnp = 9\nmicrocode = 0\n";
+    let own = "[attestation.products.genoa-x]\nmicrocode = 90\n";
+    let edited = first.replace("allow_milan = false\n", "") + common + own;
+    fs::write(dir.join("cluster.toml"), edited).unwrap();
+    let second = init(&["--allow-milan"]);
+    [common, own, "allow_milan = true"].into_iter().for_each(|part| assert_has(&second, part));
 }
 
 #[test]

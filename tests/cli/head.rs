@@ -30,7 +30,7 @@ fn two_sites_agree_on_one_history_and_notice_a_fork() {
     }
     // The store shows the other site the old history, which it then extends.
     restore(&here, &fork);
-    fails(there.command("head").arg(&ours), "it ends at record");
+    crate::fails_after_opening(there.command("head").arg(&ours), 4, "it ends at record");
     write(&there, 4);
     succeeds(there.command("head").arg(&common));
     fails(there.command("head").arg(&ours), "in its place");

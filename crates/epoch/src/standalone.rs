@@ -85,7 +85,10 @@ fn unchanged(turn: Turn, index: &impl Index, next: &mut Range<u32>, time: u64) -
     let Turn { blocks, budget, .. } = turn;
     let unused = blocks.ids().iter().filter(|&&block| !index.is_used(block));
     let unused = unused.map(|block| block.0).collect();
-    let reads: Vec<_> = next.take(budget.all.accesses.min(budget.all.reads)).map(|block| Some(BlockId(block))).collect();
+    let reads: Vec<_> = next
+        .take(budget.all.accesses.min(budget.all.reads))
+        .map(|block| Some(BlockId(block)))
+        .collect();
     let cost = Cost { accesses: reads.len(), reads: reads.len(), slots: reads.len() };
     let (changes, work, is_full, is_rushed, is_awaited) = Default::default();
     Proposal { blocks, changes, time, unused, reads, cost, work, is_full, is_rushed, is_awaited }

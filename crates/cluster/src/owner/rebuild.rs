@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use tacit_batch::clear::{self, Action, Builder};
 use tacit_batch::{Head, Router, width};
-use tacit_log::{Appender, Chain, Mark, PIECES, Salt};
+use tacit_log::{Appender, Chain, Mark, Salt};
 use tacit_oblivious::{Lane, Rows};
 
 use super::Owner;
 use crate::error::require;
 use crate::layout::{ClusterLog, connect, prepare, shard_location};
 use crate::memory::require_room;
-use crate::position::{Endings, PositionFile};
+use crate::position::Endings;
 use crate::shard::{ReplacedShard, ShardStorage, ShardWriter};
 use crate::{Error, Layout, Result, Settings};
 
@@ -86,7 +86,7 @@ impl Owner {
         Ok(self.log().append(&record).map(drop)?)
     }
 
-    fn storage(&self, layout: Layout, index: usize) -> Result<ShardStorage> {
+    pub(super) fn storage(&self, layout: Layout, index: usize) -> Result<ShardStorage> {
         ShardStorage::new(&self.location, &self.node_key(), layout, index)
     }
 
@@ -105,7 +105,7 @@ impl Owner {
     pub fn rebuild(&self, resize: Resize, import: Option<Import>) -> Result<(Layout, u64)> {
         let _lock = self.lock()?;
         let log = self.read_log()?;
-        let (old, mut chain) = (log.layout()?, log.chain);
+        let (old, mut chain, router) = (log.layout()?, log.chain, log.routing.router());
         let Settings { records, value_size, shards } = old.settings;
         let settings = Settings {
             records: resize.records.unwrap_or(records),
@@ -120,7 +120,7 @@ impl Owner {
         require!(import.value_size == value_size, "the import is for another value size");
 
         let new = Layout::new(self.close(&mut chain)?, settings)?;
-        let copied = self.copy(old, new, room, import.sorted(&self.node_key().router()).peekable());
+        let copied = self.copy(old, new, room, import.sorted(&router).peekable());
         let (current, replaced) =
             copied.as_ref().map_or((old, &[][..]), |(shards, _)| (new, shards));
         match (self.publish(&mut chain, &current, replaced), &copied) {
@@ -130,8 +130,9 @@ impl Owner {
         }
         let tidied =
             replaced.iter().map(ReplacedShard::run).fold(Ok(()), Result::and).and_then(|()| {
-                let mut others =
-                    chain.fences().iter().filter(|fence| **fence != current.generation);
+                // A restored cluster's first generation has no fence.
+                let all = chain.fences().iter().chain([&old.generation]);
+                let mut others = all.filter(|generation| **generation != current.generation);
                 others.try_for_each(|generation| self.sweep(*generation))
             });
         if let Err(error) = tidied {
@@ -148,8 +149,7 @@ impl Owner {
         room: u64,
         mut added: Peekable<impl Iterator<Item = &'a [Lane]>>,
     ) -> Result<(Vec<ReplacedShard>, u64)> {
-        let position_files = PositionFile::all(&self.home, self.master.id())?;
-        let seen: Vec<_> = position_files.iter().map(PositionFile::load).collect::<Result<_>>()?;
+        let seen = self.seen()?;
         let mut writer = GenerationWriter {
             owner: self,
             layout: new,
@@ -161,9 +161,7 @@ impl Owner {
         let mut replaced = Vec::new();
         for index in 0..old.settings.shards {
             let shard = ShardWriter::take_over(self.storage(old, index)?)?;
-            let mut positions = seen.iter().filter_map(|positions| positions.get(index));
-            let checked = positions.try_for_each(|position| shard.check(position));
-            checked.map_err(|error| Error::Lost(format!("shard {index}: {error}")))?;
+            seen.check(index, |position| shard.check(position))?;
             let (table, shard) = shard.into_parts();
             replaced.push(shard);
             for bin in table.into_bins() {
@@ -190,7 +188,7 @@ impl Owner {
     }
 
     /// Deletes the snapshots of a generation that was replaced or never finished.
-    fn sweep(&self, generation: Mark) -> Result<()> {
+    pub(super) fn sweep(&self, generation: Mark) -> Result<()> {
         let mut found = Vec::new();
         for index in 0.. {
             let location = shard_location(&self.location, generation, index);
@@ -201,7 +199,8 @@ impl Owner {
             if store.list("log")?.is_empty() {
                 break;
             }
-            found.push((store.list(PIECES)?, store));
+            let pieces = tacit_log::list_objects(&*store)?.into_iter().map(|(name, _)| name);
+            found.push((Vec::from_iter(pieces), store));
         }
         Ok(found.iter().try_for_each(|(pieces, store)| store.delete(pieces))?)
     }
