@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use tacit_harness::{Client, command, run};
+use tacit_store::{DirectoryStore, Store};
 use tempfile::TempDir;
 
 use crate::ledger::Ledger;
@@ -135,4 +136,39 @@ fn a_default_server_starts_within_a_small_disk_says_oom_and_grows_once_there_is_
     disk.free();
     tacit_harness::eventually("growth", || (set(kept) == b"+OK\r\n").then_some(()));
     assert!(client.call(&["GET", "0"]).len() > value.len());
+}
+
+/// A thin volume runs out of room under ext4, which then keeps pages in its cache that it never writes.
+#[test]
+fn a_record_whose_sync_failed_is_made_durable_before_a_takeover_builds_on_it() {
+    let (below, above) = (Disk::mount(), Disk(tempfile::tempdir().expect("a temporary folder")));
+    let image = below.path().join("image");
+    File::create(&image).and_then(|file| file.set_len(64 << 20)).expect("a sparse file");
+    run(command("mkfs.ext4").args(["-q", "-b", "4096", "-O", "^has_journal"]).arg(&image));
+    let mount =
+        || run(command("mount").args(["-o", "loop,errors=continue"]).args([&image, above.path()]));
+    mount();
+    let records = [vec![1; 100], vec![2; 100], vec![3; 1 << 20], vec![4; 100]];
+    let append =
+        |store: &DirectoryStore, at: usize| store.append(at as u64 + 1, records[at].clone().into());
+    let open = || DirectoryStore::new(above.path());
+
+    let first = open();
+    (0..2).for_each(|at| append(&first, at).expect("room"));
+    run(command("sync").arg("-f").arg(above.path()));
+    below.fill();
+    assert!(append(&first, 2).is_err());
+    drop(first);
+    below.free();
+    let second = open();
+    assert!(second.records(3, 1).expect("the log") == [&records[2]], "the cache has the record");
+    append(&second, 3).expect("a takeover");
+    drop(second);
+
+    run(command("umount").arg(above.path()));
+    mount();
+    for (number, record) in (1..).zip(&records) {
+        assert!(open().records(number, 1).expect("a whole log") == [record]);
+    }
+    drop(above);
 }
