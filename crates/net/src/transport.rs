@@ -20,6 +20,7 @@ use tokio_rustls::server::TlsStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 use tokio_stream::Stream;
 use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::io::{InspectReader, InspectWriter};
 use tonic::transport::server::Connected;
 use tonic::transport::{Channel, Server};
 use tonic::{Request, Status};
@@ -49,6 +50,16 @@ pub struct Endpoint {
 impl Endpoint {
     /// A channel to the node `name` at `address`. It connects when it is used, and again if need be.
     pub fn channel(&self, name: &str, address: &str) -> Channel {
+        self.counted_channel(name, address, |_| ())
+    }
+
+    /// The same, and `count` is told the length of each read and write of its socket.
+    pub fn counted_channel(
+        &self,
+        name: &str,
+        address: &str,
+        count: impl Fn(usize) + Clone + Send + Unpin + 'static,
+    ) -> Channel {
         let verifier = PeerVerifier { trust: self.trust.clone(), expected: Some(Peer::node(name)) };
         let mut config = ClientConfig::builder_with_provider(default_provider().into())
             .with_protocol_versions(&[&TLS13])
@@ -61,12 +72,17 @@ impl Endpoint {
         let (tls, address, patience) =
             (TlsConnector::from(Arc::new(config)), address.to_owned(), self.patience);
         let connect = move |_| {
-            let (tls, address) = (tls.clone(), address.clone());
+            let (tls, address, count) = (tls.clone(), address.clone(), count.clone());
             let connect = async move {
                 let stream = TcpStream::connect(address).await?;
                 stream.set_nodelay(true)?;
-                let mut stream =
-                    tls.connect(ServerName::from(stream.peer_addr()?.ip()), stream).await?;
+                let name = ServerName::from(stream.peer_addr()?.ip());
+                let stream = InspectWriter::new(stream, {
+                    let count = count.clone();
+                    move |bytes: &[u8]| count(bytes.len())
+                });
+                let stream = InspectReader::new(stream, move |bytes: &[u8]| count(bytes.len()));
+                let mut stream = tls.connect(name, stream).await?;
                 // The server speaks first, so its verdict on this side's certificate arrives here.
                 stream.fill_buf().await?;
                 Ok(TokioIo::new(stream))

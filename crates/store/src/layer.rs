@@ -68,6 +68,10 @@ impl<L: Layer> Store for L {
         self.inner().room()
     }
 
+    fn moved(&self) -> u64 {
+        self.inner().moved()
+    }
+
     fn refresh(&self) {
         self.inner().refresh();
     }

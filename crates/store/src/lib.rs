@@ -121,6 +121,12 @@ pub trait Store: Send + Sync {
         Ok(None)
     }
 
+    /// A count that rises while bytes move to or from the store, even in the middle of a request.
+    /// So it tells a slow store from one that is away. It stays 0 where that cannot be seen.
+    fn moved(&self) -> u64 {
+        0
+    }
+
     /// Forgets whatever it has cached, because an answer was wrong and may have been repaired.
     fn refresh(&self) {}
 

@@ -1,8 +1,9 @@
 //! The S3 client against a server on loopback.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::mpsc::{Receiver, channel};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,9 +14,7 @@ fn serving(
     mut answer: impl FnMut(&[String]) -> String + Send + 'static,
     more: &[(&str, &str)],
 ) -> (Result<CloudStore>, Receiver<String>) {
-    let (listener, (tell, requests)) =
-        (TcpListener::bind("127.0.0.1:0").expect("a port"), channel());
-    let endpoint = format!("http://{}", listener.local_addr().expect("an address"));
+    let ((store, listener), (tell, requests)) = (listening(more), channel());
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             let mut lines = BufReader::new(stream.try_clone().expect("a socket")).lines();
@@ -31,6 +30,12 @@ fn serving(
             tell.send(head[0].clone() + &body).ok();
         }
     });
+    (store, requests)
+}
+
+fn listening(more: &[(&str, &str)]) -> (Result<CloudStore>, TcpListener) {
+    let listener = TcpListener::bind("127.0.0.1:0").expect("a port");
+    let endpoint = format!("http://{}", listener.local_addr().expect("an address"));
     let usual = [
         ("AWS_ENDPOINT_URL", &*endpoint),
         ("AWS_ALLOW_HTTP", "true"),
@@ -38,7 +43,7 @@ fn serving(
         ("AWS_SECRET_ACCESS_KEY", "secret"),
     ];
     let variables = usual.iter().chain(more).map(|(name, value)| (name.into(), value.into()));
-    (CloudStore::connect("s3", "named", "prefix", variables), requests)
+    (CloudStore::connect("s3", "named", "prefix", variables), listener)
 }
 
 fn answering(answer: String, more: &[(&str, &str)]) -> (Result<CloudStore>, Receiver<String>) {
@@ -85,22 +90,71 @@ fn each_answer_is_the_right_kind_of_error() {
 }
 
 #[test]
-fn only_the_ranges_that_fail_are_sent_again() {
-    let mut count = 0;
+fn ranges_that_have_arrived_are_not_sent_again_even_when_their_batch_is() {
+    // Whether the last range fails, and the ranges that were asked for.
+    let state = Arc::new(Mutex::new((true, Vec::new())));
+    let shared = Arc::clone(&state);
     let answer = move |head: &[String]| {
-        count += 1;
         let range = head.iter().find_map(|line| line.strip_prefix("range: bytes=")).unwrap();
+        let (fails, asked) = &mut *shared.lock().unwrap();
+        asked.push(range.to_owned());
         let length = format!("Content-Range: bytes {range}/99\r\nContent-Length: 1");
-        match count % 10 {
-            1 => error("503 Unavailable", "SlowDown"),
-            _ => format!("HTTP/1.1 206 Partial\r\n{OBJECT}\r\n{length}\r\n\r\nx"),
+        match range {
+            "3-3" if *fails => error("500 Internal", "InternalError"),
+            _ => format!("HTTP/1.1 206 Partial\r\n{OBJECT}\r\n{length}\r\n\r\n{}", &range[..1]),
         }
     };
-    let (store, requests) = serving(answer, &[]);
-    let batch = [Ranges { name: "a".into(), len: 1, offsets: (0..27).collect() }];
-    assert_eq!(store.unwrap().read_ranges(&batch).unwrap(), [b'x'; 27]);
-    // The server may not have reported the last one yet.
-    assert!((29..=30).contains(&requests.try_iter().count()));
+    let store = serving(answer, &[]).0.unwrap();
+    let batch = [Ranges { name: "a".into(), len: 1, offsets: (0..4).collect() }];
+    assert!(matches!(store.read_ranges(&batch), Err(Error::Failed(_))));
+    *state.lock().unwrap() = (false, Vec::new());
+    assert_eq!(store.read_ranges(&batch).unwrap(), b"0123");
+    state.lock().unwrap().1.dedup();
+    assert_eq!(state.lock().unwrap().1, ["3-3"]);
+}
+
+#[test]
+fn a_late_record_is_sent_again_with_the_same_bytes() {
+    let (store, listener) = listening(&[]);
+    let append = std::thread::spawn(move || store.unwrap().append(1, Bytes::from("sealed")));
+    let mut copies = listener.incoming().flatten().take(2).map(|stream| {
+        let mut request = BufReader::new(stream);
+        let head: Vec<_> =
+            (&mut request).lines().map_while(|it| it.ok().filter(|it| !it.is_empty())).collect();
+        assert_eq!(head[0], "PUT /named/prefix/log/0000000000000001 HTTP/1.1");
+        let mut body = [0; 6];
+        request.read_exact(&mut body).unwrap();
+        assert!(head.contains(&"if-none-match: *".to_owned()) && body == *b"sealed");
+        request.into_inner()
+    });
+    let (_unanswered, mut second) = (copies.next().unwrap(), copies.next().unwrap());
+    write!(second, "HTTP/1.1 200 OK\r\n{OBJECT}\r\nContent-Length: 0\r\n\r\n").unwrap();
+    assert_eq!(append.join().unwrap(), Ok(()));
+}
+
+/// It fails if the HTTP client stops holding the parts of a body as `cloud::upload` expects.
+#[test]
+fn an_upload_shows_its_progress_before_it_ends() {
+    const PART: usize = 16 << 20;
+    let (store, listener) = listening(&[]);
+    let store = Arc::new(store.unwrap());
+    let writer = Arc::clone(&store);
+    let create = std::thread::spawn(move || writer.create("a", vec![7; 4 * PART].into()));
+    let mut request = BufReader::new(listener.accept().unwrap().0);
+    (&mut request).lines().find(|line| line.as_ref().unwrap().is_empty());
+    let mut part = vec![0; PART];
+    for parts in 1..=4 {
+        request.read_exact(&mut part).unwrap();
+        assert!(part.iter().all(|&byte| byte == 7));
+        // Later parts may be in the kernel's buffers, where they cannot be seen.
+        if parts == 1 {
+            tacit_harness::eventually("progress", || {
+                (store.moved() > PART as u64 / 2).then_some(())
+            });
+        }
+    }
+    write!(request.get_mut(), "HTTP/1.1 200 OK\r\n{OBJECT}\r\nContent-Length: 0\r\n\r\n").unwrap();
+    assert_eq!(create.join().unwrap(), Ok(()));
 }
 
 #[test]

@@ -227,6 +227,10 @@ impl Store for Striped {
         self.first.trim(numbers, keep)
     }
 
+    fn moved(&self) -> u64 {
+        self.others.lock().values().chain([&self.first]).map(|store| store.moved()).sum()
+    }
+
     fn refresh(&self) {
         let others: Vec<_> = self.others.lock().values().cloned().collect();
         others.iter().chain([&self.first]).for_each(|store| store.refresh());

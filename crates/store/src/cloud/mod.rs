@@ -2,20 +2,21 @@
 
 mod errors;
 mod providers;
+mod upload;
 
 use std::ffi::OsString;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{GetOptions, ObjectStore, PutMode};
+use parking_lot::Mutex;
 
 use self::errors::translate;
-use crate::retry::{NO_ANSWER, cloud_request};
+use crate::retry::{Kind, Link, Motion};
 use crate::runtime::ClientRuntime;
 use crate::{Error, Ranges, Result, Store, record_name, trimmed_names};
 
@@ -23,23 +24,27 @@ use crate::{Error, Ranges, Result, Store, record_name, trimmed_names};
 const PARALLEL_RANGES: usize = 128;
 /// Whole objects or records in flight at once.
 const PARALLEL_OBJECTS: usize = 32;
-/// How long any request may take, and the rate by which a large one may take longer.
-const TIME_LIMIT: Duration = Duration::from_secs(30);
-const SLOWEST_BYTES_A_SECOND: usize = 32 << 10;
 const RESERVED_BYTES: u64 = 64 << 20;
 
 /// A prefix in a cloud bucket. Each record of the log is one object.
 ///
-/// It sends a request again after a passing error.
+/// It sends a request again after a passing error, and a second copy of one that is late.
 pub struct CloudStore {
     objects: Arc<dyn ObjectStore>,
+    link: Arc<Link>,
+    /// The last batch of ranges that failed, and those of them that had arrived.
+    unfinished: Mutex<Option<(Vec<Ranges>, Arrived)>>,
     runtime: ClientRuntime,
 }
+
+/// For each range of a batch, its bytes if they have come.
+type Arrived = Vec<Option<Vec<u8>>>;
 
 impl CloudStore {
     /// Wraps any `object_store` back end that supports [`PutMode::Create`].
     pub fn new(objects: Arc<dyn ObjectStore>) -> Result<Self> {
-        Ok(Self { objects, runtime: ClientRuntime::new()? })
+        let (link, unfinished) = (Arc::new(Link::new()), Mutex::default());
+        Ok(Self { objects, link, unfinished, runtime: ClientRuntime::new()? })
     }
 
     /// Connects to an `s3`, `gs` or `az` bucket, configured by the provider's usual `variables`.
@@ -54,21 +59,21 @@ impl CloudStore {
     }
 
     /// Runs a request on the store's own threads, so that callers need no runtime and may have one.
-    fn run<T, F>(&self, request: impl FnOnce(Arc<dyn ObjectStore>) -> F) -> Result<T>
+    fn run<T, F>(&self, request: impl FnOnce(Arc<dyn ObjectStore>, Arc<Link>) -> F) -> Result<T>
     where
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        self.runtime.run(request(Arc::clone(&self.objects)))
+        self.runtime.run(request(Arc::clone(&self.objects), Arc::clone(&self.link)))
     }
 
     /// Fetches objects side by side, with `None` for each that is missing.
     fn fetch(&self, names: Vec<String>) -> Result<Vec<Option<Vec<u8>>>> {
-        self.run(|objects| {
+        self.run(|objects, link| {
             let fetches = stream::iter(names).map(move |name| {
-                let objects = Arc::clone(&objects);
+                let (objects, link) = (Arc::clone(&objects), Arc::clone(&link));
                 async move {
-                    match cloud_request(|| download(&*objects, &name)).await {
+                    match read(&*objects, &link, &name, None).await {
                         Err(Error::NotFound(_)) => Ok(None),
                         bytes => bytes.map(Some),
                     }
@@ -77,65 +82,97 @@ impl CloudStore {
             fetches.buffered(PARALLEL_OBJECTS).try_collect()
         })
     }
+
+    /// Fetches the ranges that have not arrived, until one fails. They leave in the batch's order.
+    fn fetch_ranges(&self, batch: &[Ranges], mut parts: Arrived) -> Result<(Arrived, Result<()>)> {
+        // One request for each range: `get_ranges` would fetch the bytes between them too.
+        let wanted: Vec<(usize, (Arc<str>, Range<u64>))> = batch
+            .iter()
+            .flat_map(|r| r.offsets.iter().map(|&at| (Arc::clone(&r.name), at..at + r.len as u64)))
+            .enumerate()
+            .filter(|(index, _)| parts[*index].is_none())
+            .collect();
+        self.run(|objects, link| async move {
+            let reads = stream::iter(wanted).map(move |(index, (name, range))| {
+                let (objects, link) = (Arc::clone(&objects), Arc::clone(&link));
+                async move { Ok((index, read(&*objects, &link, &name, Some(range)).await?)) }
+            });
+            let keep = |(index, part): (usize, Vec<u8>)| {
+                parts[index] = Some(part);
+                std::future::ready(Ok(()))
+            };
+            let result = reads.buffer_unordered(PARALLEL_RANGES).try_for_each(keep).await;
+            Ok((parts, result))
+        })
+    }
+
+    fn put(&self, kind: Kind, name: String, bytes: Bytes) -> Result<()> {
+        self.run(|objects, link| async move {
+            link.request(kind, |motion| put(&*objects, &name, &bytes, motion)).await
+        })
+    }
 }
 
-/// Gives a request the time that `bytes` take on a slow link. One limit for all would either let a dead
-/// connection linger, or cut a large bucket off at every try.
-async fn within<T>(bytes: usize, request: impl Future<Output = T>) -> Result<T> {
-    let limit = TIME_LIMIT + Duration::from_secs((bytes / SLOWEST_BYTES_A_SECOND) as u64);
-    let late = |_| Error::Failed(format!("{NO_ANSWER} in {} s", limit.as_secs()));
-    tokio::time::timeout(limit, request).await.map_err(late)
+/// Reads an object, or a range of it.
+async fn read(
+    objects: &dyn ObjectStore,
+    link: &Link,
+    name: &str,
+    range: Option<Range<u64>>,
+) -> Result<Vec<u8>> {
+    link.request(Kind::Read, |motion| download(objects, name, range.clone(), motion)).await
 }
 
-/// Reads an object piece by piece, and sets no room aside for the length that the store claims.
-async fn download(objects: &dyn ObjectStore, name: &str) -> Result<Vec<u8>> {
+/// Reads piece by piece, and sets little room aside for the length that the store claims.
+async fn download(
+    objects: &dyn ObjectStore,
+    name: &str,
+    range: Option<Range<u64>>,
+    motion: Motion,
+) -> Result<Vec<u8>> {
     let failed = |error| translate(name, &error);
-    let found = within(0, objects.get(&Path::from(name))).await?.map_err(failed)?;
-    let mut whole = Vec::with_capacity(found.meta.size.min(RESERVED_BYTES) as usize);
+    let most = range.as_ref().map_or(u64::MAX, |range| range.end - range.start);
+    let options = GetOptions::new().with_range(range);
+    let found = objects.get_opts(&Path::from(name), options).await.map_err(failed)?;
+    let mut whole = Vec::with_capacity(found.meta.size.min(most).min(RESERVED_BYTES) as usize);
     let mut pieces = found.into_stream();
-    while let Some(piece) = within(0, pieces.try_next()).await?.map_err(failed)? {
-        whole.try_reserve(piece.len()).map_err(|_| Error::Damaged(format!("{name} has no end")))?;
+    while let Some(piece) = pieces.try_next().await.map_err(failed)? {
+        if (whole.len() + piece.len()) as u64 > most || whole.try_reserve(piece.len()).is_err() {
+            return Err(Error::Damaged(format!("{name} has no end")));
+        }
         whole.extend_from_slice(&piece);
+        motion.add(piece.len());
     }
     Ok(whole)
 }
 
-/// Reads one range, while `in_flight` bytes share the link.
-async fn read_range(
-    objects: &dyn ObjectStore,
-    name: &str,
-    range: Range<u64>,
-    in_flight: usize,
-) -> Result<Bytes> {
-    let read = within(in_flight, objects.get_range(&Path::from(name), range)).await?;
-    read.map_err(|error| translate(name, &error))
-}
-
-async fn put(objects: &dyn ObjectStore, name: &str, bytes: Bytes) -> Result<()> {
-    let (path, len, mode) = (Path::from(name), bytes.len(), PutMode::Create.into());
-    let put = within(len, objects.put_opts(&path, bytes.into(), mode)).await?;
-    put.map(drop).map_err(|error| translate(name, &error))
+async fn put(objects: &dyn ObjectStore, name: &str, bytes: &Bytes, motion: Motion) -> Result<()> {
+    let (path, body) = (Path::from(name), upload::body(bytes));
+    let put = objects.put_opts(&path, body.clone(), PutMode::Create.into());
+    upload::watch(&body, &motion, put).await.map(drop).map_err(|error| translate(name, &error))
 }
 
 /// Deletes objects in order, and returns how many went before the first passing error. That is
 /// reported only if none did, so a long list gets through a store that fails now and then.
-async fn delete_some(objects: &dyn ObjectStore, paths: Vec<Path>) -> Result<usize> {
+async fn delete_some(objects: &dyn ObjectStore, paths: Vec<Path>, motion: Motion) -> Result<usize> {
     let (count, mut done) = (paths.len(), 0);
     let mut results = objects.delete_stream(stream::iter(paths).map(Ok).boxed());
-    while let Some(result) = within(0, results.next()).await? {
+    while let Some(result) = results.next().await {
         match result.map_err(|error| translate("an object", &error)) {
             Ok(_) | Err(Error::NotFound(_)) => done += 1,
             Err(Error::Failed(_)) if done > 0 => return Ok(done),
             Err(error) => return Err(error),
         }
+        motion.add(1);
     }
     Ok(count)
 }
 
-async fn list(objects: &dyn ObjectStore, folder: &str) -> Result<Vec<String>> {
+async fn list(objects: &dyn ObjectStore, folder: &str, motion: Motion) -> Result<Vec<String>> {
     let mut listing = objects.list(Some(&Path::from(folder)));
     let (mut names, failed) = (Vec::new(), |error| translate(folder, &error));
-    while let Some(object) = within(0, listing.try_next()).await?.map_err(failed)? {
+    while let Some(object) = listing.try_next().await.map_err(failed)? {
+        motion.add(object.location.as_ref().len());
         names.push(object.location.to_string());
     }
     names.sort_unstable();
@@ -145,7 +182,7 @@ async fn list(objects: &dyn ObjectStore, folder: &str) -> Result<Vec<String>> {
 impl Store for CloudStore {
     fn get(&self, name: &str) -> Result<Vec<u8>> {
         let name = name.to_owned();
-        self.run(|objects| async move { cloud_request(|| download(&*objects, &name)).await })
+        self.run(|objects, link| async move { read(&*objects, &link, &name, None).await })
     }
 
     fn get_all(&self, names: &[String]) -> Result<Vec<Vec<u8>>> {
@@ -154,23 +191,17 @@ impl Store for CloudStore {
     }
 
     fn read_ranges(&self, batch: &[Ranges]) -> Result<Vec<u8>> {
-        // One request for each range: `get_ranges` would fetch the bytes between them too.
-        let wanted: Vec<(Arc<str>, Range<u64>)> = batch
-            .iter()
-            .flat_map(|r| r.offsets.iter().map(|&at| (Arc::clone(&r.name), at..at + r.len as u64)))
-            .collect();
-        let longest = batch.iter().map(|ranges| ranges.len).max().unwrap_or(0);
-        let bytes = longest * wanted.len().min(PARALLEL_RANGES);
-        let parts: Vec<Bytes> = self.run(|objects| {
-            let reads =
-                stream::iter(wanted).map(move |(name, range)| {
-                    let objects = Arc::clone(&objects);
-                    async move {
-                        cloud_request(|| read_range(&*objects, &name, range.clone(), bytes)).await
-                    }
-                });
-            reads.buffered(PARALLEL_RANGES).try_collect()
-        })?;
+        let kept = self.unfinished.lock().take_if(|(failed, _)| failed == batch);
+        let none = || vec![None; batch.iter().map(|ranges| ranges.offsets.len()).sum()];
+        let (parts, result) = self.fetch_ranges(batch, kept.map_or_else(none, |it| it.1))?;
+        if let Err(error) = result {
+            // After any other error the object may be repaired, so none of it is kept.
+            if matches!(error, Error::Failed(_) | Error::Refused(_)) {
+                *self.unfinished.lock() = Some((batch.to_vec(), parts));
+            }
+            return Err(error);
+        }
+        let parts: Vec<_> = parts.into_iter().flatten().collect();
         let owners = batch.iter().flat_map(|r| std::iter::repeat_n(r, r.offsets.len()));
         match owners.zip(&parts).find(|(ranges, part)| part.len() != ranges.len) {
             Some((ranges, _)) => Err(ranges.cut_short()),
@@ -179,18 +210,16 @@ impl Store for CloudStore {
     }
 
     fn create(&self, name: &str, bytes: Bytes) -> Result<()> {
-        let name = name.to_owned();
-        self.run(
-            |objects| async move { cloud_request(|| put(&*objects, &name, bytes.clone())).await },
-        )
+        self.put(Kind::Create(bytes.len()), name.to_owned(), bytes)
     }
 
     fn delete(&self, names: &[String]) -> Result<()> {
         let paths: Vec<_> = names.iter().map(|name| Path::from(name.as_str())).collect();
-        self.run(|objects| async move {
+        self.run(|objects, link| async move {
             let mut done = 0;
             while done < paths.len() {
-                done += cloud_request(|| delete_some(&*objects, paths[done..].to_vec())).await?;
+                let send = |motion| delete_some(&*objects, paths[done..].to_vec(), motion);
+                done += link.request(Kind::Delete, send).await?;
             }
             Ok(())
         })
@@ -198,11 +227,13 @@ impl Store for CloudStore {
 
     fn list(&self, folder: &str) -> Result<Vec<String>> {
         let folder = folder.to_owned();
-        self.run(|objects| async move { cloud_request(|| list(&*objects, &folder)).await })
+        self.run(|objects, link| async move {
+            link.request(Kind::Read, |motion| list(&*objects, &folder, motion)).await
+        })
     }
 
     fn append(&self, number: u64, record: Bytes) -> Result<()> {
-        self.create(&record_name(number), record)
+        self.put(Kind::Append(record.len()), record_name(number), record)
     }
 
     fn records(&self, from: u64, limit: usize) -> Result<Vec<Bytes>> {
@@ -217,6 +248,14 @@ impl Store for CloudStore {
 
     fn trim(&self, numbers: Range<u64>, keep: &[u64]) -> Result<()> {
         self.delete(&trimmed_names(numbers, keep))
+    }
+
+    fn moved(&self) -> u64 {
+        self.link.moved.bytes()
+    }
+
+    fn refresh(&self) {
+        self.unfinished.lock().take();
     }
 
     fn has_object_per_record(&self) -> bool {

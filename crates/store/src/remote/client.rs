@@ -13,12 +13,14 @@ use tonic::transport::Channel;
 use super::wire::store_client::StoreClient;
 use super::wire::{self, Action, MAX_MESSAGE_BYTES, Span, StoreRequest, StoreResponse};
 use super::{DAEMON, access};
+use crate::retry::Motion;
 use crate::runtime::ClientRuntime;
 use crate::{Error, Ranges, Result, Store};
 
-/// How long a request may take on a connection that is alive. A bucket may be large, and its link slow.
-const URGENT_LIMIT: Duration = Duration::from_secs(120);
-const BULK_LIMIT: Duration = Duration::from_secs(3600);
+/// How long a request may wait on a connection that is alive, while no bytes move on it.
+const STILL_LIMIT: Duration = Duration::from_secs(120);
+/// Reads and writes of the socket that are shorter than this may be only its pings.
+const PING_BYTES: usize = 256;
 
 /// One of the stores of a `tacit store` daemon. A batch of ranges takes one round trip.
 pub struct RemoteStore {
@@ -36,15 +38,16 @@ struct Connection {
     address: String,
     path: String,
     session: u64,
-    limit: Duration,
+    motion: Motion,
 }
 
 impl Connection {
     async fn ask(self, action: Action) -> Result<StoreResponse> {
-        let Self { mut client, address, path, session, limit } = self;
+        let Self { mut client, address, path, session, motion } = self;
         let asked = client.ask(StoreRequest { session, path, action: Some(action) });
-        let answer = tokio::time::timeout(limit, asked).await;
-        let answer = answer.unwrap_or_else(|_| Err(tonic::Status::cancelled("it took too long")));
+        let answer = motion.while_moving(STILL_LIMIT, asked).await;
+        let answer = answer.unwrap_or_else(|| Err(tonic::Status::cancelled("it took too long")));
+        motion.add(answer.is_ok().into());
         answer.map(tonic::Response::into_inner).map_err(|status| wire::error(&status, &address))
     }
 }
@@ -62,11 +65,13 @@ impl RemoteStore {
         let (endpoint, runtime) =
             (access::client_endpoint(access, address)?, ClientRuntime::new()?);
         let session = rand::rng().random();
-        let [urgent, bulk] = [URGENT_LIMIT, BULK_LIMIT].map(|limit| {
-            let client = StoreClient::new(runtime.within(|| endpoint.channel(DAEMON, address)));
-            let client = client.max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let [urgent, bulk] = [Motion::default(), Motion::default()].map(|motion| {
+            let counted = motion.clone();
+            let count = move |bytes| counted.add(if bytes < PING_BYTES { 0 } else { bytes });
+            let channel = runtime.within(|| endpoint.counted_channel(DAEMON, address, count));
+            let client = StoreClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
             let (address, path) = (address.to_owned(), path.to_owned());
-            Connection { client, address, path, session, limit }
+            Connection { client, address, path, session, motion }
         });
         Ok(Self { urgent, bulk, last_read: Mutex::default(), runtime })
     }
@@ -136,6 +141,10 @@ impl Store for RemoteStore {
 
     fn room(&self) -> Result<Option<u64>> {
         Ok(self.ask(&self.bulk, Action::Room(()))?.room)
+    }
+
+    fn moved(&self) -> u64 {
+        self.urgent.motion.bytes() + self.bulk.motion.bytes()
     }
 
     fn refresh(&self) {

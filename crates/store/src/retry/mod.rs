@@ -1,4 +1,4 @@
-//! The one place that repeats what has failed, and that knows how long to pause.
+//! The one place that repeats what has failed or is late, and that limits what is sent.
 //!
 //! A store from [`Location::connect`](crate::Location::connect) sends each request a few times
 //! before it reports [`Error::Failed`], so nothing above it needs a [`Retrying`]. That takes about a
@@ -7,23 +7,24 @@
 //!
 //! An attempt must send the same bytes every time, so seal them before the first.
 
+mod latency;
+mod link;
+mod motion;
+mod rate;
+
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use self::link::{Kind, Link};
+pub(crate) use self::motion::{LOOK_EVERY, Motion};
 use crate::layer::Layer;
 use crate::{Error, Request, Result, Store};
 
 /// Each pause is twice the one before, from the first up to the longest.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
-/// How often one request is sent to a directory or a daemon, and to a cloud, which sheds load by
-/// failing some.
+/// How often one request is sent to a directory or a daemon.
 const TRIES: u32 = 4;
-const CLOUD_TRIES: u32 = 8;
-/// How many of those may run out of time, since each takes half a minute or more.
-const UNANSWERED_TRIES: u32 = 3;
-/// How the error of such a try starts.
-pub(crate) const NO_ANSWER: &str = "the store gave no answer";
 
 /// Runs `attempt` until it works. `goes_on` sees each error, and says whether to try again.
 pub fn retry<T, E>(
@@ -64,16 +65,6 @@ fn up_to(mut tries: u32) -> impl FnMut(&Error) -> bool {
     }
 }
 
-/// Sends one request to a cloud. A batch has thousands, and only those that fail are sent again.
-pub(crate) async fn cloud_request<T, F: Future<Output = Result<T>>>(
-    send: impl FnMut() -> F,
-) -> Result<T> {
-    let (mut any, mut unanswered) = (up_to(CLOUD_TRIES), up_to(UNANSWERED_TRIES));
-    let timed_out =
-        |error: &Error| matches!(error, Error::Failed(why) if why.starts_with(NO_ANSWER));
-    retry_async(send, |error| any(error) && (!timed_out(error) || unanswered(error))).await
-}
-
 /// A store that sends a request again, unchanged, when it fails with [`Error::Failed`].
 ///
 /// A write whose first try landed then reports [`Error::Exists`].
@@ -91,23 +82,5 @@ impl Layer for Retrying {
         _: fn(&T) -> usize,
     ) -> Result<T> {
         retry(send, up_to(TRIES))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn a_request_that_gets_no_answer_is_sent_only_three_times() {
-        for (cause, expected) in [(format!("{NO_ANSWER} in 30 s"), 3), ("SlowDown".to_owned(), 8)] {
-            let (failure, mut tries) = (Err::<(), _>(Error::Failed(cause)), 0);
-            let send = || {
-                tries += 1;
-                std::future::ready(failure.clone())
-            };
-            assert_eq!(cloud_request(send).await, failure);
-            assert_eq!(tries, expected);
-        }
     }
 }
