@@ -109,6 +109,7 @@ impl Audit {
             Event::Request(request) => self.request(request, at),
             Event::Failed => {
                 self.extras.failures += 1;
+                self.timing.request_ended(at);
                 Ok(())
             }
             Event::Answer | Event::Fetched => {
@@ -154,6 +155,7 @@ impl Audit {
             known.filter(|_| !is_abandoned).unwrap_or(Intent { batch: start.open, reads: None });
         (store.fences, store.intents) = ((start.fence, start.fences), [(start.fence, open)].into());
         self.server = Some(Server { simulator, reading: Some((at, false)), ..Server::default() });
+        self.timing.forget_requests();
         (self.is_opening, self.servers) = (false, self.servers + 1);
         if is_abandoned {
             self.fail((Check::Replay, format!("the intent of record {last} is abandoned")));
@@ -227,6 +229,7 @@ impl Audit {
         let unexpected =
             |request: &Request| (Check::Shape, format!("the simulator does not send {request}"));
         self.requests += 1;
+        self.timing.request(at, matches!(request, Request::Get(_) | Request::Create(..)));
         let (Some(server), Some(store)) = (&mut self.server, &mut self.store) else {
             let is_bucket = |name: &String| name.starts_with("bucket/");
             let touches_buckets = match &request {

@@ -92,6 +92,13 @@ impl Db {
         self.send(Message::IdleLimit(limit.as_millis().try_into().unwrap_or(u64::MAX)));
     }
 
+    /// Sets how long files and the volume wait for a store that makes no progress. At first they wait
+    /// for ever. They never fail sooner than other transactions do.
+    #[doc(hidden)]
+    pub fn set_store_wait(&self, limit: Duration) {
+        self.send(Message::StoreWait(limit));
+    }
+
     /// Starts a bulk load.
     pub fn load(&self) -> Load {
         Load::new(self.session())

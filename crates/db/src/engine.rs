@@ -197,7 +197,7 @@ impl Engine {
         }
         let proposal = executor.propose(clock);
         // This goes by the time of the last notices, so that a slow transaction is no outage.
-        let next_tick = executor.tick(now);
+        let next_tick = executor.tick(now, || self.log.store.moved());
         let mut stats = self.stats.lock();
         *stats = stats.with_executor(&executor);
         drop(stats);

@@ -38,6 +38,7 @@ pub fn piece(layout: &Layout) -> u64 {
     (layout.directory_budget + layout.piece_room) / 1000 + piece_snapshot(layout)
 }
 
-fn path_slots(layout: &Layout) -> u64 {
+/// The slots that an eviction reads, and writes again.
+pub fn path_slots(layout: &Layout) -> u64 {
     layout.geometry.levels.iter().map(|level| level.slots() as u64).sum()
 }

@@ -89,6 +89,8 @@ pub struct Driver {
     deadline: Option<Deadline>,
     /// Where batches are padded, no request follows the last record before this time.
     held_until: u64,
+    /// Where they are not, the next record waits until this time for slow background work.
+    not_before: u64,
     lateness: Lateness,
     is_stalled: bool,
 }
@@ -111,6 +113,7 @@ impl Driver {
             proposals: 0,
             deadline: None,
             held_until: 0,
+            not_before: 0,
             lateness: Lateness::default(),
             is_stalled: false,
         }
@@ -196,7 +199,7 @@ impl Driver {
         if self.is_padded() && now < self.held_until {
             return Next::Wait(Some(self.held_until));
         }
-        self.outputs.extend(self.maintenance.take_jobs(is_last).map(Output::Job));
+        self.outputs.extend(self.maintenance.take_jobs(is_last, now).map(Output::Job));
         self.advance(now).unwrap_or_else(|error| {
             self.end(Err(error));
             Next::Wait(None)
@@ -207,7 +210,8 @@ impl Driver {
         if self.is_idle() {
             self.next_epoch(None, now);
         }
-        let (seal_at, due) = self.deadline.map(|it| (it.seal_at(), it.due)).unwrap_or_default();
+        let (seal_at, due) =
+            self.deadline.map_or((0, self.not_before), |it| (it.seal_at(), it.due));
         let (phase, next) = match std::mem::replace(&mut self.phase, Phase::Ended) {
             phase @ Phase::Executing(..) if now < seal_at && self.proposal.is_none() => {
                 (phase, Next::Wait(Some(seal_at)))
@@ -254,6 +258,11 @@ impl Driver {
             install_time: maintenance.install_time(storage),
             is_stopping: demand.is_stopping,
             room: maintenance.room(storage),
+            upkeep: maintenance.upkeep(storage, self.last.accesses, now),
+            hold: match self.mode == Mode::Serving && !demand.is_stopping {
+                true => maintenance.hold(storage, self.last.accesses, now),
+                false => 0,
+            },
         };
         let Some(next) = self.policy.next(&status, now) else {
             assert!(blocks.is_none(), "an intent is never abandoned");
@@ -261,7 +270,9 @@ impl Driver {
         };
         let (mut blocks, mut as_read) = (blocks.unwrap_or_default(), EpochBlocks::default());
         (self.deadline, self.is_stalled) = (None, false);
-        if let NextBatch::Padded { largest, deadline, .. } = next {
+        if let NextBatch::AsProposed { hold, .. } = next {
+            self.not_before = if hold == 0 { 0 } else { now + hold };
+        } else if let NextBatch::Padded { largest, deadline, .. } = next {
             (self.deadline, as_read) = (deadline, blocks.clone());
             self.deadline.iter_mut().for_each(|deadline| deadline.postpone_for(now));
             // If the proposal comes late, a later and perhaps smaller batch must commit it.
@@ -402,7 +413,7 @@ impl Driver {
     /// Takes the outcome of a background job. If the next record was waiting for it, that is late.
     fn maintained(&mut self, outcome: Outcome, now: u64) {
         let was_ready = self.maintenance.is_ready(&self.storage);
-        self.maintenance.complete(&mut self.storage, outcome);
+        self.maintenance.complete(&mut self.storage, outcome, now);
         if let (Phase::Executing(..), Some(deadline)) = (&self.phase, &mut self.deadline)
             && !was_ready
             && now > deadline.seal_at()

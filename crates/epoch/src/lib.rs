@@ -27,6 +27,7 @@ mod settings;
 mod standalone;
 mod state;
 mod storage;
+mod store_load;
 mod stored_pace;
 mod system;
 mod trace;
@@ -41,7 +42,7 @@ pub use layout::{LINK_BYTES, Layout};
 pub use maintenance::largest_batch;
 pub use pace::{
     Burst, Clocked, Cover, Deadline, Fill, Ladder, LastBatch, Lateness, NextBatch, Policy, Rung,
-    Schedule, Stages, Status, Urgency,
+    Schedule, Stages, Status, Strain, Upkeep, Urgency,
 };
 pub use protocol::{Cost, Demand, EpochBudget, Input, MIN_SHARE, Notice, Output, Proposal, Turn};
 pub use reconfig::Reconfig;

@@ -11,8 +11,9 @@ use tacit_log::Collection;
 use tacit_oram::{Evicted, NewBucket};
 
 use crate::checkpoint::SealedPiece;
+use crate::store_load::StoreLoad;
 use crate::{
-    Cover, IndexSnapshot, Job, Layout, Outcome, PieceNote, Policy, StorageEngine, allowed,
+    Cover, IndexSnapshot, Job, Layout, Outcome, PieceNote, Policy, StorageEngine, Upkeep, allowed,
 };
 
 /// On a timetable, a collection follows every this many evictions, and every piece.
@@ -76,6 +77,7 @@ pub struct MaintenanceScheduler {
     is_collection_due: bool,
     collections: VecDeque<Collection>,
     is_collecting: bool,
+    load: StoreLoad,
 }
 
 impl MaintenanceScheduler {
@@ -139,6 +141,31 @@ impl MaintenanceScheduler {
         } else {
             storage.forest.room_after(evictions)
         }
+    }
+
+    /// The store's work on the evictions that so many accesses bring.
+    pub fn upkeep(&self, storage: &StorageEngine, accesses: usize, now: u64) -> Upkeep {
+        let period = u64::from(storage.layout.geometry.period);
+        match self.load.per_eviction(now) {
+            Some(time) => Upkeep::Measured(time * accesses as u64 / period),
+            None => Upkeep::Records(allowed::path_slots(&storage.layout).div_ceil(period)),
+        }
+    }
+
+    /// How long a batch of so many accesses should wait for slow background work.
+    pub fn hold(&self, storage: &StorageEngine, accesses: usize, now: u64) -> u64 {
+        let StorageEngine { forest, layout, pieces, .. } = storage;
+        let (period, lag) = (u64::from(layout.geometry.period), u64::from(layout.geometry.lag));
+        let (span, piece_span) = match self.timetable {
+            Some(timetable) => (timetable.eviction_span, layout.piece_period()),
+            None => (lag, layout.piece_period() + lag),
+        };
+        // The counts at which batches stop for the next eviction, and for a piece that is under way.
+        let eviction = (self.written(storage).0 + 1) * period + span;
+        let piece = matches!(self.piece, Piece::Running).then_some(pieces.due + piece_span);
+        let left = piece.map_or(eviction, |at| at.min(eviction)).saturating_sub(forest.accesses());
+        // If they have stopped already, the record waits for the work itself.
+        if left == 0 { 0 } else { self.load.hold(accesses as u64, left, now) }
     }
 
     /// Takes the work that is due with the record that is being sealed.
@@ -234,7 +261,7 @@ impl MaintenanceScheduler {
     }
 
     /// The jobs that may run now. On a timetable, none follows the writer's last record.
-    pub fn take_jobs(&mut self, is_last: bool) -> impl Iterator<Item = Job> {
+    pub fn take_jobs(&mut self, is_last: bool, now: u64) -> impl Iterator<Item = Job> {
         if !(is_last && self.timetable.is_some()) {
             for (&number, (_, buckets)) in self.sealed.range_mut(..self.writable) {
                 if !buckets.is_empty() {
@@ -251,12 +278,19 @@ impl MaintenanceScheduler {
             }
         }
         self.running += self.queued.len();
+        let is_load = |job: &&Job| !matches!(job, Job::SealPiece(..) | Job::Collect(_));
+        self.queued.iter().filter(is_load).for_each(|_| self.load.job_started(now));
         self.queued.drain(..)
     }
 
     /// Takes the outcome of one.
-    pub fn complete(&mut self, storage: &mut StorageEngine, outcome: Outcome) {
+    pub fn complete(&mut self, storage: &mut StorageEngine, outcome: Outcome, now: u64) {
         self.running -= 1;
+        match outcome {
+            Outcome::BucketsWritten(_) | Outcome::Evicted(_) => self.load.job_ended(true, now),
+            Outcome::Rewritten(..) | Outcome::PieceWritten(_) => self.load.job_ended(false, now),
+            _ => {}
+        }
         match outcome {
             Outcome::Rewritten(evicted, buckets) => {
                 self.sealed.insert(evicted.number, (evicted, buckets));

@@ -3,6 +3,7 @@
 //!
 //! This file takes the messages and answers the clients. `turn` answers the driver, `scheduler` and
 //! `plan` choose a batch's blocks, and `execution` and `runner` run the transactions on them.
+//! `outage` decides when the store is away.
 
 mod compaction;
 mod cost;
@@ -11,6 +12,7 @@ mod hits;
 mod interactive;
 mod joining;
 mod large_txn;
+mod outage;
 mod plan;
 mod priority;
 mod runner;
@@ -32,6 +34,7 @@ pub use submission::{Mode, Pipeline, Role, Submission};
 
 use crate::prefetch::{Prefetch, Prefetcher};
 use crate::{Error, Result};
+use outage::Failure;
 use scheduler::Scheduler;
 
 /// For this long after an epoch that the log took, no standby can have taken over.
@@ -44,6 +47,8 @@ pub enum Message {
     Cancel(SessionId),
     /// In milliseconds.
     IdleLimit(u64),
+    /// How long those that wait for the store do.
+    StoreWait(Duration),
     /// The most blocks that the store's disk has room for.
     MostBlocks(u32),
     Stop,
@@ -69,11 +74,14 @@ pub struct Executor {
     /// How long clients wait for a store that makes no progress, and since when they have.
     time_limit: Duration,
     waiting_since: Option<u64>,
+    /// The same limit for those that wait for the store, and its last count of moving bytes.
+    store_wait: Duration,
+    moved: u64,
     /// Whether they wait for background work and nothing else.
     is_stalled: bool,
     next_tick: u64,
     /// The last error from a job, and the cause of the outage if there is one.
-    failure: Option<Error>,
+    failure: Option<Failure>,
     pub outage: Option<Arc<str>>,
     is_stopping: bool,
     pub ended: Option<Result<()>>,
@@ -93,6 +101,8 @@ impl Executor {
             replies: Vec::new(),
             time_limit,
             waiting_since: None,
+            store_wait: Duration::MAX,
+            moved: 0,
             is_stalled: false,
             next_tick: 0,
             failure: None,
@@ -116,6 +126,7 @@ impl Executor {
             Message::Submit(submission) => self.submit(submission, clock),
             Message::Cancel(session) => self.scheduler.cancel(session),
             Message::IdleLimit(limit) => self.scheduler.runner.idle_limit_ms = limit,
+            Message::StoreWait(limit) => self.store_wait = limit,
             Message::MostBlocks(blocks) => self.records().set_most_blocks(blocks),
             Message::Stop => self.is_stopping = true,
             Message::Notice(_) if self.ended.is_some() => {}
@@ -125,9 +136,10 @@ impl Executor {
     }
 
     fn submit(&mut self, submission: Submission, clock: Clock) {
+        let waits = submission.waits_for_store && self.is_worth_waiting(clock);
         let runner = &mut self.scheduler.runner;
         runner.clock = clock;
-        match &self.outage {
+        match self.outage.as_ref().filter(|_| !waits) {
             Some(cause) => runner.refuse(submission, &Error::Unavailable(Arc::clone(cause))),
             None if self.is_stopping || submission.transactions() == 0 => {
                 runner.refuse(submission, &closed())
@@ -150,7 +162,7 @@ impl Executor {
             }
             Notice::Reshaped(layout) => self.records().reshape(&layout),
             Notice::Stalled => (self.is_stalled, self.waiting_since) = (true, Some(clock.steady())),
-            Notice::Failed(error) => self.failure = Some(error.into()),
+            Notice::Failed(error) => self.failure = Some(Failure(error.into(), clock.steady())),
             Notice::Ended(result) => self.ended = Some(result.map_err(Error::from)),
         }
     }
@@ -202,20 +214,12 @@ impl Executor {
         }
     }
 
-    /// The store has answered. If another answer is needed, the wait for that starts at `next`.
-    fn made_progress(&mut self, next: Option<Clock>) {
-        (self.waiting_since, self.is_stalled, self.failure) =
-            (next.map(Clock::steady), false, None);
-        if self.outage.take().is_some() {
-            tracing::info!("the store is answering again");
-        }
-    }
-
     /// Ends the transactions that have taken too long, and starts an outage if the store has. Returns
     /// when it is next due, in microseconds.
-    pub fn tick(&mut self, clock: Clock) -> u64 {
+    pub fn tick(&mut self, clock: Clock, moved: impl FnOnce() -> u64) -> u64 {
         if clock.micros >= self.next_tick {
             self.next_tick = clock.micros + TICK;
+            self.note_moved(moved(), clock);
             self.check_time_limits(clock);
         }
         self.next_tick
@@ -226,26 +230,7 @@ impl Executor {
         self.scheduler.tick();
         self.answer();
         self.check_store(clock);
-        let cause = self.failure.as_ref().map_or_else(|| TOO_LATE.to_owned(), describe);
-        self.give_up(&cause.into(), |it| it.is_overdue(clock.steady(), 0));
-    }
-
-    fn check_store(&mut self, clock: Clock) {
-        let waited = self.waiting_since.map(|since| clock.steady().saturating_sub(since));
-        if waited.is_none_or(|waited| Duration::from_millis(waited) < self.time_limit) {
-            return;
-        }
-        let silence = || "the store is not answering, or is too slow to keep up".to_owned();
-        let cause = self.failure.as_ref().map_or_else(silence, describe);
-        if self.outage.is_none() {
-            tracing::error!("refusing commands, because {cause}");
-        }
-        // Large transactions wait on for slow background work, or they could never finish.
-        let is_only_slow = self.is_stalled && self.failure.is_none();
-        self.fail(cause.into(), |submission| !(is_only_slow && submission.is_large));
-        if self.is_stopping {
-            self.ended.get_or_insert(Ok(()));
-        }
+        self.check_reply_limits(clock);
     }
 
     /// Fails everything, for good.
@@ -272,16 +257,6 @@ impl Executor {
 }
 
 const CLOSED: &str = "the database is closed";
-const TOO_LATE: &str =
-    "the store is too slow, or the server too busy, to do it before the client's time-out";
-
-/// Why clients wait, from the last error of a job.
-fn describe(failure: &Error) -> String {
-    match failure {
-        Error::Log(tacit_log::Error::Damaged(_)) => failure.to_string(),
-        _ => format!("the store is failing: {failure}"),
-    }
-}
 
 /// What a transaction gets that comes too late.
 pub fn closed() -> Error {

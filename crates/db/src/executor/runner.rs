@@ -243,7 +243,8 @@ impl TxnRunner {
             self.wake();
         }
         let now = self.clock.steady();
-        let is_overdue = |it: &Submission| now.saturating_sub(it.since) >= QUEUE_LIMIT_MS;
+        let is_overdue =
+            |it: &Submission| !it.waits_for_store && now.saturating_sub(it.since) >= QUEUE_LIMIT_MS;
         let error = Error::Unavailable("a large transaction is using the same keys".into());
         self.refuse_waiting(&error, |it| it.is_yielding && is_overdue(it));
         if self.cover == Cover::Clock {

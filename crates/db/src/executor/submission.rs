@@ -50,7 +50,13 @@ pub trait Pipeline: Send {
         None
     }
 
-    /// Whether that client would send an earlier pipeline's writes again with it.
+    /// Whether it waits out an outage, for as long as [`Db::set_store_wait`](crate::Db::set_store_wait)
+    /// allows. It keeps its place meanwhile, so nothing needs to be sent again.
+    fn waits_for_store(&self) -> bool {
+        false
+    }
+
+    /// Whether a client with a time limit would send an earlier pipeline's writes again with it.
     fn follows_a_write(&self) -> bool {
         false
     }
@@ -109,6 +115,7 @@ pub struct Submission {
     /// When it arrived, and in how many milliseconds from then it must be settled.
     pub arrived: Option<u64>,
     pub time_limit: Option<u64>,
+    pub waits_for_store: bool,
     /// When its first transaction began to wait, and whether it waits for one with priority.
     pub since: u64,
     pub is_yielding: bool,
@@ -132,12 +139,14 @@ impl Submission {
         let is_interactive =
             (0..pipeline.transactions()).any(|at| pipeline.role(at) != Role::Alone);
         let time_limit = pipeline.time_limit().map(|limit| limit.as_millis() as u64);
+        let waits_for_store = pipeline.waits_for_store();
         let (large, on_settle, results, pipeline) = (None, None, Vec::new(), Some(pipeline));
         Self {
             session,
             mode,
             large,
             time_limit,
+            waits_for_store,
             is_interactive,
             on_settle,
             results,

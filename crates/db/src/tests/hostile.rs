@@ -28,6 +28,8 @@ pub struct Mischief {
     /// How many answers have been forged, and how many had been at the first write since this was taken.
     pub forgeries: u64,
     pub forgeries_at_write: Option<u64>,
+    /// Rises while bytes are on the link.
+    pub moved: u64,
     last_answer: Vec<u8>,
 }
 
@@ -56,6 +58,7 @@ impl Hostile {
             stragglers,
             forgeries,
             forgeries_at_write: None,
+            moved: 0,
             last_answer,
         };
         Arc::new(Self { store, pin, mischief: mischief.into() })
@@ -167,6 +170,10 @@ impl Store for Hostile {
     fn trim(&self, numbers: Range<u64>, keep: &[u64]) -> Result<()> {
         let keep = keep.to_vec();
         self.write(move |store| store.trim(numbers.clone(), &keep))
+    }
+
+    fn moved(&self) -> u64 {
+        self.mischief.lock().moved
     }
 
     fn has_object_per_record(&self) -> bool {

@@ -23,6 +23,8 @@ mod scheduling;
 mod server;
 mod sim;
 mod simulation;
+mod slow_link;
+mod slowness;
 mod standby;
 mod timing;
 mod workers;

@@ -17,15 +17,16 @@ use tacit_epoch::{
     Timer,
 };
 use tacit_log::Appender;
-use tacit_store::Observed;
+use tacit_store::{Meter, Observed};
 
 use super::client::NOW;
 use super::faulty::Planted;
 use super::hostile::Hostile;
 use super::sim::{Disk, Follower, Ticket, rng, submission, take_over};
+use super::slow_link::SlowLink;
 use super::workload::{Answer, Script};
 use crate::engine::Engine;
-use crate::executor::{Message, Mode, SessionId};
+use crate::executor::{Message, Mode, SessionId, Submission};
 use crate::offload::Offload;
 use crate::{Pace, Result, Role, Stats, TIME_LIMIT, Workers};
 
@@ -77,6 +78,9 @@ pub struct Server {
     /// with different secrets can have the same.
     pub store_delay: Range<u64>,
     delays: ChaCha20Rng,
+    /// What the link adds to that, for the traffic that the meter shows.
+    pub slow_link: SlowLink,
+    meter: Arc<Meter>,
     /// The microseconds that the executor's thread takes over a turn, and until when it is at one.
     pub executor_delay: Box<dyn FnMut() -> u64>,
     executor_is_free_at: u64,
@@ -130,6 +134,8 @@ impl Server {
         });
         recorder.record(|| Event::Open(tacit_audit::VERSION));
         let store = Arc::new(Observed::new(disk.striped(link.clone()), Arc::new(recorder.clone())));
+        let meter = Arc::<Meter>::default();
+        let store = Arc::new(Observed::new(store, meter.clone()));
         let log = Appender { store, pinner: link.clone() };
         let (parts, clock) = ((disk, log, recorder.clone()), Clock { unix: NOW, micros: 0 });
         let (mut engine, driver) = take_over(follower, parts, policy, seed, clock)?;
@@ -149,6 +155,8 @@ impl Server {
             is_at_a_job: false,
             store_delay: 100..2000,
             delays: rng(7),
+            slow_link: SlowLink::default(),
+            meter,
             executor_delay: Box::new(|| 0),
             executor_is_free_at: 0,
             background_delay: 0,
@@ -180,9 +188,24 @@ impl Server {
     }
 
     pub fn send(&mut self, session: u64, requests: Vec<(Role, Script)>) -> Ticket {
-        let (submission, ticket) = submission(session, Mode::Apply, requests);
-        self.engine.send(Message::Submit(submission));
+        self.send_as(session, requests, |_| ())
+    }
+
+    /// The same for a kind of client, which gives the submission its limits.
+    pub fn send_as(
+        &mut self,
+        session: u64,
+        requests: Vec<(Role, Script)>,
+        client: fn(&mut Submission),
+    ) -> Ticket {
+        let (mut submission, ticket) = submission(session, Mode::Apply, requests);
+        client(&mut submission);
+        self.tell(Message::Submit(submission));
         ticket
+    }
+
+    pub fn tell(&mut self, message: Message) {
+        self.engine.send(message);
     }
 
     pub fn cancel(&mut self, session: u64) {
@@ -246,6 +269,7 @@ impl Server {
         let times = [agenda, self.driver_wakes_at].into_iter().flatten();
         let next = times.fold(executor, u64::min).max(self.now());
         self.time.store(next, Ordering::Relaxed);
+        self.link.mischief.lock().moved += u64::from(self.slow_link.is_moving(next));
         let first = self.agenda.first_entry().filter(|first| first.key().0 <= next);
         match first.map(|first| first.remove()) {
             Some(Happening::Answer(answer)) => self.recorder.record(|| answer),
@@ -332,7 +356,13 @@ impl Server {
         let works = matches!(job, Job::Rewrite(..) | Job::SealPiece(..));
         let (at, work) = (self.now() + delay, u64::from(works) * self.background_delay);
         let timer = JobTimer { at: at.into(), work: work.into() };
-        let done = self.planted.run(&self.engine, &job, &timer);
+        let before = self.meter.traffic();
+        let mut done = self.planted.run(&self.engine, &job, &timer);
+        let traffic = [before, self.meter.traffic()];
+        let on_link = self.slow_link.carry(traffic, job.is_foreground(), self.now());
+        if let Ok(Outcome::Read(_, answered)) = &mut done {
+            *answered += on_link;
+        }
         let reads_buckets = matches!(job, Job::Read(_) | Job::Evict(_) | Job::Rewrite(..));
         // An eviction that reads back its own write may reject one answer, and accept the next.
         let mischief = self.link.mischief.lock();
@@ -343,8 +373,10 @@ impl Server {
             |line: &mut Line| done.is_ok() && matches!(line.event, Event::Answer | Event::Fetched);
         let asked_the_store = self.trace.lock().len() > lines;
         let answer = asked_the_store.then(|| self.trace.lock().pop_if(is_answer)).flatten();
-        answer.into_iter().for_each(|line| self.schedule(at, Happening::Answer(line.event)));
-        self.schedule(timer.now().micros, Happening::Done(job, done));
+        answer
+            .into_iter()
+            .for_each(|line| self.schedule(at + on_link, Happening::Answer(line.event)));
+        self.schedule(timer.now().micros + on_link, Happening::Done(job, done));
     }
 
     fn complete(&mut self, job: Job, outcome: tacit_epoch::Result<Outcome>) {

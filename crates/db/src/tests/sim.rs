@@ -305,8 +305,14 @@ impl Sim {
 
     fn poll(&mut self) {
         let spawn = |job| self.background.push(job);
-        if let Next::Run(job) = self.engine.poll_driver(&mut self.driver, &|| self.clock, spawn) {
-            self.foreground = Some(job);
+        match self.engine.poll_driver(&mut self.driver, &|| self.clock, spawn) {
+            Next::Run(job) => self.foreground = Some(job),
+            // A record is held back for background work that has been slow.
+            Next::Wait(Some(time)) => {
+                self.clock.micros = time;
+                self.poll();
+            }
+            Next::Wait(None) => {}
         }
     }
 

@@ -3,7 +3,9 @@
 //! The store's answers are the clock. Each record but a burst's first leaves a public delay after the
 //! reads before it are back.
 
-use super::{Cover, Deadline, Fill, Ladder, LastBatch, NextBatch, Policy, Stages, Status};
+use super::{
+    Cover, Deadline, Fill, Ladder, LastBatch, NextBatch, Policy, Stages, Status, Strain, Upkeep,
+};
 use crate::Recorder;
 
 /// The delay's two parts each have some microseconds, some nanoseconds for each access, and some more
@@ -18,6 +20,11 @@ const MOVING: [u64; 3] = [0, 0, 4000];
 /// or these microseconds. They would only leave more places empty.
 const WIDE_ENOUGH: u64 = 16;
 const LEAST_ROUND_TRIP: u64 = 250;
+/// How much of the store's time a batch may take beyond the quickest, unless that itself took longer.
+/// A command spans about three batches, and a Redis client wants its reply within 2.5 s.
+const STORE_TIME: u64 = 400_000;
+/// Slow evictions hold a batch back until it has taken this long at most.
+const LONGEST_HELD: u64 = 480_000;
 
 /// The policy that climbs a [`Ladder`].
 pub struct Burst {
@@ -29,17 +36,47 @@ pub struct Burst {
     stages: Option<Stages>,
     /// The least time that the store has taken over a record of this burst.
     round_trip: u64,
+    /// The same for a record and its reads together.
+    quickest_batch: u64,
 }
 
 impl Burst {
     /// It starts silent. `patience` is in microseconds.
     pub fn new(ladder: Ladder, block_size: u32, patience: u64) -> Self {
         let (block_size, ends_at, stages) = (block_size.into(), None, None);
-        Self { ladder, block_size, patience, ends_at, stages, round_trip: u64::MAX }
+        Self {
+            ladder,
+            block_size,
+            patience,
+            ends_at,
+            stages,
+            round_trip: u64::MAX,
+            quickest_batch: u64::MAX,
+        }
     }
 
     fn part(&self, [least, access, kib]: [u64; 3], accesses: usize) -> u64 {
         least + accesses as u64 * (access + kib * self.block_size / 1024) / 1000
+    }
+
+    /// How a batch's width suits the store, by the time of its requests and of its evictions.
+    fn strain(&mut self, last: LastBatch, upkeep: Upkeep) -> Strain {
+        let time = last.append_time + last.read_time;
+        // The width is not why the narrowest batches are slow.
+        let is_narrowest = last.accesses <= self.ladder.width(0);
+        self.quickest_batch =
+            time.min(self.quickest_batch.saturating_mul(1 + u64::from(is_narrowest)));
+        let upkeep = match upkeep {
+            Upkeep::Measured(time) => time,
+            Upkeep::Records(count) => count * (last.append_time - self.round_trip),
+        };
+        // Evictions get some room to spare, since they cannot use the link all the time.
+        let cost = (time - self.quickest_batch).max(upkeep + upkeep / 2);
+        match STORE_TIME.max(self.quickest_batch) {
+            most if cost > most => Strain::TooWide,
+            most if 2 * cost > most => Strain::Full,
+            _ => Strain::None,
+        }
     }
 
     /// What the stages are told of a batch.
@@ -52,6 +89,7 @@ impl Burst {
             is_wide_enough: time > WIDE_ENOUGH * self.round_trip.max(LEAST_ROUND_TRIP),
             has_work: status.has_work || status.has_open_work,
             least_width: status.least_width,
+            strain: self.strain(last, status.upkeep),
         }
     }
 }
@@ -69,7 +107,7 @@ impl Policy for Burst {
             }
             None if is_over || !(status.has_work || status.needs_record) => return None,
             None => {
-                self.round_trip = u64::MAX;
+                (self.round_trip, self.quickest_batch) = (u64::MAX, u64::MAX);
                 Some(Stages::new(self.ladder))
             }
         };
@@ -78,7 +116,8 @@ impl Policy for Burst {
             let accesses = width.max(last.accesses);
             let usual = self.part(TURN, accesses);
             let turn = self.stages.as_ref().map_or(usual, |stages| stages.stretch(usual));
-            let turn = turn.max(last.append_time / ROUND_TRIP_PARTS);
+            let held = LONGEST_HELD.saturating_sub(last.append_time + last.read_time);
+            let turn = turn.max(last.append_time / ROUND_TRIP_PARTS).max(status.hold.min(held));
             Deadline::after(now, turn, self.part(SEALING, accesses) + status.install_time, rung)
         });
         // Growth in the middle of a stage would show how far the work had come.

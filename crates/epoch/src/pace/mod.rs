@@ -12,7 +12,7 @@ pub use burst::Burst;
 pub use clocked::{Clocked, Rung, Schedule};
 pub use deadline::{Deadline, Lateness};
 pub use on_demand::OnDemand;
-pub use stages::{Fill, Ladder, Stages};
+pub use stages::{Fill, Ladder, Stages, Strain};
 
 use crate::{Cost, EpochBudget, MIN_SHARE, Recorder};
 
@@ -74,6 +74,20 @@ pub struct Status {
     pub is_stopping: bool,
     /// The most accesses that the next batch may have, if all that is written takes effect with it.
     pub room: usize,
+    /// What the open batch costs the store in evictions.
+    pub upkeep: Upkeep,
+    /// How long the next record should wait, so that batches do not come to a stop behind slow
+    /// evictions. A policy limits this, since replies wait too.
+    pub hold: u64,
+}
+
+/// The store's work on the evictions that a batch brings.
+#[derive(Clone, Copy)]
+pub enum Upkeep {
+    /// No eviction has been timed yet. They write this many times as much as the batch's record.
+    Records(u64),
+    /// Reading and writing their buckets takes this long.
+    Measured(u64),
 }
 
 /// The batch of the last record.
@@ -124,6 +138,8 @@ pub enum NextBatch {
         accesses: usize,
         /// The most that one transaction may take of them.
         whole: usize,
+        /// How long it waits at least.
+        hold: u64,
     },
     /// The record has this size and leaves at this time, whatever the executor does.
     Padded {
@@ -145,7 +161,7 @@ impl NextBatch {
     /// What it has for transactions.
     pub fn budget(self) -> EpochBudget {
         match self {
-            Self::AsProposed { accesses, whole } => {
+            Self::AsProposed { accesses, whole, .. } => {
                 let cost = |accesses| Cost { accesses, reads: usize::MAX, slots: usize::MAX };
                 EpochBudget { all: cost(accesses), whole: cost(whole) }
             }

@@ -1,6 +1,6 @@
 //! The stages of a burst: how wide and how long each is, and the one choice at its end.
 //!
-//! Only counts come in here, so a slow store cannot shorten a stage.
+//! A stage's length follows from counts alone, so a slow store cannot shorten it.
 
 /// The batches of the first stage, and the fewest of any.
 const SHORTEST: u64 = 8;
@@ -45,6 +45,20 @@ pub struct Fill {
     pub has_work: bool,
     /// The least width that the work under way can go on with.
     pub least_width: usize,
+    /// How its width suited the store.
+    pub strain: Strain,
+}
+
+/// How a batch's width suited the store, going by the store's own delays alone.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Strain {
+    /// Twice the width would not keep clients waiting.
+    #[default]
+    None,
+    /// It would.
+    Full,
+    /// This width does.
+    TooWide,
 }
 
 /// A burst that is under way.
@@ -61,6 +75,9 @@ pub struct Stages {
     /// How many of them were rushed, and the places that this left empty.
     rushed: u64,
     missed: u64,
+    /// How many of them had at least [`Strain::Full`], and how many were too wide.
+    strained: u64,
+    too_wide: u64,
     /// How often the turn has been made longer, in place of a greater width.
     stretches: u32,
     /// The highest rung so far. Below it a late batch may force the width up, so the turn may not
@@ -85,6 +102,8 @@ impl Stages {
             used,
             rushed,
             missed,
+            strained: 0,
+            too_wide: 0,
             stretches,
             highest,
             before,
@@ -115,13 +134,15 @@ impl Stages {
     /// Moves past a batch. Returns `None` if the burst stops with it.
     #[must_use]
     pub fn after(mut self, fill: Fill) -> Option<Self> {
-        let Fill { used, rushed, is_wide_enough, has_work, least_width } = fill;
+        let Fill { used, rushed, is_wide_enough, has_work, least_width, strain } = fill;
         let width = self.width();
         self.passed += 1;
         self.offered += used.map_or(0, |_| width as u64);
         self.used += used.unwrap_or(0).min(width) as u64;
         self.rushed += u64::from(rushed.is_some());
         self.missed += rushed.map_or(0, |taken| width.saturating_sub(taken)) as u64;
+        self.strained += u64::from(strain >= Strain::Full);
+        self.too_wide += u64::from(strain == Strain::TooWide);
         if self.passed < self.length {
             return Some(self);
         }
@@ -129,13 +150,19 @@ impl Stages {
         if may_fall && !has_work && used.unwrap_or(0) == 0 {
             return None;
         }
-        let is_full = self.offered > 0 && 8 * self.used >= MOSTLY_FULL * self.offered;
+        // Most of a stage must agree, since any store answers some requests late.
+        let [is_strained, is_too_wide] =
+            [self.strained, self.too_wide].map(|it| 2 * it > self.length);
+        let is_full =
+            !is_strained && self.offered > 0 && 8 * self.used >= MOSTLY_FULL * self.offered;
         let is_empty = 8 * self.used < MOSTLY_EMPTY * self.offered;
         let may_widen = self.rung < self.highest
             || self.rung < self.ladder.top && !is_wide_enough && self.stretches == 0;
         let mut rung = self.rung;
         if is_full && may_widen || least_width > width {
             rung = self.ladder.top.min(rung + 1);
+        } else if may_fall && is_too_wide && (used.is_some() || 2 * least_width <= width) {
+            rung = rung.saturating_sub(1);
         } else if is_full && 8 * self.missed > (8 - MOSTLY_FULL) * self.length * width as u64 {
             self.stretches = MOST_STRETCHES.min(self.stretches + 1);
         } else if may_fall && self.stretches > 0 {
@@ -220,7 +247,7 @@ mod tests {
             seen.push((width, turn));
             let rushed = Some(width * turn as usize / 250).filter(|&it| it < width && batch < 200);
             let (used, is_wide_enough) = (Some(if batch < 200 { width } else { 1 }), width >= 16);
-            let fill = Fill { used, rushed, is_wide_enough, has_work: true, least_width: 0 };
+            let fill = Fill { used, rushed, is_wide_enough, has_work: true, ..Fill::default() };
             stages = stages.after(fill).unwrap();
         }
         seen.dedup();
@@ -238,6 +265,23 @@ mod tests {
             let next = (0..fallen.length).try_fold(fallen.clone(), |it, _| it.after(fill)).unwrap();
             assert_eq!((next.width(), next.stretch(100)), (32, 100));
         }
+    }
+
+    #[test]
+    fn a_strained_store_stops_the_rise_and_then_halves_the_width_however_full_it_is() {
+        let after = |strain, batches| {
+            let fill = |at| Fill {
+                used: Some(32),
+                has_work: true,
+                least_width: 32,
+                strain: if at < batches { strain } else { Strain::None },
+                ..Fill::default()
+            };
+            let wide = Stages::new(LADDER).next_stage(3);
+            (0..8).try_fold(wide, |stages, at| stages.after(fill(at))).unwrap().width()
+        };
+        let widths = [after(Strain::TooWide, 4), after(Strain::Full, 5), after(Strain::TooWide, 5)];
+        assert_eq!(widths, [64, 32, 16]);
     }
 
     #[test]
