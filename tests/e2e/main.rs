@@ -40,6 +40,7 @@ mod refusals;
 mod scaling;
 mod shared;
 mod site;
+mod slowness;
 mod standby;
 mod tls;
 mod upkeep;

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicU16, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -27,6 +27,44 @@ pub struct Rewrite {
     pub line: &'static str,
 }
 
+/// How a relay reads what clients send.
+#[derive(Clone, Copy)]
+enum Reading {
+    Bytes,
+    /// As HTTP/1.1 requests whose bodies have a `Content-Length`.
+    Requests(Option<Rewrite>),
+}
+
+/// What happens to some requests.
+#[derive(Default)]
+struct Troubles {
+    /// One in this many is held for this long.
+    hang: Option<(u64, Duration)>,
+    /// The most that pass in a second, when this one began, and how many have come in it.
+    throttle: Option<(u64, Instant, u64)>,
+    requests: u64,
+    troubled: u64,
+}
+
+impl Troubles {
+    /// How long the next request is held, or `None` if it is throttled.
+    fn next(&mut self) -> Option<Duration> {
+        self.requests += 1;
+        let is_throttled = self.throttle.as_mut().is_some_and(|(most, second, count)| {
+            if now() >= *second + Duration::from_secs(1) {
+                (*second, *count) = (now(), 0);
+            }
+            *count += 1;
+            count > most
+        });
+        let hang = self.hang.filter(|(every, _)| self.requests.is_multiple_of(*every));
+        self.troubled += u64::from(is_throttled || hang.is_some());
+        (!is_throttled).then_some(hang.unwrap_or_default().1)
+    }
+}
+
+const SLOW_DOWN: &str = "<Error><Code>SlowDown</Code></Error>";
+
 /// Passes connections on to a port on loopback.
 pub struct Relay {
     port: u16,
@@ -42,6 +80,9 @@ struct Shared {
     delay: Mutex<Duration>,
     /// The bytes a second of all connections in both directions, and when those so far are through.
     cap: Mutex<Option<(u64, Instant)>>,
+    /// Whether that counts only what clients send.
+    caps_only_uplink: AtomicBool,
+    troubles: Mutex<Troubles>,
     bytes: AtomicU64,
 }
 
@@ -59,9 +100,16 @@ impl Shared {
         *self.delay.lock().expect("the delay")
     }
 
+    fn troubles(&self) -> MutexGuard<'_, Troubles> {
+        self.troubles.lock().expect("the troubles")
+    }
+
     /// Counts bytes, and waits for their turn under the cap.
-    fn carry(&self, len: usize) {
+    fn carry(&self, len: usize, is_uplink: bool) {
         self.bytes.fetch_add(len as u64, Ordering::Relaxed);
+        if !is_uplink && self.caps_only_uplink.load(Ordering::Relaxed) {
+            return;
+        }
         let through = self.cap.lock().expect("the cap").as_mut().map(|(rate, through)| {
             *through = now().max(*through) + Duration::from_secs_f64(len as f64 / *rate as f64);
             *through
@@ -80,20 +128,25 @@ fn now() -> Instant {
 impl Relay {
     /// Starts a relay in front of `port`.
     pub fn to(port: u16) -> Self {
-        Self::start(port, None, Duration::ZERO)
+        Self::start(port, Reading::Bytes, Duration::ZERO)
     }
 
     /// Starts a relay that adds this time to each round trip, and does not limit the rate.
     pub fn delaying(port: u16, round_trip: Duration) -> Self {
-        Self::start(port, None, round_trip / 2)
+        Self::start(port, Reading::Bytes, round_trip / 2)
     }
 
     /// Starts a relay that changes one header of each HTTP/1.1 request.
     pub fn rewriting(port: u16, rewrite: Rewrite) -> Self {
-        Self::start(port, Some(rewrite), Duration::ZERO)
+        Self::start(port, Reading::Requests(Some(rewrite)), Duration::ZERO)
     }
 
-    fn start(target: u16, header: Option<Rewrite>, delay: Duration) -> Self {
+    /// Starts a relay for HTTP/1.1, which can [throttle](Self::throttle) and [hang](Self::hang) requests.
+    pub fn http(port: u16) -> Self {
+        Self::start(port, Reading::Requests(None), Duration::ZERO)
+    }
+
+    fn start(target: u16, reading: Reading, delay: Duration) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port");
         let port = listener.local_addr().expect("the relay's address").port();
         let shared = Arc::new(Shared {
@@ -102,13 +155,15 @@ impl Relay {
             target: target.into(),
             delay: delay.into(),
             cap: Mutex::default(),
+            caps_only_uplink: AtomicBool::new(false),
+            troubles: Mutex::default(),
             bytes: AtomicU64::new(0),
         });
         let relay = Self { port, shared: Arc::clone(&shared) };
         thread::spawn(move || {
             for client in listener.incoming().take_while(|_| shared.link().is_some()) {
                 // A connection that cannot be passed on is closed, which tells its client.
-                client.and_then(|client| join(client, header, &shared)).ok();
+                client.and_then(|client| join(client, reading, &shared)).ok();
             }
         });
         relay
@@ -134,6 +189,27 @@ impl Relay {
         *self.shared.cap.lock().expect("the cap") = Some((rate, now()));
     }
 
+    /// The same for what clients send, with no limit on the answers.
+    pub fn cap_uplink(&self, rate: u64) {
+        self.shared.caps_only_uplink.store(true, Ordering::Relaxed);
+        self.cap(rate);
+    }
+
+    /// Answers 503 to the requests beyond this many in each second.
+    pub fn throttle(&self, rate: u64) {
+        self.shared.troubles().throttle = Some((rate, now(), 0));
+    }
+
+    /// Holds one request in `every` for this long. It then passes on, even if its client has gone.
+    pub fn hang(&self, every: u64, time: Duration) {
+        self.shared.troubles().hang = Some((every, time));
+    }
+
+    /// How many requests it has throttled or held.
+    pub fn troubled(&self) -> u64 {
+        self.shared.troubles().troubled
+    }
+
     /// The bytes that it has passed on, in both directions.
     pub fn bytes(&self) -> u64 {
         self.shared.bytes.load(Ordering::Relaxed)
@@ -154,21 +230,25 @@ impl Drop for Relay {
 }
 
 /// Starts a thread for each direction of one connection.
-fn join(client: TcpStream, header: Option<Rewrite>, shared: &Arc<Shared>) -> io::Result<()> {
+fn join(client: TcpStream, reading: Reading, shared: &Arc<Shared>) -> io::Result<()> {
     let target = shared.target.load(Ordering::SeqCst);
     let server = Arc::new(TcpStream::connect((Ipv4Addr::LOCALHOST, target))?);
     let client = Arc::new(client);
-    for (from, to, header) in [(&client, &server, header), (&server, &client, None)] {
+    for (from, to, is_uplink) in [(&client, &server, true), (&server, &client, false)] {
         to.set_nodelay(true)?;
         let from = Arc::clone(from);
-        let mut gate = Gate { to: Arc::clone(to), shared: Arc::clone(shared) };
+        let mut gate = Gate { to: Arc::clone(to), shared: Arc::clone(shared), is_uplink };
+        let shared = Arc::clone(shared);
         thread::spawn(move || {
             let mut input = BufReader::with_capacity(64 << 10, &*from);
             // However one direction ends, both do.
-            match header {
-                Some(header) => copy_rewriting(header, &mut input, &mut gate).ok(),
-                None if !gate.shared.delay().is_zero() => copy_late(input, &mut gate).ok(),
-                None => io::copy(&mut input, &mut gate).map(drop).ok(),
+            match reading {
+                Reading::Requests(rewrite) if is_uplink => {
+                    let fate = || shared.troubles().next();
+                    copy_requests(rewrite, fate, &mut input, (&mut gate, &mut &*from)).ok()
+                }
+                _ if !shared.delay().is_zero() => copy_late(input, &mut gate).ok(),
+                _ => io::copy(&mut input, &mut gate).map(drop).ok(),
             };
             from.shutdown(Shutdown::Both).ok();
             gate.to.shutdown(Shutdown::Both).ok();
@@ -180,6 +260,7 @@ fn join(client: TcpStream, header: Option<Rewrite>, shared: &Arc<Shared>) -> io:
 /// A socket that is written to only while the link is up.
 struct Gate {
     to: Arc<TcpStream>,
+    is_uplink: bool,
     shared: Arc<Shared>,
 }
 
@@ -188,7 +269,9 @@ impl Write for Gate {
         let silent = |link: &mut Option<Link>| *link == Some(Link::Silent);
         let link = *self.shared.changed.wait_while(self.shared.link(), silent).expect("the link");
         match link {
-            Some(Link::Up) => (&*self.to).write(bytes).inspect(|&len| self.shared.carry(len)),
+            Some(Link::Up) => {
+                (&*self.to).write(bytes).inspect(|&len| self.shared.carry(len, self.is_uplink))
+            }
             _ => Err(io::ErrorKind::ConnectionReset.into()),
         }
     }
@@ -214,22 +297,32 @@ fn copy_late(mut input: impl Read + Send, gate: &mut Gate) -> io::Result<()> {
     })
 }
 
-/// Copies requests whose bodies have a `Content-Length`, and changes one header of each.
-fn copy_rewriting(
-    header: Rewrite,
+/// Copies requests to the server, each after the time that `fate` gives. With none it answers 503.
+fn copy_requests(
+    rewrite: Option<Rewrite>,
+    fate: impl Fn() -> Option<Duration>,
     input: &mut impl BufRead,
-    output: &mut impl Write,
+    (server, client): (&mut impl Write, &mut impl Write),
 ) -> io::Result<()> {
-    let (mut line, mut body) = (String::new(), 0);
+    let (mut line, mut head, mut len) = (String::new(), String::new(), 0);
     while input.read_line(&mut line)? > 0 {
         let (name, value) = line.split_once(':').unwrap_or_default();
         if name.eq_ignore_ascii_case("content-length") {
-            body = value.trim().parse().map_err(io::Error::other)?;
+            len = value.trim().parse().map_err(io::Error::other)?;
         }
-        let rewritten = if name.eq_ignore_ascii_case(header.name) { header.line } else { &line };
-        output.write_all(rewritten.as_bytes())?;
+        head += rewrite.filter(|it| name.eq_ignore_ascii_case(it.name)).map_or(&line, |it| it.line);
         if line == "\r\n" {
-            io::copy(&mut input.take(std::mem::take(&mut body)), output)?;
+            let (head, mut body) =
+                (std::mem::take(&mut head), input.take(std::mem::take(&mut len)));
+            if let Some(time) = fate() {
+                thread::sleep(time);
+                server.write_all(head.as_bytes())?;
+                io::copy(&mut body, server)?;
+            } else {
+                io::copy(&mut body, &mut io::sink())?;
+                let head = format!("HTTP/1.1 503 Slow Down\r\nContent-Length: {}", SLOW_DOWN.len());
+                client.write_all(format!("{head}\r\n\r\n{SLOW_DOWN}").as_bytes())?;
+            }
         }
         line.clear();
     }
@@ -245,10 +338,11 @@ mod tests {
         let request =
             |header| format!("PUT / HTTP/1.1\r\n{header}Content-Length: 6\r\n\r\nx: 1\r\n");
         let mut output = Vec::new();
-        copy_rewriting(
-            Rewrite { name: "x", line: "" },
+        copy_requests(
+            Some(Rewrite { name: "x", line: "" }),
+            || Some(Duration::ZERO),
             &mut request("X: *\r\n").repeat(2).as_bytes(),
-            &mut output,
+            (&mut output, &mut io::sink()),
         )
         .unwrap();
         assert_eq!(output, request("").repeat(2).as_bytes());
