@@ -137,3 +137,103 @@ fn a_guest_refuses_a_history_without_what_it_was_told() {
     assert_eq!(again.wait().code(), Some(4));
     assert_has(&again.log(), "rolled back or forked");
 }
+
+fn wait_until_blocked(client: &mut Client, count: u64) {
+    eventually("blocked clients", || {
+        (client.info().number("blocked_clients") == count).then_some(())
+    });
+}
+
+#[test]
+fn a_blocked_pop_of_a_dead_site_takes_no_element() {
+    let tacit = with_store();
+    let (_machines, [holder, mut dead, live]) = sites(&tacit, &[]);
+    let mut pusher = Client::connect(holder.port());
+    let mut waiters = [&dead, &dead, &dead, &live].map(|server| Client::connect(server.port()));
+    for (waiter, count) in waiters.iter_mut().zip(1..) {
+        waiter.send(&["BLPOP", "jobs", "0"]);
+        wait_until_blocked(&mut pusher, count);
+    }
+    dead.kill();
+    assert_eq!(call(&mut pusher, "RPUSH jobs one two"), ":2\r\n");
+    assert_eq!(waiters[3].read().unwrap(), b"*2\r\n$4\r\njobs\r\n$3\r\none\r\n");
+    assert_eq!(call(&mut pusher, "LRANGE jobs 0 -1"), "*1\r\n$3\r\ntwo\r\n");
+}
+
+#[test]
+fn a_blocked_pop_of_a_site_that_was_only_paused_is_served_when_it_wakes() {
+    let tacit = with_store();
+    let (_machines, [holder, mut guest]) = sites(&tacit, &["--pace=on-demand"]);
+    let [mut pusher, mut waiter] = [&holder, &guest].map(|server| Client::connect(server.port()));
+    waiter.send(&["BLPOP", "other", "jobs", "0"]);
+    wait_until_blocked(&mut pusher, 1);
+    // The holder acknowledges the request within half a second.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    guest.signal(Signal::STOP);
+    call(&mut pusher, "RPUSH jobs one");
+    wait_until_blocked(&mut pusher, 0);
+    assert_eq!(call(&mut pusher, "LLEN jobs"), ":1\r\n");
+    guest.signal(Signal::CONT);
+    assert_eq!(waiter.read().unwrap(), b"*2\r\n$4\r\njobs\r\n$3\r\none\r\n");
+}
+
+#[test]
+fn a_guests_reply_limit_counts_from_arrival_there_and_its_commands_stay_in_order() {
+    let tacit = with_store();
+    let (mut holder, elsewhere) = (tacit.serve(&["--shared"]), tacit.on_another_machine());
+    let guest = elsewhere.serve(&["--shared", "--reply-limit=1s"]);
+    let mut client = Client::connect(guest.port());
+    wait_for_holder(&mut client);
+    // The pause is shorter than a link or a standby waits, and the holder's own limit never starts.
+    holder.signal(Signal::STOP);
+    client.send_raw(b"INCR visits\r\nSET last old\r\n*2\r\n$3\r\nGET\r\n$4\r\nla");
+    let replies = [(); 2].map(|()| String::from_utf8(client.read().unwrap()).unwrap());
+    holder.signal(Signal::CONT);
+    for reply in replies {
+        assert!(reply.starts_with("-UNKNOWN ") && reply.contains("client's time-out"), "{reply}");
+    }
+    client.send_raw(b"st\r\n");
+    let last = client.read().unwrap();
+    wait_for_holder(&mut client);
+    assert!(last.starts_with(b"-UNKNOWN ") || last == client.call(&["GET", "last"]));
+    assert!(["$-1\r\n", "$1\r\n1\r\n"].contains(&&*call(&mut client, "GET visits")));
+}
+
+#[test]
+fn a_guests_large_write_outlasts_the_limit_and_is_dropped_if_its_client_times_out() {
+    let tacit = with_store();
+    let (_machines, [holder, guest]) =
+        sites(&tacit, &["--pace=fixed", "--rate=100", "--reply-limit=4s"]);
+    // Its blocks take 4 s at that rate.
+    let value = "x".repeat(400_000);
+    let [mut patient, mut hasty] = [(); 2].map(|()| Client::connect(guest.port()));
+    assert_eq!(call(&mut patient, &format!("APPEND kept {value}")), ":400000\r\n");
+    hasty.send(&["APPEND", "dropped", &value]);
+    // Long enough for its blocks, and not for its commit.
+    std::thread::sleep(std::time::Duration::from_millis(5500));
+    drop(hasty);
+    let mut other = Client::connect(holder.port());
+    eventually("the hang-up", || (other.info().number("connected_clients") == 2).then_some(()));
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    assert_eq!(call(&mut other, "EXISTS dropped"), ":0\r\n");
+}
+
+#[test]
+fn a_connection_that_is_halfway_through_a_long_request_outlives_its_holder() {
+    let tacit = with_store();
+    let (_machines, [mut holder, guest]) = sites(&tacit, &[]);
+    let [mut client, mut other] = [(); 2].map(|()| Client::connect(guest.port()));
+    let request = Client::encode(&["SET", "long", &"x".repeat(2 << 20)]);
+    let (start, rest) = request.split_at(3 << 19);
+    client.send_raw(&[b"INCR once\r\n", start].concat());
+    assert_eq!(client.read().unwrap(), b":1\r\n");
+    // The frames for 1 MiB leave in a fraction of this.
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    holder.kill();
+    wait_for_holder(&mut other);
+    client.send_raw(rest);
+    // It depends on how much the first holder had taken whether the second can be given the rest.
+    let reply = client.read().unwrap();
+    assert!(reply.starts_with(b"-UNKNOWN ") || reply == b"+OK\r\n");
+    assert_eq!(call(&mut client, "GET once"), "$1\r\n1\r\n");
+}

@@ -15,6 +15,9 @@ pub enum Error {
     /// A salvage could not save the bytes that were asked for.
     #[error("a program read bytes that were lost before this store was salvaged")]
     Lost,
+    /// This mount was cut off from its shared store, and its locks were given to others.
+    #[error("this mount has lost locks that a program still counts on")]
+    LocksLost,
     /// The database is full, or has failed.
     #[error(transparent)]
     Store(#[from] tacit_db::Error),
@@ -30,7 +33,7 @@ impl Error {
             Self::Refused(errno) => *errno,
             Self::Size(_) => Errno::INVAL,
             Self::Store(tacit_db::Error::Full) => Errno::NOSPC,
-            Self::Store(_) | Self::Lost => Errno::IO,
+            Self::Store(_) | Self::Lost | Self::LocksLost => Errno::IO,
         }
     }
 

@@ -14,6 +14,8 @@ pub enum Part {
     Inode = b'i',
     /// With where some bytes end that a salvage could not save: where they start.
     Lost = b'l',
+    /// With the id of a mount that may have locks on a shared store: its registration.
+    Mount = b'm',
     /// The inode has no name left, and goes once nothing uses it.
     Orphan = b'o',
     /// With the page's number.

@@ -40,7 +40,7 @@ pub use fs::{Entry, FileSystem, Handle, Listed, NewFile, Rename, SetXattr, Usage
 pub use inode::{Changes, Inode, Kind, Time};
 pub use rustix::io::Errno;
 pub use salvage::{DamagedFile, repair};
-pub use sites::Host;
+pub use sites::{Freshness, Host, Lock, LockMode, LockOwner, Locks};
 pub use tree::{Opened, Tree};
 pub use volume::Volume;
 

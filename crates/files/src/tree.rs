@@ -5,7 +5,7 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_sites::Site;
 
-use crate::sites::{Client, RemoteFile, encode};
+use crate::sites::{Client, Locks, RemoteFile, dialer, encode};
 use crate::{
     Changes, Entry, FileSystem, Handle, Inode, Listed, NewFile, Rename, Result, SetXattr, Usage,
 };
@@ -126,12 +126,17 @@ impl Tree {
     /// The files of a shared store, with close-to-open consistency. A new file system's top
     /// directory gets this owner and group.
     pub async fn shared(site: Site, uid: u32, gid: u32) -> Result<Self> {
-        Ok(Self(Backend::Shared(Client::join(site, (uid, gid)).await?)))
+        Ok(Self(Backend::Shared(Client::join(dialer(site), (uid, gid)).await?)))
     }
 
     /// Whether another machine may change the files.
     pub fn is_shared(&self) -> bool {
         matches!(self.0, Backend::Shared(_))
+    }
+
+    /// Its locks, unless one kernel can keep them all.
+    pub fn locks(&self) -> Option<Locks> {
+        if let Backend::Shared(client) = &self.0 { Some(Locks(Arc::clone(client))) } else { None }
     }
 
     /// See [`FileSystem::page_size`].
@@ -168,7 +173,7 @@ impl Tree {
     pub async fn close(&self) -> Result<()> {
         match &self.0 {
             Backend::Own(fs) => fs.close().await,
-            Backend::Shared(client) => client.sync_all().await,
+            Backend::Shared(client) => client.close().await,
         }
     }
 }
@@ -193,7 +198,7 @@ impl Opened {
     pub async fn sync_for_close(&self) -> Result<()> {
         match &self.0 {
             Open::Own(fs, file) => fs.sync_for_close(file).await,
-            Open::Shared(file) => file.duplicate().sync().await,
+            Open::Shared(file) => file.sync_for_close().await,
         }
     }
 

@@ -11,16 +11,17 @@ use std::time::SystemTime;
 use fuser::{
     BsdFileFlags, FallocateFlags, FileHandle, Filesystem, FopenFlags, INodeNo, InitFlags,
     KernelConfig, LockOwner, OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyCreate, ReplyData,
-    ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyWrite,
-    ReplyXattr, Request, TimeOrNow, WriteFlags, XattrFlags,
+    ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyLock, ReplyLseek, ReplyOpen, ReplyStatfs,
+    ReplyWrite, ReplyXattr, Request, RequestId, TimeOrNow, WriteFlags, XattrFlags,
 };
 use rustix::fs::OFlags;
 use tacit_files::{
-    Changes, Entry, Errno, Inode, Kind, MAX_NAME_BYTES, NewFile, Rename, Result, SetXattr, Time,
-    Usage,
+    Changes, Entry, Errno, Inode, Kind, Lock, MAX_NAME_BYTES, NewFile, Rename, Result, SetXattr,
+    Time, Usage,
 };
 
 use crate::convert::{self, data, done, errno, sized};
+use crate::locks::{Asked, type_of};
 use crate::state::{GENERATION, State};
 
 const MAX_WRITE: u32 = 1 << 20;
@@ -48,6 +49,20 @@ impl Adapter {
             let removed = state.fs.remove(dir.0, name.clone(), is_directory).await;
             state.invalidate_on_eio(&removed, &[(dir, Some(&name))]);
             done(reply, removed);
+        });
+    }
+
+    fn set_lock(
+        &self,
+        request: (RequestId, FileHandle),
+        (ino, owner, is_flock): (INodeNo, LockOwner, bool),
+        (asked, waits): (Asked, bool),
+        reply: ReplyEmpty,
+    ) {
+        let owner = (ino.0, tacit_files::LockOwner { id: owner.0, is_flock });
+        self.0.start(|state| async move {
+            let Some(locks) = &state.locks else { return reply.error(fuser::Errno::ENOSYS) };
+            done(reply, locks.set(&state, request, owner, asked, waits).await);
         });
     }
 
@@ -86,13 +101,26 @@ impl Filesystem for Adapter {
             self.0.may_bypass_cache.store(true, Ordering::Relaxed);
         }
         config.add_capabilities(wanted & config.capabilities()).ok();
+        if self.0.locks.is_some() {
+            let locks = InitFlags::FUSE_POSIX_LOCKS | InitFlags::FUSE_FLOCK_LOCKS;
+            let refusal =
+                |_| io::Error::other("this kernel cannot share locks with other machines");
+            config.add_capabilities(locks).map_err(refusal)?;
+        }
         Ok(())
+    }
+
+    /// Only the wait for a lock can be cut short.
+    fn interrupt(&self, _: &Request, id: RequestId) -> std::result::Result<(), fuser::Errno> {
+        self.0.locks.as_ref().map(|locks| locks.interrupt(id)).ok_or(fuser::Errno::ENOSYS)
     }
 
     fn lookup(&self, _: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let name = name.as_bytes().to_vec();
         self.0.start(|state| async move {
-            match state.fs.look_up(dir.0, name).await {
+            let found = state.fs.look_up(dir.0, name.clone()).await;
+            state.note_name(&name, &found);
+            match found {
                 // With inode 0, the kernel remembers that there is no such name.
                 Err(error) if error.errno() == Errno::NOENT => {
                     state.entry(reply, Ok(Entry { ino: 0, inode: Inode::default() }));
@@ -105,6 +133,7 @@ impl Filesystem for Adapter {
     fn forget(&self, _: &Request, ino: INodeNo, count: u64) {
         let _inside = self.0.runtime.enter();
         self.0.fs.forget(ino.0, count);
+        self.0.locks.iter().for_each(|locks| locks.forget(ino.0, count));
     }
 
     fn getattr(&self, _: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
@@ -205,10 +234,11 @@ impl Filesystem for Adapter {
         self.0.start(|state| async move {
             let made = state.fs.make(dir.0, name.clone(), new, Vec::new()).await;
             state.invalidate_on_eio(&made, &[(dir, Some(&name))]);
+            state.note_name(&name, &made);
             match made.and_then(|entry| Ok((entry, state.open(entry.ino, OpenFlags(flags))?))) {
                 Ok((entry, (file, flags))) => {
                     let attributes = convert::attributes(entry, state.fs.page_size());
-                    let ttls = state.ttls();
+                    let ttls = state.ttls(&entry.inode);
                     reply.created_with_ttls(&ttls.0, &ttls.1, &attributes, GENERATION, file, flags);
                 }
                 // Another site came first. The kernel looks the name up again, and opens that file.
@@ -314,12 +344,23 @@ impl Filesystem for Adapter {
         });
     }
 
-    fn flush(&self, _: &Request, _: INodeNo, file: FileHandle, _: LockOwner, reply: ReplyEmpty) {
+    fn flush(
+        &self,
+        _: &Request,
+        ino: INodeNo,
+        file: FileHandle,
+        owner: LockOwner,
+        reply: ReplyEmpty,
+    ) {
         self.0.start(|state| async move {
-            match state.files.get(file) {
-                Ok(file) if file.may_write() => done(reply, file.handle.sync_for_close().await),
-                file => done(reply, file.map(drop)),
+            let synced = match state.files.get(file) {
+                Ok(file) if file.may_write() => file.handle.sync_for_close().await,
+                file => file.map(drop),
+            };
+            if let Some(locks) = &state.locks {
+                locks.close(&state, ino.0, owner.0).await;
             }
+            done(reply, synced);
         });
     }
 
@@ -339,14 +380,75 @@ impl Filesystem for Adapter {
         _: bool,
         reply: ReplyEmpty,
     ) {
-        let file = self.0.files.remove(file).filter(|file| file.may_write());
-        // A mapping's pages arrive after the close, and a later fsync must find them under way.
-        self.0.start(|_| async move {
-            if let Some(file) = file {
+        let closed = self.0.files.remove(file);
+        self.0.start(|state| async move {
+            if let Some(locks) = &state.locks {
+                locks.close_for_good(&state, file).await;
+            }
+            // A mapping's pages arrive after the close, and a later fsync must find them under way.
+            if let Some(file) = closed.filter(|file| file.may_write()) {
                 file.handle.sync_for_close().await.ok();
             }
             reply.ok();
         });
+    }
+
+    fn getlk(
+        &self,
+        request: &Request,
+        ino: INodeNo,
+        _: FileHandle,
+        owner: LockOwner,
+        first: u64,
+        last: u64,
+        kind: i32,
+        pid: u32,
+        reply: ReplyLock,
+    ) {
+        let (id, owner) =
+            (request.request_id(), tacit_files::LockOwner { id: owner.0, is_flock: false });
+        self.0.start(|state| async move {
+            let Some(locks) = &state.locks else { return reply.error(fuser::Errno::ENOSYS) };
+            match locks.test(id, (ino.0, owner), (first, last, kind, pid)).await {
+                Ok(Some(Lock { bytes, mode, pid, .. })) => {
+                    reply.locked(bytes.start, bytes.end - 1, type_of(mode), pid);
+                }
+                Ok(None) => reply.locked(first, last, type_of(None), 0),
+                Err(error) => reply.error(errno(error)),
+            }
+        });
+    }
+
+    fn setlk(
+        &self,
+        request: &Request,
+        ino: INodeNo,
+        file: FileHandle,
+        owner: LockOwner,
+        first: u64,
+        last: u64,
+        kind: i32,
+        pid: u32,
+        waits: bool,
+        reply: ReplyEmpty,
+    ) {
+        let asked = (first, last, kind, pid);
+        self.set_lock((request.request_id(), file), (ino, owner, false), (asked, waits), reply);
+    }
+
+    fn flock(
+        &self,
+        request: &Request,
+        ino: INodeNo,
+        file: FileHandle,
+        owner: LockOwner,
+        kind: i32,
+        pid: u32,
+        waits: bool,
+        reply: ReplyEmpty,
+    ) {
+        let asked = (0, u64::MAX, kind, pid);
+        self.set_lock((request.request_id(), file), (ino, owner, true), (asked, waits), reply);
     }
 
     fn fallocate(

@@ -1,11 +1,12 @@
 //! A [`Tree`] of files as a FUSE mount.
 //!
-//! The kernel checks permissions and keeps locks. It may cache names, attributes and pages for
-//! long, unless the store is shared.
+//! The kernel checks permissions. Unless the store is shared, it also keeps the locks, and may cache
+//! names, attributes and pages for long.
 
 mod adapter;
 mod convert;
 mod handles;
+mod locks;
 mod options;
 mod point;
 mod state;
@@ -40,7 +41,7 @@ impl Mount {
         options: &Options,
         runtime: Handle,
     ) -> io::Result<Self> {
-        let state = State::new(fs, runtime);
+        let state = State::new(fs, options.admits_only_root(), runtime);
         let mut session =
             Session::new(Adapter(Arc::clone(&state)), point.path(), &options.config())?;
         state.notifier.get_or_init(|| session.notifier());

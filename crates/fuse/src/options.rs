@@ -46,6 +46,11 @@ impl Options {
         Ok(())
     }
 
+    /// Whether the kernel lets every user in, and the others are turned away one request at a time.
+    pub(crate) fn admits_only_root(&self) -> bool {
+        self.users == SessionACL::RootAndOwner
+    }
+
     pub(crate) fn config(&self) -> Config {
         let mut config = Config::default();
         config.mount_options = vec![

@@ -12,12 +12,14 @@ use fuser::{
     FileHandle, FopenFlags, Generation, INodeNo, Notifier, OpenAccMode, OpenFlags, ReplyAttr,
     ReplyEntry,
 };
+use parking_lot::Mutex;
 use rustix::fs::OFlags;
-use tacit_files::{Entry, Errno, Inode, Opened, Result, Tree};
+use tacit_files::{Entry, Errno, Freshness, Inode, Kind, Opened, Result, Tree};
 use tokio::runtime::Handle;
 
 use crate::convert::{self, errno};
 use crate::handles::{Handles, Listing};
+use crate::locks::MountLocks;
 
 /// How long the kernel may believe a name or an attribute.
 const TTL: Duration = Duration::from_secs(3600);
@@ -34,6 +36,8 @@ pub struct OpenFile {
     pub handle: Opened,
     pub ino: u64,
     pub mode: OpenAccMode,
+    /// That of the last lock after which its cache was dropped.
+    pub freshness: Mutex<Option<Freshness>>,
 }
 
 impl OpenFile {
@@ -49,14 +53,26 @@ pub struct State {
     pub notifier: OnceLock<Notifier>,
     /// Whether the kernel keeps its cache true to writes that bypass it, as Linux does from 6.6 on.
     pub may_bypass_cache: AtomicBool,
+    /// `None` if the kernel keeps them.
+    pub locks: Option<MountLocks>,
+    admits_only_root: bool,
     pub runtime: Handle,
 }
 
 impl State {
-    pub fn new(fs: Tree, runtime: Handle) -> Arc<Self> {
+    pub fn new(fs: Tree, admits_only_root: bool, runtime: Handle) -> Arc<Self> {
         let (files, directories, notifier) = (Handles::new(), Handles::new(), OnceLock::new());
-        let may_bypass_cache = AtomicBool::new(false);
-        let state = Arc::new(Self { fs, files, directories, notifier, may_bypass_cache, runtime });
+        let (may_bypass_cache, locks) = (AtomicBool::new(false), fs.locks().map(MountLocks::new));
+        let state = Arc::new(Self {
+            fs,
+            files,
+            directories,
+            notifier,
+            may_bypass_cache,
+            locks,
+            admits_only_root,
+            runtime,
+        });
         let weak = Arc::downgrade(&state);
         state.fs.on_loss(move |ino| {
             if let Some(state) = weak.upgrade() {
@@ -89,22 +105,40 @@ impl State {
         self.notifier.get().map(|kernel| kernel.inval_inode(INodeNo(ino), 0, 0));
     }
 
-    /// How long the kernel may believe an attribute, and a name.
-    pub fn ttls(&self) -> (Duration, Duration) {
-        if self.fs.is_shared() { (SHARED_ATTRIBUTE_TTL, Duration::ZERO) } else { (TTL, TTL) }
+    /// How long the kernel may believe an inode's attributes, and its name.
+    pub fn ttls(&self, inode: &Inode) -> (Duration, Duration) {
+        match inode.kind() {
+            _ if self.fs.is_shared() => (SHARED_ATTRIBUTE_TTL, Duration::ZERO),
+            // So it asks before it lets anybody search one, and a stranger is turned away.
+            Kind::Directory if self.admits_only_root => (Duration::ZERO, TTL),
+            _ => (TTL, TTL),
+        }
+    }
+
+    /// Takes note of the name under which the kernel is about to learn of an inode.
+    pub fn note_name(&self, name: &[u8], entry: &Result<Entry>) {
+        if let (Some(locks), Ok(entry)) = (&self.locks, entry) {
+            locks.note_name(name, entry.ino);
+        }
     }
 
     pub fn entry(&self, reply: ReplyEntry, result: Result<Entry>) {
-        let ttls = self.ttls();
-        match result.map(|entry| convert::attributes(entry, self.fs.page_size())) {
-            Ok(attributes) => reply.entry_with_ttls(&ttls.0, &ttls.1, &attributes, GENERATION),
+        match result {
+            Ok(entry) => {
+                let (ttls, attributes) =
+                    (self.ttls(&entry.inode), convert::attributes(entry, self.fs.page_size()));
+                reply.entry_with_ttls(&ttls.0, &ttls.1, &attributes, GENERATION);
+            }
             Err(error) => reply.error(errno(error)),
         }
     }
 
     pub fn attributes(&self, reply: ReplyAttr, INodeNo(ino): INodeNo, result: Result<Inode>) {
-        match result.map(|inode| convert::attributes(Entry { ino, inode }, self.fs.page_size())) {
-            Ok(attributes) => reply.attr(&self.ttls().0, &attributes),
+        match result {
+            Ok(inode) => {
+                let attributes = convert::attributes(Entry { ino, inode }, self.fs.page_size());
+                reply.attr(&self.ttls(&inode).0, &attributes);
+            }
             Err(error) => reply.error(errno(error)),
         }
     }
@@ -123,7 +157,7 @@ impl State {
             FopenFlags::FOPEN_DIRECT_IO,
             may_bypass && (appends_beside_others || writes_directly),
         );
-        Ok((self.files.add(OpenFile { handle, ino, mode }), how))
+        Ok((self.files.add(OpenFile { handle, ino, mode, freshness: Mutex::default() }), how))
     }
 
     /// After a call that may or may not have happened, makes the kernel ask again about these

@@ -9,6 +9,7 @@
 //! | `pace` | When frames leave, and how many, at each pace |
 //! | `link` | A byte stream each way between a guest and one tenure of a holder, made of frames |
 //! | `streams` | Many streams on one link |
+//! | `probe` | Whether a guest is still there |
 //! | `site` | Being a guest or the holder, as the log says |
 //!
 //! A stream ends with its link, and nothing is ever sent again on another. So whatever a site asks is
@@ -17,11 +18,13 @@
 mod link;
 mod mailbox;
 mod pace;
+mod probe;
 mod site;
 mod streams;
 #[cfg(test)]
 mod tests;
 mod timers;
 
+pub use probe::{Guest, Probe};
 pub use site::{Incoming, Site};
-pub use streams::{Io, Service, Stream};
+pub use streams::{FarEnd, Io, Service, Stream};

@@ -23,9 +23,8 @@ use crate::timers::{Backoff, Deadline};
 pub const MOST_BYTES: usize = MOST_FRAMES * PAYLOAD_BYTES;
 /// A side that gets no frame for this long gives up.
 const SILENCE: Duration = Duration::from_secs(30);
-/// A guest that gets no answer gives up before its Redis clients resend, at 5 s, and later if it has
-/// sent many frames at once.
-const UNACKNOWLEDGED: Duration = tacit_db::TIME_LIMIT;
+/// A guest that gets no answer gives up after this long, and later if it has sent many frames at once.
+const UNACKNOWLEDGED: Duration = Duration::from_millis(3500);
 const PER_FRAME: Duration = Duration::from_millis(300);
 
 fn silent() -> Error {

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use yamux::{Config, Connection, Mode};
 
 use crate::link::{Link, MOST_BYTES};
+use crate::probe::{self, Guest};
 
 /// More than a site has clients.
 const MAX_STREAMS: usize = 1 << 20;
@@ -39,6 +40,19 @@ pub struct Stream {
     pub io: Box<dyn Io>,
     /// It is cancelled when the link or the tenure ends, before `io` shows that.
     pub lost: CancellationToken,
+    /// Where it leads.
+    pub far_end: FarEnd,
+}
+
+/// Where a stream leads.
+#[derive(Clone)]
+pub enum FarEnd {
+    /// To this very site, which is the holder.
+    Here,
+    /// Over a link to the holder.
+    Holder,
+    /// Over a link to this guest.
+    Guest(Guest),
 }
 
 /// A request for a new stream.
@@ -51,34 +65,43 @@ pub enum Side<'a> {
 }
 
 /// Runs a link until it ends.
-pub async fn run(link: &mut Link, mut side: Side<'_>) -> Result<()> {
+pub async fn run(link: &mut Link, side: Side<'_>) -> Result<()> {
     let ((near, far), mut config) = (tokio::io::duplex(MOST_BYTES), Config::default());
     config.set_max_connection_receive_window(None).set_max_num_streams(MAX_STREAMS);
-    let mode = if matches!(side, Side::Guest(_)) { Mode::Client } else { Mode::Server };
+    let (dialer, mut probes) = mpsc::channel(1);
+    let (mode, far_end, requests, incoming) = match side {
+        Side::Guest(requests) => (Mode::Client, FarEnd::Holder, requests, None),
+        Side::Holder(streams) => {
+            (Mode::Server, FarEnd::Guest(Guest::new(dialer)), &mut probes, Some(streams))
+        }
+    };
     let (mut connection, lost) =
         (Connection::new(near.compat(), config, mode), CancellationToken::new());
     // It is dropped before the connection.
     let _guard = lost.drop_guard_ref();
-    let (wrap, mut request) =
-        (|it: yamux::Stream| Stream { io: Box::new(it.compat()), lost: lost.clone() }, None);
+    let wrap = |it: yamux::Stream| Stream {
+        io: Box::new(it.compat()),
+        lost: lost.clone(),
+        far_end: far_end.clone(),
+    };
+    let mut request = None;
     let drive = poll_fn(|cx| {
         loop {
-            if let Side::Guest(requests) = &mut side {
-                if request.is_none()
-                    && let Poll::Ready(next) = requests.poll_recv(cx)
-                {
-                    request = next;
-                }
-                if request.is_some()
-                    && let Poll::Ready(stream) = connection.poll_new_outbound(cx)?
-                {
-                    request.take().map(|it| it.send(wrap(stream)));
-                    continue;
-                }
+            if request.is_none()
+                && let Poll::Ready(next) = requests.poll_recv(cx)
+            {
+                request = next;
             }
-            match (std::task::ready!(connection.poll_next_inbound(cx)).transpose()?, &side) {
-                (Some(stream), Side::Holder(streams)) => drop(streams.send(wrap(stream))),
-                _ => return Poll::Ready(Ok(())),
+            if request.is_some()
+                && let Poll::Ready(stream) = connection.poll_new_outbound(cx)?
+            {
+                request.take().map(|it| it.send(wrap(stream)));
+                continue;
+            }
+            match (std::task::ready!(connection.poll_next_inbound(cx)).transpose()?, incoming) {
+                (Some(stream), Some(streams)) => drop(streams.send(wrap(stream))),
+                (Some(stream), None) => drop(tokio::spawn(probe::answer(wrap(stream)))),
+                (None, _) => return Poll::Ready(Ok(())),
             }
         }
     });

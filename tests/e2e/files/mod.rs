@@ -2,6 +2,7 @@
 
 mod attack;
 mod failures;
+mod locks;
 mod mapping;
 mod mounting;
 mod programs;

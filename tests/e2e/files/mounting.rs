@@ -108,3 +108,15 @@ fn an_ordinary_user_mounts_through_fusermount() {
     let mut mounted = Mounted::start(&mut user, &folder.join("mount"), "Wrote 65534 text");
     assert!(mounted.process.wait().success(), "{}", mounted.process.log());
 }
+
+#[test]
+fn with_allow_root_another_user_sees_no_name_that_is_cached() {
+    for (option, sees) in [("allow_other", "6\n6\n"), ("allow_root", "refused\nrefused\n")] {
+        let site = Site::directory();
+        let mount = small(&site, &["-o", option]);
+        let script = "mkdir folder; echo chart > folder/name; stat folder/name > /dev/null
+            look() { setpriv --reuid 65534 --regid 65534 --clear-groups stat -c %s $1 || echo refused; }
+            look folder/name; cd folder; look name; cat name";
+        assert_eq!(mount.sh(script), format!("{sees}chart\n"));
+    }
+}

@@ -175,6 +175,8 @@ impl Scheduler {
         }
         if !submission.large.as_deref().is_some_and(LargeTxn::is_busy) {
             if submission.awaits_hang_up(self.runner.clock.steady()) {
+                // It does not wait for room, so the queue's limit is not for it.
+                submission.since = self.runner.clock.steady();
                 draft.plan.pad(&mut Share::default(), 1);
                 return None;
             }
@@ -193,6 +195,7 @@ impl Scheduler {
             let TxnRunner { effects, .. } = &self.runner;
             let bytes = effects.bytes + effects.touches.len() * TOUCH_BYTES;
             (submission.is_large, submission.is_light) = (true, bytes <= LIGHT_BYTES);
+            submission.note_spread();
             if draft.must_wait(submission) {
                 return None;
             }

@@ -50,6 +50,14 @@ pub trait Pipeline: Send {
         false
     }
 
+    /// Learns that its first transaction may outlast the limit, and will ask before it commits.
+    fn note_spread(&self) {}
+
+    /// Whether that transaction must not commit yet, whatever the time.
+    fn is_deferred(&self) -> bool {
+        false
+    }
+
     /// Runs transaction `index`, on a thread of the engine's and more than once: see [`Txn`].
     ///
     /// An error discards its writes.
@@ -183,6 +191,13 @@ impl Submission {
         let late = late.filter(|_| self.may_outlast_limit());
         self.time_limit.take_if(|_| late >= Some(HANG_UP_MS));
         late.is_some() && self.time_limit.is_some()
+            || self.pipeline.as_ref().is_some_and(|it| it.is_deferred())
+    }
+
+    /// Tells the pipeline if its first transaction has just been found to need more epochs.
+    pub fn note_spread(&self) {
+        let is_exempt = self.time_limit.is_some() && self.may_outlast_limit();
+        self.pipeline.iter().filter(|_| is_exempt).for_each(|it| it.note_spread());
     }
 
     /// The likely keys of up to `count` transactions, from number `first` on.

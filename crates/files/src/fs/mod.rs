@@ -23,7 +23,7 @@ pub use self::data::Handle;
 pub(crate) use self::names::Target;
 pub use self::names::{Listed, NewFile, Rename};
 use self::nodes::Nodes;
-use crate::keys::{self, Part, VOLUME, key};
+use crate::keys::{self, Between, Part, VOLUME, key};
 use crate::pages::Pages;
 use crate::step::{Done, Executor, Step};
 use crate::{Inode, ROOT, Result, Time};
@@ -78,6 +78,16 @@ pub struct Usage {
 impl FileSystem {
     /// Opens the file system, or makes one whose top directory has this owner and group.
     pub async fn open(db: Db, uid: u32, gid: u32) -> Result<Self> {
+        Self::open_as(db, (uid, gid), false).await.map(|(fs, _)| fs)
+    }
+
+    /// The same, with the mounts that are registered. Unless it `is_shared`, it strikes them off, since its
+    /// kernel will grant locks that they do not know of.
+    pub(crate) async fn open_as(
+        db: Db,
+        (uid, gid): (u32, u32),
+        is_shared: bool,
+    ) -> Result<(Self, Vec<(u64, u64)>)> {
         let (executor, now) = (Executor::new(db), Time::now());
         let pages = Pages::open(&executor).await?;
         let opened = executor.run(move |step| {
@@ -98,9 +108,17 @@ impl FileSystem {
                 last = last.max(keys::number(key));
                 false
             });
-            Ok((root, last))
+            let (mut mounts, between) = (Vec::new(), Between::part(VOLUME, Part::Mount, b""));
+            step.keys.visit(between.bounds(), Order::Ascending, |key, registration| {
+                mounts.push((keys::number(keys::rest(key)), registration));
+                true
+            });
+            if !is_shared && !mounts.is_empty() {
+                step.keys.cut(between.bounds())?;
+            }
+            Ok((root, last, mounts))
         });
-        let (root, last) = opened.await?.result;
+        let (root, last, mounts) = opened.await?.result;
         let buffered = MOST_BUFFERED.min(executor.db.info().memory / 8);
         let fs = Self(Arc::new(Shared {
             most_dirty: (buffered / pages.size).max(4) as usize,
@@ -114,7 +132,17 @@ impl FileSystem {
         }));
         fs.reap_left_over().await?;
         tokio::spawn(Self::flush_periodically(Arc::downgrade(&fs.0)));
-        Ok(fs)
+        Ok((fs, mounts))
+    }
+
+    /// Gives a mount of a shared store this registration, or none.
+    pub(crate) async fn register_mount(&self, id: u64, registration: Option<u64>) -> Result<()> {
+        let key = key(VOLUME, Part::Mount, &id.to_be_bytes());
+        self.run(move |step| match registration {
+            Some(registration) => Ok(step.keys.set_number(&key, registration)?),
+            None => Ok(step.keys.delete(&key).map(drop)?),
+        })
+        .await
     }
 
     /// Has `tell` called with each inode whose buffered writes are dropped. It must not block.

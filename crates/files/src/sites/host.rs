@@ -11,8 +11,10 @@ use tacit_db::Db;
 use tacit_sites::Stream;
 use tokio::sync::{OnceCell, mpsc};
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
-use super::{Answer, Message, encode, framed};
+use super::lock_server::LockServer;
+use super::{Answer, Message, Welcome, encode, framed};
 use crate::tree::Call;
 use crate::{Entry, Error, FileSystem, Handle, Result};
 
@@ -23,7 +25,7 @@ const ENTRY_GRACE: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct Host {
     db: Db,
-    fs: Arc<OnceCell<FileSystem>>,
+    server: Arc<OnceCell<Arc<LockServer>>>,
 }
 
 /// One use of an inode.
@@ -89,11 +91,11 @@ async fn perform(fs: FileSystem, call: Call) -> Result<Vec<u8>> {
 impl Host {
     /// It opens nothing yet.
     pub fn new(db: Db) -> Self {
-        Self { db, fs: Arc::default() }
+        Self { db, server: Arc::default() }
     }
 
     /// Serves one mount until its stream ends.
-    pub async fn serve(self, Stream { io, lost }: Stream) {
+    pub async fn serve(self, Stream { io, lost, .. }: Stream) {
         let ((mut sink, frames), (answers, mut outbox)) =
             (framed(io).split::<Bytes>(), mpsc::unbounded_channel());
         let send = async move {
@@ -104,23 +106,36 @@ impl Host {
         };
         tokio::spawn(lost.clone().run_until_cancelled_owned(send));
         // What is under way is never cut off, so that the file system keeps track of it.
-        let frames = frames.take_until(lost.cancelled_owned());
-        self.take(frames.map(|frame| borsh::from_slice(&frame.ok()?).ok()), answers).await;
+        let over = lost.child_token();
+        let (_guard, frames) = (over.drop_guard_ref(), frames.take_until(over.cancelled()));
+        self.take(frames.map(|frame| borsh::from_slice(&frame.ok()?).ok()), answers, &over).await;
     }
 
     async fn take(
         &self,
         messages: impl futures::Stream<Item = Option<Message>>,
         answers: mpsc::UnboundedSender<Answer>,
+        over: &CancellationToken,
     ) -> Option<()> {
         let (mut messages, mut open) = (Box::pin(messages), HashMap::<u64, OpenFile>::new());
         let answer = move |number, result: Result<Vec<u8>>| {
             answers.send((number, result.map_err(|error| error.errno().raw_os_error()))).ok()
         };
-        let Message::Hello(uid, gid) = messages.next().await?? else { return None };
-        let fs = self.fs.get_or_try_init(|| FileSystem::open(self.db.clone(), uid, gid)).await;
-        answer(0, fs.clone().map(|fs| encode(&fs.page_size())));
-        let fs = fs.ok()?;
+        let Message::Hello(hello) = messages.next().await?? else { return None };
+        let open_fs = async || {
+            let (fs, registered) = FileSystem::open_as(self.db.clone(), hello.owner, true).await?;
+            Result::Ok(LockServer::new(fs, registered))
+        };
+        let joined = async {
+            let server = self.server.get_or_try_init(open_fs).await?;
+            Result::Ok((&server.fs, Arc::new(server.join(&hello, over.clone()).await?)))
+        };
+        let (fs, seat) = joined.await.map_err(|error| answer(0, Err(error))).ok()?;
+        answer(
+            0,
+            Ok(encode(&Welcome { page_size: fs.page_size(), registration: seat.registration })),
+        );
+        let mut interrupts = HashMap::<u64, CancellationToken>::new();
         for number in 1.. {
             let (message, answer) = (messages.next().await??, answer.clone());
             match message {
@@ -132,6 +147,7 @@ impl Host {
                     // Going on after a failure would leave a hole.
                     if file.failure.is_none() {
                         file.failure = file.write(fs, ino, start, &data).await.err();
+                        seat.note_change();
                     }
                 }
                 Message::Sync(ino) => {
@@ -142,9 +158,34 @@ impl Host {
                     tokio::spawn(async move { answer(number, sync.await) });
                 }
                 Message::Call(call) => {
+                    let (may_change, seat) = (call.may_change(), Arc::clone(&seat));
                     let performed = perform(fs.clone(), call);
-                    tokio::spawn(async move { answer(number, performed.await) });
+                    tokio::spawn(async move {
+                        let result = performed.await;
+                        may_change.then(|| seat.note_change());
+                        answer(number, result)
+                    });
                 }
+                Message::Lock(lock, intent) => {
+                    let (seat, interrupt) = (Arc::clone(&seat), over.child_token());
+                    interrupts.retain(|_, interrupt| !interrupt.is_cancelled());
+                    interrupts.insert(number, interrupt.clone());
+                    let is_over = over.clone();
+                    // With no answer, the mount asks the next session.
+                    let answer = move |verdict: Result<_>| {
+                        if !is_over.is_cancelled() {
+                            answer(number, verdict.map(|verdict| encode(&verdict)));
+                        }
+                    };
+                    tokio::spawn(async move {
+                        let _guard = interrupt.clone().drop_guard();
+                        seat.lock((number, lock, intent), interrupt, answer).await;
+                    });
+                }
+                Message::Interrupt(request) => {
+                    interrupts.get(&request).inspect(|interrupt| interrupt.cancel());
+                }
+                Message::Leave => return answer(number, seat.leave().await.map(|()| Vec::new())),
             }
         }
         None
@@ -152,8 +193,8 @@ impl Host {
 
     /// Makes the buffered writes of every site durable.
     pub async fn close(&self) -> Result<()> {
-        match self.fs.get() {
-            Some(fs) => fs.close().await,
+        match self.server.get() {
+            Some(server) => server.fs.close().await,
             None => Ok(()),
         }
     }

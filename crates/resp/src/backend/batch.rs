@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use crate::access::Caller;
 use crate::protocol::{Reply, UNSENT_BYTES};
 use crate::session::job::{FAILED_COMMAND, Job, Task, heap_bytes};
+use crate::session::remote::Remote;
 use crate::session::shared::Shared;
 use crate::session::{call::Scope, client::Client, plan::Plan, plan::Risk};
 
@@ -26,6 +27,8 @@ pub(crate) struct JobBatch {
     server: Arc<Shared>,
     caller: Caller,
     risk: Risk,
+    reply_limit: Duration,
+    remote: Option<Arc<Remote>>,
     done: oneshot::Sender<Settled>,
 }
 
@@ -66,7 +69,9 @@ impl JobBatch {
         let (done, settled) = oneshot::channel();
         let answers = jobs.iter().map(|_| Answer::new(Reply::OK)).collect();
         let (server, caller) = (client.server.clone(), client.caller().clone());
-        (JobBatch { jobs, answers, server, caller, risk, done }, settled)
+        let (reply_limit, remote) = (client.reply_limit, client.remote.clone());
+        remote.iter().for_each(|remote| remote.start_pipeline());
+        (JobBatch { jobs, answers, server, caller, risk, reply_limit, remote, done }, settled)
     }
 
     fn usage_before(&self, index: usize) -> Usage {
@@ -108,11 +113,19 @@ impl Pipeline for JobBatch {
     }
 
     fn time_limit(&self) -> Option<Duration> {
-        (self.risk != Risk::None).then_some(self.server.config.reply_limit)
+        (self.risk != Risk::None).then_some(self.reply_limit)
     }
 
     fn follows_a_write(&self) -> bool {
         self.risk == Risk::EarlierWrites
+    }
+
+    fn note_spread(&self) {
+        self.remote.iter().for_each(|remote| remote.note_spread());
+    }
+
+    fn is_deferred(&self) -> bool {
+        self.remote.as_ref().is_some_and(|remote| remote.is_deferred())
     }
 
     fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<()> {

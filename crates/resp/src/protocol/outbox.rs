@@ -15,6 +15,10 @@ const COPY_BYTES: usize = 256;
 /// The buffer for copied bytes is closed at this size, so that it never has to move or stay large.
 const CHUNK_BYTES: usize = 64 << 10;
 
+/// What the holder of a shared store tells a site between two replies, when it defers the next. It is no
+/// reply, and never reaches a client.
+pub(crate) const DEFERRAL: &[u8] = b"?\r\n";
+
 /// The version of RESP in which a connection is answered.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Protocol {
@@ -76,6 +80,11 @@ impl Outbox {
     /// Makes the next `len` replies the elements of an array.
     pub fn begin_array(&mut self, len: usize) {
         self.header(b'*', len);
+    }
+
+    /// Adds [`DEFERRAL`].
+    pub fn push_deferral(&mut self) {
+        self.tail.extend_from_slice(DEFERRAL);
     }
 
     fn sequence(&mut self, kind: u8, items: Vec<Reply>, protocol: Protocol) {

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -15,7 +16,7 @@ use super::input::{Input, READ_BYTES};
 use crate::backend::Channel;
 use crate::backend::batch::Settled;
 use crate::protocol::{Outbox, Parsed, Parser, UNSENT_BYTES, footprint};
-use crate::session::{client::Client, plan::Plan};
+use crate::session::{client::Client, plan::Plan, remote::Remote};
 
 /// How far reading runs ahead of a client that is blocked, or reads no reply until it has sent all.
 const STALLED_READ_AHEAD_BYTES: usize = 256 << 20;
@@ -145,6 +146,7 @@ impl Connection {
             let can_read = self.input.has_room(limit) && !self.backlog.is_over();
             let can_parse = self.can_parse();
             let (is_open, is_paused) = (!self.plan.is_closed(), self.plan.is_paused());
+            let submitted = self.in_flight.as_ref().map(|it| it.since);
             tokio::select! {
                 biased;
                 _ = &mut stopped, if is_open => self.plan.close(),
@@ -157,6 +159,7 @@ impl Connection {
                     self.in_flight = None;
                     settled?.deliver(&mut self.plan);
                 }
+                () = deferral(self.client.remote.as_ref(), submitted) => self.output.outbox.push_deferral(),
                 () = expiry(self.guest.as_ref()) => return Err(ErrorKind::TimedOut.into()),
                 () = tokio::task::yield_now(), if can_parse => {}
                 read = self.input.fill(reader, limit.min(self.channel.input_limits().read_ahead)), if can_read => {
@@ -172,7 +175,8 @@ impl Connection {
 
     fn note_hang_up(&self) -> io::Result<()> {
         let Some(in_flight) = &self.in_flight else { return Ok(()) };
-        if in_flight.since.elapsed() > CLIENT_TIMEOUT {
+        let is_deferred = self.client.remote.as_ref().is_some_and(|remote| remote.has_deferred());
+        if is_deferred || in_flight.since.elapsed() > CLIENT_TIMEOUT {
             return Err(ErrorKind::TimedOut.into());
         }
         if self.plan.is_serving_waiter() {
@@ -300,6 +304,14 @@ impl Output {
 async fn completion(in_flight: &mut Option<InFlight>) -> io::Result<Settled> {
     match in_flight {
         Some(in_flight) => (&mut in_flight.settled).await.map_err(io::Error::other),
+        None => std::future::pending().await,
+    }
+}
+
+/// Waits until a remote client's pipeline in flight is deferred, or for ever if there is none.
+async fn deferral(remote: Option<&Arc<Remote>>, submitted: Option<Instant>) {
+    match remote.zip(submitted) {
+        Some((remote, since)) => remote.defer(since).await,
         None => std::future::pending().await,
     }
 }

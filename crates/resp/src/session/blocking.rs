@@ -3,20 +3,27 @@
 //! Such a command's arguments are keys and then a time-out, and its handler answers a null array if
 //! it finds nothing. An `Attempt` runs the handler once, and in the same transaction watches the
 //! keys that are left empty. A `Waiter` sleeps between attempts, in a queue for each of its keys.
+//!
+//! A client of another site could have died with it, unseen. So its site must answer a probe before each
+//! attempt but the first.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use tacit_db::{Result, Txn, Watch};
+use tacit_sites::{Guest, Probe};
 use tokio::time::{Instant, timeout_at};
 
 use super::call::{Call, Scope};
+use super::client::Client;
 use super::wait_queues::{Place, WaitQueues};
 use crate::protocol::Reply;
 
 /// For how long a new command lets those that waited before it be served first.
 const YIELD_TIME: Duration = Duration::from_secs(1);
+/// For how long a client keeps its turn while its site does not answer.
+const PROBE_TIME: Duration = Duration::from_secs(3);
 
 /// One run of a blocking command.
 pub(crate) struct Attempt {
@@ -81,7 +88,14 @@ pub(crate) struct Waiter {
     /// Its place in the queues, once it has found nothing.
     place: Option<Place>,
     state: State,
+    /// The client's site, if that is another, and the probe that its next attempt waits for.
+    site: Option<Guest>,
+    probe: Option<Probe>,
+    next: Option<Next>,
 }
+
+/// The attempt that is due, and its one key if it is woken.
+type Next = (Mode, Option<Bytes>);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum State {
@@ -93,16 +107,15 @@ pub(crate) enum State {
 }
 
 impl Waiter {
-    pub fn start(
-        call: Call,
-        limit: Option<Duration>,
-        queues: Arc<WaitQueues>,
-    ) -> (Waiter, Attempt) {
+    pub fn start(call: Call, limit: Option<Duration>, client: &Client) -> (Waiter, Attempt) {
         let now = Instant::now();
         let deadline = limit.and_then(|limit| now.checked_add(limit));
         let yield_until = now + YIELD_TIME;
-        let state = State::Arriving;
-        let waiter = Waiter { call, queues, deadline, yield_until, place: None, state };
+        let (queues, state) = (client.server.queues.clone(), State::Arriving);
+        let site = client.remote.as_ref().map(|remote| remote.site.clone());
+        let (place, probe, next) = (None, None, None);
+        let waiter =
+            Waiter { call, queues, deadline, yield_until, place, state, site, probe, next };
         let attempt = waiter.attempt(Mode::Yielding);
         (waiter, attempt)
     }
@@ -125,9 +138,8 @@ impl Waiter {
         is_answer
     }
 
-    /// Sleeps until another attempt is worth making, or gives `None` at the time-out.
-    pub async fn wake(&mut self) -> Option<Attempt> {
-        let (mode, key) = match (&self.place, self.deadline) {
+    async fn sleep(&self) -> Option<Next> {
+        Some(match (&self.place, self.deadline) {
             (Some(place), None) => (Mode::Woken, Some(place.turn().await)),
             (Some(place), Some(deadline)) => {
                 (Mode::Woken, Some(timeout_at(deadline, place.turn()).await.ok()?))
@@ -138,9 +150,34 @@ impl Waiter {
                 let yields = served.is_ok() && Instant::now() < self.yield_until;
                 (if yields { Mode::Yielding } else { Mode::Forced }, None)
             }
-        };
+        })
+    }
+
+    /// Waits until the client's site has shown that it is there, or gives `None` at the time-out.
+    async fn hear_from_site(&mut self) -> Option<()> {
+        let Some(probe) = &mut self.probe else { return Some(()) };
+        if timeout_at(probe.silent_since + PROBE_TIME, probe.answered()).await.is_err() {
+            // The next client takes its turn. If the site comes back, this one starts again.
+            (self.place, self.next) = (None, Some((Mode::Forced, None)));
+            match self.deadline {
+                Some(deadline) => timeout_at(deadline, probe.answered()).await.ok()?,
+                None => probe.answered().await,
+            }
+        }
+        Some(())
+    }
+
+    /// Sleeps until another attempt is worth making, or gives `None` at the time-out. Dropping this
+    /// future loses nothing.
+    pub async fn wake(&mut self) -> Option<Attempt> {
+        if self.next.is_none() {
+            self.next = Some(self.sleep().await?);
+            self.probe = self.site.as_ref().map(Guest::probe);
+        }
+        self.hear_from_site().await?;
         // The sockets are polled in between, so nothing is taken for a client that has hung up.
         tokio::task::yield_now().await;
+        let (mode, key) = self.next.take()?;
         self.state = State::Retrying;
         let mut attempt = self.attempt(mode);
         if let Some(key) = key {

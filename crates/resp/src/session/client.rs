@@ -3,10 +3,12 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::remote::Remote;
 use super::shared::{Profile, Shared};
 use crate::access::Caller;
 use crate::protocol::Protocol;
@@ -16,6 +18,10 @@ pub(crate) struct Client {
     pub id: u64,
     pub profile: Arc<Mutex<Profile>>,
     pub server: Arc<Shared>,
+    /// That of the site which it is connected to.
+    pub reply_limit: Duration,
+    /// `None` unless that is another site.
+    pub remote: Option<Arc<Remote>>,
     /// A copy of the profile's, because every reply needs it.
     protocol: Protocol,
     caller: Caller,
@@ -37,7 +43,9 @@ impl Client {
             last_command: "NULL",
         }));
         server.clients.profiles.lock().insert(id, profile.clone());
-        let mut client = Client { id, profile, server, protocol, caller: Caller::default() };
+        let (reply_limit, caller) = (server.config.reply_limit, Caller::default());
+        let mut client =
+            Client { id, profile, server, reply_limit, remote: None, protocol, caller };
         client.log_out();
         client
     }

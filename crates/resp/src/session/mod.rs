@@ -4,11 +4,13 @@ mod blocking;
 pub mod call;
 pub mod client;
 mod dispatch;
+pub mod effect;
 pub mod job;
 mod local;
 #[cfg(test)]
 mod manual;
 pub mod plan;
+pub mod remote;
 pub mod shared;
 mod table;
 pub mod txn_ids;

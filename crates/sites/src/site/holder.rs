@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::{CLOSE_PATIENCE, Site};
 use crate::link::{Link, MOST_BYTES};
 use crate::pace::Pace;
-use crate::streams::{self, Request, Service, Side, Stream};
+use crate::streams::{self, FarEnd, Request, Service, Side, Stream};
 use crate::timers::Backoff;
 
 const MAX_GUESTS: usize = 64;
@@ -59,8 +59,11 @@ impl Site {
         let own = async {
             while let Some(request) = requests.recv().await {
                 let (near, far) = tokio::io::duplex(MOST_BYTES);
-                let [near, far] =
-                    [near, far].map(|io| Stream { io: Box::new(io), lost: over.clone() });
+                let [near, far] = [near, far].map(|io| Stream {
+                    io: Box::new(io),
+                    lost: over.clone(),
+                    far_end: FarEnd::Here,
+                });
                 request.send(near).ok().map(|()| streams.send(far));
             }
         };

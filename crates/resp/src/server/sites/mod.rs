@@ -1,24 +1,27 @@
 //! Redis clients of a shared store.
 //!
 //! A site ends TLS, and passes each connection's bytes on to the holder, which treats the client as
-//! its own. A stream starts with the site's policy and the client's address, and the holder's `+OK`.
+//! its own. A stream starts with the site's policy, the client's address and the site's reply limit, and
+//! the holder's `+OK`.
 
 pub mod forward;
+mod pipeline;
 mod replies;
 mod tracker;
 
 use std::io;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
 use tacit_db::Db;
-use tacit_sites::Stream;
+use tacit_sites::{FarEnd, Stream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::watch;
 
 use super::connection;
 use crate::access::config::Config;
-use crate::session::{client::Client, shared::Shared};
+use crate::session::{client::Client, remote::Remote, shared::Shared};
 
 const OTHER_POLICY: &[u8] =
     b"-ERR the site that holds the store has other users than this one, or \
@@ -29,7 +32,8 @@ fn preamble(config: &Config, peer: SocketAddr) -> Vec<u8> {
         IpAddr::V4(ip) => ip.to_ipv6_mapped(),
         IpAddr::V6(ip) => ip,
     };
-    [&config.policy[..], &ip.octets(), &peer.port().to_be_bytes()].concat()
+    let limit = u32::try_from(config.reply_limit.as_millis()).unwrap_or(u32::MAX);
+    [&config.policy[..], &ip.octets(), &peer.port().to_be_bytes(), &limit.to_be_bytes()].concat()
 }
 
 /// The holder's side, for as long as it holds the store. Clones share it.
@@ -43,13 +47,14 @@ impl Host {
     }
 
     /// Serves one client of any site. An error concerns that client alone.
-    pub async fn serve(self, Stream { mut io, lost }: Stream) -> io::Result<()> {
+    pub async fn serve(self, Stream { mut io, lost, far_end }: Stream) -> io::Result<()> {
         let mut policy = [0; 32];
         io.read_exact(&mut policy).await?;
         let peer = SocketAddr::new(
             Ipv6Addr::from(io.read_u128().await?).to_canonical(),
             io.read_u16().await?,
         );
+        let reply_limit = Duration::from_millis(io.read_u32().await?.into());
         io.write_all(b"+OK\r\n").await?;
         let ((reader, mut writer), (_running, stop)) = (tokio::io::split(io), watch::channel(()));
         // Otherwise a site's port would be guarded by the holder's users, who may be none.
@@ -57,7 +62,15 @@ impl Host {
             writer.write_all(OTHER_POLICY).await?;
             return connection::linger(reader, writer).await;
         }
-        let served = connection::serve_stream(reader, writer, Client::new(self.0, peer), stop);
-        lost.run_until_cancelled(served).await.unwrap_or(Ok(()))
+        let mut client = Client::new(self.0, peer);
+        client.reply_limit = reply_limit;
+        if let FarEnd::Guest(site) = far_end {
+            client.remote = Some(Remote::new(site, reply_limit));
+        }
+        let remote = client.remote.clone();
+        let served = connection::serve_stream(reader, writer, client, stop);
+        let served = lost.run_until_cancelled(served).await.unwrap_or(Ok(()));
+        remote.inspect(|remote| remote.abandon());
+        served
     }
 }

@@ -14,10 +14,6 @@ pub(super) struct Replies {
 const HEADER_BYTES: usize = 24;
 
 impl Replies {
-    pub fn is_between_replies(&self) -> bool {
-        self.values == 0
-    }
-
     /// Takes bytes off the front of `input` up to the end of a reply. Returns whether it came to one.
     pub fn take(&mut self, input: &mut &[u8]) -> bool {
         while !input.is_empty() {
@@ -81,7 +77,7 @@ mod tests {
                 while !part.is_empty() {
                     let (before, is_end) = (part.len(), replies.take(&mut part));
                     len += before - part.len();
-                    assert_eq!(is_end, replies.is_between_replies());
+                    assert_eq!(is_end, replies.values == 0);
                     lens.extend(is_end.then(|| std::mem::take(&mut len)));
                 }
             }

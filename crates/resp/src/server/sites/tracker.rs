@@ -1,18 +1,32 @@
 //! What a site must know of a connection to carry it across a change of holder. No I/O.
 
-use bytes::{Bytes, BytesMut};
+use bytes::{BufMut, Bytes, BytesMut};
+use tacit_db::Error;
+use tokio::time::Instant;
 
+use super::pipeline::Pipeline;
 use super::replies::Replies;
-use crate::protocol::{Outbox, Parsed, Parser, Protocol, Reply, is};
+use crate::protocol::{DEFERRAL, Outbox, Parsed, Parser, Protocol, Reply, is};
+use crate::session::effect::Effect;
 
 /// A connection that has a longer handshake than this is not carried across.
 const HANDSHAKE_BYTES: usize = 4096;
+/// Up to this many bytes of a request or a reply are kept until it is whole.
+pub(super) const MESSAGE_BYTES: usize = 1 << 20;
+const SPLIT_PIPELINE: &str =
+    "the store could not take a part of its pipeline, and other writes of that may be applied";
 
 #[derive(Default)]
 pub(super) struct Tracker {
     parser: Parser,
     unparsed: BytesMut,
+    /// The request that is not whole yet, unless it is too long to keep.
+    half_request: Option<Vec<u8>>,
     replies: Replies,
+    /// The reply that is not whole yet. One that is too long to keep is passed on as it comes.
+    half_reply: BytesMut,
+    pub is_passing_reply: bool,
+    pub pipeline: Pipeline,
     /// The requests so far, how many are answered, and the last that changed the state below.
     requests: u64,
     answered: u64,
@@ -31,11 +45,24 @@ pub(super) struct Tracker {
 }
 
 impl Tracker {
+    fn is_between_requests(&self) -> bool {
+        self.unparsed.is_empty() && self.parser.is_between_requests()
+    }
+
     /// Takes note of bytes from the client.
-    pub fn on_requests(&mut self, bytes: &[u8]) {
+    pub fn on_requests(&mut self, bytes: &[u8], now: Instant) {
+        let (continues, mut half) = (!self.is_between_requests(), bytes.len());
+        self.pipeline.on_bytes(bytes.len(), continues, now);
+        self.half_request = if continues { self.half_request.take() } else { Some(Vec::new()) };
         self.unparsed.extend_from_slice(bytes);
         while let Some(parsed) = self.parser.next(&mut self.unparsed) {
             self.requests += 1;
+            (half, self.half_request) = (self.unparsed.len().min(half), Some(Vec::new()));
+            let effect = match &parsed {
+                Parsed::Request(request) => Effect::of(request, self.in_multi || self.has_begun),
+                _ => Effect::None,
+            };
+            self.pipeline.on_request(effect, now);
             match parsed {
                 Parsed::Request(request) if self.track(&request) => {
                     self.last_change = self.requests
@@ -47,6 +74,13 @@ impl Tracker {
                 _ => {}
             }
         }
+        self.half_request.take_if(|kept| kept.len() + half > MESSAGE_BYTES);
+        self.half_request.iter_mut().for_each(|kept| kept.extend(&bytes[bytes.len() - half..]));
+    }
+
+    /// The start of the request that is not whole yet, which no holder can have run.
+    pub fn half_request(&self) -> Option<&[u8]> {
+        if self.is_between_requests() { Some(&[]) } else { self.half_request.as_deref() }
     }
 
     /// Returns whether a request may change the connection's state.
@@ -92,31 +126,57 @@ impl Tracker {
         outbox
     }
 
-    /// Takes note of bytes from the holder, and returns those that are for the client.
-    pub fn on_replies<'a>(&mut self, mut bytes: &'a [u8]) -> &'a [u8] {
-        while self.hidden > 0 && self.replies.take(&mut bytes) {
-            self.hidden -= 1;
+    /// Takes note of bytes from the holder, and adds those that are for the client to `out`.
+    pub fn on_replies(&mut self, mut bytes: &[u8], out: &mut BytesMut) {
+        while !bytes.is_empty() {
+            let (all, is_whole) = (bytes, self.replies.take(&mut bytes));
+            if self.hidden > 0 {
+                self.hidden -= usize::from(is_whole);
+                continue;
+            }
+            self.half_reply.put(&all[..all.len() - bytes.len()]);
+            if is_whole {
+                self.end_reply();
+            }
+            self.is_passing_reply |= self.half_reply.len() > MESSAGE_BYTES;
+            if is_whole || self.is_passing_reply {
+                out.put(self.half_reply.split());
+            }
+            self.is_passing_reply &= !is_whole;
         }
-        let mut rest = bytes;
-        while self.replies.take(&mut rest) {
-            self.answered += 1;
+    }
+
+    fn end_reply(&mut self) {
+        let reply = if self.is_passing_reply { &[][..] } else { &self.half_reply };
+        if reply == DEFERRAL {
+            self.pipeline.on_deferral();
+            return self.half_reply.clear();
         }
-        bytes
+        self.answered += 1;
+        let is_refusal = reply.starts_with(b"-LOADING ");
+        if !self.pipeline.on_reply(is_refusal) && is_refusal {
+            let mut unknown = Outbox::default();
+            unknown.push(Error::Unknown(SPLIT_PIPELINE.into()).into(), Protocol::Resp2);
+            self.half_reply.clear();
+            self.half_reply.put(unknown);
+        }
     }
 
     /// Gives up on every request so far. Returns the errors for the client, and whether the
     /// connection can go on. One with a transaction open cannot: its next commands would run outside.
-    pub fn fail_pending(&mut self, error: &tacit_db::Error) -> (Outbox, bool) {
+    pub fn fail_pending(&mut self, error: &Error) -> (Outbox, bool) {
         let mut outbox = Outbox::default();
-        if !std::mem::take(&mut self.replies).is_between_replies() && self.hidden == 0 {
+        if self.is_passing_reply {
             return (outbox, false);
         }
-        (self.answered..self.requests)
-            .for_each(|_| outbox.push(error.clone().into(), Protocol::Resp2));
+        (self.replies, self.half_reply) = Default::default();
+        for _ in self.answered..self.requests {
+            self.pipeline.on_reply(matches!(error, Error::Unavailable(_)));
+            outbox.push(error.clone().into(), Protocol::Resp2);
+        }
         let is_sure = self.last_change <= self.answered && !self.is_untracked;
-        let is_whole = self.unparsed.is_empty() && self.parser.is_between_requests();
         (self.answered, self.replayable) = (self.requests, self.handshake.len());
-        (outbox, is_sure && is_whole && !(self.in_multi || self.has_begun || self.is_watching))
+        (outbox, is_sure && !(self.in_multi || self.has_begun || self.is_watching))
     }
 }
 
@@ -126,12 +186,18 @@ mod tests {
 
     use super::*;
 
+    fn passed(tracker: &mut Tracker, replies: &str) -> String {
+        let mut out = BytesMut::new();
+        tracker.on_replies(replies.as_bytes(), &mut out);
+        String::from_utf8(out.into()).unwrap()
+    }
+
     /// The errors that the client gets, whether it may go on, and what the next holder is told.
     fn lose(requests: &str, replies: &str) -> (usize, bool, Bytes) {
         let mut tracker = Tracker::default();
         tracker.replay_handshake();
-        tracker.on_requests(requests.as_bytes());
-        assert_eq!(tracker.on_replies(format!("+OK\r\n{replies}").as_bytes()), replies.as_bytes());
+        tracker.on_requests(requests.as_bytes(), Instant::now());
+        passed(&mut tracker, &format!("+OK\r\n{replies}"));
         let (errors, goes_on) = tracker.fail_pending(&tacit_db::Error::Unknown("x".into()));
         let mut handshake = tracker.replay_handshake();
         (
@@ -157,10 +223,35 @@ mod tests {
             ("MULTI\nROLLBACK\n", 2, false),
             ("WATCH a\nDISCARD\n", 2, false),
             ("MULTI\nHELLO 3\nDISCARD\n", 3, false),
-            ("GET a\n*2\r\n$3\r\nGET\r\n", 1, false),
+            ("GET a\n*2\r\n$3\r\nGET\r\n", 1, true),
         ] {
             assert_eq!(lose(requests, &":1\r\n".repeat(answered)).1, goes_on, "{requests}");
         }
-        assert_eq!(lose("GET a\nGET b\n", "$5\r\nha"), (0, false, Bytes::new()));
+        assert_eq!(lose("GET a\nGET b\n", "$5\r\nha"), (2, true, Bytes::new()));
+        let long = format!("${}\r\n{}", 2 * MESSAGE_BYTES, "x".repeat(MESSAGE_BYTES));
+        assert_eq!(lose("GET a\nGET b\n", &long), (0, false, Bytes::new()));
+    }
+
+    #[test]
+    fn half_a_request_is_kept_however_the_stream_is_cut() {
+        let half = "*2\r\n$4\r\nINCR\r\n$5\r\nha";
+        let stream = format!("*1\r\n$4\r\nPING\r\nGET a\r\n{half}");
+        for step in 1..=stream.len() {
+            let mut tracker = Tracker::default();
+            stream.as_bytes().chunks(step).for_each(|it| tracker.on_requests(it, Instant::now()));
+            assert_eq!(tracker.half_request(), Some(half.as_bytes()), "{step}");
+        }
+    }
+
+    #[test]
+    fn a_client_gets_whole_replies_no_deferral_and_no_refusal_behind_a_write() {
+        let mut tracker = Tracker::default();
+        tracker.on_requests(b"INCR a\n", Instant::now());
+        tracker.on_requests(b"INCR b\n", Instant::now());
+        assert_eq!(passed(&mut tracker, "?\r\n:1"), "");
+        assert_eq!(passed(&mut tracker, "\r\n-LOAD"), ":1\r\n");
+        assert!(passed(&mut tracker, "ING later\r\n").starts_with("-UNKNOWN "));
+        tracker.on_requests(b"INCR a\n", Instant::now());
+        assert_eq!(passed(&mut tracker, "-LOADING later\r\n"), "-LOADING later\r\n");
     }
 }

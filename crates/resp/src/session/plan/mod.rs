@@ -23,7 +23,7 @@ use tacit_db::{Result, Role, Watch};
 use self::cluster::RefusedTransaction;
 use self::interactive::Interactive;
 use self::resend::Resend;
-pub(crate) use self::resend::Risk;
+pub(crate) use self::resend::{LONGEST_PAUSE, ONE_PACKET, Risk};
 use self::step::{QUEUED, Queue, Step};
 use super::blocking::Waiter;
 use super::job::{FAILED_COMMAND, Job, Task, heap_bytes};

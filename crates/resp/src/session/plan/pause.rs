@@ -28,7 +28,7 @@ impl Plan {
     }
 
     pub(super) fn block(&mut self, call: Call, limit: Option<Duration>, client: &Client) -> Step {
-        let (waiter, attempt) = Waiter::start(call, limit, client.server.queues.clone());
+        let (waiter, attempt) = Waiter::start(call, limit, client);
         self.push(Task::Attempt(Box::new(attempt)));
         self.pause = Some(Pause::Blocked(Box::new(waiter)));
         self.ends_pipeline = true;

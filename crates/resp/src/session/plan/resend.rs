@@ -12,8 +12,8 @@ use crate::protocol::Reply;
 use crate::session::job::Job;
 
 /// A shorter pipeline arrives in one packet. A longer one may go on after a pause of this length.
-const ONE_PACKET: usize = 1024;
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+pub(crate) const ONE_PACKET: usize = 1024;
+pub(crate) const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// What a client would repeat by sending its pipeline again.
 #[derive(Clone, Copy, PartialEq, Eq)]
