@@ -69,7 +69,7 @@ enum Command {
     Head(head::Args),
     /// Load a CSV, TSV or JSON Lines file: all of it, or none.
     Import(import::Args),
-    /// Write every record as JSON Lines, which import reads back.
+    /// Write the records, the files and the disk as JSON Lines, which import reads back.
     Export(export::Args),
     /// Copy a store to a place of backups, and verify the copy. A server may be running.
     Backup(backup::Args),

@@ -1,5 +1,6 @@
 //! `tacit export`.
 
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -8,8 +9,8 @@ use tacit_db::{Location, Snapshot};
 use tempfile::NamedTempFile;
 
 use crate::options::Store;
-use crate::portable;
-use crate::terminal::{self, count, output_error};
+use crate::portable::{self, FileCounts};
+use crate::terminal::{self, output_error};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,19 +23,24 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let vault = args.store.vault()?;
-    let records = match args.output.as_deref().filter(|path| *path != Path::new("-")) {
-        None => write_records(vault.snapshot()?, io::stdout().lock())?,
+    let exported = match args.output.as_deref().filter(|path| *path != Path::new("-")) {
+        None => write_all(vault.snapshot()?, io::stdout().lock())?,
         Some(path) => {
             let failed = || format!("cannot write {}", path.display());
             let draft = draft_of(path, &args.store.location).with_context(failed)?;
-            let records = write_records(vault.snapshot()?, draft.as_file())?;
+            let exported = write_all(vault.snapshot()?, draft.as_file())?;
             draft.as_file().sync_all().with_context(failed)?;
             draft.persist(path).map_err(io::Error::from).with_context(failed)?;
-            records
+            File::open(folder_of(path)).and_then(|it| it.sync_all()).with_context(failed)?;
+            exported
         }
     };
-    terminal::say(format_args!("Exported {}.", count(records, "record")));
+    terminal::say(format_args!("Exported {exported}."));
     Ok(())
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
 }
 
 /// A file beside `path` that only its owner can read.
@@ -42,17 +48,13 @@ fn draft_of(path: &Path, store: &Location) -> Result<NamedTempFile> {
     ensure!(!store.contains(path), "it is inside the store, and an export is not encrypted");
     let replaceable = path.symlink_metadata().map_or(true, |found| found.is_file());
     ensure!(replaceable, "it is not a regular file");
-    let folder = path.parent().unwrap_or(Path::new(""));
+    let folder = folder_of(path);
     Ok(tempfile::Builder::new().prefix("tacit-export-").suffix(".partial").tempfile_in(folder)?)
 }
 
-fn write_records(snapshot: Snapshot, out: impl Write) -> Result<u64> {
+/// Returns what it has written, in words.
+fn write_all(snapshot: Snapshot, out: impl Write) -> Result<String> {
     terminal::warn_if_unpinned(snapshot.info().pinned);
-    if snapshot.stats().file_keys > 0 {
-        terminal::warn(
-            "this store has files or a disk, which an export leaves out. `tacit backup` has them",
-        );
-    }
     let bar = terminal::progress("Reading the store", snapshot.info().buckets);
     let watcher = |_, done, total| {
         bar.set_length(total);
@@ -60,13 +62,19 @@ fn write_records(snapshot: Snapshot, out: impl Write) -> Result<u64> {
     };
     let mut out = BufWriter::with_capacity(1 << 16, out);
     let mut records = 0;
-    snapshot.export(&watcher, |portable| {
+    let image = snapshot.export_with_files(&watcher, |portable| {
         if records == 0 {
             bar.finish_and_clear();
         }
         records += u64::from(portable.starts_key());
         portable::write(&mut out, &portable).map_err(output_error)
     })?;
+    bar.finish_and_clear();
+    let mut files = FileCounts::default();
+    tacit_files::export(&image, |item| {
+        files.count(&item);
+        portable::write_item(&mut out, &item).map_err(output_error)
+    })?;
     out.flush().map_err(output_error)?;
-    Ok(records)
+    Ok(files.with_records(records))
 }

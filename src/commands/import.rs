@@ -4,12 +4,15 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use tacit_db::{ALLOWANCE, Db, Error, Info, Vault};
+use tacit_db::{ALLOWANCE, Db, Error, Info, Settings, Vault};
+use tacit_files::{Destination, Importer};
 
+use super::mount;
 use crate::exit::Exit;
 use crate::input::{Pass, Repeats, Rules, Source};
 use crate::options::{Create, Store};
 use crate::pace::{self, Pacing};
+use crate::portable::Row;
 use crate::terminal::{self, count, size};
 
 /// An import that its pace will keep going for this many seconds says so first.
@@ -19,7 +22,8 @@ const LONG_SECONDS: f64 = 10.0;
 pub struct Args {
     #[command(flatten)]
     store: Store,
-    /// A CSV, TSV or JSON Lines file, or - for standard input.
+    /// A CSV, TSV or JSON Lines file, an export, or - for standard input. With --create, an export
+    /// that has files or a disk gets blocks of 4KiB, as a mount does.
     file: PathBuf,
     #[command(flatten)]
     rules: Rules,
@@ -38,7 +42,11 @@ pub fn run(args: &Args) -> Result<()> {
     let checked = check(&source)?;
     checked.notes.iter().for_each(terminal::warn);
 
-    let created = args.create.apply(&vault, &Default::default())?;
+    let mut usual = Settings::default();
+    if !checked.files.is_empty() {
+        usual.block_size = mount::BLOCK_SIZE;
+    }
+    let created = args.create.apply(&vault, &usual)?;
     let db = vault.open_beside_no_other().map_err(|error| match error {
         Error::Log(tacit_log::Error::Locked | tacit_log::Error::Contended) => Exit::InUse.because(
             "nothing was imported: a server is already serving this store. Stop it, import, and start it again. To \
@@ -60,14 +68,21 @@ pub fn run(args: &Args) -> Result<()> {
     if expired > 0 {
         terminal::warn(format_args!("left out {} that had expired", count(expired, "record")));
     }
-    terminal::say(format_args!("Imported {}.", count(checked.records - expired, "record")));
+    terminal::say(format_args!(
+        "Imported {}.",
+        checked.files.with_records(checked.records - expired)
+    ));
     db.close().context("the import is complete, but the store did not close cleanly")
 }
 
 /// Reads the whole file, and refuses it for a bad row or a repeat.
 fn check(source: &Source<'_>) -> Result<Pass> {
-    let mut repeats = Repeats::default();
-    let pass = source.read("Checking", |line, portable| repeats.check(line, &portable));
+    let (mut repeats, mut files) = (Repeats::default(), Importer::new(Destination::default()));
+    let pass = source.read_rows("Checking", |line, row| match row {
+        Row::Record(portable) => repeats.check(line, &portable),
+        Row::Item(item) => files.add(line, item).map(drop).map_err(anyhow::Error::msg),
+    });
+    let pass = pass.and_then(|pass| files.finish().map(|_| pass).map_err(anyhow::Error::msg));
     pass.with_context(|| format!("nothing was imported from {}", source.name))
 }
 
@@ -105,13 +120,37 @@ fn accesses(info: &Info, checked: &Pass) -> u64 {
     checked.entries.max(blocks).max(checked.key_bytes / ALLOWANCE as u64)
 }
 
+/// Where the files and the disk go. Neither is ever merged with another, nor replaces one.
+fn destination(checked: &Pass, db: &Db) -> Result<Destination> {
+    if checked.files.is_empty() {
+        return Ok(Destination::default());
+    }
+    let destination = Destination::of(db)?;
+    ensure!(
+        !(destination.has_files && checked.files.names > 0),
+        "the store has files already. Import into a new store, or delete them through a mount"
+    );
+    ensure!(
+        !(destination.has_volume && checked.files.has_disk),
+        "the store has a disk already. Import into a new store, or trim all of that disk"
+    );
+    Ok(destination)
+}
+
 /// Loads the file that was checked, and returns how many of its records had expired.
 fn load(source: &Source<'_>, checked: &Pass, db: &Db) -> Result<u64> {
     #[expect(clippy::disallowed_methods, reason = "an expiry is a time on the wall clock")]
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
-    let mut load = db.load();
+    let (mut files, mut load) = (Importer::new(destination(checked, db)?), db.load());
     let mut expired = 0;
-    let loaded = source.read("Importing", |_, portable| {
+    let loaded = source.read_rows("Importing", |line, row| {
+        let portable = match row {
+            Row::Record(portable) => portable,
+            Row::Item(item) => {
+                let writes = files.add(line, item).map_err(anyhow::Error::msg)?;
+                return Ok(writes.into_iter().try_for_each(|write| load.add_file_write(write))?);
+            }
+        };
         if portable.expiry().is_some_and(|expiry| u128::from(expiry) <= now) {
             expired += u64::from(portable.starts_key());
             return Ok(());
@@ -119,6 +158,9 @@ fn load(source: &Source<'_>, checked: &Pass, db: &Db) -> Result<u64> {
         Ok(load.add(portable)?)
     })?;
     ensure!(loaded.digest == checked.digest, "{} changed while it was read", source.name);
+    for write in files.finish().map_err(anyhow::Error::msg)? {
+        load.add_file_write(write)?;
+    }
     load.commit()?;
     Ok(expired)
 }
@@ -134,7 +176,7 @@ fn explain(error: anyhow::Error, checked: &Pass, db: &Db) -> anyhow::Error {
             "nothing was imported: the store would be full. The file has {} with {} of values and \
              {} of keys. The store holds {} in a capacity of {}, with a directory of {}. Enlarge \
              both with `tacit grow`",
-            count(checked.records, "record"),
+            checked.files.with_records(checked.records),
             size(checked.value_bytes),
             size(checked.key_bytes),
             count(stats.keys, "record"),

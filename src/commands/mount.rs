@@ -18,7 +18,7 @@ use crate::stop::Stop;
 use crate::terminal::say;
 
 /// The kernel's page. Larger blocks copy large files no faster, and make every small change cost more.
-const BLOCK_SIZE: u32 = 4 << 10;
+pub const BLOCK_SIZE: u32 = 4 << 10;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,17 +8,17 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
 use serde_json::value::RawValue;
-use tacit_db::{Bytes, Portable, Record};
+use tacit_db::{Bytes, Record};
 
 use super::lines::Lines;
 use super::{excerpt, list, position_of};
-use crate::portable;
+use crate::portable::{self, Row};
 
 /// Visits the record on each line that is not blank.
 pub fn read(
     lines: Lines<impl Read>,
     key_field: Option<&str>,
-    mut visit: impl FnMut(u64, Portable) -> Result<()>,
+    mut visit: impl FnMut(u64, Row) -> Result<()>,
 ) -> Result<()> {
     for line in lines {
         let line = line?;
@@ -26,7 +26,7 @@ pub fn read(
             continue;
         }
         let record = match key_field {
-            Some(field) => keyed(line.text(), field).map(Portable::Record),
+            Some(field) => keyed(line.text(), field).map(|record| Row::Record(record.into())),
             None => exported(line.text()),
         };
         visit(line.number, record.with_context(|| format!("line {}", line.number))?)?;
@@ -60,7 +60,7 @@ fn keyed(text: &str, field: &str) -> Result<Record> {
     Ok(Record { key: key.into(), value, expiry: None })
 }
 
-fn exported(text: &str) -> Result<Portable> {
+fn exported(text: &str) -> Result<Row> {
     let why = match text.trim_start().starts_with('{').then(|| portable::read(text)) {
         Some(Ok(record)) => return record,
         Some(Err(error)) => cause(&error),

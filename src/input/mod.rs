@@ -20,6 +20,7 @@ use tacit_db::{MAX_KEY_BYTES, MAX_VALUE_BYTES, Portable};
 use self::lines::Lines;
 pub use self::repeats::Repeats;
 pub use self::source::{Pass, Source};
+use crate::portable::Row;
 
 /// How to read a file.
 #[derive(clap::Args, Default)]
@@ -51,13 +52,13 @@ fn parse_encoding(label: &str) -> Result<&'static Encoding, &'static str> {
         .ok_or("name an encoding such as utf-8, utf-16le, windows-1252, macintosh or shift_jis")
 }
 
-/// Visits each record or part with the number of its first line, and returns notes for the user.
+/// Visits each row with the number of its first line, and returns notes for the user.
 /// `path` serves only as a hint of the format.
 pub fn read(
     bytes: impl Read,
     path: &Path,
     rules: &Rules,
-    mut visit: impl FnMut(u64, Portable) -> Result<()>,
+    mut visit: impl FnMut(u64, Row) -> Result<()>,
 ) -> Result<Vec<String>> {
     let mut lines = Lines::new(bytes, rules.encoding.unwrap_or(encoding_rs::UTF_8));
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
@@ -74,15 +75,16 @@ pub fn read(
     let first = first.text().trim_start();
     let looks_like_json = first.starts_with('{') || first.starts_with("[{") || first == "[";
 
-    let mut visit = |line, portable: Portable| {
+    let mut visit = |line, row: Row| {
+        let Row::Record(portable) = &row else { return visit(line, row) };
         let key = portable.key().len();
-        let value = if let Portable::Record(record) = &portable { record.value.len() } else { 0 };
+        let value = if let Portable::Record(record) = portable { record.value.len() } else { 0 };
         ensure!(key <= MAX_KEY_BYTES, "line {line}: the key has {key} bytes, over the 4 KiB limit");
         ensure!(
             value <= MAX_VALUE_BYTES,
             "line {line}: the value has {value} bytes, over the 64 MiB limit"
         );
-        visit(line, portable)
+        visit(line, row)
     };
     if named_as_json || looks_like_json && !named_as_table {
         ensure!(
@@ -92,7 +94,7 @@ pub fn read(
         json::read(lines, rules.key_column.as_deref(), visit).map(|()| Vec::new())
     } else {
         table::read(lines, matches!(extension, "tsv" | "tab"), rules, |line, record| {
-            visit(line, record.into())
+            visit(line, Row::Record(record.into()))
         })
     }
 }

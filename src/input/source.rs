@@ -6,10 +6,12 @@ use std::io::{self, IsTerminal, Read, Seek};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tacit_db::{Bytes, Home, Portable};
+use tacit_files::Item;
 
 use super::Rules;
+use crate::portable::{FileCounts, Row};
 use crate::terminal;
 
 /// Input that can be read more than once.
@@ -24,7 +26,8 @@ pub struct Source<'a> {
 #[derive(Default)]
 pub struct Pass {
     pub records: u64,
-    /// The records, and the elements of those that are collections.
+    pub files: FileCounts,
+    /// The records, the elements of those that are collections, and the names and inodes of files.
     pub entries: u64,
     pub key_bytes: u64,
     pub value_bytes: u64,
@@ -33,6 +36,14 @@ pub struct Pass {
 }
 
 impl Pass {
+    fn count_item(&mut self, item: &Item) {
+        self.files.count(item);
+        match item {
+            Item::Data(.., data) => self.value_bytes += data.len() as u64,
+            _ => self.entries += 2,
+        }
+    }
+
     fn count(&mut self, portable: &Portable) {
         let key = Some(portable.key()).filter(|_| portable.starts_key());
         self.records += u64::from(key.is_some());
@@ -73,21 +84,35 @@ impl<'a> Source<'a> {
         Ok(Self { file, path, name, rules })
     }
 
-    /// Visits each record or part with the number of its line, under a progress bar.
+    /// The same as [`Source::read_rows`], for what can hold only records.
     pub fn read(
         &self,
         action: &'static str,
         mut visit: impl FnMut(u64, Portable) -> Result<()>,
     ) -> Result<Pass> {
+        self.read_rows(action, |line, row| match row {
+            Row::Record(portable) => visit(line, portable),
+            Row::Item(_) => bail!("line {line}: only a store can hold files or a disk"),
+        })
+    }
+
+    /// Visits each row with the number of its line, under a progress bar.
+    pub fn read_rows(
+        &self,
+        action: &'static str,
+        mut visit: impl FnMut(u64, Row) -> Result<()>,
+    ) -> Result<Pass> {
         (&self.file).rewind()?;
         let bar = terminal::progress(action, self.file.metadata()?.len());
         let (mut pass, mut digest) = (Pass::default(), DefaultHasher::new());
-        let notes =
-            super::read(bar.wrap_read(&self.file), self.path, self.rules, |line, portable| {
-                pass.count(&portable);
-                portable.hash(&mut digest);
-                visit(line, portable)
-            })?;
+        let notes = super::read(bar.wrap_read(&self.file), self.path, self.rules, |line, row| {
+            match &row {
+                Row::Record(portable) => pass.count(portable),
+                Row::Item(item) => pass.count_item(item),
+            }
+            row.hash(&mut digest);
+            visit(line, row)
+        })?;
         Ok(Pass { digest: digest.finish(), notes, ..pass })
     }
 }

@@ -18,8 +18,12 @@ fn by(key: &str) -> Rules {
 
 fn records(bytes: impl AsRef<[u8]>, name: &str, rules: &Rules) -> Result<Vec<Record>> {
     let mut records = Vec::new();
-    read(bytes.as_ref(), Path::new(name), rules, |_, portable| {
-        records.extend(if let Portable::Record(record) = portable { Some(record) } else { None });
+    read(bytes.as_ref(), Path::new(name), rules, |_, row| {
+        records.extend(if let Row::Record(Portable::Record(record)) = row {
+            Some(record)
+        } else {
+            None
+        });
         Ok(())
     })?;
     Ok(records)
@@ -271,7 +275,7 @@ fn any_score_survives_the_export_format() {
     let part = Part { key: "z".into(), number: 7, contents, expiry: None }.into();
     let mut line = Vec::new();
     portable::write(&mut line, &part).unwrap();
-    assert!(portable::read(str::from_utf8(&line).unwrap()).unwrap().unwrap() == part);
+    assert!(portable::read(str::from_utf8(&line).unwrap()).unwrap().unwrap() == Row::Record(part));
 }
 
 fn awkward_text(rng: &mut ChaCha8Rng, most: usize) -> String {
@@ -323,12 +327,25 @@ fn fuzzed_files_give_what_an_export_can_carry_or_a_one_line_error() {
 {"key":"h","hash":[["f","v"]]}
 {"key":"z","sorted_set":[["m",1.5],["n","inf"]]}
 {"key":"z","part":2,"sorted_set":[["o",2]]}"#;
-    let samples = [CLEAN.as_bytes(), &wide, br#"{"part":7,"note":[1,{"a":null}]}"#, exported];
+    let files = br#"{"file":"/","type":"directory","mode":"0755","uid":0,"gid":0,"accessed_ns":"1","modified_ns":"2","changed_ns":"-3","names":2}
+{"file":"/a","type":"regular","mode":"0644","uid":0,"gid":0,"accessed_ns":"1","modified_ns":"2","changed_ns":"3","size":5000,"stored":2,"lost":[[1,9]],"xattrs":[["user.a","b"]]}
+{"file":"/a","offset":4095,"data_base64":"/wA="}
+{"file":"/b","link_to":"/a"}
+{"disk":true,"size":512,"stored":0}"#;
+    let samples =
+        [CLEAN.as_bytes(), &wide, br#"{"part":7,"note":[1,{"a":null}]}"#, exported, files];
     tacit_harness::fuzz(&samples, 20_000, |bytes| {
         for rules in [by("part"), Rules::default()] {
+            let mut files = tacit_files::Importer::new(Default::default());
             let read = read(bytes, Path::new("-"), &rules, |_, taken| {
                 let mut line = Vec::new();
-                portable::write(&mut line, &taken).unwrap();
+                match &taken {
+                    Row::Record(portable) => portable::write(&mut line, portable).unwrap(),
+                    Row::Item(item) => {
+                        portable::write_item(&mut line, item).unwrap();
+                        files.add(1, item.clone()).ok();
+                    }
+                }
                 assert!(portable::read(str::from_utf8(&line).unwrap()).unwrap().unwrap() == taken);
                 Ok(())
             });

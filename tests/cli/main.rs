@@ -9,6 +9,7 @@ mod cluster;
 mod config;
 mod damage;
 mod export;
+mod export_files;
 mod flags;
 mod golden;
 mod grow;

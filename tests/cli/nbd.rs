@@ -118,7 +118,14 @@ fn an_answered_write_outlives_a_kill() {
     );
     server.stop();
     assert!(!socket.exists());
-    assert_has(&succeeds(&mut tacit.command("export")).err, "which an export leaves out");
+
+    let (exported, copy) = (succeeds(&mut tacit.command("export")), machine());
+    assert_eq!(exported.err, "Exported 0 records and a disk.\n");
+    let path = file(&copy, "all.jsonl", exported.out);
+    succeeds(copy.command("import").arg(path).args(["--create", "--block-size=192"]));
+    let (_server, socket) = copy.nbd(&[]);
+    let disk = Client::ready(&socket).call((0, READ), 0, SIZE as u32, b"").unwrap();
+    assert!(disk == [&[0; 4090][..], b"across\0pages", &vec![0; SIZE as usize - 4102]].concat());
 }
 
 #[test]

@@ -7,12 +7,13 @@ use tacit_kv::records::{ALL, Order, Span, name_of};
 use tacit_kv::{Error, Portable, Record};
 
 impl Snapshot {
-    /// Visits every string and the parts of every collection, in key order.
+    /// Visits every string and the parts of every collection, in key order. Returns the copy that it
+    /// has read them from, which has the files too.
     pub fn export<E: From<Error>>(
         self,
         watcher: Watcher<'_>,
         mut visit: impl FnMut(Portable) -> Result<(), E>,
-    ) -> Result<(), E> {
+    ) -> Result<Image, E> {
         let image = Image::new(self, false, watcher)?;
         let directory = &image.state.index.directory;
         for (key, entry) in directory.range(&Span::top(ALL), Order::Ascending, 0) {
@@ -28,6 +29,6 @@ impl Snapshot {
             }
             decoder.take().map(Portable::Part).map(&mut visit).transpose()?;
         }
-        Ok(())
+        Ok(image)
     }
 }

@@ -9,7 +9,7 @@ use tacit_log::StoreId;
 use crate::{Image, Rebuild, Repository, Snapshot, Watcher};
 use tacit_kv::collections::repair;
 use tacit_kv::records::{
-    ALL, Entry, Extent, Inline, Key, Kind, Order, Span, collection_of, is_file, name_of,
+    ALL, Bounds, Entry, Extent, Inline, Key, Kind, Order, Span, collection_of, is_file, name_of,
 };
 
 /// How much of a key is lost.
@@ -136,9 +136,10 @@ impl Image {
         self.gaps.shards != 0
     }
 
-    /// The keys of files and volumes in order, each with its number and the length of its value.
-    pub fn visit_file_keys(&self, mut visit: impl FnMut(&[u8], u64, usize)) {
-        for (key, entry) in self.state.index.directory.range(&Span::files(ALL), Order::Ascending, 0)
+    /// The keys of files and volumes within bounds, in order, each with its number and its value's length.
+    pub fn visit_file_keys(&self, bounds: Bounds<'_>, mut visit: impl FnMut(&[u8], u64, usize)) {
+        for (key, entry) in
+            self.state.index.directory.range(&Span::files(bounds), Order::Ascending, 0)
         {
             visit(name_of(key), entry.inline.map_or(0, |inline| inline.word), entry.meta().len);
         }

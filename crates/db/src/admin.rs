@@ -53,6 +53,16 @@ impl Snapshot {
         watcher: Watcher<'_>,
         visit: impl FnMut(Portable) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
+        self.export_with_files(watcher, visit).map(drop)
+    }
+
+    /// The same, and gives that copy for `tacit-files` to read the files and the volume from.
+    #[doc(hidden)]
+    pub fn export_with_files<E: From<Error>>(
+        self,
+        watcher: Watcher<'_>,
+        visit: impl FnMut(Portable) -> std::result::Result<(), E>,
+    ) -> std::result::Result<Image, E> {
         self.epoch.export(watcher, visit)
     }
 }

@@ -89,6 +89,7 @@ pub use {
     tacit_audit::Usage,
     tacit_epoch::{ALLOWANCE, Fill, Ladder, Rung, Schedule, Stages},
     tacit_kv::collections::{Aggregate, Combination, Draw},
+    tacit_kv::load::FileWrite,
     tacit_kv::records::{FileKeys, Watch},
 };
 

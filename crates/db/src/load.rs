@@ -1,6 +1,6 @@
 //! Bulk loads: any number of records and collections, published together or not at all.
 
-use tacit_kv::load::{LoadEncoder, LoadWrite};
+use tacit_kv::load::{FileWrite, LoadEncoder, LoadWrite};
 
 use crate::executor::Mode;
 use crate::{Error, Portable, Result, Role, Session};
@@ -34,6 +34,12 @@ impl Load {
     pub fn add(&mut self, portable: impl Into<Portable>) -> Result<()> {
         let added = self.failed.clone().map_or_else(|| self.try_add(portable.into()), Err);
         added.inspect_err(|error| self.failed = Some(error.clone()))
+    }
+
+    /// Adds one key of a file or a volume, for the `tacit-files` crate.
+    #[doc(hidden)]
+    pub fn add_file_write(&mut self, write: FileWrite) -> Result<()> {
+        self.failed.clone().map_or_else(|| self.push(write.into()), Err)
     }
 
     fn try_add(&mut self, portable: Portable) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Making the files of a damaged store a sound tree again, and naming those that have lost something.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::Unbounded;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -54,7 +55,7 @@ struct Found {
 
 fn scan(image: &Image, lost: &[Bytes]) -> (BTreeMap<u64, Found>, Option<u64>) {
     let (mut all, mut page_size) = (BTreeMap::<u64, Found>::new(), None);
-    image.visit_file_keys(|key, word, len| {
+    image.visit_file_keys((Unbounded, Unbounded), |key, word, len| {
         let (ino, rest) = (keys::number(key), keys::rest(key));
         let found = all.entry(ino).or_default();
         if keys::is(key, Part::Page) {

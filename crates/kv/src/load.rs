@@ -21,6 +21,21 @@ pub struct LoadWrite(Write);
 enum Write {
     Record(Record),
     Element(Arc<Header>, Element),
+    File(FileWrite),
+}
+
+/// A key of a file or a volume, and what a load gives it.
+pub enum FileWrite {
+    /// A value.
+    Value(Vec<u8>, Bytes),
+    /// A number.
+    Number(Vec<u8>, u64),
+}
+
+impl From<FileWrite> for LoadWrite {
+    fn from(write: FileWrite) -> Self {
+        Self(Write::File(write))
+    }
 }
 
 impl LoadWrite {
@@ -30,6 +45,8 @@ impl LoadWrite {
             Write::Record(Record { key, value, .. })
             | Write::Element(_, Element::Value(key, value)) => key.len() + value.len(),
             Write::Element(_, Element::Number(name, _)) => name.len(),
+            Write::File(FileWrite::Value(key, value)) => key.len() + value.len(),
+            Write::File(FileWrite::Number(key, _)) => key.len(),
         }
     }
 
@@ -40,6 +57,12 @@ impl LoadWrite {
                 return txn.set(&record.key, record.value.clone(), record.expiry);
             }
             Write::Element(header, element) => (header, element),
+            Write::File(FileWrite::Value(key, value)) => {
+                return txn.file_keys()?.set(key, value.clone());
+            }
+            Write::File(FileWrite::Number(key, word)) => {
+                return txn.file_keys()?.set_number(key, *word);
+            }
         };
         let mut elements =
             txn.loaded_elements(&header.key, header.kind, header.expiry, &header.id)?;

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 
-use tacit_harness::{Signal, eventually};
+use tacit_harness::{Signal, eventually, run};
 
 use super::small;
 use crate::site::Site;
@@ -30,7 +30,16 @@ fn a_tree_comes_back_as_it_was_copied(site: Site) {
     let mount = site.tacit.mount(&[]);
     assert_eq!(mount.sh(DESCRIBE), original);
     assert_eq!(mount.sh("du -k sparse"), "4\tsparse\n");
-    assert_eq!(mount.sh("find . -mindepth 1 -delete && ls -A"), "");
+
+    let (copy, exported) = (Site::directory(), site.tacit.folder().join("all.jsonl"));
+    run(site.tacit.command("export").arg("--output").arg(&exported));
+    run(copy.tacit.command("import").arg(&exported).args(["--create", "--block-size=1KiB"]));
+    let imported = copy.tacit.mount(&[]);
+    assert_eq!(imported.sh(DESCRIBE), original);
+    assert_eq!(imported.sh("du -k sparse"), "4\tsparse\n");
+    for mount in [mount, imported] {
+        assert_eq!(mount.sh("find . -mindepth 1 -delete && ls -A"), "");
+    }
 }
 
 #[test]

@@ -1,4 +1,7 @@
-//! The export format: a JSON object for each string or part of a collection, which loses no byte.
+//! The export format: a JSON object for each string or part of a collection, and for each piece of the
+//! files and the disk. It loses no byte.
+
+mod files;
 
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -8,6 +11,47 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use tacit_db::{Bytes, Contents, Part, Portable, Record, Score};
+use tacit_files::Item;
+
+use crate::terminal::count;
+
+/// What a line holds.
+#[derive(PartialEq, Hash)]
+pub enum Row {
+    Record(Portable),
+    /// A piece of the files or the disk.
+    Item(Item),
+}
+
+/// How many names of files some items have, that of the top directory included, and whether they have a disk.
+#[derive(Clone, Copy, Default)]
+pub struct FileCounts {
+    pub names: u64,
+    pub has_disk: bool,
+}
+
+impl FileCounts {
+    pub fn count(&mut self, item: &Item) {
+        self.names += u64::from(matches!(item, Item::File(..) | Item::Link(..)));
+        self.has_disk |= matches!(item, Item::Volume(..));
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.names == 0 && !self.has_disk
+    }
+
+    /// These and some records in words, such as `5 records, 2 files and a disk`.
+    pub fn with_records(self, records: u64) -> String {
+        let (records, files) =
+            (count(records, "record"), count(self.names.saturating_sub(1), "file"));
+        match (self.names > 0, self.has_disk) {
+            (false, false) => records,
+            (true, false) => format!("{records} and {files}"),
+            (false, true) => format!("{records} and a disk"),
+            (true, true) => format!("{records}, {files} and a disk"),
+        }
+    }
+}
 
 #[derive(Serialize, Deserialize, Default)]
 #[serde(deny_unknown_fields)]
@@ -36,7 +80,7 @@ struct Fields<'a> {
 }
 
 /// Bytes as text if they are UTF-8, or else as base64.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, PartialEq)]
 #[serde(untagged, deny_unknown_fields, expecting = "an element is not a string or a base64 object")]
 enum Text<'a> {
     Plain(Cow<'a, str>),
@@ -102,8 +146,26 @@ pub fn write(out: &mut impl Write, portable: &Portable) -> io::Result<()> {
     out.write_all(b"\n")
 }
 
-/// Reads a line that [`write`] wrote. The outer error is for JSON of another shape.
-pub fn read(line: &str) -> serde_json::Result<Result<Portable>> {
+/// Writes a piece of the files or the disk as one line.
+pub fn write_item(out: &mut impl Write, item: &Item) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, &files::Fields::of(item))?;
+    out.write_all(b"\n")
+}
+
+/// Reads a line that [`write`] or [`write_item`] wrote. The outer error is for JSON of another shape.
+pub fn read(line: &str) -> serde_json::Result<Result<Row>> {
+    read_record(line).map(|record| record.map(Row::Record)).or_else(|error| {
+        match serde_json::from_str::<files::Fields<'_>>(line) {
+            Ok(fields) if fields.is_item() => Ok(fields.into_item().map(Row::Item)),
+            Err(own) if line.starts_with(r#"{"file":"#) || line.starts_with(r#"{"disk":"#) => {
+                Err(own)
+            }
+            _ => Err(error),
+        }
+    })
+}
+
+fn read_record(line: &str) -> serde_json::Result<Result<Portable>> {
     serde_json::from_str(line).map(|mut fields: Fields<'_>| {
         // Redis clients read times as signed numbers.
         let expiry = fields.expires_at_ms;

@@ -1,0 +1,137 @@
+//! Walking the tree and the volume in a private copy of a store, which the store sees nothing of.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use bytes::Bytes;
+use tacit_db::{Error, Image, Result};
+
+use super::{Contents, Description, Item};
+use crate::fs::Target;
+use crate::keys::{self, Between, Part, VOLUME, key};
+use crate::pages::usual_size;
+use crate::{Inode, Kind, ROOT};
+
+/// A run of data is cut at multiples of this, so that it is the same for any page size.
+const PIECE_BYTES: u64 = 1 << 20;
+
+struct Reader<'a> {
+    image: &'a Image,
+    page_size: u64,
+}
+
+/// What follows the letter of each of an inode's keys, with the key's number and its value's length.
+fn list(image: &Image, ino: u64, part: Part) -> Vec<(Vec<u8>, u64, usize)> {
+    let mut found = Vec::new();
+    image.visit_file_keys(Between::part(ino, part, b"").bounds(), |key, number, len| {
+        found.push((keys::rest(key).to_vec(), number, len));
+    });
+    found
+}
+
+fn unsound() -> Error {
+    let cause =
+        "the store's tree of files is not sound. `tacit salvage` makes a copy in which it is";
+    Error::Refused(cause.to_owned())
+}
+
+impl Reader<'_> {
+    fn value(&self, key: &[u8]) -> Result<Bytes> {
+        self.image.file_value(key)?.ok_or_else(unsound)
+    }
+
+    fn contents(&self, ino: u64) -> Contents {
+        let mut contents = Contents::default();
+        let pages = Between::part(ino, Part::Page, b"");
+        self.image.visit_file_keys(pages.bounds(), |_, _, len| contents.stored += len as u64);
+        for (end, start, _) in list(self.image, ino, Part::Lost) {
+            contents.lost.extend(Some(start..keys::number(&end)).filter(|it| !it.is_empty()));
+        }
+        contents
+    }
+
+    fn describe(&self, ino: u64) -> Result<(Description, Inode)> {
+        let inode: Inode =
+            borsh::from_slice(&self.value(&key(ino, Part::Inode, b""))?).map_err(|_| unsound())?;
+        let Inode { mode, uid, gid, device, accessed, modified, changed, .. } = inode;
+        let times = [accessed, modified, changed];
+        let mut file = Description { mode, uid, gid, device, times, ..Description::default() };
+        for (name, ..) in list(self.image, ino, Part::Xattr) {
+            let value = self.value(&key(ino, Part::Xattr, &name))?;
+            file.xattrs.push((name.into(), value));
+        }
+        match inode.kind() {
+            Kind::Symlink => file.target = self.value(&keys::page(ino, 0))?,
+            Kind::RegularFile => (file.size, file.contents) = (inode.size, self.contents(ino)),
+            _ => {}
+        }
+        Ok((file, inode))
+    }
+
+    fn data<E: From<Error>>(
+        &self,
+        (ino, path): (u64, Option<&Bytes>),
+        visit: &mut impl FnMut(Item) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let (mut start, mut run) = (0, Vec::new());
+        let mut send = |start, run: Vec<u8>| match run.is_empty() {
+            true => Ok(()),
+            false => visit(Item::Data(path.cloned(), start, run.into())),
+        };
+        for (index, ..) in list(self.image, ino, Part::Page) {
+            let index = keys::number(&index);
+            let mut at = index.checked_mul(self.page_size).ok_or_else(unsound)?;
+            let mut page = self.value(&keys::page(ino, index))?;
+            while !page.is_empty() {
+                if at != start + run.len() as u64 || at % PIECE_BYTES == 0 {
+                    send(std::mem::replace(&mut start, at), std::mem::take(&mut run))?;
+                }
+                let part = page.split_to(page.len().min((PIECE_BYTES - at % PIECE_BYTES) as usize));
+                run.extend_from_slice(&part);
+                at += part.len() as u64;
+            }
+        }
+        send(start, run)
+    }
+}
+
+/// Visits the tree, depth first and by name, and then the volume. Files with no name are left out.
+pub fn export<E: From<Error>>(
+    image: &Image,
+    mut visit: impl FnMut(Item) -> std::result::Result<(), E>,
+) -> std::result::Result<(), E> {
+    let number = |part| list(image, VOLUME, part).first().map(|found| found.1);
+    let page_size = number(Part::PageSize).unwrap_or_else(|| usual_size(image.block_size()));
+    let reader = Reader { image, page_size };
+
+    let has_tree = !list(image, ROOT, Part::Inode).is_empty();
+    let mut left = Vec::from_iter(has_tree.then_some((Bytes::from_static(b"/"), ROOT)));
+    // The first paths of the files that have more. A directory has none.
+    let mut first_paths = HashMap::<u64, Option<Bytes>>::new();
+    while let Some((path, ino)) = left.pop() {
+        let Entry::Vacant(first) = first_paths.entry(ino) else {
+            visit(Item::Link(path, first_paths[&ino].clone().ok_or_else(unsound)?))?;
+            continue;
+        };
+        let ((mut file, inode), entries) = (reader.describe(ino)?, list(image, ino, Part::Entry));
+        if inode.links > 1 {
+            first.insert((inode.kind() != Kind::Directory).then(|| path.clone()));
+        }
+        file.names = entries.len() as u64;
+        visit(Item::File(path.clone(), file))?;
+        if inode.kind() == Kind::RegularFile {
+            reader.data((ino, Some(&path)), &mut visit)?;
+        }
+        let folder = path.strip_suffix(b"/").unwrap_or(&path);
+        left.extend(entries.into_iter().rev().map(|(name, target, _)| {
+            ([folder, b"/", &name].concat().into(), Target(target).ino())
+        }));
+    }
+
+    let (size, contents) = (number(Part::VolumeSize), reader.contents(VOLUME));
+    if size.is_some() || contents != Contents::default() {
+        visit(Item::Volume(size, contents))?;
+        reader.data((VOLUME, None), &mut visit)?;
+    }
+    Ok(())
+}
