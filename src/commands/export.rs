@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use tacit_db::{Location, Snapshot};
 use tempfile::NamedTempFile;
 
+use crate::exit::Exit;
 use crate::options::Store;
 use crate::portable::{self, FileCounts};
 use crate::terminal::{self, output_error};
@@ -23,7 +24,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let vault = args.store.vault()?;
-    let exported = match args.output.as_deref().filter(|path| *path != Path::new("-")) {
+    let (exported, has_losses) = match args.output.as_deref().filter(|path| *path != Path::new("-"))
+    {
         None => write_all(vault.snapshot()?, io::stdout().lock())?,
         Some(path) => {
             let failed = || format!("cannot write {}", path.display());
@@ -36,7 +38,9 @@ pub fn run(args: &Args) -> Result<()> {
         }
     };
     terminal::say(format_args!("Exported {exported}."));
-    Ok(())
+    let cause = "some values were lost when the store was damaged, and are left out. All the rest is \
+                 exported. `tacit repair` lists them";
+    if has_losses { Err(Exit::Loss.because(cause).into()) } else { Ok(()) }
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -52,9 +56,9 @@ fn draft_of(path: &Path, store: &Location) -> Result<NamedTempFile> {
     Ok(tempfile::Builder::new().prefix("tacit-export-").suffix(".partial").tempfile_in(folder)?)
 }
 
-/// Returns what it has written, in words.
-fn write_all(snapshot: Snapshot, out: impl Write) -> Result<String> {
-    terminal::warn_if_unpinned(snapshot.info().pinned);
+/// Returns what it has written, in words, and whether it had to leave out values that are lost.
+fn write_all(snapshot: Snapshot, out: impl Write) -> Result<(String, bool)> {
+    terminal::warn_if_unpinned(snapshot.info().pinned, snapshot.info().last_written);
     let bar = terminal::progress("Reading the store", snapshot.info().buckets);
     let watcher = |_, done, total| {
         bar.set_length(total);
@@ -62,7 +66,7 @@ fn write_all(snapshot: Snapshot, out: impl Write) -> Result<String> {
     };
     let mut out = BufWriter::with_capacity(1 << 16, out);
     let mut records = 0;
-    let image = snapshot.export_with_files(&watcher, |portable| {
+    let (image, lacks_records) = snapshot.export_with_files(&watcher, |portable| {
         if records == 0 {
             bar.finish_and_clear();
         }
@@ -71,10 +75,10 @@ fn write_all(snapshot: Snapshot, out: impl Write) -> Result<String> {
     })?;
     bar.finish_and_clear();
     let mut files = FileCounts::default();
-    tacit_files::export(&image, |item| {
+    let lacks_values = tacit_files::export(&image, |item| {
         files.count(&item);
         portable::write_item(&mut out, &item).map_err(output_error)
     })?;
     out.flush().map_err(output_error)?;
-    Ok(files.with_records(records))
+    Ok((files.with_records(records), lacks_records || lacks_values))
 }

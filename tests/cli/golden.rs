@@ -15,7 +15,8 @@ use super::{assert_has, contents, files_in, machine, set, succeeds, with_store};
 
 pub fn golden(name: &str) -> PathBuf {
     // Version 2 has only what version 1 could not hold.
-    let version = if name == "paced" { "v2" } else { "v1" };
+    let version =
+        if matches!(name, "paced" | "cluster-backup" | "cluster-restored") { "v2" } else { "v1" };
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(version).join(name)
 }
 
@@ -218,6 +219,16 @@ fn a_cluster_opens_whole_with_its_grant() {
 }
 
 #[test]
+fn a_clusters_backup_restores_and_a_restored_cluster_opens() {
+    assert_has_the_clusters_records(&copy_of("cluster-restored").dev(&[]));
+    let tacit = copy_of("cluster-backup");
+    let (paper, new) = (golden("cluster-backup").join("recovery-key"), tacit.folder().join("new"));
+    succeeds(tacit.command("key recover").arg("--from").arg(paper));
+    succeeds(tacit.command("restore").arg(&new));
+    assert_has_the_clusters_records(&tacit.with_store(new.to_str().unwrap()).dev(&[]));
+}
+
+#[test]
 fn a_clusters_nodes_run_from_their_folder() {
     let tacit = copy_of("cluster");
     let folder = tacit.folder().join("nodes");
@@ -243,7 +254,7 @@ fn a_clusters_nodes_run_from_their_folder() {
     assert_has_the_clusters_records(&gateway);
 }
 
-fn assert_has_the_clusters_records(gateway: &Process) {
+pub fn assert_has_the_clusters_records(gateway: &Process) {
     let mut client = Client::connect(gateway.port());
     for (key, value) in expected("cluster.txt").lines().filter_map(|line| line.split_once(' ')) {
         let reply = String::from_utf8(client.call(&["GET", key])).unwrap();

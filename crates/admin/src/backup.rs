@@ -25,8 +25,10 @@ pub struct Backup {
     pub new_bytes: u64,
     /// How many older backups were deleted, or why that failed. The new one stands either way.
     pub pruned: Result<usize>,
-    /// Whether this machine had a pin. Without one it cannot rule out a rollback.
+    /// Whether this machine can rule out a rollback: it is the store's last writer, or that has vouched.
     pub pinned: bool,
+    /// When the store was last written, in Unix milliseconds, if its log says.
+    pub last_written: Option<u64>,
 }
 
 /// Reads the state from a backup's own objects.
@@ -46,13 +48,29 @@ fn read(
 }
 
 /// Copies objects, and believes a copy only once it has been read back and has passed its seal.
-struct Copier<'a> {
+pub struct Copier<'a> {
     from: &'a dyn Store,
     to: &'a dyn Store,
     present: Set<String>,
 }
 
-impl Copier<'_> {
+impl<'a> Copier<'a> {
+    /// One that leaves alone the sound objects that `to` has already.
+    pub fn new(from: &'a dyn Store, to: &'a dyn Store) -> Result<Self> {
+        let present = list_objects(to)?.into_iter().map(|(name, _)| name).collect();
+        Ok(Self { from, to, present })
+    }
+
+    /// The same, from another store.
+    pub fn reading(self, from: &'a dyn Store) -> Self {
+        Self { from, ..self }
+    }
+
+    /// Copies one object, and returns whether it is new there.
+    pub fn copy(&self, name: &str, passes: impl Fn(&mut [u8]) -> bool) -> Result<bool> {
+        self.put(name, self.fetch(name)?, passes).map(|()| !self.present.contains(name))
+    }
+
     fn fetch(&self, name: &str) -> Result<Option<Vec<u8>>> {
         Ok((!self.present.contains(name)).then(|| self.from.get(name)).transpose()?)
     }
@@ -87,11 +105,12 @@ impl Repository {
     /// Adds a backup to the place `to`, and then deletes all but `keep` of them.
     pub fn backup(&self, to: &Self, keep: Option<usize>, watcher: Watcher<'_>) -> Result<Backup> {
         self.check_apart(to)?;
-        let ((store, identity), mut rng) = (self.reader()?, system_rng()?);
+        let ((store, identity, pinned), mut rng) = (self.fresh_reader()?, system_rng()?);
         let keys = &identity.keys;
         let backups = Backups::prepare(to, &*store, keys)?;
         let (_lock, mut lease) = (backups.lock()?, OptionalLease::new(store.clone())?);
 
+        let earlier = backups.latest_record();
         // The end is found first, since a slow place might never catch up with a busy server.
         let (objects, highest) = (list_objects(&*store)?, Manifest::highest(&*store, keys)?);
         let mut replay = Replay::above(&*store, Arc::clone(keys), &highest)?;
@@ -102,14 +121,15 @@ impl Repository {
         replay.chain().check_all(&identity.pins)?;
         let (tail, time) = (replay.chain().tail(), Clock::now().unix);
         check_end(objects, tail)?;
+        if earlier > tail.number {
+            let found = format!("ends at record {}, before the latest backup does", tail.number);
+            return Err(tacit_log::Error::RolledBack { pinned: earlier, found }.into());
+        }
 
-        let present = list_objects(&*to.store)?.into_iter().map(|(name, _)| name).collect();
-        let copier = Copier { from: &*store, to: &*to.store, present };
+        let copier = Copier::new(&*store, &*to.store)?;
         let notes = Summary::of(&highest, identity.layout.clone())?.pieces.notes;
         for note in &notes {
-            copier.put(&note.name(), copier.fetch(&note.name())?, |object| {
-                note.open(keys, object).is_ok()
-            })?;
+            copier.copy(&note.name(), |object| note.open(keys, object).is_ok())?;
             lease.renew()?;
         }
         let replay = Replay::above(&*store, Arc::clone(keys), &highest)?;
@@ -122,6 +142,7 @@ impl Repository {
         state.finish()?;
         let (buckets, layout): (Vec<_>, _) =
             (state.forest.buckets().cloned().collect(), state.layout.clone());
+        let last_written = state.index.last_written;
         drop(state);
         let fetch = |bucket: &Arc<BucketFile>| {
             lease.renew().map_err(Error::from).and_then(|()| copier.fetch(&bucket.name))
@@ -141,13 +162,19 @@ impl Repository {
             bytes: buckets.iter().map(|bucket| bucket.bytes as u64).sum(),
             new_bytes: buckets.iter().filter(is_new).map(|bucket| bucket.bytes as u64).sum(),
             pruned: keep.map_or(Ok(0), |keep| Ok(backups.prune(id, keep)?)),
-            pinned: !identity.pins.is_empty(),
+            pinned,
+            last_written,
         })
     }
 
     /// Whether this place holds backups, and not a store.
     pub fn holds_backups(&self) -> Result<bool> {
         Ok(tacit_log::header::read(&*self.store)?.is_some_and(|header| header.is_of_backups))
+    }
+
+    /// Whether this place holds a cluster, or the backups of one.
+    pub fn is_of_cluster(&self) -> Result<bool> {
+        Ok(tacit_log::header::read(&*self.store)?.is_some_and(|header| header.is_of_cluster()))
     }
 
     /// The backups in this place, oldest first.
@@ -178,6 +205,7 @@ impl Repository {
 
     fn snapshot_in(&self, backups: &Backups, id: BackupId) -> Result<Snapshot> {
         let (manifest, keys) = backups.manifest(id)?;
+        self.refuse_cluster(&manifest.settings)?;
         let state = read(backups, &manifest, &Arc::new(keys), || Ok(()))?;
         let read = (state, manifest.tail, Gaps::default());
         let store = (Arc::clone(&backups.store), OptionalLease::default());

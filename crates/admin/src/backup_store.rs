@@ -53,6 +53,17 @@ pub struct BackupManifest {
     pub objects: Vec<String>,
 }
 
+impl BackupManifest {
+    /// One for a cluster, whose shards each have one of their own. `state` says what those are.
+    pub fn of_cluster<'a>(state: Vec<u8>, shards: impl Iterator<Item = &'a Self>) -> Self {
+        let mut manifest = Manifest::default();
+        manifest.state = state;
+        let objects = shards.flat_map(|it| it.runs.iter().chain(&it.objects)).cloned().collect();
+        let (settings, tail) = (header::CLUSTER.to_vec(), Mark::default());
+        Self { settings, manifest, tail, runs: Vec::new(), objects }
+    }
+}
+
 /// A place of backups, with the keys of their store.
 pub struct Backups {
     /// The place.
@@ -119,6 +130,14 @@ impl Backups {
     /// All of them, oldest first.
     pub fn list(&self) -> Result<Vec<BackupId>> {
         list_pairs(&*self.store, BACKUPS, |record, time| BackupId { record, time })
+    }
+
+    /// The last record of the latest one that the current key has sealed, or 0.
+    pub fn latest_record(&self) -> u64 {
+        let is_sound = |&id: &BackupId| {
+            self.manifest(id).is_ok_and(|(_, keys)| self.check_not_retired(id, &keys).is_ok())
+        };
+        self.list().unwrap_or_default().into_iter().rfind(is_sound).map_or(0, |id| id.record)
     }
 
     /// Those that end at `record`, or else at the latest. There is at least one, and the newest is first.

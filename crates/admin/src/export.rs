@@ -3,32 +3,42 @@
 use crate::{Image, Snapshot, Watcher};
 use bytes::Bytes;
 use tacit_kv::collections::Decoder;
-use tacit_kv::records::{ALL, Order, Span, name_of};
+use tacit_kv::records::{ALL, Entry, Order, Span, name_of};
 use tacit_kv::{Error, Portable, Record};
 
 impl Snapshot {
     /// Visits every string and the parts of every collection, in key order. Returns the copy that it
-    /// has read them from, which has the files too.
+    /// has read them from, which has the files too, and whether it has left out values that are lost.
     pub fn export<E: From<Error>>(
         self,
         watcher: Watcher<'_>,
         mut visit: impl FnMut(Portable) -> Result<(), E>,
-    ) -> Result<Image, E> {
+    ) -> Result<(Image, bool), E> {
         let image = Image::new(self, false, watcher)?;
         let directory = &image.state.index.directory;
+        let mut has_losses = false;
+        let mut is_kept = |entry: Entry| {
+            has_losses |= entry.extent.is_lost();
+            !entry.extent.is_lost()
+        };
         for (key, entry) in directory.range(&Span::top(ALL), Order::Ascending, 0) {
+            if !is_kept(entry) {
+                continue;
+            }
             let Some((mut decoder, elements)) = Decoder::new(name_of(key), entry.meta()) else {
                 let (key, value) =
                     (Bytes::copy_from_slice(name_of(key)), image.value(entry.extent)?);
                 visit(Record { key, value, expiry: entry.expiry }.into())?;
                 continue;
             };
-            for (name, element) in directory.range(&elements, Order::Ascending, 0) {
+            for (name, element) in
+                directory.range(&elements, Order::Ascending, 0).filter(|it| is_kept(it.1))
+            {
                 let full = decoder.push(name_of(name), image.value(element.extent)?);
                 full.map(Portable::Part).map(&mut visit).transpose()?;
             }
             decoder.take().map(Portable::Part).map(&mut visit).transpose()?;
         }
-        Ok(image)
+        Ok((image, has_losses))
     }
 }

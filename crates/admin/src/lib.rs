@@ -1,19 +1,22 @@
-//! Work on a whole store at once: export, check, backup, keys, and the rebuild behind restore and
+//! Work on a whole store at once: export, check, backup, repair, keys, and the rebuild behind restore and
 //! salvage. `tacit-db` gives it its public names.
 //!
 //! All but a key rotation reads whole buckets in the order of their places, and verifies every slot. So the store
-//! learns no label, and a server may be running.
+//! learns no label.
 
 mod backup;
 mod backup_store;
-mod bootstrap;
+pub mod bootstrap;
 mod check;
 mod export;
 mod image;
 mod key_file;
 mod keys;
+mod losses;
+mod put_back;
 mod rebuild;
 mod repack;
+mod repair;
 mod repository;
 mod salvage;
 mod snapshot;
@@ -21,13 +24,16 @@ mod survivors;
 
 use parking_lot::Mutex;
 
-pub use backup::Backup;
-pub use backup_store::BackupId;
+pub use backup::{Backup, Copier};
+pub use backup_store::{BackupId, BackupManifest, Backups};
 pub use image::Image;
+pub use key_file::RebuiltKey;
+pub use losses::{FileIndex, Loss, Lost};
 pub use rebuild::Rebuild;
+pub use repair::{MakeUp, Repair};
 pub use repository::Repository;
-pub use salvage::{Loss, Lost, Salvage};
-pub use snapshot::Snapshot;
+pub use salvage::Salvage;
+pub use snapshot::{OptionalLease, Snapshot};
 
 use tacit_epoch::Layout;
 use tacit_kv::Result;
@@ -50,6 +56,8 @@ pub enum Step {
     Writing,
     /// Sealing a store anew under its next key.
     Rotating,
+    /// Giving every block a new label, as part of that.
+    Relabelling,
 }
 
 /// What is told the step, how much of it is done, and how much there is.

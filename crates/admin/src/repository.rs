@@ -64,13 +64,18 @@ impl Repository {
     /// The keys, and the layout that the store began with.
     pub fn unlock(&self) -> Result<(Arc<Keys>, Layout)> {
         let (keys, settings) = self.home.unlock(&*self.store, &self.location)?;
+        self.refuse_cluster(&settings)?;
+        Ok((Arc::new(keys), decode(&settings, "the header")?))
+    }
+
+    pub(crate) fn refuse_cluster(&self, settings: &[u8]) -> Result<()> {
         if settings == header::CLUSTER {
             let location = &self.location;
             return Err(Error::Refused(format!(
-                "the store at {location} is a cluster's, which only `tacit cluster` and `tacit key` work on"
+                "the store at {location} is a cluster's, which only `tacit cluster`, `key`, `backup`, `check` and `restore` work on"
             )));
         }
-        Ok((Arc::new(keys), decode(&settings, "the header")?))
+        Ok(())
     }
 
     /// All the stores as one, and what reading them needs.
@@ -78,6 +83,25 @@ impl Repository {
         let (keys, layout) = self.unlock()?;
         let (stores, pins) = (self.stores(&keys, &layout), self.home.pins(keys.id())?);
         Ok((stores, Identity { keys, layout, pins }))
+    }
+
+    /// The same, and whether a log that reaches its pins is the latest. That may take a live writer's word.
+    pub(crate) fn fresh_reader(&self) -> Result<(Arc<Striped>, Identity, bool)> {
+        let (stores, mut identity) = self.reader()?;
+        let is_fresh = self.refresh_pins(&identity.keys)?;
+        identity.pins = self.home.pins(identity.keys.id())?;
+        Ok((stores, identity, is_fresh))
+    }
+
+    /// [`Home::refresh_pins`].
+    pub fn refresh_pins(&self, keys: &Arc<Keys>) -> Result<bool> {
+        Ok(self.home.refresh_pins(&*self.store, keys, Salt::fresh(&mut system_rng()?)))
+    }
+
+    /// Makes the place of a new store, and returns the bytes that it has room for, if there is a limit.
+    pub fn prepare(&self) -> Result<Option<u64>> {
+        self.location.prepare(&self.home.access())?;
+        Ok(self.store.room()?)
     }
 
     /// The layout at the highest manifest. A live writer may collect that at any moment, and whoever

@@ -21,6 +21,7 @@ impl From<tacit_admin::Snapshot> for Snapshot {
     fn from(epoch: tacit_admin::Snapshot) -> Self {
         let tacit_admin::Snapshot { state, tail, home, pinned, .. } = &epoch;
         let info = Info::new(home, state.keys.id(), &state.layout, *pinned);
+        let info = Info { last_written: state.index.last_written, ..info };
         Self { info, stats: Stats::default().with_state(state, *tail), epoch }
     }
 }
@@ -34,6 +35,12 @@ impl Snapshot {
     /// The store's counters at this epoch.
     pub fn stats(&self) -> Stats {
         self.stats
+    }
+
+    /// The keys with a value that a repair or a salvage has marked as lost.
+    #[doc(hidden)]
+    pub fn lost(&self) -> Vec<tacit_admin::Lost> {
+        self.epoch.lost()
     }
 
     /// Reads every bucket, and returns all the damage that there is.
@@ -53,16 +60,18 @@ impl Snapshot {
         watcher: Watcher<'_>,
         visit: impl FnMut(Portable) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        self.export_with_files(watcher, visit).map(drop)
+        let (_, has_losses) = self.export_with_files(watcher, visit)?;
+        if has_losses { Err(Error::Lost.into()) } else { Ok(()) }
     }
 
-    /// The same, and gives that copy for `tacit-files` to read the files and the volume from.
+    /// The same, and gives that copy for `tacit-files` to read the files and the volume from, and
+    /// whether any value is lost.
     #[doc(hidden)]
     pub fn export_with_files<E: From<Error>>(
         self,
         watcher: Watcher<'_>,
         visit: impl FnMut(Portable) -> std::result::Result<(), E>,
-    ) -> std::result::Result<Image, E> {
+    ) -> std::result::Result<(Image, bool), E> {
         self.epoch.export(watcher, visit)
     }
 }

@@ -41,7 +41,7 @@ pub use fs::{Entry, FileSystem, Handle, Listed, NewFile, Rename, SetXattr, Usage
 pub use inode::{Changes, Inode, Kind, Time};
 pub use portable::{Contents, Description, Destination, Importer, Item, export};
 pub use rustix::io::Errno;
-pub use salvage::{DamagedFile, repair};
+pub use salvage::{DamagedFile, make_up_inodes, repair};
 pub use sites::{Freshness, Host, Lock, LockMode, LockOwner, Locks};
 pub use tree::{Opened, Tree};
 pub use volume::Volume;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use bytes::Bytes;
+use rangemap::RangeSet;
 use tacit_db::{Error, Image, Result};
 
 use super::{Contents, Description, Item};
@@ -14,17 +15,29 @@ use crate::{Inode, Kind, ROOT};
 
 /// A run of data is cut at multiples of this, so that it is the same for any page size.
 const PIECE_BYTES: u64 = 1 << 20;
+const EMPTY_FILE_MODE: u32 = 0o100_600;
 
 struct Reader<'a> {
     image: &'a Image,
     page_size: u64,
+    /// Whether a value has been left out, because it is lost and no line can say so.
+    has_losses: bool,
 }
 
-/// What follows the letter of each of an inode's keys, with the key's number and its value's length.
-fn list(image: &Image, ino: u64, part: Part) -> Vec<(Vec<u8>, u64, usize)> {
-    let mut found = Vec::new();
-    image.visit_file_keys(Between::part(ino, part, b"").bounds(), |key, number, len| {
-        found.push((keys::rest(key).to_vec(), number, len));
+/// One of an inode's keys.
+struct Listed {
+    /// What follows its letter.
+    rest: Vec<u8>,
+    number: u64,
+    /// The length of its value, and whether that is lost.
+    len: u64,
+    is_lost: bool,
+}
+
+fn list(image: &Image, ino: u64, part: Part) -> Vec<Listed> {
+    let (mut found, between) = (Vec::new(), Between::part(ino, part, b""));
+    image.files().visit_within(between.bounds(), |key, number, len, is_lost| {
+        found.push(Listed { rest: keys::rest(key).to_vec(), number, len: len as u64, is_lost });
     });
     found
 }
@@ -40,27 +53,40 @@ impl Reader<'_> {
         self.image.file_value(key)?.ok_or_else(unsound)
     }
 
+    /// A page that a repair has marked as lost becomes a range of lost bytes.
     fn contents(&self, ino: u64) -> Contents {
-        let mut contents = Contents::default();
-        let pages = Between::part(ino, Part::Page, b"");
-        self.image.visit_file_keys(pages.bounds(), |_, _, len| contents.stored += len as u64);
-        for (end, start, _) in list(self.image, ino, Part::Lost) {
-            contents.lost.extend(Some(start..keys::number(&end)).filter(|it| !it.is_empty()));
+        let marks = list(self.image, ino, Part::Lost).into_iter();
+        let mut lost: Vec<_> = marks.map(|mark| mark.number..keys::number(&mark.rest)).collect();
+        let mut stored = 0;
+        for Listed { rest, len, is_lost, .. } in list(self.image, ino, Part::Page) {
+            let start = keys::number(&rest).saturating_mul(self.page_size);
+            match is_lost {
+                true => lost.push(start..start.saturating_add(len)),
+                false => stored += len,
+            }
         }
-        contents
+        let lost: RangeSet<u64> = lost.into_iter().filter(|range| !range.is_empty()).collect();
+        Contents { stored, lost: lost.into_iter().collect() }
     }
 
-    fn describe(&self, ino: u64) -> Result<(Description, Inode)> {
+    fn describe(&mut self, ino: u64) -> Result<(Description, Inode)> {
         let inode: Inode =
             borsh::from_slice(&self.value(&key(ino, Part::Inode, b""))?).map_err(|_| unsound())?;
         let Inode { mode, uid, gid, device, accessed, modified, changed, .. } = inode;
         let times = [accessed, modified, changed];
         let mut file = Description { mode, uid, gid, device, times, ..Description::default() };
-        for (name, ..) in list(self.image, ino, Part::Xattr) {
-            let value = self.value(&key(ino, Part::Xattr, &name))?;
-            file.xattrs.push((name.into(), value));
+        for Listed { rest: name, is_lost, .. } in list(self.image, ino, Part::Xattr) {
+            self.has_losses |= is_lost;
+            if !is_lost {
+                let value = self.value(&key(ino, Part::Xattr, &name))?;
+                file.xattrs.push((name.into(), value));
+            }
         }
         match inode.kind() {
+            // As in a salvage, a link with no target is left as an empty file.
+            Kind::Symlink if self.contents(ino).stored == 0 => {
+                (file.mode, self.has_losses) = (EMPTY_FILE_MODE, true);
+            }
             Kind::Symlink => file.target = self.value(&keys::page(ino, 0))?,
             Kind::RegularFile => (file.size, file.contents) = (inode.size, self.contents(ino)),
             _ => {}
@@ -78,8 +104,8 @@ impl Reader<'_> {
             true => Ok(()),
             false => visit(Item::Data(path.cloned(), start, run.into())),
         };
-        for (index, ..) in list(self.image, ino, Part::Page) {
-            let index = keys::number(&index);
+        for kept in list(self.image, ino, Part::Page).into_iter().filter(|page| !page.is_lost) {
+            let index = keys::number(&kept.rest);
             let mut at = index.checked_mul(self.page_size).ok_or_else(unsound)?;
             let mut page = self.value(&keys::page(ino, index))?;
             while !page.is_empty() {
@@ -96,13 +122,15 @@ impl Reader<'_> {
 }
 
 /// Visits the tree, depth first and by name, and then the volume. Files with no name are left out.
+/// Returns whether an extended attribute or a link's target is missing, because it is lost.
 pub fn export<E: From<Error>>(
     image: &Image,
     mut visit: impl FnMut(Item) -> std::result::Result<(), E>,
-) -> std::result::Result<(), E> {
-    let number = |part| list(image, VOLUME, part).first().map(|found| found.1);
-    let page_size = number(Part::PageSize).unwrap_or_else(|| usual_size(image.block_size()));
-    let reader = Reader { image, page_size };
+) -> std::result::Result<bool, E> {
+    let number = |part| list(image, VOLUME, part).first().map(|found| found.number);
+    let page_size =
+        number(Part::PageSize).unwrap_or_else(|| usual_size(image.files().block_size()));
+    let mut reader = Reader { image, page_size, has_losses: false };
 
     let has_tree = !list(image, ROOT, Part::Inode).is_empty();
     let mut left = Vec::from_iter(has_tree.then_some((Bytes::from_static(b"/"), ROOT)));
@@ -123,9 +151,11 @@ pub fn export<E: From<Error>>(
             reader.data((ino, Some(&path)), &mut visit)?;
         }
         let folder = path.strip_suffix(b"/").unwrap_or(&path);
-        left.extend(entries.into_iter().rev().map(|(name, target, _)| {
-            ([folder, b"/", &name].concat().into(), Target(target).ino())
-        }));
+        left.extend(entries.into_iter().rev().map(
+            |Listed { rest: name, number: target, .. }| {
+                ([folder, b"/", &name].concat().into(), Target(target).ino())
+            },
+        ));
     }
 
     let (size, contents) = (number(Part::VolumeSize), reader.contents(VOLUME));
@@ -133,5 +163,5 @@ pub fn export<E: From<Error>>(
         visit(Item::Volume(size, contents))?;
         reader.data((VOLUME, None), &mut visit)?;
     }
-    Ok(())
+    Ok(reader.has_losses)
 }

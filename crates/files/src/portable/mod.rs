@@ -56,6 +56,6 @@ pub struct Description {
 pub struct Contents {
     /// How many bytes of data follow.
     pub stored: u64,
-    /// The bytes that a salvage could not save, in order.
+    /// The bytes that were lost with a damaged part of the store, in order.
     pub lost: Vec<Range<u64>>,
 }

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep_until};
 /// By then, every common client has either timed out or has no time-out to speak of.
 const CLIENTS_HAVE_TIMED_OUT: Duration = Duration::from_secs(6);
 /// For a longer limit, that is this long after it.
-const HANG_UP: Duration = Duration::from_secs(2);
+const HANG_UP: Duration = Duration::from_millis(3500);
 
 pub(crate) struct Remote {
     pub site: Guest,
