@@ -73,5 +73,5 @@ fn what_root_makes_in_another_users_folders_is_that_users() {
     tacit.serve(&[]).stop();
     let strays: Vec<_> =
         both().into_iter().filter(|path| path.metadata().unwrap().uid() != owner).collect();
-    assert_eq!(strays, [Path::new(""); 0]);
+    assert!(strays.is_empty(), "{strays:?}");
 }
