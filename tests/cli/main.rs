@@ -10,6 +10,7 @@ mod cluster_backup;
 mod config;
 mod damage;
 mod export;
+mod export_files;
 mod flags;
 mod foreign;
 mod golden;

@@ -53,6 +53,9 @@ fn without_one_each_lost_record_is_listed_and_gives_an_error_and_the_rest_is_ser
     let export = tacit.command("export").output().unwrap();
     assert_eq!(export.status.code(), Some(9));
     assert_eq!(export.stdout.split(|&byte| byte == b'\n').count() - 1, before.len() - lost.len());
+    let path = tacit.folder().join("rest.jsonl");
+    fails_after_opening(tacit.command("export").arg("--output").arg(&path), 9, "are left out");
+    assert!(fs::read(path).unwrap() == export.stdout);
 
     let server = tacit.serve(&[]);
     let mut client = Client::connect(server.port());

@@ -7,13 +7,13 @@ use tacit_kv::records::{ALL, Entry, Order, Span, name_of};
 use tacit_kv::{Error, Portable, Record};
 
 impl Snapshot {
-    /// Visits every string and the parts of every collection, in key order. If any value is lost, it visits
-    /// all the others and then fails with [`Error::Lost`].
+    /// Visits every string and the parts of every collection, in key order. Returns the copy that it
+    /// has read them from, which has the files too, and whether it has left out values that are lost.
     pub fn export<E: From<Error>>(
         self,
         watcher: Watcher<'_>,
         mut visit: impl FnMut(Portable) -> Result<(), E>,
-    ) -> Result<(), E> {
+    ) -> Result<(Image, bool), E> {
         let image = Image::new(self, false, watcher)?;
         let directory = &image.state.index.directory;
         let mut has_losses = false;
@@ -39,6 +39,6 @@ impl Snapshot {
             }
             decoder.take().map(Portable::Part).map(&mut visit).transpose()?;
         }
-        if has_losses { Err(Error::Lost.into()) } else { Ok(()) }
+        Ok((image, has_losses))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use tacit_kv::records::{ALL, Kind, Order, Records, Span, name_of};
+use tacit_kv::records::{ALL, Bounds, Kind, Order, Records, Span, name_of};
 
 /// How much of a key is lost.
 #[derive(Clone, PartialEq, Eq)]
@@ -59,8 +59,14 @@ impl FileIndex<'_> {
 
     /// Visits them in order, each with its number and the length of its value.
     pub fn visit(self, mut visit: impl FnMut(&[u8], u64, usize)) {
-        for (key, entry) in self.0.directory.range(&Span::files(ALL), Order::Ascending, 0) {
-            visit(name_of(key), entry.inline.map_or(0, |inline| inline.word), entry.meta().len);
+        self.visit_within(ALL, |key, word, len, _| visit(key, word, len));
+    }
+
+    /// The same for those within bounds, each also with whether its value is lost.
+    pub fn visit_within(self, bounds: Bounds<'_>, mut visit: impl FnMut(&[u8], u64, usize, bool)) {
+        for (key, entry) in self.0.directory.range(&Span::files(bounds), Order::Ascending, 0) {
+            let word = entry.inline.map_or(0, |inline| inline.word);
+            visit(name_of(key), word, entry.meta().len, entry.extent.is_lost());
         }
     }
 }

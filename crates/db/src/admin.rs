@@ -60,6 +60,18 @@ impl Snapshot {
         watcher: Watcher<'_>,
         visit: impl FnMut(Portable) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
+        let (_, has_losses) = self.export_with_files(watcher, visit)?;
+        if has_losses { Err(Error::Lost.into()) } else { Ok(()) }
+    }
+
+    /// The same, and gives that copy for `tacit-files` to read the files and the volume from, and
+    /// whether any value is lost.
+    #[doc(hidden)]
+    pub fn export_with_files<E: From<Error>>(
+        self,
+        watcher: Watcher<'_>,
+        visit: impl FnMut(Portable) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(Image, bool), E> {
         self.epoch.export(watcher, visit)
     }
 }

@@ -473,6 +473,28 @@ async fn a_repair_names_each_hurt_file_whose_lost_bytes_fail_until_they_are_writ
     assert!(after.keys().eq(before.keys()) && damaged_files.iter().any(|it| it.inode));
     assert_only_named_losses(&before, &after, &damaged_files);
 
+    // An export carries the marks to a store with another page size.
+    let quiet = &|_, _, _| ();
+    let exported =
+        site.vault.snapshot().unwrap().export_with_files(quiet, |_| tacit_db::Result::Ok(()));
+    let copy = Site::new(4 << 20, 8192, None);
+    let (mut importer, mut writes) =
+        (Importer::new(Destination::of(&copy.db).unwrap()), Vec::new());
+    let add = |item| {
+        writes.extend(importer.add(1, item).unwrap());
+        tacit_db::Result::Ok(())
+    };
+    export(&exported.unwrap().0, add).unwrap();
+    let mut load = copy.db.load();
+    writes
+        .into_iter()
+        .chain(importer.finish().unwrap())
+        .for_each(|it| load.add_file_write(it).unwrap());
+    load.commit().unwrap();
+    let copied = walk(&copy.fs().await).await;
+    assert!(copied.keys().eq(after.keys()));
+    assert!(copied.values().map(|file| &file.1).eq(after.values().map(|file| &file.1)));
+
     let is_in_top = |it: &&DamagedFile| it.path.as_ref().is_some_and(|it| it.starts_with(b"/file"));
     let is_hurt = |it: &&DamagedFile| it.bytes.first().is_some_and(|it| it.end - it.start > 300);
     let hurt: Vec<_> = damaged_files.iter().filter(is_in_top).filter(is_hurt).collect();
