@@ -21,6 +21,7 @@ mod report;
 mod served;
 mod shared;
 mod stop;
+mod store_wait;
 mod terminal;
 
 use std::path::PathBuf;

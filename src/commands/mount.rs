@@ -1,8 +1,10 @@
 //! `tacit mount`.
 
 use std::path::PathBuf;
+use std::pin::pin;
 
 use anyhow::{Context, Result, ensure};
+use futures::FutureExt;
 use rustix::process::{getegid, geteuid};
 use tacit_db::Settings;
 use tacit_files::{FileSystem, Tree};
@@ -15,6 +17,7 @@ use crate::options::Store;
 use crate::served::{self, Defaults, OpenArgs};
 use crate::shared::HolderConfig;
 use crate::stop::Stop;
+use crate::store_wait::StoreWait;
 use crate::terminal::say;
 
 /// The kernel's page. Larger blocks copy large files no faster, and make every small change cost more.
@@ -31,8 +34,10 @@ pub struct Args {
     #[arg(short, value_name = "OPTIONS", value_delimiter = ',')]
     options: Vec<String>,
     /// Use the store together with other machines that have its key and this flag.
-    #[arg(long)]
+    #[arg(long, conflicts_with = "store_wait")]
     shared: bool,
+    #[command(flatten)]
+    wait: StoreWait,
     #[command(flatten)]
     opening: OpenArgs,
 }
@@ -66,8 +71,8 @@ pub fn run(args: &Args) -> Result<()> {
             return Ok(());
         };
         let served = runtime.block_on(async {
-            let stopped =
-                served::with_reports(|| db.clone(), served::until_stopped(&db, &mut stop))?;
+            let stopped = args.wait.until(&db, served::until_stopped(&db, &mut stop));
+            let stopped = served::with_reports(|| db.clone(), stopped)?;
             serve(FileSystem::open(db.clone(), uid, gid).await?.into(), point, options, stopped)
                 .await
         });
@@ -103,10 +108,16 @@ async fn serve(
         format!("cannot mount on {shown}, which needs /dev/fuse and fusermount3")
     })?;
     say(format_args!("Mounted on {shown}"));
+    let mut stopped = pin!(stopped.fuse());
     let unmounted = tokio::select! {
         ended = mount.ended() => ended,
-        () = stopped => spawn_blocking(|| mount.unmount()).await?,
+        () = &mut stopped => spawn_blocking(|| mount.unmount()).await?,
     };
-    fs.close().await.context("some writes that were not synced are lost")?;
+    // A signal must still end the wait for the store.
+    let closed = tokio::select! {
+        closed = fs.close() => closed,
+        never = stopped.then(|()| std::future::pending()) => never,
+    };
+    closed.context("some writes that were not synced are lost")?;
     unmounted.with_context(|| format!("cannot unmount {shown}"))
 }

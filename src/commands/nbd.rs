@@ -17,6 +17,7 @@ use crate::exit::usage;
 use crate::options::{Store, parse_size};
 use crate::served::{self, Defaults, OpenArgs};
 use crate::stop::Stop;
+use crate::store_wait::StoreWait;
 use crate::terminal::{self, say, size};
 
 /// What file systems and kernels read and write.
@@ -40,6 +41,8 @@ pub struct Args {
     /// A folder with server-cert.pem, server-key.pem, and ca-cert.pem for clients' certificates.
     #[arg(long, value_name = "DIR", conflicts_with = "socket")]
     tls_certificates: Option<PathBuf>,
+    #[command(flatten)]
+    wait: StoreWait,
     #[command(flatten)]
     opening: OpenArgs,
 }
@@ -67,17 +70,17 @@ pub fn run(args: &Args) -> Result<()> {
     let Some(db) = args.opening.open(&args.store, &usual, &runtime, &mut stop)? else {
         return Ok(());
     };
-    let served = runtime.block_on(serve(&db, args.size, bound, stop));
+    let served = runtime.block_on(serve(&db, args, bound, stop));
     served::close(&db, served)
 }
 
 async fn serve(
     db: &Db,
-    wanted: Option<u64>,
+    args: &Args,
     (listener, place, socket): (Listener, String, Option<TempPath>),
     mut stop: Stop,
 ) -> Result<()> {
-    let volume = Volume::open(db.clone(), wanted).await?;
+    let volume = Volume::open(db.clone(), args.size).await?;
     let grows_to = db.info().grows_to.unwrap_or(0).min(db.stats().capacity_limit);
     let capacity = grows_to.max(db.info().capacity);
     if volume.size() > capacity {
@@ -86,7 +89,8 @@ async fn serve(
             size(capacity)
         ));
     }
-    let stopped = served::with_reports(|| db.clone(), served::until_stopped(db, &mut stop))?;
+    let stopped = args.wait.until(db, served::until_stopped(db, &mut stop));
+    let stopped = served::with_reports(|| db.clone(), stopped)?;
     say(format_args!("Ready for NBD clients, with a disk of {}, on {place}", size(volume.size())));
     let stopped = async {
         stopped.await;

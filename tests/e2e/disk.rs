@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use tacit_harness::{Process, command, run};
+use tacit_harness::{Link, Process, Relay, command, run};
 
 use crate::site::Site;
 
@@ -33,6 +33,22 @@ fn nbdcopy_and_qemu_img_read_back_what_they_wrote(site: Site) {
     let (server, socket) = site.tacit.nbd(&[]);
     sh(&site, &socket, r#"nbdcopy "$disk" - | cmp - sparse"#);
     server.stop();
+}
+
+#[test]
+fn a_write_waits_for_a_store_that_goes_silent() {
+    let (site, relay) = Site::minio_behind(Relay::to);
+    let (server, socket) = site.tacit.nbd(&["--create", "--size", "1MiB"]);
+    relay.set(Link::Silent);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            std::thread::sleep(std::time::Duration::from_secs(10));
+            relay.set(Link::Up);
+        });
+        sh(&site, &socket, r#"head -c 1M /dev/urandom > full && nbdcopy full "$disk""#);
+    });
+    sh(&site, &socket, r#"nbdcopy "$disk" - | cmp - full"#);
+    assert!(server.log().contains("refusing commands"), "{}", server.log());
 }
 
 #[test]

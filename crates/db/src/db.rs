@@ -92,8 +92,8 @@ impl Db {
         self.send(Message::IdleLimit(limit.as_millis().try_into().unwrap_or(u64::MAX)));
     }
 
-    /// Sets how long files and the volume wait for a store that makes no progress. At first they wait
-    /// for ever. They never fail sooner than other transactions do.
+    /// Sets how long files and the volume wait for a store that makes no progress. At first, and at
+    /// the least, that is as long as any transaction does.
     #[doc(hidden)]
     pub fn set_store_wait(&self, limit: Duration) {
         self.send(Message::StoreWait(limit));

@@ -256,6 +256,7 @@ impl Driver {
                 || !demand.is_stopping
                     && self.reconfig.next(storage, self.pressing_blocks()).is_some(),
             install_time: maintenance.install_time(storage),
+            is_patient: demand.is_patient,
             is_stopping: demand.is_stopping,
             room: maintenance.room(storage),
             upkeep: maintenance.upkeep(storage, self.last.accesses, now),

@@ -107,6 +107,9 @@ pub struct Demand {
     pub blocks: u32,
     /// Whether a write waits for the store to grow.
     pub needs_growth: bool,
+    /// Whether the server is one whose clients all wait for the store, as a mount's do. That is set when
+    /// it starts, and never follows from the work.
+    pub is_patient: bool,
     /// Whether the database is closing.
     pub is_stopping: bool,
 }

@@ -85,6 +85,10 @@ impl<T: Send> Pipeline for Steps<T> {
         self.numbers.len()
     }
 
+    fn waits_for_store(&self) -> bool {
+        true
+    }
+
     fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> tacit_db::Result<()> {
         let mut step = Step { keys: txn.file_keys()?, is_pending: false, inodes: Vec::new() };
         let result = (self.code)(self.numbers.start + index, &mut step);

@@ -21,6 +21,7 @@ use tacit_files::{
 };
 
 use crate::convert::{self, data, done, errno, sized};
+use crate::killed::Caller;
 use crate::locks::{Asked, type_of};
 use crate::state::{GENERATION, State};
 
@@ -34,20 +35,35 @@ const SEEK_HOLE: i32 = 4;
 pub struct Adapter(pub Arc<State>);
 
 impl Adapter {
-    fn make(&self, dir: INodeNo, name: &OsStr, new: NewFile, contents: &[u8], reply: ReplyEntry) {
+    fn make(
+        &self,
+        request: &Request,
+        dir: INodeNo,
+        name: &OsStr,
+        new: NewFile,
+        contents: &[u8],
+        reply: ReplyEntry,
+    ) {
         let (name, contents) = (name.as_bytes().to_vec(), contents.to_vec());
-        self.0.start(|state| async move {
+        self.0.start_for(Caller::changing(request), |state| async move {
             let made = state.fs.make(dir.0, name.clone(), new, contents).await;
-            state.invalidate_on_eio(&made, &[(dir, Some(&name))]);
+            state.invalidate_if_unsure(&made, &[(dir, Some(&name))]);
             state.entry(reply, made);
         });
     }
 
-    fn remove(&self, dir: INodeNo, name: &OsStr, is_directory: bool, reply: ReplyEmpty) {
+    fn remove(
+        &self,
+        request: &Request,
+        dir: INodeNo,
+        name: &OsStr,
+        is_directory: bool,
+        reply: ReplyEmpty,
+    ) {
         let name = name.as_bytes().to_vec();
-        self.0.start(|state| async move {
+        self.0.start_for(Caller::changing(request), |state| async move {
             let removed = state.fs.remove(dir.0, name.clone(), is_directory).await;
-            state.invalidate_on_eio(&removed, &[(dir, Some(&name))]);
+            state.invalidate_if_unsure(&removed, &[(dir, Some(&name))]);
             done(reply, removed);
         });
     }
@@ -68,6 +84,7 @@ impl Adapter {
 
     fn set_xattr(
         &self,
+        request: &Request,
         ino: INodeNo,
         name: &OsStr,
         value: Option<&[u8]>,
@@ -79,7 +96,7 @@ impl Adapter {
             return reply.error(fuser::Errno::EOPNOTSUPP);
         }
         let (name, value) = (name.as_bytes().to_vec(), value.map(<[u8]>::to_vec));
-        self.0.start(|state| async move {
+        self.0.start_for(Caller::changing(request), |state| async move {
             done(reply, state.fs.set_xattr(ino.0, name, value, how).await)
         });
     }
@@ -110,14 +127,14 @@ impl Filesystem for Adapter {
         Ok(())
     }
 
-    /// Only the wait for a lock can be cut short.
+    /// A signal cuts short only the wait for a lock. For a fatal one, see [`crate::killed`].
     fn interrupt(&self, _: &Request, id: RequestId) -> std::result::Result<(), fuser::Errno> {
         self.0.locks.as_ref().map(|locks| locks.interrupt(id)).ok_or(fuser::Errno::ENOSYS)
     }
 
-    fn lookup(&self, _: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEntry) {
+    fn lookup(&self, request: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let name = name.as_bytes().to_vec();
-        self.0.start(|state| async move {
+        self.0.start_for(Caller::of(request), |state| async move {
             let found = state.fs.look_up(dir.0, name.clone()).await;
             state.note_name(&name, &found);
             match found {
@@ -136,15 +153,15 @@ impl Filesystem for Adapter {
         self.0.locks.iter().for_each(|locks| locks.forget(ino.0, count));
     }
 
-    fn getattr(&self, _: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        self.0.start(|state| async move {
+    fn getattr(&self, request: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        self.0.start_for(Caller::of(request), |state| async move {
             state.attributes(reply, ino, state.fs.attributes(ino.0).await)
         });
     }
 
     fn setattr(
         &self,
-        _: &Request,
+        request: &Request,
         ino: INodeNo,
         permissions: Option<u32>,
         uid: Option<u32>,
@@ -165,20 +182,22 @@ impl Filesystem for Adapter {
         let [accessed, modified] =
             [accessed, modified].map(|time| time.map(|time| convert::time(time, at)));
         let changes = Changes { permissions, uid, gid, accessed, modified, at };
-        self.0.start(|state| async move {
+        self.0.start_for(Caller::changing(request), |state| async move {
             let changed = state.fs.change(ino.0, changes, size).await;
-            state.invalidate_on_eio(&changed, &[(ino, None)]);
+            state.invalidate_if_unsure(&changed, &[(ino, None)]);
             state.attributes(reply, ino, changed);
         });
     }
 
-    fn readlink(&self, _: &Request, ino: INodeNo, reply: ReplyData) {
-        self.0.start(|state| async move { data(reply, state.fs.read(ino.0, 0, usize::MAX).await) });
+    fn readlink(&self, request: &Request, ino: INodeNo, reply: ReplyData) {
+        self.0.start_for(Caller::of(request), |state| async move {
+            data(reply, state.fs.read(ino.0, 0, usize::MAX).await)
+        });
     }
 
     fn mknod(
         &self,
-        _: &Request,
+        request: &Request,
         dir: INodeNo,
         name: &OsStr,
         mode: u32,
@@ -188,12 +207,12 @@ impl Filesystem for Adapter {
         reply: ReplyEntry,
     ) {
         let new = NewFile { device, ..new_file(Kind::from_raw_mode(mode as _), mode, owner) };
-        self.make(dir, name, new, b"", reply);
+        self.make(request, dir, name, new, b"", reply);
     }
 
     fn mkdir(
         &self,
-        _: &Request,
+        request: &Request,
         dir: INodeNo,
         name: &OsStr,
         mode: u32,
@@ -201,12 +220,12 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        self.make(dir, name, new_file(Kind::Directory, mode, owner), b"", reply);
+        self.make(request, dir, name, new_file(Kind::Directory, mode, owner), b"", reply);
     }
 
     fn symlink(
         &self,
-        _: &Request,
+        request: &Request,
         dir: INodeNo,
         name: &OsStr,
         target: &Path,
@@ -214,12 +233,12 @@ impl Filesystem for Adapter {
         reply: ReplyEntry,
     ) {
         let new = new_file(Kind::Symlink, 0o777, owner);
-        self.make(dir, name, new, target.as_os_str().as_bytes(), reply);
+        self.make(request, dir, name, new, target.as_os_str().as_bytes(), reply);
     }
 
     fn create(
         &self,
-        _: &Request,
+        request: &Request,
         dir: INodeNo,
         name: &OsStr,
         mode: u32,
@@ -231,9 +250,9 @@ impl Filesystem for Adapter {
     ) {
         let (name, new) = (name.as_bytes().to_vec(), new_file(Kind::RegularFile, mode, owner));
         let is_exclusive = OFlags::from_bits_retain(flags as _).contains(OFlags::EXCL);
-        self.0.start(|state| async move {
+        self.0.start_for(Caller::changing(request), |state| async move {
             let made = state.fs.make(dir.0, name.clone(), new, Vec::new()).await;
-            state.invalidate_on_eio(&made, &[(dir, Some(&name))]);
+            state.invalidate_if_unsure(&made, &[(dir, Some(&name))]);
             state.note_name(&name, &made);
             match made.and_then(|entry| Ok((entry, state.open(entry.ino, OpenFlags(flags))?))) {
                 Ok((entry, (file, flags))) => {
@@ -250,26 +269,26 @@ impl Filesystem for Adapter {
         });
     }
 
-    fn link(&self, _: &Request, ino: INodeNo, dir: INodeNo, name: &OsStr, reply: ReplyEntry) {
+    fn link(&self, request: &Request, ino: INodeNo, dir: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let name = name.as_bytes().to_vec();
-        self.0.start(|state| async move {
+        self.0.start_for(Caller::changing(request), |state| async move {
             let linked = state.fs.link(ino.0, dir.0, name.clone()).await;
-            state.invalidate_on_eio(&linked, &[(dir, Some(&name)), (ino, None)]);
+            state.invalidate_if_unsure(&linked, &[(dir, Some(&name)), (ino, None)]);
             state.entry(reply, linked);
         });
     }
 
-    fn unlink(&self, _: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.remove(dir, name, false, reply);
+    fn unlink(&self, request: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        self.remove(request, dir, name, false, reply);
     }
 
-    fn rmdir(&self, _: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.remove(dir, name, true, reply);
+    fn rmdir(&self, request: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        self.remove(request, dir, name, true, reply);
     }
 
     fn rename(
         &self,
-        _: &Request,
+        request: &Request,
         from: INodeNo,
         old: &OsStr,
         to: INodeNo,
@@ -287,9 +306,9 @@ impl Filesystem for Adapter {
             _ => return reply.error(fuser::Errno::EINVAL),
         };
         let [old, new] = [old, new].map(|name| name.as_bytes().to_vec());
-        self.0.start(|state| async move {
+        self.0.start_for(Caller::changing(request), |state| async move {
             let renamed = state.fs.rename((from.0, old.clone()), (to.0, new.clone()), how).await;
-            state.invalidate_on_eio(&renamed, &[(from, Some(&old)), (to, Some(&new))]);
+            state.invalidate_if_unsure(&renamed, &[(from, Some(&old)), (to, Some(&new))]);
             done(reply, renamed);
         });
     }
@@ -303,7 +322,7 @@ impl Filesystem for Adapter {
 
     fn read(
         &self,
-        _: &Request,
+        request: &Request,
         ino: INodeNo,
         _: FileHandle,
         start: u64,
@@ -312,15 +331,15 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        self.0.start(|state| async move {
+        self.0.start_for(Caller::of(request), |state| async move {
             data(reply, state.fs.read(ino.0, start, len as usize).await)
         });
     }
 
     fn write(
         &self,
-        _: &Request,
-        _: INodeNo,
+        request: &Request,
+        ino: INodeNo,
         file: FileHandle,
         start: u64,
         bytes: &[u8],
@@ -331,13 +350,17 @@ impl Filesystem for Adapter {
     ) {
         let (len, bytes, flags) =
             (bytes.len() as u32, bytes.to_vec(), OFlags::from_bits_retain(flags.0 as _));
-        self.0.start(|state| async move {
+        self.0.start_for(Caller::changing(request), |state| async move {
             let written = async {
                 let file = &state.files.get(file)?.handle;
                 file.write(start, bytes, flags.contains(OFlags::APPEND)).await?;
                 if flags.intersects(OFlags::SYNC) { file.sync().await } else { Ok(()) }
             };
-            match written.await {
+            let written = written.await;
+            if state.killed.has_changes() {
+                state.invalidate(&[(ino, None)]);
+            }
+            match written {
                 Ok(()) => reply.written(len),
                 Err(error) => reply.error(errno(error)),
             }
@@ -346,13 +369,13 @@ impl Filesystem for Adapter {
 
     fn flush(
         &self,
-        _: &Request,
+        request: &Request,
         ino: INodeNo,
         file: FileHandle,
         owner: LockOwner,
         reply: ReplyEmpty,
     ) {
-        self.0.start(|state| async move {
+        self.0.start_for(Caller::of(request), |state| async move {
             let synced = match state.files.get(file) {
                 Ok(file) if file.may_write() => file.handle.sync_for_close().await,
                 file => file.map(drop),
@@ -364,8 +387,8 @@ impl Filesystem for Adapter {
         });
     }
 
-    fn fsync(&self, _: &Request, _: INodeNo, file: FileHandle, _: bool, reply: ReplyEmpty) {
-        self.0.start(|state| async move {
+    fn fsync(&self, request: &Request, _: INodeNo, file: FileHandle, _: bool, reply: ReplyEmpty) {
+        self.0.start_for(Caller::of(request), |state| async move {
             done(reply, async { state.files.get(file)?.handle.sync().await }.await);
         });
     }
@@ -453,7 +476,7 @@ impl Filesystem for Adapter {
 
     fn fallocate(
         &self,
-        _: &Request,
+        request: &Request,
         ino: INodeNo,
         _: FileHandle,
         start: u64,
@@ -466,16 +489,16 @@ impl Filesystem for Adapter {
         if mode != punch.bits() {
             return reply.error(fuser::Errno::from_i32(Errno::OPNOTSUPP.raw_os_error()));
         }
-        self.0.start(|state| async move {
+        self.0.start_for(Caller::changing(request), |state| async move {
             let punched = state.fs.punch(ino.0, start, len).await;
-            state.invalidate_on_eio(&punched, &[(ino, None)]);
+            state.invalidate_if_unsure(&punched, &[(ino, None)]);
             done(reply, punched);
         });
     }
 
     fn lseek(
         &self,
-        _: &Request,
+        request: &Request,
         ino: INodeNo,
         _: FileHandle,
         start: i64,
@@ -483,7 +506,7 @@ impl Filesystem for Adapter {
         reply: ReplyLseek,
     ) {
         let wants_hole = whence == SEEK_HOLE;
-        self.0.start(|state| async move {
+        self.0.start_for(Caller::of(request), |state| async move {
             if state.mappable().contains(&ino.0) {
                 let state = Arc::clone(&state);
                 tokio::task::spawn_blocking(move || state.write_back_pages(ino.0)).await.ok();
@@ -501,13 +524,13 @@ impl Filesystem for Adapter {
 
     fn readdir(
         &self,
-        _: &Request,
+        request: &Request,
         dir: INodeNo,
         open: FileHandle,
         offset: u64,
         mut reply: ReplyDirectory,
     ) {
-        self.0.start(|state| async move {
+        self.0.start_for(Caller::of(request), |state| async move {
             let filled = async {
                 let listing = state.directories.get(open)?;
                 let mut listing = listing.lock().await;
@@ -541,8 +564,8 @@ impl Filesystem for Adapter {
         reply.ok();
     }
 
-    fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
-        self.0.start(|state| async move {
+    fn statfs(&self, request: &Request, _: INodeNo, reply: ReplyStatfs) {
+        self.0.start_for(Caller::of(request), |state| async move {
             let (unit, longest) = (STATFS_UNIT as u32, MAX_NAME_BYTES as u32);
             match state.fs.usage().await {
                 Ok(Usage { bytes, free_bytes, files, free_files }) => {
@@ -556,7 +579,7 @@ impl Filesystem for Adapter {
 
     fn setxattr(
         &self,
-        _: &Request,
+        request: &Request,
         ino: INodeNo,
         name: &OsStr,
         value: &[u8],
@@ -569,24 +592,33 @@ impl Filesystem for Adapter {
             flags if flags.contains(XattrFlags::XATTR_REPLACE) => SetXattr::Replace,
             _ => SetXattr::Either,
         };
-        self.set_xattr(ino, name, Some(value), how, reply);
+        self.set_xattr(request, ino, name, Some(value), how, reply);
     }
 
-    fn removexattr(&self, _: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.set_xattr(ino, name, None, SetXattr::Replace, reply);
+    fn removexattr(&self, request: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        self.set_xattr(request, ino, name, None, SetXattr::Replace, reply);
     }
 
-    fn getxattr(&self, _: &Request, ino: INodeNo, name: &OsStr, room: u32, reply: ReplyXattr) {
+    fn getxattr(
+        &self,
+        request: &Request,
+        ino: INodeNo,
+        name: &OsStr,
+        room: u32,
+        reply: ReplyXattr,
+    ) {
         let name = name.as_bytes().to_vec();
-        self.0.start(|state| async move { sized(reply, room, state.fs.xattr(ino.0, name).await) });
+        self.0.start_for(Caller::of(request), |state| async move {
+            sized(reply, room, state.fs.xattr(ino.0, name).await)
+        });
     }
 
-    fn listxattr(&self, _: &Request, ino: INodeNo, room: u32, reply: ReplyXattr) {
+    fn listxattr(&self, request: &Request, ino: INodeNo, room: u32, reply: ReplyXattr) {
         let join = |names: Vec<Vec<u8>>| {
             names.iter().flat_map(|name| name.iter().chain(&[0])).copied().collect()
         };
-        self.0.start(
-            |state| async move { sized(reply, room, state.fs.xattrs(ino.0).await.map(join)) },
-        );
+        self.0.start_for(Caller::of(request), |state| async move {
+            sized(reply, room, state.fs.xattrs(ino.0).await.map(join))
+        });
     }
 }

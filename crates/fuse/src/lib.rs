@@ -6,12 +6,14 @@
 mod adapter;
 mod convert;
 mod handles;
+mod killed;
 mod locks;
 mod options;
 mod point;
 mod state;
 
 use std::io;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use fuser::Session;
@@ -45,6 +47,10 @@ impl Mount {
         let mut session =
             Session::new(Adapter(Arc::clone(&state)), point.path(), &options.config())?;
         state.notifier.get_or_init(|| session.notifier());
+        if cfg!(target_os = "linux") {
+            let device = session.as_fd().try_clone_to_owned()?;
+            state.killed.device.get_or_init(|| device.into());
+        }
         let (unmounter, (end, ended)) = (session.unmount_callable(), oneshot::channel());
         std::thread::Builder::new().name("fuse".into()).spawn(move || end.send(session.run()))?;
         Ok(Self { device: point.device()?, point, state, unmounter, ended })

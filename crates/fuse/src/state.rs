@@ -19,6 +19,7 @@ use tokio::runtime::Handle;
 
 use crate::convert::{self, errno};
 use crate::handles::{Handles, Listing};
+use crate::killed::{Caller, Killed};
 use crate::locks::MountLocks;
 
 /// How long the kernel may believe a name or an attribute.
@@ -55,6 +56,7 @@ pub struct State {
     pub may_bypass_cache: AtomicBool,
     /// `None` if the kernel keeps them.
     pub locks: Option<MountLocks>,
+    pub killed: Killed,
     admits_only_root: bool,
     pub runtime: Handle,
 }
@@ -70,6 +72,7 @@ impl State {
             notifier,
             may_bypass_cache,
             locks,
+            killed: Killed::default(),
             admits_only_root,
             runtime,
         });
@@ -91,6 +94,18 @@ impl State {
         if request.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
             self.runtime.spawn(request);
         }
+    }
+
+    /// The same for one whose program may be killed while it waits.
+    pub fn start_for<F: Future<Output = ()> + Send + 'static>(
+        self: &Arc<Self>,
+        caller: Caller,
+        request: impl FnOnce(Arc<Self>) -> F,
+    ) {
+        self.start(|state| {
+            let request = request(Arc::clone(&state));
+            async move { state.killed.watch(caller, request).await }
+        });
     }
 
     /// The inodes that a program may have changed through `mmap`, unseen by the file system.
@@ -160,12 +175,23 @@ impl State {
         Ok((self.files.add(OpenFile { handle, ino, mode, freshness: Mutex::default() }), how))
     }
 
-    /// After a call that may or may not have happened, makes the kernel ask again about these
-    /// inodes, or names in them. That waits for locks which the call holds until its reply.
-    pub fn invalidate_on_eio<T>(&self, result: &Result<T>, subjects: &[(INodeNo, Option<&[u8]>)]) {
+    /// Invalidates after a call of which the kernel does not know whether it happened.
+    pub fn invalidate_if_unsure<T>(
+        &self,
+        result: &Result<T>,
+        subjects: &[(INodeNo, Option<&[u8]>)],
+    ) {
         if result.as_ref().is_err_and(|error| error.errno() == Errno::IO)
-            && let Some(notifier) = self.notifier.get().cloned()
+            || self.killed.has_changes()
         {
+            self.invalidate(subjects);
+        }
+    }
+
+    /// Makes the kernel ask again about these inodes, or names in them. That waits for locks which a
+    /// call holds until its reply.
+    pub fn invalidate(&self, subjects: &[(INodeNo, Option<&[u8]>)]) {
+        if let Some(notifier) = self.notifier.get().cloned() {
             let subjects: Vec<_> =
                 subjects.iter().map(|(ino, name)| (*ino, name.map(<[u8]>::to_vec))).collect();
             tokio::task::spawn_blocking(move || {

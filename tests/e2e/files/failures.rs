@@ -96,9 +96,9 @@ fn a_full_key_directory_keeps_each_accepted_write_and_an_append_leaves_no_gap() 
 }
 
 #[test]
-fn an_outage_is_eio_and_loses_no_buffered_write() {
+fn an_outage_past_the_limit_is_eio_and_loses_no_buffered_write() {
     let (site, relay) = Site::minio_behind(Relay::to);
-    let mount = small(&site, &[]);
+    let mount = small(&site, &["--store-wait", "5s"]);
     let mut file = File::create(mount.path().join("file")).expect("a file");
     relay.set(Link::Cut);
     file.write_all(b"buffered").expect("a write");

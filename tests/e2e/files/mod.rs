@@ -7,6 +7,7 @@ mod mapping;
 mod mounting;
 mod programs;
 mod shared;
+mod slowness;
 mod suites;
 
 use tacit_harness::Mounted;

@@ -101,7 +101,7 @@ impl Executor {
             replies: Vec::new(),
             time_limit,
             waiting_since: None,
-            store_wait: Duration::MAX,
+            store_wait: Duration::ZERO,
             moved: 0,
             is_stalled: false,
             next_tick: 0,
@@ -177,6 +177,7 @@ impl Executor {
             is_open: transactions.is_active() || !loads.is_empty(),
             blocks: records.wanted_blocks(),
             needs_growth: records.needs_growth,
+            is_patient: !self.store_wait.is_zero(),
             is_stopping: self.is_stopping,
         };
         (std::mem::replace(&mut self.demand, demand) != demand).then_some(demand)

@@ -197,9 +197,10 @@ impl TxnRunner {
         self.waiting.push(submission);
     }
 
-    /// Whether a submission has kept its first results back for long enough.
+    /// Whether a submission has kept its first results back for long enough. One that waits for the store
+    /// has no use for them until it has all.
     pub(super) fn has_run_on(&self, submission: &Submission) -> bool {
-        submission.age(self.clock.steady()) >= RUN_ON_MS
+        !submission.waits_for_store && submission.age(self.clock.steady()) >= RUN_ON_MS
     }
 
     /// In bursts each key that the last run named takes a place, whether it is found or not. Padding

@@ -56,7 +56,6 @@ impl InfoList {
 struct Waiting {
     stats: Stats,
     idle_limit: Option<u64>,
-    store_wait: Option<Duration>,
     ended: Option<Result<()>>,
 }
 
@@ -122,7 +121,6 @@ impl Standby {
             return backend.send(Message::Stop);
         }
         waiting.idle_limit.into_iter().for_each(|limit| backend.send(Message::IdleLimit(limit)));
-        waiting.store_wait.into_iter().for_each(|limit| backend.send(Message::StoreWait(limit)));
         self.promoted.get_or_init(|| backend);
         self.changed.notify_all();
         tracing::info!("no other writer is alive, and this process has taken the store over");
@@ -284,7 +282,6 @@ impl Backend for Arc<Standby> {
         let mut waiting = self.promoted.get().is_none().then(|| self.waiting.lock());
         match (self.promoted.get(), &mut waiting, message) {
             (None, Some(waiting), Message::IdleLimit(limit)) => waiting.idle_limit = Some(limit),
-            (None, Some(waiting), Message::StoreWait(limit)) => waiting.store_wait = Some(limit),
             (None, Some(waiting), Message::Stop) => {
                 waiting.ended.get_or_insert(Ok(()));
                 self.changed.notify_all();

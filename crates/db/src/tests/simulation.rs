@@ -128,6 +128,10 @@ impl World<'_> {
             (mischief.unreliable, mischief.malicious) = (self.unreliable, self.malicious);
             mischief.life = self.rng.random_range(1..700);
             server.store_delay = 1..*[2, 3000, 3000, 20_000].choose(&mut self.rng).unwrap();
+            if seed.is_multiple_of(4) {
+                (server.slow_link.up, server.slow_link.requests) = (Some(2_000_000), Some(5000));
+                server.slow_link.tail = Some(200);
+            }
             let (mut delays, slow) = (rng(seed), *[0.0, 0.05, 0.3].choose(&mut self.rng).unwrap());
             server.executor_delay = Box::new(move || {
                 delays.random_range(0..50_000) * u64::from(delays.random_bool(slow))

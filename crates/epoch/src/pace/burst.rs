@@ -23,6 +23,8 @@ const LEAST_ROUND_TRIP: u64 = 250;
 /// How much of the store's time a batch may take beyond the quickest, unless that itself took longer.
 /// A command spans about three batches, and a Redis client wants its reply within 2.5 s.
 const STORE_TIME: u64 = 400_000;
+/// The same where all clients wait. The transactions of files leave much of a narrow batch empty.
+const PATIENT_STORE_TIME: u64 = 3_000_000;
 /// Slow evictions hold a batch back until it has taken this long at most.
 const LONGEST_HELD: u64 = 480_000;
 
@@ -60,19 +62,20 @@ impl Burst {
     }
 
     /// How a batch's width suits the store, by the time of its requests and of its evictions.
-    fn strain(&mut self, last: LastBatch, upkeep: Upkeep) -> Strain {
+    fn strain(&mut self, last: LastBatch, status: &Status) -> Strain {
         let time = last.append_time + last.read_time;
         // The width is not why the narrowest batches are slow.
         let is_narrowest = last.accesses <= self.ladder.width(0);
         self.quickest_batch =
             time.min(self.quickest_batch.saturating_mul(1 + u64::from(is_narrowest)));
-        let upkeep = match upkeep {
+        let upkeep = match status.upkeep {
             Upkeep::Measured(time) => time,
             Upkeep::Records(count) => count * (last.append_time - self.round_trip),
         };
         // Evictions get some room to spare, since they cannot use the link all the time.
         let cost = (time - self.quickest_batch).max(upkeep + upkeep / 2);
-        match STORE_TIME.max(self.quickest_batch) {
+        let most = if status.is_patient { PATIENT_STORE_TIME } else { STORE_TIME };
+        match most.max(self.quickest_batch) {
             most if cost > most => Strain::TooWide,
             most if 2 * cost > most => Strain::Full,
             _ => Strain::None,
@@ -89,7 +92,7 @@ impl Burst {
             is_wide_enough: time > WIDE_ENOUGH * self.round_trip.max(LEAST_ROUND_TRIP),
             has_work: status.has_work || status.has_open_work,
             least_width: status.least_width,
-            strain: self.strain(last, status.upkeep),
+            strain: self.strain(last, status),
         }
     }
 }

@@ -70,6 +70,8 @@ pub struct Status {
     pub needs_record: bool,
     /// The public time to allow for sealing the evictions that take effect with it.
     pub install_time: u64,
+    /// Whether the server's [clients all wait](crate::Demand::is_patient).
+    pub is_patient: bool,
     /// Whether the database is closing.
     pub is_stopping: bool,
     /// The most accesses that the next batch may have, if all that is written takes effect with it.

@@ -86,7 +86,7 @@ impl CloudStore {
     /// Fetches the ranges that have not arrived, until one fails. They leave in the batch's order.
     fn fetch_ranges(&self, batch: &[Ranges], mut parts: Arrived) -> Result<(Arrived, Result<()>)> {
         // One request for each range: `get_ranges` would fetch the bytes between them too.
-        let wanted: Vec<(usize, (Arc<str>, Range<u64>))> = batch
+        let wanted: Vec<_> = batch
             .iter()
             .flat_map(|r| r.offsets.iter().map(|&at| (Arc::clone(&r.name), at..at + r.len as u64)))
             .enumerate()
