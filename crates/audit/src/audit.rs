@@ -244,6 +244,7 @@ impl Audit {
             };
         };
         let (mut checked, mut is_read) = (Ok(()), false);
+        let reads_whole = matches!(request, Request::Get(_) | Request::Records(_));
         self.extras.failures += 1;
         let matched = match request {
             Request::Ranges(batch) => {
@@ -283,6 +284,10 @@ impl Audit {
             },
         };
         self.extras.count += u64::from(matched == Match::Extra);
+        if reads_whole && matched == Match::Extra {
+            // It reads back a write that was refused, which has no line for its end.
+            self.timing.request_ended(at);
+        }
         let mut failures = Vec::new();
         if let (Match::First(Some(due)), Some((timetable, _))) = (matched, &server.paced) {
             let timed = self.timing.departure(at, due, timetable.interval().unwrap_or(0));

@@ -83,14 +83,15 @@ fn no_write_in_a_burst_misses_its_reply_limit_on_a_slow_or_throttled_link() {
         |link| (link.up, link.down) = (Some(SLOW), Some(2 * SLOW)),
         |link| link.requests = Some(250),
     ];
-    for (number, link) in links.into_iter().enumerate() {
+    let failed = links.map(|link| {
         let mut server = open(&Pace::Burst, link);
         let failed = failed_writes(&mut server, 20_000, redis_writer);
-        assert_eq!(failed, 0, "link {number}");
         assert_audited(&server);
         let timing = server.audit().findings.into_iter().find(|one| one.check == Check::Timing);
         assert!(timing.is_some_and(|one| one.verdict == Verdict::Pass));
-    }
+        failed
+    });
+    assert_eq!(failed, [0; 5]);
 }
 
 #[test]

@@ -70,7 +70,11 @@ impl Burst {
             time.min(self.quickest_batch.saturating_mul(1 + u64::from(is_narrowest)));
         let upkeep = match status.upkeep {
             Upkeep::Measured(time) => time,
-            Upkeep::Records(count) => count * (last.append_time - self.round_trip),
+            // An access writes one slot and reads at least two.
+            Upkeep::Slots(count) => {
+                let writing = last.append_time - self.round_trip;
+                count * writing + count * (time - self.quickest_batch).saturating_sub(writing) / 2
+            }
         };
         // Evictions get some room to spare, since they cannot use the link all the time.
         let cost = (time - self.quickest_batch).max(upkeep + upkeep / 2);

@@ -86,8 +86,8 @@ pub struct Status {
 /// The store's work on the evictions that a batch brings.
 #[derive(Clone, Copy)]
 pub enum Upkeep {
-    /// No eviction has been timed yet. They write this many times as much as the batch's record.
-    Records(u64),
+    /// No eviction has been timed yet. They read this many slots for each access, and write as many.
+    Slots(u64),
     /// Reading and writing their buckets takes this long.
     Measured(u64),
 }
