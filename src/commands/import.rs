@@ -127,7 +127,7 @@ fn destination(checked: &Pass, db: &Db) -> Result<Destination> {
     }
     let destination = Destination::of(db)?;
     ensure!(
-        !(destination.has_files && checked.files.names > 0),
+        !(destination.has_files && checked.files.names > 1),
         "the store has files already. Import into a new store, or delete them through a mount"
     );
     ensure!(

@@ -32,9 +32,8 @@ pub fn run(args: &Args) -> Result<()> {
         inodes
     };
     let backups = backups.as_ref().map(|backups| &backups.repository);
-    let Repair { damage, lost, pinned, last_written, .. } =
+    let Repair { damage, lost, .. } =
         vault.repository.repair((backups, args.dry_run), make_up, &terminal::watcher())?;
-    terminal::warn_if_unpinned(pinned, last_written);
     damage.iter().for_each(terminal::warn);
     let objects = count(damage.len() as u64, "damaged object");
     match (damage.is_empty(), args.dry_run) {
@@ -44,7 +43,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let verdict = match args.dry_run {
         true => "a repair would leave the store without",
-        false => "the store is sound. Until they are written or deleted, it gives errors for",
+        false => "the store has lost",
     };
     Losses { damage, keys: lost, files, ..Losses::default() }.report(&args.output, verdict)
 }

@@ -172,5 +172,12 @@ fn check_names_a_destroyed_bucket_and_salvage_lists_the_keys_that_were_in_it() {
         status == 9 && lost.iter().all(|it| expected.remove(it["key"].as_str().unwrap()).is_some())
     );
     assert_eq!(String::from_utf8(text).unwrap().lines().count(), lost.len());
-    assert_eq!(contents(&tacit.with_store(new.to_str().unwrap())), expected);
+    let tacit = tacit.with_store(new.to_str().unwrap());
+    let server = tacit.serve(&[]);
+    let mut client = Client::connect(server.port());
+    for key in lost.iter().map(|it| it["key"].as_str().unwrap()) {
+        assert!(client.call(&["GET", key]).starts_with(b"-ERR the value was lost"));
+        assert_eq!(client.call(&["DEL", key]), b":1\r\n");
+    }
+    assert_eq!(contents(&tacit), expected);
 }

@@ -157,14 +157,19 @@ fn a_rollback_is_refused_until_the_positions_are_deleted() {
     let gateway = tacit.dev(&["--create", "--records", "100", "--pace", "on-demand"]);
     assert_has(&gateway.log(), "can tell exactly how many keys are asked for");
     assert_eq!(once(&gateway, "SET key old"), "+OK");
-    let old = files_in(tacit.store());
+    let (old, copy) = (files_in(tacit.store()), tacit.on_another_machine());
     assert_eq!(once(&gateway, "SET key new"), "+OK");
+    assert!(!gateway.log().contains("cannot rule out"));
     gateway.stop();
+    assert!(!succeeds(&mut tacit.command("check")).err.contains("cannot rule out"));
     restore(&tacit, &old);
+    assert_has(&succeeds(&mut copy.command("check")).err, "cannot rule out a rollback");
     fails_after_opening(&mut dev(&tacit), 4, "rolled back or forked");
 
     fs::remove_file(super::trusted(&tacit, "positions-admin")).unwrap();
-    assert_eq!(once(&tacit.dev(&[]), "GET key"), "$3 old");
+    let gateway = tacit.dev(&[]);
+    assert_eq!(once(&gateway, "GET key"), "$3 old");
+    assert_has(&gateway.log(), "cannot rule out a rollback");
 }
 
 #[test]

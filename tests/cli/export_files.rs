@@ -167,6 +167,9 @@ fn an_import_never_replaces_files_or_a_disk_and_is_all_or_nothing() {
         succeeds(&mut import(&tacit, &only(kind)));
         fails_after_opening(&mut import(&tacit, &(only("key") + &only(kind))), 1, cause);
     }
+    // A store that was mounted and has no file exports its top directory alone.
+    let top = only("file").lines().next().unwrap().replace("\"names\":4", "\"names\":0");
+    succeeds(&mut import(&tacit, &top));
     assert_eq!(succeeds(&mut tacit.command("export")).out, only("file") + &only("disk"));
 
     let (small, data) = (with_store(), "AAAA".repeat(2 << 20));

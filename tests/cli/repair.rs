@@ -33,6 +33,28 @@ fn with_a_backup_nothing_is_lost() {
 }
 
 #[test]
+fn a_lost_value_that_is_longer_than_the_store_has_blocks_can_be_written_and_deleted() {
+    let tacit = with_store();
+    let server = tacit.serve(&[]);
+    for key in ["a", "b", "c", "d", "e", "f"] {
+        set(&server, key, &"x".repeat(200_000));
+    }
+    server.stop();
+    damage(&tacit);
+    assert_eq!(json(&mut tacit.command("repair")).0, 9);
+    let server = tacit.serve(&[]);
+    let mut client = Client::connect(server.port());
+    assert!(client.call(&["MGET", "a", "b"]).starts_with(b"-ERR the value was lost"));
+    // A write that follows another at once may join the open batch.
+    for command in
+        [&["SET", "new", "1"][..], &["DEL", "a"], &["SET", "b", "2"], &["DEL", "c"], &["GET", "b"]]
+    {
+        assert!(!client.call(command).starts_with(b"-"));
+    }
+    server.stop();
+}
+
+#[test]
 fn without_one_each_lost_record_is_listed_and_gives_an_error_and_the_rest_is_served() {
     let tacit = with_charts();
     let before = contents(&tacit);

@@ -86,3 +86,11 @@ fn a_standby_that_no_writer_has_vouched_to_says_so_when_it_takes_over() {
     second.wait_for_line("has taken the store over").unwrap();
     assert!(!second.log().contains(WARNING), "{}", second.log());
 }
+
+#[test]
+fn a_rotation_says_so_before_it_makes_a_copy_the_last_writer_and_an_empty_store_is_never_verified()
+{
+    let tacit = with_store();
+    assert_has(&succeeds(&mut tacit.command("check")).err, "it is empty");
+    assert_has(&succeeds(&mut tacit.on_another_machine().command("key rotate")).err, WARNING);
+}

@@ -126,6 +126,12 @@ fn a_default_server_starts_within_a_small_disk_says_oom_and_grows_once_there_is_
     let disk = Disk::of(400 << 20);
     fs::write(disk.ballast(), vec![1; 280 << 20]).expect("ballast");
     let tacit = Site::directory_in(disk.path()).tacit;
+    // Other programs' files are not the store's room, wherever they are.
+    let foreign = Path::new(tacit.store()).join("old/ballast");
+    fs::create_dir_all(foreign.parent().expect("a folder")).expect("a folder");
+    fs::rename(disk.ballast(), &foreign).expect("a move");
+    let refusal = tacit.command("init").arg("--capacity=64MiB").output().expect("a refusal").stderr;
+    assert!(String::from_utf8_lossy(&refusal).contains("its disk has room for"));
     let server = tacit.serve(&["--create"]);
     let (mut client, value) = (Client::connect(server.port()), "x".repeat(1 << 17));
     let mut set = |number: usize| client.call(&["SET", &number.to_string(), &value]);
@@ -133,7 +139,7 @@ fn a_default_server_starts_within_a_small_disk_says_oom_and_grows_once_there_is_
     assert!(kept > 32 && set(kept).starts_with(b"-OOM "), "{kept}");
     let refusal = tacit.command("grow").output().expect("a refusal").stderr;
     assert!(String::from_utf8_lossy(&refusal).contains("its disk has room for"));
-    disk.free();
+    fs::remove_file(foreign).expect("the ballast to go");
     tacit_harness::eventually("growth", || (set(kept) == b"+OK\r\n").then_some(()));
     assert!(client.call(&["GET", "0"]).len() > value.len());
 }

@@ -105,7 +105,7 @@ impl Repository {
     /// Adds a backup to the place `to`, and then deletes all but `keep` of them.
     pub fn backup(&self, to: &Self, keep: Option<usize>, watcher: Watcher<'_>) -> Result<Backup> {
         self.check_apart(to)?;
-        let ((store, identity, pinned), mut rng) = (self.fresh_reader()?, system_rng()?);
+        let ((store, identity, freshness), mut rng) = (self.fresh_reader()?, system_rng()?);
         let keys = &identity.keys;
         let backups = Backups::prepare(to, &*store, keys)?;
         let (_lock, mut lease) = (backups.lock()?, OptionalLease::new(store.clone())?);
@@ -120,6 +120,7 @@ impl Repository {
         }
         replay.chain().check_all(&identity.pins)?;
         let (tail, time) = (replay.chain().tail(), Clock::now().unix);
+        let pinned = freshness.verifies(replay.chain().fence(), tail);
         check_end(objects, tail)?;
         if earlier > tail.number {
             let found = format!("ends at record {}, before the latest backup does", tail.number);

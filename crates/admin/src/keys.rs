@@ -59,9 +59,24 @@ impl Repository {
         show: impl FnOnce(&RecoveryKey) -> std::result::Result<(), E>,
         watcher: Watcher<'_>,
     ) -> std::result::Result<bool, E> {
-        let (_lock, (mut key_file, is_new)) = (self.ensure_no_server()?, self.begin_rotation()?);
+        let _lock = self.ensure_no_server()?;
+        self.warn_unless_fresh()?;
+        let (mut key_file, is_new) = self.begin_rotation()?;
         show(&RecoveryKey(key_file.ring.latest().clone()))?;
         Ok(self.finish_rotation(&mut key_file, watcher).map(|()| is_new)?)
+    }
+
+    /// Afterwards this machine is the store's last writer, and would no longer say so.
+    fn warn_unless_fresh(&self) -> Result<()> {
+        let keys = self.unlock()?.0;
+        let fence = self.home.history(&*self.store, &keys)?.fence();
+        if !self.home.freshness(keys.id()).covers(fence) {
+            tracing::warn!(
+                "{}",
+                crate::rollback_warning(self.snapshot_on_trust()?.state.index.last_written)
+            );
+        }
+        Ok(())
     }
 
     fn begin_rotation(&self) -> Result<(LockedKeyFile, bool)> {

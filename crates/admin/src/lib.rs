@@ -18,6 +18,7 @@ mod rebuild;
 mod repack;
 mod repair;
 mod repository;
+mod rollback;
 mod salvage;
 mod snapshot;
 mod survivors;
@@ -32,6 +33,7 @@ pub use losses::{FileIndex, Loss, Lost};
 pub use rebuild::Rebuild;
 pub use repair::{MakeUp, Repair};
 pub use repository::Repository;
+pub use rollback::rollback_warning;
 pub use salvage::Salvage;
 pub use snapshot::{OptionalLease, Snapshot};
 

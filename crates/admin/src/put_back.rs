@@ -23,12 +23,24 @@ impl Spares {
         Ok(self.0.store.find(name)?)
     }
 
-    /// The latest backup, unless it is from before a rotation, which changed every block's label.
-    pub fn latest(&self) -> Result<Option<Snapshot>> {
-        match self.0.snapshot_of_backup(None) {
-            Err(Error::Log(tacit_log::Error::Key(_))) => Ok(None),
-            found => found.map(|(_, snapshot)| Some(snapshot)),
-        }
+    /// The latest backup. A loss is final, so one that cannot be used is not passed over.
+    pub fn latest(&self) -> Result<Snapshot> {
+        let refusal = |cause: &str| {
+            Error::Refused(format!(
+                "no bucket was changed, because the latest backup in {} {cause}. `tacit restore --backup` \
+                 makes a store of any backup. A repair without --from gives up what is damaged",
+                self.0.location
+            ))
+        };
+        self.0.snapshot_of_backup(None).map(|(_, snapshot)| snapshot).map_err(|error| match error {
+            Error::Log(tacit_log::Error::Key(_)) => {
+                refusal("is from before a key rotation, which changed every block's label")
+            }
+            Error::Log(tacit_log::Error::Damaged(what)) => {
+                refusal(&format!("is damaged too: {what}"))
+            }
+            error => error,
+        })
     }
 
     /// Does so for the header and the retired keys, and returns the damage.

@@ -33,10 +33,6 @@ pub struct Repair {
     pub damage: Vec<String>,
     /// The keys that have lost something, now or earlier, and have not been written since.
     pub lost: Vec<Lost>,
-    /// Whether this machine can rule out a rollback.
-    pub pinned: bool,
-    /// When the log was last written, in Unix milliseconds, if it says.
-    pub last_written: Option<u64>,
 }
 
 /// Gets the keys of files whose values are lost, and makes up values of the same length for some.
@@ -114,9 +110,7 @@ impl Scan {
 
     /// Reads all of the latest backup, for the lost blocks that have not been used since it was taken.
     fn take_from(&mut self, spares: &Spares, state: &State, watcher: Watcher<'_>) -> Result<()> {
-        let (Some(backup), lost) = (spares.latest()?, self.lost_blocks(state)) else {
-            return Ok(());
-        };
+        let (backup, lost) = (spares.latest()?, self.lost_blocks(state));
         let (old, known) = (&backup.state.forest, Mutex::new(&mut self.known));
         for &block in lost.iter().filter(|&&block| state.forest.shares(old, block)) {
             known.lock().extend(old.in_stash(block).map(|contents| (block, contents.to_vec())));
@@ -177,7 +171,8 @@ impl Repository {
         if let Some(spares) = &spares {
             damage.extend(spares.put_header_back(self, is_trial)?);
         }
-        let (_lock, (stores, identity, pinned)) = (self.exclude_servers()?, self.fresh_reader()?);
+        let (_lock, (stores, identity, freshness)) =
+            (self.exclude_servers()?, self.fresh_reader()?);
         damage.extend(crate::put_back::for_recovery(
             &*stores,
             &identity,
@@ -187,6 +182,9 @@ impl Repository {
         let (mut state, mut replay) =
             read_state::<Records>(&*stores, &identity, || Ok(())).map_err(beyond_repair)?;
         state.finish().map_err(beyond_repair)?;
+        if !freshness.covers(replay.chain().fence()) {
+            tracing::warn!("{}", crate::rollback_warning(state.index.last_written));
+        }
 
         let scratch = Scratch::new(&self.home)?;
         let mut scan = Scan::run((&state, &*stores), (spares.as_ref(), &scratch), watcher)?;
@@ -201,7 +199,7 @@ impl Repository {
         let changes = state.index.lose(&values, scan.damaged_slots);
         damage.append(&mut scan.damage);
         damage.sort_unstable();
-        let (lost, last_written) = (lost_keys(&state.index), state.index.last_written);
+        let lost = lost_keys(&state.index);
         if !is_trial && !scan.damaged.is_empty() {
             let pinner = Arc::new(self.home.pin(identity.keys.id()));
             let log = Appender { store: stores.clone(), pinner };
@@ -219,7 +217,7 @@ impl Repository {
             )?;
             collect(&log, &identity)?;
         }
-        Ok(Repair { damage, lost, pinned, last_written })
+        Ok(Repair { damage, lost })
     }
 }
 

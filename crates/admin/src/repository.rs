@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rand::RngExt;
 use tacit_epoch::{Identity, Layout, Summary, system_rng};
-use tacit_home::{Home, WriterLock};
+use tacit_home::{Freshness, Home, WriterLock};
 use tacit_kv::{Error, Result};
 use tacit_log::{Keys, Manifest, MasterKey, Salt, StoreId, Striped, decode, encode, header};
 use tacit_store::{Location, Observed, Observer, Store};
@@ -85,16 +85,16 @@ impl Repository {
         Ok((stores, Identity { keys, layout, pins }))
     }
 
-    /// The same, and whether a log that reaches its pins is the latest. That may take a live writer's word.
-    pub(crate) fn fresh_reader(&self) -> Result<(Arc<Striped>, Identity, bool)> {
+    /// The same, once a live writer has had the chance to vouch for the log.
+    pub(crate) fn fresh_reader(&self) -> Result<(Arc<Striped>, Identity, Freshness)> {
         let (stores, mut identity) = self.reader()?;
-        let is_fresh = self.refresh_pins(&identity.keys)?;
+        let freshness = self.refresh_pins(&identity.keys)?;
         identity.pins = self.home.pins(identity.keys.id())?;
-        Ok((stores, identity, is_fresh))
+        Ok((stores, identity, freshness))
     }
 
     /// [`Home::refresh_pins`].
-    pub fn refresh_pins(&self, keys: &Arc<Keys>) -> Result<bool> {
+    pub fn refresh_pins(&self, keys: &Arc<Keys>) -> Result<Freshness> {
         Ok(self.home.refresh_pins(&*self.store, keys, Salt::fresh(&mut system_rng()?)))
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tacit_epoch::{Clock, Identity, read_state, system_rng};
-use tacit_home::Home;
+use tacit_home::{Freshness, Home};
 use tacit_kv::Result;
 use tacit_log::{Mark, ReadLease, Salt};
 use tacit_store::Store;
@@ -67,11 +67,21 @@ impl Snapshot {
 
     /// Reads a store's last committed epoch.
     pub fn take(store: Arc<dyn Store>, identity: &Identity, home: &Home) -> Result<Self> {
+        Self::take_knowing(store, identity, home, Freshness::default())
+    }
+
+    fn take_knowing(
+        store: Arc<dyn Store>,
+        identity: &Identity,
+        home: &Home,
+        freshness: Freshness,
+    ) -> Result<Self> {
         let mut lease = OptionalLease::new(Arc::clone(&store))?;
         let (state, replay) = read_state(&*store, identity, || lease.renew())?;
         let read = (state, replay.chain().tail(), Gaps::default());
+        let pinned = freshness.covers(replay.chain().fence());
         drop(replay);
-        Self::new(read, (store, lease), home.clone(), false)
+        Self::new(read, (store, lease), home.clone(), pinned)
     }
 
     /// The keys that have a value which is marked as lost.
@@ -83,8 +93,8 @@ impl Snapshot {
 impl Repository {
     /// Reads the store's last committed epoch.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        let (stores, identity, pinned) = self.fresh_reader()?;
-        Ok(Snapshot { pinned, ..Snapshot::take(stores, &identity, &self.home)? })
+        let (stores, identity, freshness) = self.fresh_reader()?;
+        Snapshot::take_knowing(stores, &identity, &self.home, freshness)
     }
 
     /// The same without waiting for a writer to vouch for it, for a look at the store's settings.
@@ -102,9 +112,10 @@ impl Repository {
 
     /// As much of the last epoch as survives, for [`Snapshot::check`] and [`Repository::salvage`].
     pub fn snapshot_of_damaged(&self) -> Result<Snapshot> {
-        let (stores, identity, pinned) = self.fresh_reader()?;
+        let (stores, identity, freshness) = self.fresh_reader()?;
         let mut lease = OptionalLease::new(stores.clone())?;
         let read = read_survivors(&*stores, &identity, || lease.renew())?;
+        let pinned = freshness.verifies(read.2.fence, read.1);
         Snapshot::new(read, (stores, lease), self.home.clone(), pinned)
     }
 }

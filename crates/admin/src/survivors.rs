@@ -22,6 +22,8 @@ pub(crate) struct Gaps {
     /// Whether some records could not be read, and whether those are the last.
     pub skips_records: bool,
     pub ends_early: bool,
+    /// The last fence that could be read.
+    pub fence: Mark,
 }
 
 impl Gaps {
@@ -81,6 +83,7 @@ impl Gaps {
             ));
             self.ends_early = true;
         }
+        self.fence = chain.fence();
         Ok((state, chain.tail(), is_whole))
     }
 

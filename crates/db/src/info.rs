@@ -1,16 +1,12 @@
 //! What can be told of a store without an access.
 
 use std::path::PathBuf;
-use std::time::{Duration, UNIX_EPOCH};
 
 use tacit_epoch::{Ladder, Layout, Schedule, largest_batch};
 use tacit_home::Home;
 use tacit_log::StoreId;
 
 use crate::{Pace, Prefetch};
-
-/// The last second that has a year of four digits, in milliseconds.
-const LATEST_TIME: u64 = 253_402_300_799_000;
 
 /// A store's settings, and its shape when it was opened. [`Stats`](crate::Stats) follows its growth.
 #[derive(Clone, Debug, Default)]
@@ -66,22 +62,6 @@ pub struct Info {
     pub schedule: Option<Schedule>,
     /// The super blocks of an open database.
     pub prefetch: Prefetch,
-}
-
-/// What a user is told if a store is not [`Info::pinned`].
-pub fn rollback_warning(last_written: Option<u64>) -> String {
-    let time = last_written.map(|time| UNIX_EPOCH + Duration::from_millis(time.min(LATEST_TIME)));
-    let when = time.map_or(
-        "It shows no time of a write: it is empty, or from an earlier release".into(),
-        |time| {
-            format!("What it shows was last written at {}", humantime::format_rfc3339_seconds(time))
-        },
-    );
-    format!(
-        "this machine cannot rule out a rollback: it was not the store's last writer, and no live server \
-         vouches for the store. {when}. If you expect later writes, stop and see \"Rollback\" in \
-         docs/security.md"
-    )
 }
 
 impl Info {

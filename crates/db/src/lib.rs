@@ -82,11 +82,10 @@ pub use vault::Vault;
 pub use {
     executor::{Pipeline, Role},
     forecast::{Forecast, Workload},
-    info::rollback_warning,
     offload::{Worker, Workers},
     open::TIME_LIMIT,
     session::{Session, Timer},
-    tacit_admin::{FileIndex, Image, Loss, Lost, Repair, Salvage},
+    tacit_admin::{FileIndex, Image, Loss, Lost, Repair, Salvage, rollback_warning},
     tacit_audit::Usage,
     tacit_epoch::{ALLOWANCE, Fill, Ladder, Rung, Schedule, Stages},
     tacit_kv::collections::{Aggregate, Combination, Draw},

@@ -74,8 +74,11 @@ impl Vault {
         self.pace.check(&layout)?;
         let lock = traced.home.lock(keys.id())?;
         // Any other way to open it goes on only if no writer is there to vouch.
-        let is_vouched = replaces_live_writer && self.repository.refresh_pins(&keys)?;
-        let (own, last_fence) = (traced.home.own_pin(keys.id()), Cell::default());
+        let freshness = match replaces_live_writer {
+            true => self.repository.refresh_pins(&keys)?,
+            false => traced.home.freshness(keys.id()),
+        };
+        let last_fence = Cell::default();
         let (mut writer, mut rng) = (self.writer(keys, layout, time_limit)?, system_rng()?);
         header::probe(&*traced.store, Salt::fresh(&mut rng))?;
         let (id, salt) = (writer.identity.keys.id(), Salt::fresh(&mut rng));
@@ -91,7 +94,7 @@ impl Vault {
             take_over::<Records>(&writer.log, &writer.identity, rng, recorder, may_replace)?;
         let (first, now) = (&writer.identity.layout, &recovered.0.storage().layout);
         writer.info = self.pace.describe(&writer.info, first, now)?;
-        writer.info.pinned = is_vouched || own.is_some_and(|pin| pin.fence == last_fence.get());
+        writer.info.pinned = freshness.covers(last_fence.get());
         writer.info.last_written = recovered.1.last_written;
         self.pace.remember(&mut recovered, &writer.log)?;
         Ok(Db::new(Box::new(writer.start(recovered, lock)?), writer.info.clone(), Some(self)))

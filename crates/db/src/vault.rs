@@ -121,10 +121,6 @@ impl Vault {
         let room = self.repository.prepare()?;
         let layout = Layout { pace: self.pace.to_remember(), ..Layout::within(settings, room)? };
         self.pace.check(&layout)?;
-        if let Some(room) = room.filter(|&room| room < layout.footprint()) {
-            let shortage = Layout::no_room(layout.footprint(), room);
-            tracing::warn!("{shortage}. Every command fails once the disk is full");
-        }
         Ok(Info::new(&self.repository.home, self.repository.create(&layout)?, &layout, true))
     }
 
@@ -148,9 +144,9 @@ impl Vault {
     pub fn history(&self) -> Result<History> {
         let Repository { home, store, .. } = &self.repository;
         let keys = self.repository.unlock()?.0;
-        let pinned = self.repository.refresh_pins(&keys)?;
+        let freshness = self.repository.refresh_pins(&keys)?;
         let mut history = home.history(&**store, &keys)?;
-        history.pinned = pinned;
+        history.pinned = freshness.covers(history.fence());
         Ok(history)
     }
 }

@@ -102,9 +102,9 @@ impl Layout {
     /// That of a new store whose place has so much `room`. One that grows starts smaller if it must.
     pub fn within(settings: &Settings, room: Option<u64>) -> Result<Self> {
         let usual = Self::new(settings)?;
-        let Some(room) = room.filter(|_| usual.grows) else { return Ok(usual) };
+        let Some(room) = room else { return Ok(usual) };
         let smaller = |layout: &Self| {
-            let capacity = Some(layout.capacity() / 2).filter(|&capacity| capacity >= MIB)?;
+            let capacity = Some(layout.capacity() / 2).filter(|&it| layout.grows && it >= MIB)?;
             let directory = settings.directory.map(|_| layout.directory_budget / 2);
             let half = Self::new(&Settings { capacity: Some(capacity), directory, ..*settings });
             Some(Self { grows: true, ..half.ok()? })
@@ -117,8 +117,8 @@ impl Layout {
     /// The refusal of a store that needs more bytes than its place has.
     pub fn no_room(needed: u64, room: u64) -> Error {
         Error::Settings(format!(
-            "a store of that size needs {} MiB, and its disk has room for {}. Free some, or use a \
-             larger disk",
+            "a store of that size needs {} MiB, and its disk has room for {}. Free some, use a \
+             larger disk, or choose a smaller capacity",
             needed.div_ceil(MIB),
             room / MIB
         ))

@@ -72,7 +72,8 @@ impl History {
     }
 
     /// The fence of its last writer.
-    pub(crate) fn fence(&self) -> Mark {
+    #[doc(hidden)]
+    pub fn fence(&self) -> Mark {
         self.fences.last().copied().unwrap_or_default()
     }
 

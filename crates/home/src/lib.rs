@@ -12,6 +12,7 @@ mod lock;
 mod pin_file;
 
 pub use files::write_private;
+pub use freshness::Freshness;
 pub use history::{Fingerprint, History};
 pub use home::{Home, WriterLock};
 pub use keyring::{

@@ -66,7 +66,8 @@ impl ReadLeases {
     /// Lists the live leases, and deletes the expired ones.
     pub fn read(store: &dyn Store, now: u64) -> Result<Self> {
         let (mut live, mut expired) = (Vec::new(), Vec::new());
-        for name in store.list(FOLDER)? {
+        let has_id = |name: &String| name.rsplit('-').next().is_some_and(|id| id.len() == 32);
+        for name in store.list(FOLDER)?.into_iter().filter(has_id) {
             match name_fields(&name) {
                 Some([expiry, record, _]) if expiry > now.into() => live.push(record as u64),
                 Some(_) => expired.push(name),

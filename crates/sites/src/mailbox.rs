@@ -178,8 +178,11 @@ impl Mailbox {
     pub async fn sweep(self: Arc<Self>, fence: Mark, link: Option<Route>) {
         let mut names = self.retry(|it| Ok(it.store.list(FOLDER)?)).await.unwrap_or_default();
         let (tenure, link) = (fence_prefix(fence), link.as_ref().map(Route::prefix));
+        // Any file whose name does not start with a fence is somebody else's.
+        let is_own = |name: &str| name.find('-') == tenure.find('-');
         names.retain(|name| {
-            *name < tenure || link.as_ref().is_some_and(|link| name.starts_with(link))
+            *name < tenure && is_own(name)
+                || link.as_ref().is_some_and(|link| name.starts_with(link))
         });
         self.delete(names).await;
     }

@@ -33,7 +33,7 @@ pub fn backup(from: &Vault, to: &Vault, keep: Option<usize>) -> Result<Taken> {
 pub fn warn_if_unpinned(pinned: bool) {
     if !pinned {
         terminal::warn(
-            "no gateway on this machine has seen the cluster, so it cannot rule out a rollback: the \
+            "no gateway on this machine has seen the cluster, or its folder is a copy, so it cannot rule out a rollback: the \
              store may be showing an older state",
         );
     }

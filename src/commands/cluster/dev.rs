@@ -33,7 +33,9 @@ pub async fn run(args: &Args) -> Result<()> {
     // The port comes first, so that a cluster that cannot listen is neither made nor fenced.
     let port = args.listen.bind(&args.store.location)?;
     let mut stop = port.stop_signals()?;
-    let owner = block_in_place(|| match args.store.cluster_if_any()? {
+    let existing = block_in_place(|| args.store.cluster_if_any())?;
+    let is_new = existing.is_none();
+    let owner = block_in_place(|| match existing {
         Some(owner) => args.sizes.announce(&owner).map(|_| owner),
         None if args.create => {
             let settings = args.sizes.or(Settings::default());
@@ -50,6 +52,7 @@ pub async fn run(args: &Args) -> Result<()> {
     };
     let (mut cluster, mut failure) = (started?, None);
     let gateway = cluster.gateway().clone();
+    super::backups::warn_if_unpinned(is_new || gateway.is_pinned());
     port.serve(gateway, async { failure = stop.unless(cluster.failure()).await }).await?;
     failure.map_or(Ok(()), Err).context("the cluster stopped")?;
     tracing::info!("stopped; every acknowledged write is in the store");

@@ -26,7 +26,8 @@ use crate::{Config, Error, Home, Pace, Result, Role};
 const MOST_ATTEMPTS: usize = 16;
 const TOO_LATE: &str = "the cluster did not answer before the client's time-out";
 const NOT_SENT: &str = "the gateway could not send it before the client's time-out: the cluster is \
-                        busy, or the command waits for a wider bundle. Send it again";
+                        busy, or the command waits for a wider bundle. Send it again, or raise \
+                        --reply-limit";
 
 /// What the sender of some commands asks of their delivery.
 #[derive(Clone, Copy, Debug, Default)]
@@ -90,13 +91,15 @@ impl Gateway {
     ) -> Result<Self> {
         let first = first.unwrap_or_else(|| rand::random_range(0..config.balancers.len().max(1)));
         config.address(Role::Balancer, first)?;
+        let is_original = home.is_original(config.id());
+        home.claim_pin(config.id())?;
         let position_file = PositionFile::new(home, config.id(), &endpoint.identity.peer().name);
         let (value_size, patience, positions) =
             (config.value_size, config.patience(), position_file.load()?);
         let ((jobs, queue), (report, status)) =
             (mpsc::unbounded_channel(), watch::channel(Err(String::new())));
         let outbox = Outbox::new(pace, width(value_size), queue);
-        let (next_width, is_pinned) = (outbox.next_width(), !positions.is_empty());
+        let (next_width, is_pinned) = (outbox.next_width(), is_original && !positions.is_empty());
         let client = BalancerClient { config, endpoint, position_file, positions, outbox, report };
         let thread = std::thread::Builder::new().name("gateway".into());
         let run = move || match Builder::new_current_thread().enable_all().build() {
@@ -127,7 +130,7 @@ impl Gateway {
         self.pace
     }
 
-    /// Whether it had positions to start from. Without any it cannot rule out a rollback.
+    /// Whether it had positions of its own to start from, and no copy. Otherwise it cannot rule out a rollback.
     pub fn is_pinned(&self) -> bool {
         self.is_pinned
     }

@@ -70,7 +70,7 @@ impl Owner {
             bytes: pieces * piece_bytes,
             new_bytes: new_pieces * piece_bytes,
             pruned: keep.map_or(Ok(0), |keep| Ok(backups.prune(id, keep)?)),
-            pinned: seen.is_any(),
+            pinned: seen.is_any() && self.home.is_original(self.master.id()),
         })
     }
 

@@ -53,7 +53,7 @@ impl Owner {
             }
             self.require_current(layout)?;
         }
-        Ok(Checked { damage, pinned: seen.is_any() })
+        Ok(Checked { damage, pinned: seen.is_any() && self.home.is_original(self.master.id()) })
     }
 }
 

@@ -54,7 +54,7 @@ impl Journal {
         self.tail.extend(key);
         let at = self.end();
         self.tail.extend(value);
-        Extent { len: value.len() as u32, block: BlockId((at >> 8) as u32), tag: at as u8 }
+        Extent::new(value.len() as u32, BlockId((at >> 8) as u32), at as u8)
     }
 
     pub fn read(&self, extent: Extent) -> Option<Bytes> {

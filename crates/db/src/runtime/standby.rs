@@ -190,7 +190,7 @@ impl StandbyThread {
     fn warn_unless_fresh(&self, follower: &Follower<'_>) {
         let is_recent = |at| Clock::now().steady() < at + VOUCH_LASTS_MS;
         if !follower.vouched_at().is_some_and(is_recent)
-            && !self.home.is_own_fence(self.writer.identity.keys.id(), follower.chain().fence())
+            && !self.home.freshness(self.writer.identity.keys.id()).covers(follower.chain().fence())
         {
             tracing::warn!("{}", crate::rollback_warning(follower.state.index.last_written));
         }

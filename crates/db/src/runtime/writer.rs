@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rand_chacha::ChaCha20Rng;
-use tacit_epoch::{Burst, Clock, Clocked, Driver, Identity, Input, Reconfig, Recorder, system_rng};
+use tacit_epoch::{
+    Burst, Clock, Clocked, Driver, Identity, Input, Layout, Reconfig, Recorder, system_rng,
+};
 use tacit_home::{PinFile, WriterLock};
 use tacit_kv::records::Records;
 use tacit_log::liveness::{self, ANSWER_EVERY_MS};
@@ -116,7 +118,14 @@ impl Writer {
         let (log, Info { ladder, schedule, block_size, .. }) = (self.log.clone(), &self.info);
         lock.note_fence();
         let room = RoomWatch::new(Arc::clone(&self.control), &self.identity.layout);
-        let spread = driver.storage().layout.geometry.spread;
+        let layout = &driver.storage().layout;
+        let spread = layout.geometry.spread;
+        if let Ok(Some(room)) = self.control.room_in(spread)
+            && room < layout.footprint()
+        {
+            let shortage = Layout::no_room(layout.footprint(), room);
+            tracing::warn!("every command fails once the disk is full: {shortage}");
+        }
         records.set_most_blocks(room.most_blocks(spread, false).unwrap_or(0));
         let patience = self.time_limit.as_micros() as u64;
         let bursts = ladder.map(|ladder| Box::new(Burst::new(ladder, *block_size, patience)) as _);

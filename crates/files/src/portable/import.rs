@@ -114,7 +114,8 @@ fn is_name(name: &[u8]) -> bool {
 }
 
 impl Importer {
-    /// The destination must have no files if a tree is to come, and no volume if one is.
+    /// The destination must have no volume if one is to come. If it has files, only the top directory
+    /// may come, and is left out.
     pub fn new(destination: Destination) -> Self {
         let (nodes, paths, open, has_volume, writes) = Default::default();
         Self { destination, nodes, paths, open, has_volume, writes }
@@ -126,6 +127,7 @@ impl Importer {
             self.close()?;
         }
         let added = match item {
+            Item::File(..) if self.destination.has_files => Ok(()),
             Item::File(path, file) => self.add_file(line, path, file),
             Item::Link(path, first) => self.add_link(path, &first),
             Item::Volume(size, contents) => self.add_volume(line, size, contents),

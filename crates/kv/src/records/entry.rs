@@ -26,23 +26,29 @@ pub struct Extent {
     pub block: BlockId,
     /// Which of a shared block's records.
     pub tag: u8,
+    /// The length of a value that is lost, or 0. Such an extent is otherwise empty.
+    pub lost_len: u32,
 }
 
 impl Extent {
-    pub const EMPTY: Self = Self { len: 0, block: BlockId(0), tag: 0 };
+    pub const EMPTY: Self = Self::new(0, BlockId(0), 0);
 
-    /// What stands for this value once it is lost. It has no block, and keeps the length in its place.
+    pub const fn new(len: u32, block: BlockId, tag: u8) -> Self {
+        Self { len, block, tag, lost_len: 0 }
+    }
+
+    /// What stands for this value once it is lost.
     pub fn lost(self) -> Self {
-        Self { len: 0, block: BlockId(self.value_len()), tag: 1 }
+        Self { lost_len: self.value_len(), ..Self::EMPTY }
     }
 
     pub fn is_lost(self) -> bool {
-        self.len == 0 && self.tag == 1
+        self.lost_len > 0
     }
 
     /// The value's length, even if it is lost.
     fn value_len(self) -> u32 {
-        if self.is_lost() { self.block.0 } else { self.len }
+        self.len.max(self.lost_len)
     }
 }
 

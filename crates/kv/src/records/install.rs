@@ -133,7 +133,7 @@ impl Records {
                     let mut chain = Vec::with_capacity(blocks);
                     let claimed = working_set.claim_blocks(&mut self.space, blocks, &mut chain);
                     let len = value.len() as u32;
-                    let extent = claimed.map(|()| Extent { len, block: chain[0], tag: 0 });
+                    let extent = claimed.map(|()| Extent::new(len, chain[0], 0));
                     claims.chains.push((chain, value));
                     extent
                 }

@@ -12,6 +12,8 @@ const MARKED: u8 = 4;
 /// The flags from this bit up are zero, or one more than the place in `KINDS` of what is inline.
 const KIND_SHIFT: u8 = 3;
 const KINDS: [Kind; 5] = [Kind::String, Kind::Hash, Kind::List, Kind::Set, Kind::SortedSet];
+/// With no length, this tag marks a value as lost. The length that it had is in place of its block.
+const LOST_TAG: u8 = 1;
 /// Key length, shard, flags, value length, block and tag.
 const FIXED_BYTES: usize = 13;
 /// The most that an item adds to its key.
@@ -32,13 +34,18 @@ impl<'a> Item<'a> {
         let flags = (u8::from(expiry.is_some()) * EXPIRES)
             | (u8::from(entry.is_none()) * DELETED)
             | inline.map_or(0, |inline| code(inline.kind) << KIND_SHIFT);
-        let place = u64::from(extent.len) | u64::from(extent.block.0) << 32;
+        let (high, tag) = if extent.is_lost() {
+            (extent.lost_len, LOST_TAG)
+        } else {
+            (extent.block.0, extent.tag)
+        };
+        let place = u64::from(extent.len) | u64::from(high) << 32;
         out.clear();
         out.extend_from_slice(&(key.len() as u16).to_le_bytes());
         out.extend_from_slice(&[shard, flags]);
         out.extend_from_slice(key);
         out.extend_from_slice(&inline.map_or(place, |inline| inline.word).to_le_bytes());
-        out.push(extent.tag);
+        out.push(tag);
         out.extend(expiry.into_iter().flat_map(u64::to_le_bytes));
         Self(out)
     }
@@ -100,7 +107,10 @@ impl<'a> Item<'a> {
         let (flags, mut rest) = (self.0[3], &self.0[4 + self.key().len()..]);
         let (word, tag) = (rest.get_u64_le(), rest.get_u8());
         let kind = KINDS.get(usize::from(flags >> KIND_SHIFT).wrapping_sub(1));
-        let place = Extent { len: word as u32, block: BlockId((word >> 32) as u32), tag };
+        let place = match (word as u32, (word >> 32) as u32, tag) {
+            (0, lost_len, LOST_TAG) => Extent { lost_len, ..Extent::EMPTY },
+            (len, block, tag) => Extent::new(len, BlockId(block), tag),
+        };
         let entry = Entry {
             extent: if kind.is_some() { Extent::EMPTY } else { place },
             inline: kind.map(|&kind| Inline { kind, word }),

@@ -155,7 +155,7 @@ impl Records {
                 working_set.write_records(&self.space, &[(claim, value)]);
                 Ok(claim.extent)
             }
-            Shape::Chain(_) => Ok(Extent { len: value.len() as u32, block: put.chain[0], tag: 0 }),
+            Shape::Chain(_) => Ok(Extent::new(value.len() as u32, put.chain[0], 0)),
         })?;
         put.chain.clear();
         if let Some(earlier) = self.owned_by(stage, &put.key) {

@@ -103,7 +103,7 @@ impl WorkingSet {
             })?,
         };
         let tag = space.free_tag(block).ok_or(WriteError::Replan)?;
-        let extent = Extent { len: len as u32, block, tag };
+        let extent = Extent::new(len as u32, block, tag);
         let claim = Claim { extent, blank: space.is_empty(block) };
         space.mark(extent, true);
         self.recent = Some(block);

@@ -10,6 +10,8 @@ use rustix::io::Errno;
 use super::spares::Spares;
 use crate::{Error, Result, owner};
 
+/// The folders that have all but a few of a store's bytes.
+const LARGE: [&str; 4] = ["bucket", "log", "piece", PARTIAL];
 /// The folder where a file is written before it gets its name.
 const PARTIAL: &str = "partial";
 /// How the names in that folder start.
@@ -61,14 +63,19 @@ impl Files {
         if owner::make_folder(folder, 0o777)? { sync(&self.root) } else { Ok(()) }
     }
 
-    /// The bytes of the files in its folders, and those that are free on its file system.
+    /// The bytes of its own files, and those that are free on its file system.
     pub fn room(&self) -> Result<Option<u64>> {
         let disk = rustix::fs::statvfs(&self.root);
         let disk = disk.map_err(|error| self.error("measure", "", &error.into()))?;
         // A file may go at any moment, and a folder that cannot be read is not the store's.
         let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
-        let folders = entries(&self.root).filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
-        let files = folders.flat_map(|folder| entries(&folder.path()));
+        let is_own = |file: &fs::DirEntry| {
+            let (name, is_digit) =
+                (file.file_name(), |it: u8| it == b'-' || it.is_ascii_hexdigit());
+            let name = name.to_string_lossy();
+            name.starts_with(PARTIAL_PREFIX) || name.len() >= 16 && name.bytes().all(is_digit)
+        };
+        let files = LARGE.iter().flat_map(|folder| entries(&self.path(folder))).filter(is_own);
         let held: u64 = files.filter_map(|file| Some(file.metadata().ok()?.len())).sum();
         // Some network file systems report no size at all.
         Ok((disk.f_blocks > 0).then(|| held + disk.f_bavail.saturating_mul(disk.f_frsize)))

@@ -345,3 +345,21 @@ fn a_store_that_was_copied_between_a_folder_and_a_bucket_is_named_as_that() {
     }
     all_say(copy.vault, "folder", "bucket");
 }
+
+#[test]
+fn a_store_that_hides_the_record_after_the_pin_is_not_taken_for_the_latest() {
+    let machine = Machine::new();
+    let (store, other) = (machine.filled(), machine.copy());
+    let own = store.vault.snapshot().unwrap();
+    assert!(own.info().pinned);
+    let next = own.stats().log_records + 1;
+    drop(own);
+    (7..12).for_each(|seed| other.at("store", store.objects.clone()).write(seed));
+    // That is the other machine's fence, which recovery no longer needs.
+    store.delete(&format!("log/{next:016x}"));
+    assert!(
+        !store.vault.snapshot().unwrap().info().pinned && !store.vault.history().unwrap().pinned
+    );
+    assert!(!store.vault.backup(&machine.empty("backups").vault, None, QUIET).unwrap().pinned);
+    assert!(!store.vault.open().unwrap().info().pinned);
+}
