@@ -2,7 +2,7 @@
 
 use rand_chacha::ChaCha20Rng;
 use tacit_log::liveness::LivenessProbe;
-use tacit_log::{Appender, Chain, Error, Pin, Replay, Result, Salt, Takeover, VouchRequest};
+use tacit_log::{Appender, Chain, Error, Pin, Replay, Result, Salt, Takeover};
 use tacit_oram::StashSweep;
 use tacit_store::Store;
 
@@ -21,9 +21,6 @@ pub struct Follower<'a, I> {
     store: &'a dyn Store,
     replay: Replay<'a>,
     probe: LivenessProbe,
-    /// The request for a vouch that is under way, and when the last was sent.
-    request: Option<VouchRequest>,
-    asked_at: Option<u64>,
     /// What the writer last vouched for, and when it was asked.
     vouched: Option<(Pin, u64)>,
 }
@@ -36,8 +33,8 @@ impl<'a, I: Index> Follower<'a, I> {
         progress: impl FnMut() -> Result<()>,
     ) -> Result<Self> {
         let (state, replay) = read_state(store, identity, progress)?;
-        let (sweep, probe, request, asked_at, vouched) = Default::default();
-        Ok(Self { state, sweep, store, replay, probe, request, asked_at, vouched })
+        let (sweep, probe, vouched) = Default::default();
+        Ok(Self { state, sweep, store, replay, probe, vouched })
     }
 
     /// The last record that it can pin.
@@ -57,7 +54,7 @@ impl<'a, I: Index> Follower<'a, I> {
             self.state.apply(mark, entry)?;
             self.sweep.run(&mut self.state.forest);
             self.replay.forget_packs();
-            self.probe = LivenessProbe::default();
+            self.probe.restart();
         }
         Ok(self.chain().tail() != before)
     }
@@ -77,18 +74,13 @@ impl<'a, I: Index> Follower<'a, I> {
     /// Asks the writer now and then to vouch for its log, and returns each answer as it comes. Without
     /// that, a store could show the log ever later and then cut it off. Call it before each poll.
     pub fn poll_vouch(&mut self, nonce: Salt, now: u64) -> Result<Option<Pin>> {
-        if let Some((request, asked_at)) = self.request.zip(self.asked_at)
-            && let Some(pin) = request.collect(self.store, &self.state.keys)?
-        {
-            (self.request, self.vouched) = (None, Some((pin, asked_at)));
-            return Ok(Some(pin));
+        let fence = self.chain().fence().number;
+        if fence == 0 || self.vouched_at().is_some_and(|asked_at| now < asked_at + VOUCH_EVERY_MS) {
+            return Ok(None);
         }
-        let request = VouchRequest { fence: self.chain().fence().number, nonce };
-        let is_due = self.asked_at.is_none_or(|asked_at| now >= asked_at + VOUCH_EVERY_MS);
-        if request.fence > 0 && is_due && request.send(self.store)? {
-            (self.request, self.asked_at) = (Some(request), Some(now));
-        }
-        Ok(None)
+        let vouched = self.probe.vouch(self.store, &self.state.keys, (fence, nonce), now)?;
+        self.vouched = vouched.or(self.vouched);
+        Ok(vouched.map(|(pin, _)| pin))
     }
 
     /// When it asked for the last vouch that it has. All that was acknowledged before then is in its copy.

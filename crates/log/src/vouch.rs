@@ -1,20 +1,45 @@
 //! Vouches: how a machine whose pin may be stale learns how far the log has really come.
 //!
-//! It puts a nonce in a liveness probe. The writer answers with its pin, sealed and bound to that
-//! nonce. The store can withhold the answer, but cannot make an old one pass for it.
+//! A liveness probe holds a nonce, and the writer's answer is its pin, sealed with that nonce. The store
+//! can withhold the answer, but cannot make an old one pass for it.
 
 use std::time::Duration;
 
-use tacit_store::{Error as StoreError, Store};
+use borsh::{BorshDeserialize, BorshSerialize};
+use tacit_store::Store;
 
-use crate::liveness::{POLL_MS, probe_name};
-use crate::{Keys, Kind, Pin, Result, Salt, decode, encode, name_fields};
+use crate::liveness::{Probe, ProbeId, Sign};
+use crate::{Keys, Kind, Pin, Result, Salt, decode, encode};
 
-const FOLDER: &str = "vouch";
-/// What follows the nonce in a probe that asks for a vouch.
-const ASKS: u8 = 1;
 /// How many answers to other machines' probes a request waits through.
 const TURNS: u32 = 4;
+
+/// The answer to a probe.
+#[derive(BorshSerialize, BorshDeserialize)]
+pub(crate) struct Vouch {
+    pub(crate) nonce: Salt,
+    /// It must have been read after the nonce was.
+    pub(crate) pin: Pin,
+}
+
+impl Vouch {
+    pub(crate) fn seal(&self, keys: &Keys, id: ProbeId, salt: Salt) -> Vec<u8> {
+        keys.seal(Kind::Vouch, salt, id.answer_name().as_bytes(), |out| out.extend(encode(self)))
+    }
+
+    /// The pin in an answer, unless that is to another nonce.
+    pub(crate) fn open(
+        keys: &Keys,
+        id: ProbeId,
+        mut sealed: Vec<u8>,
+        nonce: Salt,
+    ) -> Result<Option<Pin>> {
+        let name = id.answer_name();
+        let vouch: Self =
+            decode(keys.open(Kind::Vouch, name.as_bytes(), &mut sealed, &name)?, &name)?;
+        Ok((vouch.nonce == nonce).then_some(vouch.pin))
+    }
+}
 
 /// A request to the writer with one fence.
 #[derive(Clone, Copy)]
@@ -26,67 +51,15 @@ pub struct VouchRequest {
 }
 
 impl VouchRequest {
-    /// The request in a probe, if it has one.
-    pub(crate) fn in_probe(fence: u64, probe: &[u8]) -> Option<Self> {
-        let nonce = probe.strip_suffix(&[ASKS])?.try_into().ok()?;
-        Some(Self { fence, nonce: Salt(nonce) })
-    }
-
-    fn name(self) -> String {
-        format!("{FOLDER}/{:016x}-{}", self.fence, hex::encode(self.nonce.0))
-    }
-
-    fn probe(self) -> Vec<u8> {
-        [&self.nonce.0[..], &[ASKS]].concat()
-    }
-
-    /// Sends it, and returns whether it could. A writer has one probe at a time.
-    pub fn send(self, store: &dyn Store) -> Result<bool> {
-        match store.create_once(&probe_name(self.fence), self.probe().into()) {
-            Err(StoreError::Exists(_)) => Ok(false),
-            created => Ok(created.map(|()| true)?),
-        }
-    }
-
-    /// Answers it with a pin that was read after the request was, and deletes any that nobody took.
-    pub(crate) fn answer(
-        self,
-        store: &dyn Store,
-        keys: &Keys,
-        pin: &Pin,
-        salt: Salt,
-    ) -> Result<()> {
-        let (name, mut left) = (self.name(), store.list(FOLDER)?);
-        left.retain(|name| name_fields::<2>(name).is_some());
-        store.delete(&left)?;
-        let sealed = keys.seal(Kind::Vouch, salt, name.as_bytes(), |out| out.extend(encode(pin)));
-        Ok(store.create_once(&name, sealed.into())?)
-    }
-
-    /// Takes the answer, if it has come.
-    pub fn collect(self, store: &dyn Store, keys: &Keys) -> Result<Option<Pin>> {
-        let name = self.name();
-        let Some(mut sealed) = store.find(&name)? else { return Ok(None) };
-        store.delete(std::slice::from_ref(&name))?;
-        decode(keys.open(Kind::Vouch, name.as_bytes(), &mut sealed, &name)?, &name).map(Some)
-    }
-
     /// Sends it, and waits for the answer until one probe has been unanswered for `silence`.
     pub fn ask(self, store: &dyn Store, keys: &Keys, silence: Duration) -> Result<Option<Pin>> {
-        let (name, poll) = (probe_name(self.fence), Duration::from_millis(POLL_MS));
         for _ in 0..TURNS {
-            // It fails too if the probe in its way is answered meanwhile.
-            let is_sent = self.send(store);
-            let (pending, mut waited) = (store.find(&name)?, Duration::ZERO);
-            while pending.is_some() && store.find(&name)? == pending {
-                if waited >= silence {
-                    store.delete(is_sent?.then_some(name).as_slice())?;
-                    return Ok(None);
-                }
-                std::thread::sleep(poll);
-                waited += poll;
-            }
-            if let Some(pin) = self.collect(store, keys)? {
+            let Some((id, sign)) = Probe::ask(store, self.fence, self.nonce, silence)? else {
+                break;
+            };
+            if let Sign::Answer(sealed) = sign
+                && let Some(pin) = Vouch::open(keys, id, sealed, self.nonce)?
+            {
                 return Ok(Some(pin));
             }
         }

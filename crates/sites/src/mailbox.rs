@@ -20,6 +20,10 @@ pub const FRAME_BYTES: usize = 32 << 10;
 pub const PAYLOAD_BYTES: usize = FRAME_BYTES - PREFIX_BYTES - TAG_BYTES - 87;
 /// How long a request is tried.
 const PATIENCE: Duration = Duration::from_secs(8);
+/// How long a request for a link outlasts the next, so that no guest who is slow to ask reuses its name.
+const LINK_REQUEST_STAYS: Duration = Duration::from_secs(5);
+/// A writer that does not share takes none, and no more than this pile up.
+const MOST_LINK_REQUESTS: usize = 128;
 
 #[derive(Default, BorshSerialize, BorshDeserialize)]
 pub struct Frame {
@@ -65,6 +69,13 @@ fn fence_prefix(fence: Mark) -> String {
     format!("{FOLDER}/{:016x}-", fence.number)
 }
 
+fn request_name(fence: Mark, number: u64) -> String {
+    match number {
+        0 => format!("{}knock", fence_prefix(fence)),
+        _ => format!("{}knock{number:x}", fence_prefix(fence)),
+    }
+}
+
 impl Route {
     pub fn prefix(&self) -> String {
         format!("{}{}-", fence_prefix(self.fence), hex::encode(self.nonce))
@@ -81,13 +92,16 @@ pub struct Mailbox {
     home: Home,
     /// The file that keeps what holders have told this site, and the number of the record in it.
     holder_pin: Mutex<(PinFile, u64)>,
+    /// As a holder: the number of its fence, and that of the next request for a link.
+    awaited_request: Mutex<(u64, u64)>,
 }
 
 impl Mailbox {
     pub fn new((store, keys, home): (Arc<dyn Store>, Arc<Keys>, Home)) -> Result<Arc<Self>> {
         let file = home.holder_pin(keys.id());
         let number = file.load()?.map_or(0, |pin| pin.record.number);
-        Ok(Arc::new(Self { store, keys, home, holder_pin: Mutex::new((file, number)) }))
+        let (holder_pin, awaited_request) = (Mutex::new((file, number)), Mutex::default());
+        Ok(Arc::new(Self { store, keys, home, holder_pin, awaited_request }))
     }
 
     /// Runs blocking work, and again for a while if the store fails.
@@ -145,28 +159,55 @@ impl Mailbox {
         self.retry(|it| Ok(it.home.pin(it.keys.id()).load()?.unwrap_or_default())).await
     }
 
-    /// Asks the holder with this fence for a link, unless another guest is asking.
+    /// The numbers of the requests for a link that are in the store, in order.
+    fn link_requests(&self, fence: Mark) -> Result<Vec<u64>> {
+        let number = |name: &String| {
+            let digits = name.rsplit_once("knock")?.1;
+            let number = u64::from_str_radix(digits, 16).unwrap_or(0);
+            (request_name(fence, number) == *name).then_some(number)
+        };
+        let mut numbers: Vec<_> = self.store.list(FOLDER)?.iter().filter_map(number).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    /// Asks the holder with this fence for a link, unless another guest takes that turn.
     ///
-    /// It needs no seal: only a guest with the key can use the link that it gets.
+    /// Requests are numbered, since GCS and R2 allow one change a second to one name. They need no seal:
+    /// only a guest with the key can use the link that it gets.
     pub async fn request_link(self: &Arc<Self>, fence: Mark, nonce: [u8; 16]) -> Result<bool> {
-        self.retry(move |it| {
-            match it.store.create_once(&(fence_prefix(fence) + "knock"), nonce.to_vec().into()) {
-                Err(StoreError::Exists(_) | StoreError::NotFound(_)) => Ok(false),
-                created => Ok(created.map(|()| true)?),
-            }
+        let earlier = self.retry(move |it| it.link_requests(fence)).await?;
+        if earlier.len() >= MOST_LINK_REQUESTS {
+            return Ok(false);
+        }
+        let name = request_name(fence, earlier.last().map_or(0, |last| last.saturating_add(1)));
+        self.retry(move |it| match it.store.create_once(&name, nonce.to_vec().into()) {
+            Err(StoreError::Exists(_) | StoreError::NotFound(_)) => Ok(false),
+            created => Ok(created.map(|()| true)?),
         })
         .await
     }
 
-    /// The nonce of the guest who is asking, if one is.
+    /// The nonce of the next guest who is asking, if one is.
     pub async fn take_link_request(self: &Arc<Self>, fence: Mark) -> Result<Option<[u8; 16]>> {
-        let name = fence_prefix(fence) + "knock";
-        let names = vec![name.clone()];
+        let (_, number) = (*self.awaited_request.lock()).max((fence.number, 0));
+        let name = request_name(fence, number);
         let Some(nonce) = self.retry(move |it| Ok(it.store.find(&name)?)).await? else {
             return Ok(None);
         };
-        Arc::clone(self).delete(names).await;
+        *self.awaited_request.lock() = (fence.number, number + 1);
+        if number > 0 {
+            tokio::spawn(Arc::clone(self).delete_link_requests(fence, number));
+        }
         Ok(nonce.try_into().ok())
+    }
+
+    /// Deletes those before `kept`, which stays to show guests the next number.
+    async fn delete_link_requests(self: Arc<Self>, fence: Mark, kept: u64) {
+        tokio::time::sleep(LINK_REQUEST_STAYS).await;
+        let numbers = self.retry(move |it| it.link_requests(fence)).await.unwrap_or_default();
+        let taken = numbers.into_iter().filter(|&number| number < kept);
+        self.delete(taken.map(|number| request_name(fence, number)).collect()).await;
     }
 
     /// What is left behind does no harm, and goes with the next sweep.

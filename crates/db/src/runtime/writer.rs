@@ -8,7 +8,7 @@ use rand_chacha::ChaCha20Rng;
 use tacit_epoch::{Burst, Clock, Clocked, Driver, Identity, Input, Reconfig, Recorder, system_rng};
 use tacit_home::{PinFile, WriterLock};
 use tacit_kv::records::Records;
-use tacit_log::liveness::{self, ANSWER_EVERY_MS};
+use tacit_log::liveness::{ANSWER_EVERY_MS, Responder};
 use tacit_log::{Appender, Keys, Pin, Pinner, ReconfigRequest, Salt, Striped};
 use tacit_store::{Meter, Observed, Store};
 
@@ -48,6 +48,7 @@ impl Pinner for Liveness {
 /// It starts with the fence, so that a slow recovery is not taken for a death. It keeps to a clock
 /// and sees nothing of the workload.
 fn answer_probes(shared: &Weak<Liveness>, store: &dyn Store, keys: &Keys, mut rng: ChaCha20Rng) {
+    let mut responder = Responder::default();
     loop {
         std::thread::sleep(Duration::from_millis(ANSWER_EVERY_MS));
         let Some(shared) = shared.upgrade() else { return };
@@ -55,7 +56,7 @@ fn answer_probes(shared: &Weak<Liveness>, store: &dyn Store, keys: &Keys, mut rn
         if engine.as_ref().is_some_and(|engine| engine.ended().is_some()) {
             return;
         }
-        let answered = liveness::answer(store, keys, || *shared.pin.lock(), Salt::fresh(&mut rng));
+        let answered = responder.answer(store, keys, || *shared.pin.lock(), Salt::fresh(&mut rng));
         // The driver reports any other failure of the store.
         if let (Err(error @ tacit_log::Error::Fenced), Some(engine)) = (answered, engine) {
             engine.end(Err(error.into()));

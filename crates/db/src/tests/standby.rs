@@ -106,13 +106,15 @@ fn a_follower_that_is_shown_an_old_log_does_not_take_it_over_once_the_writer_has
     };
     assert_eq!(follower.poll_vouch(Salt([2; 16]), 0), Ok(None));
     pass("call", &shown, &disk);
-    liveness::answer(&*disk.store, &keys, || Some(pin), Salt([3; 16])).unwrap();
+    liveness::Responder::default()
+        .answer(&*disk.store, &keys, || Some(pin), Salt([3; 16]))
+        .unwrap();
     let (name, vouch) = pass("vouch", &disk, &shown);
     assert_eq!(follower.poll_vouch(Salt([4; 16]), 1), Ok(Some(pin)));
 
     // An old answer does not pass for that to a later request.
     assert_eq!(follower.poll_vouch(Salt([5; 16]), 10_000), Ok(None));
-    shown.store.create(&name.replace(&"02".repeat(16), &"05".repeat(16)), vouch.into()).unwrap();
+    shown.store.create(&format!("{name}-1"), vouch.into()).unwrap();
     assert!(matches!(follower.poll_vouch(Salt([6; 16]), 10_001), Err(LogError::Damaged(_))));
 
     let opened = Sim::open_after(Some(follower), &shown, 2, Arc::default());

@@ -78,11 +78,37 @@ async fn a_link_that_is_replayed_from_its_request_delivers_nothing() {
         sleep(Duration::from_secs(60)).await;
         let mut frames = world.provider.frames.lock().clone();
         frames.retain(|name, _| !name.contains("-1-"));
+        let (knock, nonce) = frames.iter().find(|it| it.0.ends_with("knock")).unwrap();
+        let (again, nonce) = (format!("{knock}1"), nonce.clone());
+        world.provider.shown.lock().insert(again.clone(), Instant::now());
+        frames.insert(again, nonce);
         world.provider.store.with_objects(|objects| *objects = frames);
         let (mut holder, ended) = carry(world.grant().await);
         assert_eq!(holder.read(&mut [0; 3]).await.unwrap(), 0);
         assert!(ended.await.unwrap().unwrap_err().to_string().contains("fails authentication"));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn guests_that_come_together_each_ask_under_a_new_name_and_only_the_last_stays() {
+    let (world, began) = (World::new(0, 0.0, Pace::OnDemand), Instant::now());
+    let ask = |_| Link::ask(world.mailboxes[1].clone(), world.pace.clone(), FENCE);
+    let grant_all = async {
+        for _ in 0..20 {
+            world.grant().await;
+        }
+    };
+    let (links, ()) = tokio::join!(futures::future::try_join_all((0..20).map(ask)), grant_all);
+    assert_eq!(links.unwrap().len(), 20);
+    assert!(began.elapsed() < Duration::from_secs(1));
+    let knocks = || {
+        let names = world.provider.store.list("mail").unwrap();
+        names.iter().filter(|name| name.contains("knock")).count()
+    };
+    sleep(Duration::from_secs(1)).await;
+    assert_eq!(knocks(), 20);
+    sleep(Duration::from_secs(10)).await;
+    assert_eq!(knocks(), 1);
 }
 
 #[tokio::test(start_paused = true)]

@@ -14,7 +14,7 @@ use rand_chacha::ChaCha20Rng;
 use tacit_db::{Rung, Schedule};
 use tacit_home::Home;
 use tacit_log::{Keys, Mark, MasterKey, StoreId};
-use tacit_store::{Error, MemoryStore, Observed, Observer, Request};
+use tacit_store::{Error, MemoryStore, Observed, Observer, Request, Store};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
@@ -102,6 +102,7 @@ impl Observer for Provider {
                 }
             }
             Request::Delete(names) => names.iter().for_each(|name| self.see(name, Seen::Delete)),
+            Request::List(_) => {}
             _ => panic!("a link has no need of {request:?}"),
         }
         self.maybe_fail()
