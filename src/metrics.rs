@@ -53,7 +53,7 @@ impl std::fmt::Debug for MetricsSource {
     }
 }
 
-fn gauges(db: &Db, stats: &Stats) -> [(&'static str, &'static str, u64); 12] {
+fn gauges(db: &Db, stats: &Stats) -> [(&'static str, &'static str, u64); 14] {
     let due = stats.accesses / u64::from(db.info().accesses_per_eviction.max(1));
     [
         ("standby", "Whether another server has the store", stats.is_standby.into()),
@@ -75,6 +75,16 @@ fn gauges(db: &Db, stats: &Stats) -> [(&'static str, &'static str, u64); 12] {
             "pace_behind",
             "Whether a clocked pace is slower than it should be",
             stats.is_behind.into(),
+        ),
+        (
+            "store_keeps_versions",
+            "Whether a bucket keeps old versions of what is deleted",
+            stats.retention.keeps_versions.into(),
+        ),
+        (
+            "store_denies_deletes",
+            "Whether a bucket denies deletes",
+            stats.retention.denies_deletes.into(),
         ),
     ]
 }

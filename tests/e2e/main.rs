@@ -37,6 +37,7 @@ mod outage;
 mod pace;
 mod parity;
 mod refusals;
+mod retention;
 mod scaling;
 mod shared;
 mod site;

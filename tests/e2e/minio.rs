@@ -50,6 +50,29 @@ pub fn allow_unsigned(port: u16) {
     set_policy(port, &policy);
 }
 
+/// The policy in the manual, for unsigned requests.
+pub fn manuals_policy() -> serde_json::Value {
+    let manual = include_str!("../../docs/operations.md");
+    let policy =
+        manual.split("```json").nth(1).and_then(|rest| rest.split("```").next()).expect("a policy");
+    let policy = policy.replace("BUCKET", BUCKET).replace("PREFIX", crate::site::PREFIX);
+    let mut policy: serde_json::Value = serde_json::from_str(&policy).expect("JSON");
+    for statement in policy["Statement"].as_array_mut().expect("statements") {
+        statement["Principal"] = "*".into();
+    }
+    policy
+}
+
+/// Makes the bucket's versioning `Enabled` or `Suspended`.
+pub fn set_versioning(port: u16, status: &str) {
+    let mut put = put(port, &format!("{BUCKET}?versioning="));
+    put.args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]);
+    put.args(["--header", "content-type: application/xml", "--data"]);
+    run(put.arg(format!(
+        "<VersioningConfiguration><Status>{status}</Status></VersioningConfiguration>"
+    )));
+}
+
 /// Sets the bucket's policy.
 pub fn set_policy(port: u16, policy: &serde_json::Value) {
     let mut put = put(port, &format!("{BUCKET}?policy="));

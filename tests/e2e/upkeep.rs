@@ -1,6 +1,5 @@
 //! Backup, restore and rotation on real stores, under load and with kills.
 
-use serde_json::Value;
 use tacit_harness::{Process, eventually, run};
 
 use crate::ledger::Ledger;
@@ -47,18 +46,8 @@ fn a_killed_backup_restore_or_rotation_is_finished_by_the_next(mut site: Site) {
 
 #[test]
 fn the_manuals_policy_is_enough_and_a_clocked_server_says_its_cost() {
-    let manual = include_str!("../../docs/operations.md");
-    let policy =
-        manual.split("```json").nth(1).and_then(|rest| rest.split("```").next()).expect("a policy");
-    let mut policy: Value = serde_json::from_str(
-        &policy.replace("BUCKET", minio::BUCKET).replace("PREFIX", crate::site::PREFIX),
-    )
-    .expect("JSON");
-    for statement in policy["Statement"].as_array_mut().expect("statements") {
-        statement["Principal"] = "*".into();
-    }
     let mut site = Site::minio();
-    minio::set_policy(site.server_port(), &policy);
+    minio::set_policy(site.server_port(), &minio::manuals_policy());
     site.tacit = site.tacit.with_variables([("AWS_SKIP_SIGNATURE", "true")]);
     run(site.tacit.command("init").args(SMALL));
     let server = site.tacit.serve(&["--pace=fixed", "--interval=10ms", "--read-batch-size=12"]);

@@ -65,7 +65,7 @@ pub use tacit_kv::{
     Order, Portable, Record, Result, Txn, gather,
 };
 pub use tacit_log::Error as LogError;
-pub use tacit_store::{Error as StoreError, Location, Traffic};
+pub use tacit_store::{Error as StoreError, Location, Retention, Traffic};
 
 pub use admin::Snapshot;
 pub use db::Db;

@@ -7,7 +7,7 @@ use tacit_log::Mark;
 use tacit_oram::Forest;
 
 use crate::executor::{Executor, TxnRunner};
-use crate::{PrefetchStats, Traffic};
+use crate::{PrefetchStats, Retention, Traffic};
 
 /// Counters of a database. They are as sensitive as its workload.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,6 +75,8 @@ pub struct Stats {
     pub late_batches: u64,
     /// Whether many of the latest have, so that the pace is slower than it should be.
     pub is_behind: bool,
+    /// Whether a store holds on to what is deleted.
+    pub retention: Retention,
 }
 
 impl Stats {

@@ -3,7 +3,7 @@
 //! The store can replay a request, so each is one that does nothing the second time.
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use tacit_store::{Error as StoreError, Store};
+use tacit_store::{CHANGE_EVERY, Error as StoreError, Store};
 
 use crate::{Kind, Result, Salt, Striped, decode, encode};
 
@@ -32,8 +32,15 @@ pub enum ReconfigRequest {
 impl ReconfigRequest {
     /// Leaves it for the writer, unless another is waiting.
     pub fn post(self, stores: &Striped, salt: Salt) -> Result<()> {
+        if <dyn Store>::find(stores, NAME)?.is_some() {
+            return Ok(());
+        }
         let sealed =
             stores.keys.seal(Kind::ReconfigRequest, salt, b"", |out| out.extend(encode(&self)));
+        if stores.has_object_per_record() {
+            // The writer may have deleted the last one just now, and GCS would refuse the name.
+            std::thread::sleep(CHANGE_EVERY);
+        }
         match stores.create(NAME, sealed.into()) {
             Err(StoreError::Exists(_)) => Ok(()),
             posted => Ok(posted?),

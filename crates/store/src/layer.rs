@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use crate::{Ranges, Request, Result, Store};
+use crate::{Ranges, Request, Result, Retention, Store};
 
 /// A wrapper that treats all requests alike. Implementing this makes it a [`Store`].
 pub trait Layer: Send + Sync {
@@ -74,5 +74,9 @@ impl<L: Layer> Store for L {
 
     fn has_object_per_record(&self) -> bool {
         self.inner().has_object_per_record()
+    }
+
+    fn retention(&self) -> Retention {
+        self.inner().retention()
     }
 }

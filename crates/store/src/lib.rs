@@ -76,6 +76,29 @@ impl Ranges {
     }
 }
 
+/// The time that GCS and R2 require between two changes to one name. A delete is a change.
+pub const CHANGE_EVERY: std::time::Duration = std::time::Duration::from_secs(1);
+
+/// The ways in which a store holds on to what is deleted, and so grows without bound.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Retention {
+    /// It keeps an old version of each deleted object.
+    pub keeps_versions: bool,
+    /// It has just denied a delete.
+    pub denies_deletes: bool,
+}
+
+impl Retention {
+    /// That of two stores together.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            keeps_versions: self.keeps_versions || other.keeps_versions,
+            denies_deletes: self.denies_deletes || other.denies_deletes,
+        }
+    }
+}
+
 /// Storage that is trusted with nothing but keeping bytes.
 ///
 /// Names are `folder/file` or `file`. Every call blocks, and a write that returns `Ok` is durable.
@@ -126,6 +149,11 @@ pub trait Store: Send + Sync {
 
     /// Whether each record costs a request to read, so that small ones are worth packing.
     fn has_object_per_record(&self) -> bool;
+
+    /// What its answers so far have shown of the fate of deleted objects. It sends no request.
+    fn retention(&self) -> Retention {
+        Retention::default()
+    }
 }
 
 impl dyn Store + '_ {

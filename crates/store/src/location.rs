@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 #[cfg(feature = "daemon")]
 use crate::RemoteStore;
+use crate::cloud::providers::profile_endpoint;
 use crate::{CloudStore, DirectoryStore, Error, Result, Retrying, Store};
 
 /// The port of a `tacit://` address that names none.
@@ -126,7 +127,10 @@ impl Location {
                     "az" => &["AZURE_STORAGE_ACCOUNT_NAME"],
                     _ => &[],
                 };
-                match services.iter().find_map(|name| std::env::var(name).ok()) {
+                let in_profile =
+                    || (scheme == "s3").then(|| profile_endpoint(std::env::vars_os())).flatten();
+                match services.iter().find_map(|name| std::env::var(name).ok()).or_else(in_profile)
+                {
                     Some(service) => format!("{self} at {}", service.trim_end_matches('/')),
                     None => self.to_string(),
                 }

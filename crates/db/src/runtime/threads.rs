@@ -146,7 +146,8 @@ impl Backend for Threads {
         let (workers, worker_bytes) =
             workers.map(|it| (it.count(), it.bytes())).unwrap_or_default();
         let slots_moved = stats.slots_moved + traffic.range_reads;
-        Stats { traffic, slots_moved, workers, worker_bytes, ..stats }
+        let retention = self.engine.log.store.retention();
+        Stats { traffic, retention, slots_moved, workers, worker_bytes, ..stats }
     }
 
     fn ended(&self) -> Option<Result<()>> {

@@ -235,4 +235,8 @@ impl Store for Striped {
     fn has_object_per_record(&self) -> bool {
         self.first.has_object_per_record()
     }
+
+    fn retention(&self) -> tacit_store::Retention {
+        self.others.lock().values().fold(self.first.retention(), |all, it| all.or(it.retention()))
+    }
 }

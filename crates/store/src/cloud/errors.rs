@@ -1,9 +1,22 @@
 //! What a provider's errors mean for a store.
 
+use object_store::Error as Cloud;
+
 use crate::Error;
 
+/// The codes for credentials that are no good at all, rather than short of a right.
+const BAD_CREDENTIALS: [&str; 7] = [
+    "AuthenticationFailed",
+    "ExpiredToken",
+    "InvalidAccessKeyId",
+    "InvalidToken",
+    "RequestTimeTooSkewed",
+    "SignatureDoesNotMatch",
+    "TokenRefreshRequired",
+];
+
 /// An error with its root cause, on one line.
-pub fn describe(error: &object_store::Error) -> String {
+pub fn describe(error: &Cloud) -> String {
     let mut text = error.to_string();
     let causes = std::iter::successors(Some(error as &dyn std::error::Error), |e| e.source());
     if let Some(root) = causes.last().map(ToString::to_string).filter(|root| !text.contains(root)) {
@@ -17,8 +30,63 @@ fn provider_message(text: &str) -> Option<&str> {
     Some(text.split_once("<Message>")?.1.split_once("</Message>")?.0)
 }
 
-pub fn translate(name: &str, error: &object_store::Error) -> Error {
-    use object_store::Error as Cloud;
+/// Lets an error that needs no translation pass through `object_store`.
+pub fn carry(error: Error) -> Cloud {
+    Cloud::Generic { store: "Tacit", source: Box::new(error) }
+}
+
+fn carried(error: &Cloud) -> Option<&Error> {
+    let Cloud::Generic { source, .. } = error else { return None };
+    source.downcast_ref()
+}
+
+/// The HTTP status of the answer, which `object_store` gives only as text.
+pub fn status(error: &Cloud) -> Option<u16> {
+    describe(error).split_once("status code: ")?.1.get(..3)?.parse().ok()
+}
+
+fn mentions(error: &Cloud, codes: &[&str]) -> bool {
+    let text = describe(error);
+    codes.iter().any(|code| text.contains(code))
+}
+
+/// Whether other credentials might be accepted.
+pub fn is_refusal(error: &Cloud) -> bool {
+    match error {
+        Cloud::PermissionDenied { .. } | Cloud::Unauthenticated { .. } => true,
+        Cloud::Generic { .. } => match status(error) {
+            Some(400) => mentions(error, &BAD_CREDENTIALS),
+            status => matches!(status, Some(401 | 403)),
+        },
+        _ => false,
+    }
+}
+
+/// Whether the service would answer this request in the same way at any time.
+pub fn rejects_request(error: &Cloud) -> bool {
+    matches!(status(error), Some(400 | 403..=406 | 411..=422 | 501))
+        && !mentions(error, &["RequestTimeout"])
+}
+
+/// What to report, if a delete failed because the bucket allows none.
+pub fn delete_denial(error: &Cloud) -> Option<Error> {
+    // S3 answers a bulk delete with 200, and a code for each object.
+    let is_forbidden = matches!(error, Cloud::PermissionDenied { .. })
+        || mentions(error, &["(code: AccessDenied)", "BlobImmutable"]);
+    (is_forbidden && !mentions(error, &BAD_CREDENTIALS)).then(|| {
+        let text = describe(error);
+        Error::Refused(format!(
+            "the bucket denies deletes, which Tacit needs to free space. Allow them under the \
+             store's prefix (s3:DeleteObject on S3): {}",
+            provider_message(&text).unwrap_or(&text)
+        ))
+    })
+}
+
+pub fn translate(name: &str, error: &Cloud) -> Error {
+    if let Some(error) = carried(error) {
+        return error.clone();
+    }
     let text = describe(error);
     match error {
         // Only the provider's own code tells a missing bucket from a missing object.
@@ -37,7 +105,7 @@ pub fn translate(name: &str, error: &object_store::Error) -> Error {
         }
         Cloud::NotFound { .. } => Error::NotFound(name.to_owned()),
         Cloud::AlreadyExists { .. } | Cloud::Precondition { .. } => Error::Exists(name.to_owned()),
-        Cloud::PermissionDenied { .. } | Cloud::Unauthenticated { .. } => {
+        _ if is_refusal(error) => {
             let text = provider_message(&text).unwrap_or(&text);
             Error::Refused(format!("the store refused the credentials: {text}"))
         }

@@ -1,7 +1,7 @@
 //! S3, GCS and Azure, through `object_store`.
 
 mod errors;
-mod providers;
+pub(crate) mod providers;
 
 use std::ffi::OsString;
 use std::ops::Range;
@@ -34,12 +34,13 @@ const RESERVED_BYTES: u64 = 64 << 20;
 pub struct CloudStore {
     objects: Arc<dyn ObjectStore>,
     runtime: ClientRuntime,
+    watch: Arc<providers::RetentionWatch>,
 }
 
 impl CloudStore {
     /// Wraps any `object_store` back end that supports [`PutMode::Create`].
     pub fn new(objects: Arc<dyn ObjectStore>) -> Result<Self> {
-        Ok(Self { objects, runtime: ClientRuntime::new()? })
+        Ok(Self { objects, runtime: ClientRuntime::new()?, watch: Arc::default() })
     }
 
     /// Connects to an `s3`, `gs` or `az` bucket, configured by the provider's usual `variables`.
@@ -50,7 +51,7 @@ impl CloudStore {
         variables: impl IntoIterator<Item = (OsString, OsString)>,
     ) -> Result<Self> {
         let bucket = providers::connect(scheme, bucket, variables)?;
-        Self::new(Arc::new(PrefixStore::new(bucket, prefix)))
+        Ok(Self { watch: bucket.watch(), ..Self::new(Arc::new(PrefixStore::new(bucket, prefix)))? })
     }
 
     /// Runs a request on the store's own threads, so that callers need no runtime and may have one.
@@ -221,5 +222,9 @@ impl Store for CloudStore {
 
     fn has_object_per_record(&self) -> bool {
         true
+    }
+
+    fn retention(&self) -> crate::Retention {
+        self.watch.retention()
     }
 }
