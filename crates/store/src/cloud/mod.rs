@@ -1,7 +1,7 @@
 //! S3, GCS and Azure, through `object_store`.
 
 mod errors;
-mod providers;
+pub(crate) mod providers;
 mod upload;
 
 use std::ffi::OsString;
@@ -35,6 +35,7 @@ pub struct CloudStore {
     /// The last batch of ranges that failed, and those of them that had arrived.
     unfinished: Mutex<Option<(Vec<Ranges>, Arrived)>>,
     runtime: ClientRuntime,
+    watch: Arc<providers::RetentionWatch>,
 }
 
 /// For each range of a batch, its bytes if they have come.
@@ -44,7 +45,13 @@ impl CloudStore {
     /// Wraps any `object_store` back end that supports [`PutMode::Create`].
     pub fn new(objects: Arc<dyn ObjectStore>) -> Result<Self> {
         let (link, unfinished) = (Arc::new(Link::new()), Mutex::default());
-        Ok(Self { objects, link, unfinished, runtime: ClientRuntime::new()? })
+        Ok(Self {
+            objects,
+            link,
+            unfinished,
+            runtime: ClientRuntime::new()?,
+            watch: Arc::default(),
+        })
     }
 
     /// Connects to an `s3`, `gs` or `az` bucket, configured by the provider's usual `variables`.
@@ -55,7 +62,7 @@ impl CloudStore {
         variables: impl IntoIterator<Item = (OsString, OsString)>,
     ) -> Result<Self> {
         let bucket = providers::connect(scheme, bucket, variables)?;
-        Self::new(Arc::new(PrefixStore::new(bucket, prefix)))
+        Ok(Self { watch: bucket.watch(), ..Self::new(Arc::new(PrefixStore::new(bucket, prefix)))? })
     }
 
     /// Runs a request on the store's own threads, so that callers need no runtime and may have one.
@@ -260,5 +267,9 @@ impl Store for CloudStore {
 
     fn has_object_per_record(&self) -> bool {
         true
+    }
+
+    fn retention(&self) -> crate::Retention {
+        self.watch.retention()
     }
 }
