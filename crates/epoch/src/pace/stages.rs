@@ -86,6 +86,9 @@ pub struct Stages {
     /// The places of all earlier stages, and how many stages in a row have had this width.
     before: u64,
     run: u64,
+    /// Up to this many places, stages end as if they were full. A store that kept a full burst narrow by
+    /// being slow would otherwise get many short stages, and see closely where the work ends.
+    blind_until: u64,
 }
 
 impl Stages {
@@ -108,6 +111,7 @@ impl Stages {
             highest,
             before,
             run,
+            blind_until: 0,
         }
     }
 
@@ -146,23 +150,28 @@ impl Stages {
         if self.passed < self.length {
             return Some(self);
         }
+        let (places, mut rung) = (self.before + self.length * width as u64, self.rung);
+        let is_blind = places < self.blind_until;
         let may_fall = self.run.is_multiple_of(rounding(self.run));
-        if may_fall && !has_work && used.unwrap_or(0) == 0 {
+        if may_fall && !is_blind && !has_work && used.unwrap_or(0) == 0 {
             return None;
         }
         // Most of a stage must agree, since any store answers some requests late.
         let [is_strained, is_too_wide] =
             [self.strained, self.too_wide].map(|it| 2 * it > self.length);
-        let is_full =
-            !is_strained && self.offered > 0 && 8 * self.used >= MOSTLY_FULL * self.offered;
+        let is_full = is_blind || self.offered > 0 && 8 * self.used >= MOSTLY_FULL * self.offered;
+        if is_full && is_strained && !is_blind {
+            self.blind_until = places + places.min(self.ladder.largest);
+        }
         let is_empty = 8 * self.used < MOSTLY_EMPTY * self.offered;
         let may_widen = self.rung < self.highest
             || self.rung < self.ladder.top && !is_wide_enough && self.stretches == 0;
-        let mut rung = self.rung;
-        if is_full && may_widen || least_width > width {
+        if is_full && !is_strained && may_widen || least_width > width {
             rung = self.ladder.top.min(rung + 1);
         } else if may_fall && is_too_wide && (used.is_some() || 2 * least_width <= width) {
-            rung = rung.saturating_sub(1);
+            (rung, self.stretches) = (rung.saturating_sub(1), 0);
+        } else if places < self.blind_until {
+            // Nothing else may depend on the work.
         } else if is_full && 8 * self.missed > (8 - MOSTLY_FULL) * self.length * width as u64 {
             self.stretches = MOST_STRETCHES.min(self.stretches + 1);
         } else if may_fall && self.stretches > 0 {
@@ -186,8 +195,17 @@ impl Stages {
         };
         let run = if rung == self.rung { self.run + 1 } else { 1 };
         let (length, stretches) = (length.max(SHORTEST), self.stretches);
-        let highest = self.highest.max(rung);
-        Self { rung, length, stretches, highest, before, run, ..Self::new(self.ladder) }
+        let (highest, blind_until) = (self.highest.max(rung), self.blind_until);
+        Self {
+            rung,
+            length,
+            stretches,
+            highest,
+            before,
+            run,
+            blind_until,
+            ..Self::new(self.ladder)
+        }
     }
 }
 
@@ -282,6 +300,37 @@ mod tests {
         };
         let widths = [after(Strain::TooWide, 4), after(Strain::Full, 5), after(Strain::TooWide, 5)];
         assert_eq!(widths, [64, 32, 16]);
+    }
+
+    #[test]
+    fn a_store_that_keeps_a_burst_narrow_learns_the_size_of_its_work_no_more_closely() {
+        let ladder = Ladder { largest: 1 << 20, ..LADDER };
+        let stores: [fn(usize) -> Strain; 3] = [
+            |_| Strain::Full,
+            |width| if width > 8 { Strain::TooWide } else { Strain::None },
+            |width| if width > 4 { Strain::Full } else { Strain::None },
+        ];
+        for strain_at in stores {
+            let widths = |mut work: usize| {
+                let (mut stages, mut seen) = (Some(Stages::new(ladder)), Vec::new());
+                while let Some(now) = stages {
+                    let (used, strain) = (work.min(now.width()), strain_at(now.width()));
+                    seen.push(now.width());
+                    work -= used;
+                    stages = now.after(Fill {
+                        used: Some(used),
+                        has_work: work > 0,
+                        strain,
+                        ..Fill::default()
+                    });
+                }
+                seen
+            };
+            // Five doublings of the size. The work may end within the last stage of a class, or before it.
+            let classes: std::collections::BTreeSet<_> =
+                (256..8192).step_by(8).map(widths).collect();
+            assert!((5..=16).contains(&classes.len()), "{}", classes.len());
+        }
     }
 
     #[test]
