@@ -352,6 +352,9 @@ impl Server {
         self.link.mischief.lock().forgeries_at_write = None;
         let is_local = matches!(job, Job::SealPiece(..));
         let delay = if is_local { 0 } else { self.delays.random_range(self.store_delay.clone()) };
+        // A path that was never written is not read, so the store cannot delay its rewrite.
+        let reads_nothing = matches!(&job, Job::Rewrite(it, _) if it.sources().is_empty());
+        let delay = if reads_nothing { 0 } else { delay };
         let delay = delay + u64::from(matches!(job, Job::Rewrite(..))) * self.bucket_delay;
         let works = matches!(job, Job::Rewrite(..) | Job::SealPiece(..));
         let (at, work) = (self.now() + delay, u64::from(works) * self.background_delay);
