@@ -23,6 +23,10 @@ pub struct Globals {
     /// A shell command that prints it.
     #[arg(long, global = true, value_name = "COMMAND")]
     passphrase_command: Option<String>,
+    /// The folder for the local copy and the index. Deleting it loses nothing [default: tacit in the
+    /// platform's cache folder].
+    #[arg(long, global = true, value_name = "DIR")]
+    cache: Option<PathBuf>,
     /// How messages are written to standard error.
     #[arg(long, global = true, value_enum, value_name = "FORMAT")]
     #[arg(default_value_t, ignore_case = true)]
@@ -30,6 +34,7 @@ pub struct Globals {
 }
 
 static ADOPTED: OnceLock<(Source, Option<ConfigFile>)> = OnceLock::new();
+static CACHE: OnceLock<Option<PathBuf>> = OnceLock::new();
 
 impl Globals {
     /// Makes them this process's.
@@ -39,6 +44,7 @@ impl Globals {
             std::env::var_os("TACIT_PASSPHRASE").is_none_or(|it| it.is_empty()),
             Exit::Usage.because("TACIT_PASSPHRASE is not read, since other programs may see it. Set TACIT_PASSPHRASE_FILE")
         );
+        CACHE.get_or_init(|| self.cache);
         ADOPTED.get_or_init(|| (Source::new(self.passphrase_file, self.passphrase_command), file));
         Ok(())
     }
@@ -46,7 +52,8 @@ impl Globals {
 
 /// This machine's trusted folder. With `asks`, a new key gets a passphrase from the terminal if from nowhere else.
 pub fn home_asking(asks: bool) -> Result<Home> {
-    Ok(Home::from_env()?.with_passphrases(Arc::new(move |purpose| match ADOPTED.get() {
+    let home = CACHE.get().into_iter().flatten().fold(Home::from_env()?, Home::with_cache);
+    Ok(home.with_passphrases(Arc::new(move |purpose| match ADOPTED.get() {
         Some((source, _)) if purpose == Purpose::Open => source.existing(),
         Some((source, _)) if asks || source.is_given() => source.fresh().map(Some),
         _ => Ok(None),

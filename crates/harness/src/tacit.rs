@@ -75,7 +75,7 @@ impl Tacit {
     pub fn bare(&self, subcommand: &str) -> Command {
         let mut tacit = command(&self.binary);
         tacit.args(subcommand.split(' ')).env("TACIT_HOME", &self.home);
-        tacit.envs(self.variables.clone());
+        tacit.env("XDG_CACHE_HOME", self.folder().join("cache")).envs(self.variables.clone());
         tacit
     }
 

@@ -21,6 +21,7 @@ use crate::{Ask, FileLock, History, KeyFiles, Keyring, PinFile, name_of_retired}
 #[derive(Clone)]
 pub struct Home {
     path: PathBuf,
+    pub(crate) cache: PathBuf,
     #[doc(hidden)]
     pub key_files: KeyFiles,
     /// How long a writer has to vouch for its log.
@@ -85,8 +86,10 @@ impl Home {
     /// The folder at `path`.
     pub fn at(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
+        let path = std::path::absolute(&path).unwrap_or(path);
         Self {
-            path: std::path::absolute(&path).unwrap_or(path),
+            cache: crate::cache::usual(&path),
+            path,
             key_files: KeyFiles::default(),
             vouch_wait: Duration::from_millis(liveness::SILENCE_MS),
         }

@@ -1,6 +1,7 @@
 //! The trusted local folder, [`Home`]: key files, pins and locks, which the store must never see or
 //! change.
 
+mod cache;
 mod files;
 mod freshness;
 #[cfg(test)]

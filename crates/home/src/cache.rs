@@ -1,0 +1,42 @@
+//! The cache folder, for what a machine can always get from the store again.
+
+use std::path::{Path, PathBuf};
+
+use tacit_log::{Error, Result, StoreId};
+
+use crate::Home;
+use crate::files::make_folders;
+
+/// The file that tells backup programs to skip a folder, and what it must start with.
+const TAG: (&str, &str) = ("CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n");
+
+/// `tacit` in the platform's cache folder, or else a folder in the trusted one.
+pub(crate) fn usual(home: &Path) -> PathBuf {
+    let platform = directories::BaseDirs::new().map(|folders| folders.cache_dir().join("tacit"));
+    platform.unwrap_or_else(|| home.join("cache"))
+}
+
+impl Home {
+    /// The same, with another cache folder than `tacit` in the platform's. It holds only sealed bytes, and
+    /// may be deleted at any time.
+    pub fn with_cache(mut self, folder: impl Into<PathBuf>) -> Self {
+        let folder = folder.into();
+        self.cache = std::path::absolute(&folder).unwrap_or(folder);
+        self
+    }
+
+    /// Where the cache folder is. It need not exist.
+    pub fn cache(&self) -> &Path {
+        &self.cache
+    }
+
+    /// Makes a store's own folder in it.
+    #[doc(hidden)]
+    pub fn make_cache(&self, id: StoreId) -> Result<PathBuf> {
+        let folder = self.cache.join(id.to_string());
+        let made =
+            make_folders(&folder, false).and_then(|()| std::fs::write(folder.join(TAG.0), TAG.1));
+        made.map(|()| folder)
+            .map_err(|error| Error::local("use the cache folder", &self.cache, &error))
+    }
+}
