@@ -8,6 +8,7 @@ use tacit_db::{Home, Location, Purpose};
 use tacit_resp::{Config, ConfigFile};
 
 use crate::exit::Exit;
+use crate::options::parse_size;
 use crate::passphrase::Source;
 use crate::terminal::{self, LogFormat};
 
@@ -27,6 +28,10 @@ pub struct Globals {
     /// platform's cache folder].
     #[arg(long, global = true, value_name = "DIR")]
     cache: Option<PathBuf>,
+    /// Room there for a local copy of the store. 0 turns it off [default: a tenth of the free disk, and
+    /// none for a directory].
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
+    cache_size: Option<u64>,
     /// How messages are written to standard error.
     #[arg(long, global = true, value_enum, value_name = "FORMAT")]
     #[arg(default_value_t, ignore_case = true)]
@@ -34,7 +39,7 @@ pub struct Globals {
 }
 
 static ADOPTED: OnceLock<(Source, Option<ConfigFile>)> = OnceLock::new();
-static CACHE: OnceLock<Option<PathBuf>> = OnceLock::new();
+static CACHE: OnceLock<(Option<PathBuf>, Option<u64>)> = OnceLock::new();
 
 impl Globals {
     /// Makes them this process's.
@@ -44,7 +49,7 @@ impl Globals {
             std::env::var_os("TACIT_PASSPHRASE").is_none_or(|it| it.is_empty()),
             Exit::Usage.because("TACIT_PASSPHRASE is not read, since other programs may see it. Set TACIT_PASSPHRASE_FILE")
         );
-        CACHE.get_or_init(|| self.cache);
+        CACHE.get_or_init(|| (self.cache, self.cache_size));
         ADOPTED.get_or_init(|| (Source::new(self.passphrase_file, self.passphrase_command), file));
         Ok(())
     }
@@ -52,7 +57,8 @@ impl Globals {
 
 /// This machine's trusted folder. With `asks`, a new key gets a passphrase from the terminal if from nowhere else.
 pub fn home_asking(asks: bool) -> Result<Home> {
-    let home = CACHE.get().into_iter().flatten().fold(Home::from_env()?, Home::with_cache);
+    let home =
+        CACHE.get().into_iter().flat_map(|it| &it.0).fold(Home::from_env()?, Home::with_cache);
     Ok(home.with_passphrases(Arc::new(move |purpose| match ADOPTED.get() {
         Some((source, _)) if purpose == Purpose::Open => source.existing(),
         Some((source, _)) if asks || source.is_given() => source.fresh().map(Some),
@@ -63,6 +69,11 @@ pub fn home_asking(asks: bool) -> Result<Home> {
 /// The same, where nothing was asked for.
 pub fn home() -> Result<Home> {
     home_asking(false)
+}
+
+/// The room for a local copy, if it was given.
+pub fn cache_size() -> Option<u64> {
+    CACHE.get()?.1
 }
 
 /// The TLS, users and audit log of a server of `store`.

@@ -53,7 +53,7 @@ impl std::fmt::Debug for MetricsSource {
     }
 }
 
-fn gauges(db: &Db, stats: &Stats) -> [(&'static str, &'static str, u64); 14] {
+fn gauges(db: &Db, stats: &Stats) -> [(&'static str, &'static str, u64); 18] {
     let due = stats.accesses / u64::from(db.info().accesses_per_eviction.max(1));
     [
         ("standby", "Whether another server has the store", stats.is_standby.into()),
@@ -69,6 +69,10 @@ fn gauges(db: &Db, stats: &Stats) -> [(&'static str, &'static str, u64); 14] {
             due.saturating_sub(stats.evictions),
         ),
         ("open_transactions", "Interactive transactions that are open", stats.open_transactions),
+        ("copy_room_bytes", "Room for the local copy", stats.copy.room),
+        ("copy_bytes", "What its buckets take of that", stats.copy.bytes),
+        ("copy_whole", "Whether it has every bucket", stats.copy.is_whole.into()),
+        ("damaged_objects", "Damaged objects that it cannot put back", stats.copy.beyond_repair),
         ("workers", "Workers that are connected", stats.workers),
         ("draining", "Whether a drained store still has buckets", stats.is_draining.into()),
         (
@@ -112,6 +116,8 @@ impl Collector for MetricsSource {
                 stats.aborts,
             ),
             ("late_batches", "Batches of a clocked pace that left late", stats.late_batches),
+            ("verified_objects", "Objects that the local copy has verified", stats.copy.verified),
+            ("repaired_objects", "Damaged objects that it has put back", stats.copy.repaired),
             ("store_read_bytes", "Bytes read from the store", traffic.bytes_read),
             ("store_written_bytes", "Bytes written to the store", traffic.bytes_written),
         ] {

@@ -28,7 +28,8 @@ impl Store {
 }
 
 pub fn vault_at(location: &Location) -> Result<Vault> {
-    Ok(Vault::new(location.clone(), globals::home()?)?)
+    let vault = Vault::new(location.clone(), globals::home()?)?;
+    Ok(globals::cache_size().into_iter().fold(vault, Vault::with_cache_size))
 }
 
 /// What a rebuilt store has in place of the old one's.

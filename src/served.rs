@@ -3,6 +3,7 @@
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
@@ -15,7 +16,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 
 use crate::exit::Exit;
-use crate::options::{Create, Store};
+use crate::options::{Create, Store, parse_time};
 use crate::prices::{Prices, Pricing};
 use crate::stop::Stop;
 use crate::terminal::{self, say};
@@ -29,6 +30,10 @@ pub struct OpenArgs {
     /// Add every request that the store sees to this file, for `tacit audit`.
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// Verify in the store all that the local copy has, once in this time [default: a day for each
+    /// 512MiB, and from 1h to 30days].
+    #[arg(long, value_name = "TIME", value_parser = parse_pass)]
+    verify_every: Option<Duration>,
     /// Listen here for `tacit worker`, and hand reads and evictions to those that join.
     #[arg(long, value_name = "ADDRESS")]
     workers: Option<String>,
@@ -52,6 +57,10 @@ pub struct OpenArgs {
     pace: pace::Pacing,
     #[command(flatten)]
     create: Create,
+}
+
+fn parse_pass(text: &str) -> Result<Duration, String> {
+    parse_time(text, Duration::from_secs(1)..=Duration::from_secs(365 * 24 * 3600))
 }
 
 /// What a command chooses where the arguments are silent.
@@ -154,7 +163,8 @@ impl OpenArgs {
         self.check()?;
         let fault = "--take-over does not go with --standby or --shared, which wait for their turn";
         ensure!(!(self.take_over && usual.stands_by), Exit::Usage.because(fault));
-        let mut vault = store.vault()?;
+        let mut vault =
+            self.verify_every.into_iter().fold(store.vault()?, Vault::with_verification_every);
         let given = self.pace.given(&vault)?;
         vault = given.clone().into_iter().fold(vault, Vault::with_pace);
         if let Some(path) = &self.trace {
@@ -195,7 +205,7 @@ impl OpenArgs {
         let db = probe(&opened).0;
         self.announce(store, db.info(), created, usual.stands_by);
         if let Some((prices, schedule)) = prices.zip(db.info().schedule.as_ref()) {
-            say_cost(&prices, &vault.usage_on_a_clock(&schedule.rungs)?);
+            say_cost(&prices, &vault.usage_on_a_clock(&schedule.rungs, db.stats().copy.room)?);
         }
         if let Some((subject, opened)) = subject.map(|subject| (subject, opened.clone())) {
             subject.set(move || probe(&opened));

@@ -56,6 +56,12 @@ pub fn run(args: &Args) -> Result<()> {
     };
     let (unwritten, bytes) = (stats.unwritten_buckets, size(info.bucket_bytes));
     let buckets = format!("{} ({unwritten} not written yet), {bytes} in all", info.buckets);
+    let (held, held_bytes) = snapshot.in_local_copy();
+    let (written, cache) = (info.buckets - unwritten, vault.repository.home.cache().display());
+    let copy = match held {
+        0 => "none".to_owned(),
+        _ => format!("{held} of {written} written buckets, {} in {cache}", size(held_bytes)),
+    };
     let origin = if info.remembered_pace.is_some() { "remembered" } else { "the default" };
     let last_written = info.last_written.map(report::time);
     let rows = [
@@ -71,6 +77,7 @@ pub fn run(args: &Args) -> Result<()> {
         ("memory", size(info.memory).to_string()),
         ("forest", report::forest(info)),
         ("buckets", buckets),
+        ("local copy", copy),
         ("accesses", stats.accesses.to_string()),
         ("evictions", stats.evictions.to_string()),
         ("log records", stats.log_records.to_string()),
@@ -80,6 +87,7 @@ pub fn run(args: &Args) -> Result<()> {
         "store": args.store.location.to_string(), "id": info.id, "key_file": info.key_path.display().to_string(),
         "pinned": info.pinned, "keys": stats.keys, "expiring_keys": stats.expiring_keys, "used_bytes": stats.used_bytes,
         "directory_used_bytes": stats.directory_bytes, "grows": info.grows_to.is_some(), "geometry": report::geometry(info),
+        "local_copy": { "buckets": held, "bytes": held_bytes },
         "unwritten_buckets": stats.unwritten_buckets, "accesses": stats.accesses, "evictions": stats.evictions,
         "log_records": stats.log_records, "pace": pace_json(info), "last_written": last_written,
     });

@@ -20,6 +20,7 @@ mod head;
 mod import;
 mod init;
 mod key;
+mod local_copy;
 mod metrics;
 mod nbd;
 mod overload;

@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn a_plan_has_the_geometry_that_init_makes_and_a_bill_from_the_given_prices() {
-    let tacit = machine();
+    let tacit = machine().with_variables([("TACIT_CACHE_SIZE", "0")]);
     let plan = |args: &[&str]| json(tacit.bare("plan").arg("--data=3GiB").args(args)).1;
     succeeds(tacit.command("init").arg("--capacity=4GiB"));
     assert_eq!(plan(&[])["geometry"], json(&mut tacit.command("info")).1["geometry"]);
@@ -42,7 +42,7 @@ fn a_plan_has_the_geometry_that_init_makes_and_a_bill_from_the_given_prices() {
 
 #[test]
 fn the_default_plan_pays_for_the_padding_of_bursts() {
-    let tacit = machine();
+    let tacit = machine().with_variables([("TACIT_CACHE_SIZE", "0")]);
     let plan = |args: &str| json(&mut tacit.bare(&format!("plan --data=3GiB {args}"))).1;
     let padded = |args| plan(args)["padded_accesses_per_second"].as_f64().unwrap();
     let (default, on_demand) = (plan("--load=1"), plan("--load=1 --pace=on-demand"));
@@ -63,4 +63,30 @@ fn the_default_plan_pays_for_the_padding_of_bursts() {
         assert!(total(&plan(extreme)) > 0.0, "{extreme}");
     }
     assert_has(&succeeds(&mut tacit.bare("plan --data=3GiB --load=1000000")).err, "serves at most");
+}
+
+#[test]
+fn a_plan_knows_of_the_copy_of_working_hours_and_of_the_share_of_writes() {
+    let tacit = machine();
+    let plan = |args: &str| json(&mut tacit.bare(&format!("plan --data=10GiB --load=5 {args}"))).1;
+    let total = |args: &str| plan(args)["under_load"]["monthly"]["total"].as_f64().unwrap();
+    let office = "--hours=10 --days=5 --writes=20%";
+    assert!(total(office) <= 60.0 && plan(office)["local_copy"]["whole"] == true);
+    for share in ["0.2", "1/5"] {
+        assert_eq!(plan(&format!("--hours=10 --days=5 --writes={share}")), plan(office));
+    }
+    let [none, part] = ["0", "10GiB"].map(|size| format!("{office} --cache-size={size}"));
+    assert!(total(&none) > total(&part) && total(&part) > total(office));
+    assert_eq!(plan(&none)["under_load"], plan(office)["under_load_with_no_copy"]);
+    assert!(
+        total("--writes=20%") > 2.0 * total(office)
+            && total("--hours=10 --days=5") > 2.0 * total(office)
+    );
+    assert_eq!(plan("--writes=0")["under_load"]["per_second"], plan("")["idle"]["per_second"]);
+    for wrong in ["--writes=20", "--writes=1/0", "--hours=25", "--days=8"] {
+        assert_eq!(
+            tacit.bare("plan --data=1G").arg(wrong).output().unwrap().status.code(),
+            Some(2)
+        );
+    }
 }

@@ -80,8 +80,7 @@ impl Spares {
 
 /// Gives a name its own bytes again, and returns the damage.
 fn replace(store: &dyn Store, name: &str, sound: Vec<u8>) -> Result<String> {
-    store.delete(&[name.to_owned()])?;
-    store.create_once(name, sound.into())?;
+    store.put_back(name, sound.into())?;
     Ok(format!("{name} was missing or altered"))
 }
 

@@ -27,6 +27,22 @@ pub struct Usage {
     pub bytes_stored: f64,
 }
 
+impl Usage {
+    /// That of a server which has this usage for a `share` of the time, and the `other` for the rest.
+    pub fn mixed(self, share: f64, other: Self) -> Self {
+        let mix = |part: fn(&Self) -> f64| share * part(&self) + (1.0 - share) * part(&other);
+        Self {
+            reads: mix(|it| it.reads),
+            writes: mix(|it| it.writes),
+            lists: mix(|it| it.lists),
+            deletes: mix(|it| it.deletes),
+            bytes_read: mix(|it| it.bytes_read),
+            bytes_written: mix(|it| it.bytes_written),
+            bytes_stored: self.bytes_stored.max(other.bytes_stored),
+        }
+    }
+}
+
 impl Shape {
     /// The seconds from one record of a burst to the next, with batches of this width.
     pub fn burst_interval(&self, width: u64, round_trip: f64) -> f64 {
@@ -47,8 +63,13 @@ impl Shape {
     }
 
     /// The usage at these rates of path reads, of all accesses, and of records. A pace that pads
-    /// its batches gives the `largest` that it may send.
-    pub fn usage(&self, reads: f64, accesses: f64, records: f64, largest: Option<f64>) -> Usage {
+    /// its batches gives the `largest` that it may send. A local copy has this fraction of each level.
+    pub fn usage(
+        &self,
+        [reads, accesses, records]: [f64; 3],
+        largest: Option<f64>,
+        local: &[f64],
+    ) -> Usage {
         let size = |open, batch, evictions, slots: &[u16]| {
             let counts = Counts { batch, evictions, piece: false, tick: largest.map(|_| (0, 0)) };
             self.record_bytes(open, counts, false, slots) as f64
@@ -82,12 +103,16 @@ impl Shape {
         let collections = largest.map_or(evictions, |largest| {
             evictions / 4.0 - pieces * self.shared_collections(accesses / records, largest)
         });
+        let remote = || local.iter().map(|fraction| 1.0 - fraction);
+        let remote_levels: f64 = remote().sum();
+        let remote_path: f64 =
+            remote().zip(&slots).map(|(it, &slots)| it * self.bucket_bytes(slots) as f64).sum();
         Usage {
-            reads: (reads + evictions) * levels,
+            reads: (reads + evictions) * remote_levels,
             writes: records + packs + evictions * levels + 2.0 * pieces,
             lists: collections + if largest.is_some() { 0.0 } else { packs } + 3.0 * pieces,
             deletes: collections + 3.0 * pieces,
-            bytes_read: reads * levels * self.slot_bytes() as f64 + evictions * path,
+            bytes_read: reads * remote_levels * self.slot_bytes() as f64 + evictions * remote_path,
             bytes_written: log * copies + evictions * path + pieces * (piece + manifest),
             bytes_stored: buckets as f64
                 + piece * f64::from(self.pieces)

@@ -13,7 +13,7 @@ use crate::{
 pub struct Snapshot {
     info: Info,
     stats: Stats,
-    epoch: tacit_admin::Snapshot,
+    pub(crate) epoch: tacit_admin::Snapshot,
 }
 
 impl From<tacit_admin::Snapshot> for Snapshot {

@@ -4,18 +4,21 @@
 //! [`Engine::poll_driver`], [`Engine::poll_executor`] and [`Engine::run`] from real threads, and
 //! the simulation calls the same three in simulated time.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::{Condvar, Mutex};
+use tacit_copy::{LocalCopy, Reader};
 use tacit_epoch::{
-    Clock, Cover, Driver, Index, Input, Job, Mode, Next, Outcome, Output, Policy, Timer,
+    Clock, Cover, Driver, Index, Input, Job, Mode, Next, Notice, Outcome, Output, Policy, Reconfig,
+    Timer,
 };
 use tacit_kv::records::{Mirror, Records};
 use tacit_log::Appender;
 
-use crate::executor::{Executor, Message};
+use crate::executor::{Executor, LocalReads, Message};
 use crate::offload::Offload;
 use crate::{Error, Result, Stats};
 
@@ -55,9 +58,14 @@ impl<T> Inbox<T> {
     }
 }
 
-/// What the threads of an open database share. The driver itself belongs to one of them.
+/// What the threads of an open database share.
 pub struct Engine {
     pub executor: Mutex<Executor>,
+    /// One thread polls it, and others look at its forest for a moment. Whoever needs the executor too
+    /// locks that first.
+    pub driver: Arc<Mutex<Driver>>,
+    /// The copy that `log` goes through, if any.
+    pub copy: Option<Arc<LocalCopy>>,
     pub to_executor: Inbox<Message>,
     pub to_driver: Inbox<Input>,
     /// Whether the driver's thread runs the executor too. Where records wait for the executor anyway,
@@ -69,6 +77,8 @@ pub struct Engine {
     pub offload: Option<Offload>,
     /// Whether the driver's thread is in a request to the store.
     is_in_request: AtomicBool,
+    /// The number of the last record that may have been sent.
+    last_sent: AtomicU64,
     pub stats: Mutex<Stats>,
     ended: Mutex<Option<Result<()>>>,
     on_end: Condvar,
@@ -77,26 +87,37 @@ pub struct Engine {
 impl Engine {
     /// Readies a driver that has just taken a log over. It commits any open intent. Given a policy
     /// with deadlines, it then does all the background work that is due, and starts that.
+    ///
+    /// Any lease of the last writer must be over, since the log is told whether this one will have any.
     pub fn new(
-        driver: &mut Driver,
-        mut records: Records,
-        log: Appender,
+        (mut driver, mut records): (Driver, Records),
+        (log, copy): (Appender, Option<Arc<LocalCopy>>),
         policy: Option<Box<dyn Policy>>,
         time_limit: Duration,
         clock: impl Fn() -> Clock,
     ) -> Result<Self> {
         let cover = policy.as_ref().map_or(Cover::None, |policy| policy.cover());
         let is_inline = cover == Cover::None;
-        let mode = if is_inline { Mode::Recovering } else { Mode::Flushing };
+        let has_lease = Some(copy.is_some()).filter(|&it| it != driver.storage().layout.has_lease);
+        driver.handle(Input::Reconfigure(Reconfig { has_lease, ..Reconfig::default() }), 0);
+        let mode = if is_inline && has_lease.is_none() { Mode::Recovering } else { Mode::Flushing };
         driver.run_standalone(mode, &mut records, &log, &clock, |_| ())?;
         let mirror = (!is_inline).then(|| records.mirror());
         if let Some(policy) = policy {
             driver.set_policy(policy, clock().micros);
         }
-        let executor = Executor::new(records, time_limit, cover);
+        copy.iter().for_each(|copy| copy.reshape(&driver.storage().layout));
+        let mut executor = Executor::new(records, time_limit, cover);
+        let stats = Stats::default().with_executor(&executor).with_driver(&driver);
+        let driver = Arc::new(Mutex::new(driver));
+        let reader = copy.clone().map(|copy| Reader::new(copy, Arc::clone(&driver)));
+        executor.scheduler.runner.local = reader.map(LocalReads::new);
         Ok(Self {
-            stats: Stats::default().with_executor(&executor).with_driver(driver).into(),
+            stats: stats.into(),
             executor: executor.into(),
+            driver,
+            copy,
+            last_sent: AtomicU64::new(0),
             to_executor: Inbox::new(),
             to_driver: Inbox::new(),
             is_inline,
@@ -122,13 +143,22 @@ impl Engine {
             }
             return;
         }
-        let may_need_no_epoch = matches!(&message, Message::Submit(it) if it.is_interactive);
+        let may_need_no_epoch =
+            self.copy.is_some() || matches!(&message, Message::Submit(it) if it.is_interactive);
         self.to_executor.push(message);
         drop(ended);
         if self.is_inline && !(may_need_no_epoch && self.is_in_request()) {
             self.to_driver.wake();
         } else {
             self.to_executor.wake();
+        }
+    }
+
+    /// Takes the finding of a probe, sent at this time in milliseconds, that no record follows `last`.
+    pub fn found_last(&self, last: u64, sent_at: u64) {
+        // A later record of this writer's could have been followed by a fence, and then collected.
+        if self.copy.is_some() && self.last_sent.load(Ordering::SeqCst) <= last {
+            self.send(Message::Lease(sent_at));
         }
     }
 
@@ -139,33 +169,34 @@ impl Engine {
     }
 
     /// Lets the driver do all that it can, and gives its background jobs to `spawn`.
-    pub fn poll_driver(
-        &self,
-        driver: &mut Driver,
-        clock: &dyn Fn() -> Clock,
-        mut spawn: impl FnMut(Job),
-    ) -> Next {
-        let index = |note: &_, blocks, proposals| match &self.mirror {
-            Some(mirror) => mirror.snapshot(*note, blocks, proposals),
-            None => self.executor.lock().records().snapshot(note),
-        };
+    pub fn poll_driver(&self, clock: &dyn Fn() -> Clock, mut spawn: impl FnMut(Job)) -> Next {
         loop {
             self.run_inline(clock);
-            let now = clock().micros;
+            let executor = self.mirror.is_none().then(|| self.executor.lock());
+            let index = |note: &_, blocks, proposals| match (&self.mirror, &executor) {
+                (Some(mirror), _) => mirror.snapshot(*note, blocks, proposals),
+                (None, Some(executor)) => executor.scheduler.runner.records.snapshot(note),
+                (None, None) => unreachable!("with no mirror the executor is locked"),
+            };
+            let (mut driver, now) = (self.driver.lock(), clock().micros);
             self.to_driver.drain().for_each(|input| driver.handle(input, now));
             let (next, mut has_notices) = (driver.poll(now, &index), false);
             let mut stats = self.stats.lock();
-            *stats = stats.with_driver(driver);
+            *stats = stats.with_driver(&driver);
             drop(stats);
             for output in driver.outputs.drain(..) {
                 match output {
                     Output::Job(job) => spawn(job),
                     Output::Notice(notice) => {
+                        if let (Notice::Reshaped(layout), Some(copy)) = (&notice, &self.copy) {
+                            copy.reshape(layout);
+                        }
                         self.to_executor.push(Message::Notice(notice));
                         has_notices = true;
                     }
                 }
             }
+            drop((driver, executor));
             if has_notices && !self.is_inline {
                 self.to_executor.wake();
             }
@@ -189,11 +220,16 @@ impl Engine {
     /// Lets the executor do all that it can. Returns when it wants to be polled again, in microseconds.
     pub fn poll_executor(&self, clock: &dyn Fn() -> Clock) -> u64 {
         let mut executor = self.executor.lock();
-        let now = clock();
-        self.to_executor.drain().for_each(|message| executor.handle(message, now));
+        // A lease must cover a request's arrival, so the time is taken after that.
+        let (messages, now) = (self.to_executor.drain(), clock());
+        executor.look_at_copy();
+        messages.for_each(|message| executor.handle(message, now));
         // What has arrived while transactions ran can still join the next batch.
         if executor.proposes_at().is_some() {
             self.to_executor.drain().for_each(|message| executor.handle(message, clock()));
+        }
+        if executor.read_locally(clock) {
+            self.to_executor.wake();
         }
         let proposal = executor.propose(clock);
         // This goes by the time of the last notices, so that a slow transaction is no outage.
@@ -216,6 +252,13 @@ impl Engine {
         self.is_in_request.fetch_or(job.is_foreground(), Ordering::SeqCst);
         if self.ended().is_some() {
             return Err(tacit_epoch::Error::Halted("the database has stopped".into()));
+        }
+        match (job, &self.copy) {
+            (Job::Append(record), _) => {
+                self.last_sent.store(record.mark().number, Ordering::SeqCst)
+            }
+            (Job::Collect(collection), Some(copy)) => copy.forget(collection.retired()),
+            _ => {}
         }
         let delegated = self.offload.as_ref().and_then(|offload| offload.delegate(job, timer));
         delegated.map_or_else(|| job.run(&self.log, timer), Ok)

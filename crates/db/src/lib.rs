@@ -33,6 +33,7 @@
 mod admin;
 #[doc(hidden)]
 pub mod bench;
+mod copy_choice;
 mod db;
 mod engine;
 mod executor;
@@ -55,6 +56,7 @@ mod vault;
 
 pub use bytes::Bytes;
 pub use tacit_admin::{Backup, BackupId, Rebuild, Step, Watcher};
+pub use tacit_copy::CopyStats;
 pub use tacit_epoch::Settings;
 pub use tacit_home::{Ask, Fingerprint, History, Home, Passphrase, Purpose, RecoveryKey};
 pub use tacit_kv::collections::{

@@ -8,7 +8,7 @@ use tacit_audit::Event;
 use tacit_epoch::{Identity, Layout, system_rng, take_over};
 use tacit_kv::records::Records;
 use tacit_log::{Keys, Salt, header};
-use tacit_store::Observed;
+use tacit_store::{Meter, Observed, Store};
 
 use crate::offload::Offload;
 use crate::runtime::{POLL_EVERY, Standby, Writer};
@@ -90,12 +90,15 @@ impl Vault {
             }
         };
         let recorder = self.recorder.clone();
+        // Recovery reads the checkpoint from it, if it can.
+        writer.copy.iter().for_each(|copy| drop(copy.attach()));
         let mut recovered =
             take_over::<Records>(&writer.log, &writer.identity, rng, recorder, may_replace)?;
         let (first, now) = (&writer.identity.layout, &recovered.0.storage().layout);
         writer.info = self.pace.describe(&writer.info, first, now)?;
         writer.info.pinned = freshness.covers(last_fence.get());
         writer.info.last_written = recovered.1.last_written;
+        writer.take_copy(&recovered.0);
         self.pace.remember(&mut recovered, &writer.log)?;
         Ok(Db::new(Box::new(writer.start(recovered, lock)?), writer.info.clone(), Some(self)))
     }
@@ -109,10 +112,14 @@ impl Vault {
         // On a connection of its own, the answer to a liveness probe never queues behind a bucket.
         let control = self.repository.reconnect()?.stores(&keys, &layout);
         let (stores, recorder) = (self.repository.stores(&keys, &layout), self.recorder.clone());
-        let traced = Arc::new(Observed::new(stores.clone(), Arc::new(recorder.clone())));
+        let meter = Arc::<Meter>::default();
+        let metered: Arc<dyn Store> = Arc::new(Observed::new(stores.clone(), meter.clone()));
+        let copy = self.local_copy(keys.id(), Arc::clone(&metered))?;
+        let first = copy.clone().map_or(metered, |copy| copy);
+        let traced = Arc::new(Observed::new(first, Arc::new(recorder.clone())));
         let identity = Identity { keys, layout, pins };
-        let mut writer = Writer::new((traced, control), pin, identity, info, time_limit)?;
-        writer.recorder = recorder.clone();
+        let mut writer = Writer::new((traced, control, meter), pin, identity, info, time_limit)?;
+        (writer.recorder, writer.copy, writer.pass) = (recorder.clone(), copy, self.copy.pass);
         writer.offload = self.workers.clone().map(|workers| Offload { workers, stores, recorder });
         Ok(writer)
     }

@@ -7,7 +7,7 @@ use tacit_log::Mark;
 use tacit_oram::Forest;
 
 use crate::executor::{Executor, TxnRunner};
-use crate::{PrefetchStats, Retention, Traffic};
+use crate::{CopyStats, PrefetchStats, Retention, Traffic};
 
 /// Counters of a database. They are as sensitive as its workload.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -77,6 +77,8 @@ pub struct Stats {
     pub is_behind: bool,
     /// Whether a store holds on to what is deleted.
     pub retention: Retention,
+    /// What the local copy holds.
+    pub copy: CopyStats,
 }
 
 impl Stats {

@@ -10,6 +10,7 @@ use tacit_log::Keys;
 use tacit_store::{Location, Observer, Store};
 use zeroize::Zeroizing;
 
+use crate::copy_choice::CopyChoice;
 use crate::pace_choice::PaceChoice;
 use crate::runtime::{TraceLock, record_to};
 use crate::{Error, Info, Pace, Prefetch, Result, Settings, Timer, Worker, Workers};
@@ -22,6 +23,7 @@ pub struct Vault {
     #[doc(hidden)]
     pub repository: Repository,
     pub(crate) pace: PaceChoice,
+    pub(crate) copy: CopyChoice,
     pub(crate) recorder: Recorder,
     pub(crate) trace_lock: Option<Arc<TraceLock>>,
     pub(crate) workers: Option<Arc<dyn Workers>>,
@@ -34,8 +36,8 @@ impl Vault {
         let is_far = !matches!(location, Location::Directory(_));
         let pace = PaceChoice { is_far, ..PaceChoice::default() };
         let repository = Repository::new(location, home)?;
-        let (recorder, trace_lock, workers, timer) = Default::default();
-        Ok(Self { repository, pace, recorder, trace_lock, workers, timer })
+        let (copy, recorder, trace_lock, workers, timer) = Default::default();
+        Ok(Self { repository, pace, copy, recorder, trace_lock, workers, timer })
     }
 
     /// The same store, to be made or opened at this pace, which the store then remembers.

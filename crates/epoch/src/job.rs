@@ -5,7 +5,7 @@ use tacit_oram::{Evicted, Eviction, NewBucket, Opened, Reads};
 use tacit_store::Store;
 
 use crate::checkpoint::SealedPiece;
-use crate::{PieceNote, PieceSnapshot, Result, Timer};
+use crate::{Error, PieceNote, PieceSnapshot, Result, Timer};
 
 /// Work that needs the store, or a lot of time. Running one again sends the same requests.
 pub enum Job {
@@ -49,8 +49,17 @@ impl Job {
         matches!(self, Self::Append(_) | Self::Read(_))
     }
 
-    /// Does it once.
+    /// Does it once, unless the local copy gives it damaged bytes.
     pub fn run(&self, log: &Appender, timer: &dyn Timer) -> Result<Outcome> {
+        loop {
+            match self.attempt(log, timer) {
+                Err(Error::Log(tacit_log::Error::Damaged(cause))) if log.store.reject(&cause) => {}
+                result => return result,
+            }
+        }
+    }
+
+    fn attempt(&self, log: &Appender, timer: &dyn Timer) -> Result<Outcome> {
         let store = &*log.store;
         Ok(match self {
             Self::Append(record) => Outcome::Appended(log.append(record)?),
@@ -83,7 +92,7 @@ impl Job {
 }
 
 /// Does some work, and then waits until it has taken a whole number of steps, at least one.
-fn in_steps<T>(step: u64, timer: &dyn Timer, work: impl FnOnce() -> T) -> T {
+pub fn in_steps<T>(step: u64, timer: &dyn Timer, work: impl FnOnce() -> T) -> T {
     let (start, done) = (timer.now().micros, work());
     timer.sleep_until(start + (timer.now().micros - start).max(1).next_multiple_of(step.max(1)));
     done

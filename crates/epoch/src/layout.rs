@@ -31,6 +31,7 @@ const SPARE_BYTES: u64 = 8 * MIB;
 /// The flags that end a stored layout. With the second, a pace follows them.
 const HAS_RARE_PIECES: u8 = 1;
 const HAS_PACE: u8 = 2;
+const HAS_LEASE: u8 = 4;
 
 /// The header holds the first layout, the log each later one, and a manifest that of its time.
 #[derive(Clone, PartialEq, Eq)]
@@ -57,12 +58,15 @@ pub struct Layout {
     pub has_rare_pieces: bool,
     /// The pace that the store was last given, if it ever was.
     pub pace: Option<StoredPace>,
+    /// Whether its writer may answer reads under a lease, which the next must wait out.
+    pub has_lease: bool,
 }
 
 impl BorshSerialize for Layout {
     fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
         let flags = u8::from(self.has_rare_pieces) * HAS_RARE_PIECES
-            + u8::from(self.pace.is_some()) * HAS_PACE;
+            + u8::from(self.pace.is_some()) * HAS_PACE
+            + u8::from(self.has_lease) * HAS_LEASE;
         (&self.geometry, self.memory, self.directory_budget).serialize(writer)?;
         (self.pieces, self.piece_room, self.usual_piece_period).serialize(writer)?;
         (self.grows, self.goal, self.drained_below, flags).serialize(writer)?;
@@ -75,7 +79,7 @@ impl BorshDeserialize for Layout {
         let (geometry, memory, directory_budget) = <_>::deserialize_reader(reader)?;
         let (pieces, piece_room, usual_piece_period) = <_>::deserialize_reader(reader)?;
         let (grows, goal, drained_below, flags): (_, _, _, u8) = <_>::deserialize_reader(reader)?;
-        if flags & !(HAS_RARE_PIECES | HAS_PACE) != 0 {
+        if flags & !(HAS_RARE_PIECES | HAS_PACE | HAS_LEASE) != 0 {
             return Err(io::ErrorKind::InvalidData.into());
         }
         Ok(Self {
@@ -89,6 +93,7 @@ impl BorshDeserialize for Layout {
             goal,
             drained_below,
             has_rare_pieces: flags & HAS_RARE_PIECES != 0,
+            has_lease: flags & HAS_LEASE != 0,
             pace: (flags & HAS_PACE != 0).then(|| <_>::deserialize_reader(reader)).transpose()?,
         })
     }
@@ -172,6 +177,7 @@ impl Layout {
             drained_below: 0,
             has_rare_pieces: false,
             pace: None,
+            has_lease: false,
         };
         let most = (layout.cycle() / u64::from(layout.geometry.lag)).clamp(1, SHARDS.into());
         let wanted = layout.checkpoint_bytes().div_ceil(PIECE_BYTES).next_power_of_two();
@@ -223,7 +229,14 @@ impl Layout {
             former: Vec::new(),
             ..self.geometry.clone()
         };
-        Self { geometry, goal: 0, drained_below: 0, has_rare_pieces: false, ..self.clone() }
+        Self {
+            geometry,
+            goal: 0,
+            drained_below: 0,
+            has_rare_pieces: false,
+            has_lease: false,
+            ..self.clone()
+        }
     }
 
     /// The bytes of blocks.
@@ -251,17 +264,26 @@ impl Layout {
     /// The most bytes that it needs in its store to go on working, unless a reader holds old objects.
     pub fn footprint(&self) -> u64 {
         let geometry = &self.geometry;
-        // Each running eviction has written a path, and those that it retired wait for a collection.
-        let paths = u64::from(geometry.evictors) + EVICTIONS_PER_COLLECTION;
-        let checkpoint = self.checkpoint_bytes() + self.checkpoint_bytes() / 8;
         let (pieces, period) = (u64::from(self.pieces), self.piece_period());
         let round = u64::from(geometry.trees()) * u64::from(geometry.period);
         let logged = round.max((pieces + 1) * period) + period + u64::from(geometry.lag);
         geometry.stored_bytes()
-            + paths * geometry.path_bytes()
-            + checkpoint / pieces * (pieces + 2)
+            + self.spare_paths() * geometry.path_bytes()
+            + self.stored_pieces_bytes()
             + logged * (geometry.entry_bytes() as u64 + LOG_OVERHEAD)
             + SPARE_BYTES
+    }
+
+    /// The paths that are stored besides the current ones. Each running eviction has written one, and
+    /// those that it retired wait for a collection.
+    pub fn spare_paths(&self) -> u64 {
+        u64::from(self.geometry.evictors) + EVICTIONS_PER_COLLECTION
+    }
+
+    /// The most bytes that pieces take in the store, with one that is new and one that is retired.
+    pub fn stored_pieces_bytes(&self) -> u64 {
+        let (checkpoint, pieces) = (self.checkpoint_bytes(), u64::from(self.pieces));
+        (checkpoint + checkpoint / 8) / pieces * (pieces + 2)
     }
 
     /// One piece is written for each of this many accesses.
@@ -289,9 +311,13 @@ mod tests {
         let paced = Layout { pace: decode(&pace, "it").ok(), ..plain };
         assert_eq!(encode(&paced), with_flags(3));
         for flags in 0..=u8::MAX {
-            let expected = Layout { has_rare_pieces: flags == 3, ..paced.clone() };
+            let expected = Layout {
+                has_rare_pieces: flags & 1 != 0,
+                has_lease: flags & 4 != 0,
+                ..paced.clone()
+            };
             let found = decode::<Layout>(&with_flags(flags), "it").ok();
-            assert!(found == [2, 3].contains(&flags).then_some(expected), "{flags}");
+            assert!(found == [2, 3, 6, 7].contains(&flags).then_some(expected), "{flags}");
         }
     }
 

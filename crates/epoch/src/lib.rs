@@ -17,6 +17,7 @@ mod follower;
 mod job;
 mod layout;
 mod maintenance;
+mod object;
 mod pace;
 mod protocol;
 mod reconfig;
@@ -37,9 +38,10 @@ pub use checkpoint::{
 };
 pub use driver::{Driver, IndexSource, Mode, Next};
 pub use follower::Follower;
-pub use job::{Job, Outcome, evict, read};
+pub use job::{Job, Outcome, evict, in_steps, read};
 pub use layout::{LINK_BYTES, Layout};
 pub use maintenance::largest_batch;
+pub use object::Object;
 pub use pace::{
     Burst, Clocked, Cover, Deadline, Fill, Ladder, LastBatch, Lateness, NextBatch, Policy, Rung,
     Schedule, Stages, Status, Strain, Upkeep, Urgency,

@@ -14,20 +14,23 @@ pub struct Reconfig {
     pub has_rare_pieces: bool,
     /// The pace for the store to remember. It does not change the policy that runs.
     pub pace: Option<StoredPace>,
+    /// See [`Layout::has_lease`].
+    pub has_lease: Option<bool>,
 }
 
 impl Reconfig {
-    /// Takes the latest. A request or a pace stands until another comes.
+    /// Takes the latest. A request, a pace or a lease stands until another comes.
     pub(crate) fn update(&mut self, latest: Self) {
         let (request, pace) = (latest.request.or(self.request), latest.pace.or(self.pace));
-        *self = Self { request, pace, ..latest };
+        *self = Self { request, pace, has_lease: latest.has_lease.or(self.has_lease), ..latest };
     }
 
     /// The layout that the next record should bring in, if any. The executor wants this many blocks.
     pub(crate) fn next(&self, storage: &StorageEngine, wanted: u32) -> Option<Layout> {
         let StorageEngine { layout: now, forest, .. } = storage;
-        let pace = self.pace.or(now.pace);
-        let mut next = Layout { has_rare_pieces: self.has_rare_pieces, pace, ..now.clone() };
+        let (pace, has_lease) = (self.pace.or(now.pace), self.has_lease.unwrap_or(now.has_lease));
+        let mut next =
+            Layout { has_rare_pieces: self.has_rare_pieces, pace, has_lease, ..now.clone() };
         match self.request {
             Some(ReconfigRequest::Grow { blocks }) if blocks > now.geometry.blocks => {
                 next.goal = next.goal.max(blocks);

@@ -87,7 +87,8 @@ impl<I: Index> Recovered<I> {
             .filter(|(name, id)| !missing.remove(name) && id.fence < number)
             .map(|(name, id)| Garbage { name, life: id.snapshot..number })
             .collect();
-        match missing.first() {
+        // A local copy may have it, and then puts it back.
+        match missing.iter().find(|name| store.get(name).is_err()) {
             Some(name) => Err(Error::Damaged(format!("{name} is missing"))),
             None => Ok(Self(state, takeover, orphans)),
         }

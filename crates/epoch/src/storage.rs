@@ -47,6 +47,11 @@ impl StorageEngine {
         self.chain.fence()
     }
 
+    /// That of the writer before it, if there was one.
+    pub fn earlier_fence(&self) -> Option<Mark> {
+        self.chain.fences().iter().rev().nth(1).copied()
+    }
+
     /// Notes which blocks hold nothing after a commit of `written`.
     pub(crate) fn mark_unused(&mut self, written: &[BlockId], unused: &RoaringBitmap) {
         if !self.unused.is_empty() {

@@ -3,10 +3,11 @@
 #![expect(clippy::disallowed_methods, reason = "this is their one source")]
 
 use std::sync::LazyLock;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::{Error, Result};
 
@@ -15,16 +16,26 @@ use crate::{Error, Result};
 pub struct Clock {
     /// The milliseconds since the Unix epoch, for expiry.
     pub unix: u64,
-    /// The microseconds since any moment, never going back, for deadlines.
+    /// The microseconds since any moment, for deadlines and leases. They never go back, and go on while
+    /// the machine sleeps.
     pub micros: u64,
+}
+
+fn since_boot() -> Duration {
+    #[cfg(target_os = "linux")]
+    let clock = ClockId::Boottime;
+    #[cfg(not(target_os = "linux"))]
+    let clock = ClockId::Monotonic;
+    clock_gettime(clock).try_into().unwrap_or_default()
 }
 
 impl Clock {
     /// The system's time.
     pub fn now() -> Self {
-        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+        static START: LazyLock<Duration> = LazyLock::new(since_boot);
         let unix = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        Self { unix: unix.as_millis() as u64, micros: START.elapsed().as_micros() as u64 }
+        let start = *START;
+        Self { unix: unix.as_millis() as u64, micros: (since_boot() - start).as_micros() as u64 }
     }
 
     /// [`Clock::micros`] in milliseconds, for time-outs.

@@ -148,4 +148,8 @@ impl Observer for Recorder {
         }
         Ok(())
     }
+
+    fn rejected(&self) {
+        self.record(|| Event::Failed);
+    }
 }

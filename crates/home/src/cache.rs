@@ -30,10 +30,16 @@ impl Home {
         &self.cache
     }
 
-    /// Makes a store's own folder in it.
+    /// Where a store's own folder in it is.
+    #[doc(hidden)]
+    pub fn cache_of(&self, id: StoreId) -> PathBuf {
+        self.cache.join(id.to_string())
+    }
+
+    /// Makes that folder.
     #[doc(hidden)]
     pub fn make_cache(&self, id: StoreId) -> Result<PathBuf> {
-        let folder = self.cache.join(id.to_string());
+        let folder = self.cache_of(id);
         let made =
             make_folders(&folder, false).and_then(|()| std::fs::write(folder.join(TAG.0), TAG.1));
         made.map(|()| folder)

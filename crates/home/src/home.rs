@@ -52,6 +52,11 @@ const ENDED: &str = "ended";
 const LOCKED: &str = "locked";
 
 impl WriterLock {
+    /// Whether the writer with this fence had this very lock and got as far as to note it, so that it has ended.
+    pub fn follows(&self, fence: Mark) -> bool {
+        self.home.was_locked_by(self.id, fence).unwrap_or(false)
+    }
+
     /// Notes that this process has added the fence that is pinned.
     pub fn note_fence(&self) {
         let Self { home, id, .. } = self;
@@ -175,6 +180,10 @@ impl Home {
         Ok(fence.number == 0 || self.note(id, ENDED)? == Some(encode(&fence)))
     }
 
+    fn was_locked_by(&self, id: StoreId, fence: Mark) -> Result<bool> {
+        Ok(self.note(id, LOCKED)?.is_some_and(|note| Some(note) == self.locked_by(id, fence)))
+    }
+
     /// Makes the folder, for whoever runs this. All that comes inside it gets the folder's owner.
     fn make(&self) -> Result<()> {
         make_folders(&self.path, false).map_err(|error| Error::local("create", &self.path, &error))
@@ -190,8 +199,7 @@ impl Home {
         fence: Mark,
         salt: Salt,
     ) -> Result<()> {
-        let has_ended = self.has_ended(id, fence)?
-            || self.note(id, LOCKED)?.is_some_and(|note| Some(note) == self.locked_by(id, fence));
+        let has_ended = self.has_ended(id, fence)? || self.was_locked_by(id, fence)?;
         let is_alive = !has_ended && liveness::is_answered(store, fence.number, salt)?;
         if is_alive { Err(Error::Contended) } else { Ok(()) }
     }

@@ -33,12 +33,15 @@ pub fn check_end(objects: Vec<(String, ObjectId)>, Mark { number: end, .. }: Mar
     })
 }
 
-/// Runs `read`, and runs it again if it met damage while a live writer published a manifest.
+/// Runs `read`, and runs it again if it met damage in a local copy, or while a live writer published a
+/// manifest.
 pub fn reread<T>(store: &dyn Store, mut read: impl FnMut() -> Result<T>) -> Result<T> {
-    for _ in 0..READ_TRIES {
+    let mut tries = 0;
+    while tries < READ_TRIES {
         let manifest = Replay::manifest_number(store)?;
         match read() {
-            Err(Error::Damaged(_)) if Replay::manifest_number(store)? != manifest => {}
+            Err(Error::Damaged(cause)) if store.reject(&cause) => {}
+            Err(Error::Damaged(_)) if Replay::manifest_number(store)? != manifest => tries += 1,
             result => return result,
         }
     }

@@ -21,6 +21,10 @@ fn class(bucket: &Bucket) -> (u16, u8, u8) {
 }
 
 impl Buckets {
+    pub fn get(&self, node: Node) -> Option<&Bucket> {
+        self.by_node.get(&node)
+    }
+
     /// The written bucket at `height` on the path to `leaf`, if there is one.
     pub fn on_path(&self, geometry: &Geometry, height: u8, leaf: u32) -> Option<&Bucket> {
         let node = geometry.node(height, leaf);

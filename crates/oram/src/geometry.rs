@@ -4,7 +4,7 @@
 //! `base` times a power of two. So a bucket of one generation is one or two of the next.
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use tacit_log::{PREFIX_BYTES, TAG_BYTES};
+use tacit_log::{BUCKETS, PREFIX_BYTES, TAG_BYTES, name_fields};
 
 use crate::position::Label;
 
@@ -39,6 +39,18 @@ pub(crate) struct Node {
     /// A leaf's is 0, so a new level on top changes no block's position.
     pub height: u8,
     pub place: u32,
+}
+
+impl Node {
+    /// That of a bucket's name.
+    pub fn parse(name: &str) -> Option<Self> {
+        let [index, ..] = name_fields::<4>(name).filter(|_| name.starts_with(BUCKETS))?;
+        Some(Self {
+            generation: (index >> 40) as u8,
+            height: (index >> 32) as u8,
+            place: index as u32,
+        })
+    }
 }
 
 /// Everything about the forest that the store may know.
@@ -103,7 +115,7 @@ impl Geometry {
     }
 
     /// The bytes of a bucket on `level`.
-    pub(crate) fn bucket_bytes(&self, level: Level) -> usize {
+    pub fn bucket_bytes(&self, level: Level) -> usize {
         PREFIX_BYTES + level.slots() * self.slot_bytes()
     }
 

@@ -30,6 +30,7 @@ mod rewrite;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod unlogged;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
@@ -47,6 +48,7 @@ pub use reads::{Opened, Reads};
 pub use recovery::Head;
 pub use replacement::Contents;
 pub use sweep::StashSweep;
+pub use unlogged::UnloggedRead;
 
 /// A block's secret address: its index among all the blocks.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use tacit_log::{Error, ObjectId, PREFIX_BYTES, Result, SPREAD_SHIFT};
+use tacit_log::{Error, ObjectId, PREFIX_BYTES, Result, SPREAD_SHIFT, name_fields};
 
 use crate::bucket::{BucketFile, Version, entry_header};
 use crate::geometry::{ENTRY_HEADER, Node};
@@ -108,12 +108,7 @@ impl Forest {
 
     /// A bucket that the log does not name, as far as its own name tells how to open it.
     pub fn unnamed_bucket(&self, name: &str) -> Option<Arc<BucketFile>> {
-        let index = u64::from_str_radix(name.split(['/', '-']).nth(1)?, 16).ok()?;
-        let node = Node {
-            generation: (index >> 40) as u8,
-            height: (index >> 32) as u8,
-            place: index as u32,
-        };
+        let (node, [index, ..]) = (Node::parse(name)?, name_fields::<4>(name)?);
         let (spread, id) = ((index >> SPREAD_SHIFT) as u16, ObjectId::parse(name)?);
         let version = Version { spread, node, id, key: self.keys.current().number() };
         BucketFile::new(&self.geometry, &self.keys, version).ok()

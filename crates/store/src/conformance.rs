@@ -58,6 +58,10 @@ fn ranges(store: &dyn Store) -> Result<()> {
     let batch = [ranges("r/up", 2, &[0, 2, 254]), ranges("r/down", 3, &[10])];
     assert_eq!(store.read_ranges(&batch)?, [0, 1, 2, 3, 254, 255, 245, 244, 243]);
     assert!(store.read_ranges(&[])?.is_empty());
+    for name in ["r/down", "r/lost"] {
+        store.put_back(name, filled(9, 20))?;
+        assert_eq!(store.read_ranges(&[ranges(name, 2, &[10])])?, [9, 9]);
+    }
     assert!(store.read_ranges(&[ranges("r/up", 2, &[255])]).is_err());
     store.delete(&["r/down".to_owned()])?;
     assert!(matches!(store.read_ranges(&batch), Err(Error::NotFound(_))));

@@ -18,6 +18,9 @@ pub trait Layer: Send + Sync {
         send: impl Fn() -> Result<T>,
         size: fn(&T) -> usize,
     ) -> Result<T>;
+
+    /// Learns that an answer was [rejected](Store::reject), and that its request will come again.
+    fn rejected(&self) {}
 }
 
 fn total<T: AsRef<[u8]>>(parts: &[T]) -> usize {
@@ -40,6 +43,11 @@ impl<L: Layer> Store for L {
     fn create(&self, name: &str, bytes: Bytes) -> Result<()> {
         let request = Request::Create(name, bytes.len());
         self.send(request, || self.inner().create(name, bytes.clone()), |()| 0)
+    }
+
+    fn put_back(&self, name: &str, bytes: Bytes) -> Result<()> {
+        let request = Request::Create(name, bytes.len());
+        self.send(request, || self.inner().put_back(name, bytes.clone()), |()| 0)
     }
 
     fn delete(&self, names: &[String]) -> Result<()> {
@@ -74,6 +82,10 @@ impl<L: Layer> Store for L {
 
     fn refresh(&self) {
         self.inner().refresh();
+    }
+
+    fn reject(&self, cause: &str) -> bool {
+        self.inner().reject(cause).then(|| self.rejected()).is_some()
     }
 
     fn has_object_per_record(&self) -> bool {

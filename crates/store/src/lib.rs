@@ -118,6 +118,11 @@ pub trait Store: Send + Sync {
     /// Creates an object, whole or not at all. Fails with [`Error::Exists`] if the name is taken.
     fn create(&self, name: &str, bytes: Bytes) -> Result<()>;
 
+    /// Gives a name its own bytes again, whatever it holds now. The caller has verified them.
+    ///
+    /// It takes one step, so a crash leaves no less than there was.
+    fn put_back(&self, name: &str, bytes: Bytes) -> Result<()>;
+
     /// Deletes objects. One that is already gone is no error.
     fn delete(&self, names: &[String]) -> Result<()>;
 
@@ -152,6 +157,12 @@ pub trait Store: Send + Sync {
 
     /// Forgets whatever it has cached, because an answer was wrong and may have been repaired.
     fn refresh(&self) {}
+
+    /// Hears why an answer was wrong. Returns whether that came from a copy which it has now dropped,
+    /// so that asking again will do.
+    fn reject(&self, _cause: &str) -> bool {
+        false
+    }
 
     /// Whether each record costs a request to read, so that small ones are worth packing.
     fn has_object_per_record(&self) -> bool;

@@ -62,6 +62,11 @@ impl Store for MemoryStore {
         }
     }
 
+    fn put_back(&self, name: &str, bytes: Bytes) -> Result<()> {
+        self.objects.lock().insert(name.to_owned(), bytes);
+        Ok(())
+    }
+
     fn delete(&self, names: &[String]) -> Result<()> {
         let mut objects = self.objects.lock();
         for name in names {

@@ -40,6 +40,9 @@ pub trait Observer: Send + Sync {
     fn after(&self, _request: &Request<'_>, _received: usize) -> Result<()> {
         Ok(())
     }
+
+    /// Runs when an answer has been [rejected](Store::reject).
+    fn rejected(&self) {}
 }
 
 /// A store whose requests an [`Observer`] sees.
@@ -70,6 +73,10 @@ impl Layer for Observed {
         let answer = send()?;
         self.observer.after(&request, size(&answer))?;
         Ok(answer)
+    }
+
+    fn rejected(&self) {
+        self.observer.rejected();
     }
 }
 

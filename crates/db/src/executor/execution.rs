@@ -29,6 +29,7 @@ impl Scheduler {
         // Publishing goes last, as the others were planned on the blocks that it replaces.
         tasks.sort_by_key(|task| task.submission.is_large || task.submission.mode == Mode::Publish);
         for Task { mut submission, work } in tasks {
+            submission.has_had_epoch = true;
             let results = match work {
                 // A dry run ends at the first value that it lacks, so it may not have shown how slow this is.
                 Work::Whole(_) if self.ran_for > SLOW_TURN && submission.can_be_put_off() => {

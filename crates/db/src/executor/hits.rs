@@ -21,7 +21,7 @@ impl TxnRunner {
         let may_be_stale = self.clock.steady() >= self.leased_until;
         let is_unlikely =
             self.records.space.cache.bytes() == 0 || self.prefetcher.as_ref()?.throttle.is_paused();
-        if is_unlikely || submission.mode != Mode::Apply || may_be_stale {
+        if is_unlikely || self.reads_locally() || submission.mode != Mode::Apply || may_be_stale {
             return None;
         }
         let (now, role, no_blocks) = (self.clock.unix, submission.role(0), EpochBlocks::default());

@@ -40,7 +40,9 @@ impl TxnRunner {
             return None;
         }
         self.learn_from_reads();
-        let debt = cost::debt(&self.effects, &self.records.space);
+        let debt =
+            if self.is_invisible() { 0 } else { cost::debt(&self.effects, &self.records.space) };
+        submission.has_read_locally |= self.reads_locally();
         let now = submission.large_of(index).map_or(now, |large| large.now);
         let result = self.transactions.record_step(session, &self.effects, debt, now).and(result);
         submission.awaits_log |= self.unlogged.were_seen(&self.effects);
@@ -83,7 +85,7 @@ impl TxnRunner {
                 }
                 None => return self.finished.push(submission),
             };
-            let Some(result) = result else { return self.waiting.push(submission) };
+            let Some(result) = result else { return self.enqueue(submission) };
             self.take_result(&mut submission, result);
         }
         self.blocked.insert(session, submission);

@@ -1,9 +1,9 @@
 //! The executor: it turns clients' transactions into proposals for the epoch driver, and holds their
-//! replies until the log has what they saw. No I/O.
+//! replies until the log has what they saw. Its only I/O is to read a whole local copy.
 //!
 //! This file takes the messages and answers the clients. `turn` answers the driver, `scheduler` and
 //! `plan` choose a batch's blocks, and `execution` and `runner` run the transactions on them.
-//! `outage` decides when the store is away.
+//! `local_reads` and `lease` answer without an epoch, and `outage` decides when the store is away.
 
 mod compaction;
 mod cost;
@@ -12,6 +12,8 @@ mod hits;
 mod interactive;
 mod joining;
 mod large_txn;
+mod lease;
+mod local_reads;
 mod outage;
 mod plan;
 mod priority;
@@ -28,6 +30,7 @@ use tacit_epoch::{Clock, Cover, Demand, Index, Notice};
 pub use tacit_kv::mvtso::SessionId;
 use tacit_kv::records::Records;
 
+pub use local_reads::LocalReads;
 pub use plan::{Plan, Share};
 pub use runner::{TxnRunner, Verdict};
 pub use submission::{Mode, Pipeline, Role, Submission};
@@ -37,8 +40,6 @@ use crate::{Error, Result};
 use outage::Failure;
 use scheduler::Scheduler;
 
-/// For this long after an epoch that the log took, no standby can have taken over.
-const LEASE_MS: u64 = tacit_log::liveness::SILENCE_MS / 3 * 2;
 /// How often time-outs are looked at, in microseconds.
 const TICK: u64 = 100_000;
 
@@ -51,6 +52,8 @@ pub enum Message {
     StoreWait(Duration),
     /// The most blocks that the store's disk has room for.
     MostBlocks(u32),
+    /// A probe that was sent at this time, in milliseconds, found no record after this writer's last.
+    Lease(u64),
     Stop,
     Notice(Notice),
 }
@@ -71,6 +74,9 @@ pub struct Executor {
     executed_at: u64,
     /// The submissions whose results wait for their commit.
     replies: Vec<Submission>,
+    /// Those whose results wait for a lease, and since when one has been wanted.
+    unleased: Vec<Submission>,
+    unleased_since: Option<u64>,
     /// How long clients wait for a store that makes no progress, and since when they have.
     time_limit: Duration,
     waiting_since: Option<u64>,
@@ -99,6 +105,8 @@ impl Executor {
             demand: Demand::default(),
             executed_at: 0,
             replies: Vec::new(),
+            unleased: Vec::new(),
+            unleased_since: None,
             time_limit,
             waiting_since: None,
             store_wait: Duration::ZERO,
@@ -121,6 +129,18 @@ impl Executor {
         self.scheduler.runner.prefetcher = Prefetcher::new(mode, memory);
     }
 
+    /// Looks whether reads can do without epochs. Call it before the messages that woke the executor.
+    pub fn look_at_copy(&mut self) {
+        self.scheduler.runner.local.iter_mut().for_each(LocalReads::refresh);
+    }
+
+    /// Does some of those reads, and returns whether more are left.
+    pub fn read_locally(&mut self, clock: &dyn Fn() -> Clock) -> bool {
+        self.scheduler.runner.read_queued(clock);
+        self.answer();
+        !self.scheduler.runner.reading.is_empty()
+    }
+
     pub fn handle(&mut self, message: Message, clock: Clock) {
         match message {
             Message::Submit(submission) => self.submit(submission, clock),
@@ -128,6 +148,13 @@ impl Executor {
             Message::IdleLimit(limit) => self.scheduler.runner.idle_limit_ms = limit,
             Message::StoreWait(limit) => self.store_wait = limit,
             Message::MostBlocks(blocks) => self.records().set_most_blocks(blocks),
+            Message::Lease(from) => {
+                self.scheduler.runner.clock = clock;
+                self.renew_lease(from);
+                if self.waiting_since.is_none() && self.ended.is_none() {
+                    self.made_progress(None);
+                }
+            }
             Message::Stop => self.is_stopping = true,
             Message::Notice(_) if self.ended.is_some() => {}
             Message::Notice(notice) => self.notify(notice, clock),
@@ -172,9 +199,13 @@ impl Executor {
         let Scheduler { runner: TxnRunner { records, transactions, .. }, running, loads, .. } =
             &self.scheduler;
         let owes_replies = self.executed.is_some() && !self.replies.is_empty();
+        let is_open = match self.scheduler.runner.reads_locally() {
+            true => transactions.has_debts(),
+            false => transactions.is_active(),
+        };
         let demand = Demand {
             is_waiting: self.scheduler.has_waiting() || !running.is_empty() || owes_replies,
-            is_open: transactions.is_active() || !loads.is_empty(),
+            is_open: is_open || !loads.is_empty(),
             blocks: records.wanted_blocks(),
             needs_growth: records.needs_growth,
             is_patient: !self.store_wait.is_zero(),
@@ -186,24 +217,23 @@ impl Executor {
     /// Settles the submissions that are finished, or holds them until what they saw is durable.
     fn answer(&mut self) {
         self.scheduler.runner.wake();
-        let TxnRunner { finished, is_dirty, .. } = &mut self.scheduler.runner;
+        let mut finished = std::mem::take(&mut self.scheduler.runner.finished);
         for submission in finished.drain(..) {
-            if submission.awaits_log && *is_dirty {
+            if submission.awaits_log && self.scheduler.runner.is_dirty {
                 self.replies.push(submission)
             } else {
-                self.expected += 1;
-                submission.settle()
+                self.release(submission)
             }
         }
+        self.scheduler.runner.finished = finished;
     }
 
     /// The log now holds all that has been executed, so the replies leave together.
     fn confirm(&mut self) {
         self.scheduler.runner.is_dirty = false;
         self.scheduler.runner.unlogged.clear();
-        self.scheduler.runner.leased_until = self.executed_at + LEASE_MS;
-        self.expected += self.replies.len();
-        self.replies.drain(..).for_each(Submission::settle);
+        self.renew_lease(self.executed_at);
+        std::mem::take(&mut self.replies).into_iter().for_each(|it| self.release(it));
     }
 
     /// Once it is stopping, refuses all that no epoch has taken on.
@@ -253,6 +283,10 @@ impl Executor {
         for submission in self.replies.extract_if(.., |it| is_over(it)) {
             self.scheduler.runner.abandon(&submission);
             submission.replace_results(&Error::Unknown(Arc::clone(cause)));
+        }
+        for submission in self.unleased.extract_if(.., |it| is_over(it)) {
+            self.scheduler.runner.abandon(&submission);
+            submission.replace_results(&Error::Unavailable(Arc::clone(cause)));
         }
     }
 }

@@ -35,6 +35,8 @@ impl Executor {
     pub(super) fn made_progress(&mut self, next: Option<Clock>) {
         (self.waiting_since, self.is_stalled, self.failure) =
             (next.map(Clock::steady), false, None);
+        let now = next.unwrap_or(self.scheduler.runner.clock).steady();
+        self.unleased_since = self.unleased_since.map(|_| now);
         if self.outage.take().is_some() {
             tracing::info!("the store is answering again");
         }
@@ -64,7 +66,7 @@ impl Executor {
     /// How long the store has made no progress.
     fn waited(&self, clock: Clock) -> Option<Duration> {
         let waited = |since| Duration::from_millis(clock.steady().saturating_sub(since));
-        self.waiting_since.map(waited)
+        self.waiting_since.or(self.unleased_since).map(waited)
     }
 
     /// Whether those that [wait for the store](super::Pipeline::waits_for_store) still do.

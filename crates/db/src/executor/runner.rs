@@ -1,11 +1,14 @@
 //! Running transactions' code in the serial order, whatever fetches their values and stores their
 //! writes.
 
+use std::collections::VecDeque;
+
 use tacit_epoch::{Clock, Cover};
 use tacit_kv::mvtso::{IDLE_LIMIT_MS, Transactions};
 use tacit_kv::records::{Effects, Pass, Popped, Records, Stamp, Txn, Values, Write};
 
 use super::SessionId;
+use super::local_reads::LocalReads;
 use super::submission::{Role, Submission};
 use super::unlogged::Unlogged;
 use crate::prefetch::Prefetcher;
@@ -32,6 +35,9 @@ pub struct TxnRunner {
     pub records: Records,
     pub transactions: Transactions,
     pub prefetcher: Option<Prefetcher>,
+    pub local: Option<LocalReads>,
+    /// The submissions whose next transaction has yet to run against a whole copy.
+    pub(super) reading: VecDeque<Submission>,
     /// What the last run did.
     pub effects: Effects,
     /// The submissions whose next transaction needs the store.
@@ -50,7 +56,8 @@ pub struct TxnRunner {
     /// Whether results wait for the next record.
     pub is_dirty: bool,
     pub(super) unlogged: Unlogged,
-    /// From this time on, another server may have replaced this one, so a hit needs an epoch.
+    /// From this time on, another server may have replaced this one, so a hit needs an epoch, and a
+    /// local read waits.
     pub leased_until: u64,
 }
 
@@ -62,6 +69,8 @@ impl TxnRunner {
             records,
             transactions,
             prefetcher: None,
+            local: None,
+            reading: VecDeque::new(),
             effects,
             waiting,
             blocked,
@@ -98,7 +107,9 @@ impl TxnRunner {
             (role == Role::Within).then(|| self.transactions.view(submission.session)).unzip();
         let now = began.flatten().or(large.map(|large| large.now)).unwrap_or(now);
         let (records, effects) = (&self.records, &mut self.effects);
-        let mut txn = Txn { records, effects, pass, now, view, collection_ids: &ids, popped };
+        let local = self.local.as_ref().and_then(LocalReads::if_on);
+        let mut txn =
+            Txn { records, effects, pass, now, view, collection_ids: &ids, popped, local };
         let mut result = submission.run(index, &mut txn);
         if effects.bytes > MAX_TRANSACTION_BYTES {
             (result, effects.stalled) = (Err(Error::TransactionTooLarge), false);
@@ -194,7 +205,7 @@ impl TxnRunner {
                 return self.finished.push(submission);
             }
         }
-        self.waiting.push(submission);
+        self.enqueue(submission);
     }
 
     /// Whether a submission has kept its first results back for long enough. One that waits for the store
@@ -206,7 +217,7 @@ impl TxnRunner {
     /// In bursts each key that the last run named takes a place, whether it is found or not. Padding
     /// takes those beyond the `places` that the transaction had.
     pub(super) fn owe_places(&mut self, places: usize) {
-        if self.cover == Cover::Bursts {
+        if self.cover == Cover::Bursts && !self.is_invisible() {
             let named = self.effects.touches.values().filter(|touch| touch.named).count();
             self.transactions
                 .owe(named.max(self.effects.charges.keys).max(1).saturating_sub(places));
@@ -228,7 +239,7 @@ impl TxnRunner {
                 && submission.transactions() > 0
                 && !submission.pauses_before(0)
                 && !self.has_run_on(&submission);
-            return if runs_on { &mut self.waiting } else { &mut self.finished }.push(submission);
+            return if runs_on { self.enqueue(submission) } else { self.finished.push(submission) };
         }
         results.into_iter().for_each(|result| self.take_result(&mut submission, result));
         self.admit(submission);
@@ -237,7 +248,8 @@ impl TxnRunner {
     /// Rolls back or refuses what has taken too long. The caller has the submissions of `busy`.
     pub fn tick(&mut self, busy: impl Iterator<Item = SessionId>) {
         if self.transactions.count() > 0 {
-            for session in busy.chain(self.waiting.iter().map(|submission| submission.session)) {
+            let queued = self.waiting.iter().chain(&self.reading);
+            for session in busy.chain(queued.map(|submission| submission.session)) {
                 self.transactions.seen(session, self.clock.steady());
             }
             self.transactions.limit_time(self.clock.steady(), self.idle_limit_ms);
@@ -276,7 +288,9 @@ impl TxnRunner {
     pub fn refuse_waiting(&mut self, error: &Error, is_refused: impl Fn(&Submission) -> bool) {
         let blocked = self.blocked.extract_if(|_, it| is_refused(it)).map(|(_, it)| it);
         let waiting = self.waiting.extract_if(.., |it| is_refused(it));
-        for submission in waiting.chain(blocked).collect::<Vec<_>>() {
+        let (reading, rest): (VecDeque<_>, _) = self.reading.drain(..).partition(&is_refused);
+        self.reading = rest;
+        for submission in waiting.chain(blocked).chain(reading).collect::<Vec<_>>() {
             self.refuse(submission, error);
         }
     }

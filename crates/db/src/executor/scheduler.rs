@@ -159,10 +159,10 @@ impl Scheduler {
         self.hole.plan(plan, &self.runner.records.space);
         if let TxnRunner { prefetcher: Some(prefetcher), records, .. } = &mut self.runner {
             prefetcher.plan(plan, records, is_time_up);
-            // With no access there would be no epoch to run the free reads in.
-            if plan.spent == 0 && !self.running.is_empty() {
-                plan.pad(&mut Share::default(), plan.cover(1));
-            }
+        }
+        // With no access there would be no epoch to run the free reads in.
+        if plan.spent == 0 && !self.running.is_empty() {
+            plan.pad(&mut Share::default(), plan.cover(1));
         }
         work
     }
@@ -317,6 +317,12 @@ impl Scheduler {
         let TxnRunner { effects, records, .. } = &self.runner;
         // A step that reads nothing leaves all its cost to the commit, wherever it runs.
         if index > 0 && submission.role(index) == Role::Within && !effects.reads {
+            return 0;
+        }
+        let is_plain = submission.mode == Mode::Apply
+            && submission.role(index) != Role::Commit
+            && submission.large_of(index).is_none();
+        if is_plain && self.runner.is_invisible() {
             return 0;
         }
         let paid = submission.large_of(index).map_or(Paid::Nothing, |large| large.paid);

@@ -134,6 +134,9 @@ pub struct Submission {
     pub is_interactive: bool,
     /// Its results may not leave before the log holds all that has been executed.
     pub awaits_log: bool,
+    /// Some of them come from the local copy. They need a lease, unless a record vouches for them.
+    pub has_read_locally: bool,
+    pub has_had_epoch: bool,
     pub on_settle: Option<OnSettle>,
     results: Vec<Result<()>>,
     /// The first of them that rests on a commit which may yet fail.

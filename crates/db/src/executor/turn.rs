@@ -29,7 +29,9 @@ impl Executor {
     fn run_planned(&mut self, blocks: &mut EpochBlocks, spent: usize) -> Vec<BlockId> {
         *blocks = self.scheduler.execute(std::mem::take(blocks), spent);
         self.answer();
-        self.records().vacuum(blocks)
+        let unused = self.records().vacuum(blocks);
+        self.scheduler.runner.local.iter_mut().for_each(|local| local.latest.clone_from(blocks));
+        unused
     }
 
     /// Runs the writes that can still join the open batch, and returns the places that they take.
@@ -84,6 +86,9 @@ impl Executor {
         if cover != Cover::None || self.scheduler.has_waiting() && budget.all.accesses > 0 {
             let is_time_up = || clock().micros > end;
             work += self.scheduler.plan(&mut plan, began.unix, &is_time_up);
+        }
+        if self.records().has_unlogged_expiry() {
+            self.scheduler.advance(began.unix);
         }
         let ended = clock();
         (self.planned_for, self.spent) = (ended.micros - began.micros, plan.spent);

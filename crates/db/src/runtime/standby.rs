@@ -271,6 +271,7 @@ impl StandbyThread {
         writer.recorder.record(|| Event::Open(tacit_audit::VERSION));
         // This fails if the log has moved since the last poll, so the pace is the latest.
         let mut recovered = follower.take_over(&writer.log, &pins, rng, writer.recorder.clone())?;
+        writer.take_copy(&recovered.0);
         self.pace.remember(&mut recovered, &writer.log)?;
         self.standby.promote(Box::new(writer.start(recovered, lock)?));
         Ok(())

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
-use tacit_epoch::{Clock, Cover, Driver, Job, Next, SystemTimer};
+use tacit_epoch::{Clock, Cover, Job, Next, SystemTimer};
 use tacit_home::WriterLock;
 use tacit_store::{Meter, retry};
 
@@ -33,23 +33,18 @@ pub struct Threads {
 
 impl Threads {
     /// `lock` is held for as long as the driver might still write a pin.
-    pub fn start(
-        engine: Arc<Engine>,
-        driver: Driver,
-        meter: Arc<Meter>,
-        lock: WriterLock,
-    ) -> Result<Self> {
+    pub fn start(engine: Arc<Engine>, meter: Arc<Meter>, lock: WriterLock) -> Result<Self> {
         let (jobs, queue) = crossbeam_channel::unbounded();
         // One thread for each eviction, one for the checkpoint and one for collection.
-        for queue in
-            std::iter::repeat_n(queue, driver.storage().layout.geometry.evictors as usize + 2)
-        {
+        let evictors = engine.driver.lock().storage().layout.geometry.evictors;
+        for queue in std::iter::repeat_n(queue, evictors as usize + 2) {
             spawn(&engine, "tacit-background", move |engine| run_background(engine, &queue))?;
         }
         spawn(&engine, "tacit-executor", run_executor)?;
         let driver = spawn(&engine, "tacit-driver", move |engine| {
             let _lock = lock;
-            run_driver(engine, driver, &jobs);
+            run_driver(engine, &jobs);
+            engine.copy.iter().for_each(|copy| copy.close());
         })?;
         Ok(Self { engine, meter, driver: Some(driver).into() })
     }
@@ -78,8 +73,8 @@ fn until(micros: u64) -> Duration {
     Duration::from_micros(micros.saturating_sub(Clock::now().micros))
 }
 
-fn run_driver(engine: &Engine, mut driver: Driver, jobs: &Sender<Job>) {
-    let mut poll = || engine.poll_driver(&mut driver, &Clock::now, |job| drop(jobs.send(job)));
+fn run_driver(engine: &Engine, jobs: &Sender<Job>) {
+    let poll = || engine.poll_driver(&Clock::now, |job| drop(jobs.send(job)));
     while engine.ended().is_none() {
         match poll() {
             // The driver passes each failure on, so that clients can be told its cause.

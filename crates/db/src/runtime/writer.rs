@@ -1,18 +1,20 @@
 //! All that a process needs to become a store's writer, and its answers to other machines.
 
+use std::cell::Cell;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rand_chacha::ChaCha20Rng;
+use tacit_copy::{Keeper, LocalCopy};
 use tacit_epoch::{
     Burst, Clock, Clocked, Driver, Identity, Input, Layout, Reconfig, Recorder, system_rng,
 };
 use tacit_home::{PinFile, WriterLock};
 use tacit_kv::records::Records;
-use tacit_log::liveness::{ANSWER_EVERY_MS, Responder};
+use tacit_log::liveness::{ANSWER_EVERY_MS, LEASE_MS, Responder};
 use tacit_log::{Appender, Keys, Pin, Pinner, ReconfigRequest, Salt, Striped};
-use tacit_store::{Meter, Observed, Store};
+use tacit_store::{Meter, Store};
 
 use super::no_thread;
 use super::room::RoomWatch;
@@ -21,12 +23,18 @@ use crate::engine::Engine;
 use crate::offload::Offload;
 use crate::{Info, Result};
 
+/// How long the copy's keeper rests when it has nothing to do.
+const KEEPER_PAUSE: Duration = Duration::from_millis(250);
+
 pub struct Writer {
     pub log: Appender,
     pub identity: Identity,
     pub info: Info,
     pub recorder: Recorder,
     pub offload: Option<Offload>,
+    /// The copy that `log` goes through, and the time that was given for a pass of verification.
+    pub copy: Option<Arc<LocalCopy>>,
+    pub pass: Option<Duration>,
     time_limit: Duration,
     control: Arc<Striped>,
     meter: Arc<Meter>,
@@ -58,7 +66,16 @@ fn answer_probes(shared: &Weak<Liveness>, store: &dyn Store, keys: &Keys, mut rn
         if engine.as_ref().is_some_and(|engine| engine.ended().is_some()) {
             return;
         }
-        let answered = responder.answer(store, keys, || *shared.pin.lock(), Salt::fresh(&mut rng));
+        // The responder asks for the pin just before it looks for the next record.
+        let sent_at = Cell::new(0);
+        let pin = || {
+            sent_at.set(Clock::now().steady());
+            *shared.pin.lock()
+        };
+        let answered = responder.answer(store, keys, pin, Salt::fresh(&mut rng));
+        if let Some((engine, last)) = engine.as_ref().zip(responder.found_last) {
+            engine.found_last(last, sent_at.get());
+        }
         // The driver reports any other failure of the store.
         if let (Err(error @ tacit_log::Error::Fenced), Some(engine)) = (answered, engine) {
             engine.end(Err(error.into()));
@@ -81,28 +98,51 @@ fn take_reconfig_requests(engine: &Engine, store: &Striped) {
             request.inspect_err(warn).ok()
         });
         let has_rare_pieces = has_workers || has_others;
-        engine.tell_driver(Input::Reconfigure(Reconfig { request, has_rare_pieces, pace: None }));
+        engine.tell_driver(Input::Reconfigure(Reconfig {
+            request,
+            has_rare_pieces,
+            ..Reconfig::default()
+        }));
+    }
+}
+
+fn keep_copy(engine: &Engine, mut keeper: Keeper) {
+    let mut pause = Duration::ZERO;
+    while !engine.ends_within(pause) {
+        pause = if keeper.step(Clock::now().steady()) { Duration::ZERO } else { KEEPER_PAUSE };
+        engine.stats.lock().copy = keeper.stats();
     }
 }
 
 impl Writer {
     /// The log goes to `store`, and probes and reconfiguration requests go through `control`.
     pub fn new(
-        (store, control): (Arc<dyn Store>, Arc<Striped>),
+        (store, control, meter): (Arc<dyn Store>, Arc<Striped>, Arc<Meter>),
         file: PinFile,
         identity: Identity,
         info: Info,
         time_limit: Duration,
     ) -> Result<Self> {
         let liveness = Arc::new(Liveness { file, pin: Mutex::default(), engine: OnceLock::new() });
-        let (meter, weak) = (Arc::new(Meter::default()), Arc::downgrade(&liveness));
+        let weak = Arc::downgrade(&liveness);
         let thread = std::thread::Builder::new().name("tacit-liveness".into());
         let (probes, keys, rng) = (Arc::clone(&control), Arc::clone(&identity.keys), system_rng()?);
         thread.spawn(move || answer_probes(&weak, &*probes, &keys, rng)).map_err(no_thread)?;
-        let store = Arc::new(Observed::new(store, meter.clone()));
         let log = Appender { store, pinner: liveness.clone() };
-        let (recorder, offload) = Default::default();
-        Ok(Self { log, identity, info, recorder, offload, time_limit, control, meter, liveness })
+        let (recorder, offload, copy, pass) = Default::default();
+        Ok(Self {
+            log,
+            identity,
+            info,
+            recorder,
+            offload,
+            copy,
+            pass,
+            time_limit,
+            control,
+            meter,
+            liveness,
+        })
     }
 
     /// Stops answering probes, and returns whether its fence was in the log.
@@ -110,13 +150,27 @@ impl Writer {
         self.liveness.pin.lock().take().is_some()
     }
 
+    /// Readies the copy for the writes of a driver that has taken the log over.
+    pub fn take_copy(&self, driver: &Driver) {
+        if let Some(copy) = &self.copy {
+            copy.reshape(&driver.storage().layout);
+            // The keeper says why, if the folder still cannot be used.
+            copy.attach().ok();
+        }
+    }
+
     /// Starts to serve with a driver that has taken the log over.
     pub fn start(
         &self,
-        (mut driver, mut records): (Driver, Records),
+        (driver, mut records): (Driver, Records),
         lock: WriterLock,
     ) -> Result<Threads> {
         let (log, Info { ladder, schedule, block_size, .. }) = (self.log.clone(), &self.info);
+        let storage = driver.storage();
+        if storage.layout.has_lease && !storage.earlier_fence().is_some_and(|it| lock.follows(it)) {
+            // The last writer may be alive and answering reads. Its clock may be a little slow.
+            std::thread::sleep(Duration::from_millis(LEASE_MS + LEASE_MS / 50));
+        }
         lock.note_fence();
         let room = RoomWatch::new(Arc::clone(&self.control), &self.identity.layout);
         let layout = &driver.storage().layout;
@@ -131,14 +185,25 @@ impl Writer {
         let patience = self.time_limit.as_micros() as u64;
         let bursts = ladder.map(|ladder| Box::new(Burst::new(ladder, *block_size, patience)) as _);
         let policy = bursts.or(schedule.clone().map(|it| Box::new(Clocked::new(it)) as _));
-        let mut engine =
-            Engine::new(&mut driver, records, log, policy, self.time_limit, Clock::now)?;
+        let (recovered, log) = ((driver, records), (log, self.copy.clone()));
+        let mut engine = Engine::new(recovered, log, policy, self.time_limit, Clock::now)?;
         engine.executor.get_mut().set_prefetch(self.info.prefetch, self.info.memory);
         engine.offload.clone_from(&self.offload);
         let (engine, control) = (Arc::new(engine), Arc::clone(&self.control));
         self.liveness.engine.get_or_init(|| Arc::downgrade(&engine));
         threads::spawn(&engine, "tacit-reconfig", move |it| take_reconfig_requests(it, &control))?;
         threads::spawn(&engine, "tacit-room", move |engine| room.run(engine))?;
-        Threads::start(engine, driver, Arc::clone(&self.meter), lock)
+        if let Some(copy) = self.copy.clone() {
+            let keeper = Keeper::new(copy, Arc::clone(&engine.driver), self.pass);
+            engine.stats.lock().copy = keeper.stats();
+            // The first reads need not wait for the first regular probe.
+            let (last, sent_at) =
+                (engine.driver.lock().storage().tail.number, Clock::now().steady());
+            if self.control.records(last + 1, 1).is_ok_and(|next| next.is_empty()) {
+                engine.found_last(last, sent_at);
+            }
+            threads::spawn(&engine, "tacit-copy", move |engine| keep_copy(engine, keeper))?;
+        }
+        Threads::start(engine, Arc::clone(&self.meter), lock)
     }
 }

@@ -56,7 +56,10 @@ fn a_fixed_store_grows_only_on_an_order_and_goes_on_after_each_crash() {
         sim.stats().capacity < 4096 * 128
     });
     assert!(crashes.count() > 5);
-    assert!(sim.driver.storage().layout.geometry.levels.len() > disk.layout.geometry.levels.len());
+    assert!(
+        sim.engine.driver.lock().storage().layout.geometry.levels.len()
+            > disk.layout.geometry.levels.len()
+    );
     assert!(sim.run(&sets(0..300, 100)).iter().all(Result::is_ok));
     sim.reconfigure(grow_to(4000));
     sim.drain();

@@ -138,6 +138,11 @@ impl Store for Hostile {
         self.write(move |store| store.create(&name, bytes.clone()))
     }
 
+    fn put_back(&self, name: &str, bytes: Bytes) -> Result<()> {
+        let name = name.to_owned();
+        self.write(move |store| store.put_back(&name, bytes.clone()))
+    }
+
     fn delete(&self, names: &[String]) -> Result<()> {
         let names = names.to_vec();
         self.write(move |store| store.delete(&names))

@@ -13,6 +13,7 @@ mod growth;
 mod histories;
 mod hostile;
 mod interactive;
+mod local_copy;
 mod model;
 mod oracle;
 mod paces;

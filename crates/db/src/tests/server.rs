@@ -12,12 +12,13 @@ use parking_lot::Mutex;
 use rand::RngExt;
 use rand_chacha::ChaCha20Rng;
 use tacit_audit::{Audit, Event, Line, Report, Request};
+use tacit_copy::Keeper;
 use tacit_epoch::{
-    Burst, Clock, Clocked, Driver, Input, Job, Next, Outcome, Policy, Proposal, Reconfig, Recorder,
-    Timer,
+    Burst, Clock, Clocked, Input, Job, Next, Outcome, Policy, Proposal, Reconfig, Recorder, Timer,
 };
 use tacit_log::Appender;
-use tacit_store::{Meter, Observed};
+use tacit_log::liveness::LEASE_MS;
+use tacit_store::{Meter, Observed, Store};
 
 use super::client::NOW;
 use super::faulty::Planted;
@@ -32,6 +33,8 @@ use crate::{Pace, Result, Role, Stats, TIME_LIMIT, Workers};
 
 pub const SECOND: u64 = 1_000_000;
 const RETRY_PAUSE: u64 = 20_000;
+/// A local copy verifies the store in this time.
+pub const PASS: Duration = Duration::from_secs(60);
 
 pub type Trace = Arc<Mutex<Vec<Line>>>;
 
@@ -61,12 +64,18 @@ impl Timer for JobTimer {
 
 pub struct Server {
     engine: Engine,
-    driver: Driver,
+    /// The copy's keeper, and when it and the liveness thread next wake.
+    keeper: Option<Keeper>,
+    keeper_wakes_at: u64,
+    probes_at: u64,
+    /// Whether the store answers probes.
+    pub answers_probes: bool,
     planted: Planted,
     pub link: Arc<Hostile>,
     recorder: Recorder,
     pub trace: Trace,
     time: Arc<AtomicU64>,
+    pub unix: u64,
     /// What will happen, by time and then in the order in which it was set going.
     agenda: BTreeMap<(u64, u64), Happening>,
     happenings: u64,
@@ -80,7 +89,7 @@ pub struct Server {
     delays: ChaCha20Rng,
     /// What the link adds to that, for the traffic that the meter shows.
     pub slow_link: SlowLink,
-    meter: Arc<Meter>,
+    pub meter: Arc<Meter>,
     /// The microseconds that the executor's thread takes over a turn, and until when it is at one.
     pub executor_delay: Box<dyn FnMut() -> u64>,
     executor_is_free_at: u64,
@@ -133,21 +142,34 @@ impl Server {
             lines.lock().push(Line { at: now.load(Ordering::Relaxed), event })
         });
         recorder.record(|| Event::Open(tacit_audit::VERSION));
-        let store = Arc::new(Observed::new(disk.striped(link.clone()), Arc::new(recorder.clone())));
         let meter = Arc::<Meter>::default();
-        let store = Arc::new(Observed::new(store, meter.clone()));
+        let store: Arc<dyn Store> =
+            Arc::new(Observed::new(disk.striped(link.clone()), meter.clone()));
+        let store = disk
+            .observer
+            .clone()
+            .into_iter()
+            .fold(store, |store, it| Arc::new(Observed::new(store, it)));
+        let copy = disk.local_copy(Arc::clone(&store));
+        let store = copy.clone().map_or(store, |copy| copy);
+        let store = Arc::new(Observed::new(store, Arc::new(recorder.clone())));
         let log = Appender { store, pinner: link.clone() };
         let (parts, clock) = ((disk, log, recorder.clone()), Clock { unix: NOW, micros: 0 });
-        let (mut engine, driver) = take_over(follower, parts, policy, seed, clock)?;
+        let mut engine = take_over(follower, parts, copy.clone(), policy, seed, clock)?;
+        let keeper = copy.map(|copy| Keeper::new(copy, Arc::clone(&engine.driver), Some(PASS)));
         link.mischief.lock().forges_listings = false;
         Ok(Self {
             planted: Planted::new(&mut engine),
             engine,
-            driver,
+            keeper,
+            keeper_wakes_at: 0,
+            probes_at: 0,
+            answers_probes: true,
             link,
             recorder,
             trace,
             time,
+            unix: NOW,
             agenda: BTreeMap::new(),
             happenings: 0,
             driver_wakes_at: Some(0),
@@ -171,7 +193,7 @@ impl Server {
     }
 
     fn clock(&self) -> Clock {
-        Clock { unix: NOW, micros: self.now() }
+        Clock { unix: self.unix, micros: self.now() }
     }
 
     pub fn stats(&self) -> Stats {
@@ -263,6 +285,7 @@ impl Server {
 
     /// Does all that can be done now, and then goes on to the next thing that happens.
     pub fn step(&mut self) {
+        self.keep_copy();
         self.run_threads();
         let agenda = self.agenda.keys().next().map(|&(time, _)| time);
         let executor = self.executor_wakes_at.max(self.executor_is_free_at);
@@ -276,7 +299,7 @@ impl Server {
             Some(Happening::Done(job, outcome)) => self.complete(job, outcome),
             Some(Happening::Retry(job)) => self.dispatch(job),
             Some(Happening::Proposal(mut proposal)) => {
-                self.planted.on_proposal(&mut self.driver, &mut proposal);
+                self.planted.on_proposal(&mut self.engine.driver.lock(), &mut proposal);
                 self.engine.tell_driver(Input::Proposal(proposal));
             }
             None => {}
@@ -284,8 +307,33 @@ impl Server {
         self.run_threads();
     }
 
+    /// Lets the time of a lease pass.
+    pub fn outlive_lease(&mut self) {
+        let end = self.now() + 1000 * LEASE_MS;
+        while self.now() < end && !self.has_ended() {
+            self.step();
+        }
+    }
+
+    /// Stands in for the keeper's thread and for the probes, whose requests take no time.
+    fn keep_copy(&mut self) {
+        let now = self.now();
+        let Some(keeper) = &mut self.keeper else { return };
+        if now >= self.keeper_wakes_at {
+            let pause = if keeper.step(now / 1000) { SECOND / 100 } else { SECOND };
+            (self.keeper_wakes_at, self.engine.stats.lock().copy) = (now + pause, keeper.stats());
+        }
+        if now >= self.probes_at && self.answers_probes {
+            self.probes_at = now + SECOND;
+            let last = self.engine.stats.lock().log_records;
+            if self.link.records(last + 1, 1).is_ok_and(|next| next.is_empty()) {
+                self.engine.found_last(last, now / 1000);
+            }
+        }
+    }
+
     /// Runs each thread that is awake, until both wait.
-    fn run_threads(&mut self) {
+    pub fn run_threads(&mut self) {
         let now = self.now();
         loop {
             let (to_driver, to_executor) = (&self.engine.to_driver, &self.engine.to_executor);
@@ -328,17 +376,16 @@ impl Server {
 
     fn poll_driver(&mut self) {
         let (clock, mut jobs) = (self.clock(), Vec::new());
-        self.driver_wakes_at =
-            match self.engine.poll_driver(&mut self.driver, &|| clock, |job| jobs.push(job)) {
-                Next::Wait(time) => time,
-                Next::Run(job) => {
-                    let is_late = clock.micros < self.executor_is_free_at;
-                    self.missed += u64::from(is_late && matches!(job, Job::Append(_)));
-                    self.is_at_a_job = true;
-                    jobs.push(job);
-                    None
-                }
-            };
+        self.driver_wakes_at = match self.engine.poll_driver(&|| clock, |job| jobs.push(job)) {
+            Next::Wait(time) => time,
+            Next::Run(job) => {
+                let is_late = clock.micros < self.executor_is_free_at;
+                self.missed += u64::from(is_late && matches!(job, Job::Append(_)));
+                self.is_at_a_job = true;
+                jobs.push(job);
+                None
+            }
+        };
         jobs.into_iter().for_each(|job| self.dispatch(job));
     }
 
@@ -354,6 +401,9 @@ impl Server {
         let delay = if is_local { 0 } else { self.delays.random_range(self.store_delay.clone()) };
         // A path that was never written is not read, so the store cannot delay its rewrite.
         let reads_nothing = matches!(&job, Job::Rewrite(it, _) if it.sources().is_empty());
+        let is_whole = self.engine.stats.lock().copy.is_whole;
+        let reads_nothing =
+            reads_nothing || is_whole && matches!(job, Job::Read(_) | Job::Rewrite(..));
         let delay = if reads_nothing { 0 } else { delay };
         let delay = delay + u64::from(matches!(job, Job::Rewrite(..))) * self.bucket_delay;
         let works = matches!(job, Job::Rewrite(..) | Job::SealPiece(..));

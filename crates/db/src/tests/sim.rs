@@ -1,13 +1,17 @@
 //! A store in memory, and a server on demand that runs one job at a time and takes no time over it.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, mpsc};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
+use rand::seq::IteratorRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 use tacit_admin::Snapshot;
-use tacit_epoch::{Clock, Driver, Identity, Input, Job, Layout, Next, Policy, Reconfig, Recorder};
+use tacit_copy::{Folder, LocalCopy};
+use tacit_epoch::{Clock, Identity, Input, Job, Layout, Next, Policy, Reconfig, Recorder};
 use tacit_kv::records::Records;
 use tacit_log::{Appender, Keys, MasterKey, Pin, ReconfigRequest, Salt, StoreId, Striped};
 use tacit_store::{Location, MemoryStore, Observed, Observer, Ranges, Request, Store};
@@ -27,20 +31,22 @@ pub fn rng(seed: u64) -> ChaCha20Rng {
 pub fn take_over(
     follower: Option<Follower<'_>>,
     (disk, log, recorder): (&Disk, Appender, Recorder),
+    copy: Option<Arc<LocalCopy>>,
     policy: Option<Box<dyn Policy>>,
     seed: u64,
     clock: Clock,
-) -> Result<(Engine, Driver)> {
+) -> Result<Engine> {
     let identity = disk.identity();
-    let (mut driver, records) = match super::faulty::recovered(&*log.store, &identity).or(follower)
-    {
+    copy.iter().for_each(|copy| copy.attach().unwrap());
+    let (driver, records) = match super::faulty::recovered(&*log.store, &identity).or(follower) {
         Some(follower) => follower.take_over(&log, &identity.pins, rng(seed), recorder)?,
         None => tacit_epoch::take_over(&log, &identity, rng(seed), recorder, |_| Ok(()))?,
     };
     let policy = policy.map(super::faulty::leaky);
-    let mut engine = Engine::new(&mut driver, records, log, policy, TIME_LIMIT, || clock)?;
+    copy.iter().for_each(|copy| copy.reshape(&driver.storage().layout));
+    let mut engine = Engine::new((driver, records), (log, copy), policy, TIME_LIMIT, || clock)?;
     engine.executor.get_mut().set_prefetch(disk.prefetch.0, disk.prefetch.1);
-    Ok((engine, driver))
+    Ok(engine)
 }
 
 /// What survives a crash: the store and the pin.
@@ -53,6 +59,10 @@ pub struct Disk {
     pub layout: Layout,
     /// The super blocks of whoever opens it, and the memory that they take shares of.
     pub prefetch: (Prefetch, u64),
+    /// The folder and the size of the local copy of a [`Server`](super::server::Server) that opens it.
+    pub cache: Option<(Arc<MemoryStore>, u64)>,
+    /// What sees the requests that get past that copy.
+    pub observer: Option<Arc<dyn Observer>>,
 }
 
 impl Disk {
@@ -71,6 +81,8 @@ impl Disk {
             pin: Arc::default(),
             layout,
             prefetch,
+            cache: None,
+            observer: None,
         }
     }
 
@@ -83,6 +95,38 @@ impl Disk {
     pub fn with_pieces(mut self, pieces: u8, period: u64) -> Self {
         (self.layout.pieces, self.layout.usual_piece_period) = (pieces, period);
         self
+    }
+
+    /// The same, served with a local copy of this size.
+    pub fn with_copy(self, size: u64) -> Self {
+        Self { cache: Some((Arc::default(), size)), ..self }
+    }
+
+    /// That copy, before this way to the store.
+    pub fn local_copy(&self, store: Arc<dyn Store>) -> Option<Arc<LocalCopy>> {
+        let (files, size) = self.cache.clone()?;
+        let open = Box::new(move || Ok(Folder::new(files.clone())));
+        Some(Arc::new(LocalCopy::new(store, open, Some(size), Clock::default())))
+    }
+
+    /// Deletes, cuts short or changes a file of that copy, or deletes them all. Returns whether it had any.
+    pub fn damage_copy(&self, rng: &mut ChaCha20Rng) -> bool {
+        let damage = |files: &mut BTreeMap<String, Bytes>| {
+            let (name, file) = files.iter_mut().choose(rng)?;
+            let (name, mut bytes) = (name.clone(), file.to_vec());
+            let at = rng.random_range(0..bytes.len().max(1) as u32) as usize;
+            match rng.random_range(0..7) {
+                0 => files.clear(),
+                1 | 2 => drop(files.remove(&name)),
+                3 => file.truncate(at),
+                _ => {
+                    bytes[at..].iter_mut().for_each(|byte| *byte ^= 1);
+                    *file = bytes.into();
+                }
+            }
+            Some(())
+        };
+        self.cache.as_ref().and_then(|(files, _)| files.with_objects(damage)).is_some()
     }
 
     /// The same, but it doubles by itself.
@@ -120,6 +164,7 @@ impl Disk {
             store: Arc::new((*self.store).clone()),
             others: self.others.each_ref().map(|other| Arc::new((**other).clone())),
             pin: Arc::new(Mutex::new(*self.pin.lock())),
+            cache: self.cache.as_ref().map(|(files, size)| (Arc::new((**files).clone()), *size)),
             ..self.clone()
         }
     }
@@ -229,7 +274,6 @@ pub struct Sim {
     pub tap: Arc<Tap>,
     pub engine: Engine,
     pub clock: Clock,
-    pub driver: Driver,
     foreground: Option<Job>,
     background: Vec<Job>,
     /// Decides which job runs next. It is apart from the engine's generator, so that two runs
@@ -258,13 +302,12 @@ impl Sim {
         let log = Appender { store, pinner: disk.pin.clone() };
         let clock = Clock { unix: 1000, micros: 0 };
         let parts = (disk, log, Recorder::default());
-        let (engine, driver) = take_over(follower, parts, None, seed, clock)?;
+        let engine = take_over(follower, parts, None, None, seed, clock)?;
         Ok(Self {
             disk: disk.clone(),
             tap,
             engine,
             clock,
-            driver,
             foreground: None,
             background: Vec::new(),
             delays: rng(7),
@@ -305,7 +348,7 @@ impl Sim {
 
     fn poll(&mut self) {
         let spawn = |job| self.background.push(job);
-        match self.engine.poll_driver(&mut self.driver, &|| self.clock, spawn) {
+        match self.engine.poll_driver(&|| self.clock, spawn) {
             Next::Run(job) => self.foreground = Some(job),
             // A record is held back for background work that has been slow.
             Next::Wait(Some(time)) => {

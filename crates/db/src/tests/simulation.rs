@@ -1,6 +1,6 @@
 //! Whole runs from one seed: concurrent transactions at any pace, against crashes, a bad network,
-//! paused writers, standbys and a malicious store, while the store grows, its stores come and go, and
-//! workers die.
+//! paused writers, standbys and a malicious store, while the store grows, its stores come and go,
+//! workers die, and its local copy is damaged.
 //!
 //! After each round some serial order must explain all that the clients saw and all that the store
 //! then holds. So nothing acknowledged is lost, and no value is wrong. At the end the trace must pass
@@ -51,6 +51,9 @@ pub struct Tally {
     doublings: u64,
     spreads: u64,
     workers: u64,
+    /// The rounds that ended with a whole copy, and the times that a copy was damaged.
+    whole_copies: u64,
+    damaged_copies: u64,
 }
 
 struct World<'a> {
@@ -195,7 +198,12 @@ impl World<'_> {
         self.disk.pin = Arc::new(Mutex::new(pin));
         self.paused = self.rng.random_range(0..600);
         self.tally.takeovers += 1;
+        self.disk.cache = self.disk.copy().cache;
         self.start();
+        if self.disk.cache.is_some() {
+            // The new one acknowledges nothing meanwhile.
+            self.servers.iter_mut().rev().skip(1).flatten().for_each(Server::outlive_lease);
+        }
     }
 
     /// Gives a server a reconfiguration request or a worker.
@@ -215,6 +223,7 @@ impl World<'_> {
                     self.rng.random(),
                 ));
             }
+            _ if self.disk.cache.is_some() => {}
             _ => {
                 server
                     .add_workers(LocalWorker::new(&self.disk, 0.1, self.rng.random()), &self.disk);
@@ -259,6 +268,9 @@ impl World<'_> {
                     client.cut_off();
                     self.servers[homes[index]].as_mut().unwrap().cancel(session);
                 }
+                608..611 if self.disk.cache.is_some() => {
+                    self.tally.damaged_copies += u64::from(self.disk.damage_copy(&mut self.rng))
+                }
                 600..608 if self.scales => self.scale(number),
                 42..600 if client.fate == Fate::Running && !client.is_waiting() => {
                     let server = self.servers[homes[index]].as_mut().unwrap();
@@ -300,6 +312,11 @@ pub fn run(seed: u64, tally: &mut Tally) -> Vec<Line> {
     let (servers, paused, traces, stragglers) = Default::default();
     let prefetch = [Prefetch::Off, Prefetch::Static, Prefetch::Off, Prefetch::Adaptive];
     let disk = DISK.copy().with_prefetch(prefetch[seed as usize % 4], 8 << 10);
+    let disk = match seed % 7 {
+        0 | 1 => disk.with_copy(u64::MAX),
+        2 => disk.with_copy(1 << 20),
+        _ => disk,
+    };
     let (past, store) = (DISK.copy(), Arc::clone(&disk.store));
     let mut world = World {
         rng,
@@ -325,6 +342,8 @@ pub fn run(seed: u64, tally: &mut Tally) -> Vec<Line> {
         let count = |fate| clients.iter().filter(|client| client.fate == fate).count() as u64;
         world.tally.committed += count(Fate::Committed);
         world.tally.unknown += count(Fate::Unknown);
+        let writer = world.servers.last().unwrap().as_ref().unwrap();
+        world.tally.whole_copies += u64::from(writer.stats().copy.is_whole);
         let counted: Vec<_> = clients.iter().filter(|one| one.fate != Fate::Discarded).collect();
         let explained = explain(&model, &counted, &world.dump(round));
         model = explained.unwrap_or_else(|| panic!("round {round} has no serial order"));
@@ -367,10 +386,24 @@ fn the_quick_seeds_pass_and_meet_every_kind_of_trouble() {
         doublings,
         spreads,
         workers,
+        whole_copies,
+        damaged_copies,
     } = tally;
     let troubles = [
-        unknown, crashes, takeovers, promotions, stragglers, forgeries, rollbacks, missed, slower,
-        doublings, spreads, workers,
+        unknown,
+        crashes,
+        takeovers,
+        promotions,
+        stragglers,
+        forgeries,
+        rollbacks,
+        missed,
+        slower,
+        doublings,
+        spreads,
+        workers,
+        whole_copies,
+        damaged_copies,
     ];
     assert!(committed > 1000 && troubles.iter().all(|&count| count > 10), "{tally:?}");
 }

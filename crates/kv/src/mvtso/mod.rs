@@ -114,6 +114,11 @@ impl Transactions {
         !self.by_stamp.is_empty()
     }
 
+    /// Whether the end of any transaction will need an epoch.
+    pub fn has_debts(&self) -> bool {
+        self.open.values().any(|open| open.debt > 0 || !open.writes.is_empty())
+    }
+
     /// Adds to the accesses that padding is to make.
     pub fn owe(&mut self, accesses: usize) {
         self.owed = MAX_OWED.min(self.owed + accesses);

@@ -13,6 +13,7 @@ mod growth;
 mod install;
 mod item;
 mod key;
+mod local;
 mod mirror;
 mod orphans;
 mod page;
@@ -41,6 +42,7 @@ pub use files::FileKeys;
 pub use key::{
     ALL, Bounds, KEY_UNIT, Key, Order, Span, collection_of, is_element, is_file, key_cost, name_of,
 };
+pub use local::LocalBlocks;
 pub use mirror::Mirror;
 pub use shared::RECORD_HEADER;
 pub use space::{Shape, Space};
@@ -74,6 +76,8 @@ pub struct Records {
     next_id: AtomicU64,
     /// The changes that the next log record must hold.
     changes: Vec<u8>,
+    /// The time by which keys have been deleted for their expiry, if those changes do not say so yet.
+    expired_by: Option<u64>,
     mirror: Option<MirrorFeed>,
     scratch: Vec<u8>,
 }
@@ -115,8 +119,22 @@ impl Records {
 
     /// Deletes the keys that have expired, and shows each to `expired`. This costs no access, and
     /// at most one change.
-    pub fn expire(&mut self, now: u64, mut expired: impl FnMut(&[u8], Entry)) {
-        let (mut any, mut collections) = (false, Vec::new());
+    pub fn expire(&mut self, now: u64, expired: impl FnMut(&[u8], Entry)) {
+        self.expire_unlogged(now, expired);
+        if let Some(time) = self.expired_by.take() {
+            Change::Expire(time).write(&mut self.changes);
+        }
+    }
+
+    /// Whether [`Records::expire`] must come before the changes are taken.
+    pub fn has_unlogged_expiry(&self) -> bool {
+        self.expired_by.is_some()
+    }
+
+    /// The same, but the change is left to the next call of that.
+    pub fn expire_unlogged(&mut self, now: u64, mut expired: impl FnMut(&[u8], Entry)) {
+        let (now, mut any, mut collections) =
+            (now.max(self.expired_by.unwrap_or(0)), false, Vec::new());
         self.directory.remove(Scope::ExpiredBy(now), |item| {
             if let Some(entry) = item.entry() {
                 self.space.mark(entry.extent, false);
@@ -129,7 +147,7 @@ impl Records {
         });
         collections.into_iter().for_each(|id| self.drop_collection(id));
         if any {
-            Change::Expire(now).write(&mut self.changes);
+            self.expired_by = Some(now);
         }
     }
 
@@ -217,5 +235,9 @@ impl Records {
 impl Values for EpochBlocks {
     fn read(&self, records: &Records, _: &Key, extent: Extent) -> Option<Bytes> {
         records.read(extent, self)
+    }
+
+    fn block(&self, block: BlockId) -> Option<&[u8]> {
+        self.get(block)
     }
 }

@@ -20,6 +20,7 @@ impl Index for Records {
             last_written: None,
             next_id: Default::default(),
             changes: Vec::new(),
+            expired_by: None,
             mirror: None,
             scratch: Vec::new(),
         }

@@ -2,12 +2,13 @@
 
 use bytes::Bytes;
 use indexmap::map::Entry as Slot;
+use tacit_oram::BlockId;
 
 use super::effects::{Effects, Touch, Write};
 use super::entry::{Entry, Extent, Kind, Meta};
 use super::key::{ALL, Key, Order, Span, length_cost};
 use super::version_store::{Seen, View};
-use super::{Records, Watch};
+use super::{LocalBlocks, Records, Watch};
 use crate::{Error, MAX_KEY_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES, Map, Result};
 
 /// Each count of a collection goes over the transaction's own changes to it. This bounds how long
@@ -17,6 +18,11 @@ const MAX_REVISITS: usize = 8 << 20;
 /// The stored values that a run can reach.
 pub trait Values {
     fn read(&self, records: &Records, key: &Key, extent: Extent) -> Option<Bytes>;
+
+    /// A block's contents, if the values are in blocks and this is one of them.
+    fn block(&self, _: BlockId) -> Option<&[u8]> {
+        None
+    }
 }
 
 /// What a run is for.
@@ -58,6 +64,9 @@ pub struct Txn<'a> {
     pub collection_ids: &'a [u64],
     #[doc(hidden)]
     pub popped: Option<&'a Popped>,
+    /// Where every value is to be had, in any pass that asks for one.
+    #[doc(hidden)]
+    pub local: Option<&'a dyn LocalBlocks>,
 }
 
 impl Txn<'_> {
@@ -275,13 +284,16 @@ impl Txn<'_> {
         let (key, touch) = self.effects.touches.get_index_mut(index).expect("a touch stays");
         let cached = || self.records.tracker.value(key);
         let prefetched = || self.records.space.cache.get(extent).cloned();
+        let local = |at_hand| self.records.read_locally(extent, at_hand, self.local?);
         touch.read = true;
         touch.value = match self.pass {
             _ if extent.len == 0 => Some(Bytes::new()),
             Pass::Probe => None,
-            Pass::First => prefetched(),
-            Pass::Again => cached().or_else(prefetched),
-            Pass::Real(values) => cached().or_else(|| values.read(self.records, key, extent)),
+            Pass::First => prefetched().or_else(|| local(None)),
+            Pass::Again => cached().or_else(prefetched).or_else(|| local(None)),
+            Pass::Real(values) => cached()
+                .or_else(|| values.read(self.records, key, extent))
+                .or_else(|| local(Some(values))),
         };
         Ok(())
     }

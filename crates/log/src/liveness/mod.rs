@@ -20,6 +20,9 @@ use crate::{Error, Keys, Pin, Result, Salt};
 pub const ANSWER_EVERY_MS: u64 = 1000;
 /// A probe that is unanswered for this long means that the writer is dead.
 pub const SILENCE_MS: u64 = 3000;
+/// How long a writer may answer reads without the log, from a request that showed no later fence. A
+/// standby waits longer than this before it takes over.
+pub const LEASE_MS: u64 = SILENCE_MS / 3 * 2;
 /// How often a command that waits for an answer looks for it.
 const POLL_MS: u64 = 100;
 /// From this age on, each look at a probe also checks that the writer has not gone past it.
@@ -82,6 +85,8 @@ pub struct Responder {
     awaited: ProbeId,
     /// The answer to that probe has failed, and may land yet.
     is_in_doubt: bool,
+    /// The record that the last call found to be the last in the log, if it did.
+    pub found_last: Option<u64>,
 }
 
 impl Responder {
@@ -96,11 +101,12 @@ impl Responder {
         pin: impl Fn() -> Option<Pin>,
         salt: Salt,
     ) -> Result<()> {
+        self.found_last = None;
         let Some(fence) = pin().map(|pin| pin.fence.number) else { return Ok(()) };
         let mut id = self.awaited.max(ProbeId { fence, number: 0 });
         if self.is_in_doubt && store.find(&id.answer_name())?.is_some() {
             id = id.next();
-            *self = Self { awaited: id, is_in_doubt: false };
+            (self.awaited, self.is_in_doubt) = (id, false);
         }
         let probe = store.find(&id.name(PROBES))?;
         // The store may have held that answer back, so a vouch needs the pin as it is now.
@@ -110,11 +116,12 @@ impl Responder {
         if next.iter().any(|record| record.len() == FENCE_BYTES) {
             return Err(Error::Fenced);
         }
+        self.found_last = next.is_empty().then_some(pin.record.number);
         let Some(probe) = probe else { return Ok(()) };
         let vouch = Vouch { nonce: Salt(probe.try_into().unwrap_or_default()), pin };
         match store.create(&id.answer_name(), vouch.seal(keys, id, salt).into()) {
             Ok(()) | Err(StoreError::Exists(_)) => {
-                *self = Self { awaited: id.next(), is_in_doubt: false };
+                (self.awaited, self.is_in_doubt) = (id.next(), false);
                 delete_old(store, id)
             }
             Err(error) => {

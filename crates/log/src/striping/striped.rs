@@ -83,6 +83,25 @@ impl Striped {
         })
     }
 
+    /// Gives each of an object's stores its part.
+    fn write_parts(
+        &self,
+        name: &str,
+        bytes: &Bytes,
+        write: impl Fn(&dyn Store, Bytes) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let members = self.members(spread_of(name))?;
+        if members.len() == 1 {
+            return write(&*self.first, bytes.clone());
+        }
+        let stripes = self.stripes(&members);
+        let shares = PerStore(members.into_iter().zip((0..).map(|store| vec![store])).collect());
+        let part = |store: &dyn Store, number: &[usize]| {
+            write(store, stripes.part(bytes, number[0]).into())
+        };
+        self.ask(&shares, part).into_iter().collect()
+    }
+
     /// Checks that every store has its part of these buckets.
     pub fn check_present(&self, names: &[Arc<str>]) -> Result<()> {
         let mut shares = PerStore::new();
@@ -171,17 +190,15 @@ impl Store for Striped {
     }
 
     fn create(&self, name: &str, bytes: Bytes) -> Result<()> {
-        let members = self.members(spread_of(name))?;
-        if members.len() == 1 {
-            return self.first.create(name, bytes);
+        match spread_of(name) {
+            0 => self.first.create(name, bytes),
+            // An earlier try may have reached some of the stores.
+            _ => self.write_parts(name, &bytes, |store, part| store.create_once(name, part)),
         }
-        let stripes = self.stripes(&members);
-        let shares = PerStore(members.into_iter().zip((0..).map(|store| vec![store])).collect());
-        // An earlier try may have reached some of the stores.
-        let create = |store: &dyn Store, number: &[usize]| {
-            store.create_once(name, stripes.part(&bytes, number[0]).into())
-        };
-        self.ask(&shares, create).into_iter().collect()
+    }
+
+    fn put_back(&self, name: &str, bytes: Bytes) -> Result<()> {
+        self.write_parts(name, &bytes, |store, part| store.put_back(name, part))
     }
 
     fn delete(&self, names: &[String]) -> Result<()> {

@@ -113,9 +113,9 @@ impl CloudStore {
         })
     }
 
-    fn put(&self, kind: Kind, name: String, bytes: Bytes) -> Result<()> {
+    fn put(&self, kind: Kind, name: String, bytes: Bytes, mode: PutMode) -> Result<()> {
         self.run(|objects, link| async move {
-            link.request(kind, |motion| put(&*objects, &name, &bytes, motion)).await
+            link.request(kind, |motion| put(&*objects, &name, &bytes, mode.clone(), motion)).await
         })
     }
 }
@@ -153,9 +153,15 @@ async fn download(
     Ok(whole)
 }
 
-async fn put(objects: &dyn ObjectStore, name: &str, bytes: &Bytes, motion: Motion) -> Result<()> {
+async fn put(
+    objects: &dyn ObjectStore,
+    name: &str,
+    bytes: &Bytes,
+    mode: PutMode,
+    motion: Motion,
+) -> Result<()> {
     let (path, body) = (Path::from(name), upload::body(bytes));
-    let put = objects.put_opts(&path, body.clone(), PutMode::Create.into());
+    let put = objects.put_opts(&path, body.clone(), mode.into());
     upload::watch(&body, &motion, put).await.map(drop).map_err(|error| translate(name, &error))
 }
 
@@ -217,7 +223,11 @@ impl Store for CloudStore {
     }
 
     fn create(&self, name: &str, bytes: Bytes) -> Result<()> {
-        self.put(Kind::Create(bytes.len()), name.to_owned(), bytes)
+        self.put(Kind::Create(bytes.len()), name.to_owned(), bytes, PutMode::Create)
+    }
+
+    fn put_back(&self, name: &str, bytes: Bytes) -> Result<()> {
+        self.put(Kind::Create(bytes.len()), name.to_owned(), bytes, PutMode::Overwrite)
     }
 
     fn delete(&self, names: &[String]) -> Result<()> {
@@ -240,7 +250,7 @@ impl Store for CloudStore {
     }
 
     fn append(&self, number: u64, record: Bytes) -> Result<()> {
-        self.put(Kind::Append(record.len()), record_name(number), record)
+        self.put(Kind::Append(record.len()), record_name(number), record, PutMode::Create)
     }
 
     fn records(&self, from: u64, limit: usize) -> Result<Vec<Bytes>> {

@@ -30,6 +30,11 @@ impl Files {
         Self { root: root.to_owned(), spares: Arc::default() }
     }
 
+    /// The same, but it keeps no deleted file for reuse.
+    pub fn without_spares(root: &Path) -> Self {
+        Self { root: root.to_owned(), spares: Spares::none().into() }
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.root.join(name)
     }
@@ -83,6 +88,11 @@ impl Files {
 
     /// Creates a file whole and durably, unless its name is taken, and returns it open for writing.
     pub fn create(&self, name: &str, parts: &[&[u8]]) -> Result<File> {
+        self.write(name, parts, false)
+    }
+
+    /// The same, and if it `replaces`, in place of any file of that name.
+    pub fn write(&self, name: &str, parts: &[&[u8]], replaces: bool) -> Result<File> {
         let path = self.path(name);
         let folder = path.parent().unwrap_or(&self.root);
         let create = || {
@@ -98,7 +108,7 @@ impl Files {
                 }
             }
             file.as_file().sync_data()?;
-            let named = file.persist_noclobber(&path);
+            let named = if replaces { file.persist(&path) } else { file.persist_noclobber(&path) };
             // A name that is taken may be from an earlier try that failed before this sync.
             sync(folder)?;
             named.map_err(|failed| explain_naming(failed.error))

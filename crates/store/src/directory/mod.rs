@@ -40,7 +40,15 @@ pub struct DirectoryStore {
 impl DirectoryStore {
     /// Uses the directory at `root`.
     pub fn new(root: &Path) -> Self {
-        let files = Files::new(root);
+        Self::over(Files::new(root))
+    }
+
+    /// The same for a directory whose size counts, since no deleted file is kept for reuse.
+    pub fn without_spares(root: &Path) -> Self {
+        Self::over(Files::without_spares(root))
+    }
+
+    fn over(files: Files) -> Self {
         let readers = std::thread::available_parallelism().map_or(1, usize::from);
         Self { log: Segments::new(files.clone()), files, open: Arc::default(), readers }
     }
@@ -55,6 +63,11 @@ impl DirectoryStore {
     /// Makes the directory. No other call does, so a volume that is not mounted stays an error.
     pub fn prepare(&self) -> Result<()> {
         self.files.make_root()
+    }
+
+    /// Removes the files that a crashed writer left half written.
+    pub fn clear_partial(&self) -> Result<()> {
+        self.files.clear_partial()
     }
 
     /// Reads some buckets' ranges. Those that are not cached are all asked for before any is waited for.
@@ -129,6 +142,13 @@ impl Store for DirectoryStore {
 
     fn create(&self, name: &str, bytes: Bytes) -> Result<()> {
         self.files.create(name, &[&bytes]).map(drop)
+    }
+
+    fn put_back(&self, name: &str, bytes: Bytes) -> Result<()> {
+        self.files.write(name, &[&bytes], true)?;
+        let open = self.open.lock().remove(name);
+        drop(open);
+        Ok(())
     }
 
     fn delete(&self, names: &[String]) -> Result<()> {

@@ -17,9 +17,13 @@ use tempfile::NamedTempFile;
 const MOST: usize = 8;
 const LEAST_BYTES: u64 = 1 << 20;
 
-/// Each with its length, the oldest first. They are deleted when this is dropped.
+/// They are deleted when this is dropped.
 #[derive(Default)]
-pub struct Spares(Mutex<VecDeque<(u64, NamedTempFile)>>);
+pub struct Spares {
+    /// Each with its length, the oldest first.
+    files: Mutex<VecDeque<(u64, NamedTempFile)>>,
+    is_off: bool,
+}
 
 /// The length of a plain file that has one name. Another may be somebody's copy of the store.
 fn own_len(file: &File) -> Option<u64> {
@@ -28,6 +32,11 @@ fn own_len(file: &File) -> Option<u64> {
 }
 
 impl Spares {
+    /// One that never keeps a file.
+    pub fn none() -> Self {
+        Self { is_off: true, ..Self::default() }
+    }
+
     /// Has a file `put_aside` if it is worth keeping, and returns whether that was done.
     pub fn keep(
         &self,
@@ -39,9 +48,11 @@ impl Spares {
         let Ok(file) = rustix::fs::open(path, flags, Mode::empty()).map(File::from) else {
             return false;
         };
-        let Some(len) = own_len(&file).filter(|&len| len >= LEAST_BYTES) else { return false };
+        let Some(len) = own_len(&file).filter(|&len| len >= LEAST_BYTES && !self.is_off) else {
+            return false;
+        };
         let Ok(spare) = put_aside() else { return false };
-        let mut spares = self.0.lock();
+        let mut spares = self.files.lock();
         spares.push_back((len, NamedTempFile::from_parts(file, spare.into_temp_path())));
         let oldest = (spares.len() > MOST).then(|| spares.pop_front());
         // Deleting a large file is slow.
@@ -52,7 +63,7 @@ impl Spares {
 
     /// A file of exactly this length, open for writing.
     pub fn take(&self, len: u64) -> Option<NamedTempFile> {
-        let mut spares = self.0.lock();
+        let mut spares = self.files.lock();
         let at = spares.iter().position(|(own, _)| *own == len)?;
         let (_, spare) = spares.remove(at)?;
         drop(spares);
@@ -60,6 +71,6 @@ impl Spares {
     }
 
     pub fn clear(&self) {
-        self.0.lock().clear();
+        self.files.lock().clear();
     }
 }

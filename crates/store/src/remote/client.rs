@@ -109,6 +109,11 @@ impl Store for RemoteStore {
         self.ask(&self.bulk, Action::Create(object)).map(drop)
     }
 
+    fn put_back(&self, name: &str, bytes: Bytes) -> Result<()> {
+        let object = wire::Object { name: name.to_owned(), bytes };
+        self.ask(&self.bulk, Action::PutBack(object)).map(drop)
+    }
+
     fn delete(&self, names: &[String]) -> Result<()> {
         self.ask(&self.bulk, Action::Delete(wire::Names { names: names.to_vec() })).map(drop)
     }

@@ -100,6 +100,7 @@ impl Sessions {
                 answer.parts.push(store.read_ranges(&ranges(batch.objects)?)?.into());
             }
             Action::Create(object) => store.create(plain(&object.name)?, object.bytes)?,
+            Action::PutBack(object) => store.put_back(plain(&object.name)?, object.bytes)?,
             Action::Delete(wire::Names { names }) => {
                 names.iter().try_for_each(|name| plain(name).map(drop))?;
                 store.delete(&names)?;

@@ -18,7 +18,7 @@ pub struct StoreRequest {
     /// Which of the daemon's stores is meant.
     #[prost(string, tag = 2)]
     pub path: String,
-    #[prost(oneof = "Action", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13")]
+    #[prost(oneof = "Action", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14")]
     pub action: Option<Action>,
 }
 
@@ -46,6 +46,8 @@ pub enum Action {
     Refresh(()),
     #[prost(message, tag = 13)]
     Room(()),
+    #[prost(message, tag = 14)]
+    PutBack(Object),
 }
 
 #[derive(Clone, prost::Message)]

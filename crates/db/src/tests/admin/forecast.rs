@@ -6,9 +6,17 @@ use super::*;
 use crate::tests::paces::{alone, idle};
 use crate::tests::server::Server;
 use crate::tests::sim::Disk;
-use crate::tests::workload::get;
+use crate::tests::workload::{get, set};
 
 const SIZES: Settings = Settings { capacity: Some(1 << 20), ..SMALL };
+
+const IDLE: Workload = Workload {
+    accesses: 0.0,
+    writes: 1.0,
+    together: 1.0,
+    round_trip: Duration::from_millis(30),
+    cache_size: 0,
+};
 
 /// Checks a forecast for each of `accesses` against what passed between two moments.
 #[track_caller]
@@ -65,11 +73,7 @@ fn a_forecast_on_demand_is_within_a_tenth() {
     let db = warm(&machine).vault.with_pace(Pace::OnDemand).open().unwrap();
     let period = u64::from(tacit_epoch::Layout::new(&SIZES).unwrap().geometry.period);
     for together in [1, 20] {
-        let load = Workload {
-            accesses: 1.0,
-            together: together.into(),
-            round_trip: Duration::from_millis(30),
-        };
+        let load = Workload { accesses: 1.0, together: together.into(), ..IDLE };
         let before = db.stats();
         for _ in 0..3000 / u32::from(together) {
             read(&db, together);
@@ -161,6 +165,7 @@ fn a_forecast_of_bursts_is_within_a_tenth() {
             accesses: f64::from(groups * together) / seconds,
             together: together.into(),
             round_trip,
+            ..IDLE
         };
         let usage = Forecast::new(&sizes, &Pace::Burst, load).unwrap().busy;
         assert_counts(usage, seconds, meter(&server.trace.lock(), from));
@@ -176,8 +181,7 @@ fn a_forecast_on_a_clock_is_within_a_tenth() {
         ..Batches::default()
     });
     let db = warm(&machine).vault.with_pace(pace.clone()).open().unwrap();
-    let load = Workload { accesses: 0.0, together: 1.0, round_trip: Duration::from_millis(30) };
-    let Forecast { info, idle, .. } = Forecast::new(&SIZES, &pace, load).unwrap();
+    let Forecast { info, idle, .. } = Forecast::new(&SIZES, &pace, IDLE).unwrap();
     let from = |accesses| {
         tacit_harness::eventually("accesses", || {
             Some(db.stats()).filter(|it| it.accesses > accesses)
@@ -185,4 +189,24 @@ fn a_forecast_on_a_clock_is_within_a_tenth() {
     };
     let before = from(db.stats().accesses + 500);
     assert_near(idle, info.schedule.unwrap().rungs[0].rate(), before, from(before.accesses + 6000));
+}
+
+#[test]
+fn a_forecast_with_a_whole_copy_counts_the_writes_alone() {
+    let sizes = Settings { capacity: Some(4096 * 128), block_size: 128, ..SMALL };
+    let mut server = Server::open(&Disk::new(4096, 64 << 10).with_copy(u64::MAX), &Pace::Burst, 1);
+    server.store_delay = 30_000..30_001;
+    let (mut draws, mut at) = (rng(1), 0);
+    for session in 0..4000 {
+        at += (-200_000.0 * (1.0 - draws.random::<f64>()).ln()) as u64;
+        idle(&mut server, at);
+        let is_write = draws.random_bool(0.2);
+        server.send(session, alone(if is_write { set(session as u32 % 50, 9) } else { get(1) }));
+    }
+    let load = Workload { accesses: 5.0, writes: 0.2, cache_size: u64::MAX, ..IDLE };
+    let (usage, traffic) =
+        (Forecast::new(&sizes, &Pace::Burst, load).unwrap().busy, server.meter.traffic());
+    let ratio = usage.writes * at as f64 / 1e6 / (traffic.appends + traffic.creates) as f64;
+    assert!((0.9..=1.1).contains(&ratio), "{ratio}");
+    assert!(traffic.range_reads == 0 && usage.reads < 3.1);
 }
