@@ -18,7 +18,7 @@ COPY LICENSE /usr/share/doc/tacit/copyright
 
 # Kubernetes can tell that a user is not root only from a number.
 USER 65532:65532
-ENV TACIT_HOME=/var/lib/tacit/home
+ENV TACIT_HOME=/var/lib/tacit/home TACIT_CACHE=/var/lib/tacit/cache
 WORKDIR /var/lib/tacit
 VOLUME /var/lib/tacit
 EXPOSE 6379

@@ -11,16 +11,10 @@ fn with_distant_store() -> (Tacit, Process) {
     let tacit = machine();
     let (daemon, host) = (tacit.daemon(), tacit.folder().to_owned());
     let tacit = tacit.admitted_by(&host, daemon.port());
-    let rows: String = (0..KEYS).map(|number| format!("key{number},{number:0100}\n")).collect();
-    let rows = file(&tacit, "rows.csv", format!("key,value\n{rows}"));
+    let row = |number| format!("{{\"key\":\"key{number}\",\"value\":\"{number:0100}\"}}\n");
+    let rows = file(&tacit, "rows.jsonl", (0..KEYS).map(row).collect::<String>());
     succeeds(tacit.command("init").args(["--capacity", "512KiB", "--block-size", "256"]));
-    succeeds(
-        tacit
-            .command("import")
-            .arg(rows)
-            .args(["--value-column", "value"])
-            .env("TACIT_CACHE_SIZE", "0"),
-    );
+    succeeds(tacit.command("import").arg(rows).env("TACIT_CACHE_SIZE", "0"));
     assert!(!tacit.folder().join("cache").exists());
     (tacit, daemon)
 }

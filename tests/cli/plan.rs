@@ -68,7 +68,9 @@ fn the_default_plan_pays_for_the_padding_of_bursts() {
 #[test]
 fn a_plan_knows_of_the_copy_of_working_hours_and_of_the_share_of_writes() {
     let tacit = machine();
-    let plan = |args: &str| json(&mut tacit.bare(&format!("plan --data=10GiB --load=5 {args}"))).1;
+    let plan = |args: &str| {
+        json(&mut tacit.bare(format!("plan --data=10GiB --load=5 {args}").trim_end())).1
+    };
     let total = |args: &str| plan(args)["under_load"]["monthly"]["total"].as_f64().unwrap();
     let office = "--hours=10 --days=5 --writes=20%";
     assert!(total(office) <= 60.0 && plan(office)["local_copy"]["whole"] == true);

@@ -73,7 +73,7 @@ impl<'a> Pod<'a> {
         for path in values(&manifest, "mountPath:") {
             fs::create_dir_all(format!("{}{path}", root.display())).expect("a volume");
         }
-        for path in ["/etc/tacit", "/run/tacit", "/var/lib/tacit"] {
+        for path in ["/etc/tacit", "/run/tacit", "/var/lib/tacit", "/var/cache/tacit"] {
             manifest = manifest.replace(path, &format!("{}{path}", root.display()));
         }
         run(command("install").arg("-m440").args(secrets).arg(root.join("etc/tacit-keys")));

@@ -38,7 +38,7 @@ impl Usage {
             deletes: mix(|it| it.deletes),
             bytes_read: mix(|it| it.bytes_read),
             bytes_written: mix(|it| it.bytes_written),
-            bytes_stored: self.bytes_stored.max(other.bytes_stored),
+            bytes_stored: self.bytes_stored,
         }
     }
 }

@@ -325,8 +325,8 @@ fn a_read_of_a_write_waits_for_its_record_and_other_reads_do_not() {
         let (_, mut server) = open(WHOLE, &pace);
         let (old, written) = (server.one(get(1)).unwrap(), server.send(9, alone(set(1, 33))));
         // The write has run, and its record is on its way.
-        let start = server.now();
-        while server.now() < start + ROUND_TRIP {
+        let appends = server.meter.traffic().appends;
+        while server.meter.traffic().appends < appends + 2 {
             server.step();
         }
         let (same, other) = (server.send(2, alone(get(1))), server.send(3, alone(get(2))));

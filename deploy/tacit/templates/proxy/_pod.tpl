@@ -22,6 +22,7 @@ test -s /run/tacit/key || { echo "error: proxy.keySecret has no entry named key"
 {{- $selector := include "tacit.selector" (list (index . 0).Release.Name $role) }}
 {{- $image := required "give an image that has tacit on its PATH, with --set image=NAME" $values.image }}
 {{- $env := list (dict "name" "TACIT_HOME" "value" "/var/lib/tacit/home") }}
+{{- $env = append $env (dict "name" "TACIT_CACHE" "value" "/var/cache/tacit") }}
 {{- if $proxy.passphraseSecret }}
   {{- $env = append $env (dict "name" "TACIT_PASSPHRASE_FILE" "value" "/run/tacit/passphrase") }}
 {{- end -}}
@@ -102,6 +103,8 @@ spec:
       volumeMounts:
         - name: state
           mountPath: /var/lib/tacit
+        - name: cache
+          mountPath: /var/cache/tacit
         - name: keys
           mountPath: /run/tacit
           readOnly: true
@@ -114,6 +117,9 @@ spec:
         - {{ toJson . }}
         {{- end }}
   volumes:
+    # On the node's own disk, since whoever runs a network volume would see what is read.
+    - name: cache
+      emptyDir: {}
     - name: keys
       emptyDir:
         medium: Memory
