@@ -59,7 +59,7 @@ fn a_distant_store_gets_a_copy_that_hides_reads_and_may_be_deleted() {
         &["EXISTS", "key1"],
         &["GET", "key1"],
         &["COMMIT"],
-        &["EVAL", script, "1", "key2"],
+        &["EVAL_RO", script, "1", "key2"],
         &["HGETALL", "none"],
     ] {
         assert_ne!(client.call(command)[0], b'-', "{command:?}");
