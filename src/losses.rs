@@ -75,7 +75,7 @@ fn name_json(name: &[u8]) -> Value {
     )
 }
 
-pub fn describe_key(Lost { key, loss }: &Lost) -> String {
+fn describe_key(Lost { key, loss }: &Lost) -> String {
     let what = match loss {
         Loss::Whole => "all of it".to_owned(),
         Loss::Fields(fields) => format!(

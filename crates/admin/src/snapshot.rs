@@ -66,11 +66,7 @@ impl Snapshot {
     }
 
     /// Reads a store's last committed epoch.
-    pub fn take(store: Arc<dyn Store>, identity: &Identity, home: &Home) -> Result<Self> {
-        Self::take_knowing(store, identity, home, Freshness::default())
-    }
-
-    fn take_knowing(
+    pub fn take(
         store: Arc<dyn Store>,
         identity: &Identity,
         home: &Home,
@@ -94,20 +90,25 @@ impl Repository {
     /// Reads the store's last committed epoch.
     pub fn snapshot(&self) -> Result<Snapshot> {
         let (stores, identity, freshness) = self.fresh_reader()?;
-        Snapshot::take_knowing(stores, &identity, &self.home, freshness)
+        Snapshot::take(stores, &identity, &self.home, freshness)
     }
 
     /// The same without waiting for a writer to vouch for it, for a look at the store's settings.
     pub fn snapshot_on_trust(&self) -> Result<Snapshot> {
         let (stores, identity) = self.reader()?;
-        Snapshot::take(stores, &identity, &self.home)
+        Snapshot::take(stores, &identity, &self.home, Freshness::default())
     }
 
     /// The same, though the store has been rolled back. Its one use is [`Repository::rebuild`].
     pub fn snapshot_of_rollback(&self) -> Result<Snapshot> {
         let (keys, layout) = self.unlock()?;
         let stores = self.stores(&keys, &layout);
-        Snapshot::take(stores, &Identity { keys, layout, pins: Vec::new() }, &self.home)
+        Snapshot::take(
+            stores,
+            &Identity { keys, layout, pins: Vec::new() },
+            &self.home,
+            Freshness::default(),
+        )
     }
 
     /// As much of the last epoch as survives, for [`Snapshot::check`] and [`Repository::salvage`].

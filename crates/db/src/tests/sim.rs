@@ -178,7 +178,8 @@ impl Disk {
     pub fn export(&self, tap: Arc<Tap>, mut visit: impl FnMut()) {
         let (home, identity) = (tempfile::tempdir().unwrap(), self.identity());
         let store = Arc::new(Observed::new(self.striped(self.store.clone()), tap));
-        let snapshot = Snapshot::take(store, &identity, &Home::at(home.path())).unwrap();
+        let snapshot =
+            Snapshot::take(store, &identity, &Home::at(home.path()), Default::default()).unwrap();
         let visit = |_| {
             visit();
             Result::Ok(())
