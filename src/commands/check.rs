@@ -58,7 +58,8 @@ pub fn run(args: &Args) -> Result<()> {
         "Put the objects back as they were, or restore a backup"
     } else {
         damage = check(vault.repository.snapshot_of_damaged().map(Snapshot::from), &mut pinned)?;
-        "Put the objects back as they were, or run `tacit repair`, with --from if you have a backup"
+        "Put the objects back as they were, or run `tacit repair` on the machine that has the local \
+         copy, with --from if you have a backup"
     };
     let lines: String = damage.iter().map(|what| format!("{what}\n")).collect();
     let text = match (damage.is_empty(), pinned) {

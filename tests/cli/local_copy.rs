@@ -148,3 +148,17 @@ fn a_server_that_is_replaced_while_it_sleeps_gives_no_stale_value() {
     old.signal(Signal::CONT);
     assert!(client.read().map_or(true, |reply| reply.starts_with(b"-")));
 }
+
+#[test]
+fn a_repair_takes_from_the_copy_what_the_store_has_lost() {
+    let (tacit, _daemon) = with_distant_store();
+    let server = tacit.serve(&[]);
+    wait_until_whole(&server);
+    server.stop();
+    let (before, store) = (contents(&tacit), tacit.folder().join("daemon"));
+    let mut objects =
+        in_folder(&store, "bucket").into_iter().step_by(3).chain(in_folder(&store, "piece"));
+    objects.try_for_each(fs::remove_file).unwrap();
+    assert_has(&succeeds(&mut tacit.command("repair")).err, "The store can be served");
+    assert!(contents(&tacit) == before);
+}

@@ -1,7 +1,8 @@
-//! Putting back from a backup the objects that a store needs before its buckets can be read.
+//! Putting back from the local copy or a backup the objects that a store needs before its buckets can be read.
 
 use std::sync::Arc;
 
+use tacit_copy::Folder;
 use tacit_epoch::{Identity, Summary};
 use tacit_home::name_of_retired;
 use tacit_kv::{Error, Result};
@@ -78,6 +79,18 @@ impl Spares {
     }
 }
 
+/// An object from the local copy or else from the backups, if either has one that `passes`.
+pub(crate) fn sound_spare(
+    name: &str,
+    (copy, spares): (&Folder, Option<&Spares>),
+    passes: impl Fn(&[u8]) -> bool,
+) -> Result<Option<Vec<u8>>> {
+    match (copy.find(name).filter(|it| passes(it)), spares) {
+        (None, Some(spares)) => Ok(spares.find(name)?.filter(|it| passes(it))),
+        (found, _) => Ok(found),
+    }
+}
+
 /// Gives a name its own bytes again, and returns the damage.
 fn replace(store: &dyn Store, name: &str, sound: Vec<u8>) -> Result<String> {
     store.put_back(name, sound.into())?;
@@ -88,7 +101,7 @@ fn replace(store: &dyn Store, name: &str, sound: Vec<u8>) -> Result<String> {
 pub(crate) fn for_recovery(
     store: &dyn Store,
     Identity { keys, layout, .. }: &Identity,
-    spares: Option<&Spares>,
+    sources: (&Folder, Option<&Spares>),
     is_trial: bool,
 ) -> Result<Vec<String>> {
     let (manifest, mut damage) =
@@ -100,13 +113,14 @@ pub(crate) fn for_recovery(
     };
     for note in Summary::of(&manifest, layout.clone())?.pieces.notes {
         let (name, passes) =
-            (note.name(), |object: &Vec<u8>| note.open(keys, &mut object.clone()).is_ok());
-        if let Some(spares) = spares
-            && !store.find(&name)?.is_some_and(|object| passes(&object))
-            && let Some(sound) = spares.find(&name)?.filter(passes)
+            (note.name(), |object: &[u8]| note.open(keys, &mut object.to_vec()).is_ok());
+        if !store.find(&name)?.is_some_and(|object| passes(&object))
+            && let Some(sound) = sound_spare(&name, sources, passes)?
         {
             if is_trial {
-                return Err(mendable(format!("{name} is damaged, and the backup has it")));
+                return Err(mendable(format!(
+                    "{name} is damaged, and there is a sound copy of it"
+                )));
             }
             damage.push(replace(store, &name, sound)?);
         }

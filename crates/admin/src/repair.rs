@@ -1,7 +1,7 @@
 //! Repairing a store in place.
 //!
-//! Every bucket is read whole. Each damaged one is then replaced, with its blocks from its own intact
-//! slots or from a backup. The values in any other block are marked as lost. Both providers see the same
+//! Every bucket is read whole. Each damaged one is then replaced, with its blocks from the local copy,
+//! its own intact slots or a backup. The values in any other block are marked as lost. Both providers see the same
 //! requests whether the damaged slots were real or dummies.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,6 +10,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use roaring::RoaringBitmap;
+use tacit_copy::Folder;
 use tacit_epoch::{Clock, Identity, Mode, read_state, system_rng, take_over};
 use tacit_kv::records::{Extent, Key, Records, is_file, name_of, shared};
 use tacit_kv::{Error, Result};
@@ -19,7 +20,7 @@ use tacit_store::Store;
 
 use crate::image::Scratch;
 use crate::losses::lost_keys;
-use crate::put_back::Spares;
+use crate::put_back::{Spares, sound_spare};
 use crate::{FileIndex, Lost, Repository, State, Step, Watcher, pipeline, tolerate};
 
 /// The most bytes of damaged slots. As many may have to be held in memory.
@@ -56,7 +57,7 @@ struct Scan {
 impl Scan {
     fn run(
         (state, store): (&State, &dyn Store),
-        (spares, scratch): (Option<&Spares>, &Scratch),
+        (copy, spares, scratch): (&Folder, Option<&Spares>, &Scratch),
         watcher: Watcher<'_>,
     ) -> Result<Self> {
         let buckets: Vec<_> = state.forest.buckets().cloned().collect();
@@ -70,8 +71,7 @@ impl Scan {
             let passes = |object: &[u8]| bucket.open(&mut object.to_vec()).is_ok();
             let mut object = found.unwrap_or_default();
             if !passes(&object) {
-                let spare = spares.map(|spares| spares.find(&bucket.name)).transpose()?.flatten();
-                object = spare.filter(|spare| passes(spare)).unwrap_or(object);
+                object = sound_spare(&bucket.name, (copy, spares), passes)?.unwrap_or(object);
                 object.truncate(bucket.bytes);
                 let slots = bucket.damaged_slots(&object);
                 let mut scan = scan.lock();
@@ -159,7 +159,7 @@ impl Scan {
 }
 
 impl Repository {
-    /// Makes this store sound again, with what `backups` has and else without what is lost. No server may
+    /// Makes this store sound again, with what the local copy or `backups` has, and else without what is lost. No server may
     /// be running. If it `is_trial`, nothing is changed.
     pub fn repair(
         &self,
@@ -173,10 +173,11 @@ impl Repository {
         }
         let (_lock, (stores, identity, freshness)) =
             (self.exclude_servers()?, self.fresh_reader()?);
+        let copy = Folder::beside_server(&self.home, identity.keys.id());
         damage.extend(crate::put_back::for_recovery(
             &*stores,
             &identity,
-            spares.as_ref(),
+            (&copy, spares.as_ref()),
             is_trial,
         )?);
         let (mut state, mut replay) =
@@ -187,7 +188,7 @@ impl Repository {
         }
 
         let scratch = Scratch::new(&self.home)?;
-        let mut scan = Scan::run((&state, &*stores), (spares.as_ref(), &scratch), watcher)?;
+        let mut scan = Scan::run((&state, &*stores), (&copy, spares.as_ref(), &scratch), watcher)?;
         if scan.damaged_slots.saturating_mul(state.index.space.block_size()) > MOST_DAMAGE {
             let what = "over 1 GiB of its slots is missing or altered";
             return Err(beyond_repair(tacit_log::Error::Damaged(what.into())));

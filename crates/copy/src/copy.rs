@@ -24,8 +24,10 @@ pub struct LocalCopy {
     size: Option<u64>,
     /// The bytes that it may take, and the layout that it shares them out for.
     room: Mutex<(u64, Option<Layout>)>,
-    /// Why the folder could not be written, until the keeper has been told.
-    pub(crate) failure: Mutex<Option<tacit_store::Error>>,
+    /// Why it has left its folder, until the keeper has been told.
+    pub(crate) failure: Mutex<Option<String>>,
+    /// Held while files are deleted, so that a delete never overtakes a later write of the same name.
+    sweeping: Mutex<()>,
 }
 
 impl LocalCopy {
@@ -37,7 +39,7 @@ impl LocalCopy {
         size: Option<u64>,
         timer: impl Timer + Send + Sync + 'static,
     ) -> Self {
-        let (holdings, room, failure) = Default::default();
+        let (holdings, room, failure, sweeping) = Default::default();
         Self {
             store,
             holdings,
@@ -46,6 +48,7 @@ impl LocalCopy {
             size,
             room,
             failure,
+            sweeping,
         }
     }
 
@@ -80,7 +83,7 @@ impl LocalCopy {
             (None, disk) => coarse(disk.unwrap_or(0) / DISK_PARTS),
         };
         let mut room = self.room.lock();
-        if most < room.0 || most - room.0 > room.0 / 8 {
+        if most < room.0 || self.size == Some(most) || most - room.0 > room.0 / 8 {
             room.0 = most;
             self.share_out(&room);
         }
@@ -114,44 +117,54 @@ impl LocalCopy {
         }
     }
 
-    /// Writes an object's file, if it lacks that. A folder that fails is left until the keeper tries again.
+    /// Writes an object's file, if it lacks that. Retired files go first, so that it stays within its room.
     pub(crate) fn keep(&self, name: &str, bytes: Bytes) {
         let Some(folder) = self.folder().filter(|_| self.holdings.lock().lacks(name)) else {
             return;
         };
-        let written = folder.files.put_back(name, bytes);
-        let mut holdings = self.holdings.lock();
-        match written {
-            _ if !holdings.folder.as_ref().is_some_and(|now| Arc::ptr_eq(now, &folder)) => {}
-            Ok(()) if holdings.absent.remove(name) => {
-                holdings.doomed.remove(name);
-                holdings.held.insert(name.to_owned());
-            }
-            Ok(()) if holdings.held.contains(name) => {}
-            // It was retired meanwhile.
-            Ok(()) => drop(holdings.doomed.insert(name.to_owned())),
-            Err(error) => {
-                holdings.detach();
-                *self.failure.lock() = Some(error);
-            }
+        match self.sweep(&folder).and_then(|()| folder.files.put_back(name, bytes)) {
+            _ if !self.folder().is_some_and(|now| Arc::ptr_eq(&now, &folder)) => {}
+            Ok(()) => self.holdings.lock().hold(name),
+            Err(error) => self.leave_folder(error),
         }
     }
 
-    /// Deletes the files of retired objects. The store may keep them for a reader, and the copy need not.
-    pub fn forget<'a>(&self, names: impl Iterator<Item = &'a str>) {
+    /// Forgets retired objects. The store may keep them for a while, and the copy need not.
+    pub fn forget(&self, names: &[String]) {
         let mut holdings = self.holdings.lock();
-        let held: Vec<_> = names.filter(|name| holdings.forget(name)).map(str::to_owned).collect();
-        let folder = holdings.folder.clone();
-        drop(holdings);
-        if folder.is_some_and(|folder| folder.files.delete(&held).is_err()) {
-            self.holdings.lock().doomed.extend(held);
-        }
+        names.iter().for_each(|name| holdings.forget(name));
     }
 
-    /// Stops using a file that cannot be read or fails its seal, and returns whether it had one.
-    pub(crate) fn drop_damaged(&self, name: &str) -> bool {
-        self.holdings.lock().drop_file(name)
+    /// Deletes the files that it has no more use for.
+    pub(crate) fn sweep(&self, folder: &Folder) -> tacit_store::Result<()> {
+        let _sweeping = self.sweeping.lock();
+        let doomed: Vec<_> = self.holdings.lock().doomed.iter().cloned().collect();
+        folder.files.delete(&doomed)?;
+        let mut holdings = self.holdings.lock();
+        doomed.iter().for_each(|name| _ = holdings.doomed.remove(name));
+        Ok(())
     }
+
+    /// Stops serving a file that is missing, short or fails its seal, and returns whether it was serving it.
+    pub(crate) fn distrust(&self, name: &str) -> bool {
+        self.holdings.lock().distrust(name)
+    }
+
+    /// Takes the error of a read of one file.
+    pub(crate) fn read_failed(&self, name: &str, error: tacit_store::Error) {
+        if is_damage(&error) { _ = self.distrust(name) } else { self.leave_folder(error) }
+    }
+
+    /// Leaves all to the store until the keeper tries the folder again. Its files stay.
+    pub(crate) fn leave_folder(&self, cause: impl ToString) {
+        self.holdings.lock().detach();
+        self.failure.lock().get_or_insert(cause.to_string());
+    }
+}
+
+/// Whether a file is at fault. Any other error, such as a lack of descriptors, may pass.
+pub(crate) fn is_damage(error: &tacit_store::Error) -> bool {
+    matches!(error, tacit_store::Error::NotFound(_) | tacit_store::Error::Damaged(_))
 }
 
 /// Rounds down to four significant bits.

@@ -48,6 +48,11 @@ impl Folder {
         Self::new(Arc::new(DirectoryStore::new(&home.cache_of(id).join(NAME))))
     }
 
+    /// An object's file, unverified, if it can be read.
+    pub fn find(&self, name: &str) -> Option<Vec<u8>> {
+        self.files.get(name).ok()
+    }
+
     /// The buckets and pieces in it.
     pub fn names(&self) -> Result<Vec<String>> {
         let names = self.files.list(BUCKETS)?.into_iter().chain(self.files.list(PIECES)?);

@@ -18,6 +18,8 @@ pub(crate) struct Holdings {
     pub absent: BTreeSet<String>,
     /// The files that were found in the folder, and that the store may no longer have.
     found: BTreeSet<String>,
+    /// The files of absent objects. None is served, but one may be the last sound copy of its object.
+    suspect: BTreeSet<String>,
     /// The files that are yet to be deleted.
     pub doomed: BTreeSet<String>,
     pub is_surveyed: bool,
@@ -28,7 +30,8 @@ pub(crate) struct Holdings {
 impl Holdings {
     /// Starts to use a folder that has these files.
     pub fn attach(&mut self, folder: Folder, names: Vec<String>) {
-        for name in names.into_iter().filter(|name| !self.doomed.contains(name)) {
+        let is_usable = |name: &String| !self.doomed.contains(name) && !self.suspect.contains(name);
+        for name in names.into_iter().filter(is_usable).collect::<Vec<_>>() {
             if !self.absent.remove(&name) {
                 self.found.insert(name.clone());
             }
@@ -39,20 +42,19 @@ impl Holdings {
 
     /// Stops using its folder, and leaves the files there.
     pub fn detach(&mut self) {
-        let found = take(&mut self.found);
-        self.absent.extend(take(&mut self.held).into_iter().filter(|it| !found.contains(it)));
-        (self.folder, self.is_surveyed) = (None, self.is_surveyed && found.is_empty());
+        self.absent.append(&mut self.held);
+        self.folder = None;
     }
 
     /// Takes the names of the current objects, and drops the files that are of no use.
     pub fn survey(&mut self, current: BTreeSet<String>) {
-        for name in take(&mut self.found).into_iter().filter(|name| !current.contains(name)) {
-            self.held.remove(&name);
-            self.doomed.insert(name);
-        }
+        take(&mut self.found).difference(&current).for_each(|name| self.forget(name));
         self.absent.extend(current.into_iter().filter(|name| !self.held.contains(name)));
-        let unwanted: Vec<_> = self.held.iter().filter(|name| !self.keeps(name)).cloned().collect();
-        unwanted.iter().for_each(|name| _ = self.drop_file(name));
+        let files = self.held.iter().chain(&self.suspect);
+        for name in files.filter(|name| !self.keeps(name)).cloned().collect::<Vec<_>>() {
+            self.forget(&name);
+            self.absent.insert(name);
+        }
         (self.is_surveyed, self.has_changed) = (true, false);
     }
 
@@ -66,27 +68,36 @@ impl Holdings {
         self.absent.contains(name) && self.keeps(name)
     }
 
-    /// Stops using an object's file, and returns whether it had one.
-    pub fn drop_file(&mut self, name: &str) -> bool {
-        let Some(name) = self.held.take(name) else { return false };
-        if !self.found.remove(&name) {
-            self.absent.insert(name.clone());
+    /// Takes on a file that has just been written, unless its object was retired meanwhile.
+    pub fn hold(&mut self, name: &str) {
+        if self.absent.remove(name) || self.held.contains(name) {
+            self.suspect.remove(name);
+            self.held.insert(name.to_owned());
+        } else {
+            self.doomed.insert(name.to_owned());
         }
-        self.doomed.insert(name);
+    }
+
+    /// Stops serving an object's file until it is fetched again, and returns whether it was serving it.
+    pub fn distrust(&mut self, name: &str) -> bool {
+        let Some(name) = self.held.take(name) else { return false };
+        self.suspect.insert(name.clone());
+        self.absent.insert(name);
         self.has_changed = true;
         true
     }
 
     /// The same for every object.
-    pub fn drop_all(&mut self) {
-        self.held.clone().iter().for_each(|name| _ = self.drop_file(name));
+    pub fn distrust_all(&mut self) {
+        self.held.clone().iter().for_each(|name| _ = self.distrust(name));
     }
 
-    /// Forgets an object that the log has retired, and returns whether it had a file.
-    pub fn forget(&mut self, name: &str) -> bool {
+    /// Forgets an object that the log has retired.
+    pub fn forget(&mut self, name: &str) {
         self.absent.remove(name);
-        self.found.remove(name);
-        self.held.remove(name)
+        if self.held.remove(name) | self.suspect.remove(name) {
+            self.doomed.insert(name.to_owned());
+        }
     }
 
     /// Whether it has every bucket, if that can be told without the forest.

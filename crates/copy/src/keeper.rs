@@ -1,4 +1,4 @@
-//! The copy's background work: filling it, and verifying the store against it.
+//! The copy's background work: keeping its folder in order, and filling it.
 //!
 //! Each request is for a whole object. Their order is that of the forest, and their times come from a
 //! clock and the store's own delays. Times are in milliseconds.
@@ -9,26 +9,16 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tacit_epoch::{Driver, Object};
-use tacit_log::{Result, list_objects};
+use tacit_log::Result;
 
+use crate::backoff::Backoff;
+use crate::verify::Verifier;
 use crate::{Folder, LocalCopy};
 
-/// How often the store is listed for missing objects, for each thousand of them.
-pub const LIST_EVERY: Duration = Duration::from_secs(300);
-/// How often the folder and its disk are looked at, likewise.
-const LOOK_EVERY: u64 = 10_000;
-/// The pauses after a folder's first and later failures. A download that cannot be kept is paid for.
-const PAUSES: std::ops::RangeInclusive<u64> = 1000..=3_600_000;
-/// A pass of verification reads this many bytes a day, and takes from an hour to 30 days.
-const BYTES_A_DAY: f64 = (512 << 20) as f64;
-const DAY: Duration = Duration::from_secs(24 * 3600);
-/// The file that says how far the pass has come, so that a restart goes on there.
-const PROGRESS: &str = "verified";
-
-/// The time for verifying so many bytes, unless another is given.
-pub fn usual_pass(bytes: u64) -> Duration {
-    DAY.mul_f64((bytes as f64 / BYTES_A_DAY).clamp(1.0 / 24.0, 30.0))
-}
+const SECOND: u64 = 1000;
+const DAY: u64 = 24 * 3600 * SECOND;
+/// How often the folder and its disk are looked at, for each thousand buckets.
+const LOOK_EVERY: u64 = 10 * SECOND;
 
 /// What a local copy holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,7 +32,7 @@ pub struct CopyStats {
     pub bytes: u64,
     /// Whether that is all of them, so that the store sees no read.
     pub is_whole: bool,
-    /// The objects in the store that it has verified since the store was opened.
+    /// The objects in the store that it has verified since the store was opened, or fetched.
     pub verified: u64,
     /// Those that it found damaged or missing there, and put back.
     pub repaired: u64,
@@ -54,45 +44,41 @@ pub struct CopyStats {
 pub struct Keeper {
     copy: Arc<LocalCopy>,
     driver: Arc<Mutex<Driver>>,
-    /// The time for one pass of verification, if one was given.
-    pass: Option<Duration>,
+    verifier: Verifier,
     /// The objects that the copy held at the last survey, and those to fetch, in order.
     held: Vec<Object>,
     to_fetch: VecDeque<Object>,
-    beyond_repair: BTreeSet<String>,
-    /// The count of evictions at that survey.
+    /// The count of evictions at that survey, and when the folder is next looked at.
     surveyed_at: u64,
-    /// When each kind of work is next due.
-    attach_at: u64,
     look_at: u64,
-    list_at: u64,
-    verify_at: Option<u64>,
-    pause: u64,
+    /// The pauses after the folder could not be opened, after it failed in use, after the store failed, and
+    /// before damaged objects are tried again.
+    opening: Backoff,
+    folder: Backoff,
+    store: Backoff,
+    damaged: Backoff,
     /// What was last said of the copy.
     said: String,
     stats: CopyStats,
 }
 
 impl Keeper {
-    /// Surveys the copy of the driver's store. It sends no request yet.
+    /// Surveys the copy of the driver's store, and sends no request yet. `pass` is the time for verifying it.
     pub fn new(copy: Arc<LocalCopy>, driver: Arc<Mutex<Driver>>, pass: Option<Duration>) -> Self {
-        let (held, to_fetch, beyond_repair, said, stats) = Default::default();
-        let (surveyed_at, attach_at, look_at, list_at, verify_at, pause) = Default::default();
         let mut keeper = Self {
+            verifier: Verifier::new(Arc::clone(&copy), Arc::clone(&driver), pass),
             copy,
             driver,
-            pass,
-            held,
-            to_fetch,
-            beyond_repair,
-            surveyed_at,
-            attach_at,
-            look_at,
-            list_at,
-            verify_at,
-            pause,
-            said,
-            stats,
+            held: Vec::new(),
+            to_fetch: VecDeque::new(),
+            surveyed_at: 0,
+            look_at: 0,
+            opening: Backoff::new(SECOND, 10 * SECOND),
+            folder: Backoff::new(SECOND, DAY),
+            store: Backoff::new(SECOND, 300 * SECOND),
+            damaged: Backoff::new(60 * SECOND, DAY),
+            said: String::new(),
+            stats: CopyStats::default(),
         };
         keeper.survey();
         keeper
@@ -100,59 +86,79 @@ impl Keeper {
 
     /// What the copy holds, as of its last step.
     pub fn stats(&self) -> CopyStats {
-        CopyStats { beyond_repair: self.beyond_repair.len() as u64, ..self.stats }
+        let Verifier { verified, repaired, ref beyond_repair, .. } = self.verifier;
+        CopyStats { verified, repaired, beyond_repair: beyond_repair.len() as u64, ..self.stats }
     }
 
-    /// Does what is due, and returns whether there is more to do at once. Otherwise wait about a second.
+    /// Does what is due, and returns whether there is more to do at once. Otherwise wait up to a second.
     pub fn step(&mut self, now: u64) -> bool {
-        let failure = self.copy.failure.lock().take();
-        let folder = match failure {
-            Some(error) => Err(error.into()),
-            None if now < self.attach_at => return false,
-            None => self.copy.attach().map(|()| self.copy.folder()),
-        };
-        let tended =
-            folder.and_then(|it| it.map(|it| self.tend(&it, now).map(|()| it)).transpose());
-        let folder = match tended {
-            Ok(Some(folder)) => folder,
-            Ok(None) => return false,
+        let Some(folder) = self.tended_folder(now) else { return false };
+        self.announce();
+        if !self.store.is_over(now) {
+            return false;
+        }
+        let (held, every) = ((&self.held[..], self.stats.bytes), self.thousands());
+        let verified = self.verifier.verify_due(&folder, held, every, now);
+        match verified.and_then(|has_asked| Ok((has_asked, self.fetch_next(&folder, now)?))) {
+            Ok((false, false)) => false,
+            Ok((_, has_fetched)) => {
+                self.store.reset();
+                has_fetched
+            }
             Err(error) => {
-                self.copy.holdings.lock().detach();
-                self.pause = (2 * self.pause).clamp(*PAUSES.start(), *PAUSES.end());
-                (self.attach_at, self.look_at) = (now + self.pause, now + self.pause);
-                self.survey();
-                if self.has_news(format!("there is no local copy for now: {error}")) {
-                    tracing::warn!("{}", self.said);
+                if self.store.fail(now) {
+                    tracing::warn!("the local copy's work waits until the store works: {error}");
                 }
-                return false;
+                false
+            }
+        }
+    }
+
+    /// The folder, in line with what is known of it, unless it cannot be used just now.
+    fn tended_folder(&mut self, now: u64) -> Option<Arc<Folder>> {
+        let failure = self.copy.failure.lock().take();
+        let cause = if let Some(cause) = failure {
+            self.folder.fail(now);
+            cause
+        } else if !(self.folder.is_over(now) && self.opening.is_over(now)) {
+            return None;
+        } else {
+            let attached = self.copy.attach().map(|()| self.copy.folder()).transpose()?;
+            match attached.and_then(|folder| self.tend(&folder, now).map(|()| folder)) {
+                Ok(folder) => {
+                    self.opening.reset();
+                    return Some(folder);
+                }
+                Err(error) => {
+                    self.copy.holdings.lock().detach();
+                    self.opening.fail(now);
+                    error.to_string()
+                }
             }
         };
-        self.announce();
-        // The driver reports a store that fails. This only tries again later.
-        self.verify_due(&folder, now).and_then(|()| self.fetch_next()).unwrap_or(false)
+        self.survey();
+        if self.has_news(format!("there is no local copy for now: {cause}")) {
+            tracing::warn!("{}", self.said);
+        }
+        None
     }
 
-    /// Brings the folder and what is known of it into line.
     fn tend(&mut self, folder: &Folder, now: u64) -> Result<()> {
         let is_due = now >= self.look_at;
         if is_due {
             self.look_at = now + LOOK_EVERY * self.thousands();
             let held = self.copy.holdings.lock().held.clone();
             let found: BTreeSet<_> = folder.names()?.into_iter().collect();
-            held.difference(&found).for_each(|name| _ = self.copy.drop_damaged(name));
+            held.difference(&found).for_each(|name| _ = self.copy.distrust(name));
             self.copy.measure(folder)?;
         }
-        let evictions = self.driver.lock().storage().forest.evictions();
-        let is_stale =
-            self.to_fetch.is_empty() && evictions != self.surveyed_at && !self.stats.is_whole;
-        if is_due || is_stale && self.thousands() == 1 || self.copy.holdings.lock().has_changed {
+        // A survey of a large forest holds the driver up, so there it waits for the next look.
+        let has_evicted = self.driver.lock().storage().forest.evictions() != self.surveyed_at;
+        let is_stale = has_evicted && self.to_fetch.is_empty() && self.thousands() == 1;
+        if is_due || is_stale || self.copy.holdings.lock().has_changed {
             self.survey();
         }
-        let doomed: Vec<_> = self.copy.holdings.lock().doomed.iter().cloned().collect();
-        folder.files.delete(&doomed)?;
-        let mut holdings = self.copy.holdings.lock();
-        doomed.iter().for_each(|name| _ = holdings.doomed.remove(name));
-        Ok(())
+        Ok(self.copy.sweep(folder)?)
     }
 
     fn thousands(&self) -> u64 {
@@ -163,21 +169,17 @@ impl Keeper {
         let (room, driver) = (self.copy.room(), self.driver.lock());
         let (objects, forest) = (driver.storage().objects(), &driver.storage().forest);
         let names: BTreeSet<_> = objects.iter().map(Object::name).collect();
-        self.beyond_repair.retain(|name| names.contains(name));
+        self.verifier.beyond_repair.retain(|name| names.contains(name));
         let mut holdings = self.copy.holdings.lock();
         holdings.survey(names);
         (self.surveyed_at, self.stats.is_whole) = (forest.evictions(), holdings.is_whole(forest));
         drop(driver);
         let (held, rest): (Vec<_>, Vec<_>) =
             objects.into_iter().rev().partition(|it| holdings.held.contains(&it.name()));
-        let is_wanted = |name: String| holdings.keeps(&name) && !self.beyond_repair.contains(&name);
-        self.to_fetch = rest.into_iter().filter(|it| is_wanted(it.name())).collect();
-        let sizes = held.iter().filter_map(|it| match it {
-            Object::Bucket(file) => Some(file.bytes as u64),
-            Object::Piece(..) => None,
-        });
-        let (buckets, bytes) = (sizes.clone().count() as u64, sizes.sum());
-        (self.held, self.stats) = (held, CopyStats { room, buckets, bytes, ..self.stats });
+        self.to_fetch = rest.into_iter().filter(|it| holdings.keeps(&it.name())).collect();
+        (self.stats.room, self.stats.buckets, self.stats.bytes) = (room, 0, 0);
+        held.iter().for_each(|object| self.stats.count(object));
+        self.held = held;
     }
 
     fn has_news(&mut self, line: String) -> bool {
@@ -206,110 +208,36 @@ impl Keeper {
         }
     }
 
-    fn is_current(&self, name: &str) -> bool {
-        self.driver.lock().storage().has_object(name)
-    }
-
-    /// An object as the store has it, if that is sound.
-    fn download(&self, object: &Object) -> Result<Option<Vec<u8>>> {
-        match self.copy.store.find(&object.name()) {
-            Err(tacit_store::Error::Damaged(_)) => Ok(None),
-            found => Ok(found?.filter(|bytes| object.is_sound(bytes))),
-        }
-    }
-
     /// Fetches one object that the copy lacks, and returns whether there was any.
-    fn fetch_next(&mut self) -> Result<bool> {
-        let Some(object) = self.to_fetch.front().cloned() else { return Ok(false) };
-        let name = object.name();
-        if self.is_current(&name) && !self.copy.holdings.lock().held.contains(&name) {
-            match self.download(&object)? {
-                Some(bytes) => self.copy.keep(&name, bytes.into()),
-                None => self.give_up(name.clone()),
+    fn fetch_next(&mut self, folder: &Folder, now: u64) -> Result<bool> {
+        let has_object = |copy: &LocalCopy, name: &str| copy.holdings.lock().held.contains(name);
+        while let Some(object) = self.to_fetch.pop_front() {
+            let name = object.name();
+            let is_damaged = self.verifier.beyond_repair.contains(&name);
+            if has_object(&self.copy, &name) || is_damaged && !self.damaged.is_over(now) {
+                continue;
             }
-        }
-        self.to_fetch.pop_front();
-        if self.copy.holdings.lock().held.contains(&name) {
-            if let Object::Bucket(file) = &object {
-                self.stats.buckets += 1;
-                self.stats.bytes += file.bytes as u64;
+            // One that fails does not hold up the others.
+            self.verifier
+                .compare(folder, &object)
+                .inspect_err(|_| self.to_fetch.push_back(object.clone()))?;
+            if has_object(&self.copy, &name) {
+                self.stats.count(&object);
+            } else if self.verifier.beyond_repair.contains(&name) {
+                self.damaged.fail(now);
             }
-            self.pause = 0;
+            self.copy.holdings.lock().has_changed |= self.to_fetch.is_empty();
+            return Ok(true);
         }
-        self.copy.holdings.lock().has_changed |= self.to_fetch.is_empty();
-        Ok(true)
+        Ok(false)
     }
+}
 
-    fn give_up(&mut self, name: String) {
-        if self.is_current(&name) {
-            tracing::error!(
-                "{name} is damaged or missing in the store, and the local copy lacks it. Stop the server, \
-                 and run `tacit repair`"
-            );
-            self.beyond_repair.insert(name);
+impl CopyStats {
+    fn count(&mut self, object: &Object) {
+        if let Object::Bucket(file) = object {
+            self.buckets += 1;
+            self.bytes += file.bytes as u64;
         }
-    }
-
-    /// Verifies what a listing lacks, and the next object of the pass, when the time for each has come.
-    fn verify_due(&mut self, folder: &Folder, now: u64) -> Result<()> {
-        if self.held.is_empty() {
-            return Ok(());
-        }
-        let pass = self.pass.unwrap_or(usual_pass(self.stats.bytes)).as_millis() as u64;
-        if now >= self.list_at {
-            self.list_at = now + pass.min(LIST_EVERY.as_millis() as u64 * self.thousands());
-            // Somebody may have put them back.
-            self.copy.holdings.lock().has_changed |= !self.beyond_repair.is_empty();
-            self.beyond_repair.clear();
-            let listed: BTreeSet<_> =
-                list_objects(&*self.copy.store)?.into_iter().map(|it| it.0).collect();
-            let missing: Vec<_> =
-                self.held.iter().filter(|it| !listed.contains(&it.name())).cloned().collect();
-            missing.iter().try_for_each(|object| self.verify(object))?;
-        }
-        let interval = (pass / self.held.len() as u64).max(1);
-        let due = self.verify_at.map_or(now + interval, |at| at.min(now + interval));
-        // A step may come a second late. A longer absence is not made up for.
-        let count = now.checked_sub(due).map_or(0, |late| 1 + late.min(1000) / interval);
-        self.verify_at = Some(if count == 0 { due } else { now + interval });
-        for _ in 0..count {
-            let saved = folder.files.get(PROGRESS).ok().and_then(|bytes| bytes.try_into().ok());
-            let next = saved.map_or(0, u64::from_le_bytes) % self.held.len() as u64;
-            folder.files.put_back(PROGRESS, (next + 1).to_le_bytes().to_vec().into())?;
-            self.verify(&self.held[next as usize].clone())?;
-        }
-        Ok(())
-    }
-
-    /// Compares the store's object with the copy's, and lets a sound one replace the other.
-    fn verify(&mut self, object: &Object) -> Result<()> {
-        let name = object.name();
-        if !self.is_current(&name) {
-            return Ok(());
-        }
-        let stored = self.download(object)?;
-        let local = self.copy.local(&name).filter(|bytes| object.is_sound(bytes));
-        self.stats.verified += 1;
-        match (stored, local) {
-            (Some(_), Some(_)) => {}
-            (Some(sound), None) => {
-                self.copy.drop_damaged(&name);
-                self.copy.keep(&name, sound.into());
-            }
-            (None, Some(sound)) if self.is_current(&name) => {
-                let failed = |error: &_| {
-                    tracing::error!(
-                        "{name} is damaged in the store, and cannot be put back: {error}"
-                    )
-                };
-                self.copy.store.put_back(&name, sound.into()).inspect_err(failed)?;
-                tracing::warn!(
-                    "{name} was damaged or missing in the store. The local copy has put it back"
-                );
-                self.stats.repaired += 1;
-            }
-            (None, _) => self.give_up(name),
-        }
-        Ok(())
     }
 }

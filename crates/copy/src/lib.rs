@@ -7,6 +7,7 @@
 //!
 //! The store always has all that the copy has. So losing any of the copy costs only a download.
 
+mod backoff;
 mod copy;
 mod folder;
 mod holdings;
@@ -14,9 +15,11 @@ mod keeper;
 mod reader;
 mod share;
 mod store;
+mod verify;
 
 pub use copy::LocalCopy;
 pub use folder::{Folder, OpenFolder};
-pub use keeper::{CopyStats, Keeper, LIST_EVERY, usual_pass};
+pub use keeper::{CopyStats, Keeper};
 pub use reader::Reader;
 pub use share::Share;
+pub use verify::{LIST_EVERY, usual_pass};

@@ -7,6 +7,7 @@ use tacit_epoch::Driver;
 use tacit_oram::{BlockId, UnloggedRead};
 
 use crate::LocalCopy;
+use crate::copy::is_damage;
 
 /// Gives blocks as of the driver's last commit. Its caller sees neither labels nor the stash.
 pub struct Reader {
@@ -31,8 +32,8 @@ impl Reader {
 
     /// The blocks' contents, if the copy is whole.
     ///
-    /// A file that is missing or damaged empties the whole copy. If only that file were fetched again, the
-    /// store would learn which bucket a read had needed.
+    /// A file that is missing or damaged has the whole copy fetched again. If only that file were, the store
+    /// would learn which bucket a read had needed.
     pub fn read(&self, blocks: &[BlockId]) -> Option<Vec<Vec<u8>>> {
         let mut failed_at = None;
         loop {
@@ -41,10 +42,10 @@ impl Reader {
             let folder = holdings.folder.clone().filter(|_| holdings.is_whole(forest))?;
             // Otherwise an eviction may have retired the file in the middle of the read.
             if failed_at.replace(forest.evictions()) == Some(forest.evictions()) {
-                tracing::warn!(
-                    "the local copy is damaged or deleted, and will be filled anew. No data is lost"
-                );
-                holdings.drop_all();
+                holdings.distrust_all();
+                drop(holdings);
+                self.copy
+                    .leave_folder("its files are damaged or deleted, and will be fetched again");
                 return None;
             }
             drop(holdings);
@@ -52,7 +53,14 @@ impl Reader {
                 blocks.iter().map(|&block| forest.locate(block)).collect::<Option<_>>()?;
             drop(driver);
             let ranges: Vec<_> = reads.iter().filter_map(UnloggedRead::range).collect();
-            let Ok(mut bytes) = folder.files.read_ranges(&ranges) else { continue };
+            let mut bytes = match folder.files.read_ranges(&ranges) {
+                Ok(bytes) => bytes,
+                Err(error) if is_damage(&error) => continue,
+                Err(error) => {
+                    self.copy.leave_folder(error);
+                    return None;
+                }
+            };
             let mut bytes = &mut bytes[..];
             if let contents @ Some(_) =
                 reads.into_iter().map(|read| read.open(&mut bytes)).collect()

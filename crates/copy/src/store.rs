@@ -17,9 +17,9 @@ const RANGES_TIME: [u64; 3] = [100, 2000, 250];
 
 impl LocalCopy {
     /// An object's file, unverified.
-    pub(crate) fn local(&self, name: &str) -> Option<Vec<u8>> {
+    fn local(&self, name: &str) -> Option<Vec<u8>> {
         let folder = self.folder().filter(|_| self.holdings.lock().held.contains(name))?;
-        folder.files.get(name).inspect_err(|_| _ = self.drop_damaged(name)).ok()
+        folder.files.get(name).map_err(|error| self.read_failed(name, error)).ok()
     }
 
     /// Reads those of a batch's ranges that it holds, and says which they are.
@@ -37,14 +37,15 @@ impl LocalCopy {
             let nanos =
                 |it: &Ranges| it.offsets.len() as u64 * range + it.bytes() as u64 * kib / 1024;
             let step = least + held.iter().map(nanos).sum::<u64>() / 1000;
-            if let Ok(bytes) = in_steps(step, &*self.timer, || folder.files.read_ranges(&held)) {
-                return (is_held, bytes);
+            match in_steps(step, &*self.timer, || folder.files.read_ranges(&held)) {
+                Ok(bytes) => return (is_held, bytes),
+                Err(error) => {
+                    let fails =
+                        |it: &&Ranges| folder.files.read_ranges(std::slice::from_ref(it)).is_err();
+                    // Each round drops a file or the folder, even if the failure has passed.
+                    self.read_failed(&held.iter().find(fails).unwrap_or(&&held[0]).name, error);
+                }
             }
-            let fails = |it: &&Ranges| folder.files.read_ranges(std::slice::from_ref(it)).is_err();
-            let failed: Vec<_> = held.iter().filter(fails).collect();
-            // Each round drops a file, even if the failure has passed.
-            let dropped = if failed.is_empty() { held.iter().collect() } else { failed };
-            dropped.into_iter().for_each(|ranges| _ = self.drop_damaged(&ranges.name));
         }
     }
 }
@@ -100,7 +101,7 @@ impl Store for LocalCopy {
     }
 
     fn delete(&self, names: &[String]) -> Result<()> {
-        self.forget(names.iter().map(String::as_str));
+        self.forget(names);
         self.store.delete(names)
     }
 
@@ -134,7 +135,7 @@ impl Store for LocalCopy {
 
     /// A cause names the object that failed its seal.
     fn reject(&self, cause: &str) -> bool {
-        cause.split_whitespace().any(|word| self.drop_damaged(word))
+        cause.split_whitespace().any(|word| self.distrust(word))
     }
 
     fn has_object_per_record(&self) -> bool {

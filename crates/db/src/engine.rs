@@ -187,6 +187,7 @@ impl Engine {
             for output in driver.outputs.drain(..) {
                 match output {
                     Output::Job(job) => spawn(job),
+                    Output::Retired(names) => self.copy.iter().for_each(|copy| copy.forget(&names)),
                     Output::Notice(notice) => {
                         if let (Notice::Reshaped(layout), Some(copy)) = (&notice, &self.copy) {
                             copy.reshape(layout);
@@ -253,12 +254,8 @@ impl Engine {
         if self.ended().is_some() {
             return Err(tacit_epoch::Error::Halted("the database has stopped".into()));
         }
-        match (job, &self.copy) {
-            (Job::Append(record), _) => {
-                self.last_sent.store(record.mark().number, Ordering::SeqCst)
-            }
-            (Job::Collect(collection), Some(copy)) => copy.forget(collection.retired()),
-            _ => {}
+        if let Job::Append(record) = job {
+            self.last_sent.store(record.mark().number, Ordering::SeqCst);
         }
         let delegated = self.offload.as_ref().and_then(|offload| offload.delegate(job, timer));
         delegated.map_or_else(|| job.run(&self.log, timer), Ok)

@@ -395,6 +395,8 @@ impl Driver {
         assert_eq!(durable.mark(), record.mark(), "the proof is for this record");
         let (has_proposal, has_intent) = (self.last.used.is_some(), intent.accesses() > 0);
         self.notify(Notice::Durable { has_proposal, has_intent });
+        let retired: Vec<_> = self.storage.retiring.iter().map(|it| it.name.clone()).collect();
+        self.outputs.extend((!retired.is_empty()).then_some(Output::Retired(retired)));
         self.storage.appended(&record, &durable);
         (self.last.append_time, self.held_until) =
             (now - since, now + allowed::reads(intent.reads()));

@@ -153,4 +153,6 @@ pub enum Output {
     Notice(Notice),
     /// To a background thread.
     Job(Job),
+    /// To a local copy: a durable record has retired these objects. Their deletion may be far off.
+    Retired(Vec<String>),
 }

@@ -71,7 +71,7 @@ impl Driver {
                     }
                     Output::Notice(Notice::Reshaped(layout)) => index.reshape(&layout),
                     Output::Notice(Notice::Ended(result)) => return result,
-                    Output::Notice(_) => {}
+                    Output::Notice(_) | Output::Retired(_) => {}
                 }
             }
         }

@@ -62,11 +62,6 @@ impl Collection {
         self.garbage.extend(garbage);
     }
 
-    /// The objects that it is to delete.
-    pub fn retired(&self) -> impl Iterator<Item = &str> {
-        self.garbage.iter().map(|garbage| &*garbage.name)
-    }
-
     /// Does the work, and returns the garbage that a reader has leased. `now` is in Unix milliseconds.
     pub fn run(&self, store: &dyn Store, now: u64) -> Result<Vec<Garbage>> {
         self.packs.iter().try_for_each(|pack| pack.write(store))?;

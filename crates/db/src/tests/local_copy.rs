@@ -204,7 +204,7 @@ fn a_read_that_meets_damage_has_the_whole_copy_filled_anew_from_the_top() {
     });
     assert!(number.is_some());
     downloads.0.lock().clear();
-    wait(&mut server, 2);
+    wait(&mut server, 4);
     let height = |name: &String| disk.layout.geometry.place_of(name).unwrap().0;
     let fetched = downloads.0.lock().clone();
     assert_eq!(fetched.iter().collect::<BTreeSet<_>>().len(), disk.names("bucket").len());
@@ -239,7 +239,7 @@ fn damage_to_the_copy_at_any_moment_loses_nothing() {
                 server = Server::open(&disk, &pace, step);
             }
         }
-        wait(&mut server, 2 * PASS.as_secs());
+        wait(&mut server, 3 * PASS.as_secs());
         assert!(server.stats().copy.is_whole && places(&*files(&disk)) == places(&*disk.store));
     }
 }
@@ -279,7 +279,7 @@ fn a_bucket_that_is_damaged_in_the_store_never_enters_the_copy() {
     let copy = server.stats().copy;
     assert!(!copy.is_whole && copy.beyond_repair == 1 && files(&disk).get(&name).is_err());
     disk.store.put_back(&name, sound.into()).unwrap();
-    wait(&mut server, PASS.as_secs() + 5);
+    wait(&mut server, 2 * PASS.as_secs());
     assert!(server.stats().copy.is_whole && server.stats().copy.beyond_repair == 0);
 }
 
@@ -355,4 +355,57 @@ fn a_key_that_a_read_finds_expired_is_gone_with_the_next_record() {
         server.one(set(9003, 600)).unwrap();
         assert_eq!(Sim::open(&disk, 2).one(Op::Dump).unwrap(), server.one(Op::Dump).unwrap());
     }
+}
+
+#[test]
+fn a_copy_that_is_fetched_again_still_gives_the_store_a_bucket_that_it_has_lost() {
+    let (disk, mut server) = open(WHOLE, &Pace::OnDemand);
+    let (dump, buckets) = (server.one(Op::Dump).unwrap(), disk.names("bucket"));
+    disk.store.delete(&buckets[..1]).unwrap();
+    buckets[1..].iter().for_each(|name| files(&disk).put_back(name, "short".into()).unwrap());
+    let _meets_the_damage = server.send(1, alone(Op::Dump));
+    wait(&mut server, 20);
+    let copy = server.stats().copy;
+    assert!(copy.is_whole && copy.repaired == 1 && server.one(Op::Dump).unwrap() == dump);
+}
+
+/// Fails the requests that it picks, and counts them.
+struct Refusals(fn(&Request<'_>) -> bool, Mutex<Option<u32>>);
+
+impl Observer for Refusals {
+    fn before(&self, request: &Request<'_>) -> tacit_store::Result<()> {
+        let mut count = self.1.lock();
+        let Some(count) = count.as_mut().filter(|_| self.0(request)) else { return Ok(()) };
+        *count += 1;
+        Err(tacit_store::Error::Refused("denied".into()))
+    }
+}
+
+#[test]
+fn downloads_that_fail_come_ever_more_seldom() {
+    let refusals = Arc::new(Refusals(|it| matches!(it, Request::Get(_)), None.into()));
+    let disk = Disk { observer: Some(refusals.clone()), ..DISK.copy().with_copy(WHOLE) };
+    let mut server = Server::open(&disk, &Pace::Burst, 1);
+    *refusals.1.lock() = Some(0);
+    wait(&mut server, 600);
+    assert!((5..12).contains(&refusals.1.lock().take().unwrap()));
+    wait(&mut server, 310);
+    assert!(server.stats().copy.is_whole);
+}
+
+#[test]
+fn the_copy_stays_within_its_room_while_the_store_denies_deletes() {
+    let refusals = Arc::new(Refusals(|it| matches!(it, Request::Delete(_)), None.into()));
+    let size = Share::new(&DISK.layout, WHOLE).bytes;
+    let disk = Disk { observer: Some(refusals.clone()), ..DISK.copy().with_copy(size) };
+    let mut server = Server::open(&disk, &Pace::Burst, 1);
+    wait(&mut server, 5);
+    *refusals.1.lock() = Some(0);
+    let bytes = |store: &tacit_store::MemoryStore| {
+        store.with_objects(|all| all.values().map(|it| it.len() as u64).sum::<u64>())
+    };
+    for number in (0..).take_while(|&number| server.one(set(number % KEYS, 99)).is_ok()) {
+        assert!(bytes(&files(&disk)) <= size, "{number}");
+    }
+    assert!(server.stats().copy.is_whole && bytes(&disk.store) > size);
 }
