@@ -2,6 +2,7 @@
 
 mod commands;
 mod config;
+mod cost;
 mod evidence;
 mod exit;
 #[cfg(test)]

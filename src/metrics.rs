@@ -53,13 +53,14 @@ impl std::fmt::Debug for MetricsSource {
     }
 }
 
-fn gauges(db: &Db, stats: &Stats) -> [(&'static str, &'static str, u64); 14] {
+fn gauges(db: &Db, stats: &Stats) -> [(&'static str, &'static str, u64); 15] {
     let due = stats.accesses / u64::from(db.info().accesses_per_eviction.max(1));
     [
         ("standby", "Whether another server has the store", stats.is_standby.into()),
         ("outage", "Whether the store is not answering", stats.outage.into()),
         ("keys", "Keys", stats.keys),
         ("capacity_bytes", "Room for values", stats.capacity),
+        ("stored_bytes", "About how much the store holds", stats.stored_bytes),
         ("used_bytes", "What values take of it", stats.used_bytes),
         ("directory_capacity_bytes", "Room for keys", stats.directory_budget),
         ("directory_used_bytes", "What keys take of it", stats.directory_bytes),
@@ -133,8 +134,32 @@ impl Collector for MetricsSource {
         ];
         kinds.into_iter().try_for_each(|(kind, value)| {
             ConstCounter::new(value).encode(requests.encode_family(&[("kind", kind)])?)
-        })
+        })?;
+        encode_billed(&db, &mut out)
     }
+}
+
+fn encode_billed(db: &Db, out: &mut DescriptorEncoder<'_>) -> std::fmt::Result {
+    let billed = db.billed();
+    // The kinds are in the order of the counts, from the one with this index on.
+    for (name, help, first, kinds) in [
+        (
+            "tacit_billed_requests",
+            "Requests that providers bill",
+            0,
+            &["read", "write", "list", "delete"][..],
+        ),
+        ("tacit_billed_bytes", "Their bytes", 4, &["read", "write"]),
+    ] {
+        let mut family = out.encode_descriptor(name, help, None, MetricType::Counter)?;
+        for (provider, billed) in &billed {
+            for (&kind, &value) in kinds.iter().zip(&billed.counts()[first..]) {
+                let labels = [("provider", &provider[..]), ("kind", kind)];
+                ConstCounter::new(value).encode(family.encode_family(&labels)?)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Serves the routes on a thread of its own, so that they answer during recovery.

@@ -50,7 +50,7 @@ pub struct Prices {
     deletes: Price,
 }
 
-/// A month's.
+/// A month's, unless it says otherwise.
 #[derive(Serialize)]
 pub struct Bill {
     pub storage: f64,
@@ -59,8 +59,30 @@ pub struct Bill {
     pub total: f64,
 }
 
+impl Bill {
+    pub fn plus(&self, other: &Self) -> Self {
+        Self {
+            storage: self.storage + other.storage,
+            requests: self.requests + other.requests,
+            egress: self.egress + other.egress,
+            total: self.total + other.total,
+        }
+    }
+}
+
 impl Pricing {
     pub fn of(&self, provider: &str) -> Result<Prices> {
+        self.find(provider)?
+    }
+
+    /// The same, except that a directory or a daemon need have none.
+    pub fn if_billed(&self, provider: &str) -> Result<Option<Prices>> {
+        let (found, is_own) = (self.find(provider)?, ["directory", "daemon"].contains(&provider));
+        if is_own { Ok(found.ok()) } else { found.map(Some) }
+    }
+
+    /// The inner error is that the file, which is sound, lacks the provider.
+    fn find(&self, provider: &str) -> Result<Result<Prices>> {
         let built_in = || {
             Ok(ConfigFile { path: "the built-in list".into(), text: BUILT_IN.to_owned().into() })
         };
@@ -71,8 +93,8 @@ impl Pricing {
         let prices = all.extract_if(.., |name, _| name.eq_ignore_ascii_case(provider)).next();
         let path = file.path.display();
         let missing = || usage(format!("{path} has no prices for {provider}, only for {known}"));
-        let (_, prices) = prices.ok_or_else(missing)?;
-        Ok(Prices { egress: if self.in_region { Price(0.0) } else { prices.egress }, ..prices })
+        let Some((_, prices)) = prices else { return Ok(Err(missing().into())) };
+        Ok(Ok(Prices { egress: if self.in_region { Price(0.0) } else { prices.egress }, ..prices }))
     }
 }
 

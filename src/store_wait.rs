@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use tacit_db::Db;
-
 use crate::options::parse_duration;
 
 #[derive(clap::Args)]
@@ -15,9 +13,9 @@ pub struct StoreWait {
 
 impl StoreWait {
     /// Has requests wait for the store until the server is `stopped`, so that it can always end.
-    pub async fn until(&self, db: &Db, stopped: impl Future<Output = ()>) {
-        db.set_store_wait(self.store_wait.unwrap_or(Duration::MAX));
+    pub async fn until(&self, set_limit: impl Fn(Duration), stopped: impl Future<Output = ()>) {
+        set_limit(self.store_wait.unwrap_or(Duration::MAX));
         stopped.await;
-        db.set_store_wait(Duration::ZERO);
+        set_limit(Duration::ZERO);
     }
 }

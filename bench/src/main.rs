@@ -3,6 +3,7 @@
 mod burst;
 mod cluster;
 mod commands;
+mod distant;
 mod files;
 mod load;
 mod measure;
@@ -58,6 +59,8 @@ enum Part {
     Growth,
     Distance,
     Takeover,
+    RoundTrips,
+    SlowStores,
     Primitives,
     Shard,
     Cluster,
@@ -92,6 +95,8 @@ impl Part {
             Self::Growth => scaling::growth::measure(site),
             Self::Distance => scaling::distance::measure(site),
             Self::Takeover => scaling::takeover::measure(site),
+            Self::RoundTrips => distant::round_trips::measure(site),
+            Self::SlowStores => distant::slow_stores::measure(site),
             Self::Primitives => cluster::primitives::run(site),
             Self::Shard => cluster::shard::run(site),
             Self::Cluster => cluster::serving::run(site),

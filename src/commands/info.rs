@@ -5,14 +5,17 @@ use serde_json::{Value, json};
 use tacit_db::{Info, Vault};
 
 use crate::options::Store;
-use crate::pace;
+use crate::prices::Pricing;
 use crate::report::{self, Output, table};
 use crate::terminal::{self, size};
+use crate::{cost, pace};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     store: Store,
+    #[command(flatten)]
+    pricing: Pricing,
     #[command(flatten)]
     output: Output,
 }
@@ -76,12 +79,14 @@ pub fn run(args: &Args) -> Result<()> {
         ("log records", stats.log_records.to_string()),
         ("last write", last_written.clone().unwrap_or_else(|| "not known".to_owned())),
     ];
+    let (cost_rows, cost) =
+        cost::describe(snapshot.spending()?, &args.store.location, &args.pricing)?;
     let json = json!({
         "store": args.store.location.to_string(), "id": info.id, "key_file": info.key_path.display().to_string(),
         "pinned": info.pinned, "keys": stats.keys, "expiring_keys": stats.expiring_keys, "used_bytes": stats.used_bytes,
         "directory_used_bytes": stats.directory_bytes, "grows": info.grows_to.is_some(), "geometry": report::geometry(info),
         "unwritten_buckets": stats.unwritten_buckets, "accesses": stats.accesses, "evictions": stats.evictions,
-        "log_records": stats.log_records, "pace": pace_json(info), "last_written": last_written,
+        "log_records": stats.log_records, "pace": pace_json(info), "last_written": last_written, "cost": cost,
     });
-    args.output.print(table(rows), &json)
+    args.output.print(table(rows.into_iter().chain(cost_rows)), &json)
 }

@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(short, value_name = "OPTIONS", value_delimiter = ',')]
     options: Vec<String>,
     /// Use the store together with other machines that have its key and this flag.
-    #[arg(long, conflicts_with = "store_wait")]
+    #[arg(long)]
     shared: bool,
     #[command(flatten)]
     wait: StoreWait,
@@ -64,17 +64,23 @@ pub fn run(args: &Args) -> Result<()> {
         };
         runtime.block_on(hosting.run(&site, stop, async |stopped| {
             let stopped = served::with_reports(|| site.db(), stopped)?;
-            serve(Tree::shared(site.clone(), uid, gid).await?, point, options, stopped).await
+            serve(Tree::shared(site.clone(), uid, gid).await?, point, options, args, stopped).await
         }))
     } else {
         let Some(db) = args.opening.open(store, &usual, &runtime, &mut stop)? else {
             return Ok(());
         };
         let served = runtime.block_on(async {
-            let stopped = args.wait.until(&db, served::until_stopped(&db, &mut stop));
+            let stopped = served::until_stopped(&db, &mut stop);
             let stopped = served::with_reports(|| db.clone(), stopped)?;
-            serve(FileSystem::open(db.clone(), uid, gid).await?.into(), point, options, stopped)
-                .await
+            serve(
+                FileSystem::open(db.clone(), uid, gid).await?.into(),
+                point,
+                options,
+                args,
+                stopped,
+            )
+            .await
         });
         served::close(&db, served)
     };
@@ -99,6 +105,7 @@ async fn serve(
     fs: Tree,
     point: MountPoint,
     options: Options,
+    Args { wait, .. }: &Args,
     stopped: impl Future<Output = ()>,
 ) -> Result<()> {
     let (shown, tree, runtime) =
@@ -108,7 +115,7 @@ async fn serve(
         format!("cannot mount on {shown}, which needs /dev/fuse and fusermount3")
     })?;
     say(format_args!("Mounted on {shown}"));
-    let mut stopped = pin!(stopped.fuse());
+    let mut stopped = pin!(wait.until(|limit| fs.set_store_wait(limit), stopped).fuse());
     let unmounted = tokio::select! {
         ended = mount.ended() => ended,
         () = &mut stopped => spawn_blocking(|| mount.unmount()).await?,

@@ -89,7 +89,8 @@ async fn serve(
             size(capacity)
         ));
     }
-    let stopped = args.wait.until(db, served::until_stopped(db, &mut stop));
+    let stopped =
+        args.wait.until(|limit| db.set_store_wait(limit), served::until_stopped(db, &mut stop));
     let stopped = served::with_reports(|| db.clone(), stopped)?;
     say(format_args!("Ready for NBD clients, with a disk of {}, on {place}", size(volume.size())));
     let stopped = async {

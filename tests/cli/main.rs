@@ -8,6 +8,7 @@ mod bench;
 mod cluster;
 mod cluster_backup;
 mod config;
+mod cost;
 mod damage;
 mod export;
 mod export_files;

@@ -58,6 +58,29 @@ fn an_mget_and_a_restart_get_through_a_store_that_throttles() {
 }
 
 #[test]
+fn the_cost_counts_each_request_that_the_store_served_and_none_that_it_throttled() {
+    let (site, relay) = Site::minio_behind(Relay::http);
+    run(site.tacit.command("init").args(SMALL));
+    let before = relay.requests();
+    relay.throttle(100);
+    let server = site.tacit.serve(&["--reply-limit", "100s"]);
+    while relay.troubled() == 0 {
+        set_all(&server, 200);
+    }
+    relay.throttle(u64::MAX);
+    server.stop();
+    let served = relay.requests() - before - relay.troubled();
+    let info = run(site.tacit.command("info").arg("--json"));
+    let cost = &serde_json::from_str::<serde_json::Value>(&info).expect("JSON")["cost"];
+    let count = |kind: &str| cost["providers"]["s3"][kind].as_u64().expect("a count");
+    let counts = ["reads", "writes", "lists", "deletes"].map(count);
+    // A few may be on their way as the server ends.
+    assert!(counts.iter().sum::<u64>().abs_diff(served) <= 6, "{served} were served: {cost}");
+    assert!(!counts.contains(&0) && count("bytes_read") > 0 && cost["currency"] == "USD");
+    assert!(cost["monthly"]["total"].as_f64() > cost["so_far"]["total"].as_f64());
+}
+
+#[test]
 fn no_command_fails_though_one_request_in_200_hangs() {
     let (site, relay) = Site::minio_behind(Relay::http);
     run(site.tacit.command("init").args(SMALL));

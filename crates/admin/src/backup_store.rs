@@ -76,7 +76,7 @@ pub struct Backups {
 
 impl Backups {
     /// Opens a place that has backups.
-    pub fn open(Repository { store, location, home }: &Repository) -> Result<Self> {
+    pub fn open(Repository { store, location, home, .. }: &Repository) -> Result<Self> {
         let (store, location) = (Arc::clone(store), location.to_string());
         let header = header::read(&*store)?.filter(|header| header.is_of_backups);
         let header = header.ok_or_else(|| Error::NoBackup(location.clone()))?;

@@ -8,7 +8,7 @@ use tacit_epoch::{Identity, Layout, Summary, system_rng};
 use tacit_home::{Freshness, Home, WriterLock};
 use tacit_kv::{Error, Result};
 use tacit_log::{Keys, Manifest, MasterKey, Salt, StoreId, Striped, decode, encode, header};
-use tacit_store::{Location, Observed, Observer, Store};
+use tacit_store::{Billing, Location, Observed, Observer, Store};
 
 /// A store that need not exist yet. Every method blocks.
 #[derive(Clone)]
@@ -19,13 +19,21 @@ pub struct Repository {
     pub home: Home,
     /// The way to it.
     pub store: Arc<dyn Store>,
+    /// What all the connections that come from it have asked of their providers.
+    pub billing: Billing,
 }
 
 impl Repository {
     /// Connects to a place.
     pub fn new(location: Location, home: Home) -> Result<Self> {
         home.check_outside(&location)?;
-        Ok(Self { store: location.connect(&home.access())?, location, home })
+        let billing = Billing::default();
+        Ok(Self {
+            store: location.connect_billed(&home.access(), &billing)?,
+            location,
+            home,
+            billing,
+        })
     }
 
     /// The same, with an observer before its store.
@@ -35,13 +43,16 @@ impl Repository {
 
     /// The same, on a connection of its own.
     pub fn reconnect(&self) -> Result<Self> {
-        Self::new(self.location.clone(), self.home.clone())
+        let store = self.location.connect_billed(&self.home.access(), &self.billing)?;
+        Ok(Self { store, ..self.clone() })
     }
 
     /// The first store, and through it the others.
     pub fn stores(&self, keys: &Arc<Keys>, layout: &Layout) -> Arc<Striped> {
         let (first, access) = (Arc::clone(&self.store), self.home.access());
-        let connect = Box::new(move |location: &Location| location.connect(&access));
+        let billing = self.billing.clone();
+        let connect =
+            Box::new(move |location: &Location| location.connect_billed(&access, &billing));
         Arc::new(Striped::new(first, Arc::clone(keys), layout.geometry.slot_bytes(), connect))
     }
 

@@ -37,6 +37,13 @@ impl Snapshot {
         self.stats
     }
 
+    /// What this machine's servers have asked of its providers up to now, if any has run.
+    #[doc(hidden)]
+    pub fn spending(&self) -> Result<Option<crate::Spending>> {
+        let saved = self.epoch.home.spending(self.epoch.state.keys.id()).load()?;
+        Ok(saved.map(|it| it.at(tacit_epoch::Clock::now().unix)))
+    }
+
     /// The keys with a value that a repair or a salvage has marked as lost.
     #[doc(hidden)]
     pub fn lost(&self) -> Vec<tacit_admin::Lost> {

@@ -1,5 +1,6 @@
 //! The handle to an open database.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -8,21 +9,32 @@ use bytes::Bytes;
 
 use crate::executor::{Message, Mode, SessionId};
 use crate::runtime::{Backend, TraceLock};
-use crate::{Info, Load, Result, Role, Session, Stats, Timer, Txn, Vault};
+use crate::spending::SpendingSaver;
+use crate::{Billed, Info, Load, Result, Role, Session, Stats, Timer, Txn, Vault};
 
 struct Open {
-    backend: Box<dyn Backend>,
+    backend: Arc<dyn Backend>,
+    spending: Option<Arc<SpendingSaver>>,
     info: Info,
     sessions: AtomicU64,
     timer: Option<Timer>,
     _trace_lock: Option<Arc<TraceLock>>,
 }
 
+impl Open {
+    fn close(&self) -> Result<()> {
+        self.backend.send(Message::Stop);
+        let ended = self.backend.wait();
+        // Totals that cannot be saved are no failure of the database.
+        self.spending.as_ref().map(|saver| saver.save());
+        ended
+    }
+}
+
 impl Drop for Open {
     fn drop(&mut self) {
         // Whoever wants to know how it ended calls `close`.
-        self.backend.send(Message::Stop);
-        self.backend.wait().ok();
+        self.close().ok();
     }
 }
 
@@ -36,7 +48,17 @@ impl Db {
     pub(crate) fn new(backend: Box<dyn Backend>, info: Info, vault: Option<&Vault>) -> Self {
         let timer = vault.and_then(|vault| vault.timer.clone());
         let _trace_lock = vault.and_then(|vault| vault.trace_lock.clone());
-        Self(Arc::new(Open { backend, info, sessions: AtomicU64::new(0), timer, _trace_lock }))
+        let backend = Arc::from(backend);
+        let spending =
+            vault.zip(info.store_id).map(|(vault, id)| SpendingSaver::start(vault, id, &backend));
+        Self(Arc::new(Open {
+            backend,
+            spending,
+            info,
+            sessions: AtomicU64::new(0),
+            timer,
+            _trace_lock,
+        }))
     }
 
     pub(crate) fn send(&self, message: Message) {
@@ -55,6 +77,12 @@ impl Db {
     /// The counters. Reading them costs no access.
     pub fn stats(&self) -> Stats {
         self.0.backend.stats()
+    }
+
+    /// All that this process has asked of each provider for the store.
+    #[doc(hidden)]
+    pub fn billed(&self) -> BTreeMap<String, Billed> {
+        self.0.spending.as_ref().map(|saver| saver.billing.totals()).unwrap_or_default()
     }
 
     /// Reads a record.
@@ -99,6 +127,12 @@ impl Db {
         self.send(Message::StoreWait(limit));
     }
 
+    /// The same at the holder of a shared store, whose batches stay short enough for Redis clients.
+    #[doc(hidden)]
+    pub fn set_shared_store_wait(&self, limit: Duration) {
+        self.send(Message::SharedStoreWait(limit));
+    }
+
     /// Starts a bulk load.
     pub fn load(&self) -> Load {
         Load::new(self.session())
@@ -125,8 +159,7 @@ impl Db {
     /// It does not wait for a store that is not answering, or for a standby's takeover that has
     /// begun. Until those end, this machine cannot open the store again.
     pub fn close(&self) -> Result<()> {
-        self.0.backend.send(Message::Stop);
-        self.wait()
+        self.0.close()
     }
 }
 

@@ -14,6 +14,7 @@ use crate::{Pace, Prefetch};
 pub struct Info {
     /// The store's random id.
     pub id: String,
+    pub(crate) store_id: Option<StoreId>,
     /// The file with its key. Without that file the data is lost.
     pub key_path: PathBuf,
     /// Whether this machine can rule out a rollback: it is the store's last writer, or that has vouched
@@ -69,6 +70,7 @@ impl Info {
     pub(crate) fn new(home: &Home, id: StoreId, layout: &Layout, pinned: bool) -> Self {
         let info = Self {
             id: id.to_string(),
+            store_id: Some(id),
             key_path: home.key_path(id),
             pinned,
             grows_to: layout.grows.then(|| layout.largest_capacity()),

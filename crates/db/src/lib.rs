@@ -47,6 +47,7 @@ mod prefetch;
 mod reconfig;
 mod runtime;
 mod session;
+mod spending;
 mod stats;
 #[cfg(test)]
 mod tests;
@@ -88,9 +89,11 @@ pub use {
     tacit_admin::{FileIndex, Image, Loss, Lost, Repair, Salvage, rollback_warning},
     tacit_audit::Usage,
     tacit_epoch::{ALLOWANCE, Fill, Ladder, Rung, Schedule, Stages},
+    tacit_home::Spending,
     tacit_kv::collections::{Aggregate, Combination, Draw},
     tacit_kv::load::FileWrite,
     tacit_kv::records::{FileKeys, Watch},
+    tacit_store::Billed,
 };
 
 use tacit_kv::{Map, Set};

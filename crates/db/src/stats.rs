@@ -47,6 +47,8 @@ pub struct Stats {
     pub evictions: u64,
     /// The buckets that no eviction has reached. Accesses are cheaper until there are none.
     pub unwritten_buckets: u64,
+    /// About how many bytes the store holds, by its geometry and the buckets that have been written.
+    pub stored_bytes: u64,
     /// The fence of the store's writer.
     #[doc(hidden)]
     pub fence: Mark,
@@ -137,6 +139,7 @@ impl Stats {
             accesses: forest.accesses(),
             evictions: forest.evictions(),
             unwritten_buckets: forest.unwritten_buckets(),
+            stored_bytes: layout.stored_bytes(forest),
             log_records: tail.number,
             ..self
         }

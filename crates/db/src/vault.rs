@@ -22,6 +22,7 @@ pub struct Vault {
     #[doc(hidden)]
     pub repository: Repository,
     pub(crate) pace: PaceChoice,
+    pub(crate) saved_spending: crate::spending::Saved,
     pub(crate) recorder: Recorder,
     pub(crate) trace_lock: Option<Arc<TraceLock>>,
     pub(crate) workers: Option<Arc<dyn Workers>>,
@@ -34,8 +35,8 @@ impl Vault {
         let is_far = !matches!(location, Location::Directory(_));
         let pace = PaceChoice { is_far, ..PaceChoice::default() };
         let repository = Repository::new(location, home)?;
-        let (recorder, trace_lock, workers, timer) = Default::default();
-        Ok(Self { repository, pace, recorder, trace_lock, workers, timer })
+        let (saved_spending, recorder, trace_lock, workers, timer) = Default::default();
+        Ok(Self { repository, pace, saved_spending, recorder, trace_lock, workers, timer })
     }
 
     /// The same store, to be made or opened at this pace, which the store then remembers.

@@ -264,6 +264,17 @@ impl Layout {
             + SPARE_BYTES
     }
 
+    /// About how many bytes its store holds: the buckets and pieces so far, and the log behind them.
+    pub fn stored_bytes(&self, forest: &Forest) -> u64 {
+        let (geometry, pieces) = (&self.geometry, u64::from(self.pieces));
+        let written = geometry.buckets().saturating_sub(forest.unwritten_buckets());
+        let round = u64::from(geometry.trees()) * u64::from(geometry.period);
+        let logged = round.max(pieces * self.piece_period()) + self.piece_period() / 2;
+        geometry.stored_bytes() / geometry.buckets() * written
+            + self.checkpoint_bytes() / pieces * pieces.min(forest.accesses() / self.piece_period())
+            + logged.min(forest.accesses()) * (geometry.entry_bytes() as u64 + LOG_OVERHEAD)
+    }
+
     /// One piece is written for each of this many accesses.
     pub fn piece_period(&self) -> u64 {
         let slots = self.checkpoint_bytes()

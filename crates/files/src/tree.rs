@@ -1,6 +1,7 @@
 //! The files as a mount has them: in a file system of its own, or at the holder of a shared store.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_sites::Site;
@@ -126,7 +127,16 @@ impl Tree {
     /// The files of a shared store, with close-to-open consistency. A new file system's top
     /// directory gets this owner and group.
     pub async fn shared(site: Site, uid: u32, gid: u32) -> Result<Self> {
+        site.be_patient();
         Ok(Self(Backend::Shared(Client::join(dialer(site), (uid, gid)).await?)))
+    }
+
+    /// Sets how long calls wait for a store that is away.
+    pub fn set_store_wait(&self, limit: Duration) {
+        match &self.0 {
+            Backend::Own(fs) => fs.set_store_wait(limit),
+            Backend::Shared(client) => client.set_store_wait(limit),
+        }
     }
 
     /// Whether another machine may change the files.

@@ -70,16 +70,22 @@ impl Adapter {
 
     fn set_lock(
         &self,
-        request: (RequestId, FileHandle),
+        (request, file): (&Request, FileHandle),
         (ino, owner, is_flock): (INodeNo, LockOwner, bool),
         (asked, waits): (Asked, bool),
         reply: ReplyEmpty,
     ) {
         let owner = (ino.0, tacit_files::LockOwner { id: owner.0, is_flock });
-        self.0.start(|state| async move {
+        let id = (request.request_id(), file);
+        let set = move |state: Arc<State>| async move {
             let Some(locks) = &state.locks else { return reply.error(fuser::Errno::ENOSYS) };
-            done(reply, locks.set(&state, request, owner, asked, waits).await);
-        });
+            done(reply, locks.set(&state, id, owner, asked, waits).await);
+        };
+        // Unlocking waits for the store. A lock that a killed program took would never be dropped.
+        match asked.2 == type_of(None) {
+            true => self.0.start_for(Caller::of(request), set),
+            false => self.0.start(set),
+        }
     }
 
     fn set_xattr(
@@ -456,7 +462,7 @@ impl Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         let asked = (first, last, kind, pid);
-        self.set_lock((request.request_id(), file), (ino, owner, false), (asked, waits), reply);
+        self.set_lock((request, file), (ino, owner, false), (asked, waits), reply);
     }
 
     fn flock(
@@ -471,7 +477,7 @@ impl Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         let asked = (0, u64::MAX, kind, pid);
-        self.set_lock((request.request_id(), file), (ino, owner, true), (asked, waits), reply);
+        self.set_lock((request, file), (ino, owner, true), (asked, waits), reply);
     }
 
     fn fallocate(

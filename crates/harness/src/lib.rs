@@ -8,6 +8,7 @@ pub mod checker;
 mod client;
 mod cluster;
 mod fuzz;
+pub mod minio;
 mod mount;
 mod process;
 mod redis;

@@ -205,6 +205,11 @@ impl Relay {
         self.shared.troubles().hang = Some((every, time));
     }
 
+    /// How many requests a [`Relay::http`] has had.
+    pub fn requests(&self) -> u64 {
+        self.shared.troubles().requests
+    }
+
     /// How many requests it has throttled or held.
     pub fn troubled(&self) -> u64 {
         self.shared.troubles().troubled

@@ -51,7 +51,8 @@ impl Tacit {
 
     /// A second machine, with the same store and a copy of this one's `TACIT_HOME`.
     pub fn on_another_machine(&self) -> Self {
-        let other = Self::new(&self.binary).with_store(&self.store);
+        let parent = self.folder().parent().expect("the folder of temporary folders");
+        let other = Self::new_in(&self.binary, parent).with_store(&self.store);
         run(command("cp").arg("-Rp").args([&self.home, &other.home]));
         other.with_variables(self.variables.clone())
     }

@@ -11,6 +11,7 @@ mod home;
 mod keyring;
 mod lock;
 mod pin_file;
+mod spending;
 
 pub use files::write_private;
 pub use freshness::Freshness;
@@ -22,3 +23,4 @@ pub use keyring::{
 };
 pub use lock::FileLock;
 pub use pin_file::PinFile;
+pub use spending::{Spending, SpendingFile};

@@ -12,8 +12,8 @@
 //! | `probe` | Whether a guest is still there |
 //! | `site` | Being a guest or the holder, as the log says |
 //!
-//! A stream ends with its link, and nothing is ever sent again on another. So whatever a site asks is
-//! carried out once or not at all.
+//! A stream ends with its link, and this crate sends nothing again on another. So whatever is written to
+//! a stream arrives once or not at all.
 
 mod link;
 mod mailbox;

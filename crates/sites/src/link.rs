@@ -25,6 +25,8 @@ pub const MOST_BYTES: usize = MOST_FRAMES * PAYLOAD_BYTES;
 const SILENCE: Duration = Duration::from_secs(30);
 /// A guest that gets no answer gives up after this long, and later if it has sent many frames at once.
 const UNACKNOWLEDGED: Duration = Duration::from_millis(3500);
+/// The same for a patient one, whose link would otherwise never last a round on a slow store.
+const LONG_UNACKNOWLEDGED: Duration = Duration::from_secs(15);
 const PER_FRAME: Duration = Duration::from_millis(300);
 
 fn silent() -> Error {
@@ -121,7 +123,9 @@ impl Link {
             policy.send_modify(|it| role = it.send(len, Instant::now()));
             let is_active = policy.borrow().is_active(role, len);
             if is_active && !self.route.is_from_holder {
-                owed.set(UNACKNOWLEDGED + PER_FRAME * (count as u32 - 1));
+                let least =
+                    if self.mailbox.is_patient() { LONG_UNACKNOWLEDGED } else { UNACKNOWLEDGED };
+                owed.set(least + PER_FRAME * (count as u32 - 1));
             }
             let pin =
                 if self.route.is_from_holder { self.mailbox.pin().await? } else { Pin::default() };

@@ -1,6 +1,7 @@
 //! Frames: sealed objects of one size, each bound to its tenure, link, direction and number.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -94,6 +95,7 @@ pub struct Mailbox {
     holder_pin: Mutex<(PinFile, u64)>,
     /// As a holder: the number of its fence, and that of the next request for a link.
     awaited_request: Mutex<(u64, u64)>,
+    is_patient: AtomicBool,
 }
 
 impl Mailbox {
@@ -101,7 +103,17 @@ impl Mailbox {
         let file = home.holder_pin(keys.id());
         let number = file.load()?.map_or(0, |pin| pin.record.number);
         let (holder_pin, awaited_request) = (Mutex::new((file, number)), Mutex::default());
-        Ok(Arc::new(Self { store, keys, home, holder_pin, awaited_request }))
+        let is_patient = AtomicBool::new(false);
+        Ok(Arc::new(Self { store, keys, home, holder_pin, awaited_request, is_patient }))
+    }
+
+    pub fn be_patient(&self) {
+        self.is_patient.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether its site has no client that needs to know soon of a holder that is silent.
+    pub fn is_patient(&self) -> bool {
+        self.is_patient.load(Ordering::Relaxed)
     }
 
     /// Runs blocking work, and again for a while if the store fails.

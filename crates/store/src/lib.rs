@@ -3,6 +3,7 @@
 //! A [`Store`] holds immutable named objects and one numbered log. It is given only sealed bytes,
 //! and nothing that it returns is believed until a higher layer has opened the seal.
 
+mod billing;
 mod cloud;
 pub mod conformance;
 mod directory;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+pub use billing::{Billed, Billing};
 pub use cloud::CloudStore;
 pub use directory::DirectoryStore;
 pub use location::{DEFAULT_PORT, Location};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 #[cfg(feature = "daemon")]
 use crate::RemoteStore;
 use crate::cloud::providers::profile_endpoint;
-use crate::{CloudStore, DirectoryStore, Error, Result, Retrying, Store};
+use crate::{Billing, CloudStore, DirectoryStore, Error, Observed, Result, Retrying, Store};
 
 /// The port of a `tacit://` address that names none.
 pub const DEFAULT_PORT: u16 = 7379;
@@ -44,18 +44,38 @@ impl Location {
     /// and a daemon's access file from the folder `access`. It rides out passing errors.
     #[doc(hidden)]
     pub fn connect(&self, access: &Path) -> Result<Arc<dyn Store>> {
-        Ok(match self {
-            Self::Directory(path) => Arc::new(Retrying(Arc::new(DirectoryStore::new(path)))),
+        self.connect_billed(access, &Billing::default())
+    }
+
+    /// The same, with every try of every request added to `billing`.
+    #[doc(hidden)]
+    pub fn connect_billed(&self, access: &Path, billing: &Billing) -> Result<Arc<dyn Store>> {
+        let store: Arc<dyn Store> = match self {
+            Self::Directory(path) => Arc::new(DirectoryStore::new(path)),
             Self::Cloud { scheme, bucket, prefix } => {
-                Arc::new(CloudStore::connect(scheme, bucket, prefix, std::env::vars_os())?)
+                let variables = std::env::vars_os();
+                let store = CloudStore::connect_billed(scheme, bucket, prefix, variables, billing);
+                return Ok(Arc::new(store?));
             }
             #[cfg(feature = "daemon")]
             Self::Remote { address, path } => {
-                Arc::new(Retrying(Arc::new(RemoteStore::connect(address, path, access)?)))
+                Arc::new(RemoteStore::connect(address, path, access)?)
             }
             #[cfg(not(feature = "daemon"))]
             Self::Remote { .. } => return Err(self.needs_daemon(access)),
-        })
+        };
+        let tally = Arc::new(billing.tally(self.provider()));
+        Ok(Arc::new(Retrying(Arc::new(Observed::new(store, tally)))))
+    }
+
+    /// The name of its prices: `directory`, `daemon`, or a cloud's scheme.
+    #[doc(hidden)]
+    pub fn provider(&self) -> &str {
+        match self {
+            Self::Directory(_) => "directory",
+            Self::Cloud { scheme, .. } => scheme,
+            Self::Remote { .. } => "daemon",
+        }
     }
 
     /// Makes the directory for a new store. A cloud prefix needs no making.

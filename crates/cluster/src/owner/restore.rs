@@ -112,7 +112,7 @@ impl ClusterBackups {
         let (contents, old_master) = Contents::read(&self.backups, id)?;
         let (layout, old_key) = (contents.layout.restored(), NodeKey::of_master(&old_master));
         require_room(layout.shape().shard_bytes())?;
-        let (Repository { location, home, store }, mut rng) = (to.clone(), rand::rng());
+        let (Repository { location, home, store, .. }, mut rng) = (to.clone(), rand::rng());
         let name = location.to_string();
         prepare(&location)?;
         bootstrap::check(&*store, &name)?;

@@ -49,6 +49,8 @@ pub enum Message {
     IdleLimit(u64),
     /// How long those that wait for the store do.
     StoreWait(Duration),
+    /// The same at a server that has other clients too.
+    SharedStoreWait(Duration),
     /// The most blocks that the store's disk has room for.
     MostBlocks(u32),
     Stop,
@@ -76,6 +78,7 @@ pub struct Executor {
     waiting_since: Option<u64>,
     /// The same limit for those that wait for the store, and its last count of moving bytes.
     store_wait: Duration,
+    is_shared: bool,
     moved: u64,
     /// Whether they wait for background work and nothing else.
     is_stalled: bool,
@@ -102,6 +105,7 @@ impl Executor {
             time_limit,
             waiting_since: None,
             store_wait: Duration::ZERO,
+            is_shared: false,
             moved: 0,
             is_stalled: false,
             next_tick: 0,
@@ -127,6 +131,7 @@ impl Executor {
             Message::Cancel(session) => self.scheduler.cancel(session),
             Message::IdleLimit(limit) => self.scheduler.runner.idle_limit_ms = limit,
             Message::StoreWait(limit) => self.store_wait = limit,
+            Message::SharedStoreWait(limit) => (self.store_wait, self.is_shared) = (limit, true),
             Message::MostBlocks(blocks) => self.records().set_most_blocks(blocks),
             Message::Stop => self.is_stopping = true,
             Message::Notice(_) if self.ended.is_some() => {}
@@ -177,7 +182,7 @@ impl Executor {
             is_open: transactions.is_active() || !loads.is_empty(),
             blocks: records.wanted_blocks(),
             needs_growth: records.needs_growth,
-            is_patient: !self.store_wait.is_zero(),
+            is_patient: !self.store_wait.is_zero() && !self.is_shared,
             is_stopping: self.is_stopping,
         };
         (std::mem::replace(&mut self.demand, demand) != demand).then_some(demand)

@@ -13,6 +13,7 @@ mod orphans;
 use std::ops::Bound::Unbounded;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use parking_lot::Mutex;
@@ -148,6 +149,10 @@ impl FileSystem {
     /// Has `tell` called with each inode whose buffered writes are dropped. It must not block.
     pub fn on_loss(&self, tell: impl Fn(u64) + Send + Sync + 'static) {
         self.0.on_loss.get_or_init(|| Box::new(tell));
+    }
+
+    pub(crate) fn set_store_wait(&self, limit: Duration) {
+        self.0.executor.db.set_store_wait(limit);
     }
 
     /// The length of a page. Writing whole pages needs no read.

@@ -1,10 +1,11 @@
 //! A mount's side.
 //!
-//! Writes are sent without waiting, and a sync reports what became of them. When the holder changes,
-//! a call that only reads is asked again. Any other fails, and so do the writes that were not synced.
-//! Each new session starts by claiming the mount's locks.
+//! Writes are sent without waiting, and a sync reports what became of them. Each new session starts by
+//! claiming the mount's locks, and a call that only reads is asked again. The changes that have no answer
+//! are sent again if the holder has its receipts for them. A new holder has none, so then they fail, and
+//! so do the writes that were not synced.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -12,38 +13,33 @@ use std::time::Duration;
 use borsh::BorshDeserialize;
 use bytes::Bytes;
 use futures::future::join_all;
-use futures::{SinkExt, StreamExt};
 use parking_lot::Mutex;
 use rand::RngExt;
 use rustix::io::Errno;
-use tacit_sites::Stream;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
+use tokio::time::sleep;
 
+use super::contact::Contact;
 use super::lock_server::Verdict;
 use super::locks::OwnLocks;
 use super::table::{Lock, MountId};
-use super::{Answer, Dialer, Hello, LOCKS_ARE_LOST, Message, Welcome, encode, framed};
+use super::unanswered::Unanswered;
+use super::{Change, Dialer, Hello, LOCKS_ARE_LOST, Message, Outcome, Welcome, encode};
 use crate::fs::CAPABILITY;
 use crate::tree::Call;
 use crate::{Error, Result};
 
-/// How long a call waits for a holder. A takeover takes about a third of it.
-const HOLDER_TIMEOUT: Duration = Duration::from_secs(15);
 /// Writes that nobody syncs are synced this often, so that few are in doubt at a takeover.
 const SYNC_EVERY: Duration = Duration::from_secs(2);
-/// The bytes of writes that may wait to be sent.
+/// The bytes of writes that may wait for the holder to take them.
 const QUEUED_BYTES: usize = 4 << 20;
-const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
-const TRIES: usize = 3;
 
 pub struct Client {
-    dialer: Dialer,
-    owner: (u32, u32),
-    page_size: AtomicU64,
+    pub(super) dialer: Dialer,
+    pub(super) owner: (u32, u32),
+    pub(super) page_size: AtomicU64,
     pub(super) state: Mutex<State>,
-    /// Held while a session is made.
-    dialling: tokio::sync::Mutex<()>,
+    pub(super) contact: watch::Sender<Contact>,
     queued: Arc<Semaphore>,
 }
 
@@ -52,20 +48,30 @@ pub(super) struct State {
     /// How many have been made.
     pub sessions: u64,
     pub locks: OwnLocks,
-    has_left: bool,
+    pub has_left: bool,
     files: HashMap<u64, File>,
+    unanswered: Unanswered,
+    /// The id of the receipts of the holder that those were sent to.
+    receipts: Option<u64>,
 }
 
-type Outgoing = (Bytes, Option<OwnedSemaphorePermit>);
-type Outcome = std::result::Result<Vec<u8>, i32>;
-type Reply = oneshot::Receiver<Outcome>;
+pub(super) type Reply = oneshot::Receiver<Outcome>;
 
 /// One stream to a holder.
 pub(super) struct Session {
-    outbox: mpsc::UnboundedSender<Outgoing>,
+    outbox: mpsc::UnboundedSender<Bytes>,
     pub sent: u64,
-    /// Who waits for each answer, and the lock that it may set.
-    waiting: HashMap<u64, (oneshot::Sender<Outcome>, Option<Lock>)>,
+    /// Until the holder has answered its first message, it carries no change.
+    is_welcome: bool,
+    waiting: HashMap<u64, Waiter>,
+}
+
+/// What waits for an answer.
+enum Waiter {
+    /// A caller, unless it has given up, and the lock that the answer may set.
+    Caller(Option<oneshot::Sender<Outcome>>, Option<Lock>),
+    /// The change with this serial number.
+    Change(u64),
 }
 
 /// An inode that is open here, or has a loss to report.
@@ -95,12 +101,12 @@ pub struct RemoteFile {
 }
 
 fn holder_is_gone() -> Error {
-    tacit_db::Error::Unknown("the site that held the store is gone".into()).into()
+    tacit_db::Error::Unknown("the site that held the store is gone, or out of reach".into()).into()
 }
 
 impl Session {
-    pub fn send(&mut self, bytes: Bytes, permit: Option<OwnedSemaphorePermit>) {
-        self.outbox.send((bytes, permit)).ok();
+    pub fn send(&mut self, bytes: Bytes) {
+        self.outbox.send(bytes).ok();
         self.sent += 1;
     }
 
@@ -110,30 +116,101 @@ impl Session {
 
     pub fn ask_to_set(&mut self, bytes: Bytes, lock: Option<Lock>) -> Reply {
         let (answer, reply) = oneshot::channel();
-        self.waiting.insert(self.sent, (answer, lock));
-        self.send(bytes, None);
+        self.waiting.insert(self.sent, Waiter::Caller(Some(answer), lock));
+        self.send(bytes);
         reply
+    }
+
+    fn send_change(&mut self, serial: u64, bytes: Bytes) {
+        self.waiting.insert(self.sent, Waiter::Change(serial));
+        self.send(bytes);
     }
 }
 
 impl State {
-    /// Takes the answers in the holder's order, so that both have the same locks.
-    fn take_answer(&mut self, number: u64, outcome: Outcome) {
-        let waiting = self.session.as_mut().and_then(|it| it.waiting.remove(&number));
-        let Some((answer, lock)) = waiting else { return };
-        let answered = outcome.as_deref().unwrap_or_default();
-        if let (Some(lock), Ok(Verdict::Clear(_))) = (lock, borsh::from_slice(answered)) {
-            self.locks.held.set(self.locks.mount, &lock);
-        }
-        answer.send(outcome).ok();
+    /// Starts a session with the mount's locks and open files.
+    pub fn greet(&mut self, outbox: mpsc::UnboundedSender<Bytes>, owner: (u32, u32)) {
+        self.sessions += 1;
+        let OwnLocks { mount, registration, .. } = self.locks;
+        let claims = self.locks.held.all().collect();
+        let open = self.files.iter().filter(|(_, file)| file.opens > 0).map(|(&ino, _)| ino);
+        let open = Vec::from_iter(BTreeSet::from_iter(open.chain(self.unanswered.written())));
+        let hello = Hello { owner, mount, session: self.sessions, claims, registration, open };
+        let session = Session { outbox, sent: 0, is_welcome: false, waiting: HashMap::new() };
+        self.session.insert(session).send(bytes(&Message::Hello(hello)));
     }
 
-    fn end_session(&mut self) {
+    /// Sends the changes that have no answer again, if this holder can tell which it has taken.
+    pub fn resume(&mut self, welcome: &Welcome) {
+        self.locks.registration = welcome.registration;
+        let is_closed = |ino: &u64| self.files.get(ino).is_none_or(|file| file.opens == 0);
+        let closed: BTreeSet<_> = self.unanswered.written().filter(is_closed).collect();
+        if self.receipts.replace(welcome.receipts) != Some(welcome.receipts) {
+            self.abandon_changes();
+        }
+        let Some(session) = &mut self.session else { return };
+        session.is_welcome = true;
+        self.unanswered.messages().for_each(|(serial, bytes)| session.send_change(serial, bytes));
+        closed.into_iter().for_each(|ino| session.send(bytes(&Message::Close(ino))));
+    }
+
+    /// Sends a change, and keeps it until it is answered. With no session it waits for the next.
+    fn change(&mut self, change: Change, room: Option<OwnedSemaphorePermit>) -> Reply {
+        let (serial, bytes, reply) = self.unanswered.add(change, room);
+        if let Some(session) = self.session.as_mut().filter(|it| it.is_welcome) {
+            session.send_change(serial, bytes);
+        }
+        reply
+    }
+
+    /// Takes the answers in the holder's order, so that both have the same locks.
+    pub fn take_answer(&mut self, number: u64, outcome: Outcome) {
+        match self.session.as_mut().and_then(|it| it.waiting.remove(&number)) {
+            Some(Waiter::Caller(answer, lock)) => {
+                let answered = outcome.as_deref().unwrap_or_default();
+                if let (Some(lock), Ok(Verdict::Clear(_))) = (lock, borsh::from_slice(answered)) {
+                    self.locks.held.set(self.locks.mount, &lock);
+                }
+                answer.map(|answer| answer.send(outcome));
+            }
+            Some(Waiter::Change(serial)) => self.unanswered.answer(serial, outcome),
+            None => {}
+        }
+    }
+
+    pub fn end_session(&mut self, refusal: Option<Errno>) {
         self.session = None;
-        for file in self.files.values_mut().filter(|file| file.written > file.settled) {
+        if refusal == Some(LOCKS_ARE_LOST) {
+            self.locks.lose_all();
             tracing::error!(
-                "writes that were not synced may be lost, because the store's holder is gone"
+                "this mount was out of touch for too long, and has lost its locks. Nothing can be changed \
+                 through it until their owners have unlocked or closed those files. They were taken by \
+                 the processes {:?}",
+                self.locks.losers()
             );
+        }
+        if refusal.is_some() {
+            self.abandon_changes();
+        }
+    }
+
+    /// Fails all that waits.
+    pub fn give_up(&mut self) {
+        self.abandon_changes();
+        let Some(session) = &mut self.session else { return };
+        let mut locking = Vec::new();
+        for (&number, waiter) in &mut session.waiting {
+            if let Waiter::Caller(answer, lock) = waiter {
+                locking.extend(answer.take().and(lock.as_ref()).map(|_| number));
+            }
+        }
+        locking.into_iter().for_each(|number| session.send(bytes(&Message::Interrupt(number))));
+    }
+
+    fn abandon_changes(&mut self) {
+        self.unanswered.abandon();
+        for file in self.files.values_mut().filter(|file| file.written > file.settled) {
+            tracing::error!("writes that were not synced may be lost: {}", holder_is_gone());
             file.settled = file.written;
             file.lose(holder_is_gone());
         }
@@ -151,7 +228,7 @@ pub(super) fn bytes(message: &Message) -> Bytes {
     encode(message).into()
 }
 
-/// `None` if the session ended first.
+/// `None` if no answer will come.
 pub(super) async fn result<T: BorshDeserialize>(reply: Option<Reply>) -> Option<Result<T>> {
     let answer = reply?.await.ok()?.map_err(Errno::from_raw_os_error);
     let decoded = answer.and_then(|bytes| borsh::from_slice(&bytes).map_err(|_| Errno::IO));
@@ -160,120 +237,23 @@ pub(super) async fn result<T: BorshDeserialize>(reply: Option<Reply>) -> Option<
 
 impl Client {
     pub async fn join(dialer: Dialer, owner: (u32, u32)) -> Result<Arc<Self>> {
-        let (page_size, dialling, files) = Default::default();
+        let (page_size, (session, sessions, has_left, files, unanswered, receipts)) =
+            Default::default();
         let locks = OwnLocks::new(MountId(rand::rng().random()));
-        let state = Mutex::new(State { session: None, sessions: 0, locks, has_left: false, files });
-        let queued = Arc::new(Semaphore::new(QUEUED_BYTES));
-        let client = Arc::new(Self { dialer, owner, page_size, state, dialling, queued });
+        let state =
+            Mutex::new(State { session, sessions, locks, has_left, files, unanswered, receipts });
+        let (contact, queued) =
+            (watch::Sender::new(Contact::new()), Arc::new(Semaphore::new(QUEUED_BYTES)));
+        let client = Arc::new(Self { dialer, owner, page_size, state, contact, queued });
+        tokio::spawn(Self::stay_connected(Arc::downgrade(&client)));
+        tokio::spawn(Self::give_up_in_time(Arc::downgrade(&client)));
         client.connect().await?;
         tokio::spawn(Self::sync_periodically(Arc::downgrade(&client)));
-        tokio::spawn(Self::stay_connected(Arc::downgrade(&client)));
         Ok(client)
     }
 
     pub fn page_size(&self) -> u64 {
         self.page_size.load(Ordering::Relaxed)
-    }
-
-    /// Makes a session unless there is one.
-    pub(super) async fn connect(self: &Arc<Self>) -> Result<()> {
-        self.make_session().await.unwrap_or_else(|| {
-            let error =
-                tacit_db::Error::Unavailable("no site that holds the store can be reached".into());
-            tracing::error!("a request failed with an I/O error: {error}");
-            Err(error.into())
-        })
-    }
-
-    /// `None` if no holder can be reached.
-    async fn make_session(self: &Arc<Self>) -> Option<Result<()>> {
-        loop {
-            let dial = async {
-                let dialling = self.dialling.lock().await;
-                if self.state.lock().session.is_some() {
-                    return None;
-                }
-                Some(((self.dialer)().await, dialling))
-            };
-            let Some((stream, dialling)) = timeout(HOLDER_TIMEOUT, dial).await.ok()? else {
-                return Some(Ok(()));
-            };
-            let (outbox, messages) = mpsc::unbounded_channel();
-            let welcome = self.greet(Session { outbox, sent: 0, waiting: HashMap::new() });
-            tokio::spawn(Arc::clone(self).run_session(stream, messages));
-            drop(dialling);
-            match result::<Welcome>(Some(welcome)).await {
-                Some(Err(error)) if error.errno() == LOCKS_ARE_LOST => {}
-                welcome => return Some(welcome.unwrap_or_else(|| Err(holder_is_gone())).map(drop)),
-            }
-        }
-    }
-
-    /// Starts a session with the mount's locks and open files.
-    fn greet(&self, mut session: Session) -> Reply {
-        let state = &mut *self.state.lock();
-        state.sessions += 1;
-        let OwnLocks { mount, registration, .. } = state.locks;
-        let claims = state.locks.held.all().collect();
-        let hello =
-            Hello { owner: self.owner, mount, session: state.sessions, claims, registration };
-        let welcome = session.ask(bytes(&Message::Hello(hello)));
-        let open = state.files.iter().filter(|(_, file)| file.opens > 0);
-        open.for_each(|(&ino, _)| session.send(bytes(&Message::Open(ino)), None));
-        state.session = Some(session);
-        welcome
-    }
-
-    async fn run_session(
-        self: Arc<Self>,
-        Stream { io, lost, .. }: Stream,
-        mut messages: mpsc::UnboundedReceiver<Outgoing>,
-    ) {
-        let (mut sink, mut frames) = framed(io).split::<Bytes>();
-        // A holder that refuses the session closes the stream, and its answer must still be read.
-        let send = async {
-            while let Some((bytes, _permit)) = messages.recv().await
-                && sink.send(bytes).await.is_ok()
-            {}
-            std::future::pending().await
-        };
-        let receive = async {
-            while let Some(Ok(frame)) = frames.next().await
-                && let Ok((number, outcome)) = borsh::from_slice::<Answer>(&frame)
-            {
-                let mut state = self.state.lock();
-                match (number, &outcome) {
-                    (0, Err(errno)) => return Some(*errno),
-                    (0, Ok(welcome)) => {
-                        let Welcome { page_size, registration } =
-                            borsh::from_slice(welcome).ok()?;
-                        self.page_size.store(page_size, Ordering::Relaxed);
-                        state.locks.registration = registration;
-                    }
-                    _ => {}
-                }
-                state.take_answer(number, outcome);
-            }
-            None
-        };
-        let refusal = tokio::select! {
-            biased;
-            refusal = receive => refusal,
-            () = lost.cancelled() => None,
-            never = send => never,
-        };
-        let mut state = self.state.lock();
-        if refusal == Some(LOCKS_ARE_LOST.raw_os_error()) {
-            state.locks.lose_all();
-            tracing::error!(
-                "this mount was out of touch for too long, and has lost its locks. Nothing can be changed \
-                 through it until their owners have unlocked or closed those files. They were taken by \
-                 the processes {:?}",
-                state.locks.losers()
-            );
-        }
-        refusal.into_iter().for_each(|errno| state.take_answer(0, Err(errno)));
-        state.end_session();
     }
 
     pub async fn ask<T: BorshDeserialize>(self: &Arc<Self>, call: Call) -> Result<T> {
@@ -298,27 +278,31 @@ impl Client {
     }
 
     async fn ask_holder<T: BorshDeserialize>(self: &Arc<Self>, call: Call) -> Result<T> {
+        if call.may_change() {
+            self.connect().await?;
+            let reply = {
+                let state = &mut *self.state.lock();
+                state.locks.check_all()?;
+                state.change(Change::Call(call), None)
+            };
+            return result(Some(reply)).await.unwrap_or_else(|| {
+                tracing::error!("a request failed with an I/O error: {}", holder_is_gone());
+                Err(holder_is_gone())
+            });
+        }
         let read = if let Call::Read(ino, ..) = call { Some(ino) } else { None };
-        let (may_change, message) = (call.may_change(), bytes(&Message::Call(call)));
-        for _ in 0..TRIES {
+        let message = bytes(&Message::Call(call));
+        loop {
             self.connect().await?;
             let reply = {
                 let State { session, locks, .. } = &mut *self.state.lock();
                 read.map_or(Ok(()), |ino| locks.check_file(ino))?;
-                if may_change {
-                    locks.check_all()?;
-                }
                 session.as_mut().map(|session| session.ask(message.clone()))
             };
-            let is_final = may_change && reply.is_some();
-            match result(reply).await {
-                Some(result) => return result,
-                None if is_final => break,
-                None => {}
+            if let Some(result) = result(reply).await {
+                return result;
             }
         }
-        tracing::error!("a request failed with an I/O error: {}", holder_is_gone());
-        Err(holder_is_gone())
     }
 
     pub fn open(self: &Arc<Self>, ino: u64) -> RemoteFile {
@@ -326,7 +310,7 @@ impl Client {
         let file = files.entry(ino).or_default();
         file.opens += 1;
         if let Some(session) = session.as_mut().filter(|_| file.opens == 1) {
-            session.send(bytes(&Message::Open(ino)), None);
+            session.send(bytes(&Message::Open(ino)));
         }
         RemoteFile { client: Arc::clone(self), ino, losses: file.losses.into() }
     }
@@ -336,19 +320,6 @@ impl Client {
             sleep(SYNC_EVERY).await;
             let Some(client) = client.upgrade() else { return };
             client.sync_all().await.ok();
-        }
-    }
-
-    /// Makes a new session soon after one ends, with or without locks, so that the store cannot tell which.
-    async fn stay_connected(client: Weak<Self>) {
-        loop {
-            sleep(RECONNECT_PAUSE).await;
-            let Some(client) = client.upgrade().filter(|it| !it.state.lock().has_left) else {
-                return;
-            };
-            if client.make_session().await.is_some_and(|made| made.is_err()) {
-                sleep(SYNC_EVERY).await;
-            }
         }
     }
 
@@ -376,9 +347,8 @@ impl Client {
 }
 
 impl RemoteFile {
-    fn with_file<T>(&self, act: impl FnOnce(&mut File, Option<&mut Session>) -> T) -> T {
-        let State { session, files, .. } = &mut *self.client.state.lock();
-        act(files.entry(self.ino).or_default(), session.as_mut())
+    fn with_file<T>(&self, act: impl FnOnce(&mut File) -> T) -> T {
+        act(self.client.state.lock().files.entry(self.ino).or_default())
     }
 
     fn report_loss(&self, file: &File) -> Result<()> {
@@ -390,14 +360,13 @@ impl RemoteFile {
         let permit = Arc::clone(&self.client.queued)
             .acquire_many_owned(data.len().min(QUEUED_BYTES) as u32)
             .await;
-        let message = bytes(&Message::Write(self.ino, start, data));
         self.client.connect().await?;
-        let State { session, files, locks, .. } = &mut *self.client.state.lock();
-        let file = files.entry(self.ino).or_default();
-        locks.check_all()?;
+        let state = &mut *self.client.state.lock();
+        let file = state.files.entry(self.ino).or_default();
+        state.locks.check_all()?;
         self.report_loss(file)?;
-        session.as_mut().ok_or_else(holder_is_gone)?.send(message, permit.ok());
         file.written += 1;
+        drop(state.change(Change::Write(self.ino, start, data), permit.ok()));
         Ok(())
     }
 
@@ -410,21 +379,22 @@ impl RemoteFile {
 
     pub async fn sync(&self) -> Result<()> {
         let synced = self.sync_since_opened().await;
-        let earlier = self.with_file(|file, _| {
+        let earlier = self.with_file(|file| {
             file.cause.clone().filter(|_| std::mem::take(&mut file.has_unreported_loss))
         });
         synced.and(earlier.map_or(Ok(()), Err))
     }
 
     async fn sync_since_opened(&self) -> Result<()> {
-        let _guard = self.with_file(|file, _| Arc::clone(&file.sync_lock)).lock_owned().await;
-        let (written, reply) = self.with_file(|file, session| {
-            let session = session.filter(|_| file.written > file.settled);
-            (file.written, session.map(|session| session.ask(bytes(&Message::Sync(self.ino)))))
-        });
-        // If the session ends, it counts the loss.
+        let _guard = self.with_file(|file| Arc::clone(&file.sync_lock)).lock_owned().await;
+        let (written, reply) = {
+            let state = &mut *self.client.state.lock();
+            let &mut File { written, settled, .. } = state.files.entry(self.ino).or_default();
+            (written, (written > settled).then(|| state.change(Change::Sync(self.ino), None)))
+        };
+        // Whatever abandons it counts the loss.
         let synced = result::<()>(reply).await;
-        self.with_file(|file, _| {
+        self.with_file(|file| {
             file.settled = file.settled.max(written);
             synced.and_then(Result::err).into_iter().for_each(|error| file.lose(error));
             self.report_loss(file)
@@ -442,9 +412,7 @@ impl Drop for RemoteFile {
             if !file.has_unreported_loss {
                 files.remove(&self.ino);
             }
-            session
-                .iter_mut()
-                .for_each(|session| session.send(bytes(&Message::Close(self.ino)), None));
+            session.iter_mut().for_each(|session| session.send(bytes(&Message::Close(self.ino))));
         }
     }
 }

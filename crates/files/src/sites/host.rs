@@ -1,78 +1,44 @@
 //! The holder's side.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{FutureExt, SinkExt, StreamExt};
-use rustix::io::Errno;
+use futures::future::ready;
+use futures::{FutureExt, SinkExt, StreamExt, TryFutureExt};
+use parking_lot::Mutex;
 use tacit_db::Db;
 use tacit_sites::Stream;
 use tokio::sync::{OnceCell, mpsc};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::lock_server::LockServer;
-use super::{Answer, Message, Welcome, encode, framed};
+use super::lock_server::{LockServer, MOST_MOUNTS, Seat};
+use super::open_file::InodeRef;
+use super::receipts::{Receipt, Receipts};
+use super::table::MountId;
+use super::{Change, Message, Notice, Outcome, Serial, Welcome, encode, framed, outcome};
 use crate::tree::Call;
-use crate::{Entry, Error, FileSystem, Handle, Result};
+use crate::{Entry, Error, FileSystem, Result};
 
 /// A file that a name led to stays for this long, so that one which is replaced can still be opened.
 const ENTRY_GRACE: Duration = Duration::from_secs(5);
+/// The files of a mount with no session stay open for this long, and those with no name take room.
+const OPEN_GRACE: Duration = Duration::from_secs(600);
+/// A read that fails is answered after this long, unless the tenure ends. The next holder is then asked.
+const ENDING: Duration = Duration::from_secs(1);
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+/// A session locks its mount's.
+type SharedReceipts = Arc<tokio::sync::Mutex<Receipts>>;
 
 /// The holder's file system, which the first mount opens. Clones share it.
 #[derive(Clone)]
 pub struct Host {
     db: Db,
     server: Arc<OnceCell<Arc<LockServer>>>,
-}
-
-/// One use of an inode.
-struct InodeRef(FileSystem, u64);
-
-impl InodeRef {
-    async fn new(fs: &FileSystem, ino: u64) -> Result<Self> {
-        fs.acquire(ino).await.map(|()| Self(fs.clone(), ino))
-    }
-}
-
-impl Drop for InodeRef {
-    fn drop(&mut self) {
-        self.0.forget(self.1, 1);
-    }
-}
-
-/// A file that a mount has open, and the first failure that the mount has not been told of.
-#[derive(Default)]
-struct OpenFile {
-    file: Option<Arc<(Handle, InodeRef)>>,
-    failure: Option<Error>,
-}
-
-impl OpenFile {
-    /// An outage may have kept it from being opened.
-    async fn get(&mut self, fs: &FileSystem, ino: u64) -> Result<Arc<(Handle, InodeRef)>> {
-        if let Some(file) = &self.file {
-            return Ok(Arc::clone(file));
-        }
-        let inode_ref = InodeRef::new(fs, ino).await?;
-        Ok(Arc::clone(self.file.insert(Arc::new((fs.open_file(ino)?, inode_ref)))))
-    }
-
-    async fn write(
-        &mut self,
-        fs: &FileSystem,
-        ino: u64,
-        start: Option<u64>,
-        data: &[u8],
-    ) -> Result<()> {
-        let file = &self.get(fs, ino).await?.0;
-        match start {
-            Some(start) => fs.write(file, start, data).await,
-            None => fs.append(file, data).await,
-        }
-    }
+    receipts: Arc<Mutex<HashMap<MountId, SharedReceipts>>>,
 }
 
 async fn perform(fs: FileSystem, call: Call) -> Result<Vec<u8>> {
@@ -88,10 +54,62 @@ async fn perform(fs: FileSystem, call: Call) -> Result<Vec<u8>> {
     Ok(answer)
 }
 
+/// Takes a change in, unless it has come before.
+async fn take_change(
+    (fs, seat): (&FileSystem, &Arc<Seat>),
+    receipts: &mut Receipts,
+    (serial, change): (Serial, Change),
+) -> Receipt {
+    if let Some(receipt) = receipts.find(serial) {
+        return receipt;
+    }
+    match change {
+        Change::Write(ino, start, data) => {
+            receipts.files.entry(ino).or_default().write(fs, ino, start, &data).await;
+            seat.note_change();
+            receipts.start(serial, ready(Ok(Vec::new())))
+        }
+        Change::Sync(ino) => {
+            let sync = receipts.files.entry(ino).or_default().sync(fs);
+            receipts.start(serial, sync.map_ok(|()| Vec::new()))
+        }
+        Change::Call(call) => {
+            let seat = Arc::clone(seat);
+            receipts.start(serial, perform(fs.clone(), call).inspect(move |_| seat.note_change()))
+        }
+    }
+}
+
+/// Lets go of a mount's files, unless it has another session in time.
+async fn release_later(
+    server: Weak<LockServer>,
+    receipts: Weak<tokio::sync::Mutex<Receipts>>,
+    session: u64,
+) {
+    sleep(OPEN_GRACE).await;
+    if let Some((server, receipts)) = server.upgrade().zip(receipts.upgrade())
+        && let Ok(mut receipts) = receipts.try_lock_owned()
+        && receipts.session == session
+    {
+        receipts.release_files(&server.fs).await;
+    }
+}
+
+/// Tells a mount when an outage starts or ends, since each has its own limit on waiting.
+async fn tell_of_outages(db: Db, notices: mpsc::WeakUnboundedSender<Notice>) {
+    let mut told = false;
+    while let Some(notices) = sleep(LOOK_EVERY).map(|()| notices.upgrade()).await {
+        let outage = db.stats().outage;
+        if std::mem::replace(&mut told, outage) != outage {
+            notices.send(Notice::Outage(outage)).ok();
+        }
+    }
+}
+
 impl Host {
     /// It opens nothing yet.
     pub fn new(db: Db) -> Self {
-        Self { db, server: Arc::default() }
+        Self { db, server: Arc::default(), receipts: Arc::default() }
     }
 
     /// Serves one mount until its stream ends.
@@ -105,22 +123,30 @@ impl Host {
             Some(())
         };
         tokio::spawn(lost.clone().run_until_cancelled_owned(send));
+        tokio::spawn(tell_of_outages(self.db.clone(), answers.downgrade()));
         // What is under way is never cut off, so that the file system keeps track of it.
         let over = lost.child_token();
         let (_guard, frames) = (over.drop_guard_ref(), frames.take_until(over.cancelled()));
         self.take(frames.map(|frame| borsh::from_slice(&frame.ok()?).ok()), answers, &over).await;
     }
 
+    fn receipts_of(&self, mount: MountId) -> SharedReceipts {
+        let mut all = self.receipts.lock();
+        if all.len() > MOST_MOUNTS {
+            all.retain(|&other, receipts| other == mount || receipts.try_lock().is_err());
+        }
+        Arc::clone(all.entry(mount).or_insert_with(Receipts::new))
+    }
+
     async fn take(
         &self,
         messages: impl futures::Stream<Item = Option<Message>>,
-        answers: mpsc::UnboundedSender<Answer>,
+        answers: mpsc::UnboundedSender<Notice>,
         over: &CancellationToken,
     ) -> Option<()> {
-        let (mut messages, mut open) = (Box::pin(messages), HashMap::<u64, OpenFile>::new());
-        let answer = move |number, result: Result<Vec<u8>>| {
-            answers.send((number, result.map_err(|error| error.errno().raw_os_error()))).ok()
-        };
+        let mut messages = Box::pin(messages);
+        let answer =
+            move |number, outcome: Outcome| answers.send(Notice::Answer(number, outcome)).ok();
         let Message::Hello(hello) = messages.next().await?? else { return None };
         let open_fs = async || {
             let (fs, registered) = FileSystem::open_as(self.db.clone(), hello.owner, true).await?;
@@ -128,43 +154,42 @@ impl Host {
         };
         let joined = async {
             let server = self.server.get_or_try_init(open_fs).await?;
-            Result::Ok((&server.fs, Arc::new(server.join(&hello, over.clone()).await?)))
+            Result::Ok((server, Arc::new(server.join(&hello, over.clone()).await?)))
         };
-        let (fs, seat) = joined.await.map_err(|error| answer(0, Err(error))).ok()?;
-        answer(
-            0,
-            Ok(encode(&Welcome { page_size: fs.page_size(), registration: seat.registration })),
-        );
+        let (server, seat) = joined.await.map_err(|it| answer(0, outcome(Err(it)))).ok()?;
+        let (fs, shared) = (&server.fs, self.receipts_of(hello.mount));
+        let mut receipts = shared.lock().await;
+        receipts.session = hello.session;
+        let release = release_later(Arc::downgrade(server), Arc::downgrade(&shared), hello.session);
+        tokio::spawn(over.clone().cancelled_owned().then(|()| release));
+        let (page_size, registration) = (fs.page_size(), seat.registration);
+        answer(0, Ok(encode(&Welcome { page_size, registration, receipts: receipts.id })));
+        receipts.files.retain(|ino, _| hello.open.binary_search(ino).is_ok());
+        for &ino in &hello.open {
+            receipts.files.entry(ino).or_default().get(fs, ino).await.ok();
+        }
         let mut interrupts = HashMap::<u64, CancellationToken>::new();
         for number in 1.. {
             let (message, answer) = (messages.next().await??, answer.clone());
             match message {
                 Message::Hello(..) => break,
-                Message::Open(ino) => drop(open.entry(ino).or_default().get(fs, ino).await),
-                Message::Close(ino) => drop(open.remove(&ino)),
-                Message::Write(ino, start, data) => {
-                    let file = open.entry(ino).or_default();
-                    // Going on after a failure would leave a hole.
-                    if file.failure.is_none() {
-                        file.failure = file.write(fs, ino, start, &data).await.err();
-                        seat.note_change();
-                    }
+                Message::Open(ino) => {
+                    drop(receipts.files.entry(ino).or_default().get(fs, ino).await)
                 }
-                Message::Sync(ino) => {
-                    let OpenFile { file, failure } = open.entry(ino).or_default();
-                    let (fs, file) = (fs.clone(), file.clone().ok_or(Errno::STALE.into()));
-                    let file = failure.take().map_or(file, Err);
-                    let sync = async move { fs.sync(&file?.0).await.map(|()| Vec::new()) };
-                    tokio::spawn(async move { answer(number, sync.await) });
-                }
+                Message::Close(ino) => drop(receipts.files.remove(&ino)),
                 Message::Call(call) => {
-                    let (may_change, seat) = (call.may_change(), Arc::clone(&seat));
-                    let performed = perform(fs.clone(), call);
+                    let (performed, over) = (perform(fs.clone(), call), over.clone());
                     tokio::spawn(async move {
                         let result = performed.await;
-                        may_change.then(|| seat.note_change());
-                        answer(number, result)
+                        if matches!(result, Err(Error::Store(_))) {
+                            over.run_until_cancelled(sleep(ENDING)).await?;
+                        }
+                        answer(number, outcome(result))
                     });
+                }
+                Message::Change(serial, change) => {
+                    let receipt = take_change((fs, &seat), &mut receipts, (serial, change)).await;
+                    tokio::spawn(async move { answer(number, receipt.await) });
                 }
                 Message::Lock(lock, intent) => {
                     let (seat, interrupt) = (Arc::clone(&seat), over.child_token());
@@ -174,7 +199,7 @@ impl Host {
                     // With no answer, the mount asks the next session.
                     let answer = move |verdict: Result<_>| {
                         if !is_over.is_cancelled() {
-                            answer(number, verdict.map(|verdict| encode(&verdict)));
+                            answer(number, outcome(verdict.map(|verdict| encode(&verdict))));
                         }
                     };
                     tokio::spawn(async move {
@@ -185,7 +210,11 @@ impl Host {
                 Message::Interrupt(request) => {
                     interrupts.get(&request).inspect(|interrupt| interrupt.cancel());
                 }
-                Message::Leave => return answer(number, seat.leave().await.map(|()| Vec::new())),
+                Message::Leave => {
+                    self.receipts.lock().remove(&hello.mount);
+                    receipts.files.clear();
+                    return answer(number, outcome(seat.leave().await.map(|()| Vec::new())));
+                }
             }
         }
         None
@@ -193,6 +222,7 @@ impl Host {
 
     /// Makes the buffered writes of every site durable.
     pub async fn close(&self) -> Result<()> {
+        self.receipts.lock().clear();
         match self.server.get() {
             Some(server) => server.fs.close().await,
             None => Ok(()),

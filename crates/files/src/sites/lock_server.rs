@@ -24,7 +24,7 @@ use crate::{FileSystem, Result};
 /// A mount with no stream keeps its locks for this long, and after that until one is wanted.
 pub const GRACE: Duration = Duration::from_secs(10);
 /// Beyond this many mounts, those with no stream are struck off unasked.
-const MOST_MOUNTS: usize = 256;
+pub const MOST_MOUNTS: usize = 256;
 const BUSY_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct LockServer {

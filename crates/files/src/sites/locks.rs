@@ -113,14 +113,9 @@ impl Locks {
         let (mut interrupted, message) =
             (pin!(interrupted), bytes(&Message::Lock(lock.clone(), intent)));
         loop {
-            // Making a session is never cut off.
-            let client = Arc::clone(&self.0);
             tokio::select! {
                 biased;
-                connected = tokio::spawn(async move { client.connect().await }) => match connected {
-                    Ok(Err(error)) if !error.is_in_doubt() => return Err(error),
-                    _ => {}
-                },
+                connected = self.0.connect() => connected?,
                 _ = &mut interrupted => return Err(Errno::INTR.into()),
             }
             let (session, number, reply) = {
@@ -150,7 +145,7 @@ impl Locks {
     fn interrupt(&self, session: u64, number: u64) {
         let state = &mut *self.0.state.lock();
         if let Some(own) = state.session.as_mut().filter(|_| state.sessions == session) {
-            own.send(bytes(&Message::Interrupt(number)), None);
+            own.send(bytes(&Message::Interrupt(number)));
         }
     }
 }

@@ -1,12 +1,16 @@
 //! Files on a shared store. The holder has the one file system, and every mount calls it.
 
 mod client;
+mod contact;
 mod host;
 mod lock_server;
 mod locks;
+mod open_file;
+mod receipts;
 mod table;
 #[cfg(test)]
 mod tests;
+mod unanswered;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use futures::FutureExt;
@@ -49,12 +53,16 @@ struct Hello {
     /// The locks that it has, and the registration under which it got them.
     claims: Vec<Lock>,
     registration: Option<u64>,
+    /// The inodes that it has open, or is still writing to, in order.
+    open: Vec<u64>,
 }
 
 #[derive(BorshSerialize, BorshDeserialize)]
 struct Welcome {
     page_size: u64,
     registration: Option<u64>,
+    /// The id of the holder's [receipts](receipts) for this mount.
+    receipts: u64,
 }
 
 /// What a mount sends. The holder has taken each in before it looks at the next.
@@ -62,14 +70,12 @@ struct Welcome {
 enum Message {
     /// The first. The answer is a [`Welcome`].
     Hello(Hello),
-    /// The inode is in use until it is closed. Neither has an answer, nor has a write.
+    /// The inode is in use until it is closed. Neither has an answer.
     Open(u64),
     Close(u64),
-    /// With no start, it appends.
-    Write(u64, Option<u64>, Vec<u8>),
-    /// It fails if any write to the inode has since the last.
-    Sync(u64),
+    /// One that only reads.
     Call(Call),
+    Change(Serial, Change),
     Lock(Lock, Intent),
     /// The request for a lock that had this number is to wait no longer. Only that has an answer.
     Interrupt(u64),
@@ -77,8 +83,39 @@ enum Message {
     Leave,
 }
 
-/// The number of a message, counting from zero, and its result or its errno.
-type Answer = (u64, Result<Vec<u8>, i32>);
+/// A request that must take effect once, however often it is sent.
+#[derive(BorshSerialize, BorshDeserialize)]
+enum Change {
+    /// With no start, it appends. Its answer says only that it has been taken.
+    Write(u64, Option<u64>, Vec<u8>),
+    /// It fails if any write to the inode has since the last.
+    Sync(u64),
+    Call(Call),
+}
+
+/// A change's place among all of its mount's.
+#[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
+struct Serial {
+    number: u64,
+    /// The mount sends none below this again.
+    oldest: u64,
+}
+
+/// What the holder sends.
+#[derive(BorshSerialize, BorshDeserialize)]
+enum Notice {
+    /// To the message of the session with this number, counting from zero.
+    Answer(u64, Outcome),
+    /// Whether its store has stopped answering.
+    Outage(bool),
+}
+
+/// A result or an errno.
+type Outcome = Result<Vec<u8>, i32>;
+
+fn outcome(result: crate::Result<Vec<u8>>) -> Outcome {
+    result.map_err(|error| error.errno().raw_os_error())
+}
 
 fn framed(io: Box<dyn Io>) -> Framed<Box<dyn Io>, LengthDelimitedCodec> {
     LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_framed(io)

@@ -296,3 +296,65 @@ async fn a_loss_at_a_takeover_is_reported_to_a_later_opening_too() {
     assert_eq!(later.sync().await.map_err(|it| it.errno()), Err(Errno::IO));
     assert_eq!(later.sync().await, Ok(()));
 }
+
+/// The link breaks at any point: before a change arrives, while it runs, or before its answer does.
+#[tokio::test]
+async fn changes_that_are_sent_again_take_effect_once() {
+    let holder = Holder::new();
+    let north = holder.mount().await;
+    let ino = north.make("log").await.unwrap();
+    let file = north.client.open(ino);
+    north.client.ask::<()>(Call::Remove(ROOT, "log".into(), false)).await.unwrap();
+    for round in 0..12u8 {
+        let changes = async {
+            file.write(None, vec![round]).await.unwrap();
+            let name = round.to_string();
+            let (made, synced) = tokio::join!(north.make(&name), file.sync());
+            made.and(synced).unwrap();
+        };
+        let cut = async {
+            for _ in 0..round / 2 {
+                tokio::task::yield_now().await;
+            }
+            north.link.lock()[usize::from(round % 2)].cancel();
+        };
+        tokio::join!(changes, cut);
+    }
+    assert!(north.client.state.lock().sessions > 6);
+    let log = north.client.ask::<Vec<u8>>(Call::Read(ino, 0, 100)).await;
+    assert_eq!(log, Ok(Vec::from_iter(0..12)));
+}
+
+#[tokio::test]
+async fn a_change_is_not_sent_again_to_a_new_holder() {
+    let holder = Holder::new();
+    let north = holder.mount().await;
+    let (made, ()) = tokio::join!(biased; north.make("file"), async { holder.replace() });
+    assert!(made.is_err_and(|error| error.is_in_doubt()));
+    north.make("other").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_mount_waits_for_its_holder_up_to_its_own_limit() {
+    let holder = Holder::new();
+    let (north, south) = (holder.mount().await, holder.mount().await);
+    north.client.set_store_wait(Duration::ZERO);
+    south.client.set_store_wait(Duration::MAX);
+    let mut files = Vec::new();
+    for (mount, name) in [(&north, "north"), (&south, "south")] {
+        files.push(mount.client.open(mount.make(name).await.unwrap()));
+        files[files.len() - 1].write(None, vec![1]).await.unwrap();
+        mount.cut_off().await;
+    }
+    let (waited, ()) = tokio::join!(files[1].sync(), async {
+        assert_eq!(files[0].sync().await.map_err(|it| it.errno()), Err(Errno::IO));
+        assert!(north.make("refused").now_or_never().is_some_and(|made| made.is_err()));
+        north.come_back();
+        south.come_back();
+    });
+    assert_eq!(waited, Ok(()));
+    while north.client.connect().await.is_err() {
+        sleep(MOMENT).await;
+    }
+    north.make("refused").await.unwrap();
+}

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tacit_store::{Error as StoreError, Location, Store};
+use tacit_store::{Error as StoreError, Location, Ranges, Store};
 
 use crate::keys::generation_of;
 use crate::{Error, Keys, Kind, Result, Salt, decode, encode, header, name_fields};
@@ -35,7 +35,12 @@ pub struct Striped {
     /// The spreads that have been read, and the stores whose claims have been seen.
     spreads: Mutex<BTreeMap<u16, Vec<Location>>>,
     others: Mutex<BTreeMap<String, Arc<dyn Store>>>,
+    /// The last batch of ranges that failed, and what had arrived of it.
+    unfinished: Mutex<Option<(Vec<Ranges>, Arrived)>>,
 }
+
+/// For each store's share of a batch, its bytes if they have come.
+type Arrived = Vec<Option<Vec<u8>>>;
 
 fn name(number: u16) -> String {
     format!("{FOLDER}/{number:04x}")
@@ -66,7 +71,7 @@ impl Striped {
         connect: Connect,
     ) -> Self {
         let (spreads, others) = (Mutex::new([(0, Vec::new())].into()), Mutex::default());
-        Self { first, keys, slot_bytes, connect, spreads, others }
+        Self { first, keys, slot_bytes, connect, spreads, others, unfinished: Mutex::default() }
     }
 
     /// The stores of a spread, besides the first.

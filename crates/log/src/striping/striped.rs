@@ -83,6 +83,31 @@ impl Striped {
         })
     }
 
+    /// Asks each store for its share of a batch, unless it answered when the batch last failed.
+    fn read_shares(&self, batch: &[Ranges], shares: &PerStore<Ranges>) -> Result<Vec<Vec<u8>>> {
+        let kept = self.unfinished.lock().take_if(|(failed, _)| failed == batch);
+        let mut parts = kept.map_or_else(|| vec![None; shares.0.len()], |(_, parts)| parts);
+        let wanted = shares.0.iter().zip(&parts).map(|((member, share), part)| {
+            (member.clone(), Vec::from_iter(part.is_none().then_some(share)))
+        });
+        let read = |store: &dyn Store, share: &[&Vec<Ranges>]| {
+            share.first().map(|share| store.read_ranges(share)).transpose()
+        };
+        let (answers, mut errors) = (self.ask(&PerStore(wanted.collect()), read), Vec::new());
+        for (part, answer) in parts.iter_mut().zip(answers) {
+            match answer {
+                Ok(answer) => *part = part.take().or(answer),
+                Err(error) => errors.push(error),
+            }
+        }
+        let Some(error) = errors.first() else { return Ok(parts.into_iter().flatten().collect()) };
+        // After any other error an object may be repaired, so nothing is kept.
+        if errors.iter().all(|error| matches!(error, Error::Failed(_) | Error::Refused(_))) {
+            *self.unfinished.lock() = Some((batch.to_vec(), parts));
+        }
+        Err(error.clone())
+    }
+
     /// Checks that every store has its part of these buckets.
     pub fn check_present(&self, names: &[Arc<str>]) -> Result<()> {
         let mut shares = PerStore::new();
@@ -160,8 +185,7 @@ impl Store for Striped {
                 shares.push(member, Ranges { name: Arc::clone(name), len: *len, offsets });
             }
         }
-        let answers = self.ask(&shares, |store, batch| store.read_ranges(batch));
-        let answers = answers.into_iter().collect::<Result<Vec<_>>>()?;
+        let answers = self.read_shares(batch, &shares)?;
         let mut rests: Vec<&[u8]> = answers.iter().map(Vec::as_slice).collect();
         let ranges: Option<Vec<_>> =
             sources.into_iter().map(|(share, len)| rests[share].split_off(..len)).collect();
@@ -232,6 +256,7 @@ impl Store for Striped {
     }
 
     fn refresh(&self) {
+        self.unfinished.lock().take();
         let others: Vec<_> = self.others.lock().values().cloned().collect();
         others.iter().chain([&self.first]).for_each(|store| store.refresh());
     }
@@ -242,5 +267,55 @@ impl Store for Striped {
 
     fn retention(&self) -> tacit_store::Retention {
         self.others.lock().values().fold(self.first.retention(), |all, it| all.or(it.retention()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use parking_lot::Mutex;
+    use tacit_store::{MemoryStore, Meter, Observed, Observer, Request};
+
+    use super::*;
+    use crate::{Keys, MasterKey, Salt, StoreId};
+
+    #[derive(Default)]
+    struct FailsOnce(Mutex<Option<Error>>);
+
+    impl Observer for FailsOnce {
+        fn before(&self, _: &Request<'_>) -> Result<()> {
+            self.0.lock().take().map_or(Ok(()), Err)
+        }
+    }
+
+    #[test]
+    fn a_store_that_has_answered_is_asked_again_only_if_an_object_may_have_been_repaired() {
+        let (meter, fault) = (Arc::new(Meter::default()), Arc::new(FailsOnce::default()));
+        let [first, other] = [meter.clone() as Arc<dyn Observer>, fault.clone()]
+            .map(|it| Arc::new(Observed::new(Arc::new(MemoryStore::default()), it)));
+        let keys = Arc::new(Keys::new(StoreId([1; 16]), &MasterKey::from_bytes([2; 32].into())));
+        let stores = Striped::new(first, keys, 1, Box::new(move |_| Ok(other.clone())));
+        let (place, salt) = (Location::Directory("other".into()), Salt([3; 16]));
+        stores.claim(&place, salt, || Ok(())).unwrap();
+        let spread = u64::from(stores.publish(0, &[place], salt).unwrap());
+        let name = ObjectId { fence: 1, snapshot: 1, salt }.name(BUCKETS, spread << SPREAD_SHIFT);
+        let bucket = Vec::from_iter(0..100);
+        stores.create(&name, bucket.clone().into()).unwrap();
+        let offsets = (PREFIX_BYTES as u64..100).collect();
+        let batch = [Ranges { name: name.into(), len: 1, offsets }];
+        let away = Error::Failed("away".into());
+        for (error, refreshes, asks_again) in [
+            (away.clone(), false, false),
+            (away, true, true),
+            (Error::Damaged("short".into()), false, true),
+        ] {
+            *fault.0.lock() = Some(error);
+            assert!(stores.read_ranges(&batch).is_err());
+            let before = meter.traffic().range_reads;
+            if refreshes {
+                stores.refresh();
+            }
+            assert_eq!(stores.read_ranges(&batch).unwrap(), bucket[PREFIX_BYTES..]);
+            assert_eq!(meter.traffic().range_reads > before, asks_again);
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! A site while another holds the store.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,10 +28,16 @@ impl Site {
     ) -> Result<()> {
         let (info, mut link, (dialer, mut requests)) = (db.info(), None, mpsc::channel(1));
         let session = async {
-            let ask = Link::ask(Arc::clone(&self.0.mailbox), Pace::of(info), fence);
-            let Ok(asked) = timeout(GRANT_PATIENCE, ask).await else {
-                tracing::warn!("the store's writer does not answer. It needs --shared too");
-                return Ok(());
+            let mut ask = pin!(Link::ask(Arc::clone(&self.0.mailbox), Pace::of(info), fence));
+            let asked = match timeout(GRANT_PATIENCE, &mut ask).await {
+                Ok(asked) => asked,
+                Err(_) => {
+                    tracing::warn!("the store's writer does not answer. It needs --shared too");
+                    if !self.0.mailbox.is_patient() {
+                        return Ok(());
+                    }
+                    ask.await
+                }
             };
             let link = link.insert(asked?);
             tracing::info!("another site holds the store, and this one is its guest");

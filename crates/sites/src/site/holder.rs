@@ -1,6 +1,7 @@
 //! A site while it holds the store.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tacit_log::Mark;
 use tokio::io::AsyncReadExt;
@@ -54,6 +55,8 @@ impl Site {
         over: &CancellationToken,
     ) {
         let (mailbox, (dialer, mut requests)) = (&self.0.mailbox, mpsc::channel::<Request>(1));
+        // Each mount keeps to a limit of its own.
+        self.db().set_shared_store_wait(Duration::MAX);
         self.0.dialer.send_replace(Some(dialer));
         tokio::spawn(Arc::clone(mailbox).sweep(fence, None));
         let own = async {
@@ -87,6 +90,7 @@ impl Site {
             }
         };
         over.run_until_cancelled(futures::future::join(own, accept)).await;
+        self.db().set_shared_store_wait(Duration::ZERO);
         self.0.dialer.send_replace(None);
         timeout(CLOSE_PATIENCE, guests.join_all()).await.ok();
     }

@@ -80,6 +80,11 @@ impl Site {
         }
     }
 
+    /// Has it keep a link whose holder is slow to answer, since all its own clients wait.
+    pub fn be_patient(&self) {
+        self.0.mailbox.be_patient();
+    }
+
     /// Has [`Site::run`] end.
     pub fn stop(&self) {
         self.0.stop.cancel();

@@ -193,3 +193,19 @@ async fn a_guest_with_another_pace_than_the_holder_is_refused() {
         assert_eq!(matches!(asked, Err(tacit_log::Error::OtherPace)), ours != theirs);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn only_a_patient_guest_keeps_its_link_on_a_store_that_takes_seconds() {
+    for is_patient in [false, true] {
+        let world = World::new(0, 0.0, Pace::Burst);
+        if is_patient {
+            world.mailboxes[1].be_patient();
+        }
+        let [(mut holder, _), (mut guest, _)] = world.link().await;
+        *world.provider.lag.lock() = (4000, 4000);
+        guest.write_all(b"sync").await.unwrap();
+        holder.read_exact(&mut [0; 4]).await.unwrap();
+        holder.write_all(b"done").await.unwrap();
+        assert_eq!(guest.read_exact(&mut [0; 4]).await.is_ok(), is_patient);
+    }
+}

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use self::errors::translate;
 use crate::retry::{Kind, Link, Motion};
 use crate::runtime::ClientRuntime;
-use crate::{Error, Ranges, Result, Store, record_name, trimmed_names};
+use crate::{Billing, Error, Ranges, Result, Store, record_name, trimmed_names};
 
 /// Range reads in flight at once.
 const PARALLEL_RANGES: usize = 128;
@@ -61,7 +61,18 @@ impl CloudStore {
         prefix: &str,
         variables: impl IntoIterator<Item = (OsString, OsString)>,
     ) -> Result<Self> {
-        let bucket = providers::connect(scheme, bucket, variables)?;
+        Self::connect_billed(scheme, bucket, prefix, variables, &Billing::default())
+    }
+
+    /// The same, with every HTTP request added to `billing`.
+    pub fn connect_billed(
+        scheme: &str,
+        bucket: &str,
+        prefix: &str,
+        variables: impl IntoIterator<Item = (OsString, OsString)>,
+        billing: &Billing,
+    ) -> Result<Self> {
+        let bucket = providers::connect(scheme, bucket, variables, billing.tally(scheme))?;
         Ok(Self { watch: bucket.watch(), ..Self::new(Arc::new(PrefixStore::new(bucket, prefix)))? })
     }
 

@@ -11,6 +11,7 @@ use reqsign_aws_core::{
 };
 use reqsign_core::{Context, ProvideCredential};
 
+use super::metered::MeteredConnector;
 use super::session::{Client, Source};
 use super::{Variables, client_options, host, is_on, no_retries, unusable};
 use crate::{Error, Result};
@@ -22,9 +23,13 @@ const SOURCES: [&str; 5] =
 const LIMIT_CHANGES: [&str; 2] = [".r2.cloudflarestorage.com", "storage.googleapis.com"];
 
 /// Returns where clients come from, and whether the service limits the changes to one name.
-pub fn source(bucket: &str, variables: &Variables) -> Result<(Source, bool)> {
+pub fn source(
+    bucket: &str,
+    variables: &Variables,
+    http: MeteredConnector,
+) -> Result<(Source, bool)> {
     let (builder, profile) = configure(variables)?;
-    let builder = builder.with_bucket_name(bucket);
+    let builder = builder.with_bucket_name(bucket).with_http_connector(http);
     check_virtual_host(&builder, bucket)?;
     let limits_changes =
         endpoint(&builder).is_some_and(|it| LIMIT_CHANGES.iter().any(|host| it.contains(host)));

@@ -7,6 +7,7 @@ use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey as Key};
 use reqsign_core::ProvideCredential;
 use reqsign_google::FileCredentialProvider;
 
+use super::metered::MeteredConnector;
 use super::session::{Client, Source};
 use super::{Variables, client_options, host, no_retries, unusable};
 use crate::{Error, Result};
@@ -16,13 +17,13 @@ const DEFAULT_FILE: &str = ".config/gcloud/application_default_credentials.json"
 /// The types of file whose contents are exchanged for a token here.
 const EXCHANGED: [&str; 2] = ["external_account", "impersonated_service_account"];
 
-pub fn source(bucket: &str, variables: &Variables) -> Result<Source> {
+pub fn source(bucket: &str, variables: &Variables, http: MeteredConnector) -> Result<Source> {
     let builder = GoogleCloudStorageBuilder::new();
     let builder = variables.settings(&["google_"]).fold(
         builder.with_retry(no_retries()).with_client_options(client_options()),
         |builder, (key, value)| builder.with_config(key, value),
     );
-    let builder = builder.with_bucket_name(bucket);
+    let builder = builder.with_bucket_name(bucket).with_http_connector(http);
     let Some(path) = exchanged_file(&builder, variables) else {
         return Ok(Source::Builtin(Arc::new(move || client(builder.clone()))));
     };

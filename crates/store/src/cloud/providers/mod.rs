@@ -4,6 +4,7 @@ mod aws;
 mod bucket;
 mod google;
 mod host;
+mod metered;
 mod retention;
 mod session;
 mod spacing;
@@ -19,33 +20,36 @@ use object_store::{ClientOptions, RetryConfig};
 
 pub use self::aws::profile_endpoint;
 pub use self::bucket::Bucket;
+use self::metered::MeteredConnector;
 pub use self::retention::RetentionWatch;
 use self::session::{Client, Sessions, Source};
 use super::errors::describe;
+use crate::billing::Tally;
 use crate::{Error, Result};
 
 pub fn connect(
     scheme: &str,
     bucket: &str,
     variables: impl IntoIterator<Item = (OsString, OsString)>,
+    tally: Tally,
 ) -> Result<Bucket> {
-    let variables = Variables::new(variables);
+    let (variables, http) = (Variables::new(variables), MeteredConnector(tally));
     // Each sets the bucket last, since a variable such as AWS_BUCKET may be there for another program.
     let (source, limits_changes) = match scheme {
-        "s3" => aws::source(bucket, &variables)?,
-        "gs" => (google::source(bucket, &variables)?, true),
-        "az" => (azure_source(bucket, &variables), false),
+        "s3" => aws::source(bucket, &variables, http)?,
+        "gs" => (google::source(bucket, &variables, http)?, true),
+        "az" => (azure_source(bucket, &variables, http), false),
         _ => return Err(Error::Refused(format!("{scheme}:// is not a kind of store"))),
     };
     Ok(Bucket::new(format!("{scheme}://{bucket}"), Sessions::new(source)?, limits_changes))
 }
 
-fn azure_source(container: &str, variables: &Variables) -> Source {
+fn azure_source(container: &str, variables: &Variables, http: MeteredConnector) -> Source {
     let builder = variables.settings(&["azure_", "identity_endpoint"]).fold(
         MicrosoftAzureBuilder::new().with_retry(no_retries()).with_client_options(client_options()),
         |builder, (key, value)| builder.with_config(key, value),
     );
-    let builder = builder.with_container_name(container);
+    let builder = builder.with_container_name(container).with_http_connector(http);
     Source::Builtin(Arc::new(move || Ok(Client::new(builder.clone().build().map_err(unusable)?))))
 }
 
