@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use tacit_harness::Tacit;
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Options {
     /// The binary to measure [default: a fresh release build]
     #[arg(long, value_name = "PATH")]

@@ -41,12 +41,12 @@ enum Work {
 const ROWS: [(Work, &str, &[Fault]); 6] = {
     use Fault::{Away, None, Tail, Throttling, Uplink};
     [
-        (Work::Copy, "A copy of 30 MB", &[None, Uplink(10), Uplink(5), Uplink(2)]),
-        (Work::Sets, "20,000 pipelined SETs", &[None, Uplink(2)]),
-        (Work::Increments, "200 INCRs in turn", &[None, Tail]),
-        (Work::Cat, "Reading 5 MB", &[None, Tail]),
-        (Work::Mget, "An MGET of 500 keys, a restart, and another", &[None, Throttling]),
         (Work::Appends, "20 synced appends", &[None, Away]),
+        (Work::Mget, "An MGET of 500 keys, a restart, and another", &[None, Throttling]),
+        (Work::Cat, "Reading 5 MB", &[None, Tail]),
+        (Work::Increments, "200 INCRs in turn", &[None, Tail]),
+        (Work::Sets, "20,000 pipelined SETs", &[None, Uplink(2)]),
+        (Work::Copy, "A copy of 30 MB", &[None, Uplink(10), Uplink(5), Uplink(2)]),
     ]
 };
 
