@@ -51,7 +51,12 @@ pub fn load_checkpoint<I: Index>(
     for notes in state.pieces.notes.clone().chunks(PARALLEL_PIECES) {
         let names: Vec<_> = notes.iter().map(|note| note.name()).collect();
         for (note, mut object) in notes.iter().zip(store.get_all(&names)?) {
-            state.load_piece(note, &mut object)?;
+            while let Err(error) = state.load_piece(note, &mut object) {
+                if !store.reject(&note.name()) {
+                    return Err(error);
+                }
+                object = store.get(&note.name())?;
+            }
         }
         progress()?;
     }
