@@ -126,7 +126,7 @@ Keys and pins are kept under TACIT_HOME, by default `tacit` in the platform's da
 such as TACIT_LISTEN gives the flag of that name, and the config file gives what neither does.";
 
 fn main() -> ExitCode {
-    match forbid_core_dumps().and_then(|()| read_line()).and_then(run) {
+    match forbid_core_dumps().and_then(|()| read_line()).and_then(|it| tacit_pager::guard(|| run(it))) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<terminal::ReaderLeft>() => ExitCode::SUCCESS,
         Err(error) => {

@@ -18,6 +18,7 @@ pub struct Load {
     pub pipeline: u64,
     /// The requests in the short run that warms a server up and sizes a measurement.
     pub pilot: u64,
+    pub value_bytes: usize,
 }
 
 /// The loads that have targets, fastest first.
@@ -28,6 +29,7 @@ pub const LOADS: [Load; 3] = [
         connections: 50,
         pipeline: 64,
         pilot: 19_200,
+        value_bytes: VALUE_BYTES,
     },
     Load {
         name: "50 connections, no pipeline",
@@ -35,8 +37,9 @@ pub const LOADS: [Load; 3] = [
         connections: 50,
         pipeline: 1,
         pilot: 1_000,
+        value_bytes: VALUE_BYTES,
     },
-    Load { name: "1 connection", target: (1, 6), connections: 1, pipeline: 1, pilot: 50 },
+    Load { name: "1 connection", target: (1, 6), connections: 1, pipeline: 1, pilot: 50, value_bytes: VALUE_BYTES },
 ];
 
 /// Enough to fill every batch of a fixed pace, although a reply takes two intervals. Its peer is
@@ -62,7 +65,7 @@ impl Load {
             ("-P", self.pipeline),
             ("-n", requests.next_multiple_of(self.connections * self.pipeline)),
             ("-r", keys),
-            ("-d", VALUE_BYTES as u64),
+            ("-d", self.value_bytes as u64),
         ] {
             benchmark.args([option, &value.to_string()]);
         }

@@ -4,6 +4,7 @@ mod burst;
 mod cluster;
 mod commands;
 mod files;
+mod index;
 mod load;
 mod measure;
 mod page;
@@ -49,7 +50,8 @@ enum Part {
     Sequential,
     SmallFiles,
     Disk,
-    MountMemory,
+    IndexKeys,
+    IndexFiles,
     Locality,
     Prefetch,
     Upkeep,
@@ -83,7 +85,8 @@ impl Part {
             Self::Sequential => files::sequential::run(site),
             Self::SmallFiles => files::tree::run(site),
             Self::Disk => files::disk::run(site),
-            Self::MountMemory => files::memory::run(site),
+            Self::IndexKeys => index::keys(site),
+            Self::IndexFiles => index::files(site),
             Self::Locality => super_blocks::locality(folder),
             Self::Prefetch => super_blocks::workloads(folder),
             Self::Upkeep => upkeep::measure(site),

@@ -1,6 +1,6 @@
 //! What is measured, and where.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -18,6 +18,9 @@ pub struct Options {
     /// How often a rate is measured beside its peer. The median counts
     #[arg(long, value_name = "COUNT", default_value = "3")]
     rounds: NonZeroUsize,
+    /// Divides the sizes of the index's parts, for a machine with less disk or time
+    #[arg(long, value_name = "TIMES", default_value = "1")]
+    shrink: NonZeroU64,
 }
 
 pub struct Site {
@@ -26,10 +29,11 @@ pub struct Site {
     /// Cargo's target folder, where the peers are built too.
     pub target: PathBuf,
     pub rounds: usize,
+    pub shrink: u64,
 }
 
 impl Site {
-    pub fn new(Options { tacit, dir, rounds }: Options) -> Result<Self> {
+    pub fn new(Options { tacit, dir, rounds, shrink }: Options) -> Result<Self> {
         let program = std::env::current_exe()?;
         let target = program.ancestors().nth(2).context("cannot find Cargo's target folder")?;
         let folder = dir.unwrap_or(target.to_owned());
@@ -38,13 +42,13 @@ impl Site {
             build(target, |cargo| cargo.args(["--package", "tacit"]))?;
         }
         let binary = std::path::absolute(tacit.unwrap_or(target.join("release/tacit")))?;
-        Ok(Self { binary, folder, target: target.to_owned(), rounds: rounds.get() })
+        Ok(Self { binary, folder, target: target.to_owned(), rounds: rounds.get(), shrink: shrink.get() })
     }
 
     /// The arguments that give another process the same site.
     pub fn pass_to<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         command.arg("--tacit").arg(&self.binary).arg("--dir").arg(&self.folder);
-        command.arg(format!("--rounds={}", self.rounds))
+        command.arg(format!("--rounds={}", self.rounds)).arg(format!("--shrink={}", self.shrink))
     }
 
     /// A machine with no store yet.

@@ -39,7 +39,7 @@ pub fn run(args: &Args) -> Result<()> {
     let vault = args.store.vault()?;
     let vault = args.pace.given(&vault)?.into_iter().fold(vault, Vault::with_temporary_pace);
     let source = Source::open(&args.file, &args.rules)?;
-    let checked = check(&source)?;
+    let checked = check(&source, Repeats::new(&vault.repository.home.spill_without_store()))?;
     checked.notes.iter().for_each(terminal::warn);
 
     let mut usual = Settings::default();
@@ -76,13 +76,13 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 /// Reads the whole file, and refuses it for a bad row or a repeat.
-fn check(source: &Source<'_>) -> Result<Pass> {
-    let (mut repeats, mut files) = (Repeats::default(), Importer::new(Destination::default()));
+fn check(source: &Source<'_>, mut repeats: Repeats) -> Result<Pass> {
+    let mut files = Importer::new(Destination::default());
     let pass = source.read_rows("Checking", |line, row| match row {
         Row::Record(portable) => repeats.check(line, &portable),
         Row::Item(item) => files.add(line, item).map(drop).map_err(anyhow::Error::msg),
     });
-    let pass = pass.and_then(|pass| files.finish().map(|_| pass).map_err(anyhow::Error::msg));
+    let pass = repeats.finish(pass).and_then(|pass| files.finish().map(|_| pass).map_err(anyhow::Error::msg));
     pass.with_context(|| format!("nothing was imported from {}", source.name))
 }
 

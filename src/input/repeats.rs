@@ -1,11 +1,17 @@
 //! Refuses a file that gives a key, a field or a member twice, or a collection's parts out of order.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 
 use anyhow::{Result, bail, ensure};
 use tacit_db::{Kind, Portable};
+use tacit_pager::{Pager, Spill, Tape};
 
 use super::excerpt;
+
+/// Keys are dealt into this many lots, which are checked one at a time, and have this much memory.
+const LOTS: usize = 512;
+const MEMORY: u64 = 16 << 20;
 
 /// The line on which each name was first seen.
 type FirstLines = HashMap<Box<[u8]>, u64>;
@@ -13,9 +19,11 @@ type FirstLines = HashMap<Box<[u8]>, u64>;
 type Heading = (Box<[u8]>, Kind, Option<u64>, u64);
 
 /// What the lines so far have used.
-#[derive(Default)]
 pub struct Repeats {
-    keys: FirstLines,
+    /// Each key, after its line and its length.
+    keys: Vec<Tape>,
+    hasher: RandomState,
+    pager: Pager,
     /// The fields or members of the last collection.
     names: FirstLines,
     /// The part that could come next.
@@ -23,16 +31,26 @@ pub struct Repeats {
 }
 
 impl Repeats {
+    pub fn new(spill: &Spill) -> Self {
+        let (hasher, names, next) = Default::default();
+        Self { keys: vec![Tape::default(); LOTS], hasher, pager: Pager::new(spill, MEMORY), names, next }
+    }
+
+    /// Refuses the first key that is repeated. That comes before whatever else has ended the `reading`.
+    pub fn finish<T>(self, reading: Result<T>) -> Result<T> {
+        let Some((line, first, key)) = self.keys.into_iter().filter_map(first_repeat).min() else {
+            return reading;
+        };
+        let key = excerpt(&String::from_utf8_lossy(&key)).to_string();
+        bail!("line {first} and line {line} have the same key, {key}. Each row needs its own")
+    }
+
     pub fn check(&mut self, line: u64, portable: &Portable) -> Result<()> {
         let (key, next) = (&portable.key()[..], self.next.take());
         if portable.starts_key() {
             self.names = FirstLines::new();
-            if let Some(first) = self.keys.insert(key.into(), line) {
-                bail!(
-                    "line {first} and line {line} have the same key, {}. Each row needs its own",
-                    excerpt(&String::from_utf8_lossy(key)),
-                );
-            }
+            let lot = &mut self.keys[self.hasher.hash_one(key) as usize % LOTS];
+            lot.push(&self.pager, &[&line.to_le_bytes(), &(key.len() as u32).to_le_bytes(), key]);
         }
         let Portable::Part(part) = portable else { return Ok(()) };
         let kind = part.contents.kind();
@@ -54,5 +72,19 @@ impl Repeats {
             }
         }
         Ok(())
+    }
+}
+
+/// The line of a lot's first repeat, the earlier line, and the key.
+fn first_repeat(lot: Tape) -> Option<(u64, u64, Box<[u8]>)> {
+    let (mut reader, mut seen) = (lot.into_reader(), FirstLines::new());
+    loop {
+        let (line, rest) = reader.ahead().split_first_chunk()?;
+        let (len, rest) = rest.split_first_chunk()?;
+        let (line, key) = (u64::from_le_bytes(*line), &rest[..u32::from_le_bytes(*len) as usize]);
+        if let Some(first) = seen.insert(key.into(), line) {
+            return Some((line, first, key.into()));
+        }
+        reader.advance(size_of::<u64>() + size_of::<u32>() + key.len());
     }
 }

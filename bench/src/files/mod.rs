@@ -2,7 +2,6 @@
 
 pub mod disk;
 mod fio;
-pub mod memory;
 pub mod sequential;
 pub mod systems;
 pub mod tree;

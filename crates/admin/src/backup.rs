@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use tacit_epoch::{Clock, Summary, load_checkpoint, system_rng};
+use tacit_home::Home;
 use tacit_kv::{Error, Result, Set};
 
 use tacit_log::{Keys, Manifest, Replay, Salt, check_end, decode, encode, list_objects};
@@ -35,12 +36,12 @@ pub struct Backup {
 fn read(
     backups: &Backups,
     manifest: &BackupManifest,
-    keys: &Arc<Keys>,
+    (keys, home): (&Arc<Keys>, &Home),
     mut progress: impl FnMut() -> tacit_log::Result<()>,
 ) -> Result<State> {
     let layout = decode(&manifest.settings, "the manifest")?;
     let mut state: State =
-        load_checkpoint(&*backups.store, (keys, layout), &manifest.manifest, &mut progress)?;
+        load_checkpoint(&*backups.store, (keys, layout, &home.spill(keys.id())), &manifest.manifest, &mut progress)?;
     backups.replay(manifest, Arc::clone(keys), |mark, entry| {
         state.apply(mark, entry).and_then(|()| progress())
     })?;
@@ -139,7 +140,7 @@ impl Repository {
             backups.copy_log(replay, epoch, Salt::fresh(&mut rng), || lease.renew())?;
         lease.narrow(tail)?;
 
-        let mut state = read(&backups, &manifest, keys, || lease.renew())?;
+        let mut state = read(&backups, &manifest, (keys, &self.home), || lease.renew())?;
         state.finish()?;
         let (buckets, layout): (Vec<_>, _) =
             (state.forest.buckets().cloned().collect(), state.layout.clone());
@@ -207,7 +208,7 @@ impl Repository {
     fn snapshot_in(&self, backups: &Backups, id: BackupId) -> Result<Snapshot> {
         let (manifest, keys) = backups.manifest(id)?;
         self.refuse_cluster(&manifest.settings)?;
-        let state = read(backups, &manifest, &Arc::new(keys), || Ok(()))?;
+        let state = read(backups, &manifest, (&Arc::new(keys), &self.home), || Ok(()))?;
         let read = (state, manifest.tail, Gaps::default());
         let store = (Arc::clone(&backups.store), OptionalLease::default());
         Snapshot::new(read, store, self.home.clone(), true)

@@ -10,6 +10,10 @@ use crate::{Snapshot, Step, Watcher, pipeline, tolerate};
 impl Snapshot {
     /// Reads every bucket, and returns all the damage that there is.
     pub fn check(self, watcher: Watcher<'_>) -> Result<Vec<String>> {
+        tacit_pager::guard(|| self.find_damage(watcher))
+    }
+
+    fn find_damage(self, watcher: Watcher<'_>) -> Result<Vec<String>> {
         let Self { state, store, mut lease, gaps, .. } = self;
         let (forest, records) = (&state.forest, &state.index);
         let buckets: Vec<_> = forest.buckets().collect();

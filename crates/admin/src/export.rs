@@ -5,11 +5,20 @@ use bytes::Bytes;
 use tacit_kv::collections::Decoder;
 use tacit_kv::records::{ALL, Entry, Order, Span, name_of};
 use tacit_kv::{Error, Portable, Record};
+use tacit_pager::guard;
 
 impl Snapshot {
     /// Visits every string and the parts of every collection, in key order. Returns the copy that it
     /// has read them from, which has the files too, and whether it has left out values that are lost.
     pub fn export<E: From<Error>>(
+        self,
+        watcher: Watcher<'_>,
+        visit: impl FnMut(Portable) -> Result<(), E>,
+    ) -> Result<(Image, bool), E> {
+        guard(|| Ok::<_, Error>(self.visit_all(watcher, visit)))?
+    }
+
+    fn visit_all<E: From<Error>>(
         self,
         watcher: Watcher<'_>,
         mut visit: impl FnMut(Portable) -> Result<(), E>,
@@ -25,16 +34,16 @@ impl Snapshot {
             if !is_kept(entry) {
                 continue;
             }
-            let Some((mut decoder, elements)) = Decoder::new(name_of(key), entry.meta()) else {
+            let Some((mut decoder, elements)) = Decoder::new(name_of(&key), entry.meta()) else {
                 let (key, value) =
-                    (Bytes::copy_from_slice(name_of(key)), image.value(entry.extent)?);
+                    (Bytes::copy_from_slice(name_of(&key)), image.value(entry.extent)?);
                 visit(Record { key, value, expiry: entry.expiry }.into())?;
                 continue;
             };
             for (name, element) in
                 directory.range(&elements, Order::Ascending, 0).filter(|it| is_kept(it.1))
             {
-                let full = decoder.push(name_of(name), image.value(element.extent)?);
+                let full = decoder.push(name_of(&name), image.value(element.extent)?);
                 full.map(Portable::Part).map(&mut visit).transpose()?;
             }
             decoder.take().map(Portable::Part).map(&mut visit).transpose()?;

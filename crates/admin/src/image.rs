@@ -1,6 +1,6 @@
 //! A private copy of a store's buckets, still sealed, from which blocks can be read in any order.
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tacit_home::Home;
 use tacit_log::BUCKETS;
 use tacit_oram::{BlockId, BucketFile, CopyStatus};
+use tacit_pager::{Part, Table};
 
 use crate::survivors::Gaps;
 use crate::{Snapshot, State, Step, Watcher, pipeline, tolerate};
@@ -43,7 +44,20 @@ impl Scratch {
 
 /// A bucket's number in the copy, and a slot.
 type Place = (u32, u16);
-const NOWHERE: Place = (u32::MAX, 0);
+
+/// Where the copy has each block. A row is zeros, or one more than the bucket's number and the slot.
+struct Places(Table);
+
+impl Places {
+    fn set(&self, block: BlockId, (number, slot): Place) {
+        self.0.write(block.0, &(u64::from(number + 1) << 16 | u64::from(slot)).to_le_bytes()[..6]);
+    }
+
+    fn get(&self, block: BlockId) -> Option<Place> {
+        let row = self.0.read(block.0, |mut row| row.get_uint_le(6));
+        Some((((row >> 16) as u32).checked_sub(1)?, row as u16))
+    }
+}
 
 /// All that a store holds, on this machine.
 pub struct Image {
@@ -55,7 +69,7 @@ pub struct Image {
     scratch: Scratch,
     /// Each bucket, with where its copy starts.
     buckets: Vec<(Arc<BucketFile>, u64)>,
-    places: Vec<Place>,
+    places: Places,
 }
 
 impl Image {
@@ -79,7 +93,7 @@ impl Image {
             .scan(0, |end, file| Some(std::mem::replace(end, *end + file.bytes as u64)));
         let buckets: Vec<_> = files.iter().cloned().zip(starts).collect();
 
-        let places = Mutex::new(vec![NOWHERE; state.layout.geometry.blocks as usize]);
+        let places = Places(Table::new(&state.pager, Part::Other, state.layout.geometry.blocks, 6));
         // For each block whose position is lost, its copy in the bucket that was written last.
         let newest = Mutex::new(Map::<BlockId, (u64, Place)>::default());
         let damage = Mutex::new(Vec::new());
@@ -102,12 +116,12 @@ impl Image {
             found.retain(|it| {
                 it.block.0 < state.layout.geometry.blocks && !state.index.space.is_empty(it.block)
             });
-            let (mut places, mut newest) = (places.lock(), newest.lock());
+            let mut newest = newest.lock();
             for copy in found {
                 let place = (at as u32, copy.slot);
                 match forest.status_of(file, &copy) {
                     CopyStatus::Current | CopyStatus::Duplicate => {
-                        places[copy.block.index()] = place
+                        places.set(copy.block, place)
                     }
                     CopyStatus::Unknown => {
                         let known = newest.entry(copy.block).or_insert((0, place));
@@ -118,11 +132,11 @@ impl Image {
             }
             Ok(())
         })?;
-        let (mut places, damage) = (places.into_inner(), damage.into_inner());
+        let damage = damage.into_inner();
         // A stale copy is older than the current one, which is here unless something else is damaged.
         if damage.is_empty() && !gaps.skips_records && !gaps.ends_early {
             for (block, (_, place)) in newest.into_inner() {
-                places[block.index()] = place;
+                places.set(block, place);
             }
         }
         gaps.damage.extend(damage);
@@ -130,7 +144,7 @@ impl Image {
     }
 
     pub(crate) fn has(&self, block: BlockId) -> bool {
-        self.places[block.index()] != NOWHERE || self.state.forest.in_stash(block).is_some()
+        self.places.get(block).is_some() || self.state.forest.in_stash(block).is_some()
     }
 
     /// Shows `take` the contents of a block that is in use.
@@ -139,9 +153,9 @@ impl Image {
             take(contents);
             return Ok(());
         }
-        let (number, slot) = self.places[block.index()];
-        let found = self.buckets.get(number as usize);
-        let (file, start) = found.ok_or_else(|| tacit_log::Error::malformed("the position map"))?;
+        let found = self.places.get(block);
+        let (number, slot) = found.ok_or_else(|| tacit_log::Error::malformed("the position map"))?;
+        let (file, start) = &self.buckets[number as usize];
         let range = file.range(slot);
         let mut sealed = self.scratch.read(range.len(), start + range.start as u64)?;
         take(file.open_block(slot, &mut sealed)?);

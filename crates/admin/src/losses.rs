@@ -29,8 +29,8 @@ pub struct Lost {
 pub(crate) fn lost_keys(records: &Records) -> Vec<Lost> {
     let (directory, mut elements) = (&records.directory, BTreeMap::<u64, Vec<Bytes>>::new());
     for (key, _) in directory.iter().filter(|(_, entry)| entry.extent.is_lost()) {
-        if let Some(id) = tacit_kv::records::collection_of(key) {
-            elements.entry(id).or_default().push(Bytes::copy_from_slice(name_of(key)));
+        if let Some(id) = tacit_kv::records::collection_of(&key) {
+            elements.entry(id).or_default().push(Bytes::copy_from_slice(name_of(&key)));
         }
     }
     let top = Span::top(ALL);
@@ -42,7 +42,7 @@ pub(crate) fn lost_keys(records: &Records) -> Vec<Lost> {
             }
             Some(id) => Loss::Fields(elements.remove(&id)?),
         };
-        Some(Lost { key: Bytes::copy_from_slice(name_of(key)), loss })
+        Some(Lost { key: Bytes::copy_from_slice(name_of(&key)), loss })
     });
     lost.collect()
 }
@@ -66,7 +66,7 @@ impl FileIndex<'_> {
     pub fn visit_within(self, bounds: Bounds<'_>, mut visit: impl FnMut(&[u8], u64, usize, bool)) {
         for (key, entry) in self.0.directory.range(&Span::files(bounds), Order::Ascending, 0) {
             let word = entry.inline.map_or(0, |inline| inline.word);
-            visit(name_of(key), word, entry.meta().len, entry.extent.is_lost());
+            visit(name_of(&key), word, entry.meta().len, entry.extent.is_lost());
         }
     }
 }

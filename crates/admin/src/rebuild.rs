@@ -53,8 +53,10 @@ impl Repository {
         changes: Rebuild,
         watcher: Watcher<'_>,
     ) -> Result<(StoreId, Layout)> {
-        let layout = self.plan_rebuild(&from, changes)?;
-        self.build(&Image::new(from, false, watcher)?, (layout, changes.new_key), watcher)
+        tacit_pager::guard(|| {
+            let layout = self.plan_rebuild(&from, changes)?;
+            self.build(&Image::new(from, false, watcher)?, (layout, changes.new_key), watcher)
+        })
     }
 
     /// Refuses what can be refused before the long read.
@@ -82,7 +84,7 @@ impl Repository {
         let rebuilt_key = RebuiltKey::new(&image.home, &image.state.keys, id, master)?;
         let keys = Arc::new(rebuilt_key.keys());
         let packed = Packed::new(image, &layout, &keys, watcher)?;
-        let mut forest = Forest::new(layout.geometry.clone(), Arc::clone(&keys));
+        let mut forest = Forest::new(layout.geometry.clone(), Arc::clone(&keys), &image.state.pager);
         let leaves = forest.bulk_load(packed.records.space.used_blocks(), start, &mut rng);
         let leaves = leaves.map_err(tacit_epoch::Error::from)?;
 
@@ -97,7 +99,7 @@ impl Repository {
             let object = ObjectId { fence: 0, snapshot: start.number, salt: Salt::fresh(&mut rng) };
             let note = pieces.next(&layout, object, start);
             let piece = PieceSnapshot::new(note, &layout, &forest, packed.records.snapshot(&note));
-            store.create_once(&note.name(), piece.seal().object)?;
+            store.create_once(&note.name(), piece.seal()?.object)?;
             pieces.notes.push(note);
         }
         let summary = encode(&Summary { layout: layout.clone(), head: forest.head(), pieces });

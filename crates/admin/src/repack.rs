@@ -23,7 +23,7 @@ pub(crate) fn check_room(old: &Records, layout: &Layout) -> Result<()> {
     if old.directory.totals().bytes as u64 > layout.directory_budget {
         return Err(too_small("keys", "--directory-size"));
     }
-    let values: u64 = old.directory.iter().map(|(_, entry)| u64::from(entry.extent.len)).sum();
+    let values: u64 = old.directory.entries().map(|entry| u64::from(entry.extent.len)).sum();
     if values > layout.capacity() { Err(too_small("values", "--capacity")) } else { Ok(()) }
 }
 
@@ -76,7 +76,7 @@ impl<'a> Packed<'a> {
         keys: &Keys,
         watcher: Watcher<'_>,
     ) -> Result<Self> {
-        let (old, mut records) = (&image.state.index, Records::new(layout, keys));
+        let (old, mut records) = (&image.state.index, Records::new(layout, keys, &image.state.pager));
         let keeps_blocks = image.given.is_empty()
             && old.space.block_size() == records.space.block_size()
             && old.space.used_blocks().all(|block| block.0 < layout.geometry.blocks);
@@ -87,7 +87,7 @@ impl<'a> Packed<'a> {
                     .zip(old.space.blocks(entry.extent).skip(1))
                     .for_each(|(from, to)| records.space.link(from, to));
                 records.space.mark(entry.extent, true);
-                records.put_unlogged(key, Some(entry));
+                records.put_unlogged(&key, Some(entry));
             }
             None
         } else {
@@ -103,9 +103,9 @@ impl<'a> Packed<'a> {
     pub fn fill(&self, block: BlockId, into: &mut [u8]) -> Result<()> {
         let Some(blocks) = &self.blocks else {
             self.image.block(block, |contents| into.copy_from_slice(contents))?;
-            let space = &self.records.space;
-            if space.is_shared(block) {
-                shared::retain(into, |tag| space.has_tag(block, tag));
+            let fill = self.records.space.fill(block);
+            if fill.is_shared() {
+                shared::retain(into, |tag| fill.has_tag(tag));
             }
             return Ok(());
         };
@@ -119,7 +119,7 @@ fn repack(image: &Image, records: &mut Records, watcher: Watcher<'_>) -> Result<
     let (blocks, full) = (Blocks::new(image, block_size)?, || too_small("values", "--capacity"));
     let value =
         |key: &[u8], extent| image.given.get(key).cloned().map_or_else(|| image.value(extent), Ok);
-    let (total, mut small) = (old.directory.iter().count() as u64, Vec::new());
+    let (total, mut small) = (old.directory.count_all() as u64, Vec::new());
     let mut done = 0;
     let mut advance = || {
         done += 1;
@@ -129,7 +129,7 @@ fn repack(image: &Image, records: &mut Records, watcher: Watcher<'_>) -> Result<
     };
     for (key, entry) in old.directory.iter() {
         let space = &mut records.space;
-        let len = image.given.get(key).map_or(entry.extent.len, |it| it.len() as u32);
+        let len = image.given.get(&key).map_or(entry.extent.len, |it| it.len() as u32);
         // A value that is lost stays so.
         let mut extent = if len == 0 { entry.extent } else { Extent { len, ..Extent::EMPTY } };
         match space.shape(len as usize) {
@@ -139,11 +139,11 @@ fn repack(image: &Image, records: &mut Records, watcher: Watcher<'_>) -> Result<
                     space.best_fit(bytes).or_else(|| space.empty_block()).ok_or_else(full)?;
                 extent.tag = space.free_tag(extent.block).ok_or_else(full)?;
                 space.mark(extent, true);
-                small.push((extent, key, entry.extent));
+                small.push((extent, key.clone(), entry.extent));
             }
             Shape::Chain(_) => {
                 let mut last = None;
-                for part in value(key, entry.extent)?.chunks(block_size) {
+                for part in value(&key, entry.extent)?.chunks(block_size) {
                     let block = space.empty_block().ok_or_else(full)?;
                     space.mark_whole(block, true);
                     blocks.write(block, part)?;
@@ -155,13 +155,13 @@ fn repack(image: &Image, records: &mut Records, watcher: Watcher<'_>) -> Result<
                 advance();
             }
         }
-        records.put_unlogged(key, Some(Entry { extent, ..entry }));
+        records.put_unlogged(&key, Some(Entry { extent, ..entry }));
     }
     small.sort_unstable_by_key(|(new, ..)| new.block);
     for sharers in small.chunk_by(|a, b| a.0.block == b.0.block) {
         let mut contents = vec![0; block_size];
-        for &(new, key, old) in sharers {
-            shared::append(&mut contents, new.tag, &value(key, old)?);
+        for (new, key, old) in sharers {
+            shared::append(&mut contents, new.tag, &value(key, *old)?);
             advance();
         }
         blocks.write(sharers[0].0.block, &contents)?;

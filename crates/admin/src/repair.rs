@@ -141,7 +141,7 @@ impl Scan {
         let lost =
             records.directory.iter().filter(|(_, it)| it.extent.is_lost() || is_hit(it.extent));
         let mut lost: BTreeMap<_, _> =
-            lost.map(|(key, entry)| (Key::new(key), entry.extent)).collect();
+            lost.map(|(key, entry)| (key, entry.extent)).collect();
         let files =
             lost.keys().filter(|key| is_file(key)).map(|key| Bytes::copy_from_slice(name_of(key)));
         for (name, value) in make_up(FileIndex(records), files.collect()) {
@@ -162,6 +162,15 @@ impl Repository {
     /// Makes this store sound again, with what `backups` has and else without what is lost. No server may
     /// be running. If it `is_trial`, nothing is changed.
     pub fn repair(
+        &self,
+        (backups, is_trial): (Option<&Self>, bool),
+        make_up: impl MakeUp,
+        watcher: Watcher<'_>,
+    ) -> Result<Repair> {
+        tacit_pager::guard(|| self.mend((backups, is_trial), make_up, watcher))
+    }
+
+    fn mend(
         &self,
         (backups, is_trial): (Option<&Self>, bool),
         make_up: impl MakeUp,

@@ -82,7 +82,7 @@ impl Repository {
     pub(crate) fn reader(&self) -> Result<(Arc<Striped>, Identity)> {
         let (keys, layout) = self.unlock()?;
         let (stores, pins) = (self.stores(&keys, &layout), self.home.pins(keys.id())?);
-        Ok((stores, Identity { keys, layout, pins }))
+        Ok((stores, Identity { spill: self.home.spill(keys.id()), keys, layout, pins }))
     }
 
     /// The same, once a live writer has had the chance to vouch for the log.

@@ -35,14 +35,18 @@ impl Repository {
         repair_files: impl FnOnce(&mut Image, Vec<Bytes>) -> Result<()>,
         watcher: Watcher<'_>,
     ) -> Result<((StoreId, Layout), Salvage)> {
-        let (layout, tail) = (self.plan_rebuild(&from, changes)?, from.tail.number);
-        let mut image = Image::new(from, true, watcher)?;
-        let files = image.mark_lost();
-        let mut lost = image.repair_collections();
-        lost.extend(lost_keys(&image.state.index));
-        lost.sort_unstable_by(|a, b| a.key.cmp(&b.key));
-        repair_files(&mut image, files)?;
-        let built = self.build(&image, (layout, changes.new_key), watcher)?;
+        let tail = from.tail.number;
+        let (image, lost, built) = tacit_pager::guard(|| {
+            let layout = self.plan_rebuild(&from, changes)?;
+            let mut image = Image::new(from, true, watcher)?;
+            let files = image.mark_lost();
+            let mut lost = image.repair_collections();
+            lost.extend(lost_keys(&image.state.index));
+            lost.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+            repair_files(&mut image, files)?;
+            let built = self.build(&image, (layout, changes.new_key), watcher)?;
+            Result::Ok((image, lost, built))
+        })?;
         let (gaps, unnamed) = (image.gaps, f64::from(u64::BITS).recip());
         let mut damage = gaps.damage;
         damage.sort_unstable();
@@ -60,8 +64,7 @@ impl Image {
             entry.extent.is_lost() || !records.space.blocks(entry.extent).all(|it| self.has(it))
         };
         let lost = records.directory.iter().filter(|(_, entry)| is_lost(entry));
-        let (lost, mut files): (Vec<_>, _) =
-            (lost.map(|(key, entry)| (Key::new(key), entry)).collect(), Vec::new());
+        let (lost, mut files): (Vec<_>, _) = (lost.collect(), Vec::new());
         for (key, entry) in lost {
             files.extend(is_file(&key).then(|| Bytes::copy_from_slice(name_of(&key))));
             self.state.index.put_unlogged(&key, (!is_file(&key)).then(|| entry.lost()));
@@ -74,7 +77,7 @@ impl Image {
     fn repair_collections(&mut self) -> Vec<Lost> {
         let (records, top, mut emptied) = (&mut self.state.index, Span::top(ALL), Vec::new());
         let all = records.directory.range(&top, Order::Ascending, 0);
-        let all = all.filter_map(|(key, entry)| Some((Key::new(key), entry.inline?)));
+        let all = all.filter_map(|(key, entry)| Some((key, entry.inline?)));
         let doubted: Vec<_> = all.take_while(|_| self.gaps.shards != 0).collect();
         for (key, Inline { kind, word }) in doubted {
             if !repair(records, kind, word) {

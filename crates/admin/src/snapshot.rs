@@ -6,6 +6,7 @@ use tacit_epoch::{Clock, Identity, read_state, system_rng};
 use tacit_home::{Freshness, Home};
 use tacit_kv::Result;
 use tacit_log::{Mark, ReadLease, Salt};
+use tacit_pager::guard;
 use tacit_store::Store;
 
 use crate::survivors::{Gaps, read_survivors};
@@ -60,8 +61,7 @@ impl Snapshot {
         pinned: bool,
     ) -> Result<Self> {
         lease.narrow(tail)?;
-        gaps.finish(&mut state)?;
-        state.index.expire(Clock::now().unix, |_, _| {});
+        guard(|| gaps.finish(&mut state).map(|()| state.index.expire(Clock::now().unix, |_, _| {})))?;
         Ok(Self { state, tail, home, pinned, store, lease, gaps })
     }
 
@@ -107,14 +107,15 @@ impl Repository {
     pub fn snapshot_of_rollback(&self) -> Result<Snapshot> {
         let (keys, layout) = self.unlock()?;
         let stores = self.stores(&keys, &layout);
-        Snapshot::take(stores, &Identity { keys, layout, pins: Vec::new() }, &self.home)
+        let spill = self.home.spill(keys.id());
+        Snapshot::take(stores, &Identity { keys, layout, pins: Vec::new(), spill }, &self.home)
     }
 
     /// As much of the last epoch as survives, for [`Snapshot::check`] and [`Repository::salvage`].
     pub fn snapshot_of_damaged(&self) -> Result<Snapshot> {
         let (stores, identity, freshness) = self.fresh_reader()?;
         let mut lease = OptionalLease::new(stores.clone())?;
-        let read = read_survivors(&*stores, &identity, || lease.renew())?;
+        let read = guard(|| read_survivors(&*stores, &identity, || lease.renew()))?;
         let pinned = freshness.verifies(read.2.fence, read.1);
         Snapshot::new(read, (stores, lease), self.home.clone(), pinned)
     }

@@ -44,7 +44,7 @@ impl Gaps {
         manifest: &Manifest,
         progress: &mut impl FnMut() -> Result<()>,
     ) -> Result<(State, Mark, bool)> {
-        let mut state = State::new(identity.layout.clone(), Arc::clone(&identity.keys), manifest)?;
+        let mut state = State::new(identity.layout.clone(), Arc::clone(&identity.keys), &identity.spill, manifest)?;
         let mut doubted = Vec::new();
         for note in state.pieces.notes.clone() {
             let object = store.get(&note.name()).map_err(Error::from);
@@ -54,6 +54,7 @@ impl Gaps {
             }
             progress()?;
         }
+        state.index.finish_loading();
         let is_lost = |&(shard, saved): &(u8, Mark)| {
             saved < manifest.start || doubted.iter().any(|note| note.holds(shard, saved))
         };

@@ -12,7 +12,7 @@ use parking_lot::{Condvar, Mutex};
 use tacit_epoch::{
     Clock, Cover, Driver, Index, Input, Job, Mode, Next, Outcome, Output, Policy, Timer,
 };
-use tacit_kv::records::{Mirror, Records};
+use tacit_kv::records::{MirrorView, Records};
 use tacit_log::Appender;
 
 use crate::executor::{Executor, Message};
@@ -64,7 +64,7 @@ pub struct Engine {
     /// that saves an epoch two changes of thread. Where they have deadlines it must not.
     pub is_inline: bool,
     /// Where pieces come from, if they cannot wait for the executor.
-    mirror: Option<Mirror>,
+    mirror: Option<MirrorView>,
     pub log: Appender,
     pub offload: Option<Offload>,
     /// Whether the driver's thread is in a request to the store.
@@ -93,7 +93,8 @@ impl Engine {
         if let Some(policy) = policy {
             driver.set_policy(policy, clock().micros);
         }
-        let executor = Executor::new(records, time_limit, cover);
+        let mut executor = Executor::new(records, time_limit, cover);
+        executor.scheduler.lookahead = Some(driver.storage().forest.lookahead());
         Ok(Self {
             stats: Stats::default().with_executor(&executor).with_driver(driver).into(),
             executor: executor.into(),
@@ -189,6 +190,16 @@ impl Engine {
     /// Lets the executor do all that it can. Returns when it wants to be polled again, in microseconds.
     pub fn poll_executor(&self, clock: &dyn Fn() -> Clock) -> u64 {
         let mut executor = self.executor.lock();
+        // The lock is kept, so that no other thread runs it after it has lost a page of the index.
+        tacit_pager::guard(|| Ok(self.poll_locked(&mut executor, clock))).unwrap_or_else(|error| {
+            let result = Err(error);
+            executor.halt(&result);
+            self.end(result);
+            0
+        })
+    }
+
+    fn poll_locked(&self, executor: &mut Executor, clock: &dyn Fn() -> Clock) -> u64 {
         let now = clock();
         self.to_executor.drain().for_each(|message| executor.handle(message, now));
         // What has arrived while transactions ran can still join the next batch.
@@ -199,11 +210,13 @@ impl Engine {
         // This goes by the time of the last notices, so that a slow transaction is no outage.
         let next_tick = executor.tick(now, || self.log.store.moved());
         let mut stats = self.stats.lock();
-        *stats = stats.with_executor(&executor);
+        *stats = stats.with_executor(executor);
         drop(stats);
         // The driver must not find that nothing waits, and then the proposal that clients wait for.
+        let has_proposed = proposal.is_some();
         let inputs = proposal.map(Input::Proposal).into_iter();
         inputs.chain(executor.new_demand().map(Input::Demand)).for_each(|it| self.tell_driver(it));
+        executor.scheduler.lookahead.iter().filter(|_| has_proposed).for_each(|it| it.end_batch());
         if let Some(result) = executor.ended.clone().or_else(|| self.ended()) {
             executor.halt(&result);
             self.end(result);

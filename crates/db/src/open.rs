@@ -110,7 +110,7 @@ impl Vault {
         let control = self.repository.reconnect()?.stores(&keys, &layout);
         let (stores, recorder) = (self.repository.stores(&keys, &layout), self.recorder.clone());
         let traced = Arc::new(Observed::new(stores.clone(), Arc::new(recorder.clone())));
-        let identity = Identity { keys, layout, pins };
+        let identity = Identity { spill: home.spill(keys.id()), keys, layout, pins };
         let mut writer = Writer::new((traced, control), pin, identity, info, time_limit)?;
         writer.recorder = recorder.clone();
         writer.offload = self.workers.clone().map(|workers| Offload { workers, stores, recorder });

@@ -110,6 +110,9 @@ impl<T: Send, F: FnMut(&mut Txn<'_>) -> Result<T> + Send> Pipeline for Call<F, T
         match self.last.insert(catch_unwind(AssertUnwindSafe(|| (self.code)(txn)))) {
             Ok(Ok(_)) => Ok(()),
             Ok(Err(error)) => Err(error.clone()),
+            Err(panic) if tacit_pager::failure_in(&**panic).is_some() => {
+                resume_unwind(std::mem::replace(panic, Box::new(())))
+            }
             Err(_) => Err(Error::Halted("the transaction panicked".to_owned())),
         }
     }

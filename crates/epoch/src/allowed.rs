@@ -33,9 +33,9 @@ pub fn piece_snapshot(layout: &Layout) -> u64 {
         / 1000
 }
 
-/// For finding a piece's keys in a full directory, and sealing it.
+/// For bringing the keys of a full piece up to date, and sealing it.
 pub fn piece(layout: &Layout) -> u64 {
-    (layout.directory_budget + layout.piece_room) / 1000 + piece_snapshot(layout)
+    layout.piece_room * u64::from(layout.pieces + 1).min(8) / 1000 + piece_snapshot(layout)
 }
 
 /// The slots that an eviction reads, and writes again.

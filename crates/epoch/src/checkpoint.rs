@@ -10,11 +10,14 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 use tacit_log::{Garbage, Keys, Kind, Mark, ObjectId, PIECES, Result, TAG_BYTES};
 use tacit_oram::Forest;
+use tacit_pager::{COLUMNS, TableSnapshot, guard};
 
-use crate::{LINK_BYTES, Layout};
+use crate::{Error, LINK_BYTES, Layout};
 
 /// The shards of the index, and so the most pieces in a checkpoint.
 pub const SHARDS: u8 = 64;
+// A shard's rows of a table are one column, which has pages of its own.
+const _: () = assert!(SHARDS as usize == COLUMNS);
 
 /// One saved version of a piece.
 #[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
@@ -87,38 +90,6 @@ impl Pieces {
     }
 }
 
-/// The runs of block numbers that some shards have.
-fn runs(blocks: usize, shards: Range<u8>) -> impl Iterator<Item = Range<usize>> {
-    let edge = move |row: usize, shard: u8| (row + usize::from(shard)).min(blocks);
-    (0..blocks)
-        .step_by(SHARDS.into())
-        .map(move |row| edge(row, shards.start)..edge(row, shards.end))
-}
-
-/// Copies what a piece holds of a table with a row for each block.
-pub fn save_rows<const N: usize>(table: &[[u8; N]], note: &PieceNote) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    runs(table.len(), note.shards()).for_each(|run| bytes.extend(table[run].as_flattened()));
-    bytes
-}
-
-/// Takes those bytes off the front of `from`, and puts them back in the table.
-pub fn restore_rows<const N: usize>(
-    table: &mut [[u8; N]],
-    note: &PieceNote,
-    from: &mut &[u8],
-) -> Option<()> {
-    runs(table.len(), note.shards()).try_for_each(|run| {
-        let rows = table[run].as_flattened_mut();
-        let saved = from.split_off(..rows.len())?;
-        // Most links are zero, and memory that is never written takes no room.
-        if rows != saved {
-            rows.copy_from_slice(saved);
-        }
-        Some(())
-    })
-}
-
 /// Appends what a piece holds of the index: its rows of links, and then its keys.
 pub type IndexSnapshot = Box<dyn Fn(&mut Vec<u8>) + Send + Sync>;
 
@@ -128,7 +99,7 @@ pub struct PieceSnapshot {
     note: PieceNote,
     /// The blocks of the whole store.
     blocks: u32,
-    positions: Vec<u8>,
+    positions: TableSnapshot,
     index: IndexSnapshot,
     /// The bytes that the index's part is padded to.
     room: usize,
@@ -144,20 +115,25 @@ pub struct SealedPiece {
 impl PieceSnapshot {
     /// Takes the forest's part, to go with the index's.
     pub fn new(note: PieceNote, layout: &Layout, forest: &Forest, index: IndexSnapshot) -> Self {
-        let positions = save_rows(forest.positions(), &note);
-        let links = positions.len() / Forest::POSITION_BYTES * LINK_BYTES;
         let (keys, blocks) = (Arc::clone(forest.keys()), layout.geometry.blocks);
+        let positions = forest.positions().snapshot(note.shards(), blocks);
+        let links = positions.bytes() / Forest::POSITION_BYTES * LINK_BYTES;
         Self { keys, note, blocks, positions, index, room: links + layout.piece_room as usize }
     }
 
     /// Pads and seals it.
-    pub fn seal(&self) -> SealedPiece {
+    pub fn seal(&self) -> crate::Result<SealedPiece> {
+        // Trying again would not bring a lost page back.
+        guard(|| Ok(self.seal_pages())).map_err(|error: tacit_log::Error| Error::Halted(error.to_string()))
+    }
+
+    fn seal_pages(&self) -> SealedPiece {
         let note = self.note;
         let object = self.keys.seal(Kind::Piece, note.id.salt, note.name().as_bytes(), |out| {
             out.extend(self.blocks.to_le_bytes());
-            let end = out.len() + self.positions.len() + self.room;
+            let end = out.len() + self.positions.bytes() + self.room;
             out.reserve_exact(end + TAG_BYTES - out.len());
-            out.extend_from_slice(&self.positions);
+            self.positions.write(out);
             (self.index)(out);
             assert!(out.len() <= end, "the index keeps each piece within its room");
             out.resize(end, 0);

@@ -15,11 +15,13 @@ use crate::pace::{Cover, LastBatch, NextBatch, OnDemand, Status, Urgency};
 use crate::record::{LogRecord, changes_room, pad};
 use crate::{
     Cost, Deadline, Demand, IndexSnapshot, Input, Job, Lateness, MIN_SHARE, Notice, Outcome,
-    Output, PieceNote, Policy, Proposal, Reconfig, Result, Rung, StorageEngine, Turn, allowed,
+    Output, PieceNote, Policy, Proposal, Reconfig, Result, Rung, Size, StorageEngine, Turn, allowed,
 };
 
 /// How many unused blocks the forest forgets for each access, where a deadline limits the time.
 const DISCARDS_PER_ACCESS: usize = 4;
+/// The same where none does.
+const UNHURRIED_DISCARDS_PER_ACCESS: usize = 64;
 
 enum Phase {
     /// No intent is open, and the policy wants no record.
@@ -254,7 +256,7 @@ impl Driver {
             needs_record: blocks.is_some()
                 || maintenance.needs_record(storage)
                 || !demand.is_stopping
-                    && self.reconfig.next(storage, self.pressing_blocks()).is_some(),
+                    && self.reconfig.next(storage, self.pressing_size()).is_some(),
             install_time: maintenance.install_time(storage),
             is_patient: demand.is_patient,
             is_stopping: demand.is_stopping,
@@ -303,10 +305,10 @@ impl Driver {
             || self.urgency() != Urgency::None
     }
 
-    /// The blocks that it makes records and accesses of its own to reach. Where batches are padded,
+    /// The size that it makes records and accesses of its own to reach. Where batches are padded,
     /// growth that no client waits for goes with other work, or it would show how full the store is.
-    fn pressing_blocks(&self) -> u32 {
-        if self.is_padded() && !self.demand.needs_growth { 0 } else { self.demand.blocks }
+    fn pressing_size(&self) -> Size {
+        if self.is_padded() && !self.demand.needs_growth { Size::default() } else { self.demand.size }
     }
 
     /// How much it needs accesses for the sake of the evictions that they bring.
@@ -315,7 +317,7 @@ impl Driver {
         let is_needed = match self.mode {
             Mode::Recovering | Mode::Flushing => false,
             Mode::Rekeying if !storage.is_rekeyed => true,
-            _ => storage.layout.needs_evictions(&storage.forest, self.pressing_blocks()),
+            _ => storage.layout.needs_evictions(&storage.forest, self.pressing_size().blocks),
         };
         match is_needed && !demand.is_stopping {
             true if demand.needs_growth => Urgency::High,
@@ -354,13 +356,13 @@ impl Driver {
         }
         blocks.resize(slots);
         pad(&mut changes, room, time);
-        let discards = if is_padded { DISCARDS_PER_ACCESS * slots } else { usize::MAX };
-        let commit = self.storage.commit(blocks, discards);
+        let discards = if is_padded { DISCARDS_PER_ACCESS } else { UNHURRIED_DISCARDS_PER_ACCESS };
+        let commit = self.storage.commit(blocks, discards * slots);
 
         let (evicted, piece) = self.maintenance.take_due(&self.storage);
         let evictions = self.storage.install(evicted, piece);
         let may_reshape = !matches!(next, NextBatch::Padded { may_reshape: false, .. });
-        let layout = self.reconfig.next(&self.storage, self.demand.blocks).filter(|_| may_reshape);
+        let layout = self.reconfig.next(&self.storage, self.demand.size).filter(|_| may_reshape);
         if let Some(layout) = &layout {
             self.storage.reshape(layout.clone());
             self.notify(Notice::Reshaped(layout.clone().into()));

@@ -4,6 +4,7 @@ use rand_chacha::ChaCha20Rng;
 use tacit_log::liveness::LivenessProbe;
 use tacit_log::{Appender, Chain, Error, Pin, Replay, Result, Salt, Takeover};
 use tacit_oram::StashSweep;
+use tacit_pager::guard;
 use tacit_store::Store;
 
 use crate::recovery::Recovered;
@@ -52,7 +53,10 @@ impl<'a, I: Index> Follower<'a, I> {
         let before = self.chain().tail();
         while let Some((mark, entry)) = self.replay.read()? {
             self.state.apply(mark, entry)?;
-            self.sweep.run(&mut self.state.forest);
+            guard(|| {
+                self.sweep.run(&mut self.state.forest);
+                Result::Ok(())
+            })?;
             self.replay.forget_packs();
             self.probe.restart();
         }

@@ -69,7 +69,7 @@ impl Job {
                 Outcome::BucketsWritten(*number)
             }
             Self::SealPiece(snapshot, step) => {
-                Outcome::PieceSealed(in_steps(*step, timer, || snapshot.seal()))
+                Outcome::PieceSealed(in_steps(*step, timer, || snapshot.seal())?)
             }
             Self::WritePiece(piece) => {
                 store.create_once(&piece.note.name(), piece.object.clone())?;

@@ -32,6 +32,15 @@ const SPARE_BYTES: u64 = 8 * MIB;
 const HAS_RARE_PIECES: u8 = 1;
 const HAS_PACE: u8 = 2;
 
+/// The two things that a store can run out of. Each doubles by itself.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Size {
+    /// Its blocks.
+    pub blocks: u32,
+    /// The bytes that keys may take.
+    pub directory: u64,
+}
+
 /// The header holds the first layout, the log each later one, and a manifest that of its time.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Layout {
@@ -178,7 +187,7 @@ impl Layout {
         Ok(layout.with_pieces(wanted.min(1 << most.ilog2()) as u8))
     }
 
-    fn checkpoint_bytes(&self) -> u64 {
+    pub(crate) fn checkpoint_bytes(&self) -> u64 {
         let block_bytes = (Forest::POSITION_BYTES + LINK_BYTES) as u64;
         self.directory_budget + u64::from(self.geometry.blocks) * block_bytes
     }
@@ -205,13 +214,33 @@ impl Layout {
     /// The layout of twice the capacity, if there can be one.
     pub fn doubled(&self) -> Option<Self> {
         let geometry = self.geometry.doubled(forest_share(self.memory));
-        let next = Self {
+        // A directory that has grown far ahead by itself waits for the blocks.
+        let most = if self.grows { self.capacity() } else { u64::MAX };
+        let budget = (2 * self.directory_budget).min(most).min(*DIRECTORY_BYTES.end());
+        Some(self.enlarged(Self {
             geometry: geometry.filter(|geometry| BLOCKS.contains(&geometry.blocks.into()))?,
-            directory_budget: (2 * self.directory_budget).min(*DIRECTORY_BYTES.end()),
+            directory_budget: budget.max(self.directory_budget),
             ..self.clone()
-        };
+        }))
+    }
+
+    /// The layout with the same blocks and twice the room for keys, if there can be one.
+    pub fn with_more_keys(&self) -> Option<Self> {
+        let directory_budget = Some(2 * self.directory_budget).filter(|it| DIRECTORY_BYTES.contains(it))?;
+        Some(self.enlarged(Self { directory_budget, ..self.clone() }))
+    }
+
+    /// Gives a larger layout its pieces. Each keeps its room, so they are split only when the room for
+    /// keys has doubled.
+    fn enlarged(&self, next: Self) -> Self {
         let splits = self.pieces > 1 || next.checkpoint_bytes() > PIECE_BYTES;
-        Some(next.with_pieces((self.pieces << u8::from(splits)).min(SHARDS)))
+        let splits = splits && next.directory_budget >= 2 * self.directory_budget;
+        next.with_pieces((self.pieces << u8::from(splits)).min(SHARDS))
+    }
+
+    /// Its blocks, and its room for keys.
+    pub fn size(&self) -> Size {
+        Size { blocks: self.geometry.blocks, directory: self.directory_budget }
     }
 
     /// The same sizes and pace, for a store that starts with them.
@@ -229,13 +258,6 @@ impl Layout {
     /// The bytes of blocks.
     pub fn capacity(&self) -> u64 {
         u64::from(self.geometry.blocks) * u64::from(self.geometry.block_size)
-    }
-
-    /// The memory that was asked for, a full directory, and each block's position, link, fill and tags.
-    pub fn proxy_memory(&self) -> u64 {
-        let Geometry { blocks, block_size, .. } = self.geometry;
-        let fill_and_tags = 4 + 4 * u64::from(block_size / 512).clamp(1, 8);
-        self.memory + self.checkpoint_bytes() + u64::from(blocks) * fill_and_tags
     }
 
     /// This layout, and each that doubling leads to.

@@ -17,6 +17,7 @@ mod follower;
 mod job;
 mod layout;
 mod maintenance;
+mod memory;
 mod pace;
 mod protocol;
 mod reconfig;
@@ -32,13 +33,11 @@ mod stored_pace;
 mod system;
 mod trace;
 
-pub use checkpoint::{
-    IndexSnapshot, PieceNote, PieceSnapshot, Pieces, SHARDS, restore_rows, save_rows,
-};
+pub use checkpoint::{IndexSnapshot, PieceNote, PieceSnapshot, Pieces, SHARDS};
 pub use driver::{Driver, IndexSource, Mode, Next};
 pub use follower::Follower;
 pub use job::{Job, Outcome, evict, read};
-pub use layout::{LINK_BYTES, Layout};
+pub use layout::{LINK_BYTES, Layout, Size};
 pub use maintenance::largest_batch;
 pub use pace::{
     Burst, Clocked, Cover, Deadline, Fill, Ladder, LastBatch, Lateness, NextBatch, Policy, Rung,

@@ -8,7 +8,7 @@
 use roaring::RoaringBitmap;
 use tacit_oram::{BlockId, EpochBlocks};
 
-use crate::{ALLOWANCE, Deadline, Error, Job, Layout, Outcome, Reconfig, Result, SPARE_ALLOWANCE};
+use crate::{ALLOWANCE, Deadline, Error, Job, Layout, Outcome, Reconfig, Result, SPARE_ALLOWANCE, Size};
 
 /// The accesses of the largest piece of work that the executor cannot spread over epochs.
 pub const MIN_SHARE: usize = 64;
@@ -103,8 +103,8 @@ pub struct Demand {
     pub is_waiting: bool,
     /// Whether a client is in the middle of a transaction or a load.
     pub is_open: bool,
-    /// The blocks that the store should have.
-    pub blocks: u32,
+    /// The size that the store should have.
+    pub size: Size,
     /// Whether a write waits for the store to grow.
     pub needs_growth: bool,
     /// Whether the server is one whose clients all wait for the store, as a mount's do. That is set when

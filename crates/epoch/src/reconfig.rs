@@ -3,7 +3,7 @@
 use tacit_log::ReconfigRequest;
 use tacit_oram::Forest;
 
-use crate::{Layout, StorageEngine, StoredPace};
+use crate::{Layout, Size, StorageEngine, StoredPace};
 
 /// What is asked from outside. A request that is obeyed twice does no more than once.
 #[derive(Clone, Copy, Default)]
@@ -23,8 +23,8 @@ impl Reconfig {
         *self = Self { request, pace, ..latest };
     }
 
-    /// The layout that the next record should bring in, if any. The executor wants this many blocks.
-    pub(crate) fn next(&self, storage: &StorageEngine, wanted: u32) -> Option<Layout> {
+    /// The layout that the next record should bring in, if any. The executor wants this size.
+    pub(crate) fn next(&self, storage: &StorageEngine, wanted: Size) -> Option<Layout> {
         let StorageEngine { layout: now, forest, .. } = storage;
         let pace = self.pace.or(now.pace);
         let mut next = Layout { has_rare_pieces: self.has_rare_pieces, pace, ..now.clone() };
@@ -41,7 +41,10 @@ impl Reconfig {
             _ => {}
         }
         if forest.may_double() {
-            next = next.larger(wanted).unwrap_or(next);
+            next = next.larger(wanted.blocks).unwrap_or(next);
+        }
+        if wanted.directory > next.directory_budget {
+            next = next.with_more_keys().unwrap_or(next);
         }
         if next.geometry != now.geometry {
             next.geometry.since = forest.evictions_started();

@@ -8,12 +8,11 @@ use tacit_log::{
     Appender, Error, Garbage, Keys, Manifest, Mark, Pin, Recovery, Replay, Result, Takeover,
     list_objects,
 };
+use tacit_pager::{Spill, guard};
 use tacit_store::Store;
 
 use crate::{Driver, Index, Layout, Recorder, State, StorageEngine};
 
-/// The pieces that are fetched at once.
-const PARALLEL_PIECES: usize = 4;
 
 /// What must be known of a store before its log can be read.
 #[derive(Clone)]
@@ -24,6 +23,8 @@ pub struct Identity {
     pub layout: Layout,
     /// The records that this machine has seen.
     pub pins: Vec<Pin>,
+    /// Where its index goes if that does not fit memory.
+    pub spill: Spill,
 }
 
 /// Reads the checkpoint and the log to its end, and checks that no history is missing.
@@ -31,11 +32,11 @@ pub struct Identity {
 /// `progress` is called between the steps. The state is not yet finished.
 pub fn read_state<'a, I: Index>(
     store: &'a dyn Store,
-    Identity { keys, layout, pins }: &Identity,
+    Identity { keys, layout, pins, spill }: &Identity,
     mut progress: impl FnMut() -> Result<()>,
 ) -> Result<(State<I>, Replay<'a>)> {
     let (recovery, manifest) = Recovery::start(store, keys)?;
-    let mut state = load_checkpoint(store, (keys, layout.clone()), &manifest, &mut progress)?;
+    let mut state = load_checkpoint(store, (keys, layout.clone(), spill), &manifest, &mut progress)?;
     let apply = |mark, entry| state.apply(mark, entry).and_then(|()| progress());
     recovery.finish(pins, apply).map(|replay| (state, replay))
 }
@@ -43,31 +44,34 @@ pub fn read_state<'a, I: Index>(
 /// The state as a manifest and its pieces have it, in a store that began with this layout.
 pub fn load_checkpoint<I: Index>(
     store: &dyn Store,
-    (keys, layout): (&Arc<Keys>, Layout),
+    (keys, layout, spill): (&Arc<Keys>, Layout, &Spill),
     manifest: &Manifest,
     mut progress: impl FnMut() -> Result<()>,
 ) -> Result<State<I>> {
-    let mut state = State::new(layout, Arc::clone(keys), manifest)?;
-    for notes in state.pieces.notes.clone().chunks(PARALLEL_PIECES) {
-        let names: Vec<_> = notes.iter().map(|note| note.name()).collect();
-        for (note, mut object) in notes.iter().zip(store.get_all(&names)?) {
-            state.load_piece(note, &mut object)?;
+    let mut state = State::<I>::new(layout, Arc::clone(keys), spill, manifest)?;
+    guard(|| {
+        for notes in state.pieces.notes.clone().chunks(state.layout.pieces_at_once()) {
+            let names: Vec<_> = notes.iter().map(|note| note.name()).collect();
+            for (note, mut object) in notes.iter().zip(store.get_all(&names)?) {
+                state.load_piece(note, &mut object)?;
+            }
+            progress()?;
         }
-        progress()?;
-    }
-    Ok(state)
+        state.index.finish_loading();
+        Ok(state)
+    })
 }
 
 /// Becomes the store's writer, unless `may_replace` fails for the fence of the last.
 pub fn take_over<I: Index>(
     log: &Appender,
-    Identity { keys, layout, pins }: &Identity,
+    Identity { keys, layout, pins, spill }: &Identity,
     mut rng: ChaCha20Rng,
     recorder: Recorder,
     may_replace: impl Fn(Mark) -> Result<()>,
 ) -> Result<(Driver, I)> {
     let store = &*log.store;
-    let load = |manifest: &_| load_checkpoint(store, (keys, layout.clone()), manifest, || Ok(()));
+    let load = |manifest: &_| load_checkpoint(store, (keys, layout.clone(), spill), manifest, || Ok(()));
     let finish = |state, takeover| Recovered::new(store, state, takeover);
     let recovered =
         tacit_log::take_over(log, (keys, pins), &mut rng, may_replace, load, State::apply, finish)?;
@@ -98,10 +102,11 @@ impl<I: Index> Recovered<I> {
     pub fn into_driver(self, rng: ChaCha20Rng, recorder: Recorder) -> (Driver, I) {
         let Self(state, Takeover { chain, fence, durable, packer }, orphans) = self;
         let objects = state.objects().collect();
-        let State { layout, forest, index, pieces, open, .. } = state;
+        let State { layout, forest, index, pager, pieces, open, .. } = state;
         let mut storage = StorageEngine {
             forest,
             layout,
+            pager,
             pieces,
             tail: fence.mark(),
             evicted_slots: 0,

@@ -7,10 +7,10 @@ pub struct Settings {
     pub capacity: Option<u64>,
     /// The bytes in a block: a multiple of 64, from 128 to 1 MiB.
     pub block_size: u32,
-    /// The proxy's memory for the stash, evictions and epochs. The key directory is extra.
+    /// The proxy's memory. What does not fit of the index goes to the cache folder.
     pub memory: u64,
     /// The byte budget of the key directory, where a key takes its length plus 23. It doubles with
-    /// the capacity.
+    /// the capacity, and in a store that grows, also when it fills.
     ///
     /// `None` gives an eighth of the capacity, within 1 to 256 MiB, or 40 bytes a block if more.
     pub directory: Option<u64>,

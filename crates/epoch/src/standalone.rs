@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use tacit_log::Appender;
 use tacit_oram::BlockId;
+use tacit_pager::guard;
 
 use crate::{
     Clock, Cost, Demand, Driver, Index, Input, Mode, Next, Notice, Output, Proposal, Result,
@@ -21,7 +22,7 @@ impl Driver {
         clock: impl Fn() -> Clock,
         progress: impl Fn(&StorageEngine),
     ) -> Result<()> {
-        self.run_with_accesses((mode, 0..0), index, log, clock, progress)
+        guard(|| self.run_with_accesses((mode, 0..0), index, log, clock, progress))
     }
 
     /// Gives each of these blocks a fresh label, by one access to each in order, in use or not.
@@ -32,7 +33,7 @@ impl Driver {
         log: &Appender,
         clock: impl Fn() -> Clock,
     ) -> Result<()> {
-        self.run_with_accesses((Mode::Flushing, blocks), index, log, clock, |_| ())
+        guard(|| self.run_with_accesses((Mode::Flushing, blocks), index, log, clock, |_| ()))
     }
 
     fn run_with_accesses(
@@ -67,6 +68,7 @@ impl Driver {
                     }
                     Output::Notice(Notice::Turn(turn)) => {
                         let proposal = unchanged(turn, index, &mut blocks, clock().unix);
+                        self.storage.forest.lookahead().end_batch();
                         self.handle(Input::Proposal(proposal), clock().micros);
                     }
                     Output::Notice(Notice::Reshaped(layout)) => index.reshape(&layout),

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use tacit_log::{Entry, Error, Keys, Manifest, Mark, Result, decode};
 use tacit_oram::{BlockId, Forest, Intent};
+use tacit_pager::{Pager, Spill, guard};
 
 use crate::record::LogRecord;
-use crate::{IndexSnapshot, Layout, PieceNote, Pieces, SHARDS, Summary, restore_rows};
+use crate::{IndexSnapshot, Layout, PieceNote, Pieces, SHARDS, Summary};
 
 /// The executor's index of keys, as recovery needs it. Its bytes mean nothing here.
 ///
@@ -14,7 +15,7 @@ use crate::{IndexSnapshot, Layout, PieceNote, Pieces, SHARDS, Summary, restore_r
 /// `applies` to.
 pub trait Index {
     /// An empty one.
-    fn new(layout: &Layout, keys: &Keys) -> Self;
+    fn new(layout: &Layout, keys: &Keys, pager: &Pager) -> Self;
 
     /// What a piece holds of it now.
     fn snapshot(&self, note: &PieceNote) -> IndexSnapshot;
@@ -23,10 +24,13 @@ pub trait Index {
     fn load(
         &mut self,
         note: &PieceNote,
-        blocks: usize,
+        blocks: u32,
         contents: &[u8],
         applies: impl Fn(u8) -> bool,
     ) -> Result<()>;
+
+    /// Follows the last of those.
+    fn finish_loading(&mut self);
 
     /// Repeats a record's changes.
     fn replay(&mut self, changes: &[u8], applies: impl Fn(u8) -> bool) -> Result<()>;
@@ -54,6 +58,8 @@ pub struct State<I> {
     pub forest: Forest,
     /// The executor's index.
     pub index: I,
+    /// What keeps both within their memory.
+    pub pager: Pager,
     /// The checkpoint.
     pub pieces: Pieces,
     /// The last intent. No commit answers it, so its reads may or may not have left.
@@ -64,12 +70,15 @@ pub struct State<I> {
 }
 
 impl<I: Index> State<I> {
-    /// Starts from a manifest. Load each of `pieces` next, and then apply the records.
-    pub fn new(layout: Layout, keys: Arc<Keys>, manifest: &Manifest) -> Result<Self> {
+    /// Starts from a manifest. Load each of `pieces` next, finish loading the index, and then apply the
+    /// records.
+    pub fn new(layout: Layout, keys: Arc<Keys>, spill: &Spill, manifest: &Manifest) -> Result<Self> {
         let Summary { layout, head, pieces } = Summary::of(manifest, layout)?;
+        let pager = Pager::new(spill, layout.index_memory());
         Ok(Self {
-            forest: Forest::from_head(layout.geometry.clone(), head, Arc::clone(&keys))?,
-            index: I::new(&layout, &keys),
+            forest: Forest::from_head(layout.geometry.clone(), head, Arc::clone(&keys), &pager)?,
+            index: I::new(&layout, &keys, &pager),
+            pager,
             loaded: pieces.snapshots().map(|mark| mark.number).collect(),
             layout,
             keys,
@@ -83,9 +92,9 @@ impl<I: Index> State<I> {
     pub fn load_piece(&mut self, note: &PieceNote, object: &mut [u8]) -> Result<()> {
         let mut contents = note.open(&self.keys, object)?;
         let mut positions = || {
-            let blocks = bytes::Buf::try_get_u32_le(&mut contents).ok()? as usize;
-            restore_rows(self.forest.positions_mut().get_mut(..blocks)?, note, &mut contents)?;
-            Some(blocks)
+            let blocks = bytes::Buf::try_get_u32_le(&mut contents).ok();
+            let blocks = blocks.filter(|&blocks| blocks <= self.layout.geometry.blocks)?;
+            self.forest.positions().restore(note.shards(), blocks, &mut contents).map(|()| blocks)
         };
         let blocks = positions().ok_or_else(|| Error::malformed("a checkpoint"))?;
         let is_newest = |shard: u8| self.loaded[usize::from(shard)] == note.snapshot.number;
@@ -95,14 +104,20 @@ impl<I: Index> State<I> {
     /// Forgets the positions that the pieces held of the shards with these bits, and lets the whole
     /// log apply to those shards.
     pub fn forget(&mut self, shards: u64) {
-        let is_lost = |index: usize| shards >> (index % usize::from(SHARDS)) & 1 == 1;
-        let (loaded, positions) = (self.loaded.iter_mut(), self.forest.positions_mut().iter_mut());
-        loaded.enumerate().filter(|(shard, _)| is_lost(*shard)).for_each(|(_, saved)| *saved = 0);
-        positions.enumerate().filter(|(block, _)| is_lost(*block)).for_each(|(_, row)| row.fill(0));
+        for shard in (0..SHARDS).filter(|shard| shards >> shard & 1 == 1) {
+            self.loaded[usize::from(shard)] = 0;
+            for block in (shard.into()..self.layout.geometry.blocks).step_by(SHARDS.into()) {
+                self.forest.positions().write(block, &[0; Forest::POSITION_BYTES]);
+            }
+        }
     }
 
     /// Repeats the next record.
     pub fn apply(&mut self, mark: Mark, entry: Entry) -> Result<()> {
+        guard(|| self.repeat(mark, entry))
+    }
+
+    fn repeat(&mut self, mark: Mark, entry: Entry) -> Result<()> {
         let is_older = |shard: u8| self.loaded[usize::from(shard)] < mark.number;
         let Entry::Data(content) = entry else {
             self.index.replay_fence(is_older);
@@ -116,6 +131,7 @@ impl<I: Index> State<I> {
         if is_new {
             record.piece.and_then(|note| self.pieces.add(note, &self.layout));
             if let Some(layout) = record.layout {
+                self.pager.set_budget(layout.index_memory());
                 self.forest.reshape(layout.geometry.clone());
                 self.index.reshape(&layout);
                 self.layout = layout;
@@ -128,8 +144,10 @@ impl<I: Index> State<I> {
 
     /// Ends the replay.
     pub fn finish(&mut self) -> Result<()> {
-        self.index.finish_recovery();
-        self.forest.finish_recovery(&self.open, |block| self.index.is_used(block))
+        guard(|| {
+            self.index.finish_recovery();
+            self.forest.finish_recovery(&self.open, |block| self.index.is_used(block))
+        })
     }
 
     /// The names of the buckets and pieces that the log names.

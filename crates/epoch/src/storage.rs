@@ -8,6 +8,7 @@ use tacit_log::{
     Chain, Collection, Durable, Garbage, Mark, ObjectId, Packer, Salt, SealedRecord, encode,
 };
 use tacit_oram::{BlockId, Commit, EpochBlocks, Evicted, Eviction, EvictionNote, Forest, Intent};
+use tacit_pager::Pager;
 
 use crate::record::LogRecord;
 use crate::{IndexSnapshot, Layout, PieceNote, PieceSnapshot, Pieces, Recorder, Result, Summary};
@@ -18,6 +19,8 @@ pub struct StorageEngine {
     pub forest: Forest,
     /// The store's sizes now.
     pub layout: Layout,
+    /// What keeps the forest and the executor's index within their memory.
+    pub pager: Pager,
     /// The checkpoint.
     pub pieces: Pieces,
     /// The last record that is durable.
@@ -58,8 +61,13 @@ impl StorageEngine {
     /// Commits the open intent's blocks under fresh labels, and forgets up to `discards` unused ones.
     pub(crate) fn commit(&mut self, blocks: EpochBlocks, discards: usize) -> Commit {
         let commit = self.forest.commit(blocks, &mut self.rng);
-        self.unused.iter().take(discards).for_each(|block| self.forest.discard(BlockId(block)));
-        self.unused.remove_smallest(discards as u64);
+        let next = |unused: &RoaringBitmap| Vec::from_iter(unused.iter().take(discards).map(BlockId));
+        for block in next(&self.unused) {
+            if self.forest.try_discard(block) {
+                self.unused.remove(block.0);
+            }
+        }
+        self.forest.will_discard(next(&self.unused));
         commit
     }
 
@@ -86,7 +94,10 @@ impl StorageEngine {
     pub(crate) fn reshape(&mut self, layout: Layout) {
         if layout.capacity() > self.layout.capacity() {
             tracing::info!("the store has doubled, to {} MiB", layout.capacity() >> 20);
+        } else if layout.directory_budget > self.layout.directory_budget {
+            tracing::info!("the room for keys has doubled, to {} MiB", layout.directory_budget >> 20);
         }
+        self.pager.set_budget(layout.index_memory());
         self.recorder.record(|| Event::Reshape(layout.shape().into()));
         self.forest.reshape(layout.geometry.clone());
         (self.layout, self.needs_manifest) = (layout, true);
@@ -94,6 +105,8 @@ impl StorageEngine {
 
     /// Draws the next intent.
     pub(crate) fn plan(&mut self, reads: &[Option<BlockId>], writes: usize) -> Result<Intent> {
+        // No record follows the loss of a page, on whichever thread that was.
+        self.pager.check()?;
         Ok(self.forest.plan(reads, writes as u32, &mut self.rng)?)
     }
 

@@ -1,8 +1,11 @@
 //! The cache folder, for what a machine can always get from the store again.
 
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use tacit_log::{Error, Result, StoreId};
+use tacit_pager::Spill;
 
 use crate::Home;
 use crate::files::make_folders;
@@ -28,6 +31,28 @@ impl Home {
     /// Where the cache folder is. It need not exist.
     pub fn cache(&self) -> &Path {
         &self.cache
+    }
+
+    /// Where a store's index goes if it does not fit memory: a file in the store's own folder, made when
+    /// it is first needed. The file has no name, so it is gone when the process ends and not before.
+    #[doc(hidden)]
+    pub fn spill(&self, id: StoreId) -> Spill {
+        let home = self.clone();
+        self.spill_in(move || home.make_cache(id).map_err(io::Error::other))
+    }
+
+    /// The same for work that has no store yet.
+    #[doc(hidden)]
+    pub fn spill_without_store(&self) -> Spill {
+        let cache = self.cache.clone();
+        self.spill_in(move || make_folders(&cache, false).map(|()| cache.clone()))
+    }
+
+    fn spill_in(&self, folder: impl Fn() -> io::Result<PathBuf> + Send + Sync + 'static) -> Spill {
+        let make = move || Ok(tempfile::Builder::new().prefix("index").tempfile_in(folder()?)?.into_file());
+        // The folder may be deleted between those two steps.
+        let open = move || make().or_else(|_: io::Error| make()).map(|file| Arc::new(file) as _);
+        Spill::new(&self.cache.display().to_string(), open)
     }
 
     /// Makes a store's own folder in it.

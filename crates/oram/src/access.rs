@@ -73,10 +73,10 @@ impl Forest {
             .iter()
             .map(|block| block.filter(|&block| seen.insert(block, ()).is_none()))
             .collect();
-        // In a loop of their own, these reads of memory overlap.
-        let known: Vec<_> =
-            blocks.iter().map(|block| block.map(|block| self.positions.get(block))).collect();
-        for (block, known) in blocks.iter().zip(known) {
+        self.positions.warm(blocks.iter().flatten().copied());
+        let window = self.geometry.dummies_at_once();
+        for block in &blocks {
+            let known = block.map(|block| self.positions.get(block));
             let random = Position { label: Label::fresh(rng), place: Place::Nowhere };
             // A stashed block has its own path read too: which blocks are still in the stash
             // depends on their labels, so skipping those paths would skew the rest.
@@ -87,9 +87,8 @@ impl Forest {
                     intent.slots.push(0);
                     continue;
                 };
-                let dummy = bucket.dummies.get(usize::from(bucket.reads));
-                let dummy = *dummy.ok_or(Error::BoundHit("a bucket ran out of dummy slots"))?;
-                bucket.reads += 1;
+                let dummy = bucket.next_dummy(window);
+                let dummy = dummy.ok_or(Error::BoundHit("a bucket ran out of dummy slots"))?;
                 intent.slots.push(match position.place {
                     Place::Bucket { height: own, slot } if own == height => slot,
                     _ => dummy,

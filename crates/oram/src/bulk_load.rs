@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rand::CryptoRng;
 use tacit_log::{Mark, ObjectId, Salt};
 
-use crate::bucket::{Bucket, BucketFile, SlotSet, Version, permutation};
+use crate::bucket::{Bucket, BucketFile, Version, permutation};
 use crate::geometry::{ENTRY_HEADER, ID_AND_LABEL};
 use crate::position::{Label, Place, Position};
 use crate::{BlockId, Error, Forest, NewBucket, Result};
@@ -24,9 +24,9 @@ impl Leaf {
         &self,
         mut fill: impl FnMut(BlockId, &mut [u8]) -> std::result::Result<(), E>,
     ) -> std::result::Result<NewBucket, E> {
-        let file = &self.file;
+        let (file, key) = (&self.file, self.file.key());
         let mut object = vec![0; file.bytes];
-        object[..file.offset(0)].copy_from_slice(file.key.prefix());
+        object[..file.offset(0)].copy_from_slice(key.prefix());
         let mut blocks = self.blocks.iter();
         for (turn, slot) in permutation(file).into_iter().enumerate() {
             let bytes = &mut object[file.range(slot)];
@@ -37,7 +37,7 @@ impl Leaf {
             if real.is_some() {
                 fill(block, &mut bytes[ENTRY_HEADER..file.slot_bytes - tacit_log::TAG_BYTES])?;
             }
-            file.key.seal(slot.into(), b"", bytes);
+            key.seal(slot.into(), b"", bytes);
         }
         Ok((Arc::clone(&file.name), object.into()))
     }
@@ -74,11 +74,8 @@ impl Forest {
                 self.positions
                     .set(block, Position { label, place: Place::Bucket { height: 0, slot } });
             }
-            let (live, dummies) = (SlotSet::new(file.level), [].into());
-            self.buckets.put(
-                &geometry,
-                Bucket { file: Arc::clone(&file), snapshot, reads: 0, dummies, live },
-            );
+            self.positions.table.tidy();
+            self.buckets.put(&geometry, Bucket::new(Arc::clone(&file), snapshot, 0));
             leaves.push(Leaf { file, blocks });
         }
         Ok(leaves)

@@ -9,7 +9,7 @@ use tacit_log::{Garbage, Mark, ObjectId, Salt};
 
 use crate::bucket::{Bucket, BucketFile, SlotSet, Version, permutation};
 use crate::geometry::Node;
-use crate::position::{Label, Place, Position};
+use crate::position::Label;
 use crate::{BlockId, Error, Forest, Geometry, Result};
 
 /// All that is needed to rewrite one path. Running it again gives the same bytes.
@@ -78,8 +78,8 @@ impl Eviction {
         let (dummies, reals) = order.split_at(level.dummy.into());
         let blocks =
             blocks.zip(reals).map(|((block, label), &slot)| (block, label, slot)).collect();
-        let (file, snapshot, live) = (Arc::clone(file), self.snapshot, SlotSet::new(level));
-        let bucket = Bucket { file, snapshot, reads: 0, dummies: dummies.into(), live };
+        let dummies = dummies[..dummies.len().min(self.geometry.dummies_at_once())].into();
+        let bucket = Bucket { dummies, ..Bucket::new(Arc::clone(file), self.snapshot, 0) };
         Ok(Written { bucket, blocks })
     }
 
@@ -170,22 +170,15 @@ impl Forest {
         for Written { mut bucket, blocks } in evicted.written {
             let version = bucket.file.version;
             let mut moved = vec![BlockId::NONE; bucket.file.level.slots()];
-            // In a loop of their own, these reads of memory overlap.
-            let now: Vec<Position> =
-                blocks.iter().map(|&(block, ..)| self.positions.get(block)).collect();
-            for ((block, label, slot), now) in blocks.into_iter().zip(now) {
-                // Any change since the snapshot gave the block a new label.
-                if now.label != label || now.place == Place::Nowhere {
+            for (block, label, slot) in blocks {
+                if self.changed.get(&block).is_some_and(|&started| started > evicted.number) {
                     continue;
                 }
-                if now.place == Place::Stash {
-                    self.unstash(block, label);
-                }
-                let place = Place::Bucket { height: version.node.height, slot };
-                self.positions.set(block, Position { label, place });
+                self.unstash(block, label);
                 bucket.live.set(slot, true);
                 moved[usize::from(slot)] = block;
             }
+            self.positions.move_to(version.node.height, &moved);
             buckets.push((version, moved));
             retired.extend(self.buckets.put(&self.geometry, bucket).map(|old| Garbage {
                 name: old.file.name.to_string(),
@@ -193,6 +186,7 @@ impl Forest {
             }));
         }
         self.evicted += 1;
+        self.changed.retain(|_, started| *started > self.evicted);
         (EvictionNote { number: evicted.number, snapshot: evicted.snapshot, buckets }, retired)
     }
 }

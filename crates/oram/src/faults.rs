@@ -37,7 +37,7 @@ pub fn skip_own_path(forest: &mut Forest, block: BlockId, rng: &mut impl CryptoR
 /// Has each bucket's remaining dummies read in the order of their positions.
 pub fn sort_dummies(forest: &mut Forest) {
     for bucket in forest.buckets.iter_mut() {
-        bucket.dummies[usize::from(bucket.reads)..].sort_unstable();
+        bucket.dummies[usize::from(bucket.reads - bucket.first_dummy)..].sort_unstable();
     }
 }
 
@@ -47,7 +47,7 @@ pub fn open_unverified(reads: &Reads, mut bytes: Vec<u8>) -> tacit_log::Result<O
     for (file, slots) in &reads.files {
         for &(slot, access) in slots {
             let sealed = bytes.get_mut(at..at + file.slot_bytes).filter(|_| access == NOTHING);
-            sealed.into_iter().for_each(|sealed| file.key.seal(slot.into(), b"", sealed));
+            sealed.into_iter().for_each(|sealed| file.key().seal(slot.into(), b"", sealed));
             at += file.slot_bytes;
         }
     }

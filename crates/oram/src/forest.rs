@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use tacit_log::{Keys, Mark};
+use tacit_pager::Pager;
 
 use crate::bucket::{Bucket, entry_header};
 use crate::buckets::Buckets;
-use crate::position::{Label, Place, Position, Positions};
+use crate::position::{Label, Lookahead, Place, Position, Positions};
 use crate::{BlockId, Geometry, Map};
 
 /// The entries of the stashed blocks whose labels one tree owns.
@@ -28,13 +29,17 @@ pub struct Forest {
     pub(crate) started: u64,
     /// The committed accesses at the snapshots of the last round of them, latest first.
     pub(crate) snapshots: VecDeque<u64>,
+    /// The blocks that have changed while evictions ran, each with how many had been started by then.
+    pub(crate) changed: Map<BlockId, u64>,
+    /// During a replay, the labels of the stashed blocks, so that it need read no position.
+    pub(crate) replayed: Map<BlockId, Label>,
 }
 
 impl Forest {
     /// A forest with no block in it and no bucket written.
-    pub fn new(geometry: Geometry, keys: Arc<Keys>) -> Self {
+    pub fn new(geometry: Geometry, keys: Arc<Keys>, pager: &Pager) -> Self {
         Self {
-            positions: Positions::new(geometry.blocks),
+            positions: Positions::new(geometry.blocks, pager),
             buckets: Buckets::default(),
             stashes: vec![Stash::default(); geometry.trees() as usize],
             geometry: Arc::new(geometry),
@@ -44,7 +49,14 @@ impl Forest {
             evicted: 0,
             started: 0,
             snapshots: VecDeque::new(),
+            changed: Map::default(),
+            replayed: Map::default(),
         }
+    }
+
+    /// What keeps its steps from waiting for pages of the position map.
+    pub fn lookahead(&self) -> Lookahead {
+        Lookahead(self.positions.clone())
     }
 
     /// The keys that seal it.
@@ -100,7 +112,7 @@ impl Forest {
     /// Takes on another spread or, if [`Forest::may_double`], the next generation. No block moves
     /// and no label changes: each former bucket is split when an eviction next reaches it.
     pub fn reshape(&mut self, geometry: Geometry) {
-        self.positions.grow(geometry.blocks);
+        self.positions.table.grow(geometry.blocks);
         if geometry.trees() != self.geometry.trees() {
             let empty = vec![Stash::default(); geometry.trees() as usize];
             for (block, entry) in std::mem::replace(&mut self.stashes, empty).into_iter().flatten()
@@ -144,10 +156,24 @@ impl Forest {
     ///
     /// The log does not hold this. Recovery discards the unused blocks again.
     pub fn discard(&mut self, block: BlockId) {
-        if self.positions.get(block).place != Place::Nowhere {
-            self.vacate(block);
+        self.discard_from(block, self.positions.get(block));
+    }
+
+    fn discard_from(&mut self, block: BlockId, position: Position) {
+        if position.place != Place::Nowhere {
+            self.vacate(block, position);
             self.positions.set(block, Position { label: Label(0), place: Place::Nowhere });
         }
+    }
+
+    /// Discards a block if that needs no page to be read, and returns whether it did.
+    pub fn try_discard(&mut self, block: BlockId) -> bool {
+        self.positions.at_hand(block).map(|position| self.discard_from(block, position)).is_some()
+    }
+
+    /// Has the [`Lookahead`] prepare these blocks for that.
+    pub fn will_discard(&self, blocks: Vec<BlockId>) {
+        *self.positions.to_discard.lock() = blocks;
     }
 
     /// The written bucket at `height` on a label's path.
@@ -163,9 +189,20 @@ impl Forest {
         self.stashes[self.geometry.tree_of(label)].remove(&block);
     }
 
+    pub(crate) fn unstash_replayed(&mut self, block: BlockId) {
+        if !self.replayed.is_empty()
+            && let Some(label) = self.replayed.remove(&block)
+        {
+            self.unstash(block, label);
+        }
+    }
+
     /// Makes a block's present copy stale.
-    fn vacate(&mut self, block: BlockId) {
-        let Position { label, place } = self.positions.get(block);
+    fn vacate(&mut self, block: BlockId, Position { label, place }: Position) {
+        if self.started > self.evicted {
+            self.changed.insert(block, self.started);
+        }
+        self.unstash_replayed(block);
         match place {
             Place::Nowhere => {}
             Place::Stash => self.unstash(block, label),
@@ -179,8 +216,14 @@ impl Forest {
 
     /// Puts a committed entry in the stash, under its new label.
     pub(crate) fn stash(&mut self, entry: &[u8]) {
+        let block = entry_header(entry).0;
+        self.vacate(block, self.positions.get(block));
+        self.put_in_stash(entry);
+    }
+
+    /// The same for a block that is there no more.
+    pub(crate) fn put_in_stash(&mut self, entry: &[u8]) {
         let (block, label) = entry_header(entry);
-        self.vacate(block);
         self.positions.set(block, Position { label, place: Place::Stash });
         self.stashes[self.geometry.tree_of(label)].insert(block, entry.into());
     }

@@ -1,6 +1,6 @@
 //! The forest: Ring ORAM as many wide, shallow trees whose buckets are immutable objects.
 //!
-//! Nothing here does I/O, reads a clock or owns a generator. An epoch is [`Forest::plan`],
+//! Nothing here uses the store, reads a clock or owns a generator. An epoch is [`Forest::plan`],
 //! [`Forest::reads`] once the intent is durable, [`Forest::fetch`] and [`Forest::commit`]. An
 //! eviction is [`Forest::start_eviction`], [`Eviction::run`] on any thread, and
 //! [`Forest::finish_eviction`]. Each step returns what the log must hold to repeat it.
@@ -43,6 +43,7 @@ pub use forest::Forest;
 pub use geometry::{Geometry, Level};
 pub use offline::{BlockCopy, CopyStatus};
 pub use offload::WorkerRequest;
+pub use position::Lookahead;
 pub use reads::{Opened, Reads};
 pub use recovery::Head;
 pub use replacement::Contents;

@@ -47,7 +47,7 @@ impl BucketFile {
 
     /// Opens one slot in place, and returns the block's contents.
     pub fn open_block<'a>(&self, slot: u16, bytes: &'a mut [u8]) -> Result<&'a [u8]> {
-        let entry = self.key.open(slot.into(), b"", bytes);
+        let entry = self.key().open(slot.into(), b"", bytes);
         entry.and_then(|entry| entry.get(ENTRY_HEADER..)).ok_or_else(|| Error::forged(&self.name))
     }
 
@@ -62,13 +62,14 @@ impl BucketFile {
 
     /// Opens every slot in place, and returns the blocks of those that pass, and whether it is intact.
     pub fn open_intact_slots<'a>(&self, object: &'a mut [u8]) -> (Vec<BlockCopy<'a>>, bool) {
-        let mut is_intact = object.len() == self.bytes && object.starts_with(self.key.prefix());
+        let key = self.key();
+        let mut is_intact = object.len() == self.bytes && object.starts_with(key.prefix());
         let body = object.get_mut(PREFIX_BYTES..).unwrap_or_default();
         let mut found = Vec::new();
         for (slot, bytes) in
             (0..self.level.slots() as u16).zip(body.chunks_exact_mut(self.slot_bytes))
         {
-            let entry = self.key.open(slot.into(), b"", bytes);
+            let entry = key.open(slot.into(), b"", bytes);
             is_intact &= entry.is_some();
             let copy = |entry: &'a [u8]| {
                 let (block, label) = entry_header(entry);

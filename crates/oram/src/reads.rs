@@ -60,8 +60,9 @@ impl Reads {
         }
         let (mut offsets, mut at, mut forged) = (vec![None; self.accesses], 0, None);
         for (file, slots) in &self.files {
+            let key = file.key();
             for &(slot, access) in slots {
-                if file.key.open(slot.into(), b"", &mut bytes[at..at + file.slot_bytes]).is_none() {
+                if key.open(slot.into(), b"", &mut bytes[at..at + file.slot_bytes]).is_none() {
                     forged.get_or_insert(file);
                 }
                 if let Some(offset) = offsets.get_mut(access as usize) {

@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_log::{Error, Keys, Mark, Result};
+use tacit_pager::{Pager, Table};
 
-use crate::bucket::{Bucket, BucketFile, SlotSet, Version, entry_header, permutation};
+use crate::bucket::{Bucket, BucketFile, Version, entry_header};
 use crate::position::{POSITION_BYTES, Place, Position};
 use crate::replacement::REPLACEMENT;
-use crate::{BlockId, Commit, EvictionNote, Forest, Geometry, Intent};
+use crate::{BlockId, Commit, EvictionNote, Forest, Geometry, Intent, Map};
 
 /// The small, public part of the forest: the counters, and each written bucket with its snapshot and
 /// how often it was read.
@@ -35,8 +36,8 @@ impl Forest {
     }
 
     /// Starts recovery from a head, and the geometry of its time.
-    pub fn from_head(geometry: Geometry, head: Head, keys: Arc<Keys>) -> Result<Self> {
-        let mut forest = Self::new(geometry, keys);
+    pub fn from_head(geometry: Geometry, head: Head, keys: Arc<Keys>, pager: &Pager) -> Result<Self> {
+        let mut forest = Self::new(geometry, keys, pager);
         (forest.accesses, forest.evicted) = (head.accesses, head.evicted);
         for (version, snapshot, reads) in head.buckets {
             forest.restore_bucket(version, snapshot, reads)?;
@@ -46,39 +47,33 @@ impl Forest {
 
     fn restore_bucket(&mut self, version: Version, snapshot: Mark, reads: u16) -> Result<()> {
         let file = BucketFile::new(&self.geometry, &self.keys, version)?;
-        let (live, dummies) = (SlotSet::new(file.level), [].into());
-        self.buckets.put(&self.geometry, Bucket { file, snapshot, reads, dummies, live });
+        self.buckets.put(&self.geometry, Bucket::new(file, snapshot, reads));
         Ok(())
     }
 
-    /// Every block's position, for a checkpoint.
-    pub fn positions(&self) -> &[[u8; POSITION_BYTES]] {
-        &self.positions.0
-    }
-
-    /// The same, to restore.
-    pub fn positions_mut(&mut self) -> &mut [[u8; POSITION_BYTES]] {
-        &mut self.positions.0
+    /// Every block's position, for a checkpoint to save or restore.
+    pub fn positions(&self) -> &Table {
+        &self.positions.table
     }
 
     /// Repeats a logged commit.
     pub fn replay_commit(&mut self, commit: &Commit) {
         for entry in commit.0.chunks_exact(self.geometry.entry_bytes()) {
-            if entry_header(entry).0 != BlockId::NONE {
-                self.stash(entry);
+            let (block, label) = entry_header(entry);
+            if block != BlockId::NONE {
+                self.unstash_replayed(block);
+                self.replayed.insert(block, label);
+                self.put_in_stash(entry);
             }
         }
+        self.positions.table.tidy();
     }
 
     /// Repeats a logged eviction or replacement, whose record may be after the head's.
     pub fn replay_eviction(&mut self, note: &EvictionNote, is_after_head: bool) -> Result<()> {
         for (version, moved) in &note.buckets {
-            for (slot, &block) in moved.iter().enumerate().filter(|&(_, &b)| b != BlockId::NONE) {
-                let label = self.positions.get(block).label;
-                self.unstash(block, label);
-                let place = Place::Bucket { height: version.node.height, slot: slot as u16 };
-                self.positions.set(block, Position { label, place });
-            }
+            moved.iter().for_each(|&block| self.unstash_replayed(block));
+            self.positions.move_to(version.node.height, moved);
             if is_after_head {
                 self.restore_bucket(*version, note.snapshot, 0)?;
             }
@@ -106,13 +101,14 @@ impl Forest {
     /// which blocks hold anything.
     pub fn finish_recovery(&mut self, open: &Intent, used: impl Fn(BlockId) -> bool) -> Result<()> {
         (self.uncommitted, self.started) = (open.accesses() as u64, self.evicted);
-        let all = (0..self.geometry.blocks).map(BlockId);
-        all.clone().filter(|&block| !used(block)).for_each(|block| self.discard(block));
-        for Bucket { file, dummies, .. } in self.buckets.iter_mut() {
-            let order = permutation(file);
-            *dummies = order[..file.level.dummy.into()].into();
-        }
-        for block in all.filter(|&block| used(block)) {
+        self.replayed = Map::default();
+        let window = self.geometry.dummies_at_once();
+        self.buckets.iter_mut().for_each(|bucket| bucket.look_ahead(window));
+        for block in (0..self.geometry.blocks).map(BlockId) {
+            if !used(block) {
+                self.discard(block);
+                continue;
+            }
             let Position { label, place } = self.positions.get(block);
             let found = match place {
                 Place::Nowhere => false,

@@ -58,7 +58,7 @@ impl Eviction {
         }
 
         let (dummy, mut aside) = (dummy_entry(bytes), vec![0; bytes]);
-        let spare = slots.len();
+        let (spare, keys) = (slots.len(), Vec::from_iter(self.targets.iter().map(|it| it.key())));
         slots.push(&mut aside);
         for run in in_order(origins).chunks(RUN_BYTES.div_ceil(bytes)) {
             for &(to, origin) in run {
@@ -73,18 +73,18 @@ impl Eviction {
             }
             for &(to, _) in run.iter().filter(|&&(to, _)| to != spare) {
                 let firsts =
-                    self.targets.iter().zip(&homes).map(|(file, &home)| (file, starts[home]));
+                    keys.iter().zip(&homes).map(|(key, &home)| (key, starts[home]));
                 let owner =
                     firsts.filter(|&(_, first)| first <= to).max_by_key(|&(_, first)| first);
-                let (file, first) = owner.expect("only the slots of new buckets are written");
-                file.key.seal((to - first) as u32, b"", slots[to]);
+                let (key, first) = owner.expect("only the slots of new buckets are written");
+                key.seal((to - first) as u32, b"", slots[to]);
             }
         }
 
         let objects = self.targets.iter().zip(homes).map(|(file, home)| {
             let mut object = std::mem::take(&mut buffers[home]);
             object.truncate(file.bytes);
-            object[..PREFIX_BYTES].copy_from_slice(file.key.prefix());
+            object[..PREFIX_BYTES].copy_from_slice(file.key().prefix());
             (Arc::clone(&file.name), object.into())
         });
         Ok((self.done(written), objects.collect()))

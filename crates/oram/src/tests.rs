@@ -30,7 +30,8 @@ impl Bench {
             store: store.clone(),
             pinner: Arc::new(parking_lot::Mutex::new(Pin::default())),
         };
-        Self { forest: Forest::new(geometry, keys), log, fence, store, rng }
+        let pager = tacit_pager::Pager::new(&tacit_pager::Spill::never().with_budget(1 << 10), 0);
+        Self { forest: Forest::new(geometry, keys, &pager), log, fence, store, rng }
     }
 
     /// A forest in which block `n` holds `n`, and every bucket is written.
@@ -91,6 +92,16 @@ impl Bench {
 
 fn geometry(blocks: u32, block_size: u32, memory: u64) -> Geometry {
     Sizing { blocks, block_size, memory }.derive().unwrap()
+}
+
+#[test]
+fn a_bucket_that_knows_few_dummies_ahead_reads_the_same_ones() {
+    use crate::bucket::{Bucket, permutation};
+    let bench = Bench::filled();
+    let bucket = bench.forest.buckets.sorted()[0];
+    let (order, mut short) = (permutation(&bucket.file), Bucket::new(bucket.file.clone(), bucket.snapshot, 5));
+    let dummies = std::iter::from_fn(|| short.next_dummy(16));
+    assert!(dummies.eq(order[5..bucket.file.level.dummy.into()].iter().copied()));
 }
 
 #[test]

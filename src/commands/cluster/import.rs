@@ -60,13 +60,13 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn read(source: &Source<'_>, value_size: usize) -> Result<(Import, Pass)> {
-    let (mut import, mut repeats) = (Import::new(value_size), Repeats::default());
+    let (mut import, mut repeats) = (Import::new(value_size), Repeats::new(&tacit_pager::Spill::never()));
     let pass = source.read("Reading", |line, portable| {
         repeats.check(line, &portable)?;
         let Portable::Record(Record { key, value, expiry: None }) = portable else {
             bail!("line {line}: a cluster holds only strings, and they do not expire");
         };
         import.add(&key, &value).with_context(|| format!("line {line}"))
-    })?;
-    Ok((import, pass))
+    });
+    Ok((import, repeats.finish(pass)?))
 }

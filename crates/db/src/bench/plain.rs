@@ -35,8 +35,10 @@ pub fn open_plain(folder: &Path, settings: &Settings, delay: Delay) -> Result<Db
     let keys = Keys::new(id, &MasterKey::generate(&mut rand_chacha::ChaCha20Rng::seed_from_u64(0)));
     let (outbox, inbox) = crossbeam_channel::unbounded();
     let stats = Arc::<Mutex<Stats>>::default();
+    let pager = tacit_pager::Pager::new(&tacit_pager::Spill::never(), 0);
+    let records = Records::new(&layout, &keys, &pager).without_checkpoints();
     let engine = Plain {
-        runner: TxnRunner::new(Records::new(&layout, &keys), tacit_epoch::Cover::None),
+        runner: TxnRunner::new(records, tacit_epoch::Cover::None),
         journal: Journal::create(folder).map_err(halted)?,
         delay,
         reading: VecDeque::new(),

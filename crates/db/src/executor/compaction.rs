@@ -37,7 +37,7 @@ impl Compaction {
                 && chosen.contains(&entry.extent.block)
         });
         let mut keys: Vec<_> =
-            residents.map(|(key, entry)| (entry.extent.block, Key::new(key))).collect();
+            residents.map(|(key, entry)| (entry.extent.block, key)).collect();
         keys.sort_unstable();
         let keys = keys.into_iter().map(|(_, key)| key).collect();
         Some(Self { sources, keys, planned: Vec::new() })

@@ -144,7 +144,7 @@ impl Scheduler {
         let Some(stage) = self.loads.remove(&session) else { return Ok(()) };
         let TxnRunner { records, transactions, .. } = &mut self.runner;
         if let Err(error) = records.publish(&stage) {
-            match records.can_grow() {
+            match records.can_take_more_keys() {
                 true => drop(self.loads.insert(session, stage)),
                 false => records.abandon(&stage),
             }

@@ -24,7 +24,7 @@ mod unlogged;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tacit_epoch::{Clock, Cover, Demand, Index, Notice};
+use tacit_epoch::{Clock, Cover, Demand, Index, Notice, Size};
 pub use tacit_kv::mvtso::SessionId;
 use tacit_kv::records::Records;
 
@@ -49,8 +49,8 @@ pub enum Message {
     IdleLimit(u64),
     /// How long those that wait for the store do.
     StoreWait(Duration),
-    /// The most blocks that the store's disk has room for.
-    MostBlocks(u32),
+    /// The most that the store's disk has room for.
+    LargestSize(Size),
     Stop,
     Notice(Notice),
 }
@@ -127,7 +127,7 @@ impl Executor {
             Message::Cancel(session) => self.scheduler.cancel(session),
             Message::IdleLimit(limit) => self.scheduler.runner.idle_limit_ms = limit,
             Message::StoreWait(limit) => self.store_wait = limit,
-            Message::MostBlocks(blocks) => self.records().set_most_blocks(blocks),
+            Message::LargestSize(size) => self.records().set_largest_size(size),
             Message::Stop => self.is_stopping = true,
             Message::Notice(_) if self.ended.is_some() => {}
             Message::Notice(notice) => self.notify(notice, clock),
@@ -175,8 +175,8 @@ impl Executor {
         let demand = Demand {
             is_waiting: self.scheduler.has_waiting() || !running.is_empty() || owes_replies,
             is_open: transactions.is_active() || !loads.is_empty(),
-            blocks: records.wanted_blocks(),
-            needs_growth: records.needs_growth,
+            size: records.wanted_size(),
+            needs_growth: records.needs_growth(),
             is_patient: !self.store_wait.is_zero(),
             is_stopping: self.is_stopping,
         };

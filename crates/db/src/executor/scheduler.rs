@@ -44,6 +44,8 @@ pub struct Task {
 /// The transactions that are waiting or running.
 pub struct Scheduler {
     pub runner: TxnRunner,
+    /// What brings in the positions of the blocks that are planned.
+    pub lookahead: Option<tacit_oram::Lookahead>,
     pub(super) running: Vec<Task>,
     /// The bulk loads that are open.
     pub(super) loads: Map<SessionId, Stage>,
@@ -62,6 +64,7 @@ impl Scheduler {
         let (running, loads) = Default::default();
         Self {
             runner,
+            lookahead: None,
             running,
             loads,
             stages: 0,
@@ -272,7 +275,10 @@ impl Scheduler {
         plan: &mut Plan,
     ) -> Share {
         let (TxnRunner { effects, records, .. }, before) = (&mut self.runner, plan.places());
+        let reads = plan.reads.len();
         let share = plan.add(effects, submission.stage_of(index), cost, &mut records.space);
+        // That counts towards the time for planning.
+        self.lookahead.iter().for_each(|it| it.prepare(plan.reads[reads..].iter().flatten().copied()));
         let large = submission.large.as_mut().filter(|_| index == 0);
         let earlier = large.map_or(0, |large| std::mem::take(&mut large.places));
         self.runner.owe_places(plan.places() - before + earlier);

@@ -85,6 +85,8 @@ impl Executor {
             let is_time_up = || clock().micros > end;
             work += self.scheduler.plan(&mut plan, began.unix, &is_time_up);
         }
+        let touched = || plan.reads.iter().flatten().chain(blocks.ids()).copied();
+        self.scheduler.lookahead.iter().for_each(|it| it.prepare(touched()));
         let ended = clock();
         (self.planned_for, self.spent) = (ended.micros - began.micros, plan.spent);
         self.expected = self.scheduler.runner.waiting.len();

@@ -28,7 +28,7 @@ impl Members {
         let keys: Vec<_> =
             records.directory.range(&span, Order::Ascending, 0).take(MOST_KEYS + 1).collect();
         let stored = keys.iter().filter(|(_, entry)| entry.extent.len > 0);
-        let members = Self(stored.map(|&(key, entry)| (Key::new(key), entry.extent)).collect());
+        let members = Self(stored.map(|(key, entry)| (key.clone(), entry.extent)).collect());
         (keys.len() <= MOST_KEYS && members.0.len() > 1 && members.fit(&records.space, cache))
             .then_some(members)
     }
@@ -50,7 +50,7 @@ impl Members {
                 entry.extent.len > 0 && is_wanted(entry.extent.block) && !groups.has(key)
             });
             for (key, entry) in keys {
-                members.0.push((Key::new(key), entry.extent));
+                members.0.push((key, entry.extent));
                 if !members.fit(&records.space, cache) {
                     members.0.pop();
                     break;

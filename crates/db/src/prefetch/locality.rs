@@ -5,7 +5,7 @@
 use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
-use tacit_kv::records::Directory;
+use tacit_kv::records::{Directory, Key};
 
 /// About how many reads ago a neighbour's may have been.
 const RECENT_READS: usize = 4096;
@@ -43,17 +43,13 @@ impl Locality {
     }
 
     /// Counts a read. If it follows one of a neighbour, returns the two in order, and their counter.
-    pub fn observe<'a>(
-        &mut self,
-        key: &'a [u8],
-        directory: &'a Directory,
-    ) -> Option<([&'a [u8]; 2], u8)> {
+    pub fn observe(&mut self, key: &Key, directory: &Directory) -> Option<([Key; 2], u8)> {
         let ([before, after], own) = (directory.neighbours(key), hash(key));
-        let is_recent = |other: &&[u8]| self.is_recent(hash(other));
-        let pair = (before.filter(is_recent).map(|before| [before, key]))
-            .or_else(|| after.filter(is_recent).map(|after| [key, after]));
+        let is_recent = |other: &Key| self.is_recent(hash(other));
+        let pair = (before.filter(is_recent).map(|before| [before, key.clone()]))
+            .or_else(|| after.filter(is_recent).map(|after| [key.clone(), after]));
         self.recent[own as usize % RECENT_READS] = (own >> 32) as u32;
-        let counter = self.counter(pair.map_or(own, |[_, right]| hash(right)));
+        let counter = self.counter(pair.as_ref().map_or(own, |[_, right]| hash(right)));
         *counter = counter.saturating_add_signed(if pair.is_some() { 1 } else { -1 });
         Some((pair?, *counter))
     }

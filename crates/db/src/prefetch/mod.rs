@@ -107,8 +107,8 @@ impl Prefetcher {
             }
             let found = self.locality.observe(key, &records.directory);
             self.throttle.count_locality(found.is_some(), Locality::chance(&records.directory));
-            if let Some((pair, count)) = found {
-                self.consider(pair, count, records);
+            if let Some(([left, right], count)) = found {
+                self.consider([&left, &right], count, records);
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tacit_epoch::{Clock, Layout};
+use tacit_epoch::{Clock, Layout, Size};
 use tacit_log::Striped;
 
 use crate::engine::Engine;
@@ -25,23 +25,36 @@ impl RoomWatch {
         Self { stores, layouts: first.doublings().take_while(|it| it.grows).collect() }
     }
 
-    /// The blocks of the largest layout that fits. `None` if that cannot be told just now.
-    pub fn most_blocks(&self, spread: u16, has_workers: bool) -> Option<u32> {
-        let Some(room) = self.stores.room_in(spread).ok()? else { return Some(u32::MAX) };
+    /// How far the blocks, and the room for keys, could each grow from this size. `None` if that cannot
+    /// be told just now.
+    pub fn largest_size(&self, now: Size, spread: u16, has_workers: bool) -> Option<Size> {
+        let Some(room) = self.stores.room_in(spread).ok()? else {
+            return Some(Size { blocks: u32::MAX, directory: u64::MAX });
+        };
         let has_rare_pieces = has_workers || spread > 0;
-        let fits =
-            |layout: &&Layout| Layout { has_rare_pieces, ..(*layout).clone() }.footprint() <= room;
-        Some(self.layouts.iter().take_while(fits).last().map_or(0, |it| it.geometry.blocks))
+        let fits = |layout: &Layout| Layout { has_rare_pieces, ..layout.clone() }.footprint() <= room;
+        let more_keys = |layout: &Layout| {
+            let all = std::iter::successors(Some(layout.clone()), Layout::with_more_keys);
+            all.skip_while(|it| it.directory_budget < now.directory).take_while(fits)
+        };
+        let largest = self.layouts.iter().map_while(|it| more_keys(it).next()).last();
+        let current = self.layouts.iter().find(|it| it.geometry.blocks >= now.blocks);
+        Some(Size {
+            blocks: largest.map_or(0, |it| it.geometry.blocks),
+            directory: current.and_then(|it| more_keys(it).last()).map_or(0, |it| it.directory_budget),
+        })
     }
 
     /// Keeps the executor told until the database ends.
     pub fn run(&self, engine: &Engine) {
         let mut pause = EVERY;
         while !self.layouts.is_empty() && !engine.ends_within(pause) {
-            let (began, spread) = (Clock::now().micros, engine.stats.lock().spread);
+            let (began, stats) = (Clock::now().micros, *engine.stats.lock());
+            let blocks = (stats.capacity / u64::from(self.layouts[0].geometry.block_size)) as u32;
+            let now = Size { blocks, directory: stats.directory_budget };
             let has_workers = engine.offload.as_ref().is_some_and(|it| it.workers.count() > 0);
-            if let Some(blocks) = self.most_blocks(spread, has_workers) {
-                engine.send(Message::MostBlocks(blocks));
+            if let Some(size) = self.largest_size(now, stats.spread, has_workers) {
+                engine.send(Message::LargestSize(size));
             }
             pause = EVERY.max(IDLE_SHARE * Duration::from_micros(Clock::now().micros - began));
         }

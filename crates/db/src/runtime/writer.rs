@@ -127,7 +127,7 @@ impl Writer {
             let shortage = Layout::no_room(layout.footprint(), room);
             tracing::warn!("every command fails once the disk is full: {shortage}");
         }
-        records.set_most_blocks(room.most_blocks(spread, false).unwrap_or(0));
+        records.set_largest_size(room.largest_size(layout.size(), spread, false).unwrap_or_default());
         let patience = self.time_limit.as_micros() as u64;
         let bursts = ladder.map(|ladder| Box::new(Burst::new(ladder, *block_size, patience)) as _);
         let policy = bursts.or(schedule.clone().map(|it| Box::new(Clocked::new(it)) as _));

@@ -29,8 +29,28 @@ fn a_growing_store_is_never_full_of_blocks_or_of_keys() {
         sim.one(Script((keys..keys + 3000).map(|key| set(key, len.min(100))).collect())).unwrap();
         let dump = sim.one(Op::Dump).unwrap();
         assert_eq!(sim.stats().keys, u64::from(keys) + 3000);
-        assert!((8..=64).contains(&(sim.stats().capacity / (256 * 128))), "{:?}", sim.stats());
+        // Keys with no values take no blocks, and only their own room doubles.
+        let doubled = if len == 0 { 1..=1 } else { 8..=64 };
+        assert!(doubled.contains(&(sim.stats().capacity / (256 * 128))), "{:?}", sim.stats());
         assert!(Sim::open(&disk, 2).one(Op::Dump).unwrap() == dump);
+    }
+}
+
+#[test]
+fn the_room_for_keys_doubles_by_itself_at_every_pace_as_the_audit_predicts() {
+    let batches = Batches { rate: Some(2000.0), interval: Some(Duration::from_millis(10)), ..Batches::default() };
+    for (seed, pace) in (1..).zip([Pace::OnDemand, Pace::Burst, Pace::Fixed(batches)]) {
+        let disk = Disk::new(1024, 16 << 10).with_pieces(2, 200).growing();
+        let (mut server, mut key) = (Server::open(&disk, &pace, seed), 0);
+        let results = server.drive(32, 3 * SECOND, |_| {
+            key += 1;
+            vec![(Role::Alone, set(key.min(2500), 0).into())]
+        });
+        assert!(results.iter().all(Result::is_ok));
+        let report = server.audit();
+        assert!(report.failures().is_empty(), "{report}");
+        let stats = Sim::open(&disk, 9).stats();
+        assert_eq!((stats.keys, stats.capacity, stats.directory_budget), (2500, 1024 * 128, 128 << 10));
     }
 }
 

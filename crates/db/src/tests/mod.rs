@@ -16,6 +16,7 @@ mod interactive;
 mod model;
 mod oracle;
 mod paces;
+mod paging;
 mod planted;
 mod prefetch;
 mod privacy;

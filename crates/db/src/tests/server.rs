@@ -328,6 +328,7 @@ impl Server {
 
     fn poll_driver(&mut self) {
         let (clock, mut jobs) = (self.clock(), Vec::new());
+        let page_reads = self.driver.storage().pager.reads();
         self.driver_wakes_at =
             match self.engine.poll_driver(&mut self.driver, &|| clock, |job| jobs.push(job)) {
                 Next::Wait(time) => time,
@@ -339,6 +340,8 @@ impl Server {
                     None
                 }
             };
+        let has_waited = self.driver.storage().pager.reads() > page_reads;
+        assert!(self.engine.is_inline || !has_waited, "a record has waited for a page");
         jobs.into_iter().for_each(|job| self.dispatch(job));
     }
 

@@ -10,12 +10,15 @@ use tacit_admin::Snapshot;
 use tacit_epoch::{Clock, Driver, Identity, Input, Job, Layout, Next, Policy, Reconfig, Recorder};
 use tacit_kv::records::Records;
 use tacit_log::{Appender, Keys, MasterKey, Pin, ReconfigRequest, Salt, StoreId, Striped};
+use tacit_pager::Spill;
 use tacit_store::{Location, MemoryStore, Observed, Observer, Ranges, Request, Store};
 
 use super::workload::{Answer, Script};
 use crate::engine::Engine;
 use crate::executor::{Message, Mode, SessionId, Submission};
 use crate::{Home, Pipeline, Prefetch, Result, Role, Settings, Stats, TIME_LIMIT, Txn};
+
+const INDEX_BYTES: usize = 12 << 10;
 
 pub type Follower<'a> = tacit_epoch::Follower<'a, Records>;
 
@@ -53,6 +56,8 @@ pub struct Disk {
     pub layout: Layout,
     /// The super blocks of whoever opens it, and the memory that they take shares of.
     pub prefetch: (Prefetch, u64),
+    /// Where their index goes. Its usual budget is so small that nearly every test pages it.
+    pub spill: Spill,
 }
 
 impl Disk {
@@ -71,6 +76,7 @@ impl Disk {
             pin: Arc::default(),
             layout,
             prefetch,
+            spill: Spill::never().with_budget(INDEX_BYTES),
         }
     }
 
@@ -126,7 +132,8 @@ impl Disk {
 
     pub fn identity(&self) -> Identity {
         let keys = Keys::new(StoreId([1; 16]), &MasterKey::generate(&mut rng(0)));
-        Identity { keys: Arc::new(keys), layout: self.layout.clone(), pins: vec![*self.pin.lock()] }
+        let (layout, pins) = (self.layout.clone(), vec![*self.pin.lock()]);
+        Identity { keys: Arc::new(keys), layout, pins, spill: self.spill.clone() }
     }
 
     /// Exports the store, and calls `visit` for each record.

@@ -8,8 +8,7 @@ use crate::records::{ALL, Entry, Extent, Key, Kind, Order, Records, Span, name_o
 /// collection has any element left.
 pub fn repair(records: &mut Records, kind: Kind, id: u64) -> bool {
     let span = Span::elements(id, ALL);
-    let elements = records.directory.range(&span, Order::Ascending, 0);
-    let elements: Vec<_> = elements.map(|(key, entry)| (Key::new(key), entry)).collect();
+    let elements: Vec<_> = records.directory.range(&span, Order::Ascending, 0).collect();
     match kind {
         Kind::List => {
             elements.iter().for_each(|(key, _)| records.put_unlogged(key, None));

@@ -13,8 +13,9 @@ const UNKNOWN: BlockId = BlockId(u32::MAX);
 impl Records {
     /// Whether a block has a record for each tag in use, and those take the bytes that they should.
     pub fn agrees(&self, block: BlockId, contents: &[u8]) -> bool {
-        let named = shared::records(contents).filter(|&(tag, _)| self.space.has_tag(block, tag));
-        !self.space.is_shared(block)
+        let fill = self.space.fill(block);
+        let named = shared::records(contents).filter(|&(tag, _)| fill.has_tag(tag));
+        !fill.is_shared()
             || named.map(|(_, bytes)| bytes.len()).sum::<usize>()
                 + self.space.free_bytes(block) as usize
                 == contents.len()

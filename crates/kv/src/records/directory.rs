@@ -5,8 +5,6 @@
 //! from the moment it was saved.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
-use std::sync::Arc;
 
 use siphasher::sip::SipHasher13;
 use tacit_epoch::{Layout, SHARDS};
@@ -16,10 +14,8 @@ use super::change::{Change, PUT_OVERHEAD, STAGE_OVERHEAD, StageId, place_of};
 use super::entry::{Entry, Extent};
 use super::item::Item;
 use super::key::{Key, Order, Span, is_file, is_top};
-use super::page::Page;
-use super::pages::{ChangedPages, Pages, Scope};
-
-const PAGES_AT_ONCE: usize = 32;
+use super::mirror::Mirror;
+use super::pages::{Pages, Scope};
 
 /// What the directory holds, or what a write set would add to it.
 #[derive(Clone)]
@@ -67,32 +63,20 @@ impl Totals {
     }
 }
 
-/// The directory at one moment, which another thread can save a piece of.
-pub struct DirectorySnapshot(pub(super) Vec<(Option<StageId>, Vec<Arc<Page>>)>);
-
-impl DirectorySnapshot {
-    /// Writes the changes that rebuild some shards.
-    pub fn write(&self, shards: &Range<u8>, out: &mut Vec<u8>) {
-        let mut items = Vec::new();
-        for (stage, pages) in &self.0 {
-            for run in pages.chunks(PAGES_AT_ONCE) {
-                // Each step is taken for all, so that the waits for memory overlap.
-                Page::warm_ptrs(run.iter().map(|page| &**page));
-                items.clear();
-                run.iter().for_each(|page| page.collect_shards(shards, &mut items));
-                Item::warm(&items);
-                for &item in &items {
-                    stage.map_or(Change::Put(item), |stage| Change::Stage(stage, item)).write(out);
-                }
-            }
-        }
-    }
+/// A key in a stage.
+pub struct Staged {
+    pub key: Key,
+    pub shard: u8,
+    /// `None` deletes the key.
+    pub entry: Option<Entry>,
 }
 
 pub struct Directory {
     live: Pages,
     stages: BTreeMap<StageId, Pages>,
     totals: Totals,
+    /// It is told of every item that comes or goes.
+    mirror: Mirror,
     hasher: SipHasher13,
     pieces: u8,
     budget: i64,
@@ -102,11 +86,12 @@ pub struct Directory {
 }
 
 impl Directory {
-    pub fn new(layout: &Layout, keys: &Keys) -> Self {
+    pub(super) fn new(layout: &Layout, keys: &Keys, mirror: &Mirror) -> Self {
         let mut key = [0; 16];
         key.copy_from_slice(&keys.derive_lasting("pieces")[..16]);
         Self {
-            live: Pages::default(),
+            live: Pages::new(mirror.pager()),
+            mirror: mirror.clone(),
             stages: BTreeMap::new(),
             totals: Totals::default(),
             hasher: SipHasher13::new_with_key(&key),
@@ -120,6 +105,33 @@ impl Directory {
     pub(super) fn reshape(&mut self, layout: &Layout) {
         (self.pieces, self.budget) = (layout.pieces, layout.directory_budget as i64);
         self.piece_room = layout.piece_room as i64;
+    }
+
+    pub(super) fn budget(&self) -> u64 {
+        self.budget as u64
+    }
+
+    /// Fills an empty directory with what its mirror has loaded.
+    pub(super) fn fill(&mut self) {
+        let Self { live, stages, totals, mirror, .. } = self;
+        let (mut fillings, pager) = (BTreeMap::<_, Vec<u8>>::new(), mirror.pager());
+        mirror.visit(|stage, item| {
+            let pages = match stage {
+                Some(stage) => {
+                    totals.staged(item.key(), item.shard(), 1);
+                    stages.entry(stage).or_insert_with(|| Pages::new(pager))
+                }
+                None => {
+                    totals.item(item, 1);
+                    &mut *live
+                }
+            };
+            pages.push(fillings.entry(stage).or_default(), item);
+        });
+        for (stage, mut filling) in fillings {
+            let pages = stage.and_then(|stage| stages.get_mut(&stage));
+            pages.unwrap_or(live).finish_pushing(&mut filling);
+        }
     }
 
     /// Whether it takes over three quarters of its budget, staged entries included.
@@ -143,12 +155,12 @@ impl Directory {
     }
 
     pub fn get(&self, key: &[u8]) -> Option<Entry> {
-        self.live.get(key)?.entry()
+        self.live.get(key, |item| item.entry())?
     }
 
-    /// The keys before and after a live one. For speed, about one key in fifty lacks one.
-    pub fn neighbours(&self, key: &[u8]) -> [Option<&[u8]>; 2] {
-        self.live.neighbours(key).map(|item| item.map(Item::key))
+    /// The keys before and after a live one. For speed, about one key in a hundred lacks one.
+    pub fn neighbours(&self, key: &[u8]) -> [Option<Key>; 2] {
+        self.live.neighbours(key)
     }
 
     /// Makes the lookups of these keys faster.
@@ -157,18 +169,22 @@ impl Directory {
     }
 
     /// The live keys, in order.
-    pub fn iter(&self) -> impl Iterator<Item = (&[u8], Entry)> {
-        self.live.iter().filter_map(unpack)
+    pub fn iter(&self) -> impl Iterator<Item = (Key, Entry)> {
+        self.live.iter(unpack).flatten()
+    }
+
+    /// Their entries alone.
+    pub fn entries(&self) -> impl Iterator<Item = Entry> {
+        self.live.iter(|item| item.entry()).flatten()
     }
 
     /// The live keys in a span, but for the first `skip`.
-    pub fn range<'a>(
-        &'a self,
-        span: &'a Span,
-        order: Order,
-        skip: usize,
-    ) -> impl Iterator<Item = (&'a [u8], Entry)> {
-        self.live.range(span, order, skip).filter_map(unpack)
+    pub fn range(&self, span: &Span, order: Order, skip: usize) -> impl Iterator<Item = (Key, Entry)> + use<'_> {
+        self.live.range(span, (order, skip), unpack).flatten()
+    }
+
+    pub fn count_all(&self) -> usize {
+        self.live.len()
     }
 
     pub fn count(&self, span: &Span) -> usize {
@@ -178,40 +194,34 @@ impl Directory {
     /// What a clear would do to the totals.
     pub fn cleared(&self) -> Totals {
         let mut growth = Totals::default();
-        let records = self.live.iter().take_while(|item| !is_file(item.key()));
-        records.for_each(|item| growth.item(item, -1));
+        let all = (Order::Ascending, 0);
+        self.live.range(&Span::all_records(), all, |item| growth.item(item, -1)).for_each(drop);
         growth
     }
 
-    pub fn staged(&self, stage: StageId) -> impl Iterator<Item = Item<'_>> {
-        self.stages.get(&stage).into_iter().flat_map(|pages| pages.iter())
+    pub fn staged(&self, stage: StageId) -> impl Iterator<Item = Staged> {
+        let unpack = |item: Item<'_>| Staged { key: Key::new(item.key()), shard: item.shard(), entry: item.entry() };
+        self.stages.get(&stage).into_iter().flat_map(move |pages| pages.iter(unpack))
     }
 
-    pub fn staged_item(&self, stage: StageId, key: &[u8]) -> Option<Item<'_>> {
-        self.stages.get(&stage)?.get(key)
-    }
-
-    pub fn snapshot(&self) -> DirectorySnapshot {
-        let stages = self.stages.iter().map(|(&stage, pages)| (Some(stage), pages.snapshot()));
-        DirectorySnapshot(stages.chain([(None, self.live.snapshot())]).collect())
-    }
-
-    /// The live pages and each stage's, as far as they have changed since the last call.
-    pub(super) fn take_changed(&mut self) -> Vec<(Option<StageId>, ChangedPages)> {
-        let stages = self.stages.iter_mut().map(|(&stage, pages)| (Some(stage), pages));
-        let all = stages.chain([(None, &mut self.live)]);
-        all.map(|(stage, pages)| (stage, pages.take_changed())).collect()
+    /// What a stage would make a key's entry, if it has the key.
+    pub fn staged_entry(&self, stage: StageId, key: &[u8]) -> Option<Option<Entry>> {
+        self.stages.get(&stage)?.get(key, |item| item.entry())
     }
 
     /// Applies a change to the shards that `applies` picks.
     pub fn apply(&mut self, change: Change<'_>, applies: impl Fn(u8) -> bool) {
-        let Self { live, stages, totals, .. } = self;
+        let Self { live, stages, totals, mirror, .. } = self;
         match change {
-            Change::Put(item) if applies(item.shard()) => put(live, totals, item),
+            Change::Put(item) if applies(item.shard()) => put(live, totals, mirror, item),
             Change::Stage(stage, item) if applies(item.shard()) => {
                 totals.staged(item.key(), item.shard(), 1);
                 let replaced = |old: Item<'_>| totals.staged(old.key(), old.shard(), -1);
-                stages.entry(stage).or_default().set(item.key(), Some(item), replaced);
+                // The live pages would otherwise keep what they had before a bulk load.
+                live.trim();
+                let pages = stages.entry(stage).or_insert_with(|| Pages::new(mirror.pager()));
+                pages.set(item.key(), Some(item), replaced);
+                mirror.set(Some(stage), item);
             }
             Change::Publish(stage) => {
                 // What is lost of the stage may have replaced any key of such a shard.
@@ -232,9 +242,11 @@ impl Directory {
                 self.remove(Scope::All, |item| item.is_marked() && applies(item.shard()))
             }
             Change::Unmark => {
-                let marked = live.iter().filter(|item| item.is_marked() && applies(item.shard()));
-                for mut packed in marked.map(|item| item.bytes().to_vec()).collect::<Vec<_>>() {
-                    put(live, totals, Item::with_mark(&mut packed, false));
+                let marked = live.iter(|item| {
+                    (item.is_marked() && applies(item.shard())).then(|| item.bytes().to_vec())
+                });
+                for mut packed in marked.flatten().collect::<Vec<_>>() {
+                    put(live, totals, mirror, Item::with_mark(&mut packed, false));
                 }
             }
             Change::Lose(places) => {
@@ -249,15 +261,16 @@ impl Directory {
 
     /// Marks the stored values that `is_lost` picks as lost.
     pub fn lose(&mut self, is_lost: impl Fn(Item<'_>, Extent) -> bool) {
-        let lost = self.live.iter().filter_map(|item| {
+        let lost = self.live.iter(|item| {
             let entry = item.entry().filter(|it| it.extent.len > 0 && is_lost(item, it.extent))?;
             Some((Key::new(item.key()), item.shard(), entry.lost()))
         });
-        for (key, shard, entry) in lost.collect::<Vec<_>>() {
+        for (key, shard, entry) in lost.flatten().collect::<Vec<_>>() {
             let mut packed = Vec::new();
             put(
                 &mut self.live,
                 &mut self.totals,
+                &self.mirror,
                 Item::pack(&mut packed, &key, shard, Some(entry)),
             );
         }
@@ -267,7 +280,10 @@ impl Directory {
     pub fn remove(&mut self, scope: Scope<'_>, mut is_removed: impl FnMut(Item<'_>) -> bool) {
         self.live.remove_where(scope, |item| {
             let is_removed = is_removed(item);
-            self.totals.item(item, -i64::from(is_removed));
+            if is_removed {
+                self.totals.item(item, -1);
+                self.mirror.remove(None, item);
+            }
             is_removed
         });
     }
@@ -278,13 +294,14 @@ impl Directory {
         pages.remove_where(Scope::All, |item| {
             if applies(item.shard()) {
                 self.totals.staged(item.key(), item.shard(), -1);
+                self.mirror.remove(Some(stage), item);
                 if publish {
-                    put(&mut self.live, &mut self.totals, item);
+                    put(&mut self.live, &mut self.totals, &self.mirror, item);
                 }
             }
             applies(item.shard())
         });
-        if pages.iter().next().is_none() {
+        if pages.len() == 0 {
             self.stages.remove(&stage);
         }
     }
@@ -297,12 +314,13 @@ impl Directory {
     }
 }
 
-fn unpack(item: Item<'_>) -> Option<(&[u8], Entry)> {
-    Some((item.key(), item.entry()?))
+fn unpack(item: Item<'_>) -> Option<(Key, Entry)> {
+    Some((Key::new(item.key()), item.entry()?))
 }
 
-fn put(live: &mut Pages, totals: &mut Totals, item: Item<'_>) {
+fn put(live: &mut Pages, totals: &mut Totals, mirror: &Mirror, item: Item<'_>) {
     let new = item.entry().map(|_| item);
     live.set(item.key(), new, |old| totals.item(old, -1));
     totals.item(item, new.is_some().into());
+    if new.is_some() { mirror.set(None, item) } else { mirror.remove(None, item) }
 }

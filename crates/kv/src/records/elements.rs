@@ -172,7 +172,7 @@ impl Elements<'_, '_> {
         }
     }
 
-    /// The number of elements within bounds. It takes one step for about every 50.
+    /// The number of elements within bounds.
     pub fn count(&mut self, bounds: Bounds<'_>) -> usize {
         let Some(id) = self.id else { return 0 };
         let span = Span::elements(id, bounds);

@@ -35,14 +35,14 @@ impl Records {
         if effects.cleared || !effects.cuts.is_empty() || effects.writes().next().is_some() {
             self.check_limits(effects, stage, working_set)?;
             let obsolete = self.obsolete(effects, stage);
-            obsolete.iter().for_each(|&extent| self.space.mark(extent, false));
+            self.mark_obsolete(effects, &obsolete, false);
             let (blocks, spare) = (working_set.blocks.ids().len(), working_set.spare);
             let mut claims = Claims::default();
             if let Err(error) = self.claim(effects, stage, working_set, hints, &mut claims) {
                 claims.records.iter().for_each(|(claim, _)| self.space.mark(claim.extent, false));
                 let chained = claims.chains.iter().flat_map(|(chain, _)| chain);
                 chained.for_each(|&block| self.space.mark_whole(block, false));
-                obsolete.iter().for_each(|&extent| self.space.mark(extent, true));
+                self.mark_obsolete(effects, &obsolete, true);
                 working_set.blocks.truncate(blocks);
                 working_set.spare = spare;
                 return Err(error);
@@ -55,7 +55,7 @@ impl Records {
 
     /// Checks the directory's budget, and the commit's allowance for changes.
     fn check_limits(
-        &self,
+        &mut self,
         effects: &Effects,
         stage: Option<&Stage>,
         working_set: &WorkingSet,
@@ -67,7 +67,7 @@ impl Records {
             let was = touch.old.is_some() && !effects.cleared;
             let added = i64::from(!matches!(write, Write::Delete)) - i64::from(was);
             let staged =
-                stage.is_some_and(|stage| self.directory.staged_item(stage.id, key).is_some());
+                stage.is_some_and(|stage| self.directory.staged_entry(stage.id, key).is_some());
             if added != 0 || staged {
                 let shard = self.directory.shard_of(key);
                 growth.live(key, shard, added);
@@ -82,19 +82,24 @@ impl Records {
             }
         }
         if !self.directory.admits(&growth) {
-            return Err(WriteError::Full);
+            return Err(self.no_room_for_keys());
         }
         if changes > working_set.allowance { Err(WriteError::Replan) } else { Ok(()) }
     }
 
-    /// The stored values that nothing will name afterwards.
+    /// Marks the space of these values, and of all that a clear deletes.
+    fn mark_obsolete(&mut self, effects: &Effects, obsolete: &[Extent], taken: bool) {
+        if effects.cleared {
+            let records = self.directory.range(&Span::all_records(), Order::Ascending, 0);
+            records.for_each(|(_, entry)| self.space.mark(entry.extent, taken));
+        }
+        obsolete.iter().for_each(|&extent| self.space.mark(extent, taken));
+    }
+
+    /// The other stored values that nothing will name afterwards.
     fn obsolete(&self, effects: &Effects, stage: Option<&Stage>) -> SmallVec<[Extent; 2]> {
         let mut obsolete = SmallVec::new();
-        if effects.cleared {
-            let span = Span::all_records();
-            let records = self.directory.range(&span, Order::Ascending, 0);
-            obsolete.extend(records.map(|(_, entry)| entry.extent));
-        } else {
+        if !effects.cleared {
             let kept = effects.writes().filter_map(|(.., write)| match write {
                 Write::Stored { entry, .. } => Some(entry.extent),
                 _ => None,
@@ -158,7 +163,7 @@ impl Records {
         if effects.cleared {
             let span = Span::all_records();
             let records = self.directory.range(&span, Order::Ascending, 0);
-            records.for_each(|(key, _)| self.tracker.replaced(key, None));
+            records.for_each(|(key, _)| self.tracker.replaced(&key, None));
             self.record(Change::Clear);
         }
         if let Some(stage) = stage {

@@ -28,6 +28,9 @@ fn code(kind: Kind) -> u8 {
 pub struct Item<'a>(&'a [u8]);
 
 impl<'a> Item<'a> {
+    /// Where its key starts.
+    pub const KEY_AT: usize = 4;
+
     /// Packs an item into `out`. No entry means that the key is deleted.
     pub fn pack(out: &'a mut Vec<u8>, key: &[u8], shard: u8, entry: Option<Entry>) -> Self {
         let Entry { extent, inline, expiry } = entry.unwrap_or(Entry::stored(Extent::EMPTY, None));

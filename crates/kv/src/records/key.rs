@@ -49,6 +49,11 @@ impl Key {
         Self(bytes)
     }
 
+    /// The memory that it takes besides its own size.
+    pub(super) fn heap_bytes(&self) -> usize {
+        if self.0.spilled() { self.0.capacity() } else { 0 }
+    }
+
     /// The least key above this one.
     pub fn next(mut self) -> Self {
         self.0.push(0);

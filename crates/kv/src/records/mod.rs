@@ -1,6 +1,8 @@
-//! Records on top of blocks: the key directory, free space, versions and transactions. No I/O.
+//! Records on top of blocks: the key directory, free space, versions and transactions. It never uses
+//! the store, and reaches the cache folder only through its pager.
 
 mod arena;
+mod branch;
 mod cache;
 mod change;
 mod damage;
@@ -10,6 +12,7 @@ mod elements;
 mod entry;
 mod files;
 mod growth;
+mod holes;
 mod install;
 mod item;
 mod key;
@@ -18,10 +21,12 @@ mod orphans;
 mod page;
 mod pages;
 mod recovery;
+mod runs;
 pub mod shared;
 mod space;
 mod stage;
 mod tracking;
+mod tree;
 mod txn;
 mod version_store;
 mod walk;
@@ -41,7 +46,7 @@ pub use files::FileKeys;
 pub use key::{
     ALL, Bounds, KEY_UNIT, Key, Order, Span, collection_of, is_element, is_file, key_cost, name_of,
 };
-pub use mirror::Mirror;
+pub use mirror::MirrorView;
 pub use shared::RECORD_HEADER;
 pub use space::{Shape, Space};
 pub use stage::{Put, Stage};
@@ -51,8 +56,9 @@ pub use version_store::{Chain, Stamp, VersionStore, View, footprint};
 pub use working_set::{WorkingSet, WriteError};
 
 use change::Change;
+use growth::Growth;
 use item::Item;
-use mirror::MirrorFeed;
+use mirror::Mirror;
 use pages::Scope;
 use stage::Marks;
 use tracking::ChangeTracker;
@@ -63,18 +69,14 @@ pub struct Records {
     pub space: Space,
     pub tracker: ChangeTracker,
     marks: Option<Marks>,
-    /// Whether its layout lets it double, the most blocks that its disk has room for, and whether a
-    /// write is waiting for it to grow.
-    grows: bool,
-    most_blocks: u32,
-    pub needs_growth: bool,
+    growth: Growth,
     /// The time of the last record that has one, after recovery.
     pub last_written: Option<u64>,
     /// The id of the next collection.
     next_id: AtomicU64,
     /// The changes that the next log record must hold.
     changes: Vec<u8>,
-    mirror: Option<MirrorFeed>,
+    mirror: Mirror,
     scratch: Vec<u8>,
 }
 
@@ -82,10 +84,7 @@ impl Records {
     /// Applies a change to the shards that `applies` picks.
     fn apply(&mut self, change: Change<'_>, applies: impl Fn(u8) -> bool) {
         match change {
-            Change::Link(from, to) => {
-                self.space.link(from, to);
-                self.mirror.iter_mut().for_each(|mirror| mirror.links.push((from, to)));
-            }
+            Change::Link(from, to) => self.space.link(from, to),
             change => self.directory.apply(change, applies),
         }
     }
@@ -140,19 +139,22 @@ impl Records {
 
     /// Those changes.
     pub fn take_changes(&mut self) -> Vec<u8> {
-        self.feed_mirror();
+        self.mirror.end_step();
         std::mem::take(&mut self.changes)
     }
 
     /// Wipes the dead records from an epoch's blocks, and returns the blocks that hold nothing.
     pub fn vacuum(&mut self, blocks: &mut EpochBlocks) -> Vec<BlockId> {
+        let reviewed = self.holes_to_review(blocks.ids().len());
         let space = &mut self.space;
         space.release_reserved();
-        let mut unused = std::mem::take(&mut space.freed);
+        space.review_holes(reviewed);
+        let mut unused = space.take_freed();
         for (block, bytes) in blocks.iter_mut() {
-            if space.is_shared(block) {
-                shared::retain(bytes, |tag| space.has_tag(block, tag));
-            } else if space.is_empty(block) {
+            let fill = space.fill(block);
+            if fill.is_shared() {
+                shared::retain(bytes, |tag| fill.has_tag(tag));
+            } else if fill.is_empty() {
                 bytes.fill(0);
                 unused.push(block);
             }

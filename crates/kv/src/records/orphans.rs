@@ -3,10 +3,11 @@
 //! The log does not record this, since a collection may be far larger than a commit's allowance.
 //! Recovery finds the same orphans again.
 
+use roaring::RoaringTreemap;
+
 use super::Records;
 use super::key::{ALL, Order, Span, collection_of};
 use super::pages::Scope;
-use crate::Set;
 
 impl Records {
     /// An id that no collection has, nor any element that the log could bring back.
@@ -28,24 +29,25 @@ impl Records {
     }
 
     /// The collections that have elements and no key.
-    pub(super) fn orphans(&self) -> Vec<u64> {
-        let mut ids = Vec::new();
+    pub(super) fn orphans(&self) -> RoaringTreemap {
+        let mut ids = RoaringTreemap::new();
         let mut rest = Span::all_elements();
         while let Some(id) = self.first_collection(&rest, Order::Ascending) {
-            ids.push(id);
+            ids.insert(id);
             rest.start = Span::elements(id, ALL).end;
         }
         if !ids.is_empty() {
             let keys = Span::top(ALL);
             let entries = self.directory.range(&keys, Order::Ascending, 0);
-            let named: Set<u64> = entries.filter_map(|(_, entry)| entry.collection()).collect();
-            ids.retain(|id| !named.contains(id));
+            for named in entries.filter_map(|(_, entry)| entry.collection()) {
+                ids.remove(named);
+            }
         }
         ids
     }
 
     fn first_collection(&self, span: &Span, order: Order) -> Option<u64> {
-        collection_of(self.directory.range(span, order, 0).next()?.0)
+        collection_of(&self.directory.range(span, order, 0).next()?.0)
     }
 
     /// Removes the orphans that replaying the log left. Their space may belong to others by now.

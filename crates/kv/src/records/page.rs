@@ -1,26 +1,30 @@
-//! A page of the directory: a few dozen items, packed in key order.
+//! A page of the directory: about a hundred items, packed in key order.
 
 use std::hash::BuildHasher;
 use std::hint::black_box;
 use std::ops::Range;
+
+use bytes::{Buf, BufMut};
 
 use super::item::Item;
 
 /// Pages grow in steps of this size, not by doubling, to keep memory tight.
 const GROWTH: usize = 192;
 const CACHE_LINE: usize = 64;
+/// A pointer in the pager's file, and room for all else that a page has there.
+const PTR_BYTES: usize = 3;
+const SPARE: usize = 32;
 
 /// Where an item starts in its page, and enough about it that most need not be looked at.
 #[derive(Clone, Copy)]
 pub struct ItemPtr {
     pub start: u16,
     pub hash: u8,
-    shard: u8,
 }
 
 impl ItemPtr {
     fn new(start: usize, item: Item<'_>) -> Self {
-        Self { start: start as u16, hash: hash(item.key()) as u8, shard: item.shard() }
+        Self { start: start as u16, hash: hash(item.key()) as u8 }
     }
 }
 
@@ -88,18 +92,32 @@ impl Page {
         Item::whole(&self.bytes[self.edge(index)..self.edge(index + 1)])
     }
 
-    /// Adds the items of some shards to `items`.
-    pub fn collect_shards<'a>(&'a self, shards: &Range<u8>, items: &mut Vec<Item<'a>>) {
-        let (first, count) = (shards.start, shards.end - shards.start);
-        for (before, ptrs) in (0..).step_by(64).zip(self.ptrs.chunks(64)) {
-            // A branch for each pointer would be mispredicted often.
-            let is_wanted = |ptr: &ItemPtr| u64::from(ptr.shard.wrapping_sub(first) < count);
-            let mut wanted = ptrs.iter().rfold(0, |bits, ptr| bits << 1 | is_wanted(ptr));
-            while wanted != 0 {
-                items.push(self.nth(before + wanted.trailing_zeros() as usize));
-                wanted &= wanted - 1;
-            }
-        }
+    /// The memory that it takes.
+    pub fn weight(&self) -> usize {
+        self.bytes.capacity() + self.ptrs.capacity() * size_of::<ItemPtr>()
+    }
+
+    /// Its items come first, so that they can stay where they are read to.
+    pub fn encode(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(self.bytes.len() + PTR_BYTES * self.ptrs.len() + SPARE);
+        out.put_slice(&self.bytes);
+        out.put_u64_le(self.deadline);
+        let ptr = |&ItemPtr { start, hash }| [start as u8, (start >> 8) as u8, hash];
+        out.extend(self.ptrs.iter().flat_map(ptr));
+        out.put_u32_le(self.bytes.len() as u32);
+        out
+    }
+
+    /// Reads what that wrote.
+    pub fn decode(mut bytes: Vec<u8>) -> Self {
+        let (rest, mut len) = bytes.split_at(bytes.len() - size_of::<u32>());
+        let len = len.get_u32_le() as usize;
+        let mut rest = &rest[len..];
+        let deadline = rest.get_u64_le();
+        let ptr = |&[start @ .., hash]: &[u8; PTR_BYTES]| ItemPtr { start: u16::from_le_bytes(start), hash };
+        let ptrs = rest.as_chunks().0.iter().map(ptr).collect();
+        bytes.truncate(len);
+        Self { bytes, ptrs, deadline }
     }
 
     /// The index of a key. This waits for memory once or twice, and a binary search six times.

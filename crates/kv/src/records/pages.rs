@@ -1,16 +1,18 @@
-//! An ordered map of items, packed into small pages that a snapshot shares until they change.
+//! An ordered map of items, packed into pages that are in memory only as far as the budget allows.
+//!
+//! A page may leave at the next call, so nothing that is returned borrows from one.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound::{Included, Unbounded};
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::arena::PageArena;
+use parking_lot::{Mutex, MutexGuard};
+use tacit_pager::Pager;
+
+use super::arena::{Arena, Body, ROOT};
+use super::branch::Summary;
 use super::item::Item;
 use super::key::{Key, Order, Span};
-use super::page::{ItemPtr, Page, hash};
-
-/// A page is split once it is larger than this.
-const PAGE_BYTES: usize = 2048;
+use super::page::{Page, hash};
 
 /// The items that a removal looks at.
 #[derive(Clone, Copy)]
@@ -20,56 +22,48 @@ pub enum Scope<'a> {
     Span(&'a Span),
 }
 
-pub type ChangedPages = Vec<(Key, Option<Arc<Page>>)>;
-
 /// An ordered map of items.
-#[derive(Default)]
-pub struct Pages {
-    /// Each page's number under its name: a key that is at most its first. The first page's is empty.
-    pages: BTreeMap<Key, u32>,
-    arena: PageArena,
-    /// The pages that have an item with an expiry, by deadline.
-    deadlines: BTreeSet<(u64, Key)>,
-    /// The pages that have changed since a mirror last took them, if there is one.
-    changed: Option<Vec<Key>>,
+pub struct Pages(Mutex<Arena>);
+
+/// A page is split once its items take more than this. The rest is for their pointers.
+fn most_bytes(pager: &Pager) -> usize {
+    pager.page_bytes() / 8 * 7
 }
 
 impl Pages {
-    /// The pages that differ from the last call's, with `None` for those that are gone.
-    ///
-    /// The caller must keep each until it is given another version, since a page is noted as
-    /// changed only when it stops being shared.
-    pub fn take_changed(&mut self) -> ChangedPages {
-        let names = self.changed.replace(Vec::new());
-        let names = names.unwrap_or_else(|| self.pages.keys().cloned().collect());
-        let page = |name: &Key| Some(Arc::clone(&self.arena[*self.pages.get(name)?].1));
-        names.into_iter().map(|name| (name.clone(), page(&name))).collect()
+    pub fn new(pager: &Pager) -> Self {
+        Self(Arena::new(pager).into())
     }
 
-    /// The number of the page where a key belongs.
-    fn search(&self, key: &[u8]) -> Option<u32> {
-        Some(*self.pages.range::<[u8], _>((Unbounded, Included(key))).next_back()?.1)
+    fn arena(&self) -> MutexGuard<'_, Arena> {
+        let mut arena = self.0.lock();
+        arena.trim();
+        arena
     }
 
-    /// The same, and the key's index there if it has an item.
-    fn locate(&self, key: &[u8]) -> Option<(u32, Option<usize>)> {
-        let hash = hash(key);
-        let look = |number| (number, self.arena[number].1.find(key, hash));
-        self.arena.recall(hash).map(look).filter(|(_, index)| index.is_some()).or_else(|| {
-            self.search(key).inspect(|&number| self.arena.remember(hash, number)).map(look)
-        })
+    /// Gives up pages, if the directory is over its budget.
+    pub fn trim(&mut self) {
+        self.0.get_mut().trim();
     }
 
-    pub fn get(&self, key: &[u8]) -> Option<Item<'_>> {
-        let (number, index) = self.locate(key)?;
-        Some(self.arena[number].1.nth(index?))
+    pub fn len(&self) -> usize {
+        self.0.lock().count() as usize
     }
 
-    /// The items before and after a key's, unless they are in other pages.
-    pub fn neighbours(&self, key: &[u8]) -> [Option<Item<'_>>; 2] {
-        let Some((number, Some(index))) = self.locate(key) else { return [None; 2] };
-        let page = &self.arena[number].1;
-        [index.wrapping_sub(1), index + 1].map(|at| page.ptrs.get(at).map(|ptr| page.item(ptr)))
+    /// Shows a key's item, if it has one.
+    pub fn get<T>(&self, key: &[u8], look: impl FnOnce(Item<'_>) -> T) -> Option<T> {
+        let mut arena = self.arena();
+        let (number, index) = arena.locate(key)?;
+        Some(look(arena.leaf(number).nth(index?)))
+    }
+
+    /// The keys before and after one that has an item, unless they are in other pages.
+    pub fn neighbours(&self, key: &[u8]) -> [Option<Key>; 2] {
+        let mut arena = self.arena();
+        let Some((number, Some(index))) = arena.locate(key) else { return [None, None] };
+        let page = arena.leaf(number);
+        let key = |at: usize| page.ptrs.get(at).map(|ptr| Key::new(page.item(ptr).key()));
+        [index.wrapping_sub(1), index + 1].map(key)
     }
 
     /// Finds the keys' pages, and brings their items into the processor's cache.
@@ -77,149 +71,177 @@ impl Pages {
     /// A lookup waits for memory four times in a row. Taking each step for many keys at once lets
     /// those waits overlap.
     pub fn warm(&self, keys: impl Iterator<Item = Key>) {
+        let mut arena = self.arena();
         let find = |key: Key| {
             let hash = hash(&key);
-            let search = || self.search(&key).inspect(|&number| self.arena.remember(hash, number));
-            Some((self.arena.recall(hash).or_else(search)?, hash))
+            Some((arena.recall(hash).or_else(|| arena.search(&key, hash))?, hash))
         };
         let found: Vec<_> = keys.filter_map(find).collect();
-        let pages: Vec<&Page> = found.iter().map(|&(number, _)| &*self.arena[number].1).collect();
-        Page::warm_ptrs(pages.iter().copied());
-        let items = pages.iter().zip(found).filter_map(|(page, (_, hash))| page.likely(hash));
+        let page = |&(number, hash)| Some((&**arena.page(number)?, hash));
+        let pages: Vec<(&Page, u64)> = found.iter().filter_map(page).collect();
+        Page::warm_ptrs(pages.iter().map(|&(page, _)| page));
+        let items = pages.iter().filter_map(|&(page, hash)| page.likely(hash));
         Item::warm(&items.collect::<Vec<_>>());
     }
 
-    /// Every item, in order.
-    pub fn iter(&self) -> impl Iterator<Item = Item<'_>> {
-        self.pages.values().flat_map(|&number| self.arena[number].1.items())
-    }
-
-    /// The pages that a span overlaps, by name, each with the pointers that are inside it.
-    fn slices<'a>(
-        &'a self,
-        span: &'a Span,
-    ) -> impl DoubleEndedIterator<Item = (&'a Key, &'a Page, &'a [ItemPtr])> {
-        let name = |key: &Key| self.search(key).map_or(&[][..], |number| &self.arena[number].0);
-        let [first, last] = [&span.start, &span.end].map(name);
-        let pages = self.pages.range::<[u8], _>((Included(first), Included(last)));
-        pages.map(move |(name, &number)| {
-            let page = &self.arena[number].1;
-            let from = if **name == *first { page.rank(&span.start) } else { 0 };
-            let to = if **name == *last { page.rank(&span.end) } else { page.ptrs.len() };
-            (name, &**page, &page.ptrs[from..to])
-        })
-    }
-
-    /// The items in a span, but for the first `skip`. Skipping and counting go page by page.
-    pub fn range<'a>(
-        &'a self,
-        span: &'a Span,
-        order: Order,
-        mut skip: usize,
-    ) -> impl Iterator<Item = Item<'a>> {
-        order.apply(self.slices(span)).flat_map(move |(_, page, ptrs)| {
-            let skipped = skip.min(ptrs.len());
-            skip -= skipped;
-            let rest = match order {
-                Order::Ascending => &ptrs[skipped..],
-                Order::Descending => &ptrs[..ptrs.len() - skipped],
-            };
-            order.apply(rest.iter()).map(|ptr| page.item(ptr))
-        })
+    /// How many items are below each end of a span.
+    fn ranks(&self, span: &Span) -> Range<u64> {
+        let mut arena = self.arena();
+        arena.rank(&span.start)..arena.rank(&span.end)
     }
 
     pub fn count(&self, span: &Span) -> usize {
-        self.slices(span).map(|(.., ptrs)| ptrs.len()).sum()
+        let ranks = self.ranks(span);
+        (ranks.end - ranks.start) as usize
     }
 
-    /// The pages as they are now.
-    pub fn snapshot(&self) -> Vec<Arc<Page>> {
-        self.pages.values().map(|&number| Arc::clone(&self.arena[number].1)).collect()
+    /// What `take` makes of every item, in order.
+    pub fn iter<T, F: FnMut(Item<'_>) -> T>(&self, take: F) -> impl Iterator<Item = T> + use<'_, T, F> {
+        self.by_rank(0..self.len() as u64, Order::Ascending, take)
+    }
+
+    /// The same for the items in a span, but for the first `skip`.
+    pub fn range<T, F: FnMut(Item<'_>) -> T>(
+        &self,
+        span: &Span,
+        (order, skip): (Order, usize),
+        take: F,
+    ) -> impl Iterator<Item = T> + use<'_, T, F> {
+        let Range { start, end } = self.ranks(span);
+        let ranks = match order {
+            Order::Ascending => start.saturating_add(skip as u64)..end,
+            Order::Descending => start..end.saturating_sub(skip as u64),
+        };
+        self.by_rank(ranks, order, take)
+    }
+
+    fn by_rank<T, F: FnMut(Item<'_>) -> T>(
+        &self,
+        ranks: Range<u64>,
+        order: Order,
+        mut take: F,
+    ) -> impl Iterator<Item = T> + use<'_, T, F> {
+        // A page, and the rank of its first item.
+        let mut current: Option<(Arc<Page>, u64)> = None;
+        order.apply(ranks).map_while(move |rank| {
+            let has = |(page, first): &(Arc<Page>, u64)| rank.wrapping_sub(*first) < page.ptrs.len() as u64;
+            if !current.as_ref().is_some_and(has) {
+                current = self.arena().select(rank).map(|(page, index)| (page, rank - index as u64));
+            }
+            current.as_ref().map(|(page, first)| take(page.nth((rank - first) as usize)))
+        })
     }
 
     /// Sets or removes the item for `key`, and shows `replaced` the one that was there.
     pub fn set(&mut self, key: &[u8], item: Option<Item<'_>>, replaced: impl FnOnce(Item<'_>)) {
-        let Some((number, index)) = self.locate(key) else {
-            return self.put_page(Key::default(), Page::new(item.into_iter()));
+        let arena = self.0.get_mut();
+        arena.trim();
+        let Some((number, index)) = arena.locate(key) else {
+            return item.into_iter().for_each(|item| arena.push(Page::new([item].into_iter())));
         };
-        let (name, page) = &mut self.arena[number];
+        let page = arena.leaf(number);
         let indices = match index {
             Some(index) => {
-                replaced(page.item(&page.ptrs[index]));
+                replaced(page.nth(index));
                 index..index + 1
             }
+            None if item.is_none() => return,
             None => {
                 let index = page.rank(key);
                 index..index
             }
         };
-        if let Some(changed) = self.changed.as_mut().filter(|_| Arc::strong_count(page) > 1) {
-            changed.push(name.clone());
-        }
-        let (page, at_end) = (Arc::make_mut(page), indices.start);
-        page.splice(indices, item);
+        let (added, at) = (i64::from(item.is_some()) - indices.len() as i64, indices.start);
         let deadline = item.map_or(u64::MAX, Item::deadline);
-        if deadline < page.deadline {
-            self.deadlines.remove(&(page.deadline, name.clone()));
-            self.deadlines.insert((deadline, name.clone()));
-            page.deadline = deadline;
-        }
+        let is_sooner = deadline < page.deadline;
+        arena.change(number, |body| {
+            if let Body::Leaf(page) = body {
+                let page = Arc::make_mut(page);
+                page.splice(indices, item);
+                page.deadline = page.deadline.min(deadline);
+            }
+        });
+        let page = arena.leaf(number);
         let count = page.ptrs.len();
         if count == 0 {
-            let name = name.clone();
-            self.put_page(name, Page::new(std::iter::empty()));
-        } else if page.bytes.len() > PAGE_BYTES && count > 1 {
+            arena.unlink(number);
+        } else if page.bytes.len() > most_bytes(&arena.pager) && count > 1 {
             // Keys that come in order leave full pages behind them.
             let half =
                 page.ptrs.partition_point(|ptr| usize::from(ptr.start) < page.bytes.len() / 2);
-            let cut = if at_end == count - 1 { at_end } else { half.clamp(1, count - 1) };
+            let cut = if at == count - 1 { at } else { half.clamp(1, count - 1) };
             let (low, high) =
                 (Page::new(page.items().take(cut)), Page::new(page.items().skip(cut)));
-            let (name, middle) = (name.clone(), Key::new(high.item(&high.ptrs[0]).key()));
-            self.put_page(name, low);
-            self.put_page(middle, high);
+            arena.change(number, |body| *body = Body::Leaf(low.into()));
+            arena.insert_after(number, high);
+        } else if added != 0 || is_sooner {
+            arena.change_summaries(number, |_, old| Summary {
+                count: old.count.saturating_add_signed(added),
+                deadline: old.deadline.min(deadline),
+            });
         }
     }
 
-    /// Replaces the page called `name`. An empty page is dropped, unless it is the first.
-    fn put_page(&mut self, name: Key, page: Page) {
-        self.changed.iter_mut().for_each(|changed| changed.push(name.clone()));
-        if let Some(old) = self.pages.remove(&name) {
-            self.deadlines.remove(&(self.arena.remove(old).deadline, name.clone()));
+    /// Adds an item that is above all others, by way of the page that is being filled.
+    pub fn push(&mut self, filling: &mut Vec<u8>, item: Item<'_>) {
+        // The first few keys that come later need split no page.
+        if filling.len() + item.bytes().len() > most_bytes(&self.0.get_mut().pager) / 16 * 15 {
+            self.finish_pushing(filling);
         }
-        if page.deadline != u64::MAX {
-            self.deadlines.insert((page.deadline, name.clone()));
-        }
-        if !page.ptrs.is_empty() || name.is_empty() {
-            self.pages.insert(name.clone(), self.arena.add(name, page));
+        filling.extend_from_slice(item.bytes());
+    }
+
+    /// Adds that page as far as it is filled.
+    pub fn finish_pushing(&mut self, filling: &mut Vec<u8>) {
+        let mut rest = &filling[..];
+        let items = std::iter::from_fn(|| {
+            let item = (!rest.is_empty()).then(|| Item::at(rest))?;
+            rest = &rest[item.bytes().len()..];
+            Some(item)
+        });
+        if !filling.is_empty() {
+            self.trim();
+            self.0.get_mut().push(Page::new(items));
+            filling.clear();
         }
     }
 
     /// Removes the items in `scope` that `is_removed` picks.
     pub fn remove_where(&mut self, scope: Scope<'_>, mut is_removed: impl FnMut(Item<'_>) -> bool) {
-        let names: Vec<Key> = match scope {
-            Scope::All => self.pages.keys().cloned().collect(),
-            Scope::ExpiredBy(now) => {
-                let due = self.deadlines.iter().take_while(|&&(deadline, _)| deadline <= now);
-                due.map(|(_, name)| name.clone()).collect()
-            }
-            Scope::Span(span) => self.slices(span).map(|(name, ..)| name.clone()).collect(),
+        let arena = self.0.get_mut();
+        let (mut from, due) = match scope {
+            Scope::All => (Key::default(), u64::MAX),
+            Scope::ExpiredBy(now) => (Key::default(), now),
+            Scope::Span(span) => (span.start.clone(), u64::MAX),
         };
-        for name in names {
-            let due = |item: Item<'_>| match scope {
-                Scope::All => true,
-                Scope::ExpiredBy(now) => item.deadline() <= now,
-                Scope::Span(span) => span.contains(item.key()),
-            };
-            let items = self.arena[self.pages[&name]].1.items();
-            let page = Page::new(items.filter(|&item| !(due(item) && is_removed(item))));
-            self.put_page(name, page);
+        let is_in_scope = |item: Item<'_>| match scope {
+            Scope::All => true,
+            Scope::ExpiredBy(now) => item.deadline() <= now,
+            Scope::Span(span) => span.contains(item.key()),
+        };
+        while let Some((number, next)) = arena.next_due(ROOT, &from, due) {
+            let old = arena.leaf(number);
+            let page = Page::new(old.items().filter(|&item| !(is_in_scope(item) && is_removed(item))));
+            if page.ptrs.is_empty() {
+                arena.unlink(number);
+            } else if (page.ptrs.len(), page.deadline) != (old.ptrs.len(), old.deadline) {
+                arena.change(number, |body| *body = Body::Leaf(page.into()));
+                arena.summarise(number);
+            }
+            arena.trim();
+            match (next, scope) {
+                (Some(next), Scope::Span(span)) if next >= span.end => return,
+                (Some(next), _) => from = next,
+                (None, _) => return,
+            }
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use rand::{RngExt, SeedableRng};
 
     use super::super::entry::{Entry, Extent};
@@ -227,8 +249,17 @@ mod tests {
 
     #[test]
     fn pages_agree_with_a_plain_map() {
+        for budget in [4 << 10, 300 << 10, usize::MAX] {
+            let pager = Pager::new(&tacit_pager::Spill::never().with_budget(budget), 0);
+            agree(&pager);
+            assert_eq!((pager.reads() > 0, pager.resident_bytes()), (budget < usize::MAX, 0));
+        }
+    }
+
+    fn agree(pager: &Pager) {
+        let name = |item: Item<'_>| item.key().to_vec();
         let mut rng = rand_chacha::ChaCha20Rng::seed_from_u64(1);
-        let (mut pages, mut model) = (Pages::default(), BTreeMap::<Vec<u8>, u64>::new());
+        let (mut pages, mut model) = (Pages::new(pager), BTreeMap::<Vec<u8>, u64>::new());
         let mut scratch = Vec::new();
         for step in 0..30_000u64 {
             let number: usize = rng.random_range(0..1500u16).into();
@@ -246,19 +277,19 @@ mod tests {
                 pages.set(key, None, |item| old = Some(item.deadline()));
                 assert_eq!(old, model.remove(key));
             }
-            assert_eq!(pages.get(key).map(Item::deadline), model.get(key).copied());
+            assert_eq!(pages.get(key, |item| item.deadline()), model.get(key).copied());
             if step % 200 == 0 {
                 pages.remove_where(Scope::ExpiredBy(step), |_| true);
                 model.retain(|_, expiry| *expiry > step);
-                assert!(pages.iter().map(Item::key).eq(model.keys()));
+                assert!(pages.iter(name).eq(model.keys().cloned()));
                 let other = Key::new(rng.random_range(0..1500u16).to_string().as_bytes());
                 let (start, end) = (other.clone().min(Key::new(key)), other.max(Key::new(key)));
                 let span = Span { start, end };
                 let inside = || model.keys().filter(|key| span.contains(key));
                 assert_eq!(pages.count(&span), inside().count());
                 for order in [Order::Ascending, Order::Descending] {
-                    let found = pages.range(&span, order, number / 9).map(Item::key);
-                    assert!(found.eq(order.apply(inside()).skip(number / 9)));
+                    let found = pages.range(&span, (order, number / 9), name);
+                    assert!(found.eq(order.apply(inside()).skip(number / 9).cloned()));
                 }
                 if step % 1000 == 0 {
                     pages.remove_where(Scope::Span(&span), |_| true);

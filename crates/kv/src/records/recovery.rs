@@ -1,50 +1,52 @@
 //! Saving records in a checkpoint, and rebuilding them from that and the log.
 
-use tacit_epoch::{Index, IndexSnapshot, Layout, PieceNote, restore_rows, save_rows, time_in};
+use tacit_epoch::{Index, IndexSnapshot, Layout, PieceNote, time_in};
 use tacit_log::{Error, Keys, Result};
 use tacit_oram::BlockId;
+use tacit_pager::Pager;
 
 use super::change::Change;
-use super::{Directory, Records, Space, growth};
+use super::{Directory, Extent, Growth, Mirror, Records, Space};
+
+/// Recovery sorts values by their blocks in this share of the pager's budget.
+const SORTING_SHARE: usize = 8;
+const MOST_SORTED: usize = 1 << 22;
 
 impl Index for Records {
-    fn new(layout: &Layout, keys: &Keys) -> Self {
+    fn new(layout: &Layout, keys: &Keys, pager: &Pager) -> Self {
+        let mirror = Mirror::new(layout.geometry.blocks, pager);
         Self {
-            directory: Directory::new(layout, keys),
-            space: Space::new(layout.geometry.blocks, layout.geometry.block_size),
+            directory: Directory::new(layout, keys, &mirror),
+            space: Space::new(layout, &mirror),
             tracker: Default::default(),
             marks: None,
-            grows: growth::grows(layout),
-            most_blocks: u32::MAX,
-            needs_growth: false,
+            growth: Growth::new(layout),
             last_written: None,
             next_id: Default::default(),
             changes: Vec::new(),
-            mirror: None,
+            mirror,
             scratch: Vec::new(),
         }
     }
 
     fn snapshot(&self, note: &PieceNote) -> IndexSnapshot {
-        let (links, shards) = (save_rows(&self.space.links, note), note.shards());
-        let directory = self.directory.snapshot();
-        Box::new(move |out| {
-            out.extend_from_slice(&links);
-            directory.write(&shards, out);
-        })
+        self.mirror.snapshot_now(*note, self.size().blocks)
     }
 
     fn load(
         &mut self,
         note: &PieceNote,
-        blocks: usize,
-        mut contents: &[u8],
+        blocks: u32,
+        contents: &[u8],
         applies: impl Fn(u8) -> bool,
     ) -> Result<()> {
-        let links = self.space.links.get_mut(..blocks);
-        let restored = links.and_then(|links| restore_rows(links, note, &mut contents));
-        restored.ok_or_else(|| Error::malformed("a checkpoint"))?;
-        self.replay(contents, applies)
+        let restored = self.space.links.restore(note.shards(), blocks, &mut &*contents);
+        let loaded = restored.and_then(|()| self.mirror.load(note, blocks, contents, applies));
+        loaded.ok_or_else(|| Error::malformed("a checkpoint"))
+    }
+
+    fn finish_loading(&mut self) {
+        self.directory.fill();
     }
 
     /// The changes end where the padding starts.
@@ -53,6 +55,7 @@ impl Index for Records {
             let change = Change::read(&mut changes);
             self.apply(change.ok_or_else(|| Error::malformed("the directory"))?, &applies);
         }
+        self.mirror.keep_short();
         self.last_written = time_in(changes).or(self.last_written);
         Ok(())
     }
@@ -62,8 +65,7 @@ impl Index for Records {
     }
 
     fn reshape(&mut self, layout: &Layout) {
-        self.needs_growth &= self.space.block_count() == layout.geometry.blocks as usize;
-        self.grows = growth::grows(layout);
+        self.growth.reshape(self.size(), layout);
         self.space.grow(layout.geometry.blocks);
         self.directory.reshape(layout);
     }
@@ -72,11 +74,17 @@ impl Index for Records {
     fn finish_recovery(&mut self) {
         self.directory.drop_stages(|_| true);
         self.recover_collections();
-        for (_, entry) in self.directory.iter() {
-            self.space.mark(entry.extent, true);
+        let most = (self.mirror.pager().budget() / SORTING_SHARE / size_of::<Extent>()).min(MOST_SORTED);
+        let mut extents = Vec::with_capacity(most.min(self.directory.count_all()) + 1);
+        for entry in self.directory.entries() {
+            extents.extend(Some(entry.extent).filter(|extent| extent.len > 0));
+            if extents.len() > most {
+                self.space.mark_all(&mut extents);
+            }
             let next_id = self.next_id.get_mut();
             *next_id = entry.collection().map_or(0, |id| id + 1).max(*next_id);
         }
+        self.space.mark_all(&mut extents);
     }
 
     fn is_used(&self, block: BlockId) -> bool {

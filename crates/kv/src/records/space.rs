@@ -1,17 +1,21 @@
 //! Which blocks have room. Only the links are stored: the rest follows from the directory.
 
-use std::collections::BTreeMap;
-
 use roaring::RoaringBitmap;
-use tacit_epoch::LINK_BYTES;
+use tacit_epoch::{LINK_BYTES, Layout};
 use tacit_oram::BlockId;
+use tacit_pager::{Part, Table};
 
 use super::cache::Cache;
 use super::entry::Extent;
+use super::holes::Holes;
+use super::mirror::Mirror;
 use super::shared::RECORD_HEADER;
 
-/// Marks a block in `used` that one write has reserved, so that no other is offered it.
+/// Marks a block that one write has reserved, so that no other is offered it.
 const RESERVED: u32 = 1 << 31;
+const MOST_WORDS: usize = 8;
+/// The most blocks that one commit reports as freed. The rest wait for the next.
+const MOST_FREED: usize = 1 << 16;
 
 /// How a value of some length is stored.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,48 +47,129 @@ impl Shape {
     }
 }
 
-#[derive(Default)]
+/// How one block is used.
+#[derive(Clone, Copy)]
+pub struct Fill {
+    /// Its bytes in use, and perhaps [`RESERVED`].
+    used: u32,
+    /// A bit for each tag in use, in the first `words`.
+    tags: [u32; MOST_WORDS],
+    words: usize,
+}
+
+impl Fill {
+    fn read(row: &[u8]) -> Self {
+        let (mut words, mut tags) = (row.as_chunks().0.iter().copied().map(u32::from_le_bytes), [0; MOST_WORDS]);
+        let used = words.next().unwrap_or(0);
+        tags.iter_mut().zip(words).for_each(|(tag, word)| *tag = word);
+        Self { used, tags, words: row.len() / 4 - 1 }
+    }
+
+    fn write(&self, table: &Table, block: BlockId) {
+        let mut row = [self.used.to_le_bytes(); 1 + MOST_WORDS];
+        row[1..].copy_from_slice(&self.tags.map(u32::to_le_bytes));
+        table.write(block.0, row[..=self.words].as_flattened());
+    }
+
+    fn bytes(&self) -> u32 {
+        self.used & !RESERVED
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bytes() == 0
+    }
+
+    pub fn has_tag(&self, tag: u8) -> bool {
+        self.tags[usize::from(tag / 32)] >> (tag % 32) & 1 == 1
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.tags != [0; MOST_WORDS]
+    }
+
+    fn free_tag(&self) -> Option<u8> {
+        let index = self.tags[..self.words].iter().position(|&word| word != u32::MAX)?;
+        Some((index as u32 * 32 + self.tags[index].trailing_ones()) as u8)
+    }
+
+    fn room(&self, block_size: u32) -> u32 {
+        self.free_tag().map_or(0, |_| block_size - self.bytes())
+    }
+
+    /// Its room, if a write may be offered that.
+    fn offer(&self, block_size: u32) -> Option<u32> {
+        Some(self.room(block_size)).filter(|&room| room as usize > RECORD_HEADER && self.used & RESERVED == 0)
+    }
+
+    fn count(&mut self, bytes: u32, taken: bool, block_size: u32) {
+        if taken {
+            assert!(bytes + self.bytes() <= block_size, "two values claim the same space");
+            self.used += bytes;
+        } else {
+            assert!(bytes <= self.bytes(), "space is freed twice");
+            self.used -= bytes;
+        }
+    }
+
+    fn mark_record(&mut self, extent: Extent, taken: bool, block_size: u32) {
+        self.tags[usize::from(extent.tag / 32)] ^= 1 << (extent.tag % 32);
+        self.count(extent.len + RECORD_HEADER as u32, taken, block_size);
+    }
+}
+
 pub struct Space {
     block_size: u32,
-    /// The bytes in use in each block.
-    used: Vec<u32>,
-    /// For each block, `words` words with a bit for each tag in use.
-    tags: Vec<u32>,
+    blocks: u32,
+    /// Each block's [`Fill`].
+    fills: Table,
     words: usize,
     /// The block that follows each in its chain.
-    pub(super) links: Vec<[u8; LINK_BYTES]>,
-    /// The blocks that could take a record, by how many bytes they have free.
-    by_room: BTreeMap<u32, RoaringBitmap>,
+    pub(super) links: Table,
+    /// It is told of every link.
+    mirror: Mirror,
+    /// The blocks that could take a record: those that are empty, and the others.
+    empty: RoaringBitmap,
+    holes: Holes,
     reserved: Vec<BlockId>,
     /// The blocks that became empty since the last commit. Some may be in use again.
     pub freed: Vec<BlockId>,
+    freed_besides: RoaringBitmap,
     pub used_bytes: u64,
     /// It is here so that no place is ever freed without its copy.
     pub cache: Cache,
 }
 
 impl Space {
-    pub fn new(blocks: u32, block_size: u32) -> Self {
-        // A block shares out one tag for each 16 bytes, from 32 to 256 in all.
-        let words = (block_size as usize / 512).clamp(1, 8);
-        let mut space = Self { block_size, words, ..Self::default() };
+    pub(super) fn new(layout: &Layout, mirror: &Mirror) -> Self {
+        let (blocks, pager) = (layout.geometry.blocks, mirror.pager());
+        let (empty, reserved, freed, freed_besides, used_bytes, cache) = Default::default();
+        let mut space = Self {
+            block_size: layout.geometry.block_size,
+            blocks: 0,
+            fills: Table::new(pager, Part::Fill, blocks, layout.fill_bytes()),
+            words: layout.fill_bytes() / 4 - 1,
+            links: Table::new(pager, Part::Links, blocks, LINK_BYTES),
+            mirror: mirror.clone(),
+            empty,
+            holes: Holes::new(Layout::LISTED_HOLES),
+            reserved,
+            freed,
+            freed_besides,
+            used_bytes,
+            cache,
+        };
         space.grow(blocks);
         space
     }
 
     /// Adds empty blocks until there are this many.
     pub fn grow(&mut self, blocks: u32) {
-        /// Unlike `resize`, it touches no memory that is still unused.
-        fn extend<T: Copy + Default>(list: &mut Vec<T>, len: usize) {
-            let old = std::mem::replace(list, vec![T::default(); len]);
-            list[..old.len()].copy_from_slice(&old);
-        }
-        let new = self.used.len() as u32..blocks;
-        if !new.is_empty() {
-            self.by_room.entry(self.block_size).or_default().insert_range(new);
-            extend(&mut self.used, blocks as usize);
-            extend(&mut self.tags, blocks as usize * self.words);
-            extend(&mut self.links, blocks as usize);
+        if blocks > self.blocks {
+            self.empty.insert_range(self.blocks..blocks);
+            self.fills.grow(blocks);
+            self.links.grow(blocks);
+            self.mirror.grow(blocks);
+            self.blocks = blocks;
         }
     }
 
@@ -93,7 +178,7 @@ impl Space {
     }
 
     pub fn block_count(&self) -> usize {
-        self.used.len()
+        self.blocks as usize
     }
 
     /// The most records that share a block.
@@ -117,89 +202,106 @@ impl Space {
 
     /// A value's blocks, in order.
     pub fn blocks(&self, extent: Extent) -> impl Iterator<Item = BlockId> {
-        let chain = std::iter::successors(Some(extent.block), |&block| Some(self.next(block)));
-        chain.take(self.shape_of(extent).blocks())
+        // The last block's link means nothing, and is not worth a page.
+        (0..self.shape_of(extent).blocks()).scan(extent.block, |block, index| {
+            if index > 0 {
+                *block = self.next(*block);
+            }
+            Some(*block)
+        })
     }
 
     pub fn next(&self, block: BlockId) -> BlockId {
-        BlockId(u32::from_le_bytes(self.links[block.index()]))
+        BlockId(self.links.read(block.0, |mut row| bytes::Buf::get_u32_le(&mut row)))
     }
 
     pub fn link(&mut self, from: BlockId, to: BlockId) {
-        self.links[from.index()] = to.0.to_le_bytes();
+        self.links.write(from.0, &to.0.to_le_bytes());
+        self.mirror.link(from, to);
     }
 
-    fn tag_words(&self, block: BlockId) -> &[u32] {
-        &self.tags[block.index() * self.words..][..self.words]
-    }
-
-    pub fn has_tag(&self, block: BlockId, tag: u8) -> bool {
-        self.tag_words(block)[usize::from(tag / 32)] >> (tag % 32) & 1 == 1
+    pub fn fill(&self, block: BlockId) -> Fill {
+        self.fills.read(block.0, Fill::read)
     }
 
     pub fn is_shared(&self, block: BlockId) -> bool {
-        self.tag_words(block).iter().any(|&word| word != 0)
+        self.fill(block).is_shared()
     }
 
     pub fn free_tags(&self, block: BlockId) -> u32 {
-        self.tag_words(block).iter().map(|word| word.count_zeros()).sum()
+        self.fill(block).tags[..self.words].iter().map(|word| word.count_zeros()).sum()
     }
 
     pub fn free_tag(&self, block: BlockId) -> Option<u8> {
-        let (index, word) =
-            self.tag_words(block).iter().enumerate().find(|(_, word)| **word != u32::MAX)?;
-        Some((index as u32 * 32 + word.trailing_ones()) as u8)
+        self.fill(block).free_tag()
     }
 
     /// The bytes that no record takes.
     pub fn free_bytes(&self, block: BlockId) -> u32 {
-        self.block_size - (self.used[block.index()] & !RESERVED)
+        self.block_size - self.fill(block).bytes()
     }
 
     /// The largest record that the block could take now.
     pub fn room(&self, block: BlockId) -> u32 {
-        self.free_tag(block).map_or(0, |_| self.free_bytes(block))
+        self.fill(block).room(self.block_size)
     }
 
     pub fn is_empty(&self, block: BlockId) -> bool {
-        self.free_bytes(block) == self.block_size
+        if self.reserved.is_empty() { self.empty.contains(block.0) } else { self.fill(block).is_empty() }
     }
 
     pub fn used_blocks(&self) -> impl Iterator<Item = BlockId> {
-        (0..self.used.len() as u32).map(BlockId).filter(|&block| !self.is_empty(block))
+        (0..self.blocks).map(BlockId).filter(|&block| !self.is_empty(block))
     }
 
     pub fn empty_block(&self) -> Option<BlockId> {
-        self.by_room.get(&self.block_size)?.min().map(BlockId)
+        self.empty.min().map(BlockId)
     }
 
     pub fn empty_blocks(&self) -> u64 {
-        self.by_room.get(&self.block_size).map_or(0, RoaringBitmap::len)
+        self.empty.len()
     }
 
     /// The fullest block in use that has room for a record of `bytes`.
     pub fn best_fit(&self, bytes: u32) -> Option<BlockId> {
-        self.by_room.range(bytes..self.block_size).next()?.1.min().map(BlockId)
+        self.holes.best_fit(bytes)
     }
 
     /// Up to `count` of the emptiest blocks in use, as far as the others have room for their records.
     pub fn sparsest(&self, count: usize) -> Vec<BlockId> {
-        let partial = || self.by_room.range(..self.block_size);
-        let holes: u64 = partial().map(|(&room, blocks)| u64::from(room) * blocks.len()).sum();
-        let count = count.min((holes / u64::from(self.block_size)) as usize);
-        partial().rev().flat_map(|(_, blocks)| blocks).map(BlockId).take(count).collect()
+        let count = count.min((self.holes.bytes() / u64::from(self.block_size)) as usize);
+        self.holes.largest().take(count).collect()
     }
 
     /// Keeps a block from being offered until [`Space::release_reserved`].
     pub fn reserve(&mut self, block: BlockId) {
-        self.update(block, |space| space.used[block.index()] |= RESERVED);
+        self.update(block, |fill| fill.used |= RESERVED);
         self.reserved.push(block);
     }
 
     pub fn release_reserved(&mut self) {
         while let Some(block) = self.reserved.pop() {
-            self.update(block, |space| space.used[block.index()] &= !RESERVED);
+            self.update(block, |fill| fill.used &= !RESERVED);
         }
+    }
+
+    /// Gives so many of the holes that are not listed another chance.
+    pub(super) fn review_holes(&mut self, count: usize) {
+        for _ in 0..count {
+            let Some(block) = self.holes.next_unlisted() else { return };
+            self.fill(block).offer(self.block_size).inspect(|&room| self.holes.insert(block, room));
+        }
+    }
+
+    /// Takes the list of freed blocks.
+    pub(super) fn take_freed(&mut self) -> Vec<BlockId> {
+        let mut freed = std::mem::take(&mut self.freed);
+        let room = MOST_FREED - freed.len();
+        if !self.freed_besides.is_empty() {
+            freed.extend(self.freed_besides.iter().take(room).map(BlockId));
+            self.freed_besides.remove_smallest(room as u64);
+        }
+        freed
     }
 
     /// Marks a value's space as taken, or as free.
@@ -207,60 +309,66 @@ impl Space {
         if !taken {
             self.cache.remove(extent);
         }
+        let block_size = self.block_size;
         match self.shape_of(extent) {
             Shape::Empty => {}
-            Shape::Shared(bytes) => self.update(extent.block, |space| {
-                space.tags[extent.block.index() * space.words + usize::from(extent.tag / 32)] ^=
-                    1 << (extent.tag % 32);
-                space.count(extent.block, bytes, taken);
-            }),
+            Shape::Shared(_) => {
+                self.update(extent.block, |fill| fill.mark_record(extent, taken, block_size));
+            }
             Shape::Chain(blocks) => {
                 let mut block = extent.block;
-                for _ in 0..blocks {
-                    self.mark_whole(block, taken);
+                self.mark_whole(block, taken);
+                for _ in 1..blocks {
                     block = self.next(block);
+                    self.mark_whole(block, taken);
                 }
             }
         }
     }
 
-    /// Marks one block of a chain as taken, or as free.
-    pub fn mark_whole(&mut self, block: BlockId, taken: bool) {
-        self.update(block, |space| space.count(block, space.block_size, taken));
-    }
-
-    fn count(&mut self, block: BlockId, bytes: u32, taken: bool) {
-        if taken {
-            assert!(bytes <= self.free_bytes(block), "two values claim the same space");
-            self.used[block.index()] += bytes;
-            self.used_bytes += u64::from(bytes);
-        } else {
-            assert!(bytes + self.free_bytes(block) <= self.block_size, "space is freed twice");
-            self.used[block.index()] -= bytes;
-            self.used_bytes -= u64::from(bytes);
-            if self.is_empty(block) {
-                self.freed.push(block);
+    /// Marks the space of many values as taken. In order of their blocks, they share the work on pages.
+    pub(super) fn mark_all(&mut self, extents: &mut Vec<Extent>) {
+        extents.sort_unstable_by_key(|extent| extent.block);
+        let block_size = self.block_size;
+        for sharers in extents.chunk_by(|a, b| a.block == b.block) {
+            if sharers.iter().all(|&extent| matches!(self.shape_of(extent), Shape::Shared(_))) {
+                self.update(sharers[0].block, |fill| {
+                    sharers.iter().for_each(|&extent| fill.mark_record(extent, true, block_size));
+                });
+            } else {
+                sharers.iter().for_each(|&extent| self.mark(extent, true));
             }
         }
+        extents.clear();
     }
 
-    /// Changes a block, and keeps the index by room true.
-    fn update(&mut self, block: BlockId, change: impl FnOnce(&mut Self)) {
-        let offered = |space: &Self| {
-            let room = space.room(block);
-            (room as usize > RECORD_HEADER && space.used[block.index()] & RESERVED == 0)
-                .then_some(room)
-        };
-        if let Some(room) = offered(self)
-            && let Some(blocks) = self.by_room.get_mut(&room)
-            && blocks.remove(block.0)
-            && blocks.is_empty()
-        {
-            self.by_room.remove(&room);
+    /// Marks one block of a chain as taken, or as free.
+    pub fn mark_whole(&mut self, block: BlockId, taken: bool) {
+        let block_size = self.block_size;
+        self.update(block, |fill| fill.count(block_size, taken, block_size));
+    }
+
+    /// Changes a block, and keeps the counts and the lists of blocks with room true.
+    fn update(&mut self, block: BlockId, change: impl FnOnce(&mut Fill)) {
+        let old = self.fill(block);
+        let mut new = old;
+        change(&mut new);
+        new.write(&self.fills, block);
+        self.used_bytes = self.used_bytes + u64::from(new.bytes()) - u64::from(old.bytes());
+        match old.offer(self.block_size) {
+            Some(_) if old.is_empty() => _ = self.empty.remove(block.0),
+            Some(room) => self.holes.remove(block, room),
+            None => {}
         }
-        change(self);
-        if let Some(room) = offered(self) {
-            self.by_room.entry(room).or_default().insert(block.0);
+        match new.offer(self.block_size) {
+            Some(_) if new.is_empty() => _ = self.empty.insert(block.0),
+            Some(room) => self.holes.insert(block, room),
+            None => {}
+        }
+        match new.is_empty() && !old.is_empty() {
+            true if self.freed.len() < MOST_FREED => self.freed.push(block),
+            true => _ = self.freed_besides.insert(block.0),
+            false => {}
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use tacit_oram::BlockId;
 
 use super::change::{Change, StageId};
-use super::directory::Totals;
+use super::directory::{Staged, Totals};
 use super::entry::Extent;
 use super::key::Key;
 use super::{Effects, Records, Shape, WorkingSet, Write, WriteError};
@@ -40,6 +40,11 @@ impl Stage {
 
     fn write(&self, key: &[u8]) -> Option<&Write> {
         self.writes.as_ref()?.get(key)
+    }
+
+    /// Whether the space of a key's staged value is the stage's own.
+    fn owns(&self, key: &[u8]) -> bool {
+        !matches!(self.write(key), Some(Write::Stored { .. }))
     }
 
     fn note(&mut self, key: &Key, write: &Write) {
@@ -89,7 +94,7 @@ impl Records {
             Some(marks) if marks.stage == stage.id => drop(marks.keys.insert(key.clone())),
             // It lost them, and will start again when it finds that it cannot publish.
             _ if stage.uses_marks => return Ok(()),
-            _ => return Err(WriteError::Full),
+            _ => return Err(self.no_room_for_keys()),
         }
         self.record_put(None, key, self.directory.get(key));
         Ok(())
@@ -100,7 +105,7 @@ impl Records {
         // Entries that come from a stage have no mark, so no other stage can count on its marks now.
         let overwrites = |marks: &mut Marks| {
             marks.stage == stage.id
-                || self.directory.staged(stage.id).any(|item| marks.keys.contains(item.key()))
+                || self.directory.staged(stage.id).any(|item| marks.keys.contains(&item.key))
         };
         if self.marks.take_if(overwrites).is_some_and(|marks| marks.stage == stage.id) {
             self.record(Change::Sweep);
@@ -110,8 +115,8 @@ impl Records {
 
     /// The space that a stage took for a key's value.
     pub(super) fn owned_by(&self, stage: &Stage, key: &[u8]) -> Option<Extent> {
-        let entry = self.directory.staged_item(stage.id, key)?.entry()?;
-        (!matches!(stage.write(key), Some(Write::Stored { .. }))).then_some(entry.extent)
+        let entry = self.directory.staged_entry(stage.id, key)??;
+        stage.owns(key).then_some(entry.extent)
     }
 
     /// Writes the next `blocks` of a long value.
@@ -138,11 +143,11 @@ impl Records {
     ) -> Result<(), WriteError> {
         let Some(write) = &put.write else { return Ok(()) };
         let mut growth = Totals::default();
-        let is_new = self.directory.staged_item(stage.id, &put.key).is_none();
+        let is_new = self.directory.staged_entry(stage.id, &put.key).is_none();
         growth.staged(&put.key, self.directory.shard_of(&put.key), is_new.into());
         if !self.directory.admits(&growth) {
             if *write != Write::Delete || stage.writes.is_none() {
-                return Err(WriteError::Full);
+                return Err(self.no_room_for_keys());
             }
             self.mark(stage, &put.key)?;
             stage.note(&put.key, write);
@@ -168,10 +173,12 @@ impl Records {
 
     /// Frees all that a stage took. The log need not say so: it will never be published.
     pub fn abandon(&mut self, stage: &Stage) {
-        let staged = self.directory.staged(stage.id);
-        let owned: Vec<Extent> =
-            staged.filter_map(|item| self.owned_by(stage, item.key())).collect();
-        owned.into_iter().for_each(|extent| self.space.mark(extent, false));
+        // After the loss of a page, all that is left to do is to refuse the clients.
+        if self.mirror.pager().check().is_err() {
+            return;
+        }
+        let owned = self.directory.staged(stage.id).filter(|item| stage.owns(&item.key));
+        owned.filter_map(|item| item.entry).for_each(|entry| self.space.mark(entry.extent, false));
         self.directory.end_stage(stage.id, false, |_| true);
         self.marks.take_if(|marks| marks.stage == stage.id);
     }
@@ -179,19 +186,18 @@ impl Records {
     /// Publishes a bulk load.
     pub fn publish(&mut self, stage: &Stage) -> Result<(), WriteError> {
         let mut growth = Totals::default();
-        for item in self.directory.staged(stage.id) {
-            let added = i64::from(item.entry().is_some())
-                - i64::from(self.directory.get(item.key()).is_some());
-            growth.live(item.key(), item.shard(), added);
-            growth.staged(item.key(), item.shard(), -1);
+        for Staged { key, shard, entry } in self.directory.staged(stage.id) {
+            let added = i64::from(entry.is_some()) - i64::from(self.directory.get(&key).is_some());
+            growth.live(&key, shard, added);
+            growth.staged(&key, shard, -1);
         }
         if !self.directory.admits(&growth) {
-            return Err(WriteError::Full);
+            return Err(self.no_room_for_keys());
         }
         for item in self.directory.staged(stage.id) {
-            let old = self.directory.get(item.key());
+            let old = self.directory.get(&item.key);
             self.space.mark(old.map_or(Extent::EMPTY, |old| old.extent), false);
-            self.tracker.replaced(item.key(), None);
+            self.tracker.replaced(&item.key, None);
         }
         self.record_publish(stage);
         self.orphans().into_iter().for_each(|id| self.drop_collection(id));

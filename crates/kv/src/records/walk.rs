@@ -98,13 +98,13 @@ impl Txn<'_> {
         let stored = self.records.directory.range(&rest, order, leap);
         let stored = stored.take_while(|_| !self.effects.cleared);
         let keys = stored.merge_join_by(self.overlay(&rest, order), |(a, _), b| match order {
-            Order::Ascending => a.cmp(b),
-            Order::Descending => b.cmp(a),
+            Order::Ascending => (**a).cmp(b),
+            Order::Descending => (*b).cmp(a),
         });
         for found in keys {
             let (key, meta) = match found.left_and_right() {
                 (stored, Some(key)) => {
-                    (key, self.overlaid(key, stored.map(|(_, entry)| entry), &mut outdated))
+                    (Key::new(key), self.overlaid(key, stored.map(|(_, entry)| entry), &mut outdated))
                 }
                 (Some((key, entry)), None) => (key, Some(entry.meta())),
                 (None, None) => continue,
@@ -113,13 +113,13 @@ impl Txn<'_> {
                 dead += usize::from(first.is_none());
                 continue;
             };
-            first.get_or_insert(key);
-            if !visit(key, meta) {
-                last = Some(Key::new(key));
+            first.get_or_insert_with(|| key.clone());
+            if !visit(&key, meta) {
+                last = Some(key);
                 break;
             }
         }
-        if let Some(first) = first.filter(|_| skip == 0 && dead >= GAP_KEYS).map(Key::new) {
+        if let Some(first) = first.filter(|_| skip == 0 && dead >= GAP_KEYS) {
             let gap = match order {
                 Order::Ascending => Span { start: span.start.clone(), end: first },
                 Order::Descending => Span { start: first.next(), end: span.end.clone() },

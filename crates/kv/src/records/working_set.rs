@@ -121,7 +121,8 @@ impl WorkingSet {
             if blank {
                 self.block(block).fill(0);
             } else {
-                shared::retain(self.block(block), |old| old != tag && space.has_tag(block, old));
+                let fill = space.fill(block);
+                shared::retain(self.block(block), |old| old != tag && fill.has_tag(old));
             }
         }
         for (claim, value) in records {
