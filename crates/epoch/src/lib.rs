@@ -18,6 +18,7 @@ mod job;
 mod layout;
 mod maintenance;
 mod memory;
+mod object;
 mod pace;
 mod protocol;
 mod reconfig;
@@ -36,9 +37,10 @@ mod trace;
 pub use checkpoint::{IndexSnapshot, PieceNote, PieceSnapshot, Pieces, SHARDS};
 pub use driver::{Driver, IndexSource, Mode, Next};
 pub use follower::Follower;
-pub use job::{Job, Outcome, evict, read};
+pub use job::{Job, Outcome, evict, in_steps, read};
 pub use layout::{LINK_BYTES, Layout, Size};
 pub use maintenance::largest_batch;
+pub use object::Object;
 pub use pace::{
     Burst, Clocked, Cover, Deadline, Fill, Ladder, LastBatch, Lateness, NextBatch, Policy, Rung,
     Schedule, Stages, Status, Strain, Upkeep, Urgency,

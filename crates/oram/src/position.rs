@@ -125,6 +125,11 @@ impl Lookahead {
         self.0.table.hold(blocks.map(|block| block.0));
     }
 
+    /// Readies blocks for `work` alone, which is no part of a batch.
+    pub fn with_ready<T>(&self, blocks: &[BlockId], work: impl FnOnce() -> T) -> T {
+        self.0.table.while_holding(blocks.iter().map(|block| block.0), work)
+    }
+
     /// Call it once for each batch, after preparing that. It writes out what does not fit memory.
     pub fn end_batch(&self) {
         let to_discard = std::mem::take(&mut *self.0.to_discard.lock());

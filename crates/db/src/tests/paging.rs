@@ -42,7 +42,7 @@ fn value(number: u32) -> Vec<Option<bytes::Bytes>> {
 fn the_index_keeps_to_its_budget_and_has_no_file_while_it_fits() {
     let (roomy, file) = disk(8 << 20);
     let mut sim = filled(&roomy);
-    let (dump, whole) = (sim.one(Op::Dump).unwrap(), sim.driver.storage().pager.resident_bytes());
+    let (dump, whole) = (sim.one(Op::Dump).unwrap(), sim.engine.driver.lock().storage().pager.resident_bytes());
     assert!(Sim::open(&roomy, 2).one(Op::Dump).unwrap() == dump);
     assert!(file.lock().is_none() && whole > 10 * BUDGET, "{whole}");
 
@@ -50,7 +50,7 @@ fn the_index_keeps_to_its_budget_and_has_no_file_while_it_fits() {
     for opens in [filled, |disk: &Disk| Sim::open(disk, 2)] {
         let mut sim = opens(&tight);
         assert!(sim.one(Op::Dump).unwrap() == dump);
-        assert!(sim.driver.storage().pager.resident_bytes() < BUDGET * 5 / 4);
+        assert!(sim.engine.driver.lock().storage().pager.resident_bytes() < BUDGET * 5 / 4);
         let bytes = file.lock().clone().unwrap().bytes.lock().clone();
         assert!(bytes.len() > 10 * BUDGET && !bytes.windows(6).any(|it| it == b"key123"));
     }
@@ -124,7 +124,7 @@ fn the_store_sees_the_same_whether_or_not_the_index_is_paged() {
         });
         assert!(results.len() > 500 && results.iter().all(Result::is_ok));
         assert!(server.audit().failures().is_empty());
-        assert_eq!(server.driver.storage().pager.reads() > 1000, budget == BUDGET);
+        assert_eq!(server.engine.driver.lock().storage().pager.reads() > 1000, budget == BUDGET);
         server.view()
     });
     assert!(views[0] == views[1]);

@@ -150,6 +150,18 @@ impl Table {
         }
     }
 
+    /// Holds some rows only during `work`. No other thread may hold rows meanwhile.
+    pub fn while_holding<T>(&self, rows: impl Iterator<Item = u32>, work: impl FnOnce() -> T) -> T {
+        let pages = self.pages.lock();
+        let new: Vec<u32> = rows.filter(|row| pages.may_be_paged() && !pages.held.contains_key(row)).collect();
+        drop(pages);
+        self.hold(new.iter().copied());
+        let result = work();
+        let mut pages = self.pages.lock();
+        new.iter().for_each(|row| _ = pages.held.remove(row));
+        result
+    }
+
     /// Starts the next round of holding.
     pub fn next_round(&self) {
         let Pages { held, round, .. } = &mut *self.pages.lock();
