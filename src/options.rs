@@ -42,7 +42,7 @@ pub struct Changes {
     /// What one access moves: a multiple of 64, from 128 bytes to 1MiB.
     #[arg(long, value_name = "SIZE", value_parser = parse_block_size)]
     block_size: Option<u32>,
-    /// Memory for the stash, eviction buffers and queues.
+    /// Memory for the stash, buffers and the index.
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory: Option<u64>,
     /// Room for keys [default: derived from --capacity, if that is given].
@@ -70,10 +70,10 @@ pub struct Sizes {
     /// What one access moves: a multiple of 64, from 128 bytes to 1MiB [default: 1024; 4KiB for mount and nbd].
     #[arg(long, value_name = "SIZE", value_parser = parse_block_size)]
     block_size: Option<u32>,
-    /// Memory for the stash, eviction buffers and queues [default: 256MiB].
+    /// Memory for the stash, buffers and the index. More of the index goes to the cache folder [default: 256MiB].
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory: Option<u64>,
-    /// Room for keys, which are held in memory [default: derived from the capacity].
+    /// Room for keys [default: derived from the capacity].
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     directory_size: Option<u64>,
 }

@@ -151,7 +151,7 @@ fn plan(args: &Args) -> Result<()> {
         ("capacity", report::capacity(&info)),
         ("forest", report::forest(&info)),
         ("stored", format!("{stored} in {buckets}, a checkpoint and the log")),
-        ("proxy memory", format!("up to {}, with {keys} of keys", size(memory))),
+        ("proxy memory", format!("up to {}, even with {keys} of keys", size(memory))),
         ("local copy", describe_copy(copy, info.buckets)),
     ];
     rows.extend(rungs.map(|rung| ("pace", pace::describe(rung))));

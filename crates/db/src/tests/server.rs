@@ -63,7 +63,7 @@ impl Timer for JobTimer {
 }
 
 pub struct Server {
-    engine: Engine,
+    pub engine: Engine,
     /// The copy's keeper, and when it and the liveness thread next wake.
     keeper: Option<Keeper>,
     keeper_wakes_at: u64,
