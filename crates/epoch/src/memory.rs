@@ -7,10 +7,10 @@ use crate::{LINK_BYTES, Layout};
 
 const MIB: u64 = 1 << 20;
 /// The program, its threads, its connections' buffers, and memory that the allocator has yet to reuse.
-const BASE_BYTES: u64 = 96 * MIB;
+const BASE_BYTES: u64 = 80 * MIB;
 /// With that, so much of what grows with the store is outside its memory. The rest is taken from the
 /// index's part.
-const OUTSIDE_BYTES: u64 = 32 * MIB;
+const OUTSIDE_BYTES: u64 = 48 * MIB;
 const LEAST_INDEX_BYTES: u64 = 8 * MIB;
 /// What a manifest has for each bucket, and the copies of that which are made on its way to the store.
 const MANIFEST_BYTES: u64 = 3 * 88;
@@ -19,7 +19,7 @@ const PARALLEL_PIECES: u64 = 4;
 
 impl Layout {
     /// The most blocks with holes that the index lists by the size of the hole.
-    pub const LISTED_HOLES: u64 = 1 << 18;
+    pub const LISTED_HOLES: u64 = 1 << 16;
 
     /// The bytes that the index keeps for each block, to know how full it is and which tags it has.
     /// A block shares out one tag for each 16 bytes, from 32 to 256 in all.
@@ -79,7 +79,8 @@ mod tests {
             Layout::new(&Settings { capacity, block_size, ..Settings::default() }).unwrap()
         };
         for layout in [layout(1, 1024), layout(4, 192), layout(27, 4096), layout(27, 32 << 10)] {
-            assert!(layout.proxy_memory() <= layout.memory + 128 * MIB);
+            let (all, unpaged) = (layout.proxy_memory() / MIB, layout.unpaged_memory() / MIB);
+            assert!(all <= layout.memory / MIB + 128, "{all} MiB, of which {unpaged} are not paged");
         }
         let terabyte = layout(1334, 4096).proxy_memory();
         assert!(terabyte <= 1 << 30, "{} MiB", terabyte / MIB);

@@ -162,7 +162,7 @@ impl Forest {
     fn discard_from(&mut self, block: BlockId, position: Position) {
         if position.place != Place::Nowhere {
             self.vacate(block, position);
-            self.positions.set(block, Position { label: Label(0), place: Place::Nowhere });
+            self.positions.set(block, Position::NOWHERE);
         }
     }
 

@@ -58,6 +58,8 @@ impl Place {
 }
 
 impl Position {
+    pub const NOWHERE: Self = Self { label: Label(0), place: Place::Nowhere };
+
     fn from_row(bytes: &[u8]) -> Self {
         let mut row = [0; POSITION_BYTES];
         row.copy_from_slice(bytes);

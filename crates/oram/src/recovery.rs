@@ -105,11 +105,15 @@ impl Forest {
         let window = self.geometry.dummies_at_once();
         self.buckets.iter_mut().for_each(|bucket| bucket.look_ahead(window));
         for block in (0..self.geometry.blocks).map(BlockId) {
+            let Position { label, place } = self.positions.get(block);
             if !used(block) {
-                self.discard(block);
+                // The writer may have discarded it long ago, and its slot may be another block's now.
+                self.unstash(block, label);
+                if place != Place::Nowhere {
+                    self.positions.set(block, Position::NOWHERE);
+                }
                 continue;
             }
-            let Position { label, place } = self.positions.get(block);
             let found = match place {
                 Place::Nowhere => false,
                 Place::Stash => self.stashed(block, label).is_some(),

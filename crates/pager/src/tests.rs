@@ -127,7 +127,8 @@ fn an_old_or_altered_page_and_a_full_disk_are_errors() {
     let read = |pager: &Pager, stored| guard(|| Ok::<_, Error>(pager.read(stored)));
     let (pager, medium) = pager(0);
     pager.free(pager.write(vec![1; 100]));
-    let (old, stored) = (medium.bytes.lock().clone(), pager.write(vec![2; 100]));
+    let old = medium.bytes.lock().clone();
+    let stored = pager.write(vec![2; 100]);
     let new = medium.bytes.lock().clone();
     assert_eq!((old.len(), read(&pager, stored), pager.check()), (116, Ok(vec![2; 100]), Ok(())));
     let flipped = [&new[..50], &[new[50] ^ 1], &new[51..]].concat();

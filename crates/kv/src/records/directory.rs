@@ -158,7 +158,7 @@ impl Directory {
         self.live.get(key, |item| item.entry())?
     }
 
-    /// The keys before and after a live one. For speed, about one key in a hundred lacks one.
+    /// The keys before and after a live one.
     pub fn neighbours(&self, key: &[u8]) -> [Option<Key>; 2] {
         self.live.neighbours(key)
     }

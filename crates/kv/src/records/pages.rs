@@ -57,13 +57,19 @@ impl Pages {
         Some(look(arena.leaf(number).nth(index?)))
     }
 
-    /// The keys before and after one that has an item, unless they are in other pages.
+    /// The keys before and after one that has an item.
     pub fn neighbours(&self, key: &[u8]) -> [Option<Key>; 2] {
         let mut arena = self.arena();
         let Some((number, Some(index))) = arena.locate(key) else { return [None, None] };
         let page = arena.leaf(number);
-        let key = |at: usize| page.ptrs.get(at).map(|ptr| Key::new(page.item(ptr).key()));
-        [index.wrapping_sub(1), index + 1].map(key)
+        if (1..page.ptrs.len() - 1).contains(&index) {
+            return [index - 1, index + 1].map(|at| Some(Key::new(page.nth(at).key())));
+        }
+        let (rank, count) = (arena.rank(key), arena.count());
+        [rank.wrapping_sub(1), rank + 1].map(|rank| {
+            let (page, index) = (rank < count).then(|| arena.select(rank))??;
+            Some(Key::new(page.nth(index).key()))
+        })
     }
 
     /// Finds the keys' pages, and brings their items into the processor's cache.
