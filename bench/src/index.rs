@@ -40,15 +40,23 @@ fn paged_bytes(process: u32) -> Result<u64> {
 
 pub fn keys(site: &Site) -> Result<()> {
     let (keys, mut rates) = (KEYS / site.shrink, Vec::new());
-    println!("| Keys | `--memory`, MiB | Peak resident, MiB | Index's file, MiB | GET a second | SET a second | Reopening, s | With no cache folder, s |");
+    println!(
+        "| Keys | `--memory`, MiB | Peak resident, MiB | Index's file, MiB | GET a second | SET a second | Reopening, s | With no cache folder, s |"
+    );
     println!("|--:|--:|--:|--:|--:|--:|--:|--:|");
     let mut peaks = Vec::new();
     for memory in MEMORY_MIB {
         let tacit = site.machine();
         let file = tacit.folder().join("keys.csv");
         write_keys(&file, keys)?;
-        let sizes = [("--capacity", keys * 24), ("--directory-size", keys * 44), ("--memory", memory * MIB)];
-        let sizes = sizes.into_iter().flat_map(|(flag, bytes)| [flag.to_owned(), format!("{}MiB", bytes / MIB)]);
+        let sizes = [
+            ("--capacity", keys * 24),
+            ("--directory-size", keys * 44),
+            ("--memory", memory * MIB),
+        ];
+        let sizes = sizes
+            .into_iter()
+            .flat_map(|(flag, bytes)| [flag.to_owned(), format!("{}MiB", bytes / MIB)]);
         output(tacit.command("init").args(sizes).args(["--pace", "on-demand"]));
         eprintln!("Importing {keys} keys with {memory} MiB");
         output(tacit.command("import").arg(&file));
@@ -69,12 +77,17 @@ pub fn keys(site: &Site) -> Result<()> {
         let [get, set] = medians(site.rounds, || Ok([rate("get")?, rate("set")?]))?;
         let (peak, paged) = (peak_resident(server.id())? / MIB, paged_bytes(server.id())? / MIB);
         server.stop();
-        println!("| {keys} | {memory} | {peak} | {paged} | {get:.0} | {set:.0} | {with_cache:.1} | {without:.1} |");
+        println!(
+            "| {keys} | {memory} | {peak} | {paged} | {get:.0} | {set:.0} | {with_cache:.1} | {without:.1} |"
+        );
         rates.push([get, set]);
         peaks.push(peak);
     }
     let [get, set] = [0, 1].map(|test| rates[0][test] / rates[1][test]);
-    println!("\nWithin `--memory` and {SPARE_MIB} MiB: {}.", verdict(peaks[0] <= MEMORY_MIB[0] + SPARE_MIB));
+    println!(
+        "\nWithin `--memory` and {SPARE_MIB} MiB: {}.",
+        verdict(peaks[0] <= MEMORY_MIB[0] + SPARE_MIB)
+    );
     println!("Half the throughput: {} ({get:.2} and {set:.2}).", verdict(get.min(set) >= 0.5));
     Ok(())
 }
@@ -86,14 +99,19 @@ pub fn files(site: &Site) -> Result<()> {
     let mount = tacit.mount(&["--create", "--capacity", &capacity, "--pace", "on-demand"]);
     let copy = format!("dd if=/dev/zero of=large bs=1M count={size} conv=fsync status=none");
     let (seconds, _) = time(|| mount.sh(&copy));
-    let (peak, paged) = (peak_resident(mount.process.id())?, paged_bytes(mount.process.id())? / MIB);
+    let (peak, paged) =
+        (peak_resident(mount.process.id())?, paged_bytes(mount.process.id())? / MIB);
     mount.unmount();
     let (reopening, mount) = time(|| tacit.mount(&[]));
     let peak = peak.max(peak_resident(mount.process.id())?) / MIB;
     mount.unmount();
     let result = verdict(peak <= MEMORY_MIB + SPARE_MIB);
-    println!("| Copying in, MiB | Seconds | `--memory`, MiB | Peak resident, MiB | Index's file, MiB | Reopening, s | Within `--memory` and {SPARE_MIB} MiB |");
+    println!(
+        "| Copying in, MiB | Seconds | `--memory`, MiB | Peak resident, MiB | Index's file, MiB | Reopening, s | Within `--memory` and {SPARE_MIB} MiB |"
+    );
     println!("|--:|--:|--:|--:|--:|--:|---|");
-    println!("| {size} | {seconds:.0} | {MEMORY_MIB} | {peak} | {paged} | {reopening:.1} | {result} |");
+    println!(
+        "| {size} | {seconds:.0} | {MEMORY_MIB} | {peak} | {paged} | {reopening:.1} | {result} |"
+    );
     Ok(())
 }

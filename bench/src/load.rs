@@ -39,7 +39,14 @@ pub const LOADS: [Load; 3] = [
         pilot: 1_000,
         value_bytes: VALUE_BYTES,
     },
-    Load { name: "1 connection", target: (1, 6), connections: 1, pipeline: 1, pilot: 50, value_bytes: VALUE_BYTES },
+    Load {
+        name: "1 connection",
+        target: (1, 6),
+        connections: 1,
+        pipeline: 1,
+        pilot: 50,
+        value_bytes: VALUE_BYTES,
+    },
 ];
 
 /// Enough to fill every batch of a fixed pace, although a reply takes two intervals. Its peer is

@@ -42,7 +42,13 @@ impl Site {
             build(target, |cargo| cargo.args(["--package", "tacit"]))?;
         }
         let binary = std::path::absolute(tacit.unwrap_or(target.join("release/tacit")))?;
-        Ok(Self { binary, folder, target: target.to_owned(), rounds: rounds.get(), shrink: shrink.get() })
+        Ok(Self {
+            binary,
+            folder,
+            target: target.to_owned(),
+            rounds: rounds.get(),
+            shrink: shrink.get(),
+        })
     }
 
     /// The arguments that give another process the same site.

@@ -82,7 +82,9 @@ fn check(source: &Source<'_>, mut repeats: Repeats) -> Result<Pass> {
         Row::Record(portable) => repeats.check(line, &portable),
         Row::Item(item) => files.add(line, item).map(drop).map_err(anyhow::Error::msg),
     });
-    let pass = repeats.finish(pass).and_then(|pass| files.finish().map(|_| pass).map_err(anyhow::Error::msg));
+    let pass = repeats
+        .finish(pass)
+        .and_then(|pass| files.finish().map(|_| pass).map_err(anyhow::Error::msg));
     pass.with_context(|| format!("nothing was imported from {}", source.name))
 }
 

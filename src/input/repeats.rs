@@ -33,7 +33,13 @@ pub struct Repeats {
 impl Repeats {
     pub fn new(spill: &Spill) -> Self {
         let (hasher, names, next) = Default::default();
-        Self { keys: vec![Tape::default(); LOTS], hasher, pager: Pager::new(spill, MEMORY), names, next }
+        Self {
+            keys: vec![Tape::default(); LOTS],
+            hasher,
+            pager: Pager::new(spill, MEMORY),
+            names,
+            next,
+        }
     }
 
     /// Refuses the first key that is repeated. That comes before whatever else has ended the `reading`.

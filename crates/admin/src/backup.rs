@@ -40,8 +40,12 @@ fn read(
     mut progress: impl FnMut() -> tacit_log::Result<()>,
 ) -> Result<State> {
     let layout = decode(&manifest.settings, "the manifest")?;
-    let mut state: State =
-        load_checkpoint(&*backups.store, (keys, layout, &home.spill(keys.id())), &manifest.manifest, &mut progress)?;
+    let mut state: State = load_checkpoint(
+        &*backups.store,
+        (keys, layout, &home.spill(keys.id())),
+        &manifest.manifest,
+        &mut progress,
+    )?;
     backups.replay(manifest, Arc::clone(keys), |mark, entry| {
         state.apply(mark, entry).and_then(|()| progress())
     })?;

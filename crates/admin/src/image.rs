@@ -120,9 +120,7 @@ impl Image {
             for copy in found {
                 let place = (at as u32, copy.slot);
                 match forest.status_of(file, &copy) {
-                    CopyStatus::Current | CopyStatus::Duplicate => {
-                        places.set(copy.block, place)
-                    }
+                    CopyStatus::Current | CopyStatus::Duplicate => places.set(copy.block, place),
                     CopyStatus::Unknown => {
                         let known = newest.entry(copy.block).or_insert((0, place));
                         *known = (file.snapshot(), place).max(*known);
@@ -154,7 +152,8 @@ impl Image {
             return Ok(());
         }
         let found = self.places.get(block);
-        let (number, slot) = found.ok_or_else(|| tacit_log::Error::malformed("the position map"))?;
+        let (number, slot) =
+            found.ok_or_else(|| tacit_log::Error::malformed("the position map"))?;
         let (file, start) = &self.buckets[number as usize];
         let range = file.range(slot);
         let mut sealed = self.scratch.read(range.len(), start + range.start as u64)?;

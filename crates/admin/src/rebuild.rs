@@ -84,7 +84,8 @@ impl Repository {
         let rebuilt_key = RebuiltKey::new(&image.home, &image.state.keys, id, master)?;
         let keys = Arc::new(rebuilt_key.keys());
         let packed = Packed::new(image, &layout, &keys, watcher)?;
-        let mut forest = Forest::new(layout.geometry.clone(), Arc::clone(&keys), &image.state.pager);
+        let mut forest =
+            Forest::new(layout.geometry.clone(), Arc::clone(&keys), &image.state.pager);
         let leaves = forest.bulk_load(packed.records.space.used_blocks(), start, &mut rng);
         let leaves = leaves.map_err(tacit_epoch::Error::from)?;
 

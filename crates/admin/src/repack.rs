@@ -76,7 +76,8 @@ impl<'a> Packed<'a> {
         keys: &Keys,
         watcher: Watcher<'_>,
     ) -> Result<Self> {
-        let (old, mut records) = (&image.state.index, Records::new(layout, keys, &image.state.pager));
+        let (old, mut records) =
+            (&image.state.index, Records::new(layout, keys, &image.state.pager));
         let keeps_blocks = image.given.is_empty()
             && old.space.block_size() == records.space.block_size()
             && old.space.used_blocks().all(|block| block.0 < layout.geometry.blocks);

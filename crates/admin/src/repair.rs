@@ -140,8 +140,7 @@ impl Scan {
         let is_hit = |extent| records.space.blocks(extent).any(|block| blocks.contains(&block));
         let lost =
             records.directory.iter().filter(|(_, it)| it.extent.is_lost() || is_hit(it.extent));
-        let mut lost: BTreeMap<_, _> =
-            lost.map(|(key, entry)| (key, entry.extent)).collect();
+        let mut lost: BTreeMap<_, _> = lost.map(|(key, entry)| (key, entry.extent)).collect();
         let files =
             lost.keys().filter(|key| is_file(key)).map(|key| Bytes::copy_from_slice(name_of(key)));
         for (name, value) in make_up(FileIndex(records), files.collect()) {

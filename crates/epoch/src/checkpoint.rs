@@ -124,7 +124,8 @@ impl PieceSnapshot {
     /// Pads and seals it.
     pub fn seal(&self) -> crate::Result<SealedPiece> {
         // Trying again would not bring a lost page back.
-        guard(|| Ok(self.seal_pages())).map_err(|error: tacit_log::Error| Error::Halted(error.to_string()))
+        guard(|| Ok(self.seal_pages()))
+            .map_err(|error: tacit_log::Error| Error::Halted(error.to_string()))
     }
 
     fn seal_pages(&self) -> SealedPiece {

@@ -15,7 +15,8 @@ use crate::pace::{Cover, LastBatch, NextBatch, OnDemand, Status, Urgency};
 use crate::record::{LogRecord, changes_room, pad};
 use crate::{
     Cost, Deadline, Demand, IndexSnapshot, Input, Job, Lateness, MIN_SHARE, Notice, Outcome,
-    Output, PieceNote, Policy, Proposal, Reconfig, Result, Rung, Size, StorageEngine, Turn, allowed,
+    Output, PieceNote, Policy, Proposal, Reconfig, Result, Rung, Size, StorageEngine, Turn,
+    allowed,
 };
 
 /// How many unused blocks the forest forgets for each access, where a deadline limits the time.
@@ -308,7 +309,11 @@ impl Driver {
     /// The size that it makes records and accesses of its own to reach. Where batches are padded,
     /// growth that no client waits for goes with other work, or it would show how full the store is.
     fn pressing_size(&self) -> Size {
-        if self.is_padded() && !self.demand.needs_growth { Size::default() } else { self.demand.size }
+        if self.is_padded() && !self.demand.needs_growth {
+            Size::default()
+        } else {
+            self.demand.size
+        }
     }
 
     /// How much it needs accesses for the sake of the evictions that they bring.

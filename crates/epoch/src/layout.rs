@@ -232,7 +232,8 @@ impl Layout {
 
     /// The layout with the same blocks and twice the room for keys, if there can be one.
     pub fn with_more_keys(&self) -> Option<Self> {
-        let directory_budget = Some(2 * self.directory_budget).filter(|it| DIRECTORY_BYTES.contains(it))?;
+        let directory_budget =
+            Some(2 * self.directory_budget).filter(|it| DIRECTORY_BYTES.contains(it))?;
         Some(self.enlarged(Self { directory_budget, ..self.clone() }))
     }
 

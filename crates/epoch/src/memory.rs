@@ -80,7 +80,10 @@ mod tests {
         };
         for layout in [layout(1, 1024), layout(4, 192), layout(27, 4096), layout(27, 32 << 10)] {
             let (all, unpaged) = (layout.proxy_memory() / MIB, layout.unpaged_memory() / MIB);
-            assert!(all <= layout.memory / MIB + 128, "{all} MiB, of which {unpaged} are not paged");
+            assert!(
+                all <= layout.memory / MIB + 128,
+                "{all} MiB, of which {unpaged} are not paged"
+            );
         }
         let terabyte = layout(1334, 4096).proxy_memory();
         assert!(terabyte <= 1 << 30, "{} MiB", terabyte / MIB);

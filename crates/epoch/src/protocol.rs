@@ -8,7 +8,9 @@
 use roaring::RoaringBitmap;
 use tacit_oram::{BlockId, EpochBlocks};
 
-use crate::{ALLOWANCE, Deadline, Error, Job, Layout, Outcome, Reconfig, Result, SPARE_ALLOWANCE, Size};
+use crate::{
+    ALLOWANCE, Deadline, Error, Job, Layout, Outcome, Reconfig, Result, SPARE_ALLOWANCE, Size,
+};
 
 /// The accesses of the largest piece of work that the executor cannot spread over epochs.
 pub const MIN_SHARE: usize = 64;

@@ -13,7 +13,6 @@ use tacit_store::Store;
 
 use crate::{Driver, Index, Layout, Recorder, State, StorageEngine};
 
-
 /// What must be known of a store before its log can be read.
 #[derive(Clone)]
 pub struct Identity {
@@ -36,7 +35,8 @@ pub fn read_state<'a, I: Index>(
     mut progress: impl FnMut() -> Result<()>,
 ) -> Result<(State<I>, Replay<'a>)> {
     let (recovery, manifest) = Recovery::start(store, keys)?;
-    let mut state = load_checkpoint(store, (keys, layout.clone(), spill), &manifest, &mut progress)?;
+    let mut state =
+        load_checkpoint(store, (keys, layout.clone(), spill), &manifest, &mut progress)?;
     let apply = |mark, entry| state.apply(mark, entry).and_then(|()| progress());
     recovery.finish(pins, apply).map(|replay| (state, replay))
 }
@@ -71,7 +71,8 @@ pub fn take_over<I: Index>(
     may_replace: impl Fn(Mark) -> Result<()>,
 ) -> Result<(Driver, I)> {
     let store = &*log.store;
-    let load = |manifest: &_| load_checkpoint(store, (keys, layout.clone(), spill), manifest, || Ok(()));
+    let load =
+        |manifest: &_| load_checkpoint(store, (keys, layout.clone(), spill), manifest, || Ok(()));
     let finish = |state, takeover| Recovered::new(store, state, takeover);
     let recovered =
         tacit_log::take_over(log, (keys, pins), &mut rng, may_replace, load, State::apply, finish)?;

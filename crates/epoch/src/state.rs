@@ -72,7 +72,12 @@ pub struct State<I> {
 impl<I: Index> State<I> {
     /// Starts from a manifest. Load each of `pieces` next, finish loading the index, and then apply the
     /// records.
-    pub fn new(layout: Layout, keys: Arc<Keys>, spill: &Spill, manifest: &Manifest) -> Result<Self> {
+    pub fn new(
+        layout: Layout,
+        keys: Arc<Keys>,
+        spill: &Spill,
+        manifest: &Manifest,
+    ) -> Result<Self> {
         let Summary { layout, head, pieces } = Summary::of(manifest, layout)?;
         let pager = Pager::new(spill, layout.index_memory());
         Ok(Self {

@@ -66,7 +66,8 @@ impl StorageEngine {
     /// Commits the open intent's blocks under fresh labels, and forgets up to `discards` unused ones.
     pub(crate) fn commit(&mut self, blocks: EpochBlocks, discards: usize) -> Commit {
         let commit = self.forest.commit(blocks, &mut self.rng);
-        let next = |unused: &RoaringBitmap| Vec::from_iter(unused.iter().take(discards).map(BlockId));
+        let next =
+            |unused: &RoaringBitmap| Vec::from_iter(unused.iter().take(discards).map(BlockId));
         for block in next(&self.unused) {
             if self.forest.try_discard(block) {
                 self.unused.remove(block.0);
@@ -100,7 +101,10 @@ impl StorageEngine {
         if layout.capacity() > self.layout.capacity() {
             tracing::info!("the store has doubled, to {} MiB", layout.capacity() >> 20);
         } else if layout.directory_budget > self.layout.directory_budget {
-            tracing::info!("the room for keys has doubled, to {} MiB", layout.directory_budget >> 20);
+            tracing::info!(
+                "the room for keys has doubled, to {} MiB",
+                layout.directory_budget >> 20
+            );
         }
         self.pager.set_budget(layout.index_memory());
         self.recorder.record(|| Event::Reshape(layout.shape().into()));

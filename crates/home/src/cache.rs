@@ -49,7 +49,9 @@ impl Home {
     }
 
     fn spill_in(&self, folder: impl Fn() -> io::Result<PathBuf> + Send + Sync + 'static) -> Spill {
-        let make = move || Ok(tempfile::Builder::new().prefix("index").tempfile_in(folder()?)?.into_file());
+        let make = move || {
+            Ok(tempfile::Builder::new().prefix("index").tempfile_in(folder()?)?.into_file())
+        };
         // The folder may be deleted between those two steps.
         let open = move || make().or_else(|_: io::Error| make()).map(|file| Arc::new(file) as _);
         Spill::new(&self.cache.display().to_string(), open)

@@ -6,8 +6,8 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 use tacit_log::{
-    BUCKETS, Error, Generation, Keys, Kind, Mark, ObjectId, ObjectKey, PREFIX_BYTES, Result, SPREAD_SHIFT,
-    TAG_BYTES,
+    BUCKETS, Error, Generation, Keys, Kind, Mark, ObjectId, ObjectKey, PREFIX_BYTES, Result,
+    SPREAD_SHIFT, TAG_BYTES,
 };
 
 use crate::geometry::{ID_AND_LABEL, Node};
@@ -107,7 +107,11 @@ pub struct BucketFile {
 }
 
 impl BucketFile {
-    pub(crate) fn new(geometry: &Geometry, keys: &Arc<Keys>, version: Version) -> Result<Arc<Self>> {
+    pub(crate) fn new(
+        geometry: &Geometry,
+        keys: &Arc<Keys>,
+        version: Version,
+    ) -> Result<Arc<Self>> {
         let Version { spread, node: Node { generation, height, place }, id, key } = version;
         let level = geometry.level(generation, height);
         let level = level.ok_or_else(|| Error::malformed("a bucket's place"))?;
@@ -148,8 +152,7 @@ impl BucketFile {
         object: &'a mut [u8],
     ) -> Result<impl Iterator<Item = &'a [u8]> + use<'a>> {
         let (whole, key) = (object.len() == self.bytes, self.key());
-        let body =
-            key.body(object).filter(|_| whole).ok_or_else(|| Error::forged(&self.name))?;
+        let body = key.body(object).filter(|_| whole).ok_or_else(|| Error::forged(&self.name))?;
         let mut intact = true;
         for (slot, bytes) in (0..).zip(body.chunks_exact_mut(self.slot_bytes)) {
             intact &= key.open(slot, b"", bytes).is_some();
@@ -211,8 +214,10 @@ impl Bucket {
     /// count of reads, which the store knows.
     pub fn look_ahead(&mut self, reads: usize) {
         let first = usize::from(self.reads);
-        let order = start_of_permutation(&self.file, (first + reads).min(self.file.level.dummy.into()));
-        (self.dummies, self.first_dummy) = (order.get(first..).unwrap_or_default().into(), self.reads);
+        let order =
+            start_of_permutation(&self.file, (first + reads).min(self.file.level.dummy.into()));
+        (self.dummies, self.first_dummy) =
+            (order.get(first..).unwrap_or_default().into(), self.reads);
     }
 
     /// Counts a read, and returns its dummy if there is one left.

@@ -36,7 +36,12 @@ impl Forest {
     }
 
     /// Starts recovery from a head, and the geometry of its time.
-    pub fn from_head(geometry: Geometry, head: Head, keys: Arc<Keys>, pager: &Pager) -> Result<Self> {
+    pub fn from_head(
+        geometry: Geometry,
+        head: Head,
+        keys: Arc<Keys>,
+        pager: &Pager,
+    ) -> Result<Self> {
         let mut forest = Self::new(geometry, keys, pager);
         (forest.accesses, forest.evicted) = (head.accesses, head.evicted);
         for (version, snapshot, reads) in head.buckets {

@@ -72,8 +72,7 @@ impl Eviction {
                 slots[to] = into;
             }
             for &(to, _) in run.iter().filter(|&&(to, _)| to != spare) {
-                let firsts =
-                    keys.iter().zip(&homes).map(|(key, &home)| (key, starts[home]));
+                let firsts = keys.iter().zip(&homes).map(|(key, &home)| (key, starts[home]));
                 let owner =
                     firsts.filter(|&(_, first)| first <= to).max_by_key(|&(_, first)| first);
                 let (key, first) = owner.expect("only the slots of new buckets are written");

@@ -99,7 +99,8 @@ fn a_bucket_that_knows_few_dummies_ahead_reads_the_same_ones() {
     use crate::bucket::{Bucket, permutation};
     let bench = Bench::filled();
     let bucket = bench.forest.buckets.sorted()[0];
-    let (order, mut short) = (permutation(&bucket.file), Bucket::new(bucket.file.clone(), bucket.snapshot, 5));
+    let (order, mut short) =
+        (permutation(&bucket.file), Bucket::new(bucket.file.clone(), bucket.snapshot, 5));
     let dummies = std::iter::from_fn(|| short.next_dummy(16));
     assert!(dummies.eq(order[5..bucket.file.level.dummy.into()].iter().copied()));
 }

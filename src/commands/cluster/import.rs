@@ -60,7 +60,8 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn read(source: &Source<'_>, value_size: usize) -> Result<(Import, Pass)> {
-    let (mut import, mut repeats) = (Import::new(value_size), Repeats::new(&tacit_pager::Spill::never()));
+    let (mut import, mut repeats) =
+        (Import::new(value_size), Repeats::new(&tacit_pager::Spill::never()));
     let pass = source.read("Reading", |line, portable| {
         repeats.check(line, &portable)?;
         let Portable::Record(Record { key, value, expiry: None }) = portable else {

@@ -278,7 +278,9 @@ impl Scheduler {
         let reads = plan.reads.len();
         let share = plan.add(effects, submission.stage_of(index), cost, &mut records.space);
         // That counts towards the time for planning.
-        self.lookahead.iter().for_each(|it| it.prepare(plan.reads[reads..].iter().flatten().copied()));
+        self.lookahead
+            .iter()
+            .for_each(|it| it.prepare(plan.reads[reads..].iter().flatten().copied()));
         let large = submission.large.as_mut().filter(|_| index == 0);
         let earlier = large.map_or(0, |large| std::mem::take(&mut large.places));
         self.runner.owe_places(plan.places() - before + earlier);

@@ -32,7 +32,8 @@ impl RoomWatch {
             return Some(Size { blocks: u32::MAX, directory: u64::MAX });
         };
         let has_rare_pieces = has_workers || spread > 0;
-        let fits = |layout: &Layout| Layout { has_rare_pieces, ..layout.clone() }.footprint() <= room;
+        let fits =
+            |layout: &Layout| Layout { has_rare_pieces, ..layout.clone() }.footprint() <= room;
         let more_keys = |layout: &Layout| {
             let all = std::iter::successors(Some(layout.clone()), Layout::with_more_keys);
             all.skip_while(|it| it.directory_budget < now.directory).take_while(fits)
@@ -41,7 +42,9 @@ impl RoomWatch {
         let current = self.layouts.iter().find(|it| it.geometry.blocks >= now.blocks);
         Some(Size {
             blocks: largest.map_or(0, |it| it.geometry.blocks),
-            directory: current.and_then(|it| more_keys(it).last()).map_or(0, |it| it.directory_budget),
+            directory: current
+                .and_then(|it| more_keys(it).last())
+                .map_or(0, |it| it.directory_budget),
         })
     }
 

@@ -38,7 +38,11 @@ fn a_growing_store_is_never_full_of_blocks_or_of_keys() {
 
 #[test]
 fn the_room_for_keys_doubles_by_itself_at_every_pace_as_the_audit_predicts() {
-    let batches = Batches { rate: Some(2000.0), interval: Some(Duration::from_millis(10)), ..Batches::default() };
+    let batches = Batches {
+        rate: Some(2000.0),
+        interval: Some(Duration::from_millis(10)),
+        ..Batches::default()
+    };
     for (seed, pace) in (1..).zip([Pace::OnDemand, Pace::Burst, Pace::Fixed(batches)]) {
         let disk = Disk::new(1024, 16 << 10).with_pieces(2, 200).growing();
         let (mut server, mut key) = (Server::open(&disk, &pace, seed), 0);
@@ -50,7 +54,10 @@ fn the_room_for_keys_doubles_by_itself_at_every_pace_as_the_audit_predicts() {
         let report = server.audit();
         assert!(report.failures().is_empty(), "{report}");
         let stats = Sim::open(&disk, 9).stats();
-        assert_eq!((stats.keys, stats.capacity, stats.directory_budget), (2500, 1024 * 128, 128 << 10));
+        assert_eq!(
+            (stats.keys, stats.capacity, stats.directory_budget),
+            (2500, 1024 * 128, 128 << 10)
+        );
     }
 }
 

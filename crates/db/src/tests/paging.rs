@@ -20,7 +20,10 @@ fn disk(budget: usize) -> (Disk, Arc<Mutex<Option<Arc<MemoryMedium>>>>) {
     let last = Arc::<Mutex<Option<Arc<MemoryMedium>>>>::default();
     let noted = Arc::clone(&last);
     let spill = Spill::new("the cache", move || Ok(noted.lock().insert(Arc::default()).clone()));
-    (Disk { spill: spill.with_budget(budget), ..Disk::new(8192, 512 << 10).with_pieces(4, 900) }, last)
+    (
+        Disk { spill: spill.with_budget(budget), ..Disk::new(8192, 512 << 10).with_pieces(4, 900) },
+        last,
+    )
 }
 
 fn len(number: u32) -> usize {
@@ -42,7 +45,8 @@ fn value(number: u32) -> Vec<Option<bytes::Bytes>> {
 fn the_index_keeps_to_its_budget_and_has_no_file_while_it_fits() {
     let (roomy, file) = disk(8 << 20);
     let mut sim = filled(&roomy);
-    let (dump, whole) = (sim.one(Op::Dump).unwrap(), sim.engine.driver.lock().storage().pager.resident_bytes());
+    let (dump, whole) =
+        (sim.one(Op::Dump).unwrap(), sim.engine.driver.lock().storage().pager.resident_bytes());
     assert!(Sim::open(&roomy, 2).one(Op::Dump).unwrap() == dump);
     assert!(file.lock().is_none() && whole > 10 * BUDGET, "{whole}");
 
@@ -77,7 +81,8 @@ fn a_damaged_or_full_cache_ends_the_server_with_no_wrong_answer_and_no_loss() {
             let (number, fresh) = (rng.random_range(0..KEYS), KEYS + written.len() as u32);
             // One of these is too large for an epoch, and has a stage to give up.
             let large = Script((0..200).map(|it| set(it * 30, len(it * 30))).collect());
-            let others = (written.len() % 20 == 3).then(|| sim.submit_as(1, crate::executor::Mode::Apply, vec![large]));
+            let others = (written.len() % 20 == 3)
+                .then(|| sim.submit_as(1, crate::executor::Mode::Apply, vec![large]));
             let ticket = sim.submit(vec![get(number).into(), set(fresh, len(fresh)).into()]);
             while sim.engine.ended().is_none() && sim.step() {}
             sim.engine.poll_executor(&|| sim.clock);
@@ -92,7 +97,8 @@ fn a_damaged_or_full_cache_ends_the_server_with_no_wrong_answer_and_no_loss() {
         assert!(matches!(sim.one(get(1)), Err(Error::Unavailable(_))));
 
         let mut sim = Sim::open(&disk, !seed);
-        let acknowledged = (KEYS..).zip(written).filter_map(|(it, is_written)| is_written.then_some(it));
+        let acknowledged =
+            (KEYS..).zip(written).filter_map(|(it, is_written)| is_written.then_some(it));
         let numbers: Vec<_> = (0..KEYS).step_by(7).chain(acknowledged).collect();
         let found = sim.run(&numbers.iter().map(|&it| get(it).into()).collect::<Vec<Script>>());
         assert!(found.into_iter().map(Result::unwrap).eq(numbers.into_iter().map(value)));

@@ -388,7 +388,10 @@ impl Server {
                 None
             }
         };
-        assert!(self.engine.is_inline || pager.reads() == page_reads, "a record has waited for a page");
+        assert!(
+            self.engine.is_inline || pager.reads() == page_reads,
+            "a record has waited for a page"
+        );
         jobs.into_iter().for_each(|job| self.dispatch(job));
     }
 

@@ -104,7 +104,11 @@ impl Arena {
     }
 
     pub fn page(&self, number: u32) -> Option<&Arc<Page>> {
-        if let Body::Leaf(page) = &self.nodes.get(number as usize)?.body { Some(page) } else { None }
+        if let Body::Leaf(page) = &self.nodes.get(number as usize)?.body {
+            Some(page)
+        } else {
+            None
+        }
     }
 
     pub fn branch(&self, number: u32) -> Option<&Branch> {
@@ -170,7 +174,11 @@ impl Arena {
     }
 
     /// Changes what each ancestor of a node knows of the child that leads to it.
-    pub fn change_summaries(&mut self, mut number: u32, change: impl Fn(&Body, Summary) -> Summary) {
+    pub fn change_summaries(
+        &mut self,
+        mut number: u32,
+        change: impl Fn(&Body, Summary) -> Summary,
+    ) {
         while let Some((parent, index)) = self.seat(number) {
             let old = self.branch(parent).map(|branch| branch.children[index].summary);
             let new = old.map(|old| change(self.body(number), old));

@@ -179,7 +179,12 @@ impl Directory {
     }
 
     /// The live keys in a span, but for the first `skip`.
-    pub fn range(&self, span: &Span, order: Order, skip: usize) -> impl Iterator<Item = (Key, Entry)> + use<'_> {
+    pub fn range(
+        &self,
+        span: &Span,
+        order: Order,
+        skip: usize,
+    ) -> impl Iterator<Item = (Key, Entry)> + use<'_> {
         self.live.range(span, (order, skip), unpack).flatten()
     }
 
@@ -200,7 +205,11 @@ impl Directory {
     }
 
     pub fn staged(&self, stage: StageId) -> impl Iterator<Item = Staged> {
-        let unpack = |item: Item<'_>| Staged { key: Key::new(item.key()), shard: item.shard(), entry: item.entry() };
+        let unpack = |item: Item<'_>| Staged {
+            key: Key::new(item.key()),
+            shard: item.shard(),
+            entry: item.entry(),
+        };
         self.stages.get(&stage).into_iter().flat_map(move |pages| pages.iter(unpack))
     }
 

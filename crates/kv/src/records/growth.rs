@@ -27,7 +27,8 @@ pub(super) struct Growth {
 
 impl Growth {
     pub fn new(layout: &Layout) -> Self {
-        let ((blocks, keys), most) = (Default::default(), Size { blocks: u32::MAX, directory: u64::MAX });
+        let ((blocks, keys), most) =
+            (Default::default(), Size { blocks: u32::MAX, directory: u64::MAX });
         let mut growth = Self { blocks, keys, most, lacks_keys: false };
         growth.reshape(layout.size(), layout);
         growth
@@ -80,8 +81,12 @@ impl Records {
         let capacity = u64::from(blocks) * self.space.block_size() as u64;
         let is_filling = || self.space.used_bytes > capacity / 4 * 3 || self.has_few_empty_blocks();
         let more_blocks = self.can_grow() && (self.growth.blocks.is_awaited || is_filling());
-        let more_keys = self.can_take_more_keys() && (self.growth.keys.is_awaited || self.directory.is_filling());
-        Size { blocks: blocks << u8::from(more_blocks), directory: directory << u8::from(more_keys) }
+        let more_keys = self.can_take_more_keys()
+            && (self.growth.keys.is_awaited || self.directory.is_filling());
+        Size {
+            blocks: blocks << u8::from(more_blocks),
+            directory: directory << u8::from(more_keys),
+        }
     }
 
     /// Whether a write is waiting for the store to grow.

@@ -121,7 +121,8 @@ impl Mirror {
 
     pub(super) fn link(&self, from: BlockId, to: BlockId) {
         self.note((from.0 % u32::from(SHARDS)) as u8, |step, journal| {
-            journal.push(self.pager(), &[step, &[LINK], &from.0.to_le_bytes(), &to.0.to_le_bytes()]);
+            journal
+                .push(self.pager(), &[step, &[LINK], &from.0.to_le_bytes(), &to.0.to_le_bytes()]);
         });
     }
 
@@ -211,7 +212,8 @@ impl Mirror {
     fn snapshot(&self, note: PieceNote, blocks: u32, end: u64) -> IndexSnapshot {
         let mirror = self.clone();
         Box::new(move |out| {
-            let runs: Vec<_> = note.shards().map(|shard| mirror.update(shard.into(), end)).collect();
+            let runs: Vec<_> =
+                note.shards().map(|shard| mirror.update(shard.into(), end)).collect();
             // The records may not have heard of a doubling yet.
             mirror.grow(blocks);
             mirror.0.links.snapshot(note.shards(), blocks).write(out);

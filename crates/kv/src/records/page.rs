@@ -114,7 +114,10 @@ impl Page {
         let len = len.get_u32_le() as usize;
         let mut rest = &rest[len..];
         let deadline = rest.get_u64_le();
-        let ptr = |&[start @ .., hash]: &[u8; PTR_BYTES]| ItemPtr { start: u16::from_le_bytes(start), hash };
+        let ptr = |&[start @ .., hash]: &[u8; PTR_BYTES]| ItemPtr {
+            start: u16::from_le_bytes(start),
+            hash,
+        };
         let ptrs = rest.as_chunks().0.iter().map(ptr).collect();
         bytes.truncate(len);
         Self { bytes, ptrs, deadline }

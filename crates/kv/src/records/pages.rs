@@ -102,7 +102,10 @@ impl Pages {
     }
 
     /// What `take` makes of every item, in order.
-    pub fn iter<T, F: FnMut(Item<'_>) -> T>(&self, take: F) -> impl Iterator<Item = T> + use<'_, T, F> {
+    pub fn iter<T, F: FnMut(Item<'_>) -> T>(
+        &self,
+        take: F,
+    ) -> impl Iterator<Item = T> + use<'_, T, F> {
         self.by_rank(0..self.len() as u64, Order::Ascending, take)
     }
 
@@ -130,9 +133,12 @@ impl Pages {
         // A page, and the rank of its first item.
         let mut current: Option<(Arc<Page>, u64)> = None;
         order.apply(ranks).map_while(move |rank| {
-            let has = |(page, first): &(Arc<Page>, u64)| rank.wrapping_sub(*first) < page.ptrs.len() as u64;
+            let has = |(page, first): &(Arc<Page>, u64)| {
+                rank.wrapping_sub(*first) < page.ptrs.len() as u64
+            };
             if !current.as_ref().is_some_and(has) {
-                current = self.arena().select(rank).map(|(page, index)| (page, rank - index as u64));
+                current =
+                    self.arena().select(rank).map(|(page, index)| (page, rank - index as u64));
             }
             current.as_ref().map(|(page, first)| take(page.nth((rank - first) as usize)))
         })
@@ -227,7 +233,8 @@ impl Pages {
         };
         while let Some((number, next)) = arena.next_due(ROOT, &from, due) {
             let old = arena.leaf(number);
-            let page = Page::new(old.items().filter(|&item| !(is_in_scope(item) && is_removed(item))));
+            let page =
+                Page::new(old.items().filter(|&item| !(is_in_scope(item) && is_removed(item))));
             if page.ptrs.is_empty() {
                 arena.unlink(number);
             } else if (page.ptrs.len(), page.deadline) != (old.ptrs.len(), old.deadline) {

@@ -75,7 +75,8 @@ impl Index for Records {
     fn finish_recovery(&mut self) {
         self.directory.drop_stages(|_| true);
         self.recover_collections();
-        let most = (self.mirror.pager().budget() / SORTING_SHARE / size_of::<Extent>()).min(MOST_SORTED);
+        let most =
+            (self.mirror.pager().budget() / SORTING_SHARE / size_of::<Extent>()).min(MOST_SORTED);
         let mut extents = Vec::with_capacity(most.min(self.directory.count_all()) + 1);
         for entry in self.directory.entries() {
             extents.extend(Some(entry.extent).filter(|extent| extent.len > 0));

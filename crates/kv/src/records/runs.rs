@@ -36,7 +36,10 @@ impl<'a> Row<'a> {
     pub fn push(self, prefix: &[u8], tape: &mut Tape, pager: &Pager) {
         let code = self.stage.map_or(LIVE, |_| STAGED) | (u8::from(self.is_gone) * GONE);
         let stage = self.stage.map(|stage| stage.0.to_le_bytes());
-        tape.push(pager, &[prefix, &[code], stage.as_ref().map_or(&[], |it| it), self.item.bytes()]);
+        tape.push(
+            pager,
+            &[prefix, &[code], stage.as_ref().map_or(&[], |it| it), self.item.bytes()],
+        );
     }
 
     /// What runs are sorted by.
@@ -59,7 +62,8 @@ struct Cursor {
 impl Cursor {
     /// Reads the row ahead, and returns whether there is one.
     fn look(&mut self) -> bool {
-        let Some((row, len)) = Some(self.reader.ahead()).filter(|it| !it.is_empty()).map(Row::at) else {
+        let Some((row, len)) = Some(self.reader.ahead()).filter(|it| !it.is_empty()).map(Row::at)
+        else {
             return false;
         };
         let start = len - row.item.bytes().len() + Item::KEY_AT;
@@ -97,7 +101,8 @@ impl Eq for Cursor {}
 /// first, and within one the newest of equal rows does.
 pub fn merge(runs: impl IntoIterator<Item = Tape>, mut visit: impl FnMut(&[u8])) {
     let start = |(age, run): (usize, Tape)| {
-        let mut cursor = Cursor { reader: run.into_reader(), age, stage: None, key: (0, 0), len: 0 };
+        let mut cursor =
+            Cursor { reader: run.into_reader(), age, stage: None, key: (0, 0), len: 0 };
         cursor.look().then(|| Box::new(cursor))
     };
     let mut heap: BinaryHeap<_> = runs.into_iter().enumerate().filter_map(start).collect();

@@ -59,7 +59,8 @@ pub struct Fill {
 
 impl Fill {
     fn read(row: &[u8]) -> Self {
-        let (mut words, mut tags) = (row.as_chunks().0.iter().copied().map(u32::from_le_bytes), [0; MOST_WORDS]);
+        let (mut words, mut tags) =
+            (row.as_chunks().0.iter().copied().map(u32::from_le_bytes), [0; MOST_WORDS]);
         let used = words.next().unwrap_or(0);
         tags.iter_mut().zip(words).for_each(|(tag, word)| *tag = word);
         Self { used, tags, words: row.len() / 4 - 1 }
@@ -98,7 +99,8 @@ impl Fill {
 
     /// Its room, if a write may be offered that.
     fn offer(&self, block_size: u32) -> Option<u32> {
-        Some(self.room(block_size)).filter(|&room| room as usize > RECORD_HEADER && self.used & RESERVED == 0)
+        Some(self.room(block_size))
+            .filter(|&room| room as usize > RECORD_HEADER && self.used & RESERVED == 0)
     }
 
     fn count(&mut self, bytes: u32, taken: bool, block_size: u32) {
@@ -247,7 +249,11 @@ impl Space {
     }
 
     pub fn is_empty(&self, block: BlockId) -> bool {
-        if self.reserved.is_empty() { self.empty.contains(block.0) } else { self.fill(block).is_empty() }
+        if self.reserved.is_empty() {
+            self.empty.contains(block.0)
+        } else {
+            self.fill(block).is_empty()
+        }
     }
 
     pub fn used_blocks(&self) -> impl Iterator<Item = BlockId> {

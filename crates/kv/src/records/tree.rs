@@ -87,7 +87,10 @@ impl Arena {
             let child = self.child(number, index);
             index += 1;
             if let Some((page, next)) = self.next_due(child, from, due) {
-                return Some((page, next.or_else(|| self.branch(number)?.names.get(index).cloned())));
+                return Some((
+                    page,
+                    next.or_else(|| self.branch(number)?.names.get(index).cloned()),
+                ));
             }
         }
     }
@@ -120,7 +123,8 @@ impl Arena {
                 branch.insert(index + 1, std::mem::take(&mut name), child);
                 let len = branch.children.len();
                 // Keys that come in order leave full nodes behind them.
-                (len > most).then(|| branch.split_off(if index + 2 == len { len - 1 } else { len / 2 }))
+                (len > most)
+                    .then(|| branch.split_off(if index + 2 == len { len - 1 } else { len / 2 }))
             });
             let Some(high) = high else { return self.summarise(parent) };
             name = high.names[0].clone();

@@ -103,9 +103,10 @@ impl Txn<'_> {
         });
         for found in keys {
             let (key, meta) = match found.left_and_right() {
-                (stored, Some(key)) => {
-                    (Key::new(key), self.overlaid(key, stored.map(|(_, entry)| entry), &mut outdated))
-                }
+                (stored, Some(key)) => (
+                    Key::new(key),
+                    self.overlaid(key, stored.map(|(_, entry)| entry), &mut outdated),
+                ),
                 (Some((key, entry)), None) => (key, Some(entry.meta())),
                 (None, None) => continue,
             };

@@ -153,7 +153,8 @@ impl Table {
     /// Holds some rows only during `work`. No other thread may hold rows meanwhile.
     pub fn while_holding<T>(&self, rows: impl Iterator<Item = u32>, work: impl FnOnce() -> T) -> T {
         let pages = self.pages.lock();
-        let new: Vec<u32> = rows.filter(|row| pages.may_be_paged() && !pages.held.contains_key(row)).collect();
+        let new: Vec<u32> =
+            rows.filter(|row| pages.may_be_paged() && !pages.held.contains_key(row)).collect();
         drop(pages);
         self.hold(new.iter().copied());
         let result = work();

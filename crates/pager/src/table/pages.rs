@@ -152,9 +152,8 @@ impl Pages {
         }
         let (index, at) = self.shape.locate(row);
         let slot = &self.slots[index];
-        let is_new = slot.page.is_none()
-            && slot.blob.is_none()
-            && (!self.may_be_paged() || self.has_room());
+        let is_new =
+            slot.page.is_none() && slot.blob.is_none() && (!self.may_be_paged() || self.has_room());
         if is_new {
             self.install(index, self.blank());
         }
