@@ -25,8 +25,9 @@ const LOAD: Load = Load { value_bytes: VALUE_BYTES as usize, ..crate::load::LOAD
 /// The keys that `redis-benchmark -r` names.
 fn write_keys(path: &Path, keys: u64) -> Result<()> {
     let mut file = BufWriter::new(File::create(path)?);
-    writeln!(file, "key,value")?;
-    (0..keys).try_for_each(|number| writeln!(file, "key:{number:012},{number:08}"))?;
+    (0..keys).try_for_each(|number| {
+        writeln!(file, r#"{{"key":"key:{number:012}","value":"{number:08}"}}"#)
+    })?;
     Ok(file.flush()?)
 }
 
@@ -47,7 +48,7 @@ pub fn keys(site: &Site) -> Result<()> {
     let mut peaks = Vec::new();
     for memory in MEMORY_MIB {
         let tacit = site.machine();
-        let file = tacit.folder().join("keys.csv");
+        let file = tacit.folder().join("keys.jsonl");
         write_keys(&file, keys)?;
         let sizes = [
             ("--capacity", keys * 24),
@@ -59,7 +60,7 @@ pub fn keys(site: &Site) -> Result<()> {
             .flat_map(|(flag, bytes)| [flag.to_owned(), format!("{}MiB", bytes / MIB)]);
         output(tacit.command("init").args(sizes).args(["--pace", "on-demand"]));
         eprintln!("Importing {keys} keys with {memory} MiB");
-        output(tacit.command("import").arg(&file));
+        output(tacit.command("import").arg(&file).args(["--pace", "burst"]));
         let reopen = || {
             let (seconds, (server, reply)) = time(|| {
                 let server = tacit.serve(&[]);

@@ -10,7 +10,7 @@ use tacit_pager::{Pager, Spill, Tape};
 use super::excerpt;
 
 /// Keys are dealt into this many lots, which are checked one at a time, and have this much memory.
-const LOTS: usize = 512;
+const LOTS: usize = 256;
 const MEMORY: u64 = 16 << 20;
 
 /// The line on which each name was first seen.

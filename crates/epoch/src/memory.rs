@@ -1,7 +1,7 @@
 //! How a proxy's memory is shared out.
 
 use tacit_oram::Forest;
-use tacit_pager::Table;
+use tacit_pager::{Table, Tape};
 
 use crate::{LINK_BYTES, Layout};
 
@@ -13,7 +13,7 @@ const BASE_BYTES: u64 = 80 * MIB;
 const OUTSIDE_BYTES: u64 = 48 * MIB;
 const LEAST_INDEX_BYTES: u64 = 8 * MIB;
 /// What a manifest has for each bucket, and the copies of that which are made on its way to the store.
-const MANIFEST_BYTES: u64 = 3 * 88;
+const MANIFEST_BYTES: u64 = 3 * 84;
 /// The most pieces that are fetched at once, if they fit [`OUTSIDE_BYTES`].
 const PARALLEL_PIECES: u64 = 4;
 
@@ -41,8 +41,7 @@ impl Layout {
         let (geometry, blocks) = (&self.geometry, self.geometry.blocks);
         let widths = [Forest::POSITION_BYTES, self.fill_bytes(), LINK_BYTES, LINK_BYTES];
         let tables: u64 = widths.into_iter().map(|width| Table::overhead(blocks, width)).sum();
-        // A chunk of the checkpoint's copy has 16 KiB, and takes 128 bytes in memory.
-        let chunks = self.directory_budget / 128;
+        let chunks = Tape::overhead(self.directory_budget);
         // Two bits for each block. A listed one takes 64 bytes if none near it has a hole of its size.
         let alone = u64::from(blocks.div_ceil(1 << 16)) * u64::from(geometry.block_size);
         let room = u64::from(blocks) / 4 + 64 * alone.min(Self::LISTED_HOLES).min(blocks.into());

@@ -14,7 +14,7 @@ use crate::file::SealedFile;
 use crate::tape::Chunk;
 use crate::{Spill, Stored};
 
-const PAGE_BYTES: usize = 4096;
+pub(crate) const PAGE_BYTES: usize = 4096;
 /// A budget under this is a simulation's, whose few keys and blocks should still fill many pages.
 const TINY_BUDGET: usize = 256 << 10;
 const TINY_PAGE_BYTES: usize = 256;

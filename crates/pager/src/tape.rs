@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::pager::Blob;
+use crate::pager::{Blob, PAGE_BYTES};
 use crate::{Pager, Part};
 
-const PAGES_IN_A_CHUNK: usize = 4;
+const PAGES_IN_A_CHUNK: usize = 12;
+/// What a chunk in the file takes in memory.
+const CHUNK_OVERHEAD: u64 = 80;
 
 enum Contents {
     Resident(Arc<Vec<u8>>),
@@ -52,6 +54,11 @@ pub struct Tape {
 }
 
 impl Tape {
+    /// The memory that tapes of so many bytes take outside the budget, to know where their chunks are.
+    pub fn overhead(bytes: u64) -> u64 {
+        bytes / (PAGES_IN_A_CHUNK * PAGE_BYTES) as u64 * CHUNK_OVERHEAD
+    }
+
     /// The length of all its records.
     pub fn bytes(&self) -> u64 {
         self.bytes

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tacit_log::TAG_BYTES;
 
 use super::COLUMNS;
-use crate::pager::Blob;
+use crate::pager::{Blob, PAGE_BYTES};
 use crate::{Pager, Part};
 
 /// A table that would start with more pages than this gets larger ones.
@@ -31,7 +31,7 @@ impl Shape {
     }
 
     pub fn overhead(rows: u32, width: usize) -> u64 {
-        (Self::new(4096, rows, width).pages(rows) * (size_of::<Slot>() + BLOB_BYTES)) as u64
+        (Self::new(PAGE_BYTES, rows, width).pages(rows) * (size_of::<Slot>() + BLOB_BYTES)) as u64
     }
 
     pub fn rows_in_a_page(self) -> usize {
