@@ -7,6 +7,8 @@ use tacit_harness::{Client, Process, Relay, run};
 use crate::site::{SMALL, Site};
 
 const OK: &[u8] = b"+OK\r\n";
+/// With a copy, no range would be asked of the store.
+const NO_COPY: &str = "--cache-size=0";
 
 fn value(number: usize) -> String {
     format!("{number:0100}")
@@ -50,11 +52,34 @@ fn an_mget_and_a_restart_get_through_a_store_that_throttles() {
     fill(&site, 500);
     relay.throttle(250);
     for _ in 0..2 {
-        let mut server = site.tacit.serve(&[]);
+        let mut server = site.tacit.serve(&[NO_COPY]);
         get_all(&server, 500);
         server.kill();
     }
     assert!(relay.troubled() > 0, "no request was throttled");
+}
+
+#[test]
+fn the_cost_counts_each_request_that_the_store_served_and_none_that_it_throttled() {
+    let (site, relay) = Site::minio_behind(Relay::http);
+    run(site.tacit.command("init").args(SMALL));
+    let before = relay.requests();
+    relay.throttle(100);
+    let server = site.tacit.serve(&["--reply-limit", "100s"]);
+    while relay.troubled() == 0 {
+        set_all(&server, 200);
+    }
+    relay.throttle(u64::MAX);
+    server.stop();
+    let served = relay.requests() - before - relay.troubled();
+    let info = run(site.tacit.command("info").arg("--json"));
+    let cost = &serde_json::from_str::<serde_json::Value>(&info).expect("JSON")["cost"];
+    let count = |kind: &str| cost["providers"]["s3"][kind].as_u64().expect("a count");
+    let counts = ["reads", "writes", "lists", "deletes"].map(count);
+    // A few may be on their way as the server ends.
+    assert!(counts.iter().sum::<u64>().abs_diff(served) <= 6, "{served} were served: {cost}");
+    assert!(!counts.contains(&0) && count("bytes_read") > 0 && cost["currency"] == "USD");
+    assert!(cost["monthly"]["total"].as_f64() > cost["so_far"]["total"].as_f64());
 }
 
 #[test]
@@ -63,7 +88,7 @@ fn no_command_fails_though_one_request_in_200_hangs() {
     run(site.tacit.command("init").args(SMALL));
     fill(&site, 200);
     let trace = site.tacit.folder().join("trace").display().to_string();
-    let mut server = site.tacit.serve(&["--trace", &trace]);
+    let mut server = site.tacit.serve(&["--trace", &trace, NO_COPY]);
     relay.hang(200, Duration::from_secs(5));
     let mut client = Client::connect(server.port());
     let mut count = 0;
