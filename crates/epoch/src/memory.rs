@@ -77,7 +77,7 @@ mod tests {
             let capacity = Some(capacity << 30);
             Layout::new(&Settings { capacity, block_size, ..Settings::default() }).unwrap()
         };
-        for layout in [layout(1, 1024), layout(4, 192), layout(27, 4096), layout(27, 32 << 10)] {
+        for layout in [layout(1, 1024), layout(2, 192), layout(27, 4096), layout(27, 32 << 10)] {
             let (all, unpaged) = (layout.proxy_memory() / MIB, layout.unpaged_memory() / MIB);
             assert!(
                 all <= layout.memory / MIB + 128,
