@@ -5,6 +5,7 @@ mod cluster;
 mod commands;
 mod distant;
 mod files;
+mod index;
 mod load;
 mod measure;
 mod page;
@@ -50,7 +51,8 @@ enum Part {
     Sequential,
     SmallFiles,
     Disk,
-    MountMemory,
+    IndexKeys,
+    IndexFiles,
     Locality,
     Prefetch,
     Upkeep,
@@ -86,7 +88,8 @@ impl Part {
             Self::Sequential => files::sequential::run(site),
             Self::SmallFiles => files::tree::run(site),
             Self::Disk => files::disk::run(site),
-            Self::MountMemory => files::memory::run(site),
+            Self::IndexKeys => index::keys(site),
+            Self::IndexFiles => index::files(site),
             Self::Locality => super_blocks::locality(folder),
             Self::Prefetch => super_blocks::workloads(folder),
             Self::Upkeep => upkeep::measure(site),

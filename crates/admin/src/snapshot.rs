@@ -6,6 +6,7 @@ use tacit_epoch::{Clock, Identity, read_state, system_rng};
 use tacit_home::{Freshness, Home};
 use tacit_kv::Result;
 use tacit_log::{Mark, ReadLease, Salt};
+use tacit_pager::guard;
 use tacit_store::Store;
 
 use crate::survivors::{Gaps, read_survivors};
@@ -60,8 +61,9 @@ impl Snapshot {
         pinned: bool,
     ) -> Result<Self> {
         lease.narrow(tail)?;
-        gaps.finish(&mut state)?;
-        state.index.expire(Clock::now().unix, |_, _| {});
+        guard(|| {
+            gaps.finish(&mut state).map(|()| state.index.expire(Clock::now().unix, |_, _| {}))
+        })?;
         Ok(Self { state, tail, home, pinned, store, lease, gaps })
     }
 
@@ -105,7 +107,7 @@ impl Repository {
         let stores = self.stores(&keys, &layout);
         Snapshot::take(
             stores,
-            &Identity { keys, layout, pins: Vec::new() },
+            &Identity { spill: self.home.spill(keys.id()), keys, layout, pins: Vec::new() },
             &self.home,
             Freshness::default(),
         )
@@ -115,7 +117,7 @@ impl Repository {
     pub fn snapshot_of_damaged(&self) -> Result<Snapshot> {
         let (stores, identity, freshness) = self.fresh_reader()?;
         let mut lease = OptionalLease::new(stores.clone())?;
-        let read = read_survivors(&*stores, &identity, || lease.renew())?;
+        let read = guard(|| read_survivors(&*stores, &identity, || lease.renew()))?;
         let pinned = freshness.verifies(read.2.fence, read.1);
         Snapshot::new(read, (stores, lease), self.home.clone(), pinned)
     }

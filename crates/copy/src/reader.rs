@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tacit_epoch::Driver;
-use tacit_oram::{BlockId, UnloggedRead};
+use tacit_oram::{BlockId, Lookahead, UnloggedRead};
 
 use crate::LocalCopy;
 use crate::copy::is_damage;
@@ -13,12 +13,14 @@ use crate::copy::is_damage;
 pub struct Reader {
     copy: Arc<LocalCopy>,
     driver: Arc<Mutex<Driver>>,
+    lookahead: Lookahead,
 }
 
 impl Reader {
     /// One for the driver that writes through this copy.
     pub fn new(copy: Arc<LocalCopy>, driver: Arc<Mutex<Driver>>) -> Self {
-        Self { copy, driver }
+        let lookahead = driver.lock().storage().forest.lookahead();
+        Self { copy, driver, lookahead }
     }
 
     /// Whether every bucket is local.
@@ -35,6 +37,11 @@ impl Reader {
     /// A file that is missing or damaged has the whole copy fetched again. If only that file were, the store
     /// would learn which bucket a read had needed.
     pub fn read(&self, blocks: &[BlockId]) -> Option<Vec<Vec<u8>>> {
+        // The driver must not be kept waiting while a page of the position map is read.
+        self.lookahead.with_ready(blocks, || self.read_ready(blocks))
+    }
+
+    fn read_ready(&self, blocks: &[BlockId]) -> Option<Vec<Vec<u8>>> {
         let mut failed_at = None;
         loop {
             let driver = self.driver.lock();

@@ -117,7 +117,7 @@ impl Vault {
         let copy = self.local_copy(keys.id(), Arc::clone(&metered))?;
         let first = copy.clone().map_or(metered, |copy| copy);
         let traced = Arc::new(Observed::new(first, Arc::new(recorder.clone())));
-        let identity = Identity { keys, layout, pins };
+        let identity = Identity { spill: home.spill(keys.id()), keys, layout, pins };
         let mut writer = Writer::new((traced, control, meter), pin, identity, info, time_limit)?;
         (writer.recorder, writer.copy, writer.pass) = (recorder.clone(), copy, self.copy.pass);
         writer.offload = self.workers.clone().map(|workers| Offload { workers, stores, recorder });

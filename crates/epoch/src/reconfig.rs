@@ -3,7 +3,7 @@
 use tacit_log::ReconfigRequest;
 use tacit_oram::Forest;
 
-use crate::{Layout, StorageEngine, StoredPace};
+use crate::{Layout, Size, StorageEngine, StoredPace};
 
 /// What is asked from outside. A request that is obeyed twice does no more than once.
 #[derive(Clone, Copy, Default)]
@@ -25,8 +25,8 @@ impl Reconfig {
         *self = Self { request, pace, has_lease: latest.has_lease.or(self.has_lease), ..latest };
     }
 
-    /// The layout that the next record should bring in, if any. The executor wants this many blocks.
-    pub(crate) fn next(&self, storage: &StorageEngine, wanted: u32) -> Option<Layout> {
+    /// The layout that the next record should bring in, if any. The executor wants this size.
+    pub(crate) fn next(&self, storage: &StorageEngine, wanted: Size) -> Option<Layout> {
         let StorageEngine { layout: now, forest, .. } = storage;
         let (pace, has_lease) = (self.pace.or(now.pace), self.has_lease.unwrap_or(now.has_lease));
         let mut next =
@@ -44,7 +44,10 @@ impl Reconfig {
             _ => {}
         }
         if forest.may_double() {
-            next = next.larger(wanted).unwrap_or(next);
+            next = next.larger(wanted.blocks).unwrap_or(next);
+        }
+        if wanted.directory > next.directory_budget {
+            next = next.with_more_keys().unwrap_or(next);
         }
         if next.geometry != now.geometry {
             next.geometry.since = forest.evictions_started();

@@ -34,7 +34,7 @@ impl UnloggedRead {
             Source::Stash(contents) => Some(contents),
             Source::Slot(file, slot, header) => {
                 let entry =
-                    file.key.open(slot.into(), b"", bytes.split_off_mut(..file.slot_bytes)?)?;
+                    file.key().open(slot.into(), b"", bytes.split_off_mut(..file.slot_bytes)?)?;
                 (entry_header(entry) == header).then(|| entry[ENTRY_HEADER..].to_vec())
             }
         }

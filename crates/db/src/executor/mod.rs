@@ -26,7 +26,7 @@ mod unlogged;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tacit_epoch::{Clock, Cover, Demand, Index, Notice};
+use tacit_epoch::{Clock, Cover, Demand, Index, Notice, Size};
 pub use tacit_kv::mvtso::SessionId;
 use tacit_kv::records::Records;
 
@@ -52,8 +52,8 @@ pub enum Message {
     StoreWait(Duration),
     /// The same at a server that has other clients too.
     SharedStoreWait(Duration),
-    /// The most blocks that the store's disk has room for.
-    MostBlocks(u32),
+    /// The most that the store's disk has room for.
+    LargestSize(Size),
     /// A probe that was sent at this time, in milliseconds, found no record after this writer's last.
     Lease(u64),
     Stop,
@@ -152,7 +152,7 @@ impl Executor {
             Message::IdleLimit(limit) => self.scheduler.runner.idle_limit_ms = limit,
             Message::StoreWait(limit) => self.store_wait = limit,
             Message::SharedStoreWait(limit) => (self.store_wait, self.is_shared) = (limit, true),
-            Message::MostBlocks(blocks) => self.records().set_most_blocks(blocks),
+            Message::LargestSize(size) => self.records().set_largest_size(size),
             Message::Lease(from) => {
                 self.scheduler.runner.clock = clock;
                 self.renew_lease(from);
@@ -211,8 +211,8 @@ impl Executor {
         let demand = Demand {
             is_waiting: self.scheduler.has_waiting() || !running.is_empty() || owes_replies,
             is_open: is_open || !loads.is_empty(),
-            blocks: records.wanted_blocks(),
-            needs_growth: records.needs_growth,
+            size: records.wanted_size(),
+            needs_growth: records.needs_growth(),
             is_patient: !self.store_wait.is_zero() && !self.is_shared,
             is_stopping: self.is_stopping,
         };

@@ -90,6 +90,8 @@ impl Executor {
         if self.records().has_unlogged_expiry() {
             self.scheduler.advance(began.unix);
         }
+        let touched = || plan.reads.iter().flatten().chain(blocks.ids()).copied();
+        self.scheduler.lookahead.iter().for_each(|it| it.prepare(touched()));
         let ended = clock();
         (self.planned_for, self.spent) = (ended.micros - began.micros, plan.spent);
         self.expected = self.scheduler.runner.waiting.len();

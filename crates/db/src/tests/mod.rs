@@ -17,6 +17,7 @@ mod local_copy;
 mod model;
 mod oracle;
 mod paces;
+mod paging;
 mod planted;
 mod prefetch;
 mod privacy;

@@ -63,7 +63,7 @@ impl Timer for JobTimer {
 }
 
 pub struct Server {
-    engine: Engine,
+    pub engine: Engine,
     /// The copy's keeper, and when it and the liveness thread next wake.
     keeper: Option<Keeper>,
     keeper_wakes_at: u64,
@@ -376,6 +376,8 @@ impl Server {
 
     fn poll_driver(&mut self) {
         let (clock, mut jobs) = (self.clock(), Vec::new());
+        let pager = self.engine.driver.lock().storage().pager.clone();
+        let page_reads = pager.reads();
         self.driver_wakes_at = match self.engine.poll_driver(&|| clock, |job| jobs.push(job)) {
             Next::Wait(time) => time,
             Next::Run(job) => {
@@ -386,6 +388,10 @@ impl Server {
                 None
             }
         };
+        assert!(
+            self.engine.is_inline || pager.reads() == page_reads,
+            "a record has waited for a page"
+        );
         jobs.into_iter().for_each(|job| self.dispatch(job));
     }
 
