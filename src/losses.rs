@@ -75,8 +75,9 @@ fn name_json(name: &[u8]) -> Value {
     )
 }
 
-fn describe_key(Lost { key, loss }: &Lost) -> String {
+fn describe_key(Lost { database, key, loss }: &Lost) -> String {
     let what = match loss {
+        Loss::Library => return format!("the library of functions {} is lost", quoted(key)),
         Loss::Whole => "all of it".to_owned(),
         Loss::Fields(fields) => format!(
             "the fields {}",
@@ -84,17 +85,23 @@ fn describe_key(Lost { key, loss }: &Lost) -> String {
         ),
         Loss::Values(number) => count(*number, "value"),
     };
-    format!("key {} has lost {what}", quoted(key))
+    let place = if *database == 0 { String::new() } else { format!(" of database {database}") };
+    format!("key {}{place} has lost {what}", quoted(key))
 }
 
-fn key_json(Lost { key, loss }: &Lost) -> Value {
-    match loss {
+fn key_json(Lost { database, key, loss }: &Lost) -> Value {
+    let mut json = match loss {
+        Loss::Library => json!({ "library": name_json(key), "whole": true }),
         Loss::Whole => json!({ "key": name_json(key), "whole": true }),
         Loss::Fields(fields) => {
             json!({ "key": name_json(key), "fields": fields.iter().map(|it| name_json(it)).collect::<Vec<_>>() })
         }
         Loss::Values(number) => json!({ "key": name_json(key), "values": number }),
+    };
+    if *database > 0 {
+        json["db"] = (*database).into();
     }
+    json
 }
 
 fn describe_file(damaged: &DamagedFile) -> String {

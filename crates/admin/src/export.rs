@@ -3,12 +3,12 @@
 use crate::{Image, Snapshot, Watcher};
 use bytes::Bytes;
 use tacit_kv::collections::Decoder;
-use tacit_kv::records::{ALL, Entry, Order, Span, name_of};
+use tacit_kv::records::{Entry, Order, name_of};
 use tacit_kv::{Error, Portable, Record};
 use tacit_pager::guard;
 
 impl Snapshot {
-    /// Visits every string and the parts of every collection, in key order. Returns the copy that it
+    /// Visits the libraries, and then each database's strings and parts of collections in key order. Returns the copy that it
     /// has read them from, which has the files too, and whether it has left out values that are lost.
     pub fn export<E: From<Error>>(
         self,
@@ -30,9 +30,16 @@ impl Snapshot {
             has_losses |= entry.extent.is_lost();
             !entry.extent.is_lost()
         };
-        for (key, entry) in directory.range(&Span::top(ALL), Order::Ascending, 0) {
+        for (name, entry) in directory.libraries().filter(|it| is_kept(it.1)) {
+            visit(Portable::Library { name, code: image.value(entry.extent)? })?;
+        }
+        let mut current = 0;
+        for (database, key, entry) in directory.named() {
             if !is_kept(entry) {
                 continue;
+            }
+            if std::mem::replace(&mut current, database) != database {
+                visit(Portable::Database(database))?;
             }
             let Some((mut decoder, elements)) = Decoder::new(name_of(&key), entry.meta()) else {
                 let (key, value) =
@@ -43,7 +50,7 @@ impl Snapshot {
             for (name, element) in
                 directory.range(&elements, Order::Ascending, 0).filter(|it| is_kept(it.1))
             {
-                let full = decoder.push(name_of(&name), image.value(element.extent)?);
+                let full = decoder.push(name_of(&name), element.meta(), image.value(element.extent)?);
                 full.map(Portable::Part).map(&mut visit).transpose()?;
             }
             decoder.take().map(Portable::Part).map(&mut visit).transpose()?;

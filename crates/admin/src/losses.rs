@@ -12,13 +12,17 @@ pub enum Loss {
     Whole,
     /// The values of these fields of a hash.
     Fields(Vec<Bytes>),
-    /// This many values of a list.
+    /// This many values of a list, long members of a set or a sorted set, or entries of a stream.
     Values(u64),
+    /// The code of the library of functions that has this name. It is no key.
+    Library,
 }
 
 /// A key that has lost something.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Lost {
+    /// The number of its database.
+    pub database: u8,
     /// The key.
     pub key: Bytes,
     /// What is lost of it.
@@ -33,18 +37,18 @@ pub(crate) fn lost_keys(records: &Records) -> Vec<Lost> {
             elements.entry(id).or_default().push(Bytes::copy_from_slice(name_of(&key)));
         }
     }
-    let top = Span::top(ALL);
-    let lost = directory.range(&top, Order::Ascending, 0).filter_map(|(key, entry)| {
+    let lost = directory.named().filter_map(|(database, key, entry)| {
         let loss = match entry.collection() {
             None => entry.extent.is_lost().then_some(Loss::Whole)?,
-            Some(id) if entry.meta().kind == Kind::List => {
+            Some(id) if entry.meta().kind != Kind::Hash => {
                 Loss::Values(elements.remove(&id)?.len() as u64)
             }
             Some(id) => Loss::Fields(elements.remove(&id)?),
         };
-        Some(Lost { key: Bytes::copy_from_slice(name_of(&key)), loss })
+        Some(Lost { database, key: Bytes::copy_from_slice(name_of(&key)), loss })
     });
-    lost.collect()
+    let libraries = directory.libraries().filter(|(_, entry)| entry.extent.is_lost());
+    lost.chain(libraries.map(|(key, _)| Lost { database: 0, key, loss: Loss::Library })).collect()
 }
 
 /// The keys of a store's files and volume.

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use tacit_epoch::Layout;
 use tacit_kv::Result;
 use tacit_kv::collections::repair;
-use tacit_kv::records::{ALL, Entry, Extent, Inline, Key, Order, Span, is_file, name_of};
+use tacit_kv::records::{Entry, Extent, Inline, Key, is_file, name_of};
 use tacit_log::StoreId;
 
 use crate::losses::lost_keys;
@@ -42,7 +42,7 @@ impl Repository {
             let files = image.mark_lost();
             let mut lost = image.repair_collections();
             lost.extend(lost_keys(&image.state.index));
-            lost.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+            lost.sort_unstable_by(|a, b| (a.database, &a.key).cmp(&(b.database, &b.key)));
             repair_files(&mut image, files)?;
             let built = self.build(&image, (layout, changes.new_key), watcher)?;
             Result::Ok((image, lost, built))
@@ -75,15 +75,15 @@ impl Image {
     /// Makes each collection whole in itself if elements went with their names, and returns those that
     /// have none left.
     fn repair_collections(&mut self) -> Vec<Lost> {
-        let (records, top, mut emptied) = (&mut self.state.index, Span::top(ALL), Vec::new());
-        let all = records.directory.range(&top, Order::Ascending, 0);
-        let all = all.filter_map(|(key, entry)| Some((key, entry.inline?)));
+        let (records, mut emptied) = (&mut self.state.index, Vec::new());
+        let all = records.directory.named();
+        let all = all.filter_map(|(database, key, entry)| Some((database, key, entry.inline?)));
         let doubted: Vec<_> = all.take_while(|_| self.gaps.shards != 0).collect();
-        for (key, Inline { kind, word }) in doubted {
+        for (database, key, Inline { kind, word }) in doubted {
             if !repair(records, kind, word) {
                 records.put_unlogged(&key, None);
-                emptied
-                    .push(Lost { key: Bytes::copy_from_slice(name_of(&key)), loss: Loss::Whole });
+                let key = Bytes::copy_from_slice(name_of(&key));
+                emptied.push(Lost { database, key, loss: Loss::Whole });
             }
         }
         emptied

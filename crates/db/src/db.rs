@@ -133,6 +133,12 @@ impl Db {
         self.send(Message::SharedStoreWait(limit));
     }
 
+    /// Sets what is told of the keys that expire from now on.
+    #[doc(hidden)]
+    pub fn on_expiry(&self, listener: Option<crate::ExpiryListener>) {
+        self.send(Message::OnExpiry(listener));
+    }
+
     /// Starts a bulk load.
     pub fn load(&self) -> Load {
         Load::new(self.session())

@@ -61,10 +61,11 @@ pub use tacit_copy::CopyStats;
 pub use tacit_epoch::Settings;
 pub use tacit_home::{Ask, Fingerprint, History, Home, Passphrase, Purpose, RecoveryKey};
 pub use tacit_kv::collections::{
-    Between, Contents, End, Hash, List, Members, Part, Score, Scored, SortedSet,
+    Between, Consumer, Contents, End, Group, Hash, List, MAX_GROUP_NAME_BYTES, Members, Part, PendingEntry,
+    Score, Scored, SortedSet, StreamId, StreamItem, StreamState,
 };
 pub use tacit_kv::{
-    Error, Kind, MAX_KEY_BYTES, MAX_MEMBER_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES, Meta,
+    DATABASES, Error, Kind, MAX_KEY_BYTES, MAX_MEMBER_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES, Meta,
     Order, Portable, Record, Result, Txn, gather,
 };
 pub use tacit_log::Error as LogError;
@@ -83,7 +84,7 @@ pub use vault::Vault;
 
 #[doc(hidden)]
 pub use {
-    executor::{Pipeline, Role},
+    executor::{ExpiryListener, Pipeline, Role},
     forecast::{Forecast, Workload},
     offload::{Worker, Workers},
     open::TIME_LIMIT,
@@ -92,7 +93,8 @@ pub use {
     tacit_audit::Usage,
     tacit_epoch::{ALLOWANCE, Fill, Ladder, Rung, Schedule, Stages},
     tacit_home::Spending,
-    tacit_kv::collections::{Aggregate, Combination, Draw},
+    tacit_kv::Whole,
+    tacit_kv::collections::{Aggregate, Combination, Draw, Stream, scan_position},
     tacit_kv::load::FileWrite,
     tacit_kv::records::{FileKeys, Watch},
     tacit_store::Billed,

@@ -7,16 +7,18 @@ use tacit_log::Mark;
 use tacit_oram::Forest;
 
 use crate::executor::{Executor, TxnRunner};
-use crate::{CopyStats, PrefetchStats, Retention, Traffic};
+use crate::{CopyStats, DATABASES, PrefetchStats, Retention, Traffic};
 
 /// Counters of a database. They are as sensitive as its workload.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// The number of keys.
+    /// The number of keys, in all databases.
     pub keys: u64,
     /// How many of them have an expiry.
     pub expiring_keys: u64,
+    /// The same two numbers for each database.
+    pub databases: [(u64, u64); DATABASES as usize],
     /// The keys that files and volumes are made of, which are not among those.
     pub file_keys: u64,
     /// The bytes of blocks.
@@ -86,8 +88,13 @@ pub struct Stats {
 impl Stats {
     pub(crate) fn with_records(self, records: &Records) -> Self {
         let totals = records.directory.totals();
+        let databases = std::array::from_fn(|database| {
+            let count = totals.keyspaces[totals.databases.keyspace(database as u8).index()];
+            (count.keys as u64, count.expiring as u64)
+        });
         Self {
-            keys: totals.keys as u64,
+            databases,
+            keys: totals.keys() as u64,
             expiring_keys: totals.expiring as u64,
             file_keys: totals.files as u64,
             capacity_limit: u64::from(records.most_blocks()) * records.space.block_size() as u64,

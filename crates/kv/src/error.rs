@@ -40,8 +40,11 @@ pub enum Error {
     #[error("the key holds another kind of value")]
     WrongType,
     /// A field or member is longer than [`MAX_MEMBER_BYTES`](crate::MAX_MEMBER_BYTES).
-    #[error("the field or member is longer than the limit of 4,000 bytes")]
+    #[error("the field or member is longer than the limit of 64 MiB")]
     MemberTooLong,
+    /// A database's number is not below [`DATABASES`](crate::DATABASES).
+    #[error("DB index is out of range")]
+    NoSuchDatabase,
     /// An interactive transaction was rolled back, for this reason. It is safe to run it again.
     #[error("the transaction was rolled back, because {0}. It is safe to run it again")]
     Aborted(&'static str),

@@ -12,13 +12,15 @@ mod portable;
 pub mod records;
 
 pub use error::{Error, Result};
-pub use portable::{Portable, Record};
+pub use portable::{Portable, Record, Whole};
 pub use records::{Kind, Meta, Order, Txn, gather};
 
+/// How many numbered databases a store has.
+pub const DATABASES: u8 = 16;
 /// The longest key.
 pub const MAX_KEY_BYTES: usize = 4096;
 /// The longest field of a hash, or member of a set or a sorted set.
-pub const MAX_MEMBER_BYTES: usize = 4000;
+pub const MAX_MEMBER_BYTES: usize = MAX_VALUE_BYTES;
 /// The longest value.
 pub const MAX_VALUE_BYTES: usize = 64 << 20;
 /// The most bytes of values that one transaction may read and write.

@@ -5,10 +5,27 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 
 use crate::collections::{Element, Encoder, Part};
-use crate::{Error, Kind, MAX_KEY_BYTES, MAX_VALUE_BYTES, Portable, Record, Result, Txn};
+use crate::records::Databases;
+use crate::{DATABASES, Error, Kind, MAX_KEY_BYTES, MAX_VALUE_BYTES, Portable, Record, Result, Txn};
+
+/// The database of some of a load's keys.
+#[derive(Clone, Default)]
+struct Place {
+    database: u8,
+    /// Their order at the load's first write. If two are swapped later, what was loaded goes along.
+    databases: Arc<OnceLock<Databases>>,
+}
+
+impl Place {
+    fn select(&self, txn: &mut Txn<'_>) -> Result<()> {
+        txn.effects.databases = Some(*self.databases.get_or_init(|| txn.databases()));
+        txn.select(self.database)
+    }
+}
 
 /// A collection's key. A chunk cannot read what the earlier ones wrote, so they share this.
 struct Header {
+    place: Place,
     key: Bytes,
     kind: Kind,
     expiry: Option<u64>,
@@ -19,7 +36,8 @@ struct Header {
 pub struct LoadWrite(Write);
 
 enum Write {
-    Record(Record),
+    Record(Place, Record),
+    Library(Bytes, Bytes),
     Element(Arc<Header>, Element),
     File(FileWrite),
 }
@@ -42,7 +60,8 @@ impl LoadWrite {
     /// About the bytes that it takes.
     pub fn bytes(&self) -> usize {
         match &self.0 {
-            Write::Record(Record { key, value, .. })
+            Write::Record(_, Record { key, value, .. })
+            | Write::Library(key, value)
             | Write::Element(_, Element::Value(key, value)) => key.len() + value.len(),
             Write::Element(_, Element::Number(name, _)) => name.len(),
             Write::File(FileWrite::Value(key, value)) => key.len() + value.len(),
@@ -53,7 +72,9 @@ impl LoadWrite {
     /// Makes it.
     pub fn apply(&self, txn: &mut Txn<'_>) -> Result<()> {
         let (header, element) = match &self.0 {
-            Write::Record(record) => {
+            Write::Library(name, code) => return txn.set_library(name, Some(code.clone())),
+            Write::Record(place, record) => {
+                place.select(txn)?;
                 return txn.set(&record.key, record.value.clone(), record.expiry);
             }
             Write::Element(header, element) => (header, element),
@@ -64,13 +85,8 @@ impl LoadWrite {
                 return txn.file_keys()?.set_number(key, *word);
             }
         };
-        let mut elements =
-            txn.loaded_elements(&header.key, header.kind, header.expiry, &header.id)?;
-        match element {
-            Element::Value(name, value) => elements.put(name, value.clone())?,
-            Element::Number(name, word) => elements.put_number(name, *word),
-        }
-        Ok(())
+        header.place.select(txn)?;
+        element.put(&mut txn.loaded_elements(&header.key, header.kind, header.expiry, &header.id)?)
     }
 }
 
@@ -81,6 +97,7 @@ pub struct LoadEncoder {
     open: Option<(Arc<Header>, Encoder)>,
     /// The number of its last part.
     parts: u64,
+    place: Place,
 }
 
 impl LoadEncoder {
@@ -89,12 +106,18 @@ impl LoadEncoder {
         if portable.key().len() > MAX_KEY_BYTES {
             return Err(Error::KeyTooLong);
         }
-        let mut writes = if portable.starts_key() { self.close() } else { Vec::new() };
+        let goes_on = matches!(portable, Portable::Part(Part { number: 2.., .. }));
+        let mut writes = if goes_on { Vec::new() } else { self.close() };
         match portable {
             Portable::Record(record) if record.value.len() > MAX_VALUE_BYTES => {
                 return Err(Error::ValueTooLong);
             }
-            Portable::Record(record) => writes.push(LoadWrite(Write::Record(record))),
+            Portable::Record(record) => {
+                writes.push(LoadWrite(Write::Record(self.place.clone(), record)));
+            }
+            Portable::Database(DATABASES..) => return Err(Error::NoSuchDatabase),
+            Portable::Database(database) => self.place.database = database,
+            Portable::Library { name, code } => writes.push(LoadWrite(Write::Library(name, code))),
             Portable::Part(part) => writes.extend(self.add_part(part)?),
         }
         Ok(writes)
@@ -104,7 +127,8 @@ impl LoadEncoder {
         contents.check()?;
         let kind = contents.kind();
         if number <= 1 {
-            let header = Header { key: key.clone(), kind, expiry, id: OnceLock::new() };
+            let (place, key) = (self.place.clone(), key.clone());
+            let header = Header { place, key, kind, expiry, id: OnceLock::new() };
             self.open = Some((Arc::new(header), Encoder::default()));
         }
         let is_next = number <= 1 || number == self.parts + 1;

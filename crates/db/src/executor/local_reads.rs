@@ -76,9 +76,8 @@ impl TxnRunner {
         }
         self.clock = clock();
         let end = self.clock.micros + SLICE;
-        let Self { records, transactions, clock: Clock { unix, .. }, .. } = self;
         // A range or a watch must find this done.
-        records.expire_unlogged(*unix, |key, entry| transactions.expired(key, entry));
+        self.expire_unlogged(self.clock.unix);
         while let Some(submission) = self.reading.pop_front() {
             self.read_on(submission, &|| clock().micros > end);
             if clock().micros > end {

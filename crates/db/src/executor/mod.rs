@@ -8,6 +8,7 @@
 mod compaction;
 mod cost;
 mod execution;
+mod expiries;
 mod hits;
 mod interactive;
 mod joining;
@@ -30,6 +31,7 @@ use tacit_epoch::{Clock, Cover, Demand, Index, Notice, Size};
 pub use tacit_kv::mvtso::SessionId;
 use tacit_kv::records::Records;
 
+pub use expiries::ExpiryListener;
 pub use local_reads::LocalReads;
 pub use plan::{Plan, Share};
 pub use runner::{TxnRunner, Verdict};
@@ -56,6 +58,7 @@ pub enum Message {
     LargestSize(Size),
     /// A probe that was sent at this time, in milliseconds, found no record after this writer's last.
     Lease(u64),
+    OnExpiry(Option<ExpiryListener>),
     Stop,
     Notice(Notice),
 }
@@ -92,6 +95,7 @@ pub struct Executor {
     /// The last error from a job, and the cause of the outage if there is one.
     failure: Option<Failure>,
     pub outage: Option<Arc<str>>,
+    expiry_listener: Option<ExpiryListener>,
     is_stopping: bool,
     pub ended: Option<Result<()>>,
 }
@@ -119,6 +123,7 @@ impl Executor {
             next_tick: 0,
             failure: None,
             outage: None,
+            expiry_listener: None,
             is_stopping: false,
             ended: None,
         }
@@ -160,6 +165,7 @@ impl Executor {
                     self.made_progress(None);
                 }
             }
+            Message::OnExpiry(listener) => self.listen_for_expiries(listener, clock),
             Message::Stop => self.is_stopping = true,
             Message::Notice(_) if self.ended.is_some() => {}
             Message::Notice(notice) => self.notify(notice, clock),
@@ -222,6 +228,7 @@ impl Executor {
     /// Settles the submissions that are finished, or holds them until what they saw is durable.
     fn answer(&mut self) {
         self.scheduler.runner.wake();
+        self.report_expiries();
         let mut finished = std::mem::take(&mut self.scheduler.runner.finished);
         for submission in finished.drain(..) {
             if submission.awaits_log && self.scheduler.runner.is_dirty {
@@ -264,6 +271,7 @@ impl Executor {
     pub fn check_time_limits(&mut self, clock: Clock) {
         self.scheduler.runner.clock = clock;
         self.scheduler.tick();
+        self.expire_for_listener(clock);
         self.answer();
         self.check_store(clock);
         self.check_reply_limits(clock);

@@ -110,13 +110,12 @@ impl TxnRunner {
         let local = self.local.as_ref().and_then(LocalReads::if_on);
         let mut txn =
             Txn { records, effects, pass, now, view, collection_ids: &ids, popped, local };
-        let mut result = submission.run(index, &mut txn);
+        let result = submission.run(index, &mut txn);
+        let mut result = txn.check().and(result);
         if effects.bytes > MAX_TRANSACTION_BYTES {
             (result, effects.stalled) = (Err(Error::TransactionTooLarge), false);
-        } else if effects.cleared && role == Role::Within {
-            result = Err(Error::Misplaced("an interactive transaction cannot delete every key"));
-        } else if effects.cleared && effects.has_files {
-            result = Err(Error::Misplaced("a transaction that uses files cannot delete every key"));
+        } else if effects.changes_databases() && role == Role::Within {
+            result = Err(Error::Misplaced("an interactive transaction cannot empty or swap databases"));
         }
         effects.stalled |= result == Err(Error::Pending);
         if result.is_err() && !effects.stalled {
@@ -186,8 +185,8 @@ impl TxnRunner {
         self.transactions.installed(self.stamp(submission, index), &self.effects, replaced);
         if submission.role(index) == Role::Commit {
             self.transactions.committed(submission.session);
-        } else if self.effects.cleared {
-            self.transactions.fail_started("every key was deleted");
+        } else if self.effects.changes_databases() {
+            self.transactions.fail_started("a database was emptied or swapped");
         }
         self.transactions.limit_past();
     }

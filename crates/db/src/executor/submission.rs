@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tacit_kv::records::{Key, Records, Stage, Txn};
+use tacit_kv::records::{Key, Keyspace, Records, Stage, Txn};
 
 use super::large_txn::LargeTxn;
 use super::{SessionId, closed};
@@ -21,7 +21,7 @@ pub trait Pipeline: Send {
         Role::Alone
     }
 
-    /// A key that transaction `index` will use, if one is known. It only speeds up the lookup.
+    /// A key of database 0 that transaction `index` will use, if one is known. It only speeds up the lookup.
     fn likely_key(&self, _index: usize) -> Option<&[u8]> {
         None
     }
@@ -233,7 +233,7 @@ impl Submission {
     /// The likely keys of up to `count` transactions, from number `first` on.
     pub fn likely_keys(&self, first: usize, count: usize) -> impl Iterator<Item = Key> {
         let key = |index| self.pipeline.as_ref()?.likely_key(self.results.len() + index);
-        (first..self.transactions()).take(count).filter_map(key).map(Key::top)
+        (first..self.transactions()).take(count).filter_map(key).map(|key| Key::top(Keyspace::default(), key))
     }
 
     /// What transaction `index` brings from earlier epochs. Only the first can have anything.

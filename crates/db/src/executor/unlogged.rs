@@ -19,7 +19,7 @@ pub struct Unlogged {
 impl Unlogged {
     /// Adds the writes of a run that has been installed.
     pub fn add(&mut self, effects: &Effects) {
-        self.has_all |= effects.cleared || !effects.cuts.is_empty();
+        self.has_all |= effects.changes_databases() || !effects.cuts.is_empty();
         self.hashes.extend(effects.writes().take(MAX_KEYS).map(|(key, ..)| hash(key)));
         if self.hashes.len() >= MAX_KEYS {
             self.add_all();

@@ -25,7 +25,7 @@ impl Locality {
     /// About how often a random read follows a neighbour's. The cap is for a store so small that
     /// most do.
     pub fn chance(directory: &Directory) -> f64 {
-        let keys = directory.totals().keys + directory.totals().files;
+        let keys = directory.totals().keys() + directory.totals().files;
         (2.0 * RECENT_READS as f64 / keys.max(1) as f64).min(0.25)
     }
 

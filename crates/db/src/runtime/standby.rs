@@ -1,6 +1,7 @@
 //! A database that refuses every transaction until its thread has taken the store over.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::mem::discriminant;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -55,7 +56,8 @@ impl InfoList {
 #[derive(Default)]
 struct Waiting {
     stats: Stats,
-    idle_limit: Option<u64>,
+    /// The last of each kind of message that sets something.
+    settings: Vec<Message>,
     ended: Option<Result<()>>,
 }
 
@@ -116,11 +118,11 @@ impl Standby {
     }
 
     fn promote(&self, backend: Box<dyn Backend>) {
-        let waiting = self.waiting.lock();
+        let mut waiting = self.waiting.lock();
         if waiting.ended.is_some() {
             return backend.send(Message::Stop);
         }
-        waiting.idle_limit.into_iter().for_each(|limit| backend.send(Message::IdleLimit(limit)));
+        waiting.settings.drain(..).for_each(|setting| backend.send(setting));
         self.promoted.get_or_init(|| backend);
         self.changed.notify_all();
         tracing::info!("no other writer is alive, and this process has taken the store over");
@@ -282,7 +284,10 @@ impl Backend for Arc<Standby> {
     fn send(&self, message: Message) {
         let mut waiting = self.promoted.get().is_none().then(|| self.waiting.lock());
         match (self.promoted.get(), &mut waiting, message) {
-            (None, Some(waiting), Message::IdleLimit(limit)) => waiting.idle_limit = Some(limit),
+            (None, Some(waiting), setting @ (Message::IdleLimit(_) | Message::OnExpiry(_))) => {
+                waiting.settings.retain(|earlier| discriminant(earlier) != discriminant(&setting));
+                waiting.settings.push(setting);
+            }
             (None, Some(waiting), Message::Stop) => {
                 waiting.ended.get_or_insert(Ok(()));
                 self.changed.notify_all();

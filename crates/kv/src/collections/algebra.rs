@@ -1,12 +1,15 @@
-//! Unions, intersections and differences of sets and sorted sets. They cost only their keys.
+//! Unions, intersections and differences of sets and sorted sets. They go by the members' names, so
+//! they cost only their keys, and the long members of the result.
 
 use std::collections::{BTreeMap, HashSet};
 
 use bytes::Bytes;
 use itertools::Itertools;
 
-use super::score::Score;
+use super::member::{self, Index};
+use super::score::{MEMBERS, Score, by_member};
 use super::sorted_set::{Between, Scored};
+use crate::records::Elements;
 use crate::{Kind, Result, Txn};
 
 /// A source is looked into member by member if it has this many times more than are looked for.
@@ -61,19 +64,25 @@ struct Source<'k> {
 }
 
 impl Source<'_> {
-    /// Visits the members after `after` by name, with their weighted scores.
+    fn open<'t, 'a>(&self, txn: &'t mut Txn<'a>) -> Result<(Elements<'t, 'a>, Index<'static>)> {
+        let (kind, index) =
+            if self.is_sorted { (Kind::SortedSet, MEMBERS) } else { (Kind::Set, Index::PLAIN) };
+        Ok((txn.elements(self.key, kind)?, index))
+    }
+
+    fn weighted(&self, word: u64) -> f64 {
+        self.weight * if self.is_sorted { Score::from_word(word).get() } else { 1.0 }
+    }
+
+    /// Visits the names after `after`, with their weighted scores.
     fn scan(
         &self,
         txn: &mut Txn<'_>,
         after: Option<&[u8]>,
         mut visit: impl FnMut(&[u8], f64) -> bool,
     ) -> Result<()> {
-        if self.is_sorted {
-            let weighted = |member: &[u8], score: Score| visit(member, score.get() * self.weight);
-            txn.sorted_set(self.key)?.scan(after, weighted);
-        } else {
-            txn.members(self.key)?.scan(after, |member| visit(member, self.weight));
-        }
+        let (mut elements, index) = self.open(txn)?;
+        index.scan_names(&mut elements, after, |name, word| visit(name, self.weighted(word)));
         Ok(())
     }
 
@@ -86,12 +95,14 @@ impl Source<'_> {
         Ok(found)
     }
 
-    fn probe(&self, txn: &mut Txn<'_>, member: &[u8]) -> Result<Option<f64>> {
-        Ok(if self.is_sorted {
-            txn.sorted_set(self.key)?.score(member)?.map(|score| score.get() * self.weight)
-        } else {
-            txn.members(self.key)?.contains(member)?.then_some(self.weight)
-        })
+    /// The number of the element that has this name.
+    fn word(&self, txn: &mut Txn<'_>, name: &[u8]) -> Result<Option<u64>> {
+        let name = if self.is_sorted { by_member(name) } else { name.to_vec() };
+        Ok(self.open(txn)?.0.peek(&name).map(|meta| meta.word))
+    }
+
+    fn probe(&self, txn: &mut Txn<'_>, name: &[u8]) -> Result<Option<f64>> {
+        Ok(self.word(txn, name)?.map(|word| self.weighted(word)))
     }
 
     /// The weighted scores here of `wanted`, which are in order and come after `after`.
@@ -159,7 +170,22 @@ impl Txn<'_> {
             }
         };
         found.truncate(limit);
+        for (name, _) in found.iter_mut().filter(|(name, _)| member::long_len(name).is_some()) {
+            *name = self.read_member(&sources, name.clone())?;
+        }
+        found.sort_by(|one, other| one.0.cmp(&other.0));
         Ok(found)
+    }
+
+    /// A long member, from the first source that has its name.
+    fn read_member(&mut self, sources: &[Source<'_>], name: Bytes) -> Result<Bytes> {
+        for source in sources {
+            if let Some(word) = source.word(self, &name)? {
+                let (mut elements, index) = source.open(self)?;
+                return Ok(member::read(&mut elements, name, |name| (index.holder)(name, word)));
+            }
+        }
+        Ok(name)
     }
 
     fn source<'k>(&mut self, key: &'k [u8], weight: f64) -> Result<Source<'k>> {

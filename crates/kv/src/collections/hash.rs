@@ -1,13 +1,14 @@
-//! Hashes. A field is the name of an element, and its value is the element's.
+//! Hashes. A field names an element, and its value is the element's, after the field if that is long.
 
 use bytes::Bytes;
 
-use super::check_member;
+use super::member::{self, Index};
 use super::sample::{Draw, sample};
 use crate::records::{ALL, Elements};
 use crate::{Error, Kind, Result, Txn, gather};
 
-/// The hash at one key, which is empty if the key is missing. Its fields are in byte order.
+/// The hash at one key, which is empty if the key is missing. Its fields are in byte order, but
+/// for a field of over 4,000 bytes among others that share its first 212.
 ///
 /// The key costs what any key does. A call costs the same whether or not it finds its field: one
 /// access to read a value, and one to write or remove it (more if the field is over 56 bytes).
@@ -34,15 +35,17 @@ impl Hash<'_, '_> {
 
     /// The length of a field's value, if there is such a field.
     pub fn value_len(&mut self, field: &[u8]) -> Result<Option<usize>> {
-        check_member(field)?;
-        Ok(self.0.peek(field).map(|meta| meta.len))
+        member::check(field)?;
+        let name = member::name(field);
+        let own = member::long_len(&name).unwrap_or(0);
+        Ok(self.0.peek(&name).map(|meta| meta.len.saturating_sub(own)))
     }
 
     /// A field's value.
     pub fn get(&mut self, field: &[u8]) -> Result<Option<Bytes>> {
-        check_member(field)?;
+        member::check(field)?;
         self.0.charge_reads(1);
-        self.0.get(field)
+        self.read(field)
     }
 
     /// Gives a field a value, and returns whether the field is new.
@@ -58,8 +61,9 @@ impl Hash<'_, '_> {
         pairs.clone().into_iter().try_for_each(|(field, _)| self.charge_write(field))?;
         let mut added = 0;
         for (field, value) in pairs {
-            added += usize::from(self.0.peek(field).is_none());
-            self.0.put(field, value)?;
+            let name = member::name(field);
+            added += usize::from(self.0.peek(&name).is_none());
+            self.0.put(&name, member::value(field, value))?;
         }
         Ok(added)
     }
@@ -67,7 +71,7 @@ impl Hash<'_, '_> {
     /// Gives a field a value unless it has one, and returns whether it did.
     pub fn set_if_new(&mut self, field: &[u8], value: Bytes) -> Result<bool> {
         self.charge_write(field)?;
-        self.0.put_if_new(field, value)
+        self.0.put_if_new(&member::name(field), member::value(field, value))
     }
 
     /// Replaces a field's value with what `change` makes of it, and returns that.
@@ -81,20 +85,22 @@ impl Hash<'_, '_> {
     ) -> std::result::Result<Bytes, E> {
         self.charge_write(field)?;
         self.0.charge_reads(1);
-        let value = change(self.0.get_for_update(field, new_len)?)?;
-        self.0.put(field, value.clone())?;
+        let name = member::name(field);
+        let old = self.0.get_for_update(&name, member::long_len(&name).unwrap_or(0) + new_len)?;
+        let value = change(old.map(|old| without_field(&name, old)))?;
+        self.0.put(&name, member::value(field, value.clone()))?;
         Ok(value)
     }
 
     /// Removes fields, or none if one is too long, and returns how many existed.
     pub fn remove(&mut self, fields: &[impl AsRef<[u8]>]) -> Result<usize> {
         fields.iter().try_for_each(|field| self.charge_write(field.as_ref()))?;
-        Ok(self.0.remove_all(fields))
+        Ok(self.0.remove_all(&Vec::from_iter(fields.iter().map(|it| member::name(it.as_ref())))))
     }
 
     /// Visits the fields after `after`, or all of them, until `visit` returns false.
-    pub fn scan(&mut self, after: Option<&[u8]>, visit: impl FnMut(&[u8]) -> bool) {
-        self.0.scan(after, visit);
+    pub fn scan(&mut self, after: Option<&[u8]>, mut visit: impl FnMut(&[u8]) -> bool) {
+        Index::PLAIN.scan(&mut self.0, after, |field, _| visit(field));
     }
 
     /// Every field.
@@ -110,14 +116,15 @@ impl Hash<'_, '_> {
     /// Fields picked at random. The same seed picks the same ones from the same hash.
     #[doc(hidden)]
     pub fn random(&mut self, draw: Draw, seed: u64) -> Vec<Bytes> {
-        sample(&mut self.0, ALL, draw, seed).into_iter().map(|(field, _)| field).collect()
+        let picked = sample(&mut self.0, ALL, draw, seed).into_iter();
+        picked.map(|(name, _)| member::read(&mut self.0, name, <[u8]>::to_vec)).collect()
     }
 
     /// Fields that a scan found, with their values. Their number is rounded up to a power of two.
     #[doc(hidden)]
     pub fn with_values(&mut self, fields: Vec<Bytes>) -> Result<Vec<(Bytes, Bytes)>> {
         self.0.charge_reads(fields.len().next_power_of_two());
-        let read = |field: Bytes| Ok(self.0.get(&field)?.map(|value| (field, value)));
+        let read = |field: Bytes| Ok(self.read(&field)?.map(|value| (field, value)));
         Ok(gather(fields.into_iter().map(read))?.into_iter().flatten().collect())
     }
 
@@ -127,9 +134,18 @@ impl Hash<'_, '_> {
         self.with_values(fields)
     }
 
+    fn read(&mut self, field: &[u8]) -> Result<Option<Bytes>> {
+        let name = member::name_in(&self.0, field);
+        Ok(self.0.get(&name)?.map(|value| without_field(&name, value)))
+    }
+
     fn charge_write(&mut self, field: &[u8]) -> Result<()> {
-        check_member(field)?;
-        self.0.charge_writes(Elements::write_cost(field.len()));
+        member::check(field)?;
+        self.0.charge_writes(Elements::write_cost(member::name_len(field)));
         Ok(())
     }
+}
+
+fn without_field(name: &[u8], value: Bytes) -> Bytes {
+    if member::long_len(name).is_some() { member::split(name, value).1 } else { value }
 }

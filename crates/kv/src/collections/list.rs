@@ -1,5 +1,6 @@
 //! Lists. The elements are named by consecutive numbers, so the two ends give every position.
 
+use std::ops::Bound::{Excluded, Included};
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -9,6 +10,9 @@ use crate::{Error, Kind, Meta, Order, Result, Txn, gather};
 
 /// The number of a new list's first element, as far as can be from either limit.
 pub(super) const MIDDLE: u64 = 1 << 63;
+
+/// How many values a search reads at first. Each later round takes an epoch, so they grow.
+const FIRST_ROUND: usize = 8;
 
 /// One end of a list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -159,12 +163,15 @@ impl List<'_, '_> {
 
     /// Puts a value on one side of the first that equals `pivot`, and returns whether one does.
     ///
-    /// It costs a read and a write of the whole list, which does not show where the pivot is.
+    /// It costs as much as [`List::find`], and a write for each value between it and the nearer end.
     pub fn insert(&mut self, side: End, pivot: &[u8], value: Bytes) -> Result<bool> {
-        let (numbers, matches) = self.search(pivot)?;
+        self.0.charge_writes(1);
+        let numbers = self.numbers();
+        let matches = self.search(End::Left, numbers.clone(), pivot, 1)?;
         let Some(&pivot) = matches.first() else { return Ok(false) };
         // The value goes before the one that has this number, and the shorter side makes way.
         let next = pivot + u64::from(side == End::Right);
+        self.charge_moves((next - numbers.start).min(numbers.end - next) + 1);
         let free = if next - numbers.start <= numbers.end - next {
             (numbers.start..next).try_for_each(|number| self.renumber(number, number - 1))?;
             next - 1
@@ -179,14 +186,13 @@ impl List<'_, '_> {
     ///
     /// It costs as much as [`List::insert`].
     pub fn remove(&mut self, end: End, value: &[u8], limit: usize) -> Result<usize> {
-        let (numbers, matches) = self.search(value)?;
-        let count = limit.min(matches.len());
-        let removed = match end {
-            End::Left => &matches[..count],
-            End::Right => &matches[matches.len() - count..],
-        };
+        self.0.charge_writes(1);
+        let numbers = self.numbers();
+        let mut removed = self.search(end, numbers.clone(), value, limit)?;
+        removed.sort_unstable();
         let (Some(&first), Some(&last)) = (removed.first(), removed.last()) else { return Ok(0) };
-        for &number in removed {
+        self.charge_moves((last + 1 - numbers.start).min(numbers.end - first));
+        for &number in &removed {
             self.0.remove(&name(number));
         }
         // The shorter side closes the holes.
@@ -199,14 +205,29 @@ impl List<'_, '_> {
             moving.zip(first..).try_for_each(|(from, to)| self.renumber(from, to))?;
         }
         self.0.close_if_empty();
-        Ok(count)
+        Ok(removed.len())
+    }
+
+    /// The positions of up to `limit` values that equal `value`, among the `reach` at one end and from
+    /// that end inward.
+    ///
+    /// It reads only values of the same length, in rounds that grow until it has found enough.
+    pub fn find(&mut self, end: End, value: &[u8], limit: usize, reach: usize) -> Result<Vec<usize>> {
+        let numbers = self.numbers();
+        let reach = reach.min(size(&numbers)) as u64;
+        let within = match end {
+            End::Left => numbers.start..numbers.start + reach,
+            End::Right => numbers.end - reach..numbers.end,
+        };
+        let found = self.search(end, within, value, limit)?;
+        Ok(found.into_iter().map(|number| (number - numbers.start) as usize).collect())
     }
 
     /// The number of the element at one end.
     fn edge(&mut self, end: End) -> Option<u64> {
         let mut edge = None;
         self.0.visit(ALL, end.order(), 0, |name, _| {
-            edge = name.try_into().ok().map(u64::from_be_bytes);
+            edge = number(name);
             false
         });
         edge
@@ -258,13 +279,41 @@ impl List<'_, '_> {
         gather(numbers.map(|number| self.0.get(&name(number)).map(Option::unwrap_or_default)))
     }
 
-    /// The list's numbers, and those that hold `value`. It pays for writing every element too.
-    fn search(&mut self, value: &[u8]) -> Result<(Range<u64>, Vec<u64>)> {
-        let numbers = self.numbers();
-        self.0.charge_writes(size(&numbers).next_power_of_two());
-        let values = numbers.clone().zip(self.read(numbers.clone())?);
-        let matches = values.filter(|(_, own)| own == value).map(|(number, _)| number).collect();
-        Ok((numbers, matches))
+    /// Up to `limit` of the numbers `within` that hold `value`, from one end inward.
+    fn search(
+        &mut self,
+        end: End,
+        mut within: Range<u64>,
+        value: &[u8],
+        limit: usize,
+    ) -> Result<Vec<u64>> {
+        let (mut matches, mut read) = (Vec::new(), 0);
+        while matches.len() < limit {
+            let grown = if read < 1024 { 3 * read } else { read };
+            let (round, mut candidates) = (grown.max(FIRST_ROUND).max(limit), Vec::new());
+            let (start, stop) = (name(within.start), name(within.end));
+            self.0.visit((Included(&start), Excluded(&stop)), end.order(), 0, |name, meta| {
+                candidates.extend(number(name).filter(|_| meta.len == value.len()));
+                candidates.len() < round
+            });
+            self.0.charge_reads(candidates.len().next_power_of_two());
+            let values = gather(candidates.iter().map(|&number| self.0.get(&name(number))))?;
+            let equal = candidates.iter().zip(values).filter(|(_, own)| own.as_deref() == Some(value));
+            matches.extend(equal.map(|(&number, _)| number));
+            match (candidates.get(round - 1), end) {
+                (None, _) => break,
+                (Some(last), End::Left) => within.start = last + 1,
+                (Some(last), End::Right) => within.end = *last,
+            }
+            read += round;
+        }
+        matches.truncate(limit);
+        Ok(matches)
+    }
+
+    /// Pays for writing this many elements, of which one is paid for.
+    fn charge_moves(&mut self, count: u64) {
+        self.0.charge_writes((count as usize).next_power_of_two() - 1);
     }
 
     fn renumber(&mut self, from: u64, to: u64) -> Result<()> {
@@ -274,6 +323,10 @@ impl List<'_, '_> {
 
 pub(super) fn name(number: u64) -> [u8; 8] {
     number.to_be_bytes()
+}
+
+fn number(name: &[u8]) -> Option<u64> {
+    name.try_into().ok().map(u64::from_be_bytes)
 }
 
 fn size(numbers: &Range<u64>) -> usize {

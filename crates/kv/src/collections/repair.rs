@@ -1,11 +1,14 @@
 //! Making a collection that has lost some of its stored elements whole in itself.
 
-use super::list;
+use bytes::Bytes;
+
+use super::stream::{self, StreamEncoder, StreamItem};
+use super::{Element, list, member};
 use super::score::{by_member, by_score, decode};
 use crate::records::{ALL, Entry, Extent, Key, Kind, Order, Records, Span, name_of};
 
-/// Closes a list's gaps, and gives each member of a sorted set both its elements. Returns whether the
-/// collection has any element left.
+/// Closes a list's gaps, gives each member of a sorted set both its elements, and gives a stream its state
+/// and the groups and consumers that its other elements name. Returns whether any element is left.
 pub fn repair(records: &mut Records, kind: Kind, id: u64) -> bool {
     let span = Span::elements(id, ALL);
     let elements: Vec<_> = records.directory.range(&span, Order::Ascending, 0).collect();
@@ -18,14 +21,36 @@ pub fn repair(records: &mut Records, kind: Kind, id: u64) -> bool {
         }
         Kind::SortedSet => {
             for (key, entry) in &elements {
-                let (member, score) = decode(name_of(key), entry.meta().word);
-                let empty = Entry::stored(Extent::EMPTY, None);
-                let number = Entry::number(score.word());
-                records.put_unlogged(&Key::element(id, &by_member(member)), Some(number));
-                records.put_unlogged(&Key::element(id, &by_score(score, member)), Some(empty));
+                let (name, score) = decode(name_of(key), entry.meta().word);
+                let [named, ordered] =
+                    [by_member(name), by_score(score, name)].map(|it| Key::element(id, &it));
+                let has_value = records.directory.get(&ordered).is_some();
+                if !has_value && member::long_len(name).is_some() {
+                    records.put_unlogged(&named, None);
+                    continue;
+                }
+                records.put_unlogged(&named, Some(Entry::number(score.word())));
+                if !has_value {
+                    records.put_unlogged(&ordered, Some(Entry::stored(Extent::EMPTY, None)));
+                }
+            }
+        }
+        Kind::Stream if !elements.is_empty() => {
+            let mut encoder = StreamEncoder::default();
+            for (key, entry) in &elements {
+                let item = stream::decode(name_of(key), entry.meta().word, Bytes::new());
+                if !matches!(item, Some(StreamItem::Entry(..))) {
+                    records.put_unlogged(key, None);
+                    item.and_then(|item| encoder.encode(item));
+                }
+            }
+            for element in encoder.finish() {
+                if let Element::Number(name, word) = element {
+                    records.put_unlogged(&Key::element(id, &name), Some(Entry::number(word)));
+                }
             }
         }
         _ => {}
     }
-    !elements.is_empty()
+    records.directory.count(&span) > 0
 }

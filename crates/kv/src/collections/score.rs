@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 use std::ops::Bound::{self, Excluded, Included, Unbounded};
 
+use super::member::Index;
 use crate::records::{Bounds, Order};
 
 /// Starts the name of the element that is found by its member, and holds the score as its number.
@@ -11,6 +12,13 @@ const BY_MEMBER: u8 = b'm';
 /// Starts the name of the element that is ordered by its score, and then by its member.
 const BY_SCORE: u8 = b's';
 const SIGN: u64 = 1 << 63;
+
+/// The members by name. A long one is the value of its element that is ordered by score.
+pub const MEMBERS: Index<'static> = Index {
+    head: &[BY_MEMBER],
+    end: Excluded(&[BY_MEMBER + 1]),
+    holder: |name, word| by_score(Score::from_word(word), name),
+};
 
 /// A number that may be infinite, but is not NaN. A sorted set stores -0 as 0.
 #[derive(Clone, Copy, PartialEq, Debug, Default)]
@@ -99,7 +107,7 @@ pub fn decode(name: &[u8], word: u64) -> (&[u8], Score) {
 }
 
 /// A range of the names of one of the two kinds.
-pub struct NameRange(Bound<Vec<u8>>, Bound<Vec<u8>>);
+pub struct NameRange(pub Bound<Vec<u8>>, pub Bound<Vec<u8>>);
 
 impl NameRange {
     pub fn all_scores() -> Self {
@@ -128,13 +136,11 @@ impl NameRange {
         Self(Included(ordinal_name(start, &[])), Excluded(ordinal_name(end, &[])))
     }
 
-    /// The members that come before this one in an order of scores.
-    pub fn before(score: Score, member: &[u8], order: Order) -> Self {
-        let (Self(start, end), own) = (Self::all_scores(), Excluded(by_score(score, member)));
-        match order {
-            Order::Ascending => Self(start, own),
-            Order::Descending => Self(own, end),
-        }
+    /// The parts of it that come before and after one of its names.
+    pub fn around(&self, name: &[u8], order: Order) -> [Self; 2] {
+        let own = || Excluded(name.to_vec());
+        let (below, above) = (Self(self.0.clone(), own()), Self(own(), self.1.clone()));
+        if order == Order::Ascending { [below, above] } else { [above, below] }
     }
 
     pub fn bounds(&self) -> Bounds<'_> {

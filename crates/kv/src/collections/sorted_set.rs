@@ -1,12 +1,13 @@
-//! Sorted sets. The directory holds each member twice, by name and by score, and no block does.
+//! Sorted sets. The directory holds each member's name twice, by name and by score.
 
-use std::ops::Bound::{self, Excluded, Unbounded};
+use std::ops::Bound::{self, Unbounded};
 
 use bytes::Bytes;
 
-use super::check_member;
+use super::member;
 use super::sample::{Draw, sample};
-use super::score::{NameRange, Score, by_member, by_score, decode, name_lens};
+use super::ties::Ordered;
+use super::score::{MEMBERS, NameRange, Score, by_member, by_score, decode, name_lens};
 use crate::records::Elements;
 use crate::{Kind, Order, Result, Txn};
 
@@ -25,19 +26,13 @@ pub enum Between<'a> {
 impl Between<'_> {
     /// Every member, by score.
     pub const ALL: Self = Self::Scores(Unbounded, Unbounded);
-
-    fn names(self) -> NameRange {
-        match self {
-            Self::Scores(min, max) => NameRange::scores(min, max),
-            Self::Names(min, max) => NameRange::members(min, max),
-        }
-    }
 }
 
 /// The sorted set at one key, which need not exist. It exists while it has a member.
 ///
 /// Reading costs only the key's access. For a member of up to 47 bytes, giving it a score costs
-/// three more and removing it two, whether or not that changes anything.
+/// three more and removing it two, whether or not that changes anything. A member of over 4,000 bytes
+/// is kept in blocks, and is read or written as a value of its length is.
 pub struct SortedSet<'t, 'a>(Elements<'t, 'a>);
 
 impl<'a> Txn<'a> {
@@ -52,7 +47,7 @@ impl<'a> Txn<'a> {
     /// The accesses for the members are rounded up to a power of two.
     #[doc(hidden)]
     pub fn store_sorted_set(&mut self, key: &[u8], members: &[Scored]) -> Result<()> {
-        members.iter().try_for_each(|(member, _)| check_member(member))?;
+        members.iter().try_for_each(|(member, _)| member::check(member))?;
         self.delete(key)?;
         let mut set = self.sorted_set(key)?;
         set.charge_found(members);
@@ -63,19 +58,19 @@ impl<'a> Txn<'a> {
 impl SortedSet<'_, '_> {
     /// The number of members between two bounds.
     pub fn count(&mut self, between: Between<'_>) -> usize {
-        self.0.count(between.names().bounds())
+        Ordered::new(&mut self.0, between).count(between)
     }
 
     /// A member's score.
     pub fn score(&mut self, member: &[u8]) -> Result<Option<Score>> {
-        check_member(member)?;
-        Ok(self.peek(member))
+        member::check(member)?;
+        Ok(self.peek(&member::name(member)))
     }
 
     /// How many members come before this one, by score.
     pub fn rank(&mut self, member: &[u8], order: Order) -> Result<Option<usize>> {
-        let before = self.score(member)?.map(|score| NameRange::before(score, member, order));
-        Ok(before.map(|before| self.0.count(before.bounds())))
+        let score = self.score(member)?;
+        Ok(score.map(|score| Ordered::new(&mut self.0, Between::ALL).rank(member, score, order)))
     }
 
     /// Up to `limit` members between two bounds, after the first `skip`.
@@ -86,14 +81,7 @@ impl SortedSet<'_, '_> {
         skip: usize,
         limit: usize,
     ) -> Vec<Scored> {
-        let mut found = Vec::new();
-        if limit > 0 {
-            self.visit(between, order, skip, |member, score| {
-                found.push((Bytes::copy_from_slice(member), score));
-                found.len() < limit
-            });
-        }
-        found
+        Ordered::new(&mut self.0, between).range(between, order, skip, limit)
     }
 
     /// The members with ranks from `first` to `last`. A negative rank counts from the end.
@@ -114,9 +102,8 @@ impl SortedSet<'_, '_> {
     }
 
     /// Visits the members after `after`, or all of them, by name, until `visit` returns false.
-    pub fn scan(&mut self, after: Option<&[u8]>, visit: impl FnMut(&[u8], Score) -> bool) {
-        let rest = Between::Names(after.map_or(Unbounded, Excluded), Unbounded);
-        self.visit(rest, Order::Ascending, 0, visit);
+    pub fn scan(&mut self, after: Option<&[u8]>, mut visit: impl FnMut(&[u8], Score) -> bool) {
+        MEMBERS.scan(&mut self.0, after, |member, word| visit(member, Score::from_word(word)));
     }
 
     /// Members picked at random. The same seed picks the same ones from the same set.
@@ -128,7 +115,9 @@ impl SortedSet<'_, '_> {
             let (member, score) = decode(&name, meta.word);
             (name.slice_ref(member), score)
         });
-        scored.collect()
+        let mut found: Vec<_> = scored.collect();
+        Ordered::new(&mut self.0, Between::ALL).read(&mut found);
+        found
     }
 
     /// Gives a member a score, and returns the one that it had.
@@ -143,7 +132,7 @@ impl SortedSet<'_, '_> {
         decide: impl FnOnce(Option<Score>) -> Option<Score>,
     ) -> Result<Option<Score>> {
         let old = self.score(member)?;
-        let [named, ordered] = name_lens(member.len()).map(Elements::write_cost);
+        let [named, ordered] = name_lens(member::name_len(member)).map(Elements::write_cost);
         self.0.charge_writes(named + 2 * ordered);
         if let Some(score) = decide(old).filter(|&score| Some(score) != old) {
             self.put(member, score)?;
@@ -154,7 +143,7 @@ impl SortedSet<'_, '_> {
     /// Removes members, and returns how many there were.
     pub fn remove(&mut self, members: &[impl AsRef<[u8]>]) -> Result<usize> {
         let members = members.iter().map(AsRef::as_ref);
-        members.clone().try_for_each(check_member)?;
+        members.clone().try_for_each(member::check)?;
         self.0.charge_writes(members.clone().map(write_cost).sum());
         Ok(self.take(members))
     }
@@ -175,42 +164,31 @@ impl SortedSet<'_, '_> {
         found
     }
 
-    fn visit(
-        &mut self,
-        between: Between<'_>,
-        order: Order,
-        skip: usize,
-        mut visit: impl FnMut(&[u8], Score) -> bool,
-    ) {
-        self.0.visit(between.names().bounds(), order, skip, |name, meta| {
-            let (member, score) = decode(name, meta.word);
-            visit(member, score)
-        });
-    }
-
     fn charge_found(&mut self, found: &[Scored]) {
         let need: usize = found.iter().map(|(member, _)| write_cost(member)).sum();
         self.0.charge_writes(need.max(write_cost(&[])).next_power_of_two());
     }
 
-    fn peek(&mut self, member: &[u8]) -> Option<Score> {
-        self.0.peek(&by_member(member)).map(|meta| Score::from_word(meta.word))
+    fn peek(&mut self, name: &[u8]) -> Option<Score> {
+        self.0.peek(&by_member(name)).map(|meta| Score::from_word(meta.word))
     }
 
     fn put(&mut self, member: &[u8], score: Score) -> Result<()> {
-        if let Some(old) = self.peek(member) {
-            self.0.remove(&by_score(old, member));
+        let name = member::name(member);
+        if let Some(old) = self.peek(&name) {
+            self.0.remove(&by_score(old, &name));
         }
-        self.0.put_number(&by_member(member), score.word());
-        self.0.put(&by_score(score, member), Bytes::new())
+        self.0.put_number(&by_member(&name), score.word());
+        self.0.put(&by_score(score, &name), member::value(member, Bytes::new()))
     }
 
     fn take<'m>(&mut self, members: impl Iterator<Item = &'m [u8]>) -> usize {
         let mut removed = 0;
         for member in members {
-            if let Some(score) = self.peek(member) {
-                self.0.remove(&by_member(member));
-                self.0.remove(&by_score(score, member));
+            let name = member::name_in(&self.0, member);
+            if let Some(score) = self.peek(&name) {
+                self.0.remove(&by_member(&name));
+                self.0.remove(&by_score(score, &name));
                 removed += 1;
             }
         }
@@ -224,5 +202,5 @@ impl SortedSet<'_, '_> {
 
 /// The accesses that putting or removing both of a member's elements needs.
 fn write_cost(member: &[u8]) -> usize {
-    name_lens(member.len()).map(Elements::write_cost).iter().sum()
+    name_lens(member::name_len(member)).map(Elements::write_cost).iter().sum()
 }

@@ -3,6 +3,7 @@
 use bytes::Buf;
 use tacit_oram::BlockId;
 
+use super::databases::Keyspaces;
 use super::entry::Extent;
 use super::item::{ITEM_OVERHEAD, Item};
 use super::key::KEY_UNIT;
@@ -16,7 +17,7 @@ pub const LINK_CHANGE: usize = 9;
 /// The bytes of a cut, beyond its two keys.
 pub const CUT_OVERHEAD: usize = 3;
 /// The bytes of a clear, a sweep and a publish together.
-pub const CLOSING_CHANGES: usize = 7;
+pub const CLOSING_CHANGES: usize = 9;
 
 // An access pays enough to end a chain and stage its key, and every record has room for one expiry.
 const _: () = assert!(tacit_epoch::ALLOWANCE == 1 + KEY_UNIT + STAGE_OVERHEAD + LINK_CHANGE);
@@ -44,8 +45,10 @@ pub enum Change<'a> {
     Stage(StageId, Item<'a>),
     /// Applies a stage's puts.
     Publish(StageId),
-    /// Deletes every key, except those of files.
+    /// Deletes the first keyspace, and every element. Only format version 1 writes it.
     Clear,
+    /// Deletes the keys of these keyspaces.
+    Empty(Keyspaces),
     /// Deletes the keys that expire by this time.
     Expire(u64),
     /// The second block follows the first in a chain.
@@ -72,6 +75,7 @@ impl<'a> Change<'a> {
             Self::Stage(stage, item) => put(2, &stage.0.to_le_bytes(), item.bytes()),
             Self::Publish(stage) => put(3, &stage.0.to_le_bytes(), &[]),
             Self::Clear => put(4, &[], &[]),
+            Self::Empty(keyspaces) => put(11, &keyspaces.0.to_le_bytes(), &[]),
             Self::Expire(now) => put(5, &now.to_le_bytes(), &[]),
             Self::Link(from, to) => put(6, &from.0.to_le_bytes(), &to.0.to_le_bytes()),
             Self::Unmark => put(7, &[], &[]),
@@ -110,6 +114,7 @@ impl<'a> Change<'a> {
                 let len = (number(bytes)? as usize).checked_mul(size_of::<Place>())?;
                 Self::Lose(bytes.split_off(..len)?.as_chunks().0)
             }
+            11 => Self::Empty(Keyspaces(bytes.try_get_u16_le().ok()?)),
             _ => return None,
         })
     }

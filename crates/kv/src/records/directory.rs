@@ -11,17 +11,28 @@ use tacit_epoch::{Layout, SHARDS};
 use tacit_log::Keys;
 
 use super::change::{Change, PUT_OVERHEAD, STAGE_OVERHEAD, StageId, place_of};
+use super::databases::Databases;
 use super::entry::{Entry, Extent};
 use super::item::Item;
-use super::key::{Key, Order, Span, is_file, is_top};
+use super::key::{ALL, Key, Order, Span, is_file, keyspace_of};
 use super::mirror::Mirror;
 use super::pages::{Pages, Scope};
+use crate::DATABASES;
+
+/// The keys of one keyspace, and how many of them have an expiry.
+#[derive(Clone, Copy, Default)]
+pub struct Count {
+    pub keys: i64,
+    pub expiring: i64,
+}
 
 /// What the directory holds, or what a write set would add to it.
 #[derive(Clone)]
 pub struct Totals {
     /// The keys that clients name, without the elements of collections.
-    pub keys: i64,
+    pub keyspaces: [Count; DATABASES as usize],
+    pub databases: Databases,
+    /// Those of all keyspaces that have an expiry.
     pub expiring: i64,
     /// The keys of files and volumes.
     pub files: i64,
@@ -33,15 +44,20 @@ pub struct Totals {
 
 impl Default for Totals {
     fn default() -> Self {
-        Self { keys: 0, expiring: 0, files: 0, bytes: 0, shards: [0; SHARDS as usize] }
+        let (keyspaces, databases) = Default::default();
+        Self { keyspaces, databases, expiring: 0, files: 0, bytes: 0, shards: [0; SHARDS as usize] }
     }
 }
 
 impl Totals {
+    /// The keys of all keyspaces.
+    pub fn keys(&self) -> i64 {
+        self.keyspaces.iter().map(|count| count.keys).sum()
+    }
+
     /// Counts a live key in, or with a `sign` of -1 out.
     pub fn live(&mut self, key: &[u8], shard: u8, sign: i64) {
         let bytes = sign * (key.len() + PUT_OVERHEAD) as i64;
-        self.keys += sign * i64::from(is_top(key));
         self.files += sign * i64::from(is_file(key));
         self.bytes += bytes;
         self.shards[usize::from(shard)] += bytes;
@@ -59,7 +75,13 @@ impl Totals {
 
     fn item(&mut self, item: Item<'_>, sign: i64) {
         self.live(item.key(), item.shard(), sign);
-        self.expiring += sign * i64::from(item.deadline() != u64::MAX);
+        self.databases.toggle(item.key(), || item.entry());
+        if let Some(keyspace) = keyspace_of(item.key()) {
+            let expiring = sign * i64::from(item.deadline() != u64::MAX);
+            let count = &mut self.keyspaces[keyspace.index()];
+            *count = Count { keys: count.keys + sign, expiring: count.expiring + expiring };
+            self.expiring += expiring;
+        }
     }
 }
 
@@ -196,12 +218,12 @@ impl Directory {
         self.live.count(span)
     }
 
-    /// What a clear would do to the totals.
-    pub fn cleared(&self) -> Totals {
-        let mut growth = Totals::default();
-        let all = (Order::Ascending, 0);
-        self.live.range(&Span::all_records(), all, |item| growth.item(item, -1)).for_each(drop);
-        growth
+    /// The keys that clients name, in order within each database, and each with its database.
+    pub fn named(&self) -> impl Iterator<Item = (u8, Key, Entry)> {
+        (0..DATABASES).flat_map(|database| {
+            let span = Span::top(self.totals.databases.keyspace(database), ALL);
+            self.range(&span, Order::Ascending, 0).map(move |(key, entry)| (database, key, entry))
+        })
     }
 
     pub fn staged(&self, stage: StageId) -> impl Iterator<Item = Staged> {
@@ -240,7 +262,12 @@ impl Directory {
                 self.end_stage(stage, true, applies);
             }
             Change::Clear => {
-                self.remove(Scope::Span(&Span::all_records()), |item| applies(item.shard()))
+                self.remove(Scope::Span(&Span::first_records()), |item| applies(item.shard()))
+            }
+            Change::Empty(keyspaces) => {
+                for span in keyspaces.iter().map(|keyspace| Span::top(keyspace, ALL)) {
+                    self.remove(Scope::Span(&span), |item| applies(item.shard()));
+                }
             }
             Change::Cut(start, end) => {
                 let span = Span { start: Key::new(start), end: Key::new(end) };

@@ -8,8 +8,8 @@ use indexmap::IndexMap;
 
 use super::entry::{Entry, Extent, Inline, Meta};
 use super::key::{Key, Order, Span, collection_of};
-use super::{Space, Watch};
-use crate::Set;
+use super::{Databases, Keyspaces, Space, Watch};
+use crate::{Error, Set};
 
 /// What a transaction gives a key.
 #[derive(Clone, PartialEq)]
@@ -121,9 +121,13 @@ pub struct Effects {
     pub touches: IndexMap<Key, Touch, foldhash::fast::RandomState>,
     /// The spans whose keys it depends on, present or not.
     pub spans: Vec<Span>,
-    pub cleared: bool,
-    /// Whether it opened the keys of files, and the spans of them that it deletes.
-    pub has_files: bool,
+    /// The database that it has chosen, and the order of all if that is not the directory's.
+    pub(super) database: u8,
+    pub(crate) databases: Option<Databases>,
+    pub(super) has_swapped: bool,
+    /// The keyspaces whose keys it deletes, but for those that it writes.
+    pub(super) cleared: Keyspaces,
+    /// The spans of the keys of files that it deletes.
     pub cuts: Vec<Span>,
     pub watches: Vec<(Key, Watch)>,
     /// The collections that it made, and those that no key names after it.
@@ -136,6 +140,8 @@ pub struct Effects {
     pub reads: bool,
     /// Whether something that it needed was not fetched.
     pub stalled: bool,
+    /// The error of a call that returns no `Result`, which went on with a stand-in for a value.
+    pub failure: Option<Error>,
     /// Whether it needed an old version that is gone.
     pub outdated: bool,
     /// The bytes of values that it reads and writes.
@@ -161,7 +167,7 @@ impl Effects {
 
     /// Forgets the writes.
     pub fn abort(&mut self) {
-        self.cleared = false;
+        (self.cleared, self.has_swapped) = Default::default();
         self.cuts.clear();
         self.watches.clear();
         self.popped.clear();
@@ -206,7 +212,17 @@ impl Effects {
 
     /// Whether it writes, or might with other values.
     pub fn may_write(&self) -> bool {
-        self.cleared || !self.cuts.is_empty() || self.touches.values().any(Touch::is_writer)
+        self.changes_databases() || !self.cuts.is_empty() || self.touches.values().any(Touch::is_writer)
+    }
+
+    /// Whether it empties or swaps databases, and so may change any key.
+    pub fn changes_databases(&self) -> bool {
+        self.has_swapped || !self.cleared.is_empty()
+    }
+
+    /// Whether a key's entry in the directory is gone by a clear.
+    pub(super) fn hides(&self, key: &[u8]) -> bool {
+        self.cleared.hold(key)
     }
 
     /// The keys whose earlier state it depends on.

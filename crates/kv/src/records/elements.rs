@@ -1,10 +1,9 @@
-//! The elements of one collection, which hashes, lists, sets and sorted sets are made of.
+//! The elements of one collection, which hashes, lists, sets, sorted sets and streams are made of.
 //!
 //! The collection's key holds only its kind and an id. Each element is a key of its own under that
 //! id, so one costs the same however many there are, and a rename or a delete touches none of them.
 //! The key holds no count, so writers of different elements do not conflict.
 
-use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::OnceLock;
 
 use bytes::Bytes;
@@ -29,6 +28,8 @@ pub struct Elements<'t, 'a> {
     header: usize,
     kind: Kind,
     id: Option<u64>,
+    /// Whether its changes break the watches of its key.
+    pub(crate) breaks_watches: bool,
 }
 
 impl<'a> Txn<'a> {
@@ -41,7 +42,7 @@ impl<'a> Txn<'a> {
             meta => meta.map(|meta| meta.word),
         };
         self.effects.outdated |= self.view.zip(id).is_some_and(|(view, id)| view.has_lost(id));
-        Ok(Elements { txn: self, header, kind, id })
+        Ok(Elements { txn: self, header, kind, id, breaks_watches: true })
     }
 
     /// Puts a bulk load's new collection at `key`, and opens it for writing. The first call sets `id`.
@@ -54,11 +55,14 @@ impl<'a> Txn<'a> {
     ) -> Result<Elements<'_, 'a>> {
         let (header, word) = (self.name(key)?, *id.get_or_init(|| self.records.allocate_id()));
         self.write(header, Write::Inline { inline: Inline { kind, word }, expiry });
-        Ok(Elements { txn: self, header, kind, id: Some(word) })
+        Ok(Elements { txn: self, header, kind, id: Some(word), breaks_watches: true })
     }
 }
 
 impl Elements<'_, '_> {
+    /// The bytes of an element's key besides its name.
+    pub const KEY_OVERHEAD: usize = ELEMENT_PREFIX;
+
     /// The accesses that putting or removing an element with a name of this length needs.
     pub fn write_cost(name_len: usize) -> usize {
         length_cost(ELEMENT_PREFIX - 1 + name_len)
@@ -94,7 +98,7 @@ impl Elements<'_, '_> {
             self.txn.write(self.header, Write::Inline { inline, expiry: None });
             word
         });
-        self.txn.effects.touches[self.header].altered = true;
+        self.txn.effects.touches[self.header].altered |= self.breaks_watches;
         self.txn.touch(Key::element(id, name))
     }
 
@@ -106,6 +110,21 @@ impl Elements<'_, '_> {
 
     pub fn get(&mut self, name: &[u8]) -> Result<Option<Bytes>> {
         self.find(name).map_or(Ok(None), |index| self.txn.value(index))
+    }
+
+    /// The same for a caller that returns no `Result`. After an error the run does not count.
+    pub(crate) fn get_or_note(&mut self, name: &[u8]) -> Option<Bytes> {
+        self.get(name).unwrap_or_else(|error| {
+            // A value that is lost must not hide that others are yet to be fetched.
+            self.txn.effects.failure.take_if(|_| error == Error::Pending);
+            self.txn.effects.failure.get_or_insert(error);
+            None
+        })
+    }
+
+    /// Whether the run has lacked a value, so that it will not count.
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.txn.effects.stalled
     }
 
     /// An element's value, with room planned for writing up to `new_len` bytes to it.
@@ -139,7 +158,7 @@ impl Elements<'_, '_> {
     /// Removes an element, and returns whether it existed. Call `close_if_empty` after the last.
     pub fn remove(&mut self, name: &[u8]) -> bool {
         let removed = self.find(name).is_some_and(|index| self.txn.remove(index));
-        self.txn.effects.touches[self.header].altered |= removed;
+        self.txn.effects.touches[self.header].altered |= removed && self.breaks_watches;
         removed
     }
 
@@ -191,12 +210,6 @@ impl Elements<'_, '_> {
             let span = Span::elements(id, bounds);
             self.txn.walk(span, order, skip, |key, meta| visit(name_of(key), meta));
         }
-    }
-
-    /// Visits the names after `after`, or all of them, in order, until `visit` returns false.
-    pub fn scan(&mut self, after: Option<&[u8]>, mut visit: impl FnMut(&[u8]) -> bool) {
-        let bounds = (after.map_or(Unbounded, Excluded), Unbounded);
-        self.visit(bounds, Order::Ascending, 0, |name, _| visit(name));
     }
 
     /// The names of up to `count` elements at one end, which the caller will read and remove.

@@ -16,6 +16,8 @@ pub enum Kind {
     Set,
     /// Distinct members with scores.
     SortedSet,
+    /// Entries by id, and the groups that read them.
+    Stream,
 }
 
 /// Where a value is. Its length decides whether that is nowhere, a shared block or a chain.

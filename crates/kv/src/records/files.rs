@@ -23,7 +23,6 @@ impl<'a> Txn<'a> {
         if self.is_step() {
             return Err(Error::Misplaced("an interactive transaction cannot use files"));
         }
-        self.effects.has_files = true;
         Ok(FileKeys(self))
     }
 }

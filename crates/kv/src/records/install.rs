@@ -1,13 +1,16 @@
 //! Applying a transaction's write set, whole or not at all.
 
+use roaring::RoaringTreemap;
 use smallvec::SmallVec;
 use tacit_oram::BlockId;
 
+use super::Directory;
 use super::change::{CLOSING_CHANGES, CUT_OVERHEAD, Change, LINK_CHANGE, PUT_OVERHEAD};
 use super::directory::Totals;
 use super::entry::{Entry, Extent};
+use super::pages::Scope;
 use super::working_set::Claim;
-use super::{Effects, Order, Records, Shape, Span, Stage, WorkingSet, Write, WriteError};
+use super::{ALL, Effects, Key, Order, Records, Shape, Span, Stage, WorkingSet, Write, WriteError};
 use crate::Set;
 
 /// The space that a write set has claimed, in the order of its writes.
@@ -32,7 +35,7 @@ impl Records {
         if stage.is_some_and(|stage| !self.can_publish(stage, effects)) {
             return Err(WriteError::Replan);
         }
-        if effects.cleared || !effects.cuts.is_empty() || effects.writes().next().is_some() {
+        if !(effects.cleared.is_empty() && effects.cuts.is_empty()) || effects.writes().next().is_some() {
             self.check_limits(effects, stage, working_set)?;
             let obsolete = self.obsolete(effects, stage);
             self.mark_obsolete(effects, &obsolete, false);
@@ -60,12 +63,14 @@ impl Records {
         stage: Option<&Stage>,
         working_set: &WorkingSet,
     ) -> Result<(), WriteError> {
-        let mut growth = if effects.cleared { self.directory.cleared() } else { Totals::default() };
+        let mut growth = Totals::default();
+        for (key, _) in cleared_entries(&self.directory, effects) {
+            growth.live(&key, self.directory.shard_of(&key), -1);
+        }
         let cuts = effects.cuts.iter().map(|span| CUT_OVERHEAD + span.start.len() + span.end.len());
         let mut changes = self.changes.len() + CLOSING_CHANGES + cuts.sum::<usize>();
         for (key, touch, write) in effects.writes() {
-            let was = touch.old.is_some() && !effects.cleared;
-            let added = i64::from(!matches!(write, Write::Delete)) - i64::from(was);
+            let added = i64::from(!matches!(write, Write::Delete)) - i64::from(touch.old.is_some());
             let staged =
                 stage.is_some_and(|stage| self.directory.staged_entry(stage.id, key).is_some());
             if added != 0 || staged {
@@ -89,25 +94,21 @@ impl Records {
 
     /// Marks the space of these values, and of all that a clear deletes.
     fn mark_obsolete(&mut self, effects: &Effects, obsolete: &[Extent], taken: bool) {
-        if effects.cleared {
-            let records = self.directory.range(&Span::all_records(), Order::Ascending, 0);
-            records.for_each(|(_, entry)| self.space.mark(entry.extent, taken));
+        for (_, entry) in cleared_entries(&self.directory, effects) {
+            self.space.mark(entry.extent, taken);
         }
         obsolete.iter().for_each(|&extent| self.space.mark(extent, taken));
     }
 
     /// The other stored values that nothing will name afterwards.
     fn obsolete(&self, effects: &Effects, stage: Option<&Stage>) -> SmallVec<[Extent; 2]> {
-        let mut obsolete = SmallVec::new();
-        if !effects.cleared {
-            let kept = effects.writes().filter_map(|(.., write)| match write {
-                Write::Stored { entry, .. } => Some(entry.extent),
-                _ => None,
-            });
-            let kept: Set<Extent> = kept.collect();
-            let old = effects.writes().filter_map(|(_, touch, _)| Some(touch.old?.extent));
-            obsolete.extend(old.filter(|extent| !kept.contains(extent)));
-        }
+        let kept = effects.writes().filter_map(|(.., write)| match write {
+            Write::Stored { entry, .. } => Some(entry.extent),
+            _ => None,
+        });
+        let kept: Set<Extent> = kept.collect();
+        let old = effects.writes().filter_map(|(_, touch, _)| Some(touch.old?.extent));
+        let mut obsolete: SmallVec<_> = old.filter(|extent| !kept.contains(extent)).collect();
         if let Some(stage) = stage {
             let outdated = effects.writes().filter(|(key, _, write)| !stage.holds(key, write));
             obsolete.extend(outdated.filter_map(|(key, ..)| self.owned_by(stage, key)));
@@ -160,11 +161,11 @@ impl Records {
         for (chain, value) in &claims.chains {
             working_set.write_chain(self, chain, 0, value);
         }
-        if effects.cleared {
-            let span = Span::all_records();
-            let records = self.directory.range(&span, Order::Ascending, 0);
-            records.for_each(|(key, _)| self.tracker.replaced(&key, None));
-            self.record(Change::Clear);
+        if !effects.cleared.is_empty() {
+            self.record_clear(effects);
+        }
+        if let Some(databases) = effects.databases.filter(|_| effects.has_swapped) {
+            self.tracker.touched_all(databases.differences(self.directory.totals().databases));
         }
         if let Some(stage) = stage {
             self.record_publish(stage);
@@ -193,6 +194,30 @@ impl Records {
             Change::Cut(&span.start, &span.end).write(&mut self.changes);
         }
     }
+
+    /// Empties keyspaces. The space of their values has been freed, and may have new ones by now.
+    fn record_clear(&mut self, effects: &Effects) {
+        let mut collections = RoaringTreemap::new();
+        for (key, entry) in cleared_entries(&self.directory, effects) {
+            self.tracker.replaced(&key, None);
+            collections.extend(entry.collection());
+        }
+        self.record(Change::Empty(effects.cleared));
+        for id in collections {
+            self.directory.remove(Scope::Span(&Span::elements(id, ALL)), |_| true);
+        }
+    }
+}
+
+/// The keys that a clear deletes and that have no write of their own, each before its elements.
+fn cleared_entries(directory: &Directory, effects: &Effects) -> impl Iterator<Item = (Key, Entry)> {
+    let range = |span: Span| directory.range(&span, Order::Ascending, 0);
+    let keys = effects.cleared.iter().flat_map(move |keyspace| range(Span::top(keyspace, ALL)));
+    let is_written = |key: &Key| effects.touches.get(key).is_some_and(|it| it.write.is_some());
+    keys.filter(move |(key, _)| !is_written(key)).flat_map(move |(key, entry)| {
+        let elements = entry.collection().map(|id| range(Span::elements(id, ALL)));
+        [(key, entry)].into_iter().chain(elements.into_iter().flatten())
+    })
 }
 
 fn is_staged(stage: Option<&Stage>, key: &[u8], write: &Write) -> bool {

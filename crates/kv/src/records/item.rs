@@ -11,7 +11,8 @@ const DELETED: u8 = 2;
 const MARKED: u8 = 4;
 /// The flags from this bit up are zero, or one more than the place in `KINDS` of what is inline.
 const KIND_SHIFT: u8 = 3;
-const KINDS: [Kind; 5] = [Kind::String, Kind::Hash, Kind::List, Kind::Set, Kind::SortedSet];
+const KINDS: [Kind; 6] =
+    [Kind::String, Kind::Hash, Kind::List, Kind::Set, Kind::SortedSet, Kind::Stream];
 /// With no length, this tag marks a value as lost. The length that it had is in place of its block.
 const LOST_TAG: u8 = 1;
 /// Key length, shard, flags, value length, block and tag.

@@ -1,4 +1,4 @@
-//! The directory's keys, in three namespaces, and spans of them.
+//! The directory's keys, in their namespaces, and spans of them.
 
 use std::borrow::Borrow;
 use std::ops::{Bound, Deref};
@@ -6,15 +6,22 @@ use std::ops::{Bound, Deref};
 use itertools::Either;
 use smallvec::SmallVec;
 
+use super::databases::Keyspace;
+use crate::DATABASES;
+
 /// A key costs one access for each started run of this many bytes, after its namespace.
 pub const KEY_UNIT: usize = 64;
 
-/// The namespace of the keys that clients name.
+/// The namespace of the first keyspace, which holds keys that clients name.
 const TOP: u8 = 0;
 /// The namespace of collections' elements: the collection's id, and then the element's name.
 const ELEMENT: u8 = 1;
 /// The namespace of files and volumes.
 const FILE: u8 = 2;
+/// The namespace of what belongs to no database: their order, and the libraries of functions.
+const SYSTEM: u8 = 3;
+/// Each later keyspace has this namespace plus its number.
+const LATER_TOP: u8 = 16;
 /// The bytes of an element's key before its name.
 pub const ELEMENT_PREFIX: usize = 9;
 
@@ -28,8 +35,12 @@ impl Key {
         Self(SmallVec::from_slice(bytes))
     }
 
-    pub fn top(name: &[u8]) -> Self {
-        Self::join(&[TOP], name)
+    pub fn top(keyspace: Keyspace, name: &[u8]) -> Self {
+        Self::join(&[namespace(keyspace)], name)
+    }
+
+    pub fn system(name: &[u8]) -> Self {
+        Self::join(&[SYSTEM], name)
     }
 
     pub fn element(collection: u64, name: &[u8]) -> Self {
@@ -80,8 +91,20 @@ pub fn collection_of(key: &[u8]) -> Option<u64> {
     key.strip_prefix(&[ELEMENT])?.first_chunk().copied().map(u64::from_be_bytes)
 }
 
-pub fn is_top(key: &[u8]) -> bool {
-    key.first() == Some(&TOP)
+fn namespace(Keyspace(number): Keyspace) -> u8 {
+    if number == 0 { TOP } else { LATER_TOP + number }
+}
+
+/// The keyspace of a key that a client names.
+pub fn keyspace_of(key: &[u8]) -> Option<Keyspace> {
+    match *key.first()? {
+        TOP => Some(Keyspace(0)),
+        first => first.checked_sub(LATER_TOP).filter(|&it| it < DATABASES).map(Keyspace),
+    }
+}
+
+pub fn is_system(key: &[u8]) -> bool {
+    key.first() == Some(&SYSTEM)
 }
 
 pub fn is_file(key: &[u8]) -> bool {
@@ -139,8 +162,13 @@ pub struct Span {
 }
 
 impl Span {
-    pub fn top(bounds: Bounds<'_>) -> Self {
-        Self::of(bounds, Key::top, Key::new(&[ELEMENT]))
+    pub fn top(keyspace: Keyspace, bounds: Bounds<'_>) -> Self {
+        Self::of(bounds, |name| Key::top(keyspace, name), Key::new(&[namespace(keyspace) + 1]))
+    }
+
+    /// The system's keys that start with `tag`.
+    pub fn system(tag: u8) -> Self {
+        Self { start: Key::system(&[tag]), end: Key::system(&[tag + 1]) }
     }
 
     pub fn elements(collection: u64, bounds: Bounds<'_>) -> Self {
@@ -152,9 +180,9 @@ impl Span {
         Self { start: Key::new(&[ELEMENT]), end: Key::new(&[ELEMENT + 1]) }
     }
 
-    /// The keys that clients name, and their elements.
-    pub fn all_records() -> Self {
-        Self { start: Key::top(&[]), end: Key::file(&[]) }
+    /// The first keyspace, and the elements of every collection.
+    pub(super) fn first_records() -> Self {
+        Self { start: Key::new(&[TOP]), end: Key::file(&[]) }
     }
 
     pub fn files(bounds: Bounds<'_>) -> Self {

@@ -6,6 +6,7 @@ mod branch;
 mod cache;
 mod change;
 mod damage;
+mod databases;
 mod directory;
 mod effects;
 mod elements;
@@ -16,6 +17,7 @@ mod holes;
 mod install;
 mod item;
 mod key;
+mod libraries;
 mod local;
 mod mirror;
 mod orphans;
@@ -39,6 +41,7 @@ use bytes::Bytes;
 use tacit_oram::{BlockId, EpochBlocks};
 
 pub use change::{PUT_OVERHEAD, StageId};
+pub use databases::{Databases, Keyspace, Keyspaces};
 pub use directory::Directory;
 pub use effects::{Charges, Effects, Touch, Write};
 pub use elements::Elements;
@@ -80,6 +83,8 @@ pub struct Records {
     changes: Vec<u8>,
     /// The time by which keys have been deleted for their expiry, if those changes do not say so yet.
     expired_by: Option<u64>,
+    /// The keys that have expired and have not been taken, with their databases, if anyone wants them.
+    pub expired: Option<Vec<(u8, Bytes)>>,
     mirror: Mirror,
     scratch: Vec<u8>,
 }
@@ -134,7 +139,12 @@ impl Records {
     pub fn expire_unlogged(&mut self, now: u64, mut expired: impl FnMut(&[u8], Entry)) {
         let (now, mut any, mut collections) =
             (now.max(self.expired_by.unwrap_or(0)), false, Vec::new());
+        let databases = self.directory.totals().databases;
         self.directory.remove(Scope::ExpiredBy(now), |item| {
+            if let Some(keys) = &mut self.expired {
+                let name = Bytes::copy_from_slice(name_of(item.key()));
+                keys.extend(databases.of(item.key()).map(|database| (database, name)));
+            }
             if let Some(entry) = item.entry() {
                 self.space.mark(entry.extent, false);
                 collections.extend(entry.collection());

@@ -37,9 +37,7 @@ impl Records {
             rest.start = Span::elements(id, ALL).end;
         }
         if !ids.is_empty() {
-            let keys = Span::top(ALL);
-            let entries = self.directory.range(&keys, Order::Ascending, 0);
-            for named in entries.filter_map(|(_, entry)| entry.collection()) {
+            for named in self.directory.named().filter_map(|(.., entry)| entry.collection()) {
                 ids.remove(named);
             }
         }

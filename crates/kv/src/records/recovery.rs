@@ -25,6 +25,7 @@ impl Index for Records {
             next_id: Default::default(),
             changes: Vec::new(),
             expired_by: None,
+            expired: None,
             mirror,
             scratch: Vec::new(),
         }

@@ -10,6 +10,7 @@ use std::task::{Poll, Waker};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+use super::databases::Keyspaces;
 use super::key::Key;
 
 /// About the memory that watching a key takes, besides two copies of it.
@@ -82,6 +83,12 @@ impl ChangeTracker {
     /// A key's expiry changed, or an element of its collection.
     pub fn touched(&self, key: &[u8]) {
         self.watched.bump(key, None);
+    }
+
+    /// These keyspaces belong to other databases now.
+    pub fn touched_all(&self, keyspaces: Keyspaces) {
+        let keys = self.watched.versions.keys().filter(|key| keyspaces.hold(key));
+        keys.for_each(|key| self.touched(key));
     }
 
     /// A key's value changed, to `value` if that is known.

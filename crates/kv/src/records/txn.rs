@@ -154,10 +154,10 @@ impl Txn<'_> {
         self.shift(from, to)
     }
 
-    /// Deletes every record, and no file or volume. An interactive transaction cannot.
-    pub fn clear(&mut self) {
-        self.effects.touches.values_mut().for_each(|touch| touch.write = None);
-        self.effects.cleared = true;
+    /// Fails if a call that returns no `Result` lacked a long member. The engine asks at the end too.
+    #[doc(hidden)]
+    pub fn check(&mut self) -> Result<()> {
+        self.effects.failure.take().map_or(Ok(()), Err)
     }
 
     /// Adds a key to `watch`, as of this transaction's commit.
@@ -167,7 +167,7 @@ impl Txn<'_> {
         if watch.bytes() > MAX_TRANSACTION_BYTES {
             return Err(Error::TransactionTooLarge);
         }
-        self.effects.watches.push((Key::top(key), watch.clone()));
+        self.effects.watches.push((Key::top(self.keyspace(), key), watch.clone()));
         Ok(())
     }
 
@@ -198,7 +198,7 @@ impl Txn<'_> {
         if self.effects.revisits.get() > MAX_REVISITS {
             return Err(Error::TooIntricate);
         }
-        let index = self.touch(Key::top(key));
+        let index = self.touch(Key::top(self.keyspace(), key));
         self.effects.touches[index].named = true;
         Ok(index)
     }
@@ -215,6 +215,7 @@ impl Txn<'_> {
 
     /// What a touched key holds now, as a write that would give it that.
     pub(super) fn current(&mut self, index: usize) -> Write {
+        let cleared = self.effects.cleared;
         let (key, touch) = self.effects.touches.get_index_mut(index).expect("a touch stays");
         if let Some(write) = &touch.write {
             return write.clone();
@@ -222,7 +223,7 @@ impl Txn<'_> {
         touch.looked = true;
         let seen = self.view.map_or(Seen::Stored, |view| view.get(key));
         self.effects.outdated |= matches!(seen, Seen::Gone);
-        let state = match (seen, touch.old.filter(|_| !self.effects.cleared)) {
+        let state = match (seen, touch.old.filter(|_| !cleared.hold(key))) {
             (Seen::Version(write), _) => write.clone(),
             (_, None) => Write::Delete,
             (_, Some(Entry { inline: Some(inline), expiry, .. })) => {

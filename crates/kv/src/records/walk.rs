@@ -17,10 +17,26 @@ const GAP_KEYS: usize = 16;
 const GAPS: usize = 8;
 
 impl Txn<'_> {
-    /// The number of keys.
+    /// The number of keys in the database.
     pub fn key_count(&mut self) -> u64 {
-        let stored = self.records.directory.totals().keys as usize;
-        self.count_from(stored, Span::top(ALL)) as u64
+        let keyspace = self.keyspace();
+        let stored = self.records.directory.totals().keyspaces[keyspace.index()].keys as usize;
+        self.count_from(stored, Span::top(keyspace, ALL)) as u64
+    }
+
+    /// A key picked at random. The same seed picks the same one from the same keys.
+    #[doc(hidden)]
+    pub fn random_key(&mut self, seed: u64) -> Option<Bytes> {
+        let (rank, mut found) = (seed.checked_rem(self.key_count())?, None);
+        for skip in [rank as usize, 0] {
+            if found.is_none() {
+                self.walk(Span::top(self.keyspace(), ALL), Order::Ascending, skip, |key, _| {
+                    found = Some(Bytes::copy_from_slice(name_of(key)));
+                    false
+                });
+            }
+        }
+        found
     }
 
     /// Visits the keys after `after`, or all of them, in order, until `visit` returns false.
@@ -33,7 +49,7 @@ impl Txn<'_> {
             self.effects.stalled = true;
             return Err(Error::Pending);
         }
-        let span = Span::top((after.map_or(Unbounded, Excluded), Unbounded));
+        let span = Span::top(self.keyspace(), (after.map_or(Unbounded, Excluded), Unbounded));
         self.walk(span, Order::Ascending, 0, |key, meta| visit(name_of(key), meta));
         Ok(())
     }
@@ -68,7 +84,8 @@ impl Txn<'_> {
         }
         let mut keys = Vec::new();
         if limit > 0 {
-            self.walk(Span::top((Included(min), Included(max))), order, 0, |key, meta| {
+            let span = Span::top(self.keyspace(), (Included(min), Included(max)));
+            self.walk(span, order, 0, |key, meta| {
                 if meta.kind == Kind::String && wanted(name_of(key)) {
                     keys.push(Key::new(key));
                 }
@@ -96,7 +113,7 @@ impl Txn<'_> {
         let (mut outdated, mut dead, mut first, mut last) = (false, 0, None, None);
         let leap = self.narrow(&mut rest, order, skip, &mut outdated);
         let stored = self.records.directory.range(&rest, order, leap);
-        let stored = stored.take_while(|_| !self.effects.cleared);
+        let stored = stored.take_while(|_| !self.effects.hides(&rest.start));
         let keys = stored.merge_join_by(self.overlay(&rest, order), |(a, _), b| match order {
             Order::Ascending => (**a).cmp(b),
             Order::Descending => (*b).cmp(a),
@@ -143,7 +160,7 @@ impl Txn<'_> {
         if skip == 0 {
             return 0;
         }
-        let directory = Some(&self.records.directory).filter(|_| !self.effects.cleared);
+        let directory = Some(&self.records.directory).filter(|_| !self.effects.hides(&rest.start));
         for key in self.overlay(&rest.clone(), order) {
             let (before, after) = rest.around(key, order);
             let stored = directory.map_or(0, |directory| directory.count(&before));
@@ -160,9 +177,10 @@ impl Txn<'_> {
     /// The keys in a span, of which the directory has `stored`.
     pub(super) fn count_from(&mut self, stored: usize, span: Span) -> usize {
         self.sort_touches();
-        let (mut count, mut outdated) = (if self.effects.cleared { 0 } else { stored }, false);
+        let is_hidden = self.effects.hides(&span.start);
+        let (mut count, mut outdated) = (if is_hidden { 0 } else { stored }, false);
         for key in self.overlay(&span, Order::Ascending) {
-            let entry = self.records.directory.get(key).filter(|_| !self.effects.cleared);
+            let entry = self.records.directory.get(key).filter(|_| !is_hidden);
             count += usize::from(self.overlaid(key, entry, &mut outdated).is_some());
             count -= usize::from(entry.is_some());
         }
