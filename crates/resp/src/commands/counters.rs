@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use super::Context;
+use super::pubsub::Class;
 use super::strings::{len_of, update};
 use crate::protocol::{Failure, Float, INTEGER_BYTES, Outcome, Reply, integer};
 
@@ -30,6 +31,7 @@ fn add(cx: &mut Context, key: &[u8], amount: i64) -> Outcome {
     let old = cx.txn.get_for_update(key, INTEGER_BYTES)?;
     let sum = sum(integer(old.as_deref().unwrap_or(b"0"))?, amount)?;
     update(cx.txn, key, text(sum))?;
+    cx.notify(Class::String, "incrby", key);
     Ok(Reply::Integer(sum))
 }
 
@@ -48,5 +50,6 @@ pub fn incrbyfloat(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let old = cx.txn.get_for_update(&args[1], FLOAT_ROOM)?;
     let sum = Bytes::from(Float::parse(old.as_deref().unwrap_or(b"0"))?.sum_text(amount)?);
     update(cx.txn, &args[1], sum.clone())?;
+    cx.notify(Class::String, "incrbyfloat", &args[1]);
     Ok(Reply::Bulk(sum))
 }

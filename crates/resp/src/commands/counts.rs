@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use tacit_db::{Draw, Order};
 
-use crate::protocol::{Failure, Outcome, integer, is, parse_integer};
+use super::Context;
+use crate::protocol::{Failure, Outcome, integer, is, parse_integer, timeout};
 
 /// Bounds the reply to a negative count, which no collection's size does.
 const MAX_REPEATING: u64 = 1 << 20;
@@ -46,8 +47,13 @@ pub fn draw(word: &[u8]) -> Outcome<Draw> {
     }
 }
 
-/// Parses `numkeys key... END [COUNT count]`, where `ends` names the first end and the last.
-pub fn multi_pop<'a>(words: &'a [Bytes], ends: [&str; 2]) -> Outcome<(&'a [Bytes], Order, usize)> {
+/// Parses `NAME [timeout] numkeys key... END [COUNT count]`, where `ends` names the first end and the last.
+pub fn multi_pop<'a>(
+    cx: &Context,
+    args: &'a [Bytes],
+    ends: [&str; 2],
+) -> Outcome<(&'a [Bytes], Order, usize)> {
+    let (limit, words) = args[1..].split_at(cx.name.starts_with('b').into());
     let Some((keys, [end, options @ ..])) = words[1..].split_at_checked(keys(&words[0])?) else {
         return Err(Failure::SYNTAX);
     };
@@ -62,5 +68,9 @@ pub fn multi_pop<'a>(words: &'a [Bytes], ends: [&str; 2]) -> Outcome<(&'a [Bytes
         }
         rest => (1, rest),
     };
-    if rest.is_empty() { Ok((keys, order, count)) } else { Err(Failure::SYNTAX) }
+    if !rest.is_empty() {
+        return Err(Failure::SYNTAX);
+    }
+    limit.iter().try_for_each(|limit| timeout(limit).map(drop))?;
+    Ok((keys, order, count))
 }

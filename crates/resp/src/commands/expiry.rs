@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use super::Context;
 use super::keys::dummy_write;
+use super::pubsub::Class;
 use crate::protocol::{Failure, Outcome, Reply, integer, is};
 
 /// How a command counts time: in which unit, and from now or from 1970.
@@ -62,7 +63,7 @@ impl Scale {
     }
 }
 
-fn invalid_time(cx: &Context) -> Failure {
+pub fn invalid_time(cx: &Context) -> Failure {
     Failure::Command(format!("ERR invalid expire time in '{}' command", cx.name).into())
 }
 
@@ -76,7 +77,18 @@ pub fn expire(cx: &mut Context, args: &[Bytes]) -> Outcome {
         None => xx || gt,
         Some(current) => nx || (gt && deadline <= current) || (lt && deadline >= current),
     };
-    Ok((!refused && cx.txn.set_expiry(&args[1], Some(deadline))?).into())
+    Ok((!refused && set(cx, &args[1], Some(deadline))?).into())
+}
+
+/// Sets or removes a key's expiry, and returns whether the key exists.
+pub fn set(cx: &mut Context, key: &[u8], expiry: Option<u64>) -> Outcome<bool> {
+    let exists = cx.txn.set_expiry(key, expiry)?;
+    if exists {
+        let has_passed = expiry.map(|expiry| expiry <= cx.txn.now());
+        let event = has_passed.map_or("persist", |has_passed| if has_passed { "del" } else { "expire" });
+        cx.notify(Class::Generic, event, key);
+    }
+    Ok(exists)
 }
 
 /// Which of NX, XX, GT and LT are given.
@@ -108,5 +120,5 @@ pub fn ttl(cx: &mut Context, args: &[Bytes]) -> Outcome {
 pub fn persist(cx: &mut Context, args: &[Bytes]) -> Outcome {
     dummy_write(cx.txn, &args[1])?;
     let expires = cx.txn.meta(&args[1])?.is_some_and(|meta| meta.expiry.is_some());
-    Ok((expires && cx.txn.set_expiry(&args[1], None)?).into())
+    Ok((expires && set(cx, &args[1], None)?).into())
 }

@@ -4,13 +4,16 @@ use bytes::Bytes;
 use tacit_db::{Draw, Kind, gather};
 
 use super::counters::{self, FLOAT_ROOM};
+use super::pubsub::Class;
 use super::strings::pairs;
 use super::{Context, counts, scan};
 use crate::protocol::{Failure, Float, INTEGER_BYTES, Outcome, Reply, integer};
 
 pub fn hset(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let pairs = pairs(cx, &args[2..])?.iter().map(|[field, value]| (&field[..], value.clone()));
-    Ok(Reply::count(cx.txn.hash(&args[1])?.set_all(pairs)?))
+    let added = cx.txn.hash(&args[1])?.set_all(pairs)?;
+    cx.notify(Class::Hash, "hset", &args[1]);
+    Ok(Reply::count(added))
 }
 
 pub fn hmset(cx: &mut Context, args: &[Bytes]) -> Outcome {
@@ -18,7 +21,11 @@ pub fn hmset(cx: &mut Context, args: &[Bytes]) -> Outcome {
 }
 
 pub fn hsetnx(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    Ok(cx.txn.hash(&args[1])?.set_if_new(&args[2], args[3].clone())?.into())
+    let is_new = cx.txn.hash(&args[1])?.set_if_new(&args[2], args[3].clone())?;
+    if is_new {
+        cx.notify(Class::Hash, "hset", &args[1]);
+    }
+    Ok(is_new.into())
 }
 
 pub fn hget(cx: &mut Context, args: &[Bytes]) -> Outcome {
@@ -31,7 +38,8 @@ pub fn hmget(cx: &mut Context, args: &[Bytes]) -> Outcome {
 }
 
 pub fn hdel(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    Ok(Reply::count(cx.txn.hash(&args[1])?.remove(&args[2..])?))
+    let removed = cx.txn.hash(&args[1])?.remove(&args[2..])?;
+    cx.removed(Class::Hash, "hdel", &args[1], removed)
 }
 
 pub fn hlen(cx: &mut Context, args: &[Bytes]) -> Outcome {
@@ -69,6 +77,7 @@ pub fn hincrby(cx: &mut Context, args: &[Bytes]) -> Outcome {
             .map_err(|_| Failure::new("ERR hash value is not an integer"))?;
         counters::sum(old, amount).map(counters::text)
     })?;
+    cx.notify(Class::Hash, "hincrby", &args[1]);
     integer(&sum).map(Reply::Integer)
 }
 
@@ -82,6 +91,7 @@ pub fn hincrbyfloat(cx: &mut Context, args: &[Bytes]) -> Outcome {
             .map_err(|_| Failure::new("ERR hash value is not a float"))?;
         old.sum_text(amount).map(Bytes::from)
     })?;
+    cx.notify(Class::Hash, "hincrbyfloat", &args[1]);
     Ok(Reply::Bulk(sum))
 }
 

@@ -4,14 +4,24 @@ use bytes::Bytes;
 use tacit_db::{Kind, Txn, gather};
 
 use super::Context;
+use super::pubsub::Class;
 use super::scan::{self, Page};
-use crate::protocol::{Failure, Glob, Outcome, Reply, is};
+use crate::protocol::{Failure, Glob, Outcome, Reply, integer, is};
 
 pub const NO_SUCH_KEY: Failure = Failure::new("ERR no such key");
 
 pub fn del(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    let deleted = args[1..].iter().map(|key| Ok(i64::from(cx.txn.delete(key)?)));
+    let deleted = args[1..].iter().map(|key| Ok(i64::from(delete(cx, key)?)));
     deleted.sum::<Outcome<i64>>().map(Reply::Integer)
+}
+
+/// Returns whether the key existed.
+pub fn delete(cx: &mut Context, key: &[u8]) -> Outcome<bool> {
+    let existed = cx.txn.delete(key)?;
+    if existed {
+        cx.notify(Class::Generic, "del", key);
+    }
+    Ok(existed)
 }
 
 pub fn exists(cx: &mut Context, args: &[Bytes]) -> Outcome {
@@ -29,12 +39,19 @@ fn type_name(kind: Kind) -> &'static str {
         Kind::List => "list",
         Kind::Set => "set",
         Kind::SortedSet => "zset",
+        Kind::Stream => "stream",
         _ => "string",
     }
 }
 
 pub fn rename(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    if cx.txn.rename(&args[1], &args[2])? { Ok(Reply::OK) } else { Err(NO_SUCH_KEY) }
+    if !cx.txn.rename(&args[1], &args[2])? {
+        return Err(NO_SUCH_KEY);
+    } else if args[1] != args[2] {
+        cx.notify(Class::Generic, "rename_from", &args[1]);
+        cx.notify(Class::Generic, "rename_to", &args[2]);
+    }
+    Ok(Reply::OK)
 }
 
 pub fn renamenx(cx: &mut Context, args: &[Bytes]) -> Outcome {
@@ -51,21 +68,36 @@ pub fn dummy_write(txn: &mut Txn<'_>, key: &[u8]) -> tacit_db::Result<()> {
     txn.rename(key, key).map(drop)
 }
 
-pub fn dbsize(cx: &mut Context, _: &[Bytes]) -> Outcome {
-    Ok(Reply::count(cx.txn.key_count()))
+pub fn randomkey(cx: &mut Context, _: &[Bytes]) -> Outcome {
+    Ok(cx.txn.random_key(cx.seed).into())
 }
 
-pub fn flush(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    match &args[1..] {
-        [] => {}
-        [mode] if is(mode, "sync") || is(mode, "async") => {}
-        _ => return Err(Failure::SYNTAX),
+/// The subcommands of OBJECT. Nothing is shared, packed by its size or evicted.
+pub fn object(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    let Some(meta) = cx.txn.meta(&args[2])? else { return Ok(Reply::Null) };
+    match (cx.name, meta.kind) {
+        ("object|refcount", _) => Ok(Reply::Integer(1)),
+        ("object|idletime", _) => Ok(Reply::Integer(0)),
+        ("object|freq", _) => Err(Failure::new(
+            "ERR An LFU maxmemory policy is not selected, access frequency not tracked. Please note that \
+             when switching between policies at runtime LRU and LFU data will take some time to adjust.",
+        )),
+        (_, Kind::Hash | Kind::Set) => Ok(Reply::bulk("hashtable")),
+        (_, Kind::List) => Ok(Reply::bulk("quicklist")),
+        (_, Kind::SortedSet) => Ok(Reply::bulk("skiplist")),
+        (_, Kind::Stream) => Ok(Reply::bulk("stream")),
+        _ => Ok(Reply::bulk("raw")),
     }
-    if cx.txn.is_step() {
-        return Err(Failure::new("ERR an interactive transaction cannot delete every key"));
+}
+
+pub fn memory_usage(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    for option in args[3..].chunks(2) {
+        match option {
+            [name, count] if is(name, "samples") && integer(count)? >= 0 => {}
+            _ => return Err(Failure::SYNTAX),
+        }
     }
-    cx.txn.clear();
-    Ok(Reply::OK)
+    Ok(cx.txn.footprint(&args[2])?.map_or(Reply::Null, Reply::count))
 }
 
 pub fn keys(cx: &mut Context, args: &[Bytes]) -> Outcome {

@@ -1,11 +1,12 @@
 //! Commands on lists.
 
 use bytes::Bytes;
-use tacit_db::{End, Order};
+use tacit_db::{End, Kind, Order};
 
 use super::Context;
 use super::counts::{self, at_least};
 use super::keys::NO_SUCH_KEY;
+use super::pubsub::Class;
 use crate::protocol::{Failure, Outcome, Reply, integer, is, timeout};
 
 /// Which of the words for the left and the right this is.
@@ -28,54 +29,76 @@ fn named_end(name: &str) -> End {
     if matches!(name, "lpush" | "lpushx" | "lpop" | "blpop") { End::Left } else { End::Right }
 }
 
-pub fn push(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    let mut list = cx.txn.list(&args[1])?;
-    list.push(named_end(cx.name), &args[2..])?;
-    Ok(Reply::count(list.len()))
+/// The events of a push and of a pop at one end.
+fn events(end: End) -> [&'static str; 2] {
+    if end == End::Left { ["lpush", "lpop"] } else { ["rpush", "rpop"] }
 }
 
-pub fn pushx(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    cx.txn.list(&args[1])?.push_if_present(named_end(cx.name), &args[2..])?;
-    llen(cx, args)
+/// LPUSH and RPUSH, and their forms for a list that exists.
+pub fn push(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    let (mut list, end) = (cx.txn.list(&args[1])?, named_end(cx.name));
+    if cx.name.ends_with('x') { list.push_if_present(end, &args[2..])? } else { list.push(end, &args[2..])? }
+    let len = list.len();
+    if len > 0 {
+        cx.notify(Class::List, events(end)[0], &args[1]);
+    }
+    Ok(Reply::count(len))
 }
 
 pub fn pop(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    let end = named_end(cx.name);
     let count = match &args[2..] {
-        [] => return Ok(cx.txn.list(&args[1])?.pop(end, 1)?.pop().into()),
-        [count] => counts::positive(count)?,
+        [] => None,
+        [count] => Some(counts::positive(count)?),
         _ => return Err(Failure::arity(cx.name)),
     };
-    let mut list = cx.txn.list(&args[1])?;
-    let was_empty = list.is_empty();
-    let values = list.pop(end, count)?;
-    Ok(if was_empty { Reply::NullArray } else { Reply::bulks(values) })
+    let was_empty = cx.txn.list(&args[1])?.is_empty();
+    let found = pop_first(cx, &args[1..2], named_end(cx.name), count.unwrap_or(1))?;
+    let mut values = found.map(|(_, values)| values).unwrap_or_default();
+    Ok(match count {
+        None => values.pop().into(),
+        Some(_) if was_empty => Reply::NullArray,
+        Some(_) => Reply::bulks(values),
+    })
 }
 
-/// One attempt of a blocking pop. The connection does the waiting.
+/// One attempt of BLPOP or BRPOP.
 pub fn try_pop(cx: &mut Context, args: &[Bytes]) -> Outcome {
     timeout(&args[args.len() - 1])?;
-    let (keys, end) = (&args[1..args.len() - 1], named_end(cx.name));
-    Ok(cx.txn.pop_first(keys, end, 1)?.map_or(Reply::NullArray, |(which, values)| {
-        Reply::bulks([keys[which].clone()].into_iter().chain(values))
-    }))
+    let found = pop_first(cx, &args[1..args.len() - 1], named_end(cx.name), 1)?;
+    Ok(found.map_or(Reply::NullArray, |(key, values)| Reply::bulks([key].into_iter().chain(values))))
 }
 
+/// LMPOP, and one attempt of BLMPOP.
 pub fn lmpop(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    let (keys, order, count) = counts::multi_pop(&args[1..], ["left", "right"])?;
+    let (keys, order, count) = counts::multi_pop(cx, args, ["left", "right"])?;
     let end = if order == Order::Ascending { End::Left } else { End::Right };
-    let popped = cx.txn.pop_first(keys, end, count)?;
-    Ok(popped.map_or(Reply::NullArray, |(which, values)| {
-        Reply::Array(vec![Reply::Bulk(keys[which].clone()), Reply::bulks(values)])
+    Ok(pop_first(cx, keys, end, count)?.map_or(Reply::NullArray, |(key, values)| {
+        Reply::Array(vec![Reply::Bulk(key), Reply::bulks(values)])
     }))
 }
 
-pub fn lmove(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    Ok(cx.txn.move_value((&args[1], end(&args[3])?), (&args[2], end(&args[4])?))?.into())
+/// Pops from the first of these lists that has any value, and says which it is.
+fn pop_first(cx: &mut Context, keys: &[Bytes], end: End, count: usize) -> Outcome<Option<(Bytes, Vec<Bytes>)>> {
+    let keys = cx.keys_to_try(keys, Kind::List)?;
+    let Some((which, values)) = cx.txn.pop_first(keys, end, count)? else { return Ok(None) };
+    cx.removed(Class::List, events(end)[1], &keys[which], values.len())?;
+    Ok(Some((keys[which].clone(), values)))
 }
 
-pub fn rpoplpush(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    Ok(cx.txn.move_value((&args[1], End::Right), (&args[2], End::Left))?.into())
+/// LMOVE and RPOPLPUSH, and one attempt of their blocking forms.
+pub fn lmove(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    let (from, to) =
+        if cx.name.ends_with("move") { (end(&args[3])?, end(&args[4])?) } else { (End::Right, End::Left) };
+    if cx.name.starts_with('b') {
+        timeout(&args[args.len() - 1])?;
+    }
+    let [source] = cx.keys_to_try(&args[1..2], Kind::List)? else { return Ok(Reply::Null) };
+    let moved = cx.txn.move_value((source, from), (&args[2], to))?;
+    if moved.is_some() {
+        cx.notify(Class::List, events(to)[0], &args[2]);
+        cx.removed(Class::List, events(from)[1], source, 1)?;
+    }
+    Ok(moved.into())
 }
 
 pub fn llen(cx: &mut Context, args: &[Bytes]) -> Outcome {
@@ -93,10 +116,11 @@ pub fn lset(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let mut list = cx.txn.list(&args[1])?;
     let position = if list.is_empty() { 0 } else { integer(&args[2])? };
     match list.set(position, args[3].clone())? {
-        true => Ok(Reply::OK),
-        false if list.is_empty() => Err(NO_SUCH_KEY),
-        false => Err(Failure::new("ERR index out of range")),
+        true => cx.notify(Class::List, "lset", &args[1]),
+        false if list.is_empty() => return Err(NO_SUCH_KEY),
+        false => return Err(Failure::new("ERR index out of range")),
     }
+    Ok(Reply::OK)
 }
 
 pub fn lrange(cx: &mut Context, args: &[Bytes]) -> Outcome {
@@ -106,22 +130,28 @@ pub fn lrange(cx: &mut Context, args: &[Bytes]) -> Outcome {
 
 pub fn ltrim(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let (first, last) = (integer(&args[2])?, integer(&args[3])?);
-    cx.txn.list(&args[1])?.trim(first, last);
-    Ok(Reply::OK)
+    let mut list = cx.txn.list(&args[1])?;
+    let existed = !list.is_empty();
+    list.trim(first, last);
+    cx.removed(Class::List, "ltrim", &args[1], existed.into()).map(|_| Reply::OK)
 }
 
 pub fn linsert(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let side = side(&args[2], "before", "after")?;
     let mut list = cx.txn.list(&args[1])?;
-    let is_done = list.insert(side, &args[3], args[4].clone())? || list.is_empty();
-    Ok(if is_done { Reply::count(list.len()) } else { Reply::Integer(-1) })
+    let (is_inserted, len) = (list.insert(side, &args[3], args[4].clone())?, list.len());
+    if is_inserted {
+        cx.notify(Class::List, "linsert", &args[1]);
+    }
+    Ok(if is_inserted || len == 0 { Reply::count(len) } else { Reply::Integer(-1) })
 }
 
 pub fn lrem(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let count = integer(&args[2])?;
     let from = if count < 0 { End::Right } else { End::Left };
     let limit = limit(count.unsigned_abs() as usize);
-    Ok(Reply::count(cx.txn.list(&args[1])?.remove(from, &args[3], limit)?))
+    let removed = cx.txn.list(&args[1])?.remove(from, &args[3], limit)?;
+    cx.removed(Class::List, "lrem", &args[1], removed)
 }
 
 pub fn lpos(cx: &mut Context, args: &[Bytes]) -> Outcome {
@@ -138,19 +168,12 @@ pub fn lpos(cx: &mut Context, args: &[Bytes]) -> Outcome {
             _ => return Err(Failure::SYNTAX),
         }
     }
-    let mut list = cx.txn.list(&args[1])?;
-    let len = list.len();
-    let reach = limit(reach).min(len);
-    let first = if rank < 0 { len - reach } else { 0 };
-    let values = (first..).zip(list.range(first as i64, (first + reach) as i64 - 1)?);
-    let mut found: Vec<_> = values.filter(|(_, value)| *value == args[2]).collect();
-    if rank < 0 {
-        found.reverse();
-    }
-    let found = found.into_iter().skip(rank.unsigned_abs() as usize - 1);
-    let mut positions = found.map(|(position, _)| Reply::count(position));
+    let (from, skip) = (if rank < 0 { End::Right } else { End::Left }, rank.unsigned_abs() as usize - 1);
+    let wanted = skip.saturating_add(count.map_or(1, limit));
+    let found = cx.txn.list(&args[1])?.find(from, &args[2], wanted, limit(reach))?;
+    let mut positions = found.into_iter().skip(skip).map(Reply::count);
     Ok(match count {
-        Some(count) => Reply::Array(positions.take(limit(count)).collect()),
+        Some(_) => Reply::Array(positions.collect()),
         None => positions.next().unwrap_or(Reply::Null),
     })
 }

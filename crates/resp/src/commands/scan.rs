@@ -3,7 +3,7 @@
 //! A cursor resumes after a name, so a name that is there throughout is returned.
 
 use bytes::Bytes;
-use tacit_db::{Kind, Txn};
+use tacit_db::{Kind, Txn, scan_position};
 
 use super::Context;
 use crate::protocol::{Failure, Glob, Outcome, Reply, integer, is};
@@ -14,6 +14,8 @@ pub struct Page<'a, T> {
     /// SCAN's TYPE option.
     pub type_name: Option<&'a [u8]>,
     after: Option<Bytes>,
+    /// Whether its names are keys, and not members that may be too long to keep.
+    has_keys: bool,
     glob: Glob,
     /// How many more names it looks at.
     room: i64,
@@ -23,13 +25,13 @@ pub struct Page<'a, T> {
 }
 
 impl<'a, T> Page<'a, T> {
-    pub fn parse(cx: &Context, cursor: u64, options: &'a [Bytes], typed: bool) -> Outcome<Self> {
+    pub fn parse(cx: &Context, cursor: u64, options: &'a [Bytes], has_keys: bool) -> Outcome<Self> {
         let (mut pattern, mut room, mut type_name) = (&b"*"[..], 10, None);
         for option in options.chunks(2) {
             match option {
                 [name, value] if is(name, "match") => pattern = value,
                 [name, value] if is(name, "count") => room = integer(value)?,
-                [name, value] if typed && is(name, "type") => type_name = Some(&value[..]),
+                [name, value] if has_keys && is(name, "type") => type_name = Some(&value[..]),
                 _ => return Err(Failure::SYNTAX),
             }
             if room < 1 {
@@ -39,7 +41,7 @@ impl<'a, T> Page<'a, T> {
         // A forgotten cursor starts again: a scan may repeat names, but may not miss one.
         let after = cx.cursors.lock().last_key(cursor);
         let glob = Glob::new(pattern);
-        Ok(Page { items: Vec::new(), type_name, after, glob, room, last: None, has_more: false })
+        Ok(Page { items: Vec::new(), type_name, after, has_keys, glob, room, last: None, has_more: false })
     }
 
     /// The name that the page starts after, or `None` for the first page.
@@ -57,7 +59,8 @@ impl<'a, T> Page<'a, T> {
             self.items.extend(item());
         }
         self.room -= 1;
-        self.last = (self.room == 0).then(|| Bytes::copy_from_slice(name));
+        let position = if self.has_keys { Bytes::copy_from_slice } else { scan_position };
+        self.last = (self.room == 0).then(|| position(name));
         true
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tacit_lua::{Limits, Sandbox, Script, sha1_hex};
+use tacit_lua::{Library, Limits, Sandbox, Script, sha1_hex};
 
 use crate::protocol::{Failure, Outcome};
 
@@ -15,11 +15,14 @@ const MAX_BYTES: usize = 32 << 20;
 pub(crate) struct Scripts {
     pub sandbox: Mutex<Sandbox>,
     pub cache: Mutex<Cache>,
+    /// The store's libraries of functions, by the numbers that change with their code.
+    pub libraries: Mutex<HashMap<u64, Arc<Library>>>,
 }
 
 impl Default for Scripts {
     fn default() -> Scripts {
-        Scripts { sandbox: Mutex::new(Sandbox::new(Limits::default())), cache: Mutex::default() }
+        let sandbox = Mutex::new(Sandbox::new(Limits::default()));
+        Scripts { sandbox, cache: Mutex::default(), libraries: Mutex::default() }
     }
 }
 

@@ -1,18 +1,24 @@
 //! Commands on sets.
 
 use bytes::Bytes;
-use tacit_db::{Combination, Draw, Kind};
+use tacit_db::{Combination, Draw, Kind, Txn};
 
 use super::counts::{self, positive};
+use super::pubsub::Class;
 use super::{Context, scan};
 use crate::protocol::{Failure, Outcome, Reply, is, parse_integer};
 
 pub fn sadd(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    Ok(Reply::count(cx.txn.members(&args[1])?.add(&args[2..])?))
+    let added = cx.txn.members(&args[1])?.add(&args[2..])?;
+    if added > 0 {
+        cx.notify(Class::Set, "sadd", &args[1]);
+    }
+    Ok(Reply::count(added))
 }
 
 pub fn srem(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    Ok(Reply::count(cx.txn.members(&args[1])?.remove(&args[2..])?))
+    let removed = cx.txn.members(&args[1])?.remove(&args[2..])?;
+    cx.removed(Class::Set, "srem", &args[1], removed)
 }
 
 pub fn scard(cx: &mut Context, args: &[Bytes]) -> Outcome {
@@ -30,17 +36,22 @@ pub fn smismember(cx: &mut Context, args: &[Bytes]) -> Outcome {
 }
 
 pub fn smembers(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    Ok(Reply::Set(bulks(all_members(cx.txn, &args[1])?)))
+}
+
+pub(super) fn all_members(txn: &mut Txn<'_>, key: &[u8]) -> Outcome<Vec<Bytes>> {
     let mut members = Vec::new();
-    cx.txn.members(&args[1])?.scan(None, |member| {
-        members.push(Reply::Bulk(Bytes::copy_from_slice(member)));
+    txn.members(key)?.scan(None, |member| {
+        members.push(Bytes::copy_from_slice(member));
         true
     });
-    Ok(Reply::Set(members))
+    Ok(members)
 }
 
 pub fn spop(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let count = counts::optional(&args[2..])?.map(|count| positive(count)).transpose()?;
     let mut popped = cx.txn.members(&args[1])?.pop(count.unwrap_or(1), cx.seed);
+    cx.removed(Class::Set, "spop", &args[1], popped.len())?;
     Ok(if count.is_some() { Reply::Set(bulks(popped)) } else { popped.pop().into() })
 }
 
@@ -54,7 +65,13 @@ pub fn smove(cx: &mut Context, args: &[Bytes]) -> Outcome {
     // With no source, Redis does not mind what the destination is.
     let is_other = cx.txn.meta(&args[2])?.is_some_and(|meta| meta.kind != Kind::Set);
     let to = if is_other && cx.txn.meta(&args[1])?.is_none() { &args[1] } else { &args[2] };
-    Ok(cx.txn.move_member(&args[1], to, &args[3])?.into())
+    let is_new = cx.txn.members(to).and_then(|mut set| set.contains(&args[3])) == Ok(false);
+    let is_found = cx.txn.move_member(&args[1], to, &args[3])?;
+    cx.removed(Class::Set, "srem", &args[1], usize::from(is_found && args[1] != to))?;
+    if is_found && is_new {
+        cx.notify(Class::Set, "sadd", to);
+    }
+    Ok(is_found.into())
 }
 
 pub fn sscan(cx: &mut Context, args: &[Bytes]) -> Outcome {
@@ -74,8 +91,7 @@ pub fn combine(cx: &mut Context, args: &[Bytes]) -> Outcome {
 /// Their STORE forms.
 pub fn store(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let members = cx.txn.combine_members(combination(cx), &args[2..], usize::MAX)?;
-    cx.txn.store_members(&args[1], &members)?;
-    Ok(Reply::count(members.len()))
+    cx.store((Class::Set, cx.name), (&args[1], members.len()), |txn| txn.store_members(&args[1], &members))
 }
 
 pub fn sintercard(cx: &mut Context, args: &[Bytes]) -> Outcome {

@@ -4,8 +4,9 @@ use bytes::Bytes;
 use tacit_db::{Error, Kind, MAX_VALUE_BYTES, Txn, gather};
 
 use super::Context;
-use super::expiry::Scale;
-use super::keys::dummy_write;
+use super::expiry::{self, Scale};
+use super::keys::{self, dummy_write};
+use super::pubsub::Class;
 use crate::protocol::{Failure, Outcome, Reply, integer, is};
 
 pub fn get(cx: &mut Context, args: &[Bytes]) -> Outcome {
@@ -89,12 +90,17 @@ fn store(cx: &mut Context, key: &[u8], value: &Bytes, options: Options) -> Outco
         expiry = expiry_of(cx.txn, key)?;
     }
     cx.txn.set(key, value.clone(), expiry)?;
+    cx.notify(Class::String, "set", key);
+    if options.time.is_some() {
+        cx.notify(Class::Generic, "expire", key);
+    }
     Ok(old.map_or(Reply::OK, Reply::from))
 }
 
 pub fn mset(cx: &mut Context, args: &[Bytes]) -> Outcome {
     for [key, value] in pairs(cx, &args[1..])? {
         cx.txn.set(key, value.clone(), None)?;
+        cx.notify(Class::String, "set", key);
     }
     Ok(Reply::OK)
 }
@@ -119,7 +125,7 @@ pub fn pairs<'a>(cx: &Context, words: &'a [Bytes]) -> Outcome<&'a [[Bytes; 2]]> 
 
 pub fn getdel(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let value = cx.txn.get(&args[1])?;
-    cx.txn.delete(&args[1])?;
+    keys::delete(cx, &args[1])?;
     Ok(value.into())
 }
 
@@ -135,7 +141,7 @@ pub fn getex(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let expiry = options.expiry(cx)?;
     // PERSIST on a key with no expiry is not a write, and must not break a WATCH.
     if expiry.is_some() || (options.untimed && expiry_of(cx.txn, &args[1])?.is_some()) {
-        cx.txn.set_expiry(&args[1], expiry)?;
+        expiry::set(cx, &args[1], expiry)?;
     }
     Ok(Reply::Bulk(value))
 }
@@ -159,7 +165,7 @@ pub fn getrange(cx: &mut Context, args: &[Bytes]) -> Outcome {
 
 pub fn append(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let end = len_of(cx.txn, &args[1])?;
-    overwrite(cx.txn, &args[1], end, &args[2])
+    overwrite(cx, &args[1], end, &args[2])
 }
 
 pub fn setrange(cx: &mut Context, args: &[Bytes]) -> Outcome {
@@ -168,21 +174,22 @@ pub fn setrange(cx: &mut Context, args: &[Bytes]) -> Outcome {
     if args[3].is_empty() {
         return strlen(cx, args);
     }
-    overwrite(cx.txn, &args[1], offset, &args[3])
+    overwrite(cx, &args[1], offset, &args[3])
 }
 
 /// Writes `patch` at `offset`, after zeros if the value is shorter, and answers with the length.
-fn overwrite(txn: &mut Txn<'_>, key: &[u8], offset: usize, patch: &[u8]) -> Outcome {
+fn overwrite(cx: &mut Context, key: &[u8], offset: usize, patch: &[u8]) -> Outcome {
     let end = offset.saturating_add(patch.len());
-    let len = len_of(txn, key)?.max(end);
+    let len = len_of(cx.txn, key)?.max(end);
     if end > MAX_VALUE_BYTES {
         return Err(Failure::new("ERR string exceeds maximum allowed size (proto-max-bulk-len)"));
     }
-    let old = txn.get_for_update(key, len)?.unwrap_or_default();
+    let old = cx.txn.get_for_update(key, len)?.unwrap_or_default();
     let mut value = vec![0; len];
     value[..old.len()].copy_from_slice(&old);
     value[offset..end].copy_from_slice(patch);
-    update(txn, key, value.into())?;
+    update(cx.txn, key, value.into())?;
+    cx.notify(Class::String, cx.name, key);
     Ok(Reply::count(len))
 }
 

@@ -2,13 +2,13 @@
 
 use bytes::Bytes;
 use foldhash::HashSet;
-use tacit_db::{Error, MAX_KEY_BYTES};
+use tacit_db::Error;
 use tacit_lua::{Answer, Host, Value};
 
 use super::convert::{to_reply, to_value};
-use crate::commands::Context;
+use crate::commands::{Context, databases};
 use crate::protocol::{Failure, Outcome, Reply, is};
-use crate::spec::Spec;
+use crate::spec::{Asked, Spec};
 
 /// A value that is this much shorter than a block surely fits in one.
 const BLOCK_MARGIN: usize = 16;
@@ -23,6 +23,8 @@ pub(super) struct Calls<'a, 'cx, 'txn> {
     /// The same keys, which are paid for.
     declared: HashSet<&'a Bytes>,
     may_write: bool,
+    /// That of the keys, which is chosen again when the script ends.
+    database: u8,
     count: u64,
     audited_bytes: usize,
     wrote: bool,
@@ -32,13 +34,14 @@ pub(super) struct Calls<'a, 'cx, 'txn> {
 
 impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
     pub fn new(cx: &'a mut Context<'cx, 'txn>, keys: &'a [Bytes], may_write: bool) -> Self {
-        let declared = keys.iter().collect();
+        let (declared, database) = (keys.iter().collect(), cx.txn.database());
         let (count, audited_bytes, wrote, refusal) = Default::default();
-        Calls { cx, keys, declared, may_write, count, audited_bytes, wrote, refusal }
+        Calls { cx, keys, declared, may_write, database, count, audited_bytes, wrote, refusal }
     }
 
     /// The reply to EVAL, given how the script ended.
     pub fn conclude(mut self, result: Result<Value, Bytes>) -> Outcome {
+        self.cx.txn.select(self.database)?;
         match (self.refusal.take(), result) {
             (Some(Error::Pending), _) => {
                 self.ask_for_declared_keys();
@@ -69,6 +72,12 @@ impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
         if let Some(reply) = self.without_data(request) {
             return Ok(reply);
         }
+        if let [name, number] = request
+            && is(name, "select")
+        {
+            self.cx.txn.select(databases::number(number)?)?;
+            return Ok(Reply::OK);
+        }
         let unknown = |_| Failure::new("ERR Unknown Redis command called from script");
         let (spec, handler) = (self.cx.resolve)(request).map_err(unknown)?;
         self.check(spec, request)?;
@@ -77,8 +86,8 @@ impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
         undeclared.try_for_each(|key| txn.charge(key))?;
         self.count += 1;
         let seed = self.cx.seed.wrapping_add(self.count);
-        let reply = handler(&mut Context { txn, name: spec.name, seed, ..*self.cx }, request)?;
-        self.wrote |= spec.has_flag("write");
+        let reply = Context { txn, name: spec.name, seed, ..*self.cx }.run(spec, handler, request)?;
+        self.wrote |= spec.changes_something();
         Ok(reply)
     }
 
@@ -104,16 +113,15 @@ impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
         if spec.has_flag("noscript") && !spec.has_flag("blocking") {
             return Err(NOT_ALLOWED);
         }
-        if spec.has_flag("write") && !self.may_write {
+        if spec.changes_something() && !self.may_write {
             return Err(Failure::new("ERR Write commands are not allowed from read-only scripts."));
         }
-        if spec.keys.of(request).any(|key| key.len() > MAX_KEY_BYTES) {
-            return Err(Error::KeyTooLong.into());
-        }
+        spec.check_lengths(request)?;
         if self.audited_bytes > MAX_AUDITED_BYTES {
             return Err(Error::Abandoned(TOO_MUCH_TO_AUDIT.to_owned()).into());
         }
-        self.cx.caller.authorize_script_call(spec, request, &mut self.audited_bytes)
+        let request = Asked { spec, words: request, database: self.cx.txn.database() };
+        self.cx.caller.authorize_script_call(request, &mut self.audited_bytes)
     }
 }
 
@@ -143,7 +151,7 @@ fn guess(name: &[u8]) -> Value {
     let mentions = |words: &[&str]| words.iter().any(|word| name.contains(word));
     if mentions(&["incr", "decr", "append", "setrange", "push", "add", "rem", "rank", "count"]) {
         Value::Integer(0)
-    } else if mentions(&["mget", "getall", "keys", "vals", "members", "range", "scan"]) {
+    } else if mentions(&["mget", "getall", "keys", "vals", "members", "range", "scan", "sort"]) {
         Value::Array(Vec::new())
     } else {
         // Lua takes this both as a string and as a number.

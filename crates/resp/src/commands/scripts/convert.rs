@@ -8,6 +8,9 @@ use crate::protocol::{Reply, double_text};
 pub(super) fn to_value(reply: Reply, resp3: bool) -> Value {
     let convert = |reply| to_value(reply, resp3);
     let both = |(first, second)| [convert(first), convert(second)];
+    let nested = |pairs: Vec<_>| {
+        Value::Array(pairs.into_iter().map(|pair| Value::Array(both(pair).into())).collect())
+    };
     match reply {
         Reply::Status(text) => Value::Status(text.into()),
         Reply::Line(text) => Value::Status(text),
@@ -15,6 +18,8 @@ pub(super) fn to_value(reply: Reply, resp3: bool) -> Value {
         Reply::Integer(number) => Value::Integer(number),
         Reply::Double(number) if resp3 => Value::Double(number),
         Reply::Double(number) => Value::Bulk(double_text(number).into()),
+        Reply::Decimal(text) if resp3 => Value::Double(text.parse().unwrap_or_default()),
+        Reply::Decimal(text) => Value::Bulk(text.into()),
         Reply::Boolean(yes) if resp3 => Value::Boolean(yes),
         Reply::Boolean(yes) => Value::Integer(yes.into()),
         Reply::Bulk(value) => Value::Bulk(value),
@@ -22,15 +27,14 @@ pub(super) fn to_value(reply: Reply, resp3: bool) -> Value {
         Reply::Text(text) => Value::Bulk(text.into()),
         Reply::Null | Reply::NullArray => Value::Null,
         Reply::Set(items) if resp3 => Value::Set(items.into_iter().map(convert).collect()),
-        Reply::Set(items) | Reply::Array(items) => {
+        Reply::Set(items) | Reply::Array(items) | Reply::Push(items) | Reply::Several(items) => {
             Value::Array(items.into_iter().map(convert).collect())
         }
-        Reply::Map(pairs) if resp3 => {
+        Reply::Map(pairs) | Reply::Table(pairs) if resp3 => {
             Value::Map(pairs.into_iter().map(|pair| both(pair).into()).collect())
         }
-        Reply::Pairs(pairs) if resp3 => {
-            Value::Array(pairs.into_iter().map(|pair| Value::Array(both(pair).into())).collect())
-        }
+        Reply::Pairs(pairs) if resp3 => nested(pairs),
+        Reply::Table(pairs) => nested(pairs),
         Reply::Map(pairs) | Reply::Pairs(pairs) => {
             Value::Array(pairs.into_iter().flat_map(both).collect())
         }

@@ -5,6 +5,7 @@
 
 mod calls;
 mod convert;
+pub mod functions;
 
 use bytes::Bytes;
 use tacit_db::Error;
@@ -17,6 +18,8 @@ use crate::protocol::{Failure, Outcome, Reply, integer, is};
 
 const SHA_BYTES: usize = 40;
 const NO_SCRIPT: Failure = Failure::new("NOSCRIPT No matching script. Please use EVAL.");
+const READ_ONLY: Failure =
+    Failure::new("ERR Can not execute a script with write flag using *_ro command.");
 
 pub fn eval(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let input = input(cx, args)?;
@@ -52,9 +55,7 @@ fn is_read_only(cx: &Context) -> bool {
 
 fn run(cx: &mut Context, script: &Script, input: Input) -> Outcome {
     if is_read_only(cx) && script.writes() == Some(true) {
-        return Err(Failure::new(
-            "ERR Can not execute a script with write flag using *_ro command.",
-        ));
+        return Err(READ_ONLY);
     }
     let may_write = script.writes().unwrap_or(!is_read_only(cx));
     let scripts = cx.scripts;

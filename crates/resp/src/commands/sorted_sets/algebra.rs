@@ -66,8 +66,7 @@ pub fn combine(cx: &mut Context, args: &[Bytes]) -> Outcome {
 /// Their STORE forms.
 pub fn store(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let (found, _) = compute(cx, &args[2..])?;
-    cx.txn.store_sorted_set(&args[1], &found)?;
-    Ok(Reply::count(found.len()))
+    super::store(cx, &args[1], &found)
 }
 
 pub fn zintercard(cx: &mut Context, args: &[Bytes]) -> Outcome {

@@ -7,8 +7,9 @@ use bytes::Bytes;
 use tacit_db::{Between, Draw, Kind, Order, Score, Scored};
 
 use super::counts::{self, positive};
+use super::pubsub::Class;
 use super::{Context, scan};
-use crate::protocol::{Failure, Outcome, Reply, double_text, is, parse_double};
+use crate::protocol::{Failure, Outcome, Reply, double_text, is, parse_double, timeout};
 
 /// The options of ZADD.
 #[derive(Default)]
@@ -75,7 +76,7 @@ pub fn zadd(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let mut set = cx.txn.sorted_set(&args[1])?;
     // This refuses a member that is too long, before any is written.
     pairs.iter().try_for_each(|(_, member)| set.score(member).map(drop))?;
-    let (mut counted, mut last) = (0, None);
+    let (mut counted, mut last, mut has_changed) = (0, None, false);
     for (given, member) in pairs {
         // Only an increment can fail, and it has a single member.
         let decided = add.decide(set.score(member)?, given);
@@ -83,12 +84,17 @@ pub fn zadd(cx: &mut Context, args: &[Bytes]) -> Outcome {
         last = decided?;
         let is_changed = last.is_some() && last != old;
         counted += i64::from(is_changed && (old.is_none() || add.counts_changes));
+        has_changed |= is_changed;
+    }
+    if has_changed {
+        cx.notify(Class::SortedSet, if add.increments { "zincr" } else { "zadd" }, &args[1]);
     }
     Ok(if add.increments { double(last) } else { Reply::Integer(counted) })
 }
 
 pub fn zrem(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    Ok(Reply::count(cx.txn.sorted_set(&args[1])?.remove(&args[2..])?))
+    let removed = cx.txn.sorted_set(&args[1])?.remove(&args[2..])?;
+    cx.removed(Class::SortedSet, "zrem", &args[1], removed)
 }
 
 pub fn zscore(cx: &mut Context, args: &[Bytes]) -> Outcome {
@@ -114,17 +120,43 @@ pub fn zrank(cx: &mut Context, args: &[Bytes]) -> Outcome {
 /// ZPOPMIN and ZPOPMAX.
 pub fn zpop(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let count = counts::optional(&args[2..])?.map(|count| positive(count)).transpose()?;
-    let popped = cx.txn.sorted_set(&args[1])?.pop(order(cx.name == "zpopmax"), count.unwrap_or(1));
+    let found = pop_first(cx, &args[1..2], order(cx.name == "zpopmax"), count.unwrap_or(1))?;
+    let popped = found.map(|(_, popped)| popped).unwrap_or_default();
     Ok(match count {
         Some(_) => listing(popped, true),
         None => Reply::Array(popped.into_iter().flat_map(pair).collect()),
     })
 }
 
+/// One attempt of BZPOPMIN or BZPOPMAX.
+pub fn try_pop(cx: &mut Context, args: &[Bytes]) -> Outcome {
+    timeout(&args[args.len() - 1])?;
+    let found = pop_first(cx, &args[1..args.len() - 1], order(cx.name == "bzpopmax"), 1)?;
+    Ok(found.map_or(Reply::NullArray, |(key, popped)| {
+        Reply::Array([Reply::Bulk(key)].into_iter().chain(popped.into_iter().flat_map(pair)).collect())
+    }))
+}
+
+/// ZMPOP, and one attempt of BZMPOP.
 pub fn zmpop(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    let (keys, order, count) = counts::multi_pop(&args[1..], ["min", "max"])?;
+    let (keys, order, count) = counts::multi_pop(cx, args, ["min", "max"])?;
+    Ok(pop_first(cx, keys, order, count)?.map_or(Reply::NullArray, |(key, popped)| {
+        let pairs = popped.into_iter().map(|scored| Reply::Array(pair(scored).into()));
+        Reply::Array(vec![Reply::Bulk(key), Reply::Array(pairs.collect())])
+    }))
+}
+
+/// Pops from the first of these sets that has any member, and says which it is.
+fn pop_first(
+    cx: &mut Context,
+    keys: &[Bytes],
+    order: Order,
+    count: usize,
+) -> Outcome<Option<(Bytes, Vec<Scored>)>> {
     // If all are missing, popping the last costs what a hit would.
-    let (mut key, others) = keys.split_last().ok_or(Failure::SYNTAX)?;
+    let Some((mut key, others)) = cx.keys_to_try(keys, Kind::SortedSet)?.split_last() else {
+        return Ok(None);
+    };
     for other in others {
         if cx.txn.meta(other)?.is_some() {
             key = other;
@@ -132,11 +164,14 @@ pub fn zmpop(cx: &mut Context, args: &[Bytes]) -> Outcome {
         }
     }
     let popped = cx.txn.sorted_set(key)?.pop(order, count);
-    if popped.is_empty() {
-        return Ok(Reply::NullArray);
-    }
-    let pairs = popped.into_iter().map(|scored| Reply::Array(pair(scored).into()));
-    Ok(Reply::Array(vec![Reply::Bulk(key.clone()), Reply::Array(pairs.collect())]))
+    let event = if order == Order::Ascending { "zpopmin" } else { "zpopmax" };
+    cx.removed(Class::SortedSet, event, key, popped.len())?;
+    Ok((!popped.is_empty()).then(|| (key.clone(), popped)))
+}
+
+/// Makes a command's result the sorted set at `key`.
+fn store(cx: &mut Context, key: &[u8], members: &[Scored]) -> Outcome {
+    cx.store((Class::SortedSet, cx.name), (key, members.len()), |txn| txn.store_sorted_set(key, members))
 }
 
 pub fn zrandmember(cx: &mut Context, args: &[Bytes]) -> Outcome {

@@ -7,6 +7,7 @@ use tacit_db::{Between, Order, Score, Scored, SortedSet};
 
 use super::{listing, order};
 use crate::commands::Context;
+use crate::commands::pubsub::Class;
 use crate::protocol::{Failure, Outcome, Reply, integer, is};
 
 /// What a command's two bounds are.
@@ -127,8 +128,7 @@ pub fn zrange(cx: &mut Context, args: &[Bytes]) -> Outcome {
 
 pub fn zrangestore(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let (found, _) = query(cx, &args[2..])?;
-    cx.txn.store_sorted_set(&args[1], &found)?;
-    Ok(Reply::count(found.len()))
+    super::store(cx, &args[1], &found)
 }
 
 /// ZCOUNT and ZLEXCOUNT.
@@ -143,5 +143,5 @@ pub fn zremrange(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let mut set = cx.txn.sorted_set(&args[1])?;
     let found = range.read(&mut set, Order::Ascending, 0, usize::MAX);
     set.remove_found(&found);
-    Ok(Reply::count(found.len()))
+    cx.removed(Class::SortedSet, cx.name, &args[1], found.len())
 }
