@@ -1,5 +1,5 @@
-//! A sandbox that runs Lua 5.1 scripts as Redis does. It knows nothing of the database: a [`Host`]
-//! answers the script's commands.
+//! A sandbox that runs Lua 5.1 scripts and functions as Redis does. It knows nothing of the
+//! database: a [`Host`] answers the script's commands.
 //!
 //! ```
 //! use bytes::Bytes;
@@ -24,6 +24,7 @@
 //! that could run for long or catch an error.
 
 mod convert;
+mod function;
 mod library;
 mod meter;
 mod native;
@@ -35,11 +36,12 @@ mod throttle;
 
 use bytes::Bytes;
 
+pub use function::{Function, Library};
 pub use meter::Limits;
 pub use sandbox::Sandbox;
 pub use script::{MAX_SCRIPT_BYTES, Script, sha1_hex};
 
-/// How deep tables may nest in a reply or in JSON.
+/// How deep tables may nest in a reply, in JSON, or in MessagePack that is read.
 const MAX_DEPTH: usize = 127;
 
 /// A reply of a command or of a script. It has no `Debug`, because it holds users' data.
@@ -72,9 +74,9 @@ pub enum Value {
 /// What a script runs on.
 #[derive(Clone, Copy)]
 pub struct Input<'a> {
-    /// `KEYS`.
+    /// `KEYS`, or a function's first argument.
     pub keys: &'a [Bytes],
-    /// `ARGV`.
+    /// `ARGV`, or a function's second argument.
     pub arguments: &'a [Bytes],
     /// Decides the numbers of `math.random`.
     pub seed: u64,
@@ -84,6 +86,12 @@ pub struct Input<'a> {
 pub trait Host {
     /// Answers a request, which is not empty, in the protocol that the script has chosen.
     fn call(&mut self, request: &[Bytes], resp3: bool) -> Answer;
+
+    /// Whether the user may make a request, which is not empty, for `redis.acl_check_cmd`. `None`
+    /// means that the host does not know the command.
+    fn permits(&mut self, _request: &[Bytes]) -> Option<bool> {
+        None
+    }
 }
 
 /// What a [`Host`] makes of a call.

@@ -145,6 +145,10 @@ impl Buffer<'_> {
         Ok(())
     }
 
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub fn finish(self, lua: &mlua::Lua) -> mlua::Result<mlua::LuaString> {
         self.meter.spend_bytes(self.bytes.len())?;
         lua.create_string(self.bytes)

@@ -8,10 +8,15 @@ use mlua::{
 use parking_lot::Mutex;
 use rand_chacha::ChaCha8Rng;
 
+use crate::library::{JsonSettings, Registered};
 use crate::meter::{Limits, Meter, Stop};
 
 /// The name of every script in messages. The `@` tells Lua to print it as it is.
-pub const CHUNK_NAME: &str = "@user_script";
+pub const SCRIPT_CHUNK: &str = "@user_script";
+/// The same for every function library.
+pub const LIBRARY_CHUNK: &str = "@user_function";
+/// Lua has room for fewer values than this in one call.
+pub const STACK_SLOTS: usize = 8000;
 /// What it costs to cross from Lua to Rust and back.
 const CALL_STEPS: usize = 20;
 /// How far down the stack the script's own code can be from an error.
@@ -39,6 +44,10 @@ pub struct Settings {
     pub seed: u64,
     /// Made from the seed when it is first needed.
     pub random: Option<ChaCha8Rng>,
+    /// Those of `cjson`, and then of each table from `cjson.new`. They are made when first needed.
+    pub json: Vec<JsonSettings>,
+    /// Present only while the body of a library runs.
+    pub registered: Option<Registered>,
 }
 
 /// The mark of an error whose value is in the registry, as mlua's errors cannot hold one.
@@ -54,16 +63,21 @@ pub fn throw(lua: &Lua, value: impl IntoLua) -> Error {
 /// Raises a message, led by the script's line.
 pub fn fail(lua: &Lua, message: &str) -> Error {
     match script_line(lua) {
-        Some(line) => throw(lua, format!("{}:{line}: {message}", &CHUNK_NAME[1..])),
+        Some((chunk, line)) => throw(lua, format!("{}:{line}: {message}", &chunk[1..])),
         None => throw(lua, message),
     }
 }
 
+/// The name of a chunk, and a line in it.
+pub type Line = (&'static str, usize);
+
 /// The line of the script that is running.
-pub fn script_line(lua: &Lua) -> Option<usize> {
+pub fn script_line(lua: &Lua) -> Option<Line> {
     (1..=NEAR_FRAMES).find_map(|level| {
         lua.inspect_stack(level, |frame| {
-            frame.current_line().filter(|_| frame.source().source.as_deref() == Some(CHUNK_NAME))
+            let source = frame.source().source?;
+            let chunk = [SCRIPT_CHUNK, LIBRARY_CHUNK].into_iter().find(|&name| name == source)?;
+            Some((chunk, frame.current_line()?))
         })?
     })
 }

@@ -1,4 +1,4 @@
-//! The interpreter, and one run of a script in it.
+//! The interpreter, and one run of a script or a function in it.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -11,9 +11,10 @@ use mlua::{
 use parking_lot::Mutex;
 
 use crate::convert::{self, line};
-use crate::library::{self, Environment};
+use crate::function::{Library, split_metadata};
+use crate::library::{self, Environment, Registered};
 use crate::meter::{Limits, Stop, now};
-use crate::native::{CHUNK_NAME, Call, LibState, Settings, script_line};
+use crate::native::{Call, LIBRARY_CHUNK, LibState, Line, SCRIPT_CHUNK, Settings, script_line};
 use crate::script::{MAX_SCRIPT_BYTES, Script, sha1_hex, split_shebang};
 use crate::throttle::{History, Throttle};
 use crate::{Host, Input, Value};
@@ -24,8 +25,10 @@ const HOOK_STEPS: u32 = 10;
 /// An interpreter that holds more than this after a run is replaced, so that one script's garbage
 /// takes little of the next one's memory.
 const IDLE_BYTES: usize = 1 << 20;
+/// What leads an error in the body of a library.
+const NOT_REGISTERED: &str = "ERR Error registering functions: ";
 
-/// Compiles and runs scripts, one at a time. An error is the text of an error reply.
+/// Compiles and runs scripts and functions, one at a time. An error is the text of an error reply.
 pub struct Sandbox {
     limits: Limits,
     throttle: Throttle,
@@ -45,7 +48,9 @@ impl Sandbox {
         }
         let (writes, code) = split_shebang(source)?;
         let history = Mutex::default();
-        let bytecode = self.with_interpreter(&history, |interpreter| interpreter.compile(code))?;
+        let bytecode = self.with_interpreter(&history, |interpreter| {
+            interpreter.compile(code, SCRIPT_CHUNK, "script (new function)")
+        })?;
         Ok(Script { sha: sha1_hex(source), bytecode, writes, history: Mutex::default() })
     }
 
@@ -57,6 +62,50 @@ impl Sandbox {
         host: &mut dyn Host,
     ) -> Result<Value, Bytes> {
         self.with_interpreter(&script.history, |interpreter| interpreter.run(script, input, host))
+    }
+
+    /// Compiles a function library, and runs its body to learn its functions.
+    pub fn compile_library(&mut self, code: &[u8]) -> Result<Library, Bytes> {
+        if code.len() > MAX_SCRIPT_BYTES {
+            return Err("ERR the library is longer than the limit of 64 KiB".into());
+        }
+        let (name, body) = split_metadata(code)?;
+        // The limits are never cut for this, since a stored library must load whatever scripts do.
+        let history = Mutex::new(History::Good);
+        let bytecode = self.with_interpreter(&history, |interpreter| {
+            interpreter.compile(body, LIBRARY_CHUNK, "function")
+        })?;
+        let mut timed_out = false;
+        let functions = self.with_interpreter(&history, |interpreter| {
+            let registered = interpreter.register(&bytecode);
+            timed_out =
+                matches!(interpreter.lib.meter.stop_reason(), Some(Stop::Steps | Stop::Time));
+            Ok(registered?.map(|registered| registered.functions))
+        });
+        if timed_out {
+            return Err(format!("{NOT_REGISTERED}ERR FUNCTION LOAD timeout").into());
+        }
+        let functions = functions?;
+        if functions.is_empty() {
+            return Err("ERR No functions registered".into());
+        }
+        let histories = functions.iter().map(|_| Mutex::default()).collect();
+        Ok(Library { name, code: Bytes::copy_from_slice(code), bytecode, functions, histories })
+    }
+
+    /// Calls a function, with results as for [`Sandbox::run`]. The library's body runs afresh
+    /// first, so that no call can leave anything in its local variables for the next.
+    pub fn call(
+        &mut self,
+        library: &Library,
+        function: &str,
+        input: Input,
+        host: &mut dyn Host,
+    ) -> Result<Value, Bytes> {
+        let index = library.find(function).ok_or("ERR Function not found")?;
+        self.with_interpreter(&library.histories[index], |interpreter| {
+            interpreter.call(library, &library.functions[index].name, input, host)
+        })
     }
 
     fn with_interpreter<T>(
@@ -97,7 +146,7 @@ struct Interpreter {
     xpcall: Function,
     /// An error handler that writes the script's line to `error_line`.
     note_line: Function,
-    error_line: Arc<Mutex<Option<usize>>>,
+    error_line: Arc<Mutex<Option<Line>>>,
     lua: Lua,
 }
 
@@ -123,14 +172,25 @@ impl Interpreter {
         Ok(Interpreter { lib, environment, xpcall, note_line, error_line, lua })
     }
 
-    fn compile(&self, code: &[u8]) -> mlua::Result<Result<Vec<u8>, Bytes>> {
-        match self.lua.load(code).set_name(CHUNK_NAME).set_mode(ChunkMode::Text).into_function() {
+    /// `kind` is what an error calls the code.
+    fn compile(
+        &self,
+        code: &[u8],
+        chunk: &str,
+        kind: &str,
+    ) -> mlua::Result<Result<Vec<u8>, Bytes>> {
+        match self.lua.load(code).set_name(chunk).set_mode(ChunkMode::Text).into_function() {
             Ok(function) => Ok(Ok(function.dump(false))),
             Err(Error::SyntaxError { message, .. }) => {
-                Ok(Err(format!("ERR Error compiling script (new function): {message}").into()))
+                Ok(Err(format!("ERR Error compiling {kind}: {message}").into()))
             }
             Err(error) => Err(error),
         }
+    }
+
+    fn load(&self, bytecode: &[u8], chunk: &str) -> mlua::Result<Function> {
+        let chunk = self.lua.load(bytecode).set_name(chunk).set_mode(ChunkMode::Binary);
+        chunk.set_environment(self.environment.view.clone()).into_function()
     }
 
     fn run(
@@ -139,13 +199,54 @@ impl Interpreter {
         input: Input,
         host: &mut dyn Host,
     ) -> mlua::Result<Result<Value, Bytes>> {
+        self.environment.enter_script(self.strings(input.keys)?, self.strings(input.arguments)?)?;
+        self.execute(self.load(&script.bytecode, SCRIPT_CHUNK)?, &script.sha, input.seed, host)
+    }
+
+    /// Runs the body of a library.
+    fn register(&self, bytecode: &[u8]) -> mlua::Result<Result<Registered, Bytes>> {
         let Interpreter { lua, lib, environment, .. } = self;
-        *lib.settings.lock() = Settings { seed: input.seed, ..Settings::default() };
+        environment.enter_loading()?;
+        let body = self.load(bytecode, LIBRARY_CHUNK)?;
+        lib.settings.lock().registered = Some(Registered::new(lua.create_table()?));
+        let attempt = lib.attempt(lua, body);
+        let registered = lib.settings.lock().registered.take();
+        Ok(match attempt? {
+            Ok(_) => Ok(registered.ok_or_else(|| Error::runtime("the functions were lost"))?),
+            Err(error) => Err([NOT_REGISTERED.as_bytes(), &error_text(error)?].concat().into()),
+        })
+    }
+
+    fn call(
+        &self,
+        library: &Library,
+        name: &str,
+        input: Input,
+        host: &mut dyn Host,
+    ) -> mlua::Result<Result<Value, Bytes>> {
+        let mut main: Function = match self.register(&library.bytecode)? {
+            Ok(registered) => registered.callbacks.raw_get(name)?,
+            Err(error) => return Ok(Err(error)),
+        };
+        // Lua 5.1's `xpcall` passes no arguments.
+        for strings in [input.keys, input.arguments] {
+            main = self.lib.bind.call((main, self.strings(strings)?))?;
+        }
+        self.environment.enter_function()?;
+        self.execute(main, name, input.seed, host)
+    }
+
+    /// Calls `main` with the host in reach. Errors refer to it by `name`.
+    fn execute(
+        &self,
+        main: Function,
+        name: &str,
+        seed: u64,
+        host: &mut dyn Host,
+    ) -> mlua::Result<Result<Value, Bytes>> {
+        let Interpreter { lua, lib, environment, .. } = self;
+        *lib.settings.lock() = Settings { seed, ..Settings::default() };
         *self.error_line.lock() = None;
-        environment.globals.raw_set("KEYS", self.strings(input.keys)?)?;
-        environment.globals.raw_set("ARGV", self.strings(input.arguments)?)?;
-        let chunk = lua.load(&script.bytecode[..]).set_name(CHUNK_NAME).set_mode(ChunkMode::Binary);
-        let main = chunk.set_environment(environment.view.clone()).into_function()?;
         let host = &RefCell::new(host);
         let results: MultiValue = lua.scope(|scope| {
             for (name, raises) in [("call", true), ("pcall", false)] {
@@ -155,11 +256,15 @@ impl Interpreter {
                 })?;
                 environment.redis.raw_set(name, function)?;
             }
+            let check = scope.create_function(move |lua, args| {
+                library::check_command(&Call::new(lua, lib, "acl_check_cmd", args)?, host)
+            })?;
+            environment.redis.raw_set("acl_check_cmd", check)?;
             self.xpcall.call((main, &self.note_line))
         })?;
         Ok(match lib.split_results(lua, results)? {
             Ok(results) => Ok(convert::from_lua(lib, results.front().unwrap_or(&Nil))?),
-            Err(error) => Err(self.describe(error, script)?),
+            Err(error) => Err(self.describe(error, name)?),
         })
     }
 
@@ -174,17 +279,22 @@ impl Interpreter {
     }
 
     /// The reply for an error that the script did not catch.
-    fn describe(&self, error: mlua::Value, script: &Script) -> mlua::Result<Bytes> {
-        let (code, text) = match error {
-            mlua::Value::Table(table) => match convert::string_field(&table, "err")? {
-                Some(text) => ("", line(&text)),
-                None => ("ERR ", "the script raised a table with no field 'err'".into()),
-            },
-            mlua::Value::String(text) => ("ERR ", line(&text)),
-            other => ("ERR ", other.to_string()?.into()),
-        };
-        let place = self.error_line.lock().map(|line| format!(", on {CHUNK_NAME}:{line}."));
-        let source = format!(" script: {}{}", script.sha, place.unwrap_or_default());
-        Ok([code.as_bytes(), &text, source.as_bytes()].concat().into())
+    fn describe(&self, error: mlua::Value, name: &str) -> mlua::Result<Bytes> {
+        let place = self.error_line.lock().map(|(chunk, line)| format!(", on {chunk}:{line}."));
+        let source = format!(" script: {name}{}", place.unwrap_or_default());
+        Ok([&error_text(error)?, source.as_bytes()].concat().into())
     }
+}
+
+/// The code and text of a raised error.
+fn error_text(error: mlua::Value) -> mlua::Result<Vec<u8>> {
+    let (code, text) = match error {
+        mlua::Value::Table(table) => match convert::string_field(&table, "err")? {
+            Some(text) => ("", line(&text)),
+            None => ("ERR ", "the script raised a table with no field 'err'".into()),
+        },
+        mlua::Value::String(text) => ("ERR ", line(&text)),
+        other => ("ERR ", other.to_string()?.into()),
+    };
+    Ok([code.as_bytes(), &text].concat())
 }

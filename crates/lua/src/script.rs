@@ -4,10 +4,11 @@ use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+use crate::function::FLAGS;
 use crate::throttle::History;
 
-/// The longest script. Compiling cannot be interrupted, and its time can grow with the square of
-/// the length.
+/// The longest script or library. Compiling cannot be interrupted, and its time can grow with the
+/// square of the length.
 pub const MAX_SCRIPT_BYTES: usize = 64 << 10;
 
 /// A script that has compiled.
@@ -61,7 +62,7 @@ pub(crate) fn split_shebang(source: &[u8]) -> Result<(Option<bool>, &[u8]), Byte
         for flag in flags.split_terminator(',') {
             match flag {
                 "no-writes" => writes = false,
-                "allow-oom" | "allow-stale" | "no-cluster" | "allow-cross-slot-keys" => {}
+                _ if FLAGS.contains(&flag) => {}
                 _ => return Err(format!("ERR Unexpected flag in script shebang: {flag}").into()),
             }
         }

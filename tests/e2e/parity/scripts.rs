@@ -129,6 +129,86 @@ cjson.decode({})
 ^cjson.decode('1 2')
 ^cjson.decode('[1,]')
 ^local t = {} t[1] = t cjson.encode(t)
+local c = cjson.new() return {c.encode_max_depth(), c.decode_max_depth(), c.encode_number_precision(), c.encode_keep_buffer(), c.encode_invalid_numbers(), c.decode_invalid_numbers(), c.encode_sparse_array()}
+local c = cjson.new() return {c.encode_number_precision(3), c.encode({1/3, 12345}), cjson.encode(1/3), c.new().encode(1/3), c.decode('null') == c.null}
+local c = cjson.new() return {c.encode_invalid_numbers('null'), c.encode(0/0), c.encode_invalid_numbers(true), c.encode({0/0, 1/0, -1/0})}
+local c = cjson.new() c.encode_sparse_array(true) return c.encode({[20] = 1})
+local c = cjson.new() c.encode_sparse_array('off', 0) return c.encode({[12] = 1})
+local c = cjson.new() c.encode_sparse_array(nil, 1, 2) c.encode({[3] = 1})
+local c = cjson.new() c.encode_max_depth(1) c.encode({{}})
+cjson.encode_max_depth(0)
+cjson.encode_number_precision(15)
+cjson.encode_keep_buffer('x')
+cjson.encode_keep_buffer(1, 2)
+cjson.encode_sparse_array(false, -1)
+redis.set_repl()
+redis.set_repl(9)
+
+return cmsgpack.pack(0, 127, 128, 255, 256, 65535, 65536, 2^32 - 1, 2^32, 2^53, 2^63, 2^64)
+return cmsgpack.pack(-1, -32, -33, -128, -129, -32768, -32769, -2^31, -2^31 - 1, -2^63, -2^64)
+return cmsgpack.pack(nil, true, false, type, cjson.null, '', 'a\0\255')
+return cmsgpack.pack({}, {1, {2}}, {a = 1}, {[2] = 1}, {1, nil, 3}, {[0] = 1}, {[1.5] = 1}, {[true] = {}}, {1, x = 2})
+return cmsgpack.pack({name = 'x', tags = {'a'}, age = 3, [7] = 2})
+cmsgpack.pack()
+return {cmsgpack.unpack(cmsgpack.pack(1, -1, 200, -200, 70000, -70000, 2^40, -2^40, 'a', {1, {2}}, true, false))}
+return cjson.encode({cmsgpack.unpack(cmsgpack.pack(1.5, 0.1, {a = {b = 'c'}}, ('x'):rep(40)))})
+return cjson.encode(cmsgpack.unpack('\222\0\4\168attempts\3\165delay\205\3\232\162ts\203\66\121\0\0\0\0\0\0\167backoff\222\0\2\164type\165fixed\161x\192'))
+local t = cmsgpack.unpack('\153\161p\160\161n\1\192\192\192\192\2') return {#t, t[3], t[9]}
+return {#cmsgpack.unpack('\147\1\192\3'), #cmsgpack.unpack('\148\1\2\3\192'), #cmsgpack.unpack('\146\192\1')}
+return {cmsgpack.unpack('\221\0\0\0\1\219\0\0\0\1a\223\0\0\0\0\218\0\1b\208\255\220\0\0')}
+return tostring(cmsgpack.unpack('\207\255\255\255\255\255\255\255\255'))
+return {select('#', cmsgpack.unpack('')), select('#', cmsgpack.unpack('\192\192')), cmsgpack.unpack(12)}
+return {{cmsgpack.unpack_one('\1\2')}, {cmsgpack.unpack_one('\1\2', 1)}, {cmsgpack.unpack_one('\1\2', 2)}}
+local u = cmsgpack.unpack_limit return {{u('\1\2\3', 2)}, {u('\1\2\3', 9, 1)}, {u('\1\2', 0)}, {u('\1\2', 0, 1)}}
+cmsgpack.unpack_one('\1\2', 3)
+cmsgpack.unpack_one('\1\2', -1)
+cmsgpack.unpack_limit('\1\2', -1, 1)
+cmsgpack.unpack_limit('\1')
+cmsgpack.unpack()
+cmsgpack.unpack('\196\1a')
+cmsgpack.unpack('\212\0\0')
+cmsgpack.unpack('\193')
+cmsgpack.unpack('\205\1')
+cmsgpack.unpack('\219\255\255\255\255a')
+cmsgpack.unpack('\221\255\255\255\255\1')
+cmsgpack.unpack('\129\192\1')
+cmsgpack.unpack('\129\203\255\248\0\0\0\0\0\0\1')
+return {cmsgpack._NAME, cmsgpack._VERSION, cjson._NAME, cjson._VERSION}
+
+return struct.pack('bBhHiIlLT', -1, 257, -2, 2, -3, 3, -4, 4, '5')
+return struct.pack('>hi3I16 <i3i12i0', 1, -2, 3, 4, -5, 6)
+return struct.pack('fd>fdf', 1.5, 0.1, 1.5, 0.1, 1e300)
+return struct.pack('cc3c0sxs', 'ab', 'abcd', 'xyz', 'a\0b', 12)
+return struct.pack('!bdbh!2bibc2!4bi3xi', 1, 2, 3, 4, 5, 6, 7, 'ab', 8, 9, 10)
+return struct.pack('b\0b', 1)
+struct.pack('i33', 1)
+struct.pack('!3i4', 1)
+struct.pack('!0')
+struct.pack('bi', 1)
+struct.pack('b', {})
+struct.pack('y')
+struct.pack('=b', 1)
+struct.pack('c3', 'a')
+struct.pack('s')
+struct.pack()
+return {struct.unpack('bBhH>i3I3', '\255\255\254\255\254\255\255\0\1\255\0\1')}
+return cjson.encode({struct.unpack('f>d', struct.pack('f>d', 1.5, 0.1))})
+return {struct.unpack('Bc0sxc2', '\2hiname\0-abc')}
+return {struct.unpack('c1c0', '2abc')}
+return {{struct.unpack('!4bi', '\1...\2\0\0\0')}, {struct.unpack('b', 'ab', 2)}, {struct.unpack('', 'a', 30)}, {struct.unpack('i0', '')}}
+struct.unpack('b', 'a', 0)
+struct.unpack('b', 'a', -1)
+struct.unpack('h', 'a')
+struct.unpack('c0', 'a')
+struct.unpack('bc0', '\255a')
+struct.unpack('s', 'a')
+struct.unpack('y', 'a')
+struct.unpack('b')
+return {struct.size(''), struct.size('bhilTfdxc9'), struct.size('!bd'), struct.size('!4bi3bd'), struct.size('y5')}
+struct.size('s')
+struct.size('c0')
+struct.size('?')
+struct.size('c2147483648')
 "#;
 
 /// `SHA` is the name of `return 1`.

@@ -4,10 +4,7 @@ use mlua::{Function, IntoLua, IntoLuaMulti, MultiValue, Result, Value};
 
 use super::Module;
 use crate::convert::string_field;
-use crate::native::{Attempt, Call, throw};
-
-/// Lua has room for fewer values than this in one call.
-const STACK_SLOTS: i64 = 8000;
+use crate::native::{Attempt, Call, STACK_SLOTS, throw};
 
 pub(super) fn fill(globals: &Module) -> Result<()> {
     globals.keep(
@@ -84,7 +81,7 @@ fn resume(call: &Call, stock: &Function) -> Result<Attempt> {
 fn unpack(call: &Call) -> Result<MultiValue> {
     let table = call.table(1)?;
     let (first, last) = (call.int(2, Some(1))?, call.int(3, Some(table.raw_len() as i64))?);
-    if last - first + 1 >= STACK_SLOTS {
+    if last - first + 1 >= STACK_SLOTS as i64 {
         return Err(call.fail("too many results to unpack"));
     }
     let values =

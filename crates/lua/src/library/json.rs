@@ -1,33 +1,77 @@
-//! `cjson`, with the default settings that it has in Redis.
+//! `cjson`.
 
 use std::cell::Cell;
 use std::fmt;
 
-use mlua::{Error, LuaString, Nil, Result, Table, Value};
+use mlua::{Error, Function, IntoLuaMulti, LuaString, MultiValue, Nil, Result, Table, Value};
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 
 use super::Module;
+use super::json_settings::{JsonFunction, JsonSettings, SETTERS};
 use crate::MAX_DEPTH;
 use crate::convert::VALUE_STEPS;
 use crate::meter::Buffer;
 use crate::native::{Call, as_number, type_name};
 
-/// An array of up to this length may have any number of holes. A longer one must be half full.
-const SPARSE_LEN: usize = 10;
+const CODERS: [(&str, JsonFunction); 2] = [
+    ("encode", |call, settings| encode(call, *settings)?.into_lua_multi(call.lua)),
+    ("decode", |call, settings| decode(call, settings.decode_depth)?.into_lua_multi(call.lua)),
+];
 
 pub(super) fn fill(cjson: &Module) -> Result<()> {
+    let lua = cjson.lua;
+    cjson.own.raw_set("_NAME", "cjson")?;
+    cjson.own.raw_set("_VERSION", "2.1.0")?;
     cjson.own.raw_set("null", Value::NULL)?;
-    cjson.define("encode", encode)?;
-    cjson.define("decode", decode)
+    // The same functions for `new`, which take the index of their settings first.
+    let unbound = lua.create_table()?;
+    for (name, body) in CODERS.into_iter().chain(SETTERS) {
+        cjson.define(name, move |call| with_settings(call, 0, body))?;
+        let lib = cjson.lib.clone();
+        let function = lua.create_function(move |lua, (index, args)| {
+            with_settings(&Call::new(lua, &lib, name, args)?, index, body)
+        })?;
+        unbound.raw_set(name, function)?;
+    }
+    let shared = cjson.own.clone();
+    cjson.define("new", move |call| new(call, &shared, &unbound))
+}
+
+/// Runs a function with the settings of one `cjson` table.
+fn with_settings(call: &Call, index: usize, body: JsonFunction) -> Result<MultiValue> {
+    let all = &mut call.lib.settings.lock().json;
+    all.resize_with(all.len().max(index + 1), JsonSettings::default);
+    body(call, &mut all[index])
+}
+
+/// A copy of `cjson` that has settings of its own.
+fn new(call: &Call, shared: &Table, unbound: &Table) -> Result<Table> {
+    let index = {
+        let all = &mut call.lib.settings.lock().json;
+        all.resize_with(all.len().max(1) + 1, JsonSettings::default);
+        all.len() - 1
+    };
+    let copy = call.lua.create_table()?;
+    for pair in shared.pairs::<LuaString, Value>() {
+        call.lib.meter.spend(4 * VALUE_STEPS)?;
+        let (name, value) = pair?;
+        match unbound.raw_get::<Option<Function>>(&name)? {
+            Some(function) => {
+                copy.raw_set(name, call.lib.bind.call::<Value>((function, index))?)?
+            }
+            None => copy.raw_set(name, value)?,
+        }
+    }
+    Ok(copy)
 }
 
 fn expect_one_argument(call: &Call) -> Result<()> {
     if call.args.len() == 1 { Ok(()) } else { Err(call.bad(1, "expected 1 argument")) }
 }
 
-fn encode(call: &Call) -> Result<LuaString> {
+fn encode(call: &Call, settings: JsonSettings) -> Result<LuaString> {
     expect_one_argument(call)?;
-    let mut encoder = Encoder { call, output: Buffer::new(&call.lib.meter) };
+    let mut encoder = Encoder { call, settings, output: Buffer::new(&call.lib.meter) };
     encoder.value(call.get(1), 0)?;
     encoder.output.finish(call.lua)
 }
@@ -36,6 +80,7 @@ fn encode(call: &Call) -> Result<LuaString> {
 /// compare this text, so it has to be Redis's to the byte.
 struct Encoder<'a> {
     call: &'a Call<'a>,
+    settings: JsonSettings,
     output: Buffer<'a>,
 }
 
@@ -55,7 +100,7 @@ impl Encoder<'_> {
             Value::Boolean(yes) => self.push(if *yes { "true" } else { "false" }),
             Value::Integer(_) | Value::Number(_) => self.number(value),
             Value::String(string) => self.string(&string.as_bytes()),
-            Value::Table(_) if depth == MAX_DEPTH => {
+            Value::Table(_) if depth == MAX_DEPTH.min(self.settings.encode_depth) => {
                 Err(self.call.fail(&format!("Cannot serialise, excessive nesting ({})", depth + 1)))
             }
             Value::Table(table) => match self.array_len(table)? {
@@ -67,10 +112,18 @@ impl Encoder<'_> {
     }
 
     fn number(&mut self, value: &Value) -> Result<()> {
-        if !as_number(value).is_some_and(f64::is_finite) {
-            return Err(self.refuse(value, "must not be NaN or Inf"));
-        }
-        Ok(self.output.push(&self.call.lua.unpack::<LuaString>(value.clone())?.as_bytes())?)
+        let number = as_number(value).unwrap_or_default();
+        let text: LuaString = match (self.settings.encode_invalid, self.settings.precision) {
+            ("off", _) if !number.is_finite() => {
+                return Err(self.refuse(value, "must not be NaN or Inf"));
+            }
+            ("null", _) if !number.is_finite() => return self.push("null"),
+            _ if number.is_nan() => return self.push("nan"),
+            // Lua's own precision.
+            (_, 14) => self.call.lua.unpack(value.clone())?,
+            (_, digits) => self.call.lib.format.call((format!("%.{digits}g"), number))?,
+        };
+        Ok(self.output.push(&text.as_bytes())?)
     }
 
     fn string(&mut self, bytes: &[u8]) -> Result<()> {
@@ -99,10 +152,12 @@ impl Encoder<'_> {
             let Value::Integer(index @ 1..) = pair?.0 else { return Ok(0) };
             (len, count) = (len.max(index as usize), count + 1);
         }
-        if len > SPARSE_LEN.max(2 * count) {
-            return Err(self.call.fail("Cannot serialise table: excessively sparse array"));
+        let JsonSettings { sparse_as_object, sparse_ratio, sparse_len, .. } = self.settings;
+        match sparse_ratio > 0 && len > sparse_len.max(sparse_ratio * count) {
+            false => Ok(len),
+            true if sparse_as_object => Ok(0),
+            true => Err(self.call.fail("Cannot serialise table: excessively sparse array")),
         }
-        Ok(len)
     }
 
     fn array(&mut self, table: &Table, len: usize, depth: usize) -> Result<()> {
@@ -134,14 +189,14 @@ impl Encoder<'_> {
     }
 }
 
-/// serde_json limits the depth, to [`MAX_DEPTH`].
-fn decode(call: &Call) -> Result<Value> {
+/// serde_json also limits the depth, to [`MAX_DEPTH`].
+fn decode(call: &Call, depth_left: usize) -> Result<Value> {
     expect_one_argument(call)?;
     let text = call.string(1)?.as_bytes();
     call.lib.meter.spend(text.len() / 8)?;
     let mut parser = serde_json::Deserializer::from_slice(&text);
     let fault = Cell::new(None);
-    let value = Decoder { call, fault: &fault }.deserialize(&mut parser);
+    let value = Decoder { call, depth_left, fault: &fault }.deserialize(&mut parser);
     value.and_then(|value| parser.end().map(|()| value)).map_err(|error| {
         fault.take().unwrap_or_else(|| call.fail(&format!("Cannot decode JSON: {error}")))
     })
@@ -151,6 +206,7 @@ fn decode(call: &Call) -> Result<Value> {
 #[derive(Clone, Copy)]
 struct Decoder<'a> {
     call: &'a Call<'a>,
+    depth_left: usize,
     /// An error of the interpreter or the meter, which the parser's own error cannot carry.
     fault: &'a Cell<Option<Error>>,
 }
@@ -158,6 +214,15 @@ struct Decoder<'a> {
 type Parsed<E, T = Value> = std::result::Result<T, E>;
 
 impl Decoder<'_> {
+    /// The decoder for what an array or an object holds.
+    fn descend<E: de::Error>(self) -> Parsed<E, Self> {
+        let depth_left = self.depth_left.checked_sub(1);
+        Ok(Decoder {
+            depth_left: depth_left.ok_or_else(|| E::custom("nested too deeply"))?,
+            ..self
+        })
+    }
+
     fn check<T, E: de::Error>(self, result: Result<T>) -> Parsed<E, T> {
         result.map_err(|error| {
             self.fault.set(Some(error));
@@ -207,8 +272,9 @@ impl<'de> Visitor<'de> for Decoder<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Parsed<A::Error> {
+        let inner = self.descend()?;
         let (table, mut len) = (self.check(self.call.lua.create_table())?, 0);
-        while let Some(item) = items.next_element_seed(self)? {
+        while let Some(item) = items.next_element_seed(inner)? {
             len += 1;
             self.check(table.raw_seti(len, item))?;
         }
@@ -216,8 +282,9 @@ impl<'de> Visitor<'de> for Decoder<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Parsed<A::Error> {
+        let inner = self.descend()?;
         let table = self.check(self.call.lua.create_table())?;
-        while let Some((name, value)) = fields.next_entry_seed(self, self)? {
+        while let Some((name, value)) = fields.next_entry_seed(inner, inner)? {
             self.check(table.raw_set(name, value))?;
         }
         Ok(Value::Table(table))

@@ -3,25 +3,60 @@
 mod base;
 mod bit;
 mod json;
+mod json_settings;
 mod math;
+mod msgpack;
 mod pattern;
 mod redis;
+mod register;
 mod strings;
+mod structs;
 mod tables;
 
 use std::sync::Arc;
 
-use mlua::{Function, IntoLuaMulti, Lua, LuaString, Result, Table};
+use mlua::{Function, IntoLuaMulti, Lua, LuaString, Nil, Result, Table};
 
 use crate::native::{Call, LibState, READ_ONLY};
-pub use redis::call_command;
+pub use json_settings::JsonSettings;
+pub use redis::{call_command, check_command};
+pub use register::Registered;
 
 /// The tables that change from run to run.
 pub struct Environment {
-    pub globals: Table,
+    globals: Table,
     pub redis: Table,
     /// What a script has for its globals: a read-only view of `globals`.
     pub view: Table,
+    /// The metatable of `view`.
+    rules: Table,
+    /// The globals of a library's body.
+    loading: Table,
+    /// A metatable for `redis`, which adds what functions lack.
+    for_scripts: Table,
+}
+
+impl Environment {
+    /// Shows what a script can reach.
+    pub fn enter_script(&self, keys: Table, arguments: Table) -> Result<()> {
+        self.globals.raw_set("KEYS", keys)?;
+        self.globals.raw_set("ARGV", arguments)?;
+        self.redis.set_metatable(Some(self.for_scripts.clone()))?;
+        self.rules.raw_set("__index", &self.globals)
+    }
+
+    /// Shows what the body of a library can reach.
+    pub fn enter_loading(&self) -> Result<()> {
+        self.rules.raw_set("__index", &self.loading)
+    }
+
+    /// Shows what a function can reach.
+    pub fn enter_function(&self) -> Result<()> {
+        self.globals.raw_set("KEYS", Nil)?;
+        self.globals.raw_set("ARGV", Nil)?;
+        self.redis.set_metatable(None)?;
+        self.rules.raw_set("__index", &self.globals)
+    }
 }
 
 pub fn install(lua: &Lua, lib: &Arc<LibState>) -> Result<Environment> {
@@ -38,10 +73,15 @@ pub fn install(lua: &Lua, lib: &Arc<LibState>) -> Result<Environment> {
     };
     add("bit", bit::fill)?;
     add("cjson", json::fill)?;
+    add("cmsgpack", msgpack::fill)?;
     add("coroutine", base::fill_coroutine)?;
     add("math", math::fill)?;
+    add("struct", structs::fill)?;
     add("table", tables::fill)?;
     let redis = add("redis", redis::fill)?;
+    let for_scripts = module(lua.create_table()?)?;
+    redis::fill_for_scripts(&for_scripts)?;
+    let for_scripts = lua.create_table_from([("__index", for_scripts.own)])?;
 
     // Strings find their methods through a metatable of their own.
     let methods = lua.create_table_from([("__index", add("string", strings::fill)?)])?;
@@ -52,10 +92,18 @@ pub fn install(lua: &Lua, lib: &Arc<LibState>) -> Result<Environment> {
         let name = call.string(2)?.to_string_lossy();
         Err(call.fail(&format!("Script attempted to access nonexistent global variable '{name}'")))
     })?;
-    globals.own.set_metatable(Some(lua.create_table_from([("__index", missing)])?))?;
+    let strict = lua.create_table_from([("__index", missing)])?;
+    let loading_redis = module(lua.create_table()?)?;
+    redis::fill_for_loading(&loading_redis)?;
+    let loading = lua.create_table_from([("redis", loading_redis.freeze()?)])?;
+    for table in [&globals.own, &loading, &loading_redis.own] {
+        table.set_metatable(Some(strict.clone()))?;
+    }
+
     let view = globals.freeze()?;
+    let rules = view.metatable().ok_or_else(|| mlua::Error::runtime("a view has no rules"))?;
     globals.own.raw_set("_G", &view)?;
-    Ok(Environment { globals: globals.own, redis, view })
+    Ok(Environment { globals: globals.own, redis, view, rules, loading, for_scripts })
 }
 
 /// A table of functions that is being put together.

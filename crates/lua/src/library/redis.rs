@@ -1,4 +1,5 @@
-//! `redis`. Its `call` and `pcall` are added for each run, since they borrow the host.
+//! `redis`. Its `call`, `pcall` and `acl_check_cmd` are added for each run, since they borrow the
+//! host.
 
 use std::cell::RefCell;
 
@@ -6,6 +7,7 @@ use bytes::Bytes;
 use mlua::{Error, LuaString, Result};
 
 use super::Module;
+use super::register::register_function;
 use crate::convert::{VALUE_STEPS, line, tagged, to_lua};
 use crate::meter::Stop;
 use crate::native::{Call, as_number, throw};
@@ -16,30 +18,39 @@ const COMMAND_STEPS: usize = 100;
 /// How far a script runs on after a guess: about a thousand commands.
 const GUESSING_STEPS: usize = 200_000;
 
-const CONSTANTS: [(&str, u32); 10] = [
-    ("LOG_DEBUG", 0),
-    ("LOG_VERBOSE", 1),
-    ("LOG_NOTICE", 2),
-    ("LOG_WARNING", 3),
-    ("REPL_NONE", 0),
-    ("REPL_AOF", 1),
-    ("REPL_SLAVE", 2),
-    ("REPL_REPLICA", 2),
-    ("REPL_ALL", 3),
-    ("REDIS_VERSION_NUM", 0x07_00_0f),
-];
+const LOG_LEVELS: [(&str, u32); 4] =
+    [("LOG_DEBUG", 0), ("LOG_VERBOSE", 1), ("LOG_NOTICE", 2), ("LOG_WARNING", 3)];
+const REPLICATION_MODES: [(&str, u32); 5] =
+    [("REPL_NONE", 0), ("REPL_AOF", 1), ("REPL_SLAVE", 2), ("REPL_REPLICA", 2), ("REPL_ALL", 3)];
 
 pub(super) fn fill(redis: &Module) -> Result<()> {
-    CONSTANTS.into_iter().try_for_each(|(name, value)| redis.own.raw_set(name, value))?;
-    redis.own.raw_set("REDIS_VERSION", "7.0.15")?;
+    fill_common(redis)?;
+    REPLICATION_MODES.into_iter().try_for_each(|(name, value)| redis.own.raw_set(name, value))?;
     redis.define("status_reply", |call| reply(call, "ok", |text| Ok(text.clone())))?;
     redis.define("error_reply", |call| reply(call, "err", |text| with_code(call, text)))?;
     redis.define("sha1hex", sha1hex)?;
-    redis.define("log", log)?;
     redis.define("setresp", setresp)?;
-    // There are no replicas for these to concern.
+    redis.define("set_repl", set_repl)
+}
+
+/// What scripts have and functions lack. There are no replicas and no debugger for these.
+pub(super) fn fill_for_scripts(redis: &Module) -> Result<()> {
     redis.define("replicate_commands", |_| Ok(true))?;
-    redis.define("set_repl", |_| Ok(()))
+    redis.define("breakpoint", |_| Ok(false))?;
+    redis.define("debug", |_| Ok(()))
+}
+
+/// All that the body of a library has.
+pub(super) fn fill_for_loading(redis: &Module) -> Result<()> {
+    fill_common(redis)?;
+    redis.define("register_function", register_function)
+}
+
+fn fill_common(redis: &Module) -> Result<()> {
+    LOG_LEVELS.into_iter().try_for_each(|(name, value)| redis.own.raw_set(name, value))?;
+    redis.own.raw_set("REDIS_VERSION", "7.0.15")?;
+    redis.own.raw_set("REDIS_VERSION_NUM", 0x07_00_0f)?;
+    redis.define("log", log)
 }
 
 /// `redis.call` if it `raises` errors, and otherwise `redis.pcall`.
@@ -50,15 +61,9 @@ pub fn call_command(
 ) -> Result<mlua::Value> {
     let meter = &call.lib.meter;
     let resp3 = call.lib.settings.lock().resp3;
-    meter.spend(COMMAND_STEPS + VALUE_STEPS * call.args.len())?;
-    let reply = match request(call)?.as_deref() {
-        None => {
-            Value::Error("ERR Lua redis lib command arguments must be strings or integers".into())
-        }
-        Some([]) => {
-            Value::Error("ERR Please specify at least one argument for this redis lib call".into())
-        }
-        Some(request) => match host.borrow_mut().call(request, resp3) {
+    let reply = match request(call)? {
+        Err(text) => Value::Error(text.into()),
+        Ok(request) => match host.borrow_mut().call(&request, resp3) {
             Answer::Reply(reply) => reply,
             Answer::Guess(reply) => {
                 meter.shorten(GUESSING_STEPS);
@@ -72,15 +77,26 @@ pub fn call_command(
     if failed && raises { Err(throw(call.lua, reply)) } else { Ok(reply) }
 }
 
-/// The arguments as words, if all are strings or numbers.
-fn request(call: &Call) -> Result<Option<Vec<Bytes>>> {
+/// `redis.acl_check_cmd`.
+pub fn check_command(call: &Call, host: &RefCell<&mut dyn Host>) -> Result<bool> {
+    let request = request(call)?.map_err(|text| refuse(call, text))?;
+    let permitted = host.borrow_mut().permits(&request);
+    permitted.ok_or_else(|| refuse(call, "ERR Invalid command passed to redis.acl_check_cmd()"))
+}
+
+/// The arguments as words, or the error if they make no request.
+fn request(call: &Call) -> Result<std::result::Result<Vec<Bytes>, &'static str>> {
+    call.lib.meter.spend(COMMAND_STEPS + VALUE_STEPS * call.args.len())?;
+    if call.args.is_empty() {
+        return Ok(Err("ERR Please specify at least one argument for this redis lib call"));
+    }
     let (mut words, mut bytes) = (Vec::with_capacity(call.args.len()), 0);
     for argument in &call.args {
         let word: LuaString = match argument {
             mlua::Value::String(word) => word.clone(),
             // `tostring` would keep only 14 digits.
             _ if as_number(argument).is_some() => call.lib.format.call(("%.17g", argument))?,
-            _ => return Ok(None),
+            _ => return Ok(Err("ERR Lua redis lib command arguments must be strings or integers")),
         };
         let word = word.as_bytes();
         bytes += word.len();
@@ -88,11 +104,11 @@ fn request(call: &Call) -> Result<Option<Vec<Bytes>>> {
         words.push(Bytes::copy_from_slice(&word));
     }
     call.lib.meter.spend_bytes(bytes)?;
-    Ok(Some(words))
+    Ok(Ok(words))
 }
 
 /// Raises an error reply.
-fn refuse(call: &Call, text: &str) -> Error {
+pub(super) fn refuse(call: &Call, text: &str) -> Error {
     tagged(call.lua, "err", text).map_or_else(|error| error, |reply| throw(call.lua, reply))
 }
 
@@ -132,6 +148,16 @@ fn log(call: &Call) -> Result<()> {
         None => "ERR First argument must be a number (log level).",
         Some(0.0..4.0) => return Ok(()),
         Some(_) => "ERR Invalid debug level.",
+    };
+    Err(refuse(call, refusal))
+}
+
+/// Only checks its argument, as there are no replicas.
+fn set_repl(call: &Call) -> Result<()> {
+    let refusal = match call.lua.coerce_number(call.get(1).clone())?.unwrap_or(0.0) as i32 {
+        _ if call.args.len() != 1 => "ERR redis.set_repl() requires two arguments.",
+        0..4 => return Ok(()),
+        _ => "ERR Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.",
     };
     Err(refuse(call, refusal))
 }

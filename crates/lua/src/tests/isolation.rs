@@ -28,7 +28,7 @@ fn bytecode_is_refused() {
 #[test]
 fn no_shared_table_can_be_changed() {
     let sandbox = &mut Sandbox::new(LIMITS);
-    for table in ["_G", "redis", "string", "table", "math", "bit", "cjson", "coroutine"] {
+    for table in "_G redis string table math bit cjson cmsgpack struct coroutine".split(' ') {
         for change in ["T.x = 1", "T.type = nil", "rawset(T, 'x', 1)", "table.insert(T, 1)"] {
             expect(sandbox, &change.replace('T', table), "modify a readonly table");
         }
@@ -43,9 +43,10 @@ fn no_shared_table_can_be_changed() {
 #[test]
 fn a_run_starts_afresh() {
     let sandbox = &mut Sandbox::new(LIMITS);
-    let look = "return {KEYS[1], #ARGV, false, math.random(1e9)}";
+    let look = "return {KEYS[1], #ARGV, false, math.random(1e9), cjson.encode(1/3)}";
     let first = run(sandbox, look);
-    let meddle = "KEYS[1] = 'x' ARGV[1] = 'y' redis.setresp(3) math.randomseed(5) return 1";
+    let meddle = "KEYS[1] = 'x' ARGV[1] = 'y' redis.setresp(3) math.randomseed(5)
+        cjson.encode_number_precision(2) cjson.new().encode = nil return 1";
     assert_eq!(run(sandbox, meddle), "1");
     assert_eq!(run(sandbox, look), first);
 }

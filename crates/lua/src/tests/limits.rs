@@ -45,6 +45,11 @@ fn endless_work_is_stopped() {
         "local t = {} for i = 1, 1e5 do t[i] = -i end table.sort(t)",
         "local t = {} for i = 1, 1e5 do t[i] = i end table.sort(t, rawequal)",
         "local t = {} for i = 1, 100 do t = {t, t} end cjson.encode(t)",
+        "cjson.encode_sparse_array(false, 0) cjson.encode({[2^31] = 1})",
+        "local t = {} for i = 1, 100 do t[i] = t end cmsgpack.pack(t)",
+        r"cmsgpack.unpack('\221\255\255\255\255' .. ('\192'):rep(1e6))",
+        "struct.pack(('x'):rep(1e6))",
+        "while true do cjson.new() end",
     ] {
         expect_stop(body, STEPS);
     }
@@ -59,6 +64,8 @@ fn a_hunger_for_memory_is_stopped() {
         "local s = ('x'):rep(1e6) string.gsub(('a'):rep(100), 'a', s)",
         "local s = ('x'):rep(1e6) table.concat({s, s, s, s, s, s, s, s, s})",
         "local s = ('x'):rep(1e6) redis.pcall(s, s, s, s, s, s, s, s, s)",
+        "local s = ('x'):rep(1e6) cmsgpack.pack({s, s, s, s, s, s, s, s, s})",
+        "local s = ('x'):rep(1e6) struct.pack('sssssssss', s, s, s, s, s, s, s, s, s)",
     ] {
         expect_stop(body, MEMORY);
     }
@@ -122,6 +129,10 @@ fn tables_nest_to_a_limit_in_replies_and_json() {
     expect(sandbox, &nest(MAX_DEPTH + 1, "return t"), "nests more than");
     expect(sandbox, &nest(MAX_DEPTH + 1, "cjson.encode(t)"), "excessive nesting");
     expect(sandbox, "cjson.decode(('['):rep(128) .. (']'):rep(128))", "recursion limit");
+    expect(sandbox, r"return cmsgpack.unpack(('\145'):rep(127) .. '\1')", "[[1]]");
+    expect(sandbox, r"cmsgpack.unpack(('\145'):rep(128) .. '\1')", "nests more than");
+    expect(sandbox, r"cmsgpack.unpack(('\129'):rep(1e6))", "nests more than");
+    expect(sandbox, "cjson.decode_max_depth(1) cjson.decode('[{}]')", "nested too deeply");
     expect(sandbox, "local t = {} t.map = {[t] = t} return t", "nests more than");
     expect(sandbox, "local t = {} for i = 1, 100 do t = {t, t} end return t", STEPS);
     expect(sandbox, "local s = ('x'):rep(2e6) return {s, s, s, s, s}", MEMORY);
@@ -130,11 +141,25 @@ fn tables_nest_to_a_limit_in_replies_and_json() {
 #[test]
 fn many_values_at_once_work_or_fail_cleanly() {
     let sandbox = &mut Sandbox::new(LIMITS);
-    let with =
-        |count, then| format!("local t = {{}} for i = 1, {count} do t[i] = 'v' .. i end {then}");
+    let with = |count, then: &str| {
+        format!("local t = {{}} for i = 1, {count} do t[i] = 'v' .. i end {then}")
+    };
     assert_eq!(run(sandbox, &with(7800, "return redis.call(unpack(t))")), "7800");
     expect(sandbox, &with(7999, "return redis.call(unpack(t))"), "too many");
     expect(sandbox, &with(5000, "pcall(pcall, function() error(t) end, unpack(t)) return 1"), "1");
+    let packed = "return redis.call(cmsgpack.unpack(cmsgpack.pack(unpack(t))))";
+    assert_eq!(run(sandbox, &with(7000, packed)), "7000");
+    for many in [r"cmsgpack.unpack(('\161x'):rep(N))", "struct.unpack(('c'):rep(N), ('x'):rep(N))"]
+    {
+        for count in 7900..8002 {
+            let reply =
+                run(sandbox, &format!("return #{{{}}}", many.replace('N', &count.to_string())));
+            assert!(reply.parse().is_ok_and(|len: i32| len >= count) || reply.contains("too many"));
+        }
+        let nested =
+            format!("assert(pcall(function() {many} end, unpack(t)))").replace('N', "7000");
+        expect(sandbox, &with(7000, &nested), "too many");
+    }
     expect(sandbox, "return unpack({}, 0, 2^31 - 1)", "too many results");
     expect(sandbox, "return unpack({}, -2^40, 2^40)", "too many results");
     let iterators = "local t = {} for i = 1, 9000 do t[i] = ('x'):gmatch('x') end return t[1]()";
@@ -146,6 +171,8 @@ fn many_values_at_once_work_or_fail_cleanly() {
 fn running_out_of_memory_at_any_point_is_a_stop() {
     let source = "local t = {} for i = 1, 1e9 do
         t[i] = {cjson.decode(cjson.encode({i, {a = 'b' .. i}})), (('ab' .. i):gsub('%a', tostring)),
+            cmsgpack.unpack(cmsgpack.pack({i, {a = 'c' .. i}})), cjson.new().encode(i),
+            struct.unpack('s', struct.pack('s', 'd' .. i)),
             select(2, pcall(redis.call, 'fail', i)), coroutine.wrap(function() end),
             coroutine.resume(coroutine.create(function(...) error(...) end), i), ('x'):gmatch('x')}
     end";

@@ -1,15 +1,17 @@
 //! The sandbox against a small host. The end-to-end tests compare its replies with Redis's.
 
+mod functions;
 mod fuzz;
 mod isolation;
 mod limits;
 mod patterns;
+mod recorded;
 
 use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::{Answer, Host, Input, Limits, Sandbox, Value};
+use crate::{Answer, Host, Input, Library, Limits, Sandbox, Value};
 
 /// Small, and with no clock to speak of, so that a busy machine changes no result.
 const LIMITS: Limits = Limits { steps: 2_000_000, time: Duration::from_secs(600), memory: 8 << 20 };
@@ -29,6 +31,10 @@ impl Host for MockHost {
             b"fail" => Answer::Reply(Value::Error("WRONG it failed".into())),
             _ => Answer::Reply(Value::Integer(request.len() as i64)),
         }
+    }
+
+    fn permits(&mut self, request: &[Bytes]) -> Option<bool> {
+        (request[0] == "get").then_some(true)
     }
 }
 
@@ -53,6 +59,12 @@ fn run_with(sandbox: &mut Sandbox, host: &mut MockHost, source: &str, seed: u64)
 
 fn run(sandbox: &mut Sandbox, source: &str) -> String {
     run_with(sandbox, &mut MockHost::default(), source, 0)
+}
+
+/// The reply or error of the function `f` in a library, as text.
+fn call(sandbox: &mut Sandbox, library: &Library) -> String {
+    let input = Input { keys: &["key".into()], arguments: &["argument".into()], seed: 0 };
+    show(&sandbox.call(library, "f", input, &mut MockHost::default()).unwrap_or_else(Value::Error))
 }
 
 #[track_caller]
