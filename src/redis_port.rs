@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Resource, getrlimit};
 use tacit_db::Location;
-use tacit_resp::{AuditLog, Backend, Server};
+use tacit_resp::{AuditLog, Backend, Config, Server};
 use tacit_sites::Site;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -35,13 +35,13 @@ pub struct RedisPort(Server);
 
 impl Listen {
     /// It needs a runtime, on which it rotates the audit log.
-    pub fn bind(&self, store: &Location, reply_limit: Option<Duration>) -> Result<RedisPort> {
+    pub fn bind(&self, store: &Location, adjust: impl FnOnce(&mut Config)) -> Result<RedisPort> {
         let mut config = crate::globals::access(store)?;
         // Clients must leave descriptors for the store.
         let files = getrlimit(Resource::Nofile).current.and_then(|n| usize::try_from(n).ok());
         let usual = config.max_clients.min(files.unwrap_or(usize::MAX) / 2);
         config.max_clients = self.max_clients.map_or(usual, NonZeroUsize::get);
-        config.reply_limit = reply_limit.unwrap_or(config.reply_limit);
+        adjust(&mut config);
         if let Some(log) = config.audit_log() {
             let hang_ups = signal(SignalKind::hangup()).context("cannot handle signals")?;
             tokio::spawn(rotate(log, hang_ups));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use tacit_resp::{Config, EventClasses};
 
 use crate::options::{Store, parse_duration};
 use crate::redis_port::Listen;
@@ -22,6 +23,9 @@ pub struct Args {
     /// below the clients' time-out [default: 2500ms].
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     reply_limit: Option<Duration>,
+    /// The keyspace notifications to publish, in the letters of Redis, such as Ex [default: none].
+    #[arg(long, value_name = "CLASSES")]
+    notify_keyspace_events: Option<EventClasses>,
     /// Follow the server that has the store, and take over when it dies. Until then, commands get LOADING.
     #[arg(long)]
     standby: bool,
@@ -36,8 +40,11 @@ pub fn run(args: &Args) -> Result<()> {
     args.opening.check()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     // The port comes first, so that a server that cannot listen neither makes nor fences a store.
-    let port =
-        runtime.block_on(async { args.listen.bind(&args.store.location, args.reply_limit) })?;
+    let adjust = |config: &mut Config| {
+        config.reply_limit = args.reply_limit.unwrap_or(config.reply_limit);
+        config.keyspace_events = args.notify_keyspace_events.unwrap_or_default();
+    };
+    let port = runtime.block_on(async { args.listen.bind(&args.store.location, adjust) })?;
     let mut stop = runtime.block_on(async { port.stop_signals() })?;
     let usual = Defaults { stands_by: args.standby, ..Defaults::default() };
     if args.shared {

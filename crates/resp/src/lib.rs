@@ -25,6 +25,7 @@ pub use access::audit::AuditLog;
 pub use access::config::Config;
 pub use access::config_file::ConfigFile;
 pub use access::password::{MAX_PASSWORD_BYTES, hash_password};
+pub use protocol::event_classes::EventClasses;
 pub use server::listener::Server;
 pub use server::sites::Host;
 pub use session::shared::Backend;

@@ -2,7 +2,9 @@
 
 use bytes::Bytes;
 
-use crate::protocol::parse_integer;
+use tacit_db::{Error, MAX_KEY_BYTES};
+
+use crate::protocol::{Failure, Outcome, parse_integer};
 
 /// The description of one command.
 pub(crate) struct Spec {
@@ -13,6 +15,8 @@ pub(crate) struct Spec {
     /// Redis's flags, separated by spaces.
     pub flags: &'static str,
     pub keys: Keys,
+    /// Which of its words are channels, or patterns of them.
+    pub channels: Keys,
     /// Whether it runs in a transaction, and not on the connection.
     pub is_data: bool,
     /// What it does on a cluster, if that has it.
@@ -33,11 +37,43 @@ impl Spec {
         matches!(self.name, "get" | "set" | "del" | "incr")
     }
 
+    pub fn runs_script(&self) -> bool {
+        self.name.starts_with("eval") || self.name.starts_with("fcall")
+    }
+
+    /// Whether it writes or publishes, so that it is not for those who may only read.
+    pub fn changes_something(&self) -> bool {
+        self.has_flag("write") || self.name.ends_with("publish")
+    }
+
+    /// Refuses a key or a channel that is too long.
+    pub fn check_lengths(&self, request: &[Bytes]) -> Outcome<()> {
+        let is_long = |name: &Bytes| name.len() > MAX_KEY_BYTES;
+        if self.keys.of(request).any(is_long) {
+            Err(Error::KeyTooLong.into())
+        } else if self.channels.exist() && self.channels.of(request).any(is_long) {
+            Err(Failure::new("ERR the channel is longer than the limit of 4 KiB"))
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn accepts(&self, words: usize) -> bool {
         let arity = usize::from(self.arity.unsigned_abs());
         words == arity || (self.arity < 0 && words > arity)
     }
 }
+
+/// A request, with its command and its database.
+#[derive(Clone, Copy)]
+pub(crate) struct Asked<'a> {
+    pub spec: &'static Spec,
+    pub words: &'a [Bytes],
+    pub database: u8,
+}
+
+/// Finds the keys that have no fixed place, in a request of any length but zero.
+pub(crate) type KeyFinder = fn(&[Bytes]) -> Option<&[Bytes]>;
 
 /// Which words of a request are keys.
 #[derive(Clone, Copy)]
@@ -47,27 +83,39 @@ pub(crate) struct Keys {
     /// Negative to count from the end.
     pub last: i8,
     pub step: u8,
-    /// The word that says how many more keys follow it, or zero.
-    pub count_at: u8,
+    pub more: Option<KeyFinder>,
 }
 
-pub const NONE: Keys = Keys { first: 0, last: 0, step: 0, count_at: 0 };
-pub const ONE: Keys = Keys { first: 1, last: 1, step: 1, count_at: 0 };
+pub const NONE: Keys = Keys { first: 0, last: 0, step: 0, more: None };
+pub const ONE: Keys = Keys { first: 1, last: 1, step: 1, more: None };
 pub const TWO: Keys = Keys { last: 2, ..ONE };
+/// The word after a subcommand or an operation, or all the words after that.
+pub const SECOND: Keys = Keys { first: 2, last: 2, ..ONE };
+pub const FROM_SECOND: Keys = Keys { last: -1, ..SECOND };
 pub const ALL: Keys = Keys { last: -1, ..ONE };
 pub const PAIRS: Keys = Keys { step: 2, ..ALL };
 /// Every argument but the last.
 pub const ALL_BUT_LAST: Keys = Keys { last: -2, ..ONE };
 /// A count, and then that many keys.
-pub const COUNTED: Keys = Keys { count_at: 1, ..NONE };
+pub const COUNTED: Keys = NONE.and(|request| counted(request, 1));
 /// The same after one other argument, or after a key.
-pub const THEN_COUNTED: Keys = Keys { count_at: 2, ..NONE };
-pub const ONE_THEN_COUNTED: Keys = Keys { count_at: 2, ..ONE };
+pub const THEN_COUNTED: Keys = NONE.and(|request| counted(request, 2));
+pub const ONE_THEN_COUNTED: Keys = ONE.and(|request| counted(request, 2));
+
+/// The keys after the word that says how many they are.
+fn counted(request: &[Bytes], at: usize) -> Option<&[Bytes]> {
+    let (count, rest) = request.get(at..)?.split_first()?;
+    rest.get(..usize::try_from(parse_integer(count)?).ok()?)
+}
 
 impl Keys {
+    pub const fn and(self, more: KeyFinder) -> Keys {
+        Keys { more: Some(more), ..self }
+    }
+
     /// Whether the command has a place for keys.
     pub fn exist(self) -> bool {
-        self.first > 0 || self.count_at > 0
+        self.first > 0 || self.more.is_some()
     }
 
     pub fn of(self, request: &[Bytes]) -> impl Iterator<Item = &Bytes> {
@@ -78,13 +126,8 @@ impl Keys {
             ..0 => (request.len() + 1).saturating_sub(distance),
         };
         let words = request.get(self.first.into()..end).unwrap_or_default();
-        words.iter().step_by(self.step.max(1).into()).chain(self.counted(request).unwrap_or(&[]))
-    }
-
-    fn counted(self, request: &[Bytes]) -> Option<&[Bytes]> {
-        let (count, rest) = request.get(self.count_at.into()..)?.split_first()?;
-        let count = (self.count_at > 0).then(|| parse_integer(count))??;
-        rest.get(..usize::try_from(count).ok()?)
+        let more = self.more.and_then(|find| find(request)).unwrap_or_default();
+        words.iter().step_by(self.step.max(1).into()).chain(more)
     }
 }
 

@@ -85,7 +85,7 @@ pub struct Port {
 
 impl Port {
     pub fn bind(&self, store: &Location) -> Result<RedisPort> {
-        self.listen.bind(store, self.reply_limit)
+        self.listen.bind(store, |it| it.reply_limit = self.reply_limit.unwrap_or(it.reply_limit))
     }
 }
 

@@ -20,8 +20,8 @@ use toml::Spanned;
 use super::audit::AuditLog;
 use super::config_file::ConfigFile;
 use super::password::Password;
-use super::users::{User, Users};
-use crate::protocol::Glob;
+use super::users::{Patterns, User, Users};
+use crate::protocol::event_classes::EventClasses;
 
 /// Whom a server lets in, and how. The default has no TLS, no users and no audit log.
 #[derive(Clone)]
@@ -34,6 +34,8 @@ pub struct Config {
     pub reply_limit: Duration,
     /// How long a client has for its TLS handshake, and then again to log in.
     pub login_limit: Duration,
+    /// The keyspace notifications that are published, until CONFIG SET changes that.
+    pub keyspace_events: EventClasses,
     pub(crate) tls: Option<TlsAcceptor>,
     pub(crate) users: Option<Arc<Users>>,
     pub(crate) audit: Option<Arc<AuditLog>>,
@@ -49,6 +51,7 @@ impl Default for Config {
             max_backlog: 512 << 20,
             reply_limit: Duration::from_millis(2500),
             login_limit,
+            keyspace_events: EventClasses::default(),
             tls: None,
             users: None,
             audit: None,
@@ -104,8 +107,8 @@ struct File {
 impl File {
     fn policy(&self) -> [u8; 32] {
         let users =
-            self.users.iter().flatten().map(|(name, UserTable { password, keys, read_only })| {
-                (name.get_ref(), password.get_ref(), keys, read_only)
+            self.users.iter().flatten().map(|(name, UserTable { password, keys, channels, read_only })| {
+                (name.get_ref(), password.get_ref(), keys, channels, read_only)
             });
         let text = serde_json::json!([users.collect::<Vec<_>>(), self.audit.is_some()]).to_string();
         let hash = ::aws_lc_rs::digest::digest(&::aws_lc_rs::digest::SHA256, text.as_bytes());
@@ -125,6 +128,7 @@ struct TlsTable {
 struct UserTable {
     password: Spanned<String>,
     keys: Option<Vec<String>>,
+    channels: Option<Vec<String>>,
     #[serde(default)]
     read_only: bool,
 }
@@ -188,17 +192,17 @@ impl ConfigFile {
     }
 
     fn user(&self, name: &Spanned<String>, table: UserTable) -> io::Result<User> {
-        let UserTable { password, keys, read_only } = table;
+        let UserTable { password, keys, channels, read_only } = table;
         let text = name.get_ref();
         if text.is_empty() || text.contains(|c: char| c.is_whitespace() || c.is_control()) {
             return Err(self.fault(name.span(), "a user's name is one word"));
         }
-        let keys = keys.filter(|keys| !keys.iter().any(|pattern| pattern == "*"));
         Ok(User {
             name: text.clone(),
             password: Password::parse(password.get_ref())
                 .map_err(|cause| self.fault(password.span(), cause))?,
-            patterns: keys.map(|keys| keys.iter().map(|key| Glob::new(key.as_bytes())).collect()),
+            patterns: Patterns::new(keys.as_ref()),
+            channels: Patterns::new(channels.as_ref().or(keys.as_ref())),
             read_only,
         })
     }

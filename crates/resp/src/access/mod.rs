@@ -17,7 +17,7 @@ use self::config::Config;
 use self::recorder::Recorder;
 use self::users::User;
 use crate::protocol::{Failure, Outcome};
-use crate::spec::Spec;
+use crate::spec::{Asked, Spec};
 
 /// The user of a server that has none, and of an AUTH that names none.
 pub(crate) const DEFAULT_USER: &str = "default";
@@ -71,25 +71,20 @@ impl Caller {
     }
 
     /// Checks a client's own request against the user's rights, and records a refusal.
-    pub fn authorize(&self, spec: &Spec, request: &[Bytes]) -> Outcome<()> {
-        self.check(spec, request).inspect_err(|_| {
+    pub fn authorize(&self, request: Asked) -> Outcome<()> {
+        self.check(request.spec, request.words).inspect_err(|_| {
             if let Some(recorder) = &self.recorder {
-                recorder.refusal(self.name(), spec, request);
+                recorder.refusal(self.name(), request);
             }
         })
     }
 
     /// Checks a command that a script calls against the user's rights, and adds to `audited` the
     /// bytes that the audit log takes of it.
-    pub fn authorize_script_call(
-        &self,
-        spec: &Spec,
-        request: &[Bytes],
-        audited: &mut usize,
-    ) -> Outcome<()> {
-        let verdict = self.check(spec, request);
+    pub fn authorize_script_call(&self, request: Asked, audited: &mut usize) -> Outcome<()> {
+        let verdict = self.check(request.spec, request.words);
         if let Some(recorder) = &self.recorder {
-            *audited += recorder.script_call(self.name(), spec, request, verdict.is_err())?;
+            *audited += recorder.script_call(self.name(), request, verdict.is_err())?;
         }
         verdict
     }
@@ -104,7 +99,16 @@ impl Caller {
         }
     }
 
-    fn check(&self, spec: &Spec, request: &[Bytes]) -> Outcome<()> {
+    /// Whether a listing may show a channel.
+    pub fn may_use_channel(&self, channel: &[u8]) -> bool {
+        match &self.identity {
+            Identity::User(user) => user.channels.as_ref().is_none_or(|it| it.matches(channel)),
+            identity => matches!(identity, Identity::Anyone),
+        }
+    }
+
+    /// Checks a request against the user's rights, and records nothing.
+    pub fn check(&self, spec: &Spec, request: &[Bytes]) -> Outcome<()> {
         match &self.identity {
             Identity::Anyone => Ok(()),
             Identity::Guest if spec.has_flag("no_auth") => Ok(()),
@@ -114,9 +118,17 @@ impl Caller {
     }
 
     /// Writes requests that are about to go to the engine to the audit log, if there is one.
-    pub fn record<'a>(&self, requests: impl Iterator<Item = (&'static Spec, &'a [Bytes])>) {
+    pub fn record<'a>(&self, requests: impl Iterator<Item = Asked<'a>>) {
         if let Some(recorder) = &self.recorder {
             recorder.pipeline(self.name(), requests);
+        }
+    }
+
+    /// The same for a command of the connection's that shows or affects the work of others.
+    pub fn record_local(&self, request: Asked) {
+        let is_notable = |spec: &Spec| spec.channels.exist() || users::FOR_OPERATORS.contains(&spec.name);
+        if let Some(recorder) = self.recorder.as_ref().filter(|_| is_notable(request.spec)) {
+            recorder.local(self.name(), request);
         }
     }
 

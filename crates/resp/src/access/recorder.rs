@@ -12,7 +12,7 @@ use serde::{Serialize, Serializer};
 use tacit_db::{MAX_KEY_BYTES, Result};
 
 use super::audit::{AppendId, AuditLog};
-use crate::spec::Spec;
+use crate::spec::Asked;
 
 /// How many calls of scripts are remembered, so that running one again does not repeat its lines.
 const REMEMBERED_CALLS: usize = 4096;
@@ -28,8 +28,8 @@ pub(super) struct Recorder {
 struct Pipeline {
     /// Its last append. A failure stays until the next pipeline.
     last: Result<AppendId>,
-    /// The keys that its scripts declared.
-    declared: HashSet<Bytes>,
+    /// The keys that its scripts declared, with their databases.
+    declared: HashSet<(Option<u8>, Bytes)>,
     /// The SHA-256 of each of its scripts' calls.
     calls: HashSet<Vec<u8>>,
 }
@@ -40,6 +40,10 @@ struct Event {
     command: &'static str,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     keys: Vec<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    db: Option<u8>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    channels: Vec<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pattern: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,12 +72,16 @@ impl Recorder {
     pub fn pipeline<'a>(
         &self,
         user: Option<&str>,
-        requests: impl Iterator<Item = (&'static Spec, &'a [Bytes])>,
+        requests: impl Iterator<Item = Asked<'a>>,
     ) {
         let mut pipeline = Pipeline::new();
-        let events: Vec<Event> = requests.map(|(spec, request)| Event::of(spec, request)).collect();
-        let scripts = events.iter().filter(|event| event.command.starts_with("eval"));
-        pipeline.declared.extend(scripts.flat_map(|event| &event.keys).map(|key| key.0.clone()));
+        let note = |request: Asked| {
+            let event = Event::of(request);
+            let declared = event.keys.iter().filter(|_| request.spec.runs_script());
+            pipeline.declared.extend(declared.map(|key| (event.db, key.0.clone())));
+            event
+        };
+        let events: Vec<Event> = requests.map(note).collect();
         if !events.is_empty() {
             pipeline.last = self.log.append(&self.lines(user, &events));
         }
@@ -85,14 +93,13 @@ impl Recorder {
     pub fn script_call(
         &self,
         user: Option<&str>,
-        spec: &Spec,
-        request: &[Bytes],
+        request: Asked,
         refused: bool,
     ) -> Result<usize> {
         let mut pipeline = self.pipeline.lock();
         pipeline.last.clone()?;
-        let event = Event { script: true, refused, ..Event::of(spec, request) };
-        let is_declared = |key: &Name| pipeline.declared.contains(&key.0);
+        let (spec, event) = (request.spec, Event { script: true, refused, ..Event::of(request) });
+        let is_declared = |key: &Name| pipeline.declared.contains(&(event.db, key.0.clone()));
         let is_covered = !spec.is_data || (spec.keys.exist() && event.keys.iter().all(is_declared));
         if is_covered && !refused {
             return Ok(0);
@@ -116,10 +123,14 @@ impl Recorder {
     }
 
     /// Records a refusal, except of what clients send by themselves before they log in.
-    pub fn refusal(&self, user: Option<&str>, spec: &Spec, request: &[Bytes]) {
-        if user.is_some() || spec.keys.exist() || spec.is_data {
-            self.try_record(user, Event { refused: true, ..Event::of(spec, request) });
+    pub fn refusal(&self, user: Option<&str>, request: Asked) {
+        if user.is_some() || request.spec.keys.exist() || request.spec.is_data {
+            self.try_record(user, Event { refused: true, ..Event::of(request) });
         }
+    }
+
+    pub fn local(&self, user: Option<&str>, request: Asked) {
+        self.try_record(user, Event::of(request));
     }
 
     pub fn login(&self, user: Option<&str>, passed: bool) {
@@ -156,10 +167,11 @@ impl Pipeline {
 }
 
 impl Event {
-    fn of(spec: &Spec, request: &[Bytes]) -> Event {
+    fn of(Asked { spec, words: request, database }: Asked) -> Event {
         let name = |word: &Bytes| Name(word.slice(..word.len().min(MAX_KEY_BYTES)));
-        let keys = spec.keys.of(request).map(name).collect();
-        let mut event = Event { command: spec.name, keys, ..Event::default() };
+        let [keys, channels] = [spec.keys, spec.channels].map(|it| it.of(request).map(name).collect());
+        let db = (database > 0).then_some(database);
+        let mut event = Event { command: spec.name, keys, db, channels, ..Event::default() };
         match (spec.name, request) {
             ("keys", [_, pattern]) => event.pattern = Some(name(pattern)),
             ("scan", [_, _, options @ ..]) => {

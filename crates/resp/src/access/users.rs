@@ -12,17 +12,41 @@ use crate::spec::{ClusterOp, Spec};
 /// The commands that name no key, and leave out those that `Caller::may_list` rejects.
 const LISTINGS: [&str; 3] = ["keys", "scan", "range"];
 
+/// The commands that show or change what all users share, and need every right.
+pub(super) const FOR_OPERATORS: [&str; 15] = [
+    "client|kill", "client|unblock", "config|resetstat", "config|set", "function|delete", "function|dump",
+    "function|flush", "function|kill", "function|load", "function|restore", "monitor", "script|flush",
+    "script|kill", "slowlog|get", "slowlog|reset",
+];
+
+/// The names that a user is confined to.
+pub(crate) struct Patterns(Vec<(String, Glob)>);
+
+impl Patterns {
+    /// Gives `None` for all names.
+    pub fn new(patterns: Option<&Vec<String>>) -> Option<Patterns> {
+        let patterns = patterns.filter(|all| !all.iter().any(|pattern| pattern == "*"))?;
+        Some(Patterns(patterns.iter().map(|it| (it.clone(), Glob::new(it.as_bytes()))).collect()))
+    }
+
+    pub fn matches(&self, name: &[u8]) -> bool {
+        self.0.iter().any(|(_, glob)| glob.matches(name))
+    }
+}
+
 pub(crate) struct User {
     pub name: String,
     pub password: Password,
     /// The keys that the user may touch. `None` is all of them.
-    pub patterns: Option<Vec<Glob>>,
+    pub patterns: Option<Patterns>,
+    /// The same for channels.
+    pub channels: Option<Patterns>,
     pub read_only: bool,
 }
 
 impl User {
     pub fn may_touch(&self, key: &[u8]) -> bool {
-        self.patterns.as_ref().is_none_or(|patterns| patterns.iter().any(|glob| glob.matches(key)))
+        self.patterns.as_ref().is_none_or(|patterns| patterns.matches(key))
     }
 
     pub fn check(&self, spec: &Spec, request: &[Bytes]) -> Outcome<()> {
@@ -36,6 +60,16 @@ impl User {
                 "NOPERM this user has no permissions to access one of the keys used as arguments",
             ));
         }
+        // As in Redis, a pattern must be one of the user's own, letter for letter.
+        let allows = |own: &Patterns, name: &Bytes| match spec.name {
+            "psubscribe" => own.0.iter().any(|(pattern, _)| pattern.as_bytes() == name),
+            _ => own.matches(name),
+        };
+        if self.channels.as_ref().is_some_and(|own| !spec.channels.of(request).all(|it| allows(own, it))) {
+            return Err(Failure::new(
+                "NOPERM this user has no permissions to access one of the channels used as arguments",
+            ));
+        }
         Ok(())
     }
 
@@ -43,14 +77,16 @@ impl User {
         let has_all_rights = !self.read_only && self.patterns.is_none();
         if spec.cluster_op == Some(ClusterOp::Grant) {
             return has_all_rights;
-        }
-        // All users share the scripts.
-        if let Some(subcommand) = spec.name.strip_prefix("script|") {
-            return has_all_rights || matches!(subcommand, "load" | "exists" | "help");
+        } else if FOR_OPERATORS.contains(&spec.name) {
+            return has_all_rights && (self.channels.is_none() || spec.name != "monitor");
         }
         // Any other data command with no key works on all of them, as FLUSHALL and DBSIZE do.
-        let is_confined = spec.keys.exist() || !spec.is_data || LISTINGS.contains(&spec.name);
-        (is_confined || self.patterns.is_none()) && !(self.read_only && spec.has_flag("write"))
+        let is_confined = spec.keys.exist()
+            || spec.channels.exist()
+            || !spec.is_data
+            || ["script|", "function|"].iter().any(|parent| spec.name.starts_with(parent))
+            || LISTINGS.contains(&spec.name);
+        (is_confined || self.patterns.is_none()) && !(self.read_only && spec.changes_something())
     }
 }
 

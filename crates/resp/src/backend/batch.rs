@@ -1,19 +1,22 @@
 //! A connection's jobs, on their way through the engine.
 
 use std::collections::VecDeque;
-use std::mem::replace;
+use std::mem::{replace, take};
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tacit_db::{Error, Pipeline, Result, Role, Txn};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use crate::access::Caller;
+use crate::commands::pubsub::{Events, Held};
 use crate::protocol::{Reply, UNSENT_BYTES};
 use crate::session::job::{FAILED_COMMAND, Job, Task, heap_bytes};
 use crate::session::remote::Remote;
-use crate::session::shared::Shared;
+use crate::session::shared::{Profile, Shared};
+use crate::session::txn_ids::Ticket;
 use crate::session::{call::Scope, client::Client, plan::Plan, plan::Risk};
 
 /// How long one batch's scripts and EXECs may compute before other clients get a turn.
@@ -26,6 +29,9 @@ pub(crate) struct JobBatch {
     answers: Vec<Answer>,
     server: Arc<Shared>,
     caller: Caller,
+    profile: Arc<Mutex<Profile>>,
+    /// The messages of the earlier steps of the jobs' interactive transaction.
+    held: Arc<Mutex<Held>>,
     risk: Risk,
     reply_limit: Duration,
     remote: Option<Arc<Remote>>,
@@ -35,6 +41,8 @@ pub(crate) struct JobBatch {
 /// What a job's last run gave.
 struct Answer {
     reply: Reply,
+    messages: Held,
+    took: Duration,
     /// What this job and all before it have taken, or `None` if it has not run.
     total: Option<Usage>,
     /// Whether it is a step, and the reply is the error that fails its transaction.
@@ -43,7 +51,7 @@ struct Answer {
 
 impl Answer {
     fn new(reply: Reply) -> Answer {
-        Answer { reply, total: None, is_failure: false }
+        Answer { reply, messages: Held::default(), took: Duration::ZERO, total: None, is_failure: false }
     }
 }
 
@@ -71,7 +79,9 @@ impl JobBatch {
         let (server, caller) = (client.server.clone(), client.caller().clone());
         let (reply_limit, remote) = (client.reply_limit, client.remote.clone());
         remote.iter().for_each(|remote| remote.start_pipeline());
-        (JobBatch { jobs, answers, server, caller, risk, reply_limit, remote, done }, settled)
+        let ticket = jobs.front().and_then(|job| job.ticket.as_ref());
+        let (profile, held) = (client.profile.clone(), ticket.map_or_else(|| client.held.clone(), Ticket::held));
+        (JobBatch { jobs, answers, server, caller, profile, held, risk, reply_limit, remote, done }, settled)
     }
 
     fn usage_before(&self, index: usize) -> Usage {
@@ -79,12 +89,35 @@ impl JobBatch {
     }
 
     fn reply(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<Reply> {
-        let scope = Scope { server: &self.server, caller: &self.caller };
+        let events = Events::new(&self.server.hub);
+        let scope = Scope { server: &self.server, caller: &self.caller, events: &events, waiting: None };
         self.caller.confirm_record()?;
-        let result = self.jobs[index].run(txn, scope);
+        let reply = self.jobs[index].run(txn, scope);
         // A script may have added to the record.
         self.caller.confirm_record()?;
-        result
+        events.check_size(if txn.is_step() { self.held.lock().bytes } else { 0 })?;
+        self.answers[index].messages = events.into_held();
+        reply
+    }
+
+    /// Sends the messages of the jobs that are durable now, and notes the slow ones.
+    fn report(&mut self, results: &[Result<()>]) {
+        let Shared { hub, slow_log, .. } = &*self.server;
+        for ((job, answer), result) in self.jobs.iter().zip(&mut self.answers).zip(results) {
+            let messages = take(&mut answer.messages);
+            match (job.role, result) {
+                (Role::Alone, Ok(())) => messages.publish(hub),
+                (Role::Within, Ok(())) => self.held.lock().append(messages),
+                (Role::Commit, Ok(())) => take(&mut *self.held.lock()).publish(hub),
+                (Role::Begin, Ok(())) | (Role::Commit | Role::Rollback, _) => drop(take(&mut *self.held.lock())),
+                (_, Err(_)) => {}
+            }
+            if answer.total.is_some() && slow_log.is_slow(answer.took) {
+                let exec = ["exec".into()];
+                let own = job.requests().next().filter(|_| !matches!(job.task, Task::Exec { .. }));
+                slow_log.add(own.map_or(&exec, |it| it.words), answer.took, &self.profile.lock());
+            }
+        }
     }
 }
 
@@ -99,7 +132,7 @@ impl Pipeline for JobBatch {
 
     fn likely_key(&self, index: usize) -> Option<&[u8]> {
         let Task::Single(call) = &self.jobs[index].task else { return None };
-        call.keys().next().map(|key| &key[..])
+        call.keys().next().filter(|_| call.database == 0).map(|key| &key[..])
     }
 
     /// An epoch bounds the values in a batch's replies, but not the keys, nor what scripts do.
@@ -136,10 +169,11 @@ impl Pipeline for JobBatch {
         let mut total = self.usage_before(index);
         let start = self.jobs[index].may_be_slow().then(Instant::now);
         let result = self.reply(index, txn);
-        total.time += start.map_or(Duration::ZERO, |start| start.elapsed());
-        total.reply_bytes += result.as_ref().map_or(0, heap_bytes);
+        let (took, messages) = (start.map_or(Duration::ZERO, |it| it.elapsed()), take(&mut self.answers[index].messages));
+        total.time += took;
+        total.reply_bytes += result.as_ref().map_or(0, heap_bytes) + messages.bytes;
         let is_failure = self.jobs[index].fails_transaction(&result);
-        self.answers[index] = Answer { reply: Reply::Null, total: Some(total), is_failure };
+        self.answers[index] = Answer { reply: Reply::Null, messages, took, total: Some(total), is_failure };
         if is_failure {
             self.answers[index].reply = result.unwrap_or_else(Reply::from);
             return Err(FAILED_STEP);
@@ -154,6 +188,7 @@ impl Pipeline for JobBatch {
     }
 
     fn settle(mut self: Box<Self>, results: Vec<Result<()>>) {
+        self.report(&results);
         for (job, result) in self.jobs.iter_mut().zip(&results) {
             job.ticket.iter_mut().for_each(|ticket| ticket.record(result.as_ref().err()));
         }

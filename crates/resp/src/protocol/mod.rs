@@ -1,5 +1,6 @@
-//! RESP2 and RESP3: requests, replies, and Redis's syntax for numbers and patterns. No I/O.
+//! RESP2 and RESP3: requests, replies, and Redis's syntax for numbers, patterns and events. No I/O.
 
+pub(crate) mod event_classes;
 mod glob;
 mod inline;
 mod number;

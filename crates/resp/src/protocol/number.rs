@@ -76,7 +76,7 @@ pub(crate) fn double_text(number: f64) -> String {
 }
 
 /// A decimal without the zeros that end its fraction.
-fn trim_fraction(text: &str) -> &str {
+pub(super) fn trim_fraction(text: &str) -> &str {
     if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text }
 }
 

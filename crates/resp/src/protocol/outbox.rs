@@ -15,9 +15,26 @@ const COPY_BYTES: usize = 256;
 /// The buffer for copied bytes is closed at this size, so that it never has to move or stay large.
 const CHUNK_BYTES: usize = 64 << 10;
 
-/// What the holder of a shared store tells a site between two replies, when it defers the next. It is no
-/// reply, and never reaches a client.
-pub(crate) const DEFERRAL: &[u8] = b"?\r\n";
+/// What the holder of a shared store tells a site between two replies. No client ever gets one.
+#[derive(Clone, Copy)]
+pub(crate) enum Signal {
+    /// The next reply is deferred.
+    Deferral,
+    /// The next value is not a request's one reply, but a message or an earlier part of that reply.
+    Extra,
+    /// The next request has no reply, since its client has turned them off.
+    Silence,
+}
+
+impl Signal {
+    pub const fn bytes(self) -> &'static [u8] {
+        match self {
+            Signal::Deferral => b"?\r\n",
+            Signal::Extra => b"?+\r\n",
+            Signal::Silence => b"?-\r\n",
+        }
+    }
+}
 
 /// The version of RESP in which a connection is answered.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,6 +60,8 @@ impl Outbox {
             Reply::Error(text) => self.foreign_line(b'-', &text),
             Reply::Double(number) if resp3 => self.line(b',', double_text(number).as_bytes()),
             Reply::Double(number) => self.string(b'$', double_text(number).into()),
+            Reply::Decimal(text) if resp3 => self.line(b',', text.as_bytes()),
+            Reply::Decimal(text) => self.string(b'$', text.into()),
             Reply::Boolean(yes) if resp3 => self.line(b'#', if yes { b"t" } else { b"f" }),
             Reply::Boolean(yes) => self.header(b':', u8::from(yes)),
             Reply::Integer(number) => self.header(b':', number),
@@ -53,14 +72,14 @@ impl Outbox {
             Reply::Null => self.line(b'$', b"-1"),
             Reply::NullArray => self.line(b'*', b"-1"),
             Reply::Set(items) if resp3 => self.sequence(b'~', items, protocol),
-            Reply::Set(items) | Reply::Array(items) => self.sequence(b'*', items, protocol),
-            Reply::Pairs(pairs) if resp3 => {
-                self.begin_array(pairs.len());
-                for pair in pairs {
-                    self.sequence(b'*', <[Reply; 2]>::from(pair).into(), protocol);
-                }
+            Reply::Push(items) if resp3 => self.sequence(b'>', items, protocol),
+            Reply::Set(items) | Reply::Array(items) | Reply::Push(items) => {
+                self.sequence(b'*', items, protocol);
             }
-            Reply::Map(pairs) | Reply::Pairs(pairs) => {
+            Reply::Several(replies) => replies.into_iter().for_each(|it| self.push(it, protocol)),
+            Reply::Pairs(pairs) if resp3 => self.nested(pairs, protocol),
+            Reply::Table(pairs) if !resp3 => self.nested(pairs, protocol),
+            Reply::Map(pairs) | Reply::Pairs(pairs) | Reply::Table(pairs) => {
                 if resp3 {
                     self.header(b'%', pairs.len());
                 } else {
@@ -82,9 +101,15 @@ impl Outbox {
         self.header(b'*', len);
     }
 
-    /// Adds [`DEFERRAL`].
-    pub fn push_deferral(&mut self) {
-        self.tail.extend_from_slice(DEFERRAL);
+    pub fn signal(&mut self, signal: Signal) {
+        self.tail.extend_from_slice(signal.bytes());
+    }
+
+    fn nested(&mut self, pairs: Vec<(Reply, Reply)>, protocol: Protocol) {
+        self.begin_array(pairs.len());
+        for pair in pairs {
+            self.sequence(b'*', <[Reply; 2]>::from(pair).into(), protocol);
+        }
     }
 
     fn sequence(&mut self, kind: u8, items: Vec<Reply>, protocol: Protocol) {

@@ -13,6 +13,8 @@ pub(crate) enum Reply {
     Integer(i64),
     /// A bulk string in RESP2.
     Double(f64),
+    /// The same, written out already.
+    Decimal(String),
     /// One or zero in RESP2.
     Boolean(bool),
     Bulk(Bytes),
@@ -25,6 +27,12 @@ pub(crate) enum Reply {
     Map(Vec<(Reply, Reply)>),
     /// An array of pairs in RESP3, and a flat one in RESP2.
     Pairs(Vec<(Reply, Reply)>),
+    /// A map in RESP3, and an array of pairs in RESP2.
+    Table(Vec<(Reply, Reply)>),
+    /// An array in RESP2.
+    Push(Vec<Reply>),
+    /// One after another, as the whole answer to one request.
+    Several(Vec<Reply>),
 }
 
 impl Reply {
@@ -37,6 +45,11 @@ impl Reply {
     /// An array of bulk strings.
     pub fn bulks(values: impl IntoIterator<Item = Bytes>) -> Reply {
         Reply::Array(values.into_iter().map(Reply::Bulk).collect())
+    }
+
+    /// A number with up to 17 places.
+    pub fn decimal(number: f64) -> Reply {
+        Reply::Decimal(super::number::trim_fraction(&format!("{number:.17}")).to_owned())
     }
 
     pub fn error(text: impl Into<Bytes>) -> Reply {
@@ -105,6 +118,12 @@ impl Failure {
         Failure::Command(format!("ERR wrong number of arguments for '{command}' command").into())
     }
 
+    /// For a subcommand's wrong options.
+    pub fn subcommand(request: &[Bytes]) -> Failure {
+        let advice = format!("'. Try {} HELP.", String::from_utf8_lossy(&request[0]).to_uppercase());
+        Failure::quoting("ERR unknown subcommand or wrong number of arguments for '", &request[1], &advice)
+    }
+
     /// An error that repeats one of the client's arguments.
     pub fn quoting(before: &str, argument: &[u8], after: &str) -> Failure {
         let parts = [before.as_bytes(), excerpt(argument, EXCERPT_BYTES), after.as_bytes()];
@@ -116,7 +135,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
         match error {
             Error::WrongType => Failure::WRONG_TYPE,
-            Error::MemberTooLong => Failure::Command(format!("ERR {error}").into()),
+            Error::MemberTooLong | Error::NoSuchDatabase => Failure::Command(format!("ERR {error}").into()),
             error => Failure::Engine(error),
         }
     }

@@ -15,7 +15,8 @@ use super::backlog::Backlog;
 use super::input::{Input, READ_BYTES};
 use crate::backend::Channel;
 use crate::backend::batch::Settled;
-use crate::protocol::{Outbox, Parsed, Parser, UNSENT_BYTES, footprint};
+use crate::commands::pubsub::Closing;
+use crate::protocol::{Outbox, Parsed, Parser, Signal, UNSENT_BYTES, footprint};
 use crate::session::{client::Client, plan::Plan, remote::Remote};
 
 /// How far reading runs ahead of a client that is blocked, or reads no reply until it has sent all.
@@ -133,7 +134,14 @@ impl Connection {
         mut stop: watch::Receiver<()>,
     ) -> io::Result<()> {
         let mut stopped = pin!(stop.changed());
+        let mailbox = self.client.mailbox.clone();
+        let mut mail = pin!(mailbox.changed());
         loop {
+            match mailbox.closing() {
+                Some(Closing::AtOnce) => return Err(ErrorKind::ConnectionAborted.into()),
+                Some(Closing::AfterReplies) => self.plan.close(),
+                None => {}
+            }
             self.advance();
             let drained = self.plan.is_closed() || (self.input.ended && self.input.exhausted);
             if drained && self.plan.is_idle() && self.output.is_sent() {
@@ -159,7 +167,7 @@ impl Connection {
                     self.in_flight = None;
                     settled?.deliver(&mut self.plan);
                 }
-                () = deferral(self.client.remote.as_ref(), submitted) => self.output.outbox.push_deferral(),
+                () = deferral(self.client.remote.as_ref(), submitted) => self.output.outbox.signal(Signal::Deferral),
                 () = expiry(self.guest.as_ref()) => return Err(ErrorKind::TimedOut.into()),
                 () = tokio::task::yield_now(), if can_parse => {}
                 read = self.input.fill(reader, limit.min(self.channel.input_limits().read_ahead)), if can_read => {
@@ -169,6 +177,7 @@ impl Connection {
                     }
                 }
                 () = self.plan.resume(), if is_paused => {}
+                () = &mut mail => mail.set(mailbox.changed()),
             }
         }
     }
@@ -187,6 +196,9 @@ impl Connection {
 
     /// Does what can be done without waiting, for at most one new pipeline.
     fn advance(&mut self) {
+        if let Some(reply) = self.plan.is_blocked().then(|| self.client.mailbox.take_release()).flatten() {
+            self.plan.end_wait(reply);
+        }
         // A client that is not being read could hang up unseen, and lose what is taken for it.
         if self.plan.is_blocked()
             && (self.plan.is_closed() || !self.input.has_room(STALLED_READ_AHEAD_BYTES))

@@ -1,8 +1,7 @@
 //! Commands that wait for a key to have something, such as BLPOP.
 //!
-//! Such a command's arguments are keys and then a time-out, and its handler answers a null array if
-//! it finds nothing. An `Attempt` runs the handler once, and in the same transaction watches the
-//! keys that are left empty. A `Waiter` sleeps between attempts, in a queue for each of its keys.
+//! An `Attempt` runs the command's handler once, and in the same transaction watches the keys that are
+//! left empty. A `Waiter` sleeps between attempts, in a queue for each of its keys.
 //!
 //! A client of another site could have died with it, unseen. So its site must answer a probe before each
 //! attempt but the first.
@@ -10,14 +9,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use tacit_db::{Result, Txn, Watch};
 use tacit_sites::{Guest, Probe};
 use tokio::time::{Instant, timeout_at};
 
 use super::call::{Call, Scope};
 use super::client::Client;
-use super::wait_queues::{Place, WaitQueues};
+use super::wait_queues::{Place, QueueId, WaitQueues};
+use crate::commands::pubsub::Mailbox;
+use crate::commands::waiting::{Wait, Waiting};
 use crate::protocol::Reply;
 
 /// For how long a new command lets those that waited before it be served first.
@@ -29,9 +29,12 @@ const PROBE_TIME: Duration = Duration::from_secs(3);
 pub(crate) struct Attempt {
     pub call: Call,
     mode: Mode,
+    /// Those that it takes from: all of the command's, or the one that has woken it.
+    queues: Vec<QueueId>,
+    waiting: Waiting,
     /// What the last run came to, and the keys that it found or left with nothing to take.
     found: Found,
-    watches: Vec<(Bytes, Watch)>,
+    watches: Vec<(QueueId, Watch)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,26 +56,22 @@ enum Found {
 
 impl Attempt {
     pub fn run(&mut self, txn: &mut Txn<'_>, scope: Scope<'_>) -> Result<Reply> {
-        let Attempt { call, mode, found, watches } = self;
+        let Attempt { call, mode, queues, waiting, found, watches } = self;
         call.charge(txn)?;
         watches.clear();
-        if *mode == Mode::Yielding && scope.server.queues.is_any_active(call.spec, &call.request) {
+        if *mode == Mode::Yielding && scope.server.queues.is_any_active(queues) {
             *found = Found::OthersFirst;
             return Ok(Reply::NullArray);
         }
-        let (reply, is_woken) = (call.run(txn, scope)?, *mode == Mode::Woken);
-        *found = match &reply {
-            Reply::NullArray => Found::Nothing,
-            // As in Redis, a value of another type does not end the wait.
-            Reply::Error(text) if is_woken && text.starts_with(b"WRONGTYPE") => Found::Nothing,
-            _ => Found::Answer,
-        };
-        for key in call.keys() {
+        let reply = call.run(txn, Scope { waiting: Some(waiting), ..scope })?;
+        *found = if matches!(reply, Reply::Null | Reply::NullArray) { Found::Nothing } else { Found::Answer };
+        let has_taken = *mode == Mode::Woken && !matches!(reply, Reply::Error(_));
+        for queue in queues {
             // Whoever takes the last element lets the next client sleep on.
-            if *found == Found::Nothing || (is_woken && txn.meta(key)?.is_none()) {
+            if *found == Found::Nothing || (has_taken && txn.meta(&queue.key)?.is_none()) {
                 let watch = Watch::default();
-                txn.watch(key, &watch)?;
-                watches.push((key.clone(), watch));
+                txn.watch(&queue.key, &watch)?;
+                watches.push((queue.clone(), watch));
             }
         }
         Ok(reply)
@@ -82,7 +81,10 @@ impl Attempt {
 /// A blocking command that has no reply yet.
 pub(crate) struct Waiter {
     call: Call,
+    own: Vec<QueueId>,
+    waiting: Waiting,
     queues: Arc<WaitQueues>,
+    mailbox: Arc<Mailbox>,
     deadline: Option<Instant>,
     yield_until: Instant,
     /// Its place in the queues, once it has found nothing.
@@ -94,8 +96,8 @@ pub(crate) struct Waiter {
     next: Option<Next>,
 }
 
-/// The attempt that is due, and its one key if it is woken.
-type Next = (Mode, Option<Bytes>);
+/// The attempt that is due, and its one queue if it is woken.
+type Next = (Mode, Option<QueueId>);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum State {
@@ -107,16 +109,17 @@ pub(crate) enum State {
 }
 
 impl Waiter {
-    pub fn start(call: Call, limit: Option<Duration>, client: &Client) -> (Waiter, Attempt) {
+    pub fn start(call: Call, wait: Wait, client: &Client) -> (Waiter, Attempt) {
+        let Wait { limit, keys, class } = wait;
+        let own = call.request[keys].iter().map(|key| QueueId::new(call.database, key, &class)).collect();
         let now = Instant::now();
         let deadline = limit.and_then(|limit| now.checked_add(limit));
         let yield_until = now + YIELD_TIME;
         let (queues, state) = (client.server.queues.clone(), State::Arriving);
         let site = client.remote.as_ref().map(|remote| remote.site.clone());
-        let (place, probe, next) = (None, None, None);
-        let waiter =
-            Waiter { call, queues, deadline, yield_until, place, state, site, probe, next };
-        let attempt = waiter.attempt(Mode::Yielding);
+        let (mailbox, (waiting, place, probe, next)) = (client.mailbox.clone(), Default::default());
+        let waiter = Waiter { call, own, waiting, queues, mailbox, deadline, yield_until, place, state, site, probe, next };
+        let attempt = waiter.attempt((Mode::Yielding, None));
         (waiter, attempt)
     }
 
@@ -129,6 +132,10 @@ impl Waiter {
         let is_late = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
         let is_answer =
             attempt.found == Found::Answer || (attempt.found == Found::Nothing && is_late);
+        if self.waiting.after.is_empty() {
+            self.waiting.after = attempt.waiting.found_after.take();
+        }
+        self.mailbox.set_blocked(!is_answer);
         if attempt.found == Found::Nothing && !is_late && self.place.is_none() {
             self.place = Some(self.queues.join(attempt.watches));
         } else {
@@ -145,7 +152,7 @@ impl Waiter {
                 (Mode::Woken, Some(timeout_at(deadline, place.turn()).await.ok()?))
             }
             (None, _) => {
-                let served = self.queues.until_inactive(self.call.spec, &self.call.request);
+                let served = self.queues.until_inactive(&self.own);
                 let served = timeout_at(self.yield_until, served).await;
                 let yields = served.is_ok() && Instant::now() < self.yield_until;
                 (if yields { Mode::Yielding } else { Mode::Forced }, None)
@@ -177,19 +184,21 @@ impl Waiter {
         self.hear_from_site().await?;
         // The sockets are polled in between, so nothing is taken for a client that has hung up.
         tokio::task::yield_now().await;
-        let (mode, key) = self.next.take()?;
+        let next = self.next.take()?;
         self.state = State::Retrying;
-        let mut attempt = self.attempt(mode);
-        if let Some(key) = key {
-            // Its other keys may have other clients queued before it.
-            let request = &mut attempt.call.request;
-            request.drain(2..request.len() - 1);
-            request[1] = key;
-        }
-        Some(attempt)
+        Some(self.attempt(next))
     }
 
-    fn attempt(&self, mode: Mode) -> Attempt {
-        Attempt { call: self.call.clone(), mode, found: Found::Answer, watches: Vec::new() }
+    fn attempt(&self, (mode, woken_in): Next) -> Attempt {
+        let woken_by = woken_in.as_ref().map(|queue| queue.key.clone());
+        let waiting = Waiting { woken_by, ..self.waiting.clone() };
+        let queues = woken_in.map_or_else(|| self.own.clone(), |queue| vec![queue]);
+        Attempt { call: self.call.clone(), mode, queues, waiting, found: Found::Answer, watches: Vec::new() }
+    }
+}
+
+impl Drop for Waiter {
+    fn drop(&mut self) {
+        self.mailbox.set_blocked(false);
     }
 }

@@ -10,8 +10,20 @@ use tokio::time::Instant;
 
 use super::remote::Remote;
 use super::shared::{Profile, Shared};
+use super::subscriptions::Subscriptions;
 use crate::access::Caller;
+use crate::commands::pubsub::{Held, Mailbox};
 use crate::protocol::Protocol;
+
+/// What CLIENT REPLY has asked for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Replies {
+    On,
+    Off,
+    /// They are off for the command that is being answered, and for the next.
+    SkipTwo,
+    SkipOne,
+}
 
 /// One connection as its local commands see it. It is listed until it is dropped.
 pub(crate) struct Client {
@@ -22,6 +34,13 @@ pub(crate) struct Client {
     pub reply_limit: Duration,
     /// `None` unless that is another site.
     pub remote: Option<Arc<Remote>>,
+    /// Whether a site passes its bytes on, even this one, and so must be told which answer which request.
+    pub is_forwarded: bool,
+    pub mailbox: Arc<Mailbox>,
+    pub subscriptions: Subscriptions,
+    /// The messages of its interactive transaction.
+    pub held: Arc<Mutex<Held>>,
+    pub replies: Replies,
     /// A copy of the profile's, because every reply needs it.
     protocol: Protocol,
     caller: Caller,
@@ -30,7 +49,7 @@ pub(crate) struct Client {
 impl Client {
     pub fn new(server: Arc<Shared>, peer: SocketAddr) -> Client {
         let id = server.clients.accepted.fetch_add(1, Ordering::Relaxed) + 1;
-        let (now, protocol) = (Instant::now(), Protocol::Resp2);
+        let (now, protocol, mailbox) = (Instant::now(), Protocol::Resp2, Arc::<Mailbox>::default());
         let profile = Arc::new(Mutex::new(Profile {
             peer,
             user: String::new(),
@@ -41,11 +60,17 @@ impl Client {
             connected: now,
             active: now,
             last_command: "NULL",
+            database: 0,
+            subscriptions: [0; 3],
+            mailbox: mailbox.clone(),
         }));
         server.clients.profiles.lock().insert(id, profile.clone());
         let (reply_limit, caller) = (server.config.reply_limit, Caller::default());
-        let mut client =
-            Client { id, profile, server, reply_limit, remote: None, protocol, caller };
+        let (remote, is_forwarded, subscriptions, held) = Default::default();
+        let replies = Replies::On;
+        let mut client = Client {
+            id, profile, server, reply_limit, remote, is_forwarded, mailbox, subscriptions, held, replies, protocol, caller,
+        };
         client.log_out();
         client
     }
@@ -85,6 +110,7 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
+        self.end_subscriptions();
         self.server.clients.profiles.lock().remove(&self.id);
     }
 }

@@ -5,6 +5,7 @@ use foldhash::HashMap;
 
 use super::client::Client;
 use crate::commands::DataHandler;
+use crate::commands::waiting::WaitFinder;
 use crate::protocol::{EXCERPT_BYTES, Failure, Outcome, excerpt, is};
 use crate::spec::Spec;
 
@@ -39,6 +40,7 @@ pub(crate) enum Control {
     TxnRun,
     TxnCommit,
     TxnRollback,
+    Select,
     Reset,
     Quit,
 }
@@ -47,6 +49,8 @@ pub(crate) enum Control {
 pub(crate) struct Command {
     pub spec: Spec,
     pub handler: Handler,
+    /// `None` unless it may block.
+    pub wait: Option<WaitFinder>,
 }
 
 /// A row with what the table implies about it.
@@ -55,8 +59,6 @@ pub(super) struct Entry {
     pub group: &'static str,
     /// Their places in `Index::entries`.
     subcommands: Vec<usize>,
-    /// The flag `blocking`, which every request needs and must not search for.
-    pub blocks: bool,
 }
 
 pub(super) struct Index {
@@ -75,7 +77,7 @@ impl Index {
                 |name: &str| name.split_once('|').is_some_and(|n| n.0 == command.spec.name);
             let subcommands =
                 names().filter_map(|(name, at)| is_child(name).then_some(at)).collect();
-            Entry { command, group, subcommands, blocks: command.spec.has_flag("blocking") }
+            Entry { command, group, subcommands }
         };
         let by_name = names().map(|(name, at)| (name.as_bytes(), at)).collect();
         Index { entries: rows().map(entry).collect(), by_name }

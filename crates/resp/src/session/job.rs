@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use tacit_db::{Error, MAX_TRANSACTION_BYTES, Result, Role, Txn, Watch, gather};
 use tacit_lua::Limits;
 use tokio::time::Instant;
@@ -12,7 +11,7 @@ use super::call::{Call, Scope};
 use super::table::INDEX;
 use super::txn_ids::Ticket;
 use crate::protocol::{Reply, Request};
-use crate::spec::Spec;
+use crate::spec::Asked;
 
 pub(crate) const FAILED_COMMAND: &str = "one of its commands failed";
 const SLOW_EXEC: &str = "ERR the transaction had no effect, because its scripts together ran for \
@@ -41,6 +40,7 @@ pub(crate) enum Task {
     },
     Watch {
         request: Request,
+        database: u8,
         watch: Watch,
     },
     Attempt(Box<Attempt>),
@@ -48,17 +48,18 @@ pub(crate) enum Task {
 
 impl Job {
     /// The requests that it carries out.
-    pub fn requests(&self) -> impl Iterator<Item = (&'static Spec, &[Bytes])> {
+    pub fn requests(&self) -> impl Iterator<Item = Asked<'_>> {
         let (calls, watch) = match &self.task {
             Task::Boundary | Task::Abort(_) => (&[][..], None),
             Task::Single(call) => (std::slice::from_ref(call), None),
             Task::Attempt(attempt) => (std::slice::from_ref(&attempt.call), None),
             Task::Exec { calls, .. } => (&calls[..], None),
-            Task::Watch { request, .. } => {
-                (&[][..], INDEX.resolve(request).ok().map(|it| (&it.command.spec, &request[..])))
+            &Task::Watch { request: ref words, database, .. } => {
+                let spec = INDEX.resolve(words).ok().map(|it| &it.command.spec);
+                (&[][..], spec.map(|spec| Asked { spec, words, database }))
             }
         };
-        calls.iter().map(|call| (call.spec, &call.request[..])).chain(watch)
+        calls.iter().map(Call::asked).chain(watch)
     }
 
     pub fn run(&mut self, txn: &mut Txn<'_>, scope: Scope<'_>) -> Result<Reply> {
@@ -76,7 +77,7 @@ impl Job {
                 }
                 let mut in_scripts = Duration::ZERO;
                 collect_array(calls.iter().map(|call| {
-                    if !call.spec.name.starts_with("eval") {
+                    if !call.spec.runs_script() {
                         return call.run(txn, scope);
                     }
                     if in_scripts > Limits::default().time {
@@ -88,7 +89,8 @@ impl Job {
                     reply
                 }))
             }
-            Task::Watch { request, watch } => {
+            Task::Watch { request, database, watch } => {
+                txn.select(*database)?;
                 let keys = &request[1..];
                 keys.iter().try_for_each(|key| txn.charge(key))?;
                 keys.iter().try_for_each(|key| txn.watch(key, watch))?;
@@ -103,7 +105,7 @@ impl Job {
         self.role == Role::Commit
             || self.role == Role::Alone
                 && !matches!(self.task, Task::Watch { .. })
-                && self.requests().any(|(spec, _)| !spec.has_flag("readonly"))
+                && self.requests().any(|it| !it.spec.has_flag("readonly"))
     }
 
     /// Whether it is a step, and this result of its own must fail the whole transaction.
@@ -153,7 +155,7 @@ pub(crate) fn heap_bytes(reply: &Reply) -> usize {
     match reply {
         Reply::Bulk(bytes) | Reply::Line(bytes) | Reply::Error(bytes) => bytes.len(),
         Reply::Array(items) | Reply::Set(items) => items.iter().map(element).sum(),
-        Reply::Map(pairs) | Reply::Pairs(pairs) => {
+        Reply::Map(pairs) | Reply::Pairs(pairs) | Reply::Table(pairs) => {
             pairs.iter().map(|(name, value)| element(name) + element(value)).sum()
         }
         _ => 0,

@@ -14,7 +14,9 @@ fn title(group: &str) -> String {
     match group {
         "generic" => "Keys".to_owned(),
         "hash" => "Hashes".to_owned(),
-        "string" | "list" | "set" | "sorted-set" => {
+        "hyperloglog" => "HyperLogLog".to_owned(),
+        "pubsub" => "Pub/sub".to_owned(),
+        "bitmap" | "stream" | "string" | "list" | "set" | "sorted-set" => {
             title_case(&format!("{}s", group.replace('-', " ")))
         }
         _ => title_case(group),
@@ -35,7 +37,7 @@ fn section(group: &str, rows: &[Command]) -> String {
     let mut text = format!("\n### {}\n\n", title(group));
     text += &line(["Command", "What it does", "Difference from Redis"]);
     text += &format!("|{}\n", "---|".repeat(columns));
-    for Command { spec, handler } in rows {
+    for Command { spec, handler, .. } in rows {
         // Its subcommands speak for a container.
         if !matches!(handler, Handler::Container) || !spec.difference.is_empty() {
             let name = spec.name.replace('|', " ").to_uppercase();

@@ -9,9 +9,12 @@ pub mod job;
 mod local;
 #[cfg(test)]
 mod manual;
+mod monitors;
 pub mod plan;
 pub mod remote;
 pub mod shared;
+mod slow_log;
+mod subscriptions;
 mod table;
 pub mod txn_ids;
 mod wait_queues;

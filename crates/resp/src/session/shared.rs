@@ -5,15 +5,19 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tacit_cluster::Gateway;
-use tacit_db::Db;
+use tacit_db::{Db, ExpiryListener};
 use tokio::time::Instant;
 
+use super::monitors::Monitors;
+use super::slow_log::SlowLog;
 use super::txn_ids::TxnIds;
 use super::wait_queues::WaitQueues;
 use crate::access::config::Config;
 use crate::commands::cursors::Cursors;
+use crate::commands::pubsub::{Class, EventClasses, Events, Hub, Mailbox};
 use crate::commands::script_cache::Scripts;
 use crate::protocol::Protocol;
 
@@ -28,13 +32,16 @@ pub(crate) struct Shared {
     pub cursors: Mutex<Cursors>,
     pub scripts: Scripts,
     pub txn_ids: TxnIds,
+    pub hub: Arc<Hub>,
+    pub monitors: Monitors,
+    pub slow_log: SlowLog,
 }
 
 impl Shared {
     pub fn new(backend: Backend, address: SocketAddr, config: Config) -> Arc<Shared> {
         let (queues, clients, requests, cursors, scripts, txn_ids) = Default::default();
-        let started = Instant::now();
-        Arc::new(Shared {
+        let (started, (hub, monitors, slow_log)) = (Instant::now(), Default::default());
+        let shared = Arc::new(Shared {
             backend,
             address,
             config,
@@ -45,7 +52,24 @@ impl Shared {
             cursors,
             scripts,
             txn_ids,
-        })
+            hub,
+            monitors,
+            slow_log,
+        });
+        shared.set_event_classes(shared.config.keyspace_events);
+        shared
+    }
+
+    pub fn set_event_classes(&self, classes: EventClasses) {
+        let hub = self.hub.clone();
+        hub.set_classes(classes);
+        let tell = move |expired: Vec<(u8, Bytes)>| {
+            let events = Events::new(&hub);
+            expired.iter().for_each(|(database, key)| events.notify(Class::Expired, "expired", *database, key));
+            events.into_held().publish(&hub);
+        };
+        let listener = classes.publishes(Class::Expired).then(|| Arc::new(tell) as ExpiryListener);
+        self.backend.store().inspect(|db| db.on_expiry(listener));
     }
 }
 
@@ -103,4 +127,8 @@ pub(crate) struct Profile {
     pub connected: Instant,
     pub active: Instant,
     pub last_command: &'static str,
+    pub database: u8,
+    /// How many it has of each topic.
+    pub subscriptions: [usize; 3],
+    pub mailbox: Arc<Mailbox>,
 }

@@ -9,10 +9,14 @@ use bytes::Bytes;
 use super::dispatch::Control::*;
 use super::dispatch::Handler::{self, Container, Control, Data, Local};
 use super::dispatch::{Command, Index};
-use super::local::{client, connection, info, introspection};
+use super::local::{self, client, config, connection, info, introspection, server};
+use crate::commands::scripts::{self, functions};
 use crate::commands::sorted_sets::{self, algebra, ranges};
+use crate::commands::streams::{self, claims, groups, reads};
+use crate::commands::waiting::{WaitFinder, on_all, on_counted, on_first};
 use crate::commands::{
-    DataHandler, counters, expiry, hashes, keys, lists, range, scripts, sets, strings,
+    DataHandler, bits, counters, databases, dumps, expiry, geo, hashes, hyperloglog, keys, lcs, lists,
+    pubsub, range, sets, sort, strings,
 };
 use crate::protocol::Outcome;
 use crate::spec::*;
@@ -23,7 +27,7 @@ pub(super) static INDEX: LazyLock<Index> = LazyLock::new(|| Index::new(GROUPS));
 pub(super) fn resolve_for_script(
     request: &[Bytes],
 ) -> Outcome<(&'static Spec, Option<DataHandler>)> {
-    let Command { spec, handler } = INDEX.resolve(request)?.command;
+    let Command { spec, handler, .. } = INDEX.resolve(request)?.command;
     Ok((spec, if let Data(handler) = *handler { Some(handler) } else { None }))
 }
 
@@ -37,14 +41,24 @@ const fn row(
 ) -> Command {
     let is_data = matches!(handler, Data(_));
     let spec =
-        Spec { name, arity, flags, keys, is_data, cluster_op: None, summary, difference: "" };
-    Command { spec, handler }
+        Spec { name, arity, flags, keys, channels: NONE, is_data, cluster_op: None, summary, difference: "" };
+    Command { spec, handler, wait: None }
 }
 
 impl Command {
     /// Says that a cluster has the command too.
     const fn relayed(self, op: ClusterOp) -> Command {
         Command { spec: Spec { cluster_op: Some(op), ..self.spec }, ..self }
+    }
+
+    /// Says how it blocks.
+    const fn waits(self, wait: WaitFinder) -> Command {
+        Command { wait: Some(wait), ..self }
+    }
+
+    /// Says which of its words are channels.
+    const fn on(self, channels: Keys) -> Command {
+        Command { spec: Spec { channels, ..self.spec }, ..self }
     }
 
     /// Says how the command differs from Redis's, in whole sentences of Markdown.
@@ -61,8 +75,12 @@ const COMMAND_DOCS: Handler = Local(|_, args| introspection::docs(&INDEX, args))
 const COMMAND_LIST: Handler = Local(|_, args| introspection::list(&INDEX, args));
 const COMMAND_GETKEYS: Handler = Local(|_, args| introspection::getkeys(&INDEX, args));
 
-const IN_ORDER: &str = "The fields come in byte order.";
-const WHOLE_LIST: &str = "It costs a read and a write of the whole list, wherever the value is.";
+const IN_ORDER: &str = "The fields come in byte order. One of over 4,000 bytes may be out of order among those that share its first 212.";
+const NO_ORDER: &str = "Without `ASC`, `DESC` or `COUNT` the order differs, which Redis leaves undefined.";
+const SAVED: &str = "There is nothing to do, since every write is durable before its reply.";
+const SUBSCRIBE: &str = "pubsub noscript loading stale no_multi";
+const BLOCKS: &str = "write noscript blocking";
+const OPERATOR: &str = "admin noscript loading stale";
 const DRAW_LIMIT: &str = "A negative count may ask for up to 1,048,576 members.";
 const SCAN_PAGES: &str = "Returns members by name, `COUNT` at a time even from a small set.";
 const BY_NAME: &str = "Goes by name even where scores differ, which Redis leaves undefined.";
@@ -88,6 +106,9 @@ pub(super) static GROUPS: &[(&str, &[Command])] = &[
     row("append",       3, ONE,   Data(strings::append),       "write denyoom fast", "Adds bytes to the end of a value"),
     row("strlen",       2, ONE,   Data(strings::strlen),       "readonly fast", "Returns a value's length"),
     row("getrange",     4, ONE,   Data(strings::getrange),     "readonly", "Returns part of a value"),
+    row("substr",       4, ONE,   Data(strings::getrange),     "readonly", "Returns part of a value, as GETRANGE does"),
+    row("lcs",         -3, TWO,   Data(lcs::lcs),              "readonly", "Finds the longest subsequence that two values share")
+        .differs("The product of their lengths may be up to 16 million."),
     row("setrange",     4, ONE,   Data(strings::setrange),     "write denyoom", "Overwrites part of a value"),
     row("incr",         2, ONE,   Data(counters::incr),        "write denyoom fast", "Adds one to an integer"),
     row("decr",         2, ONE,   Data(counters::decr),        "write denyoom fast", "Takes one from an integer"),
@@ -103,6 +124,24 @@ pub(super) static GROUPS: &[(&str, &[Command])] = &[
     row("type",         2, ONE,  Data(keys::type_of),       "readonly fast", "Returns the type of a key's value"),
     row("rename",       3, TWO,  Data(keys::rename),        "write", "Moves a value to another key"),
     row("renamenx",     3, TWO,  Data(keys::renamenx),      "write fast", "Moves a value to a key that is new"),
+    row("copy",        -3, TWO,  Data(databases::copy),     "write denyoom", "Copies a value to another key or database"),
+    row("move",         3, ONE,  Data(databases::move_key), "write fast", "Moves a key to another database"),
+    row("dump",         2, ONE,  Data(dumps::dump),         "readonly", "Returns a value in the format of Redis")
+        .differs("The bytes differ, and Redis 7.0 and later restore them."),
+    row("restore",     -4, ONE,  Data(dumps::restore),      "write denyoom", "Stores a value that Redis 6 to 8, Valkey or Tacit has dumped"),
+    row("sort",        -2, ONE.and(sort::destination), Data(sort::sort), "write denyoom movablekeys", "Sorts a list or a set, and may look up other keys or store the result")
+        .differs("`ALPHA` goes by bytes, whatever the locale."),
+    row("sort_ro",     -2, ONE,  Data(sort::sort),          "readonly movablekeys", "Sorts as SORT does, and stores nothing"),
+    row("object",          -2, NONE,   Container,          "", "Describes how a value is kept")
+        .differs("Each type has one encoding, nothing is shared, and use is not tracked."),
+    row("object|encoding",  3, SECOND, Data(keys::object), "readonly", "Returns the name of Redis's general encoding for the type"),
+    row("object|refcount",  3, SECOND, Data(keys::object), "readonly", "Returns 1"),
+    row("object|idletime",  3, SECOND, Data(keys::object), "readonly", "Returns 0"),
+    row("object|freq",      3, SECOND, Data(keys::object), "readonly", "Answers that frequency is not tracked"),
+    row("object|help",      2, NONE,   HELP,               "loading stale", "Lists the subcommands"),
+    row("wait",         3, NONE, Local(server::wait),       "noscript", "Counts the replicas that have the writes so far")
+        .differs("It answers 0 at once. The writes are in the store by then."),
+    row("randomkey",    1, NONE, Data(keys::randomkey),     "readonly", "Returns a random key"),
     row("keys",         2, NONE, Data(keys::keys),          "readonly", "Lists the keys that match a pattern"),
     row("scan",        -2, NONE, Data(keys::scan),          "readonly", "Lists keys a page at a time"),
     row("range",       -3, NONE, Data(range::range),        "readonly", "`RANGE min max [REV] [LIMIT n]` returns keys and their strings in byte order")
@@ -119,7 +158,7 @@ pub(super) static GROUPS: &[(&str, &[Command])] = &[
 ]),
 ("hash", &[
     row("hset",        -4, ONE, Data(hashes::hset),         "write denyoom fast", "Stores the values of fields")
-        .differs("A field is at most 4,000 bytes, in every command."),
+        .differs("A field of over 4,000 bytes counts towards its value's limit of 64 MiB."),
     row("hmset",       -4, ONE, Data(hashes::hmset),        "write denyoom fast", "Stores the values of fields, and answers OK"),
     row("hsetnx",       4, ONE, Data(hashes::hsetnx),       "write denyoom fast", "Stores a value if its field is new"),
     row("hget",         3, ONE, Data(hashes::hget),         "readonly fast", "Returns a field's value"),
@@ -143,29 +182,30 @@ pub(super) static GROUPS: &[(&str, &[Command])] = &[
 ("list", &[
     row("lpush",    -3, ONE,          Data(lists::push),      "write denyoom fast", "Adds values on the left"),
     row("rpush",    -3, ONE,          Data(lists::push),      "write denyoom fast", "Adds values on the right"),
-    row("lpushx",   -3, ONE,          Data(lists::pushx),     "write denyoom fast", "Adds values on the left of a list that exists"),
-    row("rpushx",   -3, ONE,          Data(lists::pushx),     "write denyoom fast", "Adds values on the right of a list that exists"),
+    row("lpushx",   -3, ONE,          Data(lists::push),      "write denyoom fast", "Adds values on the left of a list that exists"),
+    row("rpushx",   -3, ONE,          Data(lists::push),      "write denyoom fast", "Adds values on the right of a list that exists"),
     row("lpop",     -2, ONE,          Data(lists::pop),       "write fast", "Takes values from the left"),
     row("rpop",     -2, ONE,          Data(lists::pop),       "write fast", "Takes values from the right"),
-    row("blpop",    -3, ALL_BUT_LAST, Data(lists::try_pop),   "write noscript blocking", "Takes a value from the left, or waits for one"),
-    row("brpop",    -3, ALL_BUT_LAST, Data(lists::try_pop),   "write noscript blocking", "Takes a value from the right, or waits for one"),
+    row("blpop",    -3, ALL_BUT_LAST, Data(lists::try_pop),   BLOCKS, "Takes a value from the left, or waits for one").waits(on_all),
+    row("brpop",    -3, ALL_BUT_LAST, Data(lists::try_pop),   BLOCKS, "Takes a value from the right, or waits for one").waits(on_all),
     row("lmpop",    -4, COUNTED,      Data(lists::lmpop),     "write movablekeys", "Takes values from the first list that has any"),
     row("lmove",     5, TWO,          Data(lists::lmove),     "write denyoom", "Moves a value from an end of one list to an end of another"),
-    row("rpoplpush", 3, TWO,          Data(lists::rpoplpush), "write denyoom", "Moves a value from the right of one list to the left of another"),
+    row("rpoplpush", 3, TWO,          Data(lists::lmove),     "write denyoom", "Moves a value from the right of one list to the left of another"),
+    row("blmpop",   -5, THEN_COUNTED, Data(lists::lmpop),     "write blocking movablekeys", "Does as LMPOP, or waits for a value").waits(on_counted),
+    row("blmove",    6, TWO,          Data(lists::lmove),     "write denyoom noscript blocking", "Does as LMOVE, or waits for a value").waits(on_first),
+    row("brpoplpush", 4, TWO,         Data(lists::lmove),     "write denyoom noscript blocking", "Does as RPOPLPUSH, or waits for a value").waits(on_first),
     row("llen",      2, ONE,          Data(lists::llen),      "readonly fast", "Counts the values"),
     row("lindex",    3, ONE,          Data(lists::lindex),    "readonly", "Returns the value at a position"),
     row("lset",      4, ONE,          Data(lists::lset),      "write denyoom", "Replaces the value at a position"),
     row("lrange",    4, ONE,          Data(lists::lrange),    "readonly", "Returns the values between two positions"),
     row("ltrim",     4, ONE,          Data(lists::ltrim),     "write", "Keeps only the values between two positions")
         .differs("If it removes nothing, it does not break a WATCH."),
-    row("linsert",   5, ONE,          Data(lists::linsert),   "write denyoom", "Puts a value before or after another").differs(WHOLE_LIST),
-    row("lrem",      4, ONE,          Data(lists::lrem),      "write", "Removes copies of a value").differs(WHOLE_LIST),
-    row("lpos",     -3, ONE,          Data(lists::lpos),      "readonly", "Finds the positions of a value")
-        .differs("It reads the whole list, or MAXLEN values, wherever the value is."),
+    row("linsert",   5, ONE,          Data(lists::linsert),   "write denyoom", "Puts a value before or after another"),
+    row("lrem",      4, ONE,          Data(lists::lrem),      "write", "Removes copies of a value"),
+    row("lpos",     -3, ONE,          Data(lists::lpos),      "readonly", "Finds the positions of a value"),
 ]),
 ("set", &[
-    row("sadd",        -3, ONE,     Data(sets::sadd),        "write denyoom fast", "Adds members")
-        .differs("A member has at most 4,000 bytes, here and in every command that names one."),
+    row("sadd",        -3, ONE,     Data(sets::sadd),        "write denyoom fast", "Adds members"),
     row("srem",        -3, ONE,     Data(sets::srem),        "write fast", "Removes members"),
     row("scard",        2, ONE,     Data(sets::scard),       "readonly fast", "Counts the members"),
     row("sismember",    3, ONE,     Data(sets::sismember),   "readonly fast", "Tells whether something is a member"),
@@ -185,7 +225,7 @@ pub(super) static GROUPS: &[(&str, &[Command])] = &[
 ]),
 ("sorted-set", &[
     row("zadd",             -4, ONE,              Data(sorted_sets::zadd),        "write denyoom fast", "Adds members or changes their scores")
-        .differs("A member has at most 4,000 bytes, and scores are not read in hexadecimal, here and in every other command. A score of -0 is stored as 0, which Redis does only in small sets."),
+        .differs("Scores are not read in hexadecimal, here and in every other command. A score of -0 is stored as 0, which Redis does only in small sets."),
     row("zincrby",           4, ONE,              Data(sorted_sets::zadd),        "write denyoom fast", "Adds to a member's score"),
     row("zrem",             -3, ONE,              Data(sorted_sets::zrem),        "write fast", "Removes members"),
     row("zscore",            3, ONE,              Data(sorted_sets::zscore),      "readonly fast", "Returns a member's score"),
@@ -208,6 +248,9 @@ pub(super) static GROUPS: &[(&str, &[Command])] = &[
     row("zpopmin",          -2, ONE,              Data(sorted_sets::zpop),        "write fast", "Removes and returns the members with the lowest scores"),
     row("zpopmax",          -2, ONE,              Data(sorted_sets::zpop),        "write fast", "Removes and returns the members with the highest scores"),
     row("zmpop",            -4, COUNTED,          Data(sorted_sets::zmpop),       "write movablekeys", "Pops from the first of some sorted sets that exists"),
+    row("bzpopmin",         -3, ALL_BUT_LAST,     Data(sorted_sets::try_pop),     "write noscript blocking fast", "Takes the member with the lowest score, or waits for one").waits(on_all),
+    row("bzpopmax",         -3, ALL_BUT_LAST,     Data(sorted_sets::try_pop),     "write noscript blocking fast", "Takes the member with the highest score, or waits for one").waits(on_all),
+    row("bzmpop",           -5, THEN_COUNTED,     Data(sorted_sets::zmpop),       "write blocking movablekeys", "Does as ZMPOP, or waits for a member").waits(on_counted),
     row("zrandmember",      -2, ONE,              Data(sorted_sets::zrandmember), "readonly", "Returns random members").differs(DRAW_LIMIT),
     row("zscan",            -3, ONE,              Data(sorted_sets::zscan),       "readonly", "Goes through the members and scores in steps").differs(SCAN_PAGES),
     row("zunion",           -3, COUNTED,          Data(algebra::combine),         "readonly movablekeys", "Returns the members that are in any of some sets"),
@@ -217,6 +260,83 @@ pub(super) static GROUPS: &[(&str, &[Command])] = &[
     row("zinterstore",      -4, ONE_THEN_COUNTED, Data(algebra::store),           "write denyoom movablekeys", "Stores an intersection"),
     row("zdiffstore",       -4, ONE_THEN_COUNTED, Data(algebra::store),           "write denyoom movablekeys", "Stores a difference"),
     row("zintercard",       -3, COUNTED,          Data(algebra::zintercard),      "readonly movablekeys", "Counts the members of an intersection"),
+]),
+("stream", &[
+    row("xadd",       -5, ONE, Data(streams::xadd),      "write denyoom fast", "Adds an entry, and may trim the stream")
+        .differs("An entry has up to 64 MiB. Trimming with `~` is exact too, for up to `LIMIT` entries."),
+    row("xtrim",      -4, ONE, Data(streams::xtrim),     "write", "Removes the oldest entries").differs("With `~` it is exact too, for up to `LIMIT` entries."),
+    row("xdel",       -3, ONE, Data(streams::xdel),      "write fast", "Removes entries by their ids"),
+    row("xlen",        2, ONE, Data(streams::xlen),      "readonly fast", "Counts the entries"),
+    row("xrange",     -4, ONE, Data(streams::xrange),    "readonly", "Returns the entries between two ids"),
+    row("xrevrange",  -4, ONE, Data(streams::xrange),    "readonly", "Returns the entries between two ids, last first"),
+    row("xsetid",     -3, ONE, Data(streams::xsetid),    "write denyoom fast", "Sets the last id and the counters"),
+    row("xread",      -4, NONE.and(reads::keys), Data(reads::xread), "readonly blocking movablekeys", "Returns the entries after given ids, or waits for some").waits(reads::wait),
+    row("xreadgroup", -7, NONE.and(reads::keys), Data(reads::xread), "write blocking movablekeys", "Delivers entries to one consumer of a group, or waits for some").waits(reads::wait),
+    row("xack",       -4, ONE, Data(claims::xack),       "write fast", "Acknowledges delivered entries"),
+    row("xpending",   -3, ONE, Data(claims::xpending),   "readonly", "Lists the entries that are delivered and not acknowledged"),
+    row("xclaim",     -6, ONE, Data(claims::xclaim),     "write fast", "Gives pending entries to another consumer"),
+    row("xautoclaim", -6, ONE, Data(claims::xautoclaim), "write fast", "Does the same with those that have been idle"),
+    row("xgroup",                -2, NONE,   Container,                     "", "Manages consumer groups")
+        .differs("The name of a group or a consumer has up to 1,024 bytes."),
+    row("xgroup|create",         -5, SECOND, Data(groups::position),        "write denyoom", "Makes a group"),
+    row("xgroup|setid",          -5, SECOND, Data(groups::position),        "write", "Sets where a group reads on"),
+    row("xgroup|destroy",         4, SECOND, Data(groups::destroy),         "write", "Removes a group"),
+    row("xgroup|createconsumer",  5, SECOND, Data(groups::create_consumer), "write denyoom", "Makes a consumer"),
+    row("xgroup|delconsumer",     5, SECOND, Data(groups::delete_consumer), "write", "Removes a consumer with its pending entries"),
+    row("xgroup|help",            2, NONE,   HELP,                          "loading stale", "Lists the subcommands"),
+    row("xinfo",           -2, NONE,   Container,                      "", "Describes a stream"),
+    row("xinfo|stream",    -3, SECOND, Data(streams::info::stream),    "readonly", "Describes a stream")
+        .differs("The two `radix-tree` fields are the number of entries."),
+    row("xinfo|groups",     3, SECOND, Data(streams::info::groups),    "readonly", "Describes a stream's groups"),
+    row("xinfo|consumers",  4, SECOND, Data(streams::info::consumers), "readonly", "Describes a group's consumers"),
+    row("xinfo|help",       2, NONE,   HELP,                           "loading stale", "Lists the subcommands"),
+]),
+("bitmap", &[
+    row("getbit",       3, ONE,         Data(bits::getbit),           "readonly fast", "Returns one bit of a string"),
+    row("setbit",       4, ONE,         Data(bits::setbit),           "write denyoom", "Sets one bit, and returns the old one")
+        .differs("It reads and writes the whole string, as every command on bits does, so keep each small."),
+    row("bitcount",    -2, ONE,         Data(bits::bitcount),         "readonly", "Counts the bits that are set"),
+    row("bitpos",      -3, ONE,         Data(bits::bitpos),           "readonly", "Finds the first bit that is set, or clear"),
+    row("bitop",       -4, FROM_SECOND, Data(bits::bitop),            "write denyoom", "Stores the AND, OR, XOR or NOT of strings"),
+    row("bitfield",    -2, ONE,         Data(bits::fields::bitfield), "write denyoom", "Reads, sets and adds to integers within a string"),
+    row("bitfield_ro", -2, ONE,         Data(bits::fields::bitfield), "readonly fast", "Reads integers within a string"),
+]),
+("hyperloglog", &[
+    row("pfadd",   -2, ONE, Data(hyperloglog::pfadd),   "write denyoom fast", "Adds elements to a sketch"),
+    row("pfcount", -2, ALL, Data(hyperloglog::pfcount), "readonly", "Estimates how many different elements some sketches have")
+        .differs("It never writes the count into the string."),
+    row("pfmerge", -2, ALL, Data(hyperloglog::pfmerge), "write denyoom", "Adds sketches to another"),
+]),
+("geo", &[
+    row("geoadd",               -5, ONE, Data(geo::geoadd),         "write denyoom", "Adds places to a sorted set"),
+    row("geopos",               -2, ONE, Data(geo::geopos),         "readonly", "Returns the coordinates of members"),
+    row("geohash",              -2, ONE, Data(geo::geohash),        "readonly", "Returns the geohashes of members"),
+    row("geodist",              -4, ONE, Data(geo::geodist),        "readonly", "Returns the distance between two members"),
+    row("geosearch",            -7, ONE, Data(geo::search::search), "readonly", "Finds the members within a circle or a box").differs(NO_ORDER),
+    row("geosearchstore",       -8, TWO, Data(geo::search::search), "write denyoom", "Stores what GEOSEARCH finds"),
+    row("georadius",            -6, ONE.and(geo::search::destination), Data(geo::search::search), "write denyoom movablekeys", "Finds or stores the members near a place").differs(NO_ORDER),
+    row("georadiusbymember",    -5, ONE.and(geo::search::destination), Data(geo::search::search), "write denyoom movablekeys", "Finds or stores the members near another").differs(NO_ORDER),
+    row("georadius_ro",         -6, ONE, Data(geo::search::search), "readonly", "Finds the members near a place").differs(NO_ORDER),
+    row("georadiusbymember_ro", -5, ONE, Data(geo::search::search), "readonly", "Finds the members near another").differs(NO_ORDER),
+]),
+("pubsub", &[
+    row("publish",       3, NONE, Data(pubsub::publish),             "pubsub loading stale fast", "Sends a message to a channel's subscribers").on(ONE)
+        .differs("A channel has up to 4 KiB. The message leaves [once the writes before it are durable](messages.md)."),
+    row("spublish",      3, NONE, Data(pubsub::publish),             "pubsub loading stale fast", "Sends a message to a shard channel's subscribers").on(ONE),
+    row("subscribe",    -2, NONE, Local(local::pubsub::subscribe),   SUBSCRIBE, "Subscribes to channels").on(ALL)
+        .differs("It is refused inside MULTI and BEGIN, as the next five are."),
+    row("psubscribe",   -2, NONE, Local(local::pubsub::subscribe),   SUBSCRIBE, "Subscribes to the channels that match patterns").on(ALL),
+    row("ssubscribe",   -2, NONE, Local(local::pubsub::subscribe),   SUBSCRIBE, "Subscribes to shard channels").on(ALL),
+    row("unsubscribe",  -1, NONE, Local(local::pubsub::unsubscribe), SUBSCRIBE, "Ends subscriptions to channels"),
+    row("punsubscribe", -1, NONE, Local(local::pubsub::unsubscribe), SUBSCRIBE, "Ends subscriptions to patterns"),
+    row("sunsubscribe", -1, NONE, Local(local::pubsub::unsubscribe), SUBSCRIBE, "Ends subscriptions to shard channels"),
+    row("pubsub",               -2, NONE, Container,                      "", "Describes the subscriptions"),
+    row("pubsub|channels",      -2, NONE, Local(local::pubsub::channels), "pubsub loading stale", "Lists the channels that have subscribers"),
+    row("pubsub|shardchannels", -2, NONE, Local(local::pubsub::channels), "pubsub loading stale", "Lists the shard channels that have subscribers"),
+    row("pubsub|numsub",        -2, NONE, Local(local::pubsub::numsub),   "pubsub loading stale", "Counts the subscribers of channels").on(FROM_SECOND),
+    row("pubsub|shardnumsub",   -2, NONE, Local(local::pubsub::numsub),   "pubsub loading stale", "Counts the subscribers of shard channels").on(FROM_SECOND),
+    row("pubsub|numpat",         2, NONE, Local(local::pubsub::numpat),   "pubsub loading stale", "Counts the patterns that have subscribers"),
+    row("pubsub|help",           2, NONE, HELP,                           "loading stale", "Lists the subcommands"),
 ]),
 ("transactions", &[
     row("multi",    1, NONE, Control(Multi),    "noscript loading stale fast allow_busy", "Starts queuing commands"),
@@ -251,9 +371,22 @@ pub(super) static GROUPS: &[(&str, &[Command])] = &[
     row("script|exists", -3, NONE,         Data(scripts::exists),      "noscript", "Says which scripts are remembered")
         .differs("This and EVALSHA can find a script that a later command of the same pipeline sends."),
     row("script|flush",  -2, NONE,         Data(scripts::flush),       "noscript", "Forgets all scripts"),
-    row("script|kill",    2, NONE,         Local(info::script_kill),   "noscript allow_busy", "Answers that no script is running")
+    row("script|kill",    2, NONE,         Local(server::kill_script), "noscript allow_busy", "Answers that no script is running")
         .differs("Always `NOTBUSY`: the server itself stops a script that runs too long."),
     row("script|help",    2, NONE,         HELP,                       "loading stale", "Lists the subcommands"),
+    row("fcall",            -3, THEN_COUNTED, Data(functions::fcall),     EVAL, "Runs a stored function as one transaction")
+        .differs("A library keeps no state between calls."),
+    row("fcall_ro",         -3, THEN_COUNTED, Data(functions::fcall),     EVAL_RO, "Runs a stored function that may not write"),
+    row("function",         -2, NONE,         Container,                  "", "Manages the libraries of functions"),
+    row("function|load",    -3, NONE,         Data(functions::load),      "write denyoom noscript", "Stores a library"),
+    row("function|delete",   3, NONE,         Data(functions::delete),    "write noscript", "Deletes a library"),
+    row("function|flush",   -2, NONE,         Data(functions::flush),     "write noscript", "Deletes every library"),
+    row("function|list",    -2, NONE,         Data(functions::list),      "readonly noscript", "Describes the libraries"),
+    row("function|dump",     2, NONE,         Data(functions::dump),      "readonly noscript", "Returns all libraries in the format of Redis"),
+    row("function|restore", -3, NONE,         Data(functions::restore),   "write denyoom noscript", "Stores the libraries of a dump"),
+    row("function|stats",    2, NONE,         Data(functions::stats),     "readonly noscript allow_busy", "Counts the libraries and functions"),
+    row("function|kill",     2, NONE,         Local(server::kill_script), "noscript allow_busy", "Answers that no function is running"),
+    row("function|help",     2, NONE,         HELP,                       "loading stale", "Lists the subcommands"),
 ]),
 ("connection", &[
     row("hello",          -1, NONE, Local(connection::hello),   "noscript loading stale fast no_auth allow_busy", "Chooses the protocol and describes the server"),
@@ -261,7 +394,7 @@ pub(super) static GROUPS: &[(&str, &[Command])] = &[
         .differs("Users come from the config file. On a server that has users, AUTH and HELLO with AUTH are refused inside MULTI and BEGIN."),
     row("ping",           -1, NONE, Local(connection::ping),    "fast", "Checks the connection"),
     row("echo",            2, NONE, Local(connection::echo),    "loading stale fast", "Returns its argument"),
-    row("select",          2, NONE, Local(connection::select),  "loading stale fast", "Chooses database 0, the only one"),
+    row("select",          2, NONE, Control(Select),            "loading stale fast", "Chooses one of the databases 0 to 15"),
     row("reset",           1, NONE, Control(Reset),             "noscript loading stale fast no_auth allow_busy", "Makes the connection as new"),
     row("quit",           -1, NONE, Control(Quit),              "noscript loading stale fast no_auth allow_busy", "Closes the connection"),
     row("client",         -2, NONE, Container,                  "", "Describes and names connections"),
@@ -272,15 +405,41 @@ pub(super) static GROUPS: &[(&str, &[Command])] = &[
     row("client|info",     2, NONE, Local(client::info),        "noscript loading stale", "Describes this connection"),
     row("client|list",    -2, NONE, Local(client::list),        "admin noscript loading stale", "Describes the open connections")
         .differs("A user with key patterns sees only that user's connections."),
+    row("client|kill",    -3, NONE, Local(client::kill),        OPERATOR, "Closes connections"),
+    row("client|unblock", -3, NONE, Local(client::unblock),     OPERATOR, "Ends another connection's blocking command"),
+    row("client|reply",    3, NONE, Local(client::reply),       "noscript loading stale no_multi", "Turns this connection's replies off or on")
+        .differs("It is refused inside MULTI and BEGIN."),
+    row("client|no-evict", 3, NONE, Local(client::no_evict),    OPERATOR, "Changes nothing, since no client is evicted"),
     row("client|help",     2, NONE, HELP,                       "loading stale", "Lists the subcommands"),
 ]),
 ("server", &[
-    row("dbsize",           1, NONE, Data(keys::dbsize),            "readonly fast", "Counts all keys"),
-    row("flushdb",         -1, NONE, Data(keys::flush),             "write", "Deletes all keys"),
-    row("flushall",        -1, NONE, Data(keys::flush),             "write", "Deletes all keys, as FLUSHDB does"),
+    row("dbsize",           1, NONE, Data(databases::dbsize),       "readonly fast", "Counts the database's keys"),
+    row("flushdb",         -1, NONE, Data(databases::flush),        "write", "Deletes the database's keys"),
+    row("flushall",        -1, NONE, Data(databases::flush),        "write", "Deletes the keys of all databases"),
+    row("swapdb",           3, NONE, Data(databases::swapdb),       "write fast", "Gives each of two databases the other's keys")
+        .differs("It breaks every WATCH in the two, even of a key that neither has. It is refused inside BEGIN."),
+    row("time",             1, NONE, Local(server::time),           "loading stale fast", "Returns the server's time"),
+    row("save",             1, NONE, Local(server::save),           "admin noscript", "Answers OK").differs(SAVED),
+    row("bgsave",          -1, NONE, Local(server::bgsave),         "admin noscript", "Answers that saving has started").differs(SAVED),
+    row("lastsave",         1, NONE, Local(server::lastsave),       "loading stale fast", "Returns the time, since all is saved"),
+    row("memory",          -2, NONE, Container,                     "", "Describes what a key takes"),
+    row("memory|usage",    -3, SECOND, Data(keys::memory_usage),    "readonly", "Returns the bytes that a key takes")
+        .differs("They are those in the directory and in blocks. A collection is judged by its first 1,000 elements, whatever `SAMPLES` says."),
+    row("memory|help",      2, NONE, HELP,                          "loading stale", "Lists the subcommands"),
+    row("monitor",          1, NONE, Local(server::monitor),        "admin noscript loading stale no_multi", "Shows every client's commands from now on")
+        .differs("It shows each as it arrives, even inside MULTI, and not the calls of scripts."),
+    row("slowlog",         -2, NONE, Container,                     "", "Lists slow commands")
+        .differs("It has the time that commands on data computed for, and not their waiting for the store. That of GET, SET, DEL and INCR counts as 0."),
+    row("slowlog|get",     -2, NONE, Local(server::slowlog_get),    "admin loading stale", "Returns the newest slow commands"),
+    row("slowlog|len",      2, NONE, Local(server::slowlog_len),    "admin loading stale", "Counts them"),
+    row("slowlog|reset",    2, NONE, Local(server::slowlog_reset),  "admin loading stale", "Forgets them"),
+    row("slowlog|help",     2, NONE, HELP,                          "loading stale", "Lists the subcommands"),
     row("info",            -1, NONE, Local(info::info),             "loading stale", "Returns the server's state and counters"),
-    row("config",          -2, NONE, Container,                     "", "Reads settings"),
-    row("config|get",      -3, NONE, Local(info::config_get),       "admin noscript loading stale", "Returns the settings that match patterns"),
+    row("config",          -2, NONE, Container,                     "", "Reads and changes settings"),
+    row("config|get",      -3, NONE, Local(config::get),            OPERATOR, "Returns the settings that match patterns"),
+    row("config|set",      -4, NONE, Local(config::set),            OPERATOR, "Changes settings until the server stops")
+        .differs("It changes `notify-keyspace-events`, `slowlog-log-slower-than` and `slowlog-max-len`. Any other takes only the value that it has."),
+    row("config|resetstat", 2, NONE, Local(config::resetstat),      OPERATOR, "Zeroes the counts of commands and of rejected connections"),
     row("config|help",      2, NONE, HELP,                          "loading stale", "Lists the subcommands"),
     row("acl",             -2, NONE, Container,                     "", "Describes the user")
         .differs("Users are listed and changed only in the config file."),

@@ -14,6 +14,7 @@ use tacit_db::{Db, Error, Result, Role, Session};
 use tokio::time::Instant;
 
 use super::client::Client;
+use crate::commands::pubsub::Held;
 use crate::protocol::Reply;
 
 /// How many are remembered, open or ended, and for how long after their last use.
@@ -26,6 +27,7 @@ struct Transaction {
     id: Bytes,
     user: Option<String>,
     session: Arc<Session>,
+    held: Arc<Mutex<Held>>,
     state: Mutex<State>,
 }
 
@@ -74,7 +76,7 @@ impl TxnIds {
         let state =
             Mutex::new(State { phase: Phase::Open, last: 0, pending: 1, client: client.id });
         let (user, session) = (client.caller().name().map(str::to_owned), Arc::new(db.session()));
-        let transaction = Arc::new(Transaction { id: id.clone(), user, session, state });
+        let transaction = Arc::new(Transaction { id: id.clone(), user, session, held: Arc::default(), state });
         let mut known = self.0.lock();
         while known.len() >= MAX_REMEMBERED
             || known.peek_lru().is_some_and(|(_, (_, used))| used.elapsed() > REMEMBERED_FOR)
@@ -130,6 +132,7 @@ impl Transaction {
         if matches!(state.phase, Phase::Open) {
             state.phase = Phase::Failed(Error::Aborted(reason));
             self.session.cancel();
+            std::mem::take(&mut *self.held.lock());
         }
     }
 }
@@ -137,6 +140,11 @@ impl Transaction {
 impl Ticket {
     pub fn session(&self) -> Arc<Session> {
         self.transaction.session.clone()
+    }
+
+    /// The messages that wait for its commit.
+    pub fn held(&self) -> Arc<Mutex<Held>> {
+        self.transaction.held.clone()
     }
 
     /// Whether two jobs go to the same session.

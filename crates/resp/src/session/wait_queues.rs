@@ -14,7 +14,20 @@ use parking_lot::Mutex;
 use tacit_db::Watch;
 use tokio::sync::Notify;
 
-use crate::spec::Spec;
+/// A key, and the class of the clients that wait for it here.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct QueueId {
+    database: u8,
+    pub key: Bytes,
+    class: Bytes,
+}
+
+impl QueueId {
+    /// It copies the key, so that a queue does not keep a client's whole read buffer.
+    pub fn new(database: u8, key: &[u8], class: &Bytes) -> QueueId {
+        QueueId { database, key: Bytes::copy_from_slice(key), class: class.clone() }
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct WaitQueues {
@@ -25,7 +38,7 @@ pub(crate) struct WaitQueues {
 
 #[derive(Default)]
 struct State {
-    by_key: HashMap<Bytes, Queue>,
+    by_key: HashMap<QueueId, Queue>,
     tickets: u64,
     waiting: usize,
 }
@@ -52,16 +65,16 @@ impl WaitQueues {
     }
 
     /// Whether what one of a request's keys holds may be owed to a client that is in a queue.
-    pub(super) fn is_any_active(&self, spec: &Spec, request: &[Bytes]) -> bool {
-        let (state, mut keys) = (self.state.lock(), spec.keys.of(request));
-        keys.any(|key| state.by_key.get(key).is_some_and(|queue| queue.watch.is_broken()))
+    pub(super) fn is_any_active(&self, keys: &[QueueId]) -> bool {
+        let state = self.state.lock();
+        keys.iter().any(|key| state.by_key.get(key).is_some_and(|queue| queue.watch.is_broken()))
     }
 
     /// Waits until no queue for a key of a request is active.
-    pub(super) async fn until_inactive(&self, spec: &Spec, request: &[Bytes]) {
+    pub(super) async fn until_inactive(&self, keys: &[QueueId]) {
         loop {
             let notified = self.deactivated.notified();
-            if !self.is_any_active(spec, request) {
+            if !self.is_any_active(keys) {
                 return;
             }
             notified.await;
@@ -69,14 +82,13 @@ impl WaitQueues {
     }
 
     /// Joins the queue for each key, which had nothing when its watch was set.
-    pub(super) fn join(self: &Arc<Self>, watches: Vec<(Bytes, Watch)>) -> Place {
+    pub(super) fn join(self: &Arc<Self>, watches: Vec<(QueueId, Watch)>) -> Place {
         let mut state = self.state.lock();
         state.tickets += 1;
         state.waiting += 1;
         let (ticket, wakeup, mut keys) = (state.tickets, Arc::new(Notify::new()), Vec::new());
         for (key, watch) in watches {
-            // A copy, so that the queue does not keep a client's whole read buffer.
-            let queue = state.by_key.entry(Bytes::copy_from_slice(&key));
+            let queue = state.by_key.entry(key.clone());
             let queue = queue.or_insert_with(|| Queue { watch, waiters: BTreeMap::new() });
             queue.waiters.insert(ticket, wakeup.clone());
             keys.push(key);
@@ -85,7 +97,7 @@ impl WaitQueues {
     }
 
     /// Gives queues newer watches.
-    pub(super) fn rewatch(&self, watches: Vec<(Bytes, Watch)>) {
+    pub(super) fn rewatch(&self, watches: Vec<(QueueId, Watch)>) {
         for (key, watch) in watches {
             if let Some(queue) = self.state.lock().by_key.get_mut(&key) {
                 queue.watch = watch;
@@ -99,14 +111,14 @@ impl WaitQueues {
 /// A client's place in the queues for its keys. Dropping it leaves them.
 pub(super) struct Place {
     queues: Arc<WaitQueues>,
-    keys: Vec<Bytes>,
+    keys: Vec<QueueId>,
     ticket: u64,
     wakeup: Arc<Notify>,
 }
 
 impl Place {
-    /// Waits until this is first in a queue that is active, and returns that queue's key.
-    pub async fn turn(&self) -> Bytes {
+    /// Waits until this is first in a queue that is active, and returns which.
+    pub async fn turn(&self) -> QueueId {
         loop {
             let headed = self.headed();
             let mut changes: Vec<_> =
@@ -126,7 +138,7 @@ impl Place {
     }
 
     /// The keys and watches of the queues in which this is first.
-    fn headed(&self) -> Vec<(&Bytes, Watch)> {
+    fn headed(&self) -> Vec<(&QueueId, Watch)> {
         let state = self.queues.state.lock();
         let queues = self.keys.iter().filter_map(|key| Some((key, state.by_key.get(key)?)));
         let headed = queues.filter(|(_, queue)| queue.waiters.keys().next() == Some(&self.ticket));

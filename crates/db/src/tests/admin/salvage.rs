@@ -31,7 +31,7 @@ pub fn missing(before: &Held, after: &Held) -> Vec<Lost> {
     assert!(after.keys().all(|key| before.contains_key(key)));
     let lost = |(key, whole): (&Bytes, &Portable)| {
         let Some(saved) = after.get(key) else {
-            return Some(Lost { key: key.clone(), loss: Loss::Whole });
+            return Some(Lost { database: 0, key: key.clone(), loss: Loss::Whole });
         };
         let mut rest = elements(saved).into_iter().peekable();
         let gone: Vec<_> = elements(whole)
@@ -48,7 +48,7 @@ pub fn missing(before: &Held, after: &Held) -> Vec<Lost> {
             }
             None => Loss::Values(gone.len() as u64),
         };
-        Some(Lost { key: key.clone(), loss })
+        Some(Lost { database: 0, key: key.clone(), loss })
     };
     before.iter().filter_map(lost).collect()
 }

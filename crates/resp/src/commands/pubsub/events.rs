@@ -13,11 +13,15 @@ use crate::spec::Spec;
 /// Messages that wait for a commit.
 #[derive(Default)]
 pub(crate) struct Held {
-    pub messages: Vec<Message>,
+    messages: Vec<Message>,
     pub bytes: usize,
 }
 
 impl Held {
+    pub fn publish(self, hub: &Hub) {
+        self.messages.iter().for_each(|message| _ = hub.publish(message));
+    }
+
     pub fn append(&mut self, mut later: Held) {
         self.messages.append(&mut later.messages);
         self.bytes += later.bytes;

@@ -3,19 +3,17 @@
 //! `events` gathers the messages of one transaction, which leave once it is durable. `hub` knows who gets
 //! each, and `mailbox` holds them for one connection.
 
-mod classes;
 mod events;
 mod hub;
 mod mailbox;
 
 use bytes::Bytes;
 
-pub(crate) use self::classes::Class;
-pub use self::classes::EventClasses;
 pub(crate) use self::events::{Events, Held};
 pub(crate) use self::hub::{Hub, Message, Topic};
 pub(crate) use self::mailbox::{Closing, Mailbox};
 use super::Context;
+pub(crate) use crate::protocol::event_classes::{Class, EventClasses};
 use crate::protocol::{Outcome, Reply};
 
 /// PUBLISH and SPUBLISH, in a transaction or behind other commands.

@@ -128,6 +128,11 @@ impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
 const NOT_ALLOWED: Failure = Failure::new("ERR This Redis command is not allowed from script");
 
 impl Host for Calls<'_, '_, '_> {
+    fn permits(&mut self, request: &[Bytes]) -> Option<bool> {
+        let (spec, _) = (self.cx.resolve)(request).ok()?;
+        Some(self.cx.caller.check(spec, request).is_ok())
+    }
+
     fn call(&mut self, request: &[Bytes], resp3: bool) -> Answer {
         match self.dispatch(request) {
             Ok(reply) => Answer::Reply(to_value(reply, resp3)),

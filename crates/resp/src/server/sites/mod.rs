@@ -63,7 +63,7 @@ impl Host {
             return connection::linger(reader, writer).await;
         }
         let mut client = Client::new(self.0, peer);
-        client.reply_limit = reply_limit;
+        (client.reply_limit, client.is_forwarded) = (reply_limit, true);
         if let FarEnd::Guest(site) = far_end {
             client.remote = Some(Remote::new(site, reply_limit));
         }

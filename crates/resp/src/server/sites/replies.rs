@@ -46,7 +46,7 @@ impl Replies {
         let count = self.line[1..].strip_suffix(b"\r\n").and_then(parse_integer);
         match (self.line[0], count.and_then(|count| u32::try_from(count).ok())) {
             (b'$' | b'=', Some(len)) => self.bytes = len as usize + 2,
-            (b'*' | b'~', Some(len)) => self.values += u64::from(len),
+            (b'*' | b'~' | b'>', Some(len)) => self.values += u64::from(len),
             (b'%', Some(pairs)) => self.values += 2 * u64::from(pairs),
             _ => {}
         }

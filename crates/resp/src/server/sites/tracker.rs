@@ -6,7 +6,8 @@ use tokio::time::Instant;
 
 use super::pipeline::Pipeline;
 use super::replies::Replies;
-use crate::protocol::{DEFERRAL, Outbox, Parsed, Parser, Protocol, Reply, is};
+use crate::commands::databases;
+use crate::protocol::{Outbox, Parsed, Parser, Protocol, Reply, Signal, is};
 use crate::session::effect::Effect;
 
 /// A connection that has a longer handshake than this is not carried across.
@@ -26,6 +27,8 @@ pub(super) struct Tracker {
     /// The reply that is not whole yet. One that is too long to keep is passed on as it comes.
     half_reply: BytesMut,
     pub is_passing_reply: bool,
+    /// Whether the holder has said that this value answers no request.
+    is_extra: bool,
     pub pipeline: Pipeline,
     /// The requests so far, how many are answered, and the last that changed the state below.
     requests: u64,
@@ -33,7 +36,7 @@ pub(super) struct Tracker {
     last_change: u64,
     /// The replies that are the site's own, and not for the client.
     hidden: usize,
-    /// The logins and names, which are replayed to a new holder.
+    /// The logins, the names and the database, which are replayed to a new holder.
     handshake: Vec<Vec<Bytes>>,
     /// How many of them went to an earlier one. The rest are still to be passed on.
     replayable: usize,
@@ -87,9 +90,13 @@ impl Tracker {
     fn track(&mut self, request: &[Bytes]) -> bool {
         let named = |name| is(&request[0], name);
         let bare = |name| request.len() == 1 && named(name);
-        let names_itself = named("client")
-            && request.get(1).is_some_and(|it| is(it, "setname") || is(it, "setinfo"));
-        if named("hello") || named("auth") || names_itself {
+        let of_client = |name| named("client") && request.get(1).is_some_and(|it| is(it, name));
+        let selects = named("select") && request.len() == 2 && databases::number(&request[1]).is_ok();
+        if selects && let Some(at) = self.handshake.iter().position(|it| is(&it[0], "select")) {
+            self.handshake.remove(at);
+            self.replayable -= usize::from(at < self.replayable);
+        }
+        if named("hello") || named("auth") || of_client("setname") || of_client("setinfo") || selects {
             self.is_untracked |= self.in_multi || self.has_begun;
             self.is_untracked |=
                 self.handshake.iter().flatten().chain(request).map(Bytes::len).sum::<usize>()
@@ -107,7 +114,10 @@ impl Tracker {
             self.has_begun = false;
         } else if !self.in_multi && bare("unwatch") {
             self.is_watching = false;
-        } else if named("reset") || named("quit") {
+        } else if ["reset", "quit", "subscribe", "psubscribe", "ssubscribe", "monitor"].into_iter().any(named)
+            || of_client("reply")
+        {
+            // A subscriber must learn that it may have missed messages, and does from the connection's end.
             self.is_untracked = true;
         } else {
             return false;
@@ -148,12 +158,20 @@ impl Tracker {
 
     fn end_reply(&mut self) {
         let reply = if self.is_passing_reply { &[][..] } else { &self.half_reply };
-        if reply == DEFERRAL {
+        let is_signal = |signal: Signal| reply == signal.bytes();
+        if std::mem::replace(&mut self.is_extra, is_signal(Signal::Extra)) {
+            return;
+        } else if is_signal(Signal::Deferral) {
             self.pipeline.on_deferral();
-            return self.half_reply.clear();
+        }
+        let (is_silence, is_refusal) = (is_signal(Signal::Silence), reply.starts_with(b"-LOADING "));
+        if reply.starts_with(b"?") {
+            self.half_reply.clear();
+            if !is_silence {
+                return;
+            }
         }
         self.answered += 1;
-        let is_refusal = reply.starts_with(b"-LOADING ");
         if !self.pipeline.on_reply(is_refusal) && is_refusal {
             let mut unknown = Outbox::default();
             unknown.push(Error::Unknown(SPLIT_PIPELINE.into()).into(), Protocol::Resp2);
@@ -169,7 +187,7 @@ impl Tracker {
         if self.is_passing_reply {
             return (outbox, false);
         }
-        (self.replies, self.half_reply) = Default::default();
+        (self.replies, self.half_reply, self.is_extra) = Default::default();
         for _ in self.answered..self.requests {
             self.pipeline.on_reply(matches!(error, Error::Unavailable(_)));
             outbox.push(error.clone().into(), Protocol::Resp2);
@@ -223,6 +241,8 @@ mod tests {
             ("MULTI\nROLLBACK\n", 2, false),
             ("WATCH a\nDISCARD\n", 2, false),
             ("MULTI\nHELLO 3\nDISCARD\n", 3, false),
+            ("SELECT 3\nGET a\n", 1, true),
+            ("SUBSCRIBE a\n", 1, false),
             ("GET a\n*2\r\n$3\r\nGET\r\n", 1, true),
         ] {
             assert_eq!(lose(requests, &":1\r\n".repeat(answered)).1, goes_on, "{requests}");
@@ -230,6 +250,16 @@ mod tests {
         assert_eq!(lose("GET a\nGET b\n", "$5\r\nha"), (2, true, Bytes::new()));
         let long = format!("${}\r\n{}", 2 * MESSAGE_BYTES, "x".repeat(MESSAGE_BYTES));
         assert_eq!(lose("GET a\nGET b\n", &long), (0, false, Bytes::new()));
+    }
+
+    #[test]
+    fn messages_answer_no_request_and_only_the_last_database_is_chosen_again() {
+        let mut tracker = Tracker::default();
+        tracker.on_requests(b"GET a\nGET b\nGET c\n", Instant::now());
+        assert_eq!(passed(&mut tracker, "?+\r\n>1\r\n:7\r\n?-\r\n:2\r\n"), ">1\r\n:7\r\n:2\r\n");
+        assert_eq!(tracker.pipeline.pending(), 1);
+        let (.., handshake) = lose("SELECT 1\nSELECT 2\nSELECT 99\n", "+OK\r\n+OK\r\n-ERR\r\n");
+        assert_eq!(handshake, "*2\r\n$6\r\nSELECT\r\n$1\r\n2\r\n");
     }
 
     #[test]

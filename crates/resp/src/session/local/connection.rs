@@ -1,13 +1,15 @@
 //! The handshake, and the other commands that concern only the connection.
 
 use bytes::Bytes;
+use tacit_db::Error;
 
 use super::REDIS_VERSION;
 use super::client::parse_name;
 use crate::access::DEFAULT_USER;
 use crate::access::login::Credentials;
-use crate::protocol::{Failure, Outcome, Protocol, Reply, integer, is, parse_integer};
-use crate::session::client::Client;
+use crate::commands::databases;
+use crate::protocol::{Failure, Outcome, Protocol, Reply, is, parse_integer};
+use crate::session::client::{Client, Replies};
 use crate::spec::Spec;
 
 pub const WRONG_PASSWORD: Failure =
@@ -120,7 +122,10 @@ pub fn hello(client: &mut Client, args: &[Bytes]) -> Outcome {
 /// A standby refuses it, as a Redis that is loading does, so that a health check finds the writer.
 pub fn ping(client: &mut Client, args: &[Bytes]) -> Outcome {
     match args {
-        _ if client.server.backend.is_standby() => Err(tacit_db::Error::standing_by().into()),
+        _ if client.server.backend.is_standby() => Err(Error::standing_by().into()),
+        [_] | [_, _] if client.is_only_subscriber() => {
+            Ok(Reply::bulks(["pong".into(), args.get(1).cloned().unwrap_or_default()]))
+        }
         [_] => Ok(Reply::Status("PONG")),
         [_, text] => Ok(Reply::Bulk(text.clone())),
         _ => Err(Failure::arity("ping")),
@@ -131,20 +136,25 @@ pub fn echo(_: &mut Client, args: &[Bytes]) -> Outcome {
     Ok(Reply::Bulk(args[1].clone()))
 }
 
-pub fn select(_: &mut Client, args: &[Bytes]) -> Outcome {
-    match i32::try_from(integer(&args[1])?) {
-        Ok(0) => Ok(Reply::OK),
-        Ok(_) => Err(Failure::new("ERR DB index is out of range")),
-        Err(_) => Err(Failure::new(
-            "ERR value is out of range, value must between -2147483648 and 2147483647",
-        )),
-    }
+/// The database that SELECT names. A cluster has only the first.
+pub fn database(client: &Client, args: &[Bytes]) -> Outcome<u8> {
+    let database = Some(databases::number(&args[1])?);
+    database.filter(|&it| it == 0 || client.server.backend.store().is_some()).ok_or(Error::NoSuchDatabase.into())
+}
+
+/// The part of SELECT that waits for its place among the replies.
+pub fn select(client: &mut Client, args: &[Bytes]) -> Outcome {
+    client.profile.lock().database = database(client, args)?;
+    Ok(Reply::OK)
 }
 
 /// The part of RESET that waits for its place among the replies.
 pub fn reset(client: &mut Client, _: &[Bytes]) -> Outcome {
     client.set_protocol(Protocol::Resp2);
+    client.end_subscriptions();
+    client.replies = Replies::On;
     client.profile.lock().name.clear();
+    client.profile.lock().database = 0;
     client.log_out();
     Ok(Reply::Status("RESET"))
 }

@@ -1,24 +1,31 @@
-//! The commands that report the server's state: INFO, CONFIG GET and SCRIPT KILL.
+//! INFO.
 
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use tacit_cluster::Gateway;
-use tacit_db::{Db, MAX_VALUE_BYTES};
+use tacit_db::{DATABASES, Db};
 
 use super::REDIS_VERSION;
-use crate::protocol::{Failure, Glob, Outcome, Reply, is};
+use super::server::unix_time;
+use crate::commands::pubsub::Topic;
+use crate::protocol::{Outcome, Reply, is};
 use crate::session::client::Client;
 use crate::session::shared::{Backend, Shared};
 
 /// The sections that show what all users together store and do.
 const SHARED_USE: [&str; 5] = ["Clients", "Memory", "Stats", "Tacit", "Keyspace"];
 
-type Fields = Vec<(&'static str, String)>;
+const DATABASE_NAMES: [&str; DATABASES as usize] = [
+    "db0", "db1", "db2", "db3", "db4", "db5", "db6", "db7", "db8", "db9", "db10", "db11", "db12", "db13", "db14", "db15",
+];
+
+pub(super) type Fields = Vec<(&'static str, String)>;
 
 macro_rules! fields {
     ($($name:literal: $value:expr),* $(,)?) => { vec![$(($name, $value.to_string())),*] };
 }
+pub(super) use fields;
 
 pub fn info(client: &mut Client, args: &[Bytes]) -> Outcome {
     let asked = |name: &str| args[1..].iter().any(|word| is(word, name));
@@ -60,11 +67,20 @@ fn sections(server: &Shared) -> [(&'static str, Fields); 9] {
             "blocked_clients": server.queues.waiting(),
         }),
         ("Memory", memory),
-        ("Persistence", fields! { "loading": u8::from(is_standby), "aof_enabled": 1 }),
+        ("Persistence", fields! {
+            "loading": u8::from(is_standby),
+            "aof_enabled": 1,
+            "rdb_changes_since_last_save": 0,
+            "rdb_bgsave_in_progress": 0,
+            "rdb_last_save_time": unix_time().as_secs(),
+            "rdb_last_bgsave_status": "ok",
+        }),
         ("Stats", fields! {
             "total_connections_received": server.clients.accepted.load(Ordering::Relaxed),
             "total_commands_processed": server.requests.load(Ordering::Relaxed),
             "rejected_connections": server.clients.rejected.load(Ordering::Relaxed),
+            "pubsub_channels": server.hub.names(Topic::Channel).len(),
+            "pubsub_patterns": server.hub.names(Topic::Pattern).len(),
         }),
         ("Replication", fields! { "role": if is_standby { "slave" } else { "master" }, "connected_slaves": 0 }),
         ("Cluster", fields! { "cluster_enabled": 0 }),
@@ -77,7 +93,8 @@ fn sections(server: &Shared) -> [(&'static str, Fields); 9] {
 #[rustfmt::skip]
 fn of_store(db: &Db) -> [Fields; 3] {
     let (store, stats) = (db.info(), db.stats());
-    let keyspace = format!("keys={},expires={},avg_ttl=0", stats.keys, stats.expiring_keys);
+    let databases = DATABASE_NAMES.into_iter().zip(stats.databases).filter(|(_, (keys, _))| *keys > 0);
+    let keyspace = databases.map(|(name, (keys, expiring))| (name, format!("keys={keys},expires={expiring},avg_ttl=0")));
     [
         fields! {
             "used_memory": stats.used_bytes,
@@ -124,12 +141,12 @@ fn of_store(db: &Db) -> [Fields; 3] {
             "tacit_worker_bytes": stats.worker_bytes,
             "tacit_draining": u8::from(stats.is_draining),
         },
-        if stats.keys == 0 { Vec::new() } else { fields! { "db0": keyspace } },
+        keyspace.collect(),
     ]
 }
 
 /// As in Redis, zero means that there is none.
-fn memory_limit(db: &Db) -> u64 {
+pub(super) fn memory_limit(db: &Db) -> u64 {
     db.info().grows_to.map_or(db.stats().capacity, |_| 0)
 }
 
@@ -143,42 +160,4 @@ fn of_cluster(gateway: &Gateway) -> [Fields; 3] {
         "tacit_value_size": gateway.value_size(),
     };
     [fields! { "maxmemory_policy": "noeviction" }, tacit, Vec::new()]
-}
-
-/// Answers with the Redis settings that come closest to how Tacit behaves.
-pub fn config_get(client: &mut Client, args: &[Bytes]) -> Outcome {
-    let server = &client.server;
-    let (capacity, longest) = match &server.backend {
-        Backend::Store(db) => (memory_limit(db), MAX_VALUE_BYTES),
-        Backend::Cluster(gateway) => (0, gateway.value_size()),
-    };
-    let mut settings: Fields = fields! {
-        "appendfsync": "always",
-        "appendonly": "yes",
-        "bind": server.address.ip(),
-        "cluster-enabled": "no",
-        "databases": 1,
-        "maxclients": server.config.max_clients,
-        "maxmemory": capacity,
-        "maxmemory-policy": "noeviction",
-        "notify-keyspace-events": "",
-        "port": server.address.port(),
-        "proto-max-bulk-len": longest,
-        "save": "",
-        "timeout": 0,
-    };
-    let mut found = Vec::new();
-    for pattern in &args[2..] {
-        let glob = Glob::new(&pattern.to_ascii_lowercase());
-        for (name, value) in settings.extract_if(.., |(name, _)| glob.matches(name.as_bytes())) {
-            // Redis repeats an exact name in the client's own letter case.
-            let name = if is(pattern, name) { pattern.clone() } else { name.into() };
-            found.push((Reply::Bulk(name), Reply::bulk(value)));
-        }
-    }
-    Ok(Reply::Map(found))
-}
-
-pub fn script_kill(_: &mut Client, _: &[Bytes]) -> Outcome {
-    Err(Failure::new("NOTBUSY No scripts in execution right now."))
 }

@@ -35,6 +35,11 @@ impl Entry {
             ("@list", self.group == "list"),
             ("@set", self.group == "set"),
             ("@sortedset", self.group == "sorted-set"),
+            ("@bitmap", self.group == "bitmap"),
+            ("@hyperloglog", self.group == "hyperloglog"),
+            ("@geo", self.group == "geo"),
+            ("@stream", self.group == "stream"),
+            ("@pubsub", self.group == "pubsub"),
             ("@scripting", self.group == "scripting"),
             ("@blocking", has("blocking")),
             ("@admin", has("admin")),
@@ -125,7 +130,7 @@ pub fn getkeys(index: &Index, args: &[Bytes]) -> Outcome {
     }
     let keys: Vec<_> = spec.keys.of(request).cloned().map(Reply::Bulk).collect();
     // Only a script may have no key.
-    if keys.is_empty() && !spec.name.starts_with("eval") {
+    if keys.is_empty() && !spec.runs_script() {
         return Err(Failure::new("ERR Invalid arguments specified for command"));
     }
     Ok(Reply::Array(keys))

@@ -4,18 +4,20 @@ use std::mem::take;
 use std::ops::ControlFlow;
 
 use bytes::Bytes;
-use tacit_db::{Error, MAX_KEY_BYTES};
 
-use super::step::{Queue, Step};
+use super::step::{NOT_IN_TRANSACTION, Queue, Step};
 use super::{Plan, cluster};
-use crate::access::{Caller, login};
-use crate::protocol::{Failure, Outcome, Parsed, Reply, Request, is, timeout};
-use crate::session::dispatch::{Entry, Handler};
+use crate::access::login;
+use crate::protocol::{Failure, Outcome, Parsed, Reply, Request, is};
+use crate::session::dispatch::{Command, Handler};
 use crate::session::job::FAILED_COMMAND;
-use crate::session::local::connection;
+use crate::session::local::{connection, pubsub};
 use crate::session::shared::Backend;
 use crate::session::{call::Call, client::Client, table::INDEX};
-use crate::spec::Spec;
+use crate::spec::{Asked, Spec};
+
+/// What a client may send in RESP2 while it has a subscription, besides the commands that change those.
+const FOR_SUBSCRIBERS: [&str; 3] = ["ping", "quit", "reset"];
 
 impl Plan {
     /// Takes a request. After a `Break`, the next must wait until the plan is idle.
@@ -51,15 +53,14 @@ impl Plan {
     }
 
     fn admit(&mut self, request: Request, client: &Client) -> Outcome<Step> {
-        let Entry { command, blocks, .. } = *INDEX.resolve(&request)?;
-        let spec = &command.spec;
+        let command @ Command { spec, wait, .. } = INDEX.resolve(&request)?.command;
         self.last_command = Some(spec.name);
         if let Backend::Cluster(gateway) = &client.server.backend {
             let has_waited = self.is_idle();
             self.refused_transaction.check(spec, has_waited)?;
-            self.check(spec, &request, client.caller())?;
+            self.check(spec, &request, client)?;
             cluster::check(gateway, command, &request)?;
-        } else if let Err(failure) = self.check(spec, &request, client.caller()) {
+        } else if let Err(failure) = self.check(spec, &request, client) {
             return match (spec.name, failure) {
                 ("exec", Failure::Command(cause)) => Ok(self.abort_exec(&cause)),
                 ("begin", failure) if !client.caller().is_guest() => {
@@ -75,35 +76,53 @@ impl Plan {
                 Some(offer) if let Some(users) = &client.server.config.users => {
                     self.log_in(|| login::start(users, client.caller(), offer), handler, request)
                 }
-                _ => self.local(handler, request),
-            },
-            Handler::Data(handler) => {
-                let call = Call::new(spec, handler, request);
-                // Inside a transaction nothing blocks, and the handler refuses a bad time-out.
-                if blocks
-                    && !self.is_in_transaction()
-                    && let Some(Ok(limit)) = call.request.last().map(|word| timeout(word))
-                {
-                    return Ok(self.block(call, limit, client));
+                _ if spec.has_flag("no_multi") && self.is_in_transaction() => Err(NOT_IN_TRANSACTION),
+                _ => {
+                    client.caller().record_local(self.asked(spec, &request, client));
+                    // Its subscriptions decide what else a client may send.
+                    self.ends_pipeline |= spec.name.ends_with("subscribe");
+                    self.local(handler, request)
                 }
-                self.data(call)
+            },
+            // With no write to wait for, a message needs no epoch, and the store sees nothing of it.
+            Handler::Data(_) if spec.channels.exist() && self.jobs.is_empty() && !self.is_in_transaction() => {
+                self.resend.note_message()?;
+                client.caller().record_local(self.asked(spec, &request, client));
+                self.local(pubsub::publish, request)
+            }
+            Handler::Data(handler) => {
+                let call = Call::new(spec, handler, request, self.database(client));
+                // Inside a transaction nothing blocks, and the handler refuses a bad time-out.
+                match wait.filter(|_| !self.is_in_transaction()).and_then(|wait| wait(&call.request)) {
+                    Some(wait) => Ok(self.block(call, wait, client)),
+                    None => self.data(call),
+                }
             }
             Handler::Container => Err(Failure::arity(spec.name)),
         }
     }
 
-    pub(super) fn check(&mut self, spec: &Spec, request: &[Bytes], caller: &Caller) -> Outcome<()> {
+    fn asked<'r>(&mut self, spec: &'static Spec, words: &'r [Bytes], client: &Client) -> Asked<'r> {
+        Asked { spec, words, database: self.database(client) }
+    }
+
+    pub(super) fn check(&mut self, spec: &'static Spec, request: &[Bytes], client: &Client) -> Outcome<()> {
         if !spec.accepts(request.len()) {
             return Err(Failure::arity(spec.name));
         }
-        let verdict = if spec.keys.of(request).any(|key| key.len() > MAX_KEY_BYTES) {
-            Err(Error::KeyTooLong.into())
-        } else {
-            caller.authorize(spec, request)
-        };
-        if verdict.is_err() && spec.name == "watch" && !caller.is_guest() {
-            self.watch.get_or_insert_default().invalidate();
+        let (caller, asked) = (client.caller(), self.asked(spec, request, client));
+        if let Err(failure) = spec.check_lengths(request).and_then(|()| caller.authorize(asked)) {
+            if spec.name == "watch" && !caller.is_guest() {
+                self.watch.get_or_insert_default().invalidate();
+            }
+            return Err(failure);
         }
-        verdict
+        if client.is_only_subscriber() && !spec.name.ends_with("subscribe") && !FOR_SUBSCRIBERS.contains(&spec.name) {
+            let allowed = "(P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET";
+            let text = format!("ERR Can't execute '{}': only {allowed} are allowed in this context", spec.name);
+            return Err(Failure::Command(text.into()));
+        }
+        client.server.monitors.show(client, asked);
+        Ok(())
     }
 }

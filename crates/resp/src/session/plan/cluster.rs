@@ -11,11 +11,12 @@ const SERVED: &str = "It has GET, SET, DEL, EXISTS, MGET and MSET";
 
 /// Refuses what a cluster cannot do. The request's arity has been checked.
 pub(super) fn check(gateway: &Gateway, command: &Command, request: &[Bytes]) -> Outcome<()> {
-    let Command { spec, handler } = command;
+    let Command { spec, handler, .. } = command;
     let refuse = |text: String| Err(Failure::Command(format!("ERR {text}").into()));
     let Some(op) = spec.cluster_op else {
-        let is_local = matches!(handler, Handler::Local(_)) && !spec.name.starts_with("script");
-        if is_local || matches!(spec.name, "quit" | "reset") {
+        let needs_store = spec.has_flag("pubsub") || ["script", "function"].iter().any(|it| spec.name.starts_with(it));
+        let is_local = matches!(handler, Handler::Local(_)) && !needs_store;
+        if is_local || matches!(spec.name, "quit" | "reset" | "select") {
             return Ok(());
         }
         return refuse(format!("a cluster has no '{}' command. {SERVED}", spec.name));

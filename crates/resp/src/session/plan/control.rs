@@ -22,7 +22,7 @@ impl Plan {
             Control::Multi => self.multi(),
             Control::Exec => self.exec(),
             Control::Discard => self.discard(),
-            Control::Watch => self.watch(request),
+            Control::Watch => self.watch(request, client),
             Control::Unwatch => self.unwatch(request),
             Control::Begin => self.begin(),
             Control::Commit => self.commit(),
@@ -31,8 +31,9 @@ impl Plan {
             Control::TxnRun => self.txn_request(Role::Within, request, client),
             Control::TxnCommit => self.txn_request(Role::Commit, request, client),
             Control::TxnRollback => self.txn_rollback(&request, client),
+            Control::Select => self.select(request, client),
             Control::Reset => {
-                (self.queue, self.watch) = (None, None);
+                (self.queue, self.watch, self.database) = (None, None, None);
                 self.abandon_transaction();
                 self.ends_pipeline = true;
                 Ok(Step::Local(connection::reset, request, false))
@@ -56,11 +57,15 @@ impl Plan {
     }
 
     fn exec(&mut self) -> Outcome<Step> {
-        let Some(Queue { steps, calls, refused, .. }) = self.queue.take() else {
+        let Some(Queue { steps, calls, refused, database, .. }) = self.queue.take() else {
             return Ok(error("ERR EXEC without MULTI"));
         };
         let watch = self.watch.take();
         self.ends_pipeline |= steps.iter().any(|step| matches!(step, Step::Local(.., true)));
+        // Only its reply shows whether a SELECT inside has run.
+        if database.is_some() {
+            (self.database, self.ends_pipeline) = (None, true);
+        }
         if refused {
             return Ok(error("EXECABORT Transaction discarded because of previous errors."));
         }
@@ -86,7 +91,7 @@ impl Plan {
         Ok(OK)
     }
 
-    fn watch(&mut self, request: Request) -> Outcome<Step> {
+    fn watch(&mut self, request: Request, client: &Client) -> Outcome<Step> {
         if self.queue.is_some() {
             return Ok(error("ERR WATCH inside MULTI is not allowed"));
         }
@@ -94,8 +99,22 @@ impl Plan {
             return Ok(error("ERR WATCH inside BEGIN is not allowed"));
         }
         let watch = self.watch.get_or_insert_default().clone();
-        self.push(Task::Watch { request, watch });
+        let database = self.database(client);
+        self.push(Task::Watch { request, database, watch });
         Ok(Step::Job)
+    }
+
+    fn select(&mut self, request: Request, client: &Client) -> Outcome<Step> {
+        if let Ok(database) = connection::database(client, &request) {
+            *self.queue.as_mut().map_or(&mut self.database, |queue| &mut queue.database) = Some(database);
+        }
+        self.local(connection::select, request)
+    }
+
+    /// The database of a command that arrives now.
+    pub(super) fn database(&mut self, client: &Client) -> u8 {
+        let own = *self.database.get_or_insert_with(|| client.profile.lock().database);
+        self.queue.as_ref().and_then(|queue| queue.database).unwrap_or(own)
     }
 
     fn unwatch(&mut self, request: Request) -> Outcome<Step> {

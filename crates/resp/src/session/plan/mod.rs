@@ -28,10 +28,10 @@ use self::step::{QUEUED, Queue, Step};
 use super::blocking::Waiter;
 use super::job::{FAILED_COMMAND, Job, Task, heap_bytes};
 use super::txn_ids::Ticket;
-use super::{call::Call, client::Client, dispatch::LocalHandler, local::connection};
+use super::{call::Call, client::{Client, Replies}, dispatch::LocalHandler, local::connection};
 use crate::access::Caller;
 use crate::access::login::Login;
-use crate::protocol::{Outbox, Outcome, Reply, Request};
+use crate::protocol::{Outbox, Outcome, Reply, Request, Signal};
 
 #[derive(Default)]
 pub(crate) struct Plan {
@@ -46,6 +46,10 @@ pub(crate) struct Plan {
     reply_bytes: usize,
     pub resend: Resend,
     queue: Option<Queue>,
+    /// As of the last request. It is `None` until it is taken from the client's profile.
+    database: Option<u8>,
+    /// How many of the next steps are the elements of an array that has begun.
+    elements: usize,
     watch: Option<Watch>,
     interactive: Interactive,
     refused_transaction: RefusedTransaction,
@@ -178,6 +182,9 @@ impl Plan {
             Step::Login(..) => self.pause.is_none(),
             _ => true,
         };
+        if self.elements == 0 {
+            client.mailbox.take().into_iter().for_each(|message| push_extra(message, client, outbox));
+        }
         let Some(step) = self.steps.pop_front_if(is_due) else { return false };
         let reply = match step {
             Step::Ready(reply) => reply,
@@ -207,12 +214,36 @@ impl Plan {
             }
             Step::LateRollback => self.interactive.answer_late_rollback(),
             Step::Exec(steps) => match self.next_reply() {
-                Reply::Array(replies) => return self.unfold(steps, replies, outbox),
+                Reply::Array(replies) => return self.unfold(steps, replies, client, outbox),
                 failed => failed,
             },
-            Step::LocalExec(steps) => return self.unfold(steps, Vec::new(), outbox),
+            Step::LocalExec(steps) => return self.unfold(steps, Vec::new(), client, outbox),
         };
-        outbox.push(reply, client.protocol());
+        match reply {
+            _ if client.replies != Replies::On => {}
+            Reply::Several(mut replies) => {
+                let last = replies.pop();
+                replies.into_iter().for_each(|reply| push_extra(reply, client, outbox));
+                last.into_iter().for_each(|reply| outbox.push(reply, client.protocol()));
+            }
+            reply => outbox.push(reply, client.protocol()),
+        }
+        self.elements = self.elements.saturating_sub(1);
+        self.end_reply(client, outbox)
+    }
+
+    /// Moves on to the next request, unless this one's reply has more elements.
+    fn end_reply(&self, client: &mut Client, outbox: &mut Outbox) -> bool {
+        if self.elements == 0 && client.replies != Replies::On {
+            if client.is_forwarded {
+                outbox.signal(Signal::Silence);
+            }
+            client.replies = match client.replies {
+                Replies::SkipTwo => Replies::SkipOne,
+                Replies::SkipOne => Replies::On,
+                other => other,
+            };
+        }
         true
     }
 
@@ -221,10 +252,21 @@ impl Plan {
     }
 
     /// Puts the elements of EXEC's reply at the front of the queue, so that each waits for room.
-    fn unfold(&mut self, steps: Vec<Step>, replies: Vec<Reply>, outbox: &mut Outbox) -> bool {
-        outbox.begin_array(steps.len());
+    fn unfold(&mut self, steps: Vec<Step>, replies: Vec<Reply>, client: &mut Client, outbox: &mut Outbox) -> bool {
+        if client.replies == Replies::On {
+            outbox.begin_array(steps.len());
+        }
+        self.elements = steps.len();
         steps.into_iter().rev().for_each(|step| self.steps.push_front(step));
         replies.into_iter().rev().for_each(|reply| self.replies.push_front(reply));
-        true
+        self.end_reply(client, outbox)
     }
+}
+
+/// Sends what is not a request's one reply.
+fn push_extra(message: Reply, client: &Client, outbox: &mut Outbox) {
+    if client.is_forwarded {
+        outbox.signal(Signal::Extra);
+    }
+    outbox.push(message, client.protocol());
 }

@@ -2,11 +2,10 @@
 //!
 //! Either ends its pipeline, so a plan has at most one, and its reply is the last in the queue.
 
-use std::time::Duration;
-
 use super::step::{NOT_IN_TRANSACTION, Step};
 use super::{Pause, Plan};
 use crate::access::login::Login;
+use crate::commands::waiting::Wait;
 use crate::protocol::{Outcome, Reply, Request};
 use crate::session::blocking::{State, Waiter};
 use crate::session::{call::Call, client::Client, dispatch::LocalHandler, job::Task};
@@ -27,8 +26,8 @@ impl Plan {
         Ok(Step::Login(handler, request))
     }
 
-    pub(super) fn block(&mut self, call: Call, limit: Option<Duration>, client: &Client) -> Step {
-        let (waiter, attempt) = Waiter::start(call, limit, client);
+    pub(super) fn block(&mut self, call: Call, wait: Wait, client: &Client) -> Step {
+        let (waiter, attempt) = Waiter::start(call, wait, client);
         self.push(Task::Attempt(Box::new(attempt)));
         self.pause = Some(Pause::Blocked(Box::new(waiter)));
         self.ends_pipeline = true;
@@ -65,6 +64,12 @@ impl Plan {
             None => {}
         }
         self.pause = None;
+    }
+
+    /// Answers the blocking command that is asleep.
+    pub fn end_wait(&mut self, reply: Reply) {
+        self.pause = None;
+        self.replies.push_back(reply);
     }
 
     /// Drops the blocking command that is asleep, with no reply, and closes the connection.

@@ -30,6 +30,8 @@ pub(crate) enum Risk {
 pub(crate) struct Resend {
     /// Whether any of it may have taken effect.
     has_written: bool,
+    /// Whether the part that is being parsed has published a message.
+    has_published: bool,
     /// The retryable error that it got, and when.
     refusal: Option<(Error, Instant)>,
     /// Whether the last part was long, and whether more had arrived when it was answered.
@@ -48,6 +50,7 @@ impl Resend {
     pub fn parsed(&mut self, requests: usize, bytes: usize) {
         let is_recent = |time: &Instant| time.elapsed() < LONGEST_PAUSE;
         self.has_written &= self.has_more || self.answered.as_ref().is_some_and(is_recent);
+        self.has_written |= std::mem::take(&mut self.has_published);
         self.refusal.take_if(|(_, time)| !(self.has_more && is_recent(time)));
         self.was_long = requests > 1 && bytes >= ONE_PACKET;
     }
@@ -59,6 +62,14 @@ impl Resend {
     /// What the rest of the pipeline gets in place of running, if it must not run.
     pub fn refusal(&self) -> Option<Error> {
         self.refusal.as_ref().map(|(error, _)| error.clone())
+    }
+
+    /// Takes a message that is published at once, unless the rest of the pipeline must not run.
+    pub fn note_message(&mut self) -> Result<()> {
+        self.refusal.take_if(|(_, time)| !self.has_more || time.elapsed() >= LONGEST_PAUSE);
+        self.refusal().map_or(Ok(()), Err)?;
+        self.has_published = true;
+        Ok(())
     }
 
     /// Passes a job's result on.

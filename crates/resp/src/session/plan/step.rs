@@ -41,6 +41,8 @@ pub(super) fn error(text: &'static str) -> Step {
 pub(super) struct Queue {
     pub steps: Vec<Step>,
     pub calls: Vec<Call>,
+    /// That of the last SELECT among them.
+    pub database: Option<u8>,
     bytes: usize,
     /// A command was refused, so EXEC must fail.
     pub refused: bool,

@@ -56,8 +56,8 @@ impl Plan {
         let Handler::Data(handler) = command.handler else {
             return Err(Failure::new("ERR TXN RUN takes only a command that uses data"));
         };
-        self.check(&command.spec, &request, client.caller())?;
-        Ok(Call::new(&command.spec, handler, request))
+        self.check(&command.spec, &request, client)?;
+        Ok(Call::new(&command.spec, handler, request, self.database(client)))
     }
 
     fn push_ticket(&mut self, role: Role, task: Task, ticket: Ticket) -> Step {

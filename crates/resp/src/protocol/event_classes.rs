@@ -39,11 +39,11 @@ impl EventClasses {
         self.has(class) && (self.has(Class::Keyspace) || self.has(Class::Keyevent))
     }
 
-    pub(super) fn bits(self) -> u16 {
+    pub(crate) fn bits(self) -> u16 {
         self.0
     }
 
-    pub(super) fn from_bits(bits: u16) -> Self {
+    pub(crate) fn from_bits(bits: u16) -> Self {
         Self(bits)
     }
 }
