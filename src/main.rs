@@ -70,9 +70,9 @@ enum Command {
     Info(info::Args),
     /// Print a fingerprint of a store's history, or check another site's against it.
     Head(head::Args),
-    /// Load a CSV, TSV or JSON Lines file: all of it, or none.
+    /// Load a CSV, TSV or JSON Lines file, or Redis's data: all of it, or none.
     Import(import::Args),
-    /// Write the records, the files and the disk as JSON Lines, which import reads back.
+    /// Write the records, the files and the disk as JSON Lines, or the records as a dump for Redis.
     Export(export::Args),
     /// Copy a store to a place of backups, and verify the copy. A server may be running.
     Backup(backup::Args),

@@ -12,7 +12,7 @@ use crate::exit::Exit;
 use crate::input::{Pass, Repeats, Rules, Source};
 use crate::options::{Create, Store};
 use crate::pace::{self, Pacing};
-use crate::portable::Row;
+use crate::portable::{Row, with_libraries};
 use crate::terminal::{self, count, size};
 
 /// An import that its pace will keep going for this many seconds says so first.
@@ -22,8 +22,9 @@ const LONG_SECONDS: f64 = 10.0;
 pub struct Args {
     #[command(flatten)]
     store: Store,
-    /// A CSV, TSV or JSON Lines file, an export, or - for standard input. With --create, an export
-    /// that has files or a disk gets blocks of 4KiB, as a mount does.
+    /// A CSV, TSV or JSON Lines file, an export, a dump of Redis, - for standard input, or a Redis
+    /// server as redis://HOST:PORT. With --create, an export that has files or a disk gets blocks of
+    /// 4KiB, as a mount does.
     file: PathBuf,
     #[command(flatten)]
     rules: Rules,
@@ -38,8 +39,9 @@ pub fn run(args: &Args) -> Result<()> {
     args.pace.check()?;
     let vault = args.store.vault()?;
     let vault = args.pace.given(&vault)?.into_iter().fold(vault, Vault::with_temporary_pace);
-    let source = Source::open(&args.file, &args.rules)?;
-    let checked = check(&source, Repeats::new(&vault.repository.home.spill_without_store()))?;
+    let spill = vault.repository.home.spill_without_store();
+    let source = Source::open(&args.file, &args.rules, &spill)?;
+    let checked = check(&source, Repeats::new(&spill, source.unit()))?;
     checked.notes.iter().for_each(terminal::warn);
 
     let mut usual = Settings::default();
@@ -68,10 +70,8 @@ pub fn run(args: &Args) -> Result<()> {
     if expired > 0 {
         terminal::warn(format_args!("left out {} that had expired", count(expired, "record")));
     }
-    terminal::say(format_args!(
-        "Imported {}.",
-        checked.files.with_records(checked.records - expired)
-    ));
+    let imported = checked.files.with_records(checked.records - expired);
+    terminal::say(format_args!("Imported {}.", with_libraries(imported, checked.libraries)));
     db.close().context("the import is complete, but the store did not close cleanly")
 }
 

@@ -8,28 +8,33 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
 use serde_json::value::RawValue;
-use tacit_db::{Bytes, Record};
+use tacit_db::{Bytes, Portable, Record};
 
 use super::lines::Lines;
-use super::{excerpt, list, position_of};
+use super::{excerpt, library, list, position_of, quoted};
 use crate::portable::{self, Row};
 
-/// Visits the record on each line that is not blank.
+/// Visits the record on each line that is not blank, after its database where that changes.
 pub fn read(
     lines: Lines<impl Read>,
     key_field: Option<&str>,
     mut visit: impl FnMut(u64, Row) -> Result<()>,
 ) -> Result<()> {
+    let mut current = 0;
     for line in lines {
         let line = line?;
         if line.text().trim().is_empty() {
             continue;
         }
         let record = match key_field {
-            Some(field) => keyed(line.text(), field).map(|record| Row::Record(record.into())),
+            Some(field) => keyed(line.text(), field).map(|record| (0, Row::Record(record.into()))),
             None => exported(line.text()),
         };
-        visit(line.number, record.with_context(|| format!("line {}", line.number))?)?;
+        let (database, row) = record.with_context(|| format!("line {}", line.number))?;
+        if std::mem::replace(&mut current, database) != database {
+            visit(line.number, Row::Record(Portable::Database(database)))?;
+        }
+        visit(line.number, row)?;
     }
     Ok(())
 }
@@ -60,9 +65,9 @@ fn keyed(text: &str, field: &str) -> Result<Record> {
     Ok(Record { key: key.into(), value, expiry: None })
 }
 
-fn exported(text: &str) -> Result<Row> {
+fn exported(text: &str) -> Result<(u8, Row)> {
     let why = match text.trim_start().starts_with('{').then(|| portable::read(text)) {
-        Some(Ok(record)) => return record,
+        Some(Ok(read)) => return read.and_then(|read| check_library(&read.1).map(|()| read)),
         Some(Err(error)) => cause(&error),
         None => String::new(),
     };
@@ -73,6 +78,14 @@ fn exported(text: &str) -> Result<Row> {
         why.split(", expected").next().unwrap_or_default().chars().take(80).collect::<String>(),
         list(&object.names)
     )
+}
+
+/// Refuses a library that does not compile, or whose code gives it another name.
+fn check_library(row: &Row) -> Result<()> {
+    let Row::Record(stated @ Portable::Library { name, code }) = row else { return Ok(()) };
+    let is_same = library::compile(code.clone())? == *stated;
+    ensure!(is_same, "the code of the library {} gives it another name", quoted(name));
+    Ok(())
 }
 
 /// The parser's message without its position, in which every line is line 1.

@@ -5,10 +5,11 @@ use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Context, Result, ensure};
 use encoding_rs::{Decoder, DecoderResult, Encoding};
-use tacit_db::{MAX_KEY_BYTES, MAX_MEMBER_BYTES, MAX_VALUE_BYTES};
+use tacit_db::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
 
-/// The longest line that an export can have: JSON spells a control character in six bytes.
-const MAX_LINE_BYTES: usize = 6 * (MAX_KEY_BYTES + MAX_MEMBER_BYTES + MAX_VALUE_BYTES) + 1024;
+/// The longest line that an export can have: JSON spells a control character in six bytes. A long
+/// field shares the limit of its value, and the rest is room for a short one.
+const MAX_LINE_BYTES: usize = 6 * (MAX_KEY_BYTES + MAX_VALUE_BYTES) + (64 << 10);
 const CHUNK_BYTES: usize = 64 << 10;
 /// Peeking stops once it holds this much.
 const PEEK_BYTES: usize = 1 << 20;

@@ -1,9 +1,11 @@
-//! Turns the files that people import into records, one row at a time.
+//! Turns the files and servers that people import from into records, one row at a time.
 
 mod cells;
 mod header;
 mod json;
+mod library;
 mod lines;
+mod redis;
 mod repeats;
 mod source;
 mod table;
@@ -26,7 +28,7 @@ use crate::portable::Row;
 #[derive(clap::Args, Default)]
 pub struct Rules {
     /// Store each row as a JSON object, under its value in this column. Without it, the file must
-    /// be one that `tacit export` wrote.
+    /// be a dump of Redis, or one that `tacit export` wrote.
     #[arg(long, value_name = "NAME", value_parser = parse_key_column)]
     key_column: Option<String>,
     /// The encoding of a file with no byte-order mark, such as windows-1252 [default: utf-8].
@@ -41,6 +43,23 @@ pub struct Rules {
     /// CSV and TSV: read quotation marks as ordinary text.
     #[arg(long)]
     no_quotes: bool,
+}
+
+impl Rules {
+    /// Refuses any rule, since Redis's data is not text.
+    fn check_none(&self) -> Result<()> {
+        let Self { key_column, encoding, header_line, keep_case, no_quotes } = self;
+        ensure!(
+            key_column.is_none()
+                && encoding.is_none()
+                && header_line.is_none()
+                && !keep_case
+                && !no_quotes,
+            "it is Redis's data, which has its own keys. Leave out --key-column and the other flags \
+             for text"
+        );
+        Ok(())
+    }
 }
 
 fn parse_key_column(name: &str) -> Result<String, &'static str> {
@@ -134,6 +153,17 @@ pub fn excerpt(text: &str) -> String {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),
     }
+}
+
+/// The same for bytes.
+fn quoted(bytes: &[u8]) -> String {
+    // No character has more than four bytes, so this is more than an excerpt shows.
+    excerpt(&String::from_utf8_lossy(&bytes[..bytes.len().min(256)]))
+}
+
+/// Another program's message, made short and safe for one of ours.
+fn one_line(message: &str) -> String {
+    message.chars().take(200).map(|it| if it.is_control() { ' ' } else { it }).collect()
 }
 
 /// Names from the file, for a message.

@@ -1,13 +1,13 @@
-//! Refuses a file that gives a key, a field or a member twice, or a collection's parts out of order.
+//! Refuses a file that gives a key, a library or an element twice, or a collection out of order.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
-use anyhow::{Result, bail, ensure};
-use tacit_db::{Kind, Portable};
+use anyhow::{Context, Result, bail, ensure};
+use tacit_db::{Bytes, Contents, Kind, Portable, StreamId, StreamItem};
 use tacit_pager::{Pager, Spill, Tape};
 
-use super::excerpt;
+use super::quoted;
 
 /// Keys are dealt into this many lots, which are checked one at a time, and have this much memory.
 const LOTS: usize = 256;
@@ -20,7 +20,10 @@ type Heading = (Box<[u8]>, Kind, Option<u64>, u64);
 
 /// What the lines so far have used.
 pub struct Repeats {
-    /// Each key, after its line and its length.
+    /// What the source calls a line.
+    unit: &'static str,
+    database: u8,
+    /// Each key, after its line, its length and its database.
     keys: Vec<Tape>,
     hasher: RandomState,
     pager: Pager,
@@ -28,17 +31,50 @@ pub struct Repeats {
     names: FirstLines,
     /// The part that could come next.
     next: Option<Heading>,
+    stream: StreamSoFar,
+    libraries: HashSet<Bytes>,
+}
+
+/// What the last stream has had.
+#[derive(Default)]
+struct StreamSoFar {
+    last: StreamId,
+    /// Its other items, each as its group, its consumer and its id, if it has those.
+    others: HashSet<(Option<Bytes>, Option<Bytes>, Option<StreamId>)>,
+}
+
+impl StreamSoFar {
+    fn check(&mut self, item: &StreamItem) -> Result<()> {
+        let (what, group, consumer, id) = match item {
+            StreamItem::Entry(id, _) => {
+                let last = std::mem::replace(&mut self.last, *id);
+                ensure!(*id > last, "the stream's entry {id} comes after {last}. Ids must rise");
+                return Ok(());
+            }
+            StreamItem::Group(group) => ("a group", Some(&group.name), None, None),
+            StreamItem::Consumer(group, it) => ("a consumer", Some(group), Some(&it.name), None),
+            StreamItem::Pending(group, it) => ("a pending entry", Some(group), None, Some(it.id)),
+            _ => ("its state", None, None, None),
+        };
+        let is_new = self.others.insert((group.cloned(), consumer.cloned(), id));
+        ensure!(is_new, "the stream has {what} twice. Keep one");
+        Ok(())
+    }
 }
 
 impl Repeats {
-    pub fn new(spill: &Spill) -> Self {
-        let (hasher, names, next) = Default::default();
+    pub fn new(spill: &Spill, unit: &'static str) -> Self {
+        let (hasher, names, next, stream, libraries) = Default::default();
         Self {
+            unit,
+            database: 0,
             keys: vec![Tape::default(); LOTS],
             hasher,
             pager: Pager::new(spill, MEMORY),
             names,
             next,
+            stream,
+            libraries,
         }
     }
 
@@ -47,33 +83,52 @@ impl Repeats {
         let Some((line, first, key)) = self.keys.into_iter().filter_map(first_repeat).min() else {
             return reading;
         };
-        let key = excerpt(&String::from_utf8_lossy(&key)).to_string();
-        bail!("line {first} and line {line} have the same key, {key}. Each row needs its own")
+        let (unit, key) = (self.unit, quoted(&key[1..]));
+        bail!("{unit} {first} and {unit} {line} have the same key, {key}. Each row needs its own")
     }
 
     pub fn check(&mut self, line: u64, portable: &Portable) -> Result<()> {
         let (key, next) = (&portable.key()[..], self.next.take());
+        let unit = self.unit;
         if portable.starts_key() {
-            self.names = FirstLines::new();
+            (self.names, self.stream) = Default::default();
             let lot = &mut self.keys[self.hasher.hash_one(key) as usize % LOTS];
-            lot.push(&self.pager, &[&line.to_le_bytes(), &(key.len() as u32).to_le_bytes(), key]);
+            let len = 1 + key.len() as u32;
+            lot.push(
+                &self.pager,
+                &[&line.to_le_bytes(), &len.to_le_bytes(), &[self.database], key],
+            );
         }
-        let Portable::Part(part) = portable else { return Ok(()) };
+        let part = match portable {
+            Portable::Part(part) => part,
+            Portable::Database(database) => {
+                self.database = *database;
+                return Ok(());
+            }
+            Portable::Library { name, .. } if !self.libraries.insert(name.clone()) => {
+                bail!("{unit} {line}: the library {} is there twice. Keep one", quoted(name))
+            }
+            _ => return Ok(()),
+        };
         let kind = part.contents.kind();
         ensure!(
             portable.starts_key() || next == Some((key.into(), kind, part.expiry, part.number)),
             "line {line}: part {} must come straight after part {}, with the same key, type and \
-             expiry. A line may be missing or out of order",
+             expiry, in the same database. A line may be missing or out of order",
             part.number,
             part.number - 1,
         );
         self.next = Some((key.into(), kind, part.expiry, part.number + 1));
+        if let Contents::Stream(items) = &part.contents {
+            let checked = items.iter().try_for_each(|item| self.stream.check(item));
+            return checked.with_context(|| format!("{unit} {line}"));
+        }
         for name in part.contents.elements().into_iter().filter_map(|(name, _)| name) {
             if let Some(first) = self.names.insert(name[..].into(), line) {
                 bail!(
                     "line {line}: the collection has the field or member {} already, from line \
                      {first}. Keep one",
-                    excerpt(&String::from_utf8_lossy(name)),
+                    quoted(name),
                 );
             }
         }
@@ -81,7 +136,7 @@ impl Repeats {
     }
 }
 
-/// The line of a lot's first repeat, the earlier line, and the key.
+/// The line of a lot's first repeat, the earlier line, and the key after its database.
 fn first_repeat(lot: Tape) -> Option<(u64, u64, Box<[u8]>)> {
     let (mut reader, mut seen) = (lot.into_reader(), FirstLines::new());
     loop {

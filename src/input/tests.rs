@@ -241,9 +241,16 @@ fn a_bad_export_is_refused_by_line() {
         (r#"{"key":"a","hash":[["f"]]}"#, "line 1: this is not a record"),
         (r#"{"key":"a","sorted_set":[["m","nan"]]}"#, "a score is not a number"),
         (r#"{"key":"a","sorted_set":[["m",1e999]]}"#, "a score is not a number"),
+        (r#"{"key":"a","db":16,"value":""}"#, "line 1: db must be from 0 to 15"),
+        (r#"{"key":"a","stream":[]}"#, "the collection is empty"),
+        (r#"{"key":"a","stream":[{"entry":{"id":"1","fields":[["a","b"]]}}]}"#, "not two numbers"),
+        (r#"{"key":"a","stream":[{"entry":{"id":"0-0","fields":[["a","b"]]}}]}"#, "the id 0-0"),
+        (r#"{"key":"a","stream":[{"entry":{"id":"1-0","fields":[]}}]}"#, "must have fields"),
+        (r#"{"library":"a"}"#, "missing field `code`"),
+        (r#"{"library":"a","code":"return 1"}"#, r#"starts with "return 1" does not load"#),
         (
-            &format!(r#"{{"key":"a","set":["{:04001}"]}}"#, 0),
-            "line 1: the field or member is longer",
+            r##"{"library":"a","code":"#!lua name=b\nredis.register_function('f', function() end)"}"##,
+            r#"line 1: the code of the library "a" gives it another name"#,
         ),
     ] {
         assert_refuses(row, &Rules::default(), expected);
@@ -261,7 +268,7 @@ fn any_record_survives_the_export_format() {
     let written: Vec<_> = expiries.map(|at| (bytes().into(), bytes().into(), at)).collect();
     let mut file = Vec::new();
     for (key, value, expiry) in written.iter().cloned() {
-        portable::write(&mut file, &Record { key, value, expiry }.into()).unwrap();
+        portable::write(&mut file, 0, &Record { key, value, expiry }.into()).unwrap();
     }
     let found = records(file, "-", &Rules::default()).unwrap();
     assert!(found.into_iter().map(|r| (r.key, r.value, r.expiry)).eq(written));
@@ -274,8 +281,10 @@ fn any_score_survives_the_export_format() {
     let contents = Contents::SortedSet(scores.map(|score| ("m".into(), score)).collect());
     let part = Part { key: "z".into(), number: 7, contents, expiry: None }.into();
     let mut line = Vec::new();
-    portable::write(&mut line, &part).unwrap();
-    assert!(portable::read(str::from_utf8(&line).unwrap()).unwrap().unwrap() == Row::Record(part));
+    portable::write(&mut line, 15, &part).unwrap();
+    assert!(
+        portable::read(str::from_utf8(&line).unwrap()).unwrap().unwrap() == (15, Row::Record(part))
+    );
 }
 
 fn awkward_text(rng: &mut ChaCha8Rng, most: usize) -> String {
@@ -324,6 +333,7 @@ fn fuzzed_files_give_what_an_export_can_carry_or_a_one_line_error() {
     let wide: Vec<u8> =
         "\u{feff}part\tnote\r\n1\t\"a\"\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let exported = br#"{"key":"a","value_base64":"/w==","expires_at_ms":1900000000000}
+{"key":"s","db":3,"stream":[{"entry":{"id":"1-2","fields":[["f","v"]]}},{"group":{"name":"g","last_id":"1-2"}}]}
 {"key":"h","hash":[["f","v"]]}
 {"key":"z","sorted_set":[["m",1.5],["n","inf"]]}
 {"key":"z","part":2,"sorted_set":[["o",2]]}"#;
@@ -340,13 +350,16 @@ fn fuzzed_files_give_what_an_export_can_carry_or_a_one_line_error() {
             let read = read(bytes, Path::new("-"), &rules, |_, taken| {
                 let mut line = Vec::new();
                 match &taken {
-                    Row::Record(portable) => portable::write(&mut line, portable).unwrap(),
+                    Row::Record(Portable::Database(_)) => return Ok(()),
+                    Row::Record(portable) => portable::write(&mut line, 0, portable).unwrap(),
                     Row::Item(item) => {
                         portable::write_item(&mut line, item).unwrap();
                         files.add(1, item.clone()).ok();
                     }
                 }
-                assert!(portable::read(str::from_utf8(&line).unwrap()).unwrap().unwrap() == taken);
+                assert!(
+                    portable::read(str::from_utf8(&line).unwrap()).unwrap().unwrap() == (0, taken)
+                );
                 Ok(())
             });
             assert!(read.err().is_none_or(|error| !format!("{error:#}").contains(['\r', '\n'])));

@@ -1,7 +1,8 @@
-//! The export format: a JSON object for each string or part of a collection, and for each piece of the
-//! files and the disk. It loses no byte.
+//! The export format: a JSON object for each library, string or part of a collection, and for each
+//! piece of the files and the disk. It loses no byte.
 
 mod files;
+mod stream;
 
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -10,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
-use tacit_db::{Bytes, Contents, Part, Portable, Record, Score};
+use tacit_db::{Bytes, Contents, DATABASES, Part, Portable, Record, Score};
 use tacit_files::Item;
 
 use crate::terminal::count;
@@ -53,6 +54,22 @@ impl FileCounts {
     }
 }
 
+/// Some words for what has been moved, such as `5 records`, and its libraries if it has any.
+pub fn with_libraries(moved: String, libraries: u64) -> String {
+    match libraries {
+        0 => moved,
+        1 => format!("{moved}, with 1 library of functions"),
+        _ => format!("{moved}, with {libraries} libraries of functions"),
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Library<'a> {
+    library: Text<'a>,
+    code: Text<'a>,
+}
+
 #[derive(Serialize, Deserialize, Default)]
 #[serde(deny_unknown_fields)]
 struct Fields<'a> {
@@ -60,6 +77,8 @@ struct Fields<'a> {
     key: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     key_base64: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    db: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     part: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -76,13 +95,15 @@ struct Fields<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     sorted_set: Option<Vec<(Text<'a>, Box<RawValue>)>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    stream: Option<Vec<stream::Item<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     expires_at_ms: Option<u64>,
 }
 
 /// Bytes as text if they are UTF-8, or else as base64.
 #[derive(Serialize, Deserialize, PartialEq)]
 #[serde(untagged, deny_unknown_fields, expecting = "an element is not a string or a base64 object")]
-enum Text<'a> {
+pub enum Text<'a> {
     Plain(Cow<'a, str>),
     Binary { base64: String },
 }
@@ -111,13 +132,17 @@ impl<'a> Text<'a> {
     }
 }
 
-/// Writes a string or a part as one line.
-pub fn write(out: &mut impl Write, portable: &Portable) -> io::Result<()> {
+/// Writes a library, or a string or a part of this database, as one line.
+pub fn write(out: &mut impl Write, database: u8, portable: &Portable) -> io::Result<()> {
     let unknown = || io::Error::other("a key holds a kind of value that has no form in JSON");
     let (key, key_base64) = Text::of(portable.key()).into_twins();
+    let db = Some(database.into()).filter(|&number| number > 0);
     let mut fields =
-        Fields { key, key_base64, expires_at_ms: portable.expiry(), ..Fields::default() };
+        Fields { key, key_base64, db, expires_at_ms: portable.expiry(), ..Fields::default() };
     match portable {
+        Portable::Library { name, code } => {
+            return write_line(out, &Library { library: Text::of(name), code: Text::of(code) });
+        }
         Portable::Record(record) => {
             (fields.value, fields.value_base64) = Text::of(&record.value).into_twins();
         }
@@ -137,53 +162,79 @@ pub fn write(out: &mut impl Write, portable: &Portable) -> io::Result<()> {
                         .map(|(name, score)| Ok((Text::of(name), format_score(*score)?)));
                     fields.sorted_set = Some(pairs.collect::<io::Result<_>>()?);
                 }
+                Contents::Stream(items) => {
+                    let items: Option<_> = items.iter().map(stream::Item::of).collect();
+                    fields.stream = Some(items.ok_or_else(unknown)?);
+                }
                 _ => return Err(unknown()),
             }
         }
         _ => return Err(unknown()),
     }
-    serde_json::to_writer(&mut *out, &fields)?;
-    out.write_all(b"\n")
+    write_line(out, &fields)
 }
 
 /// Writes a piece of the files or the disk as one line.
 pub fn write_item(out: &mut impl Write, item: &Item) -> io::Result<()> {
-    serde_json::to_writer(&mut *out, &files::Fields::of(item))?;
+    write_line(out, &files::Fields::of(item))
+}
+
+fn write_line(out: &mut impl Write, object: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, object)?;
     out.write_all(b"\n")
 }
 
-/// Reads a line that [`write`] or [`write_item`] wrote. The outer error is for JSON of another shape.
-pub fn read(line: &str) -> serde_json::Result<Result<Row>> {
-    read_record(line).map(|record| record.map(Row::Record)).or_else(|error| {
-        match serde_json::from_str::<files::Fields<'_>>(line) {
-            Ok(fields) if fields.is_item() => Ok(fields.into_item().map(Row::Item)),
-            Err(own) if line.starts_with(r#"{"file":"#) || line.starts_with(r#"{"disk":"#) => {
-                Err(own)
-            }
-            _ => Err(error),
-        }
-    })
+/// Reads a line that [`write`] or [`write_item`] wrote, and its database, which is 0 if it has none.
+/// The outer error is for JSON of another shape.
+pub fn read(line: &str) -> serde_json::Result<Result<(u8, Row)>> {
+    let error = match serde_json::from_str::<Fields<'_>>(line) {
+        Ok(fields) => return Ok(fields.into_row()),
+        Err(error) => error,
+    };
+    match serde_json::from_str::<Library<'_>>(line) {
+        Ok(library) => return Ok(library.into_portable().map(|it| (0, Row::Record(it)))),
+        Err(own) if line.starts_with(r#"{"library":"#) => return Err(own),
+        Err(_) => {}
+    }
+    match serde_json::from_str::<files::Fields<'_>>(line) {
+        Ok(fields) if fields.is_item() => Ok(fields.into_item().map(|it| (0, Row::Item(it)))),
+        Err(own) if line.starts_with(r#"{"file":"#) || line.starts_with(r#"{"disk":"#) => Err(own),
+        _ => Err(error),
+    }
 }
 
-fn read_record(line: &str) -> serde_json::Result<Result<Portable>> {
-    serde_json::from_str(line).map(|mut fields: Fields<'_>| {
-        // Redis clients read times as signed numbers.
-        let expiry = fields.expires_at_ms;
-        ensure!(expiry.is_none_or(|at| i64::try_from(at).is_ok()), "expires_at_ms is too large");
-        let key = from_twins("key", fields.key.take(), fields.key_base64.take())?;
-        let Some(contents) = fields.take_contents()? else {
-            ensure!(fields.part.is_none(), "only a collection has parts");
-            let value = from_twins("value", fields.value, fields.value_base64)?;
-            return Ok(Record { key, value, expiry }.into());
-        };
-        ensure!(!contents.elements().is_empty(), "the collection is empty. Delete the line");
-        ensure!(fields.part != Some(0), "parts are numbered from 1");
-        contents.check()?;
-        Ok(Part { key, number: fields.part.unwrap_or(1), contents, expiry }.into())
-    })
+impl Library<'_> {
+    fn into_portable(self) -> Result<Portable> {
+        Ok(Portable::Library { name: self.library.into_bytes()?, code: self.code.into_bytes()? })
+    }
 }
 
 impl Fields<'_> {
+    fn into_row(self) -> Result<(u8, Row)> {
+        let database = u8::try_from(self.db.unwrap_or(0)).ok().filter(|&it| it < DATABASES);
+        Ok((database.context("db must be from 0 to 15")?, Row::Record(self.into_portable()?)))
+    }
+
+    fn into_portable(mut self) -> Result<Portable> {
+        // Redis clients read times as signed numbers.
+        let expiry = self.expires_at_ms;
+        ensure!(expiry.is_none_or(|at| i64::try_from(at).is_ok()), "expires_at_ms is too large");
+        let key = from_twins("key", self.key.take(), self.key_base64.take())?;
+        let Some(contents) = self.take_contents()? else {
+            ensure!(self.part.is_none(), "only a collection has parts");
+            let value = from_twins("value", self.value, self.value_base64)?;
+            return Ok(Record { key, value, expiry }.into());
+        };
+        let is_empty = match &contents {
+            Contents::Stream(items) => items.is_empty(),
+            others => others.elements().is_empty(),
+        };
+        ensure!(!is_empty, "the collection is empty. Delete the line");
+        ensure!(self.part != Some(0), "parts are numbered from 1");
+        contents.check()?;
+        Ok(Part { key, number: self.part.unwrap_or(1), contents, expiry }.into())
+    }
+
     /// The elements, unless this is a string.
     fn take_contents(&mut self) -> Result<Option<Contents>> {
         let kinds = [
@@ -197,11 +248,14 @@ impl Fields<'_> {
                 each(pairs, |(member, score)| Ok((member.into_bytes()?, parse_score(&score)?)))
                     .map(Contents::SortedSet)
             }),
+            self.stream
+                .take()
+                .map(|items| each(items, stream::Item::into_item).map(Contents::Stream)),
         ];
         let is_string = self.value.is_some() || self.value_base64.is_some();
         ensure!(
             kinds.iter().flatten().count() + usize::from(is_string) <= 1,
-            "the record has more than one of value, hash, list, set and sorted_set. Keep one"
+            "the record has more than one of value, hash, list, set, sorted_set and stream. Keep one"
         );
         kinds.into_iter().flatten().next().transpose()
     }

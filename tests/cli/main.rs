@@ -10,6 +10,7 @@ mod cluster_backup;
 mod config;
 mod cost;
 mod damage;
+mod dumps;
 mod export;
 mod export_files;
 mod flags;

@@ -8,6 +8,8 @@ mod error;
 mod format;
 mod payload;
 mod read;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub use error::Error;

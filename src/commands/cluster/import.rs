@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use tacit_cluster::{Import, Resize, Settings};
 use tacit_db::{Portable, Record};
+use tacit_pager::Spill;
 
 use super::options::Sizes;
 use super::reshard;
@@ -16,7 +17,8 @@ use crate::terminal::{self, count};
 pub struct Args {
     #[command(flatten)]
     store: Store,
-    /// A CSV, TSV or JSON Lines file, or - for standard input.
+    /// A CSV, TSV or JSON Lines file, a dump of Redis, - for standard input, or a Redis server as
+    /// redis://HOST:PORT.
     file: PathBuf,
     #[command(flatten)]
     rules: Rules,
@@ -41,7 +43,7 @@ pub fn run(args: &Args) -> Result<()> {
         usual.value_size
     );
     args.sizes.or(usual).shape()?;
-    let source = Source::open(&args.file, &args.rules)?;
+    let source = Source::open(&args.file, &args.rules, &Spill::never())?;
     let (import, pass) = read(&source, value_size)
         .with_context(|| format!("nothing was imported from {}", source.name))?;
     pass.notes.iter().for_each(terminal::warn);
@@ -61,13 +63,17 @@ pub fn run(args: &Args) -> Result<()> {
 
 fn read(source: &Source<'_>, value_size: usize) -> Result<(Import, Pass)> {
     let (mut import, mut repeats) =
-        (Import::new(value_size), Repeats::new(&tacit_pager::Spill::never()));
+        (Import::new(value_size), Repeats::new(&Spill::never(), source.unit()));
     let pass = source.read("Reading", |line, portable| {
         repeats.check(line, &portable)?;
-        let Portable::Record(Record { key, value, expiry: None }) = portable else {
-            bail!("line {line}: a cluster holds only strings, and they do not expire");
-        };
-        import.add(&key, &value).with_context(|| format!("line {line}"))
+        let place = || source.place(line, &portable);
+        match &portable {
+            Portable::Record(Record { key, value, expiry: None }) => {
+                import.add(key, value).with_context(place)
+            }
+            Portable::Database(_) => bail!("{}: a cluster has only database 0", place()),
+            _ => bail!("{}: a cluster holds only strings, and they do not expire", place()),
+        }
     });
     Ok((import, repeats.finish(pass)?))
 }

@@ -7,5 +7,7 @@ mod snapshot;
 mod stream;
 
 pub use collection::CollectionWriter;
+#[cfg(test)]
+pub use listpack::Listpack;
 pub use output::Output;
 pub use snapshot::Writer;
