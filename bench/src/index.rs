@@ -99,7 +99,7 @@ pub fn files(site: &Site) -> Result<()> {
     let capacity = format!("{}MiB", size + size / 10);
     let mount = tacit.mount(&["--create", "--capacity", &capacity, "--pace", "on-demand"]);
     let copy = format!("dd if=/dev/zero of=large bs=1M count={size} conv=fsync status=none");
-    let (seconds, _) = time(|| mount.sh(&copy));
+    mount.sh(&copy);
     let (peak, paged) =
         (peak_resident(mount.process.id())?, paged_bytes(mount.process.id())? / MIB);
     mount.unmount();
@@ -108,11 +108,11 @@ pub fn files(site: &Site) -> Result<()> {
     mount.unmount();
     let result = verdict(peak <= MEMORY_MIB + SPARE_MIB);
     println!(
-        "| Copying in, MiB | Seconds | `--memory`, MiB | Peak resident, MiB | Index's file, MiB | Reopening, s | Within `--memory` and {SPARE_MIB} MiB |"
+        "| Copying in, MiB | `--memory`, MiB | Peak resident, MiB | Index's file, MiB | Reopening, s | Within `--memory` and {SPARE_MIB} MiB |"
     );
-    println!("|--:|--:|--:|--:|--:|--:|---|");
+    println!("|--:|--:|--:|--:|--:|---|");
     println!(
-        "| {size} | {seconds:.0} | {MEMORY_MIB} | {peak} | {paged} | {reopening:.1} | {result} |"
+        "| {size} | {MEMORY_MIB} | {peak} | {paged} | {reopening:.1} | {result} |"
     );
     Ok(())
 }

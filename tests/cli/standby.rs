@@ -129,3 +129,14 @@ fn a_standby_remembers_what_it_has_followed() {
     assert_eq!(standby.wait().code(), Some(4));
     assert_has(&standby.log(), "rolled back or forked");
 }
+
+#[test]
+fn a_standby_whose_index_has_nowhere_to_go_exits() {
+    let tacit = crate::machine();
+    let file = tacit.folder().join("keys.jsonl");
+    let line = |number| format!("{{\"key\":\"{number:01000}\",\"value\":\"\"}}\n");
+    std::fs::write(&file, (0..12_000).map(line).collect::<String>()).unwrap();
+    succeeds(tacit.command("import").arg(&file).args(["--create", "--memory=32MiB"]));
+    let cache = format!("--cache={}/cache", file.display());
+    crate::fails(crate::serve(&tacit).args(["--standby", &cache]), "cannot keep the index");
+}

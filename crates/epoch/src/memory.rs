@@ -62,7 +62,9 @@ impl Layout {
 
     /// The most memory that a server takes, however full its store is.
     pub fn proxy_memory(&self) -> u64 {
-        BASE_BYTES + self.other_memory() + self.unpaged_memory() + self.index_memory()
+        // Where little is not paged, the allocator keeps more.
+        let unpaged = self.unpaged_memory().max(OUTSIDE_BYTES);
+        BASE_BYTES + self.other_memory() + unpaged + self.index_memory()
     }
 }
 

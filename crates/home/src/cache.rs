@@ -8,7 +8,7 @@ use tacit_log::{Error, Result, StoreId};
 use tacit_pager::Spill;
 
 use crate::Home;
-use crate::files::make_folders;
+use crate::files::{make_folders, write_in_home};
 
 /// The file that tells backup programs to skip a folder, and what it must start with.
 const TAG: (&str, &str) = ("CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n");
@@ -45,7 +45,7 @@ impl Home {
     #[doc(hidden)]
     pub fn spill_without_store(&self) -> Spill {
         let cache = self.cache.clone();
-        self.spill_in(move || make_folders(&cache, false).map(|()| cache.clone()))
+        self.spill_in(move || make_folders(&cache, true).map(|()| cache.clone()))
     }
 
     fn spill_in(&self, folder: impl Fn() -> io::Result<PathBuf> + Send + Sync + 'static) -> Spill {
@@ -63,13 +63,15 @@ impl Home {
         self.cache.join(id.to_string())
     }
 
-    /// Makes that folder.
+    /// Makes that folder. Even if root does, it belongs to the owner of the one above.
     #[doc(hidden)]
     pub fn make_cache(&self, id: StoreId) -> Result<PathBuf> {
         let folder = self.cache_of(id);
-        let made =
-            make_folders(&folder, false).and_then(|()| std::fs::write(folder.join(TAG.0), TAG.1));
-        made.map(|()| folder)
-            .map_err(|error| Error::local("use the cache folder", &self.cache, &error))
+        make_folders(&folder, true)
+            .map_err(|error| Error::local("use the cache folder", &self.cache, &error))?;
+        if !folder.join(TAG.0).exists() {
+            write_in_home(&folder.join(TAG.0), TAG.1.as_bytes())?;
+        }
+        Ok(folder)
     }
 }

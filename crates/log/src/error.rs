@@ -161,6 +161,9 @@ pub enum Error {
     /// The trusted folder cannot be used.
     #[error("{0}")]
     Home(String),
+    /// The index does not fit in memory, and the cache folder cannot keep the rest.
+    #[error("{0}")]
+    Cache(String),
 }
 
 /// The result of work on a store's log.

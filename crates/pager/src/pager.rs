@@ -149,7 +149,7 @@ impl Pager {
             None => SealedFile::new((spill.open)()?).map(|new| file.get_or_init(|| new)),
         };
         let explain = |error| {
-            Error::Home(format!(
+            Error::Cache(format!(
                 "cannot keep the index in {}: {error}. Nothing is lost. Make room there or give \
                  another --cache, and start again",
                 spill.place

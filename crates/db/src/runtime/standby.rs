@@ -141,7 +141,7 @@ impl StandbyThread {
                 Error::Log(LogError::Fenced) => {}
                 Error::Halted(_)
                 | Error::Settings(_)
-                | Error::Log(LogError::RolledBack { .. } | LogError::Format(_)) => {
+                | Error::Log(LogError::RolledBack { .. } | LogError::Format(_) | LogError::Cache(_)) => {
                     return Err(error);
                 }
                 // Fences are never collected, so it must not go on adding them.

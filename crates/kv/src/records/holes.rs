@@ -1,7 +1,7 @@
 //! The blocks in use that could take another record.
 //!
 //! Only so many are listed by the size of their holes. The smallest holes make way, and their blocks are
-//! looked at again in turn.
+//! looked at again in turn, or all at once before a record would be refused.
 
 use std::collections::BTreeMap;
 
@@ -14,6 +14,8 @@ pub struct Holes {
     /// How many more blocks that may have.
     spare: u64,
     unlisted: RoaringBitmap,
+    /// None of those has more room.
+    unlisted_room: u32,
     /// The block from which the next of those is sought.
     cursor: u32,
 }
@@ -29,15 +31,29 @@ impl Holes {
             match smallest.and_then(|(&least, blocks)| Some((blocks.max()?, least))) {
                 Some((other, least)) => {
                     self.remove(BlockId(other), least);
-                    self.unlisted.insert(other);
+                    self.leave_out(other, least);
                 }
-                None => {
-                    self.unlisted.insert(block.0);
-                    return;
-                }
+                None => return self.leave_out(block.0, room),
             }
         }
         self.spare -= u64::from(self.by_room.entry(room).or_default().insert(block.0));
+    }
+
+    fn leave_out(&mut self, block: u32, room: u32) {
+        self.unlisted.insert(block);
+        self.unlisted_room = self.unlisted_room.max(room);
+    }
+
+    /// Takes out every block that is not listed, if only one of those can have a hole of so many bytes.
+    ///
+    /// Once they are inserted again the largest holes are listed, so this finds nothing until as many
+    /// records as the list has places have been written.
+    pub fn take_unlisted_for(&mut self, bytes: u32) -> RoaringBitmap {
+        if self.unlisted_room < bytes || self.best_fit(bytes).is_some() {
+            return RoaringBitmap::new();
+        }
+        self.unlisted_room = 0;
+        std::mem::take(&mut self.unlisted)
     }
 
     pub fn remove(&mut self, block: BlockId, room: u32) {
@@ -94,5 +110,23 @@ mod tests {
         }
         taken.sort_unstable();
         assert!(taken.into_iter().eq(0..10));
+    }
+
+    #[test]
+    fn a_hole_is_found_though_all_that_are_listed_have_become_too_small() {
+        let mut holes = Holes::new(3);
+        (0..10).map(BlockId).for_each(|block| holes.insert(block, 60));
+        let mut filled = 0;
+        loop {
+            for block in holes.take_unlisted_for(54).into_iter().map(BlockId) {
+                holes.insert(block, if filled >> block.0 & 1 == 1 { 6 } else { 60 });
+            }
+            let Some(block) = holes.best_fit(54) else { break };
+            holes.remove(block, 60);
+            holes.insert(block, 6);
+            filled |= 1 << block.0;
+        }
+        assert_eq!(filled, (1 << 10) - 1);
+        assert!(holes.take_unlisted_for(54).is_empty());
     }
 }

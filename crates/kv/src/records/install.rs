@@ -94,8 +94,9 @@ impl Records {
 
     /// Marks the space of these values, and of all that a clear deletes.
     fn mark_obsolete(&mut self, effects: &Effects, obsolete: &[Extent], taken: bool) {
-        for (_, entry) in cleared_entries(&self.directory, effects) {
-            self.space.mark(entry.extent, taken);
+        if !effects.cleared.is_empty() {
+            let cleared = cleared_entries(&self.directory, effects);
+            self.space.mark_all(cleared.map(|(_, entry)| entry.extent), taken);
         }
         obsolete.iter().for_each(|&extent| self.space.mark(extent, taken));
     }

@@ -8,9 +8,6 @@ use tacit_pager::Pager;
 use super::change::Change;
 use super::{Directory, Extent, Growth, Mirror, Records, Space};
 
-/// Recovery sorts values by their blocks in this share of the pager's budget.
-const SORTING_SHARE: usize = 8;
-const MOST_SORTED: usize = 1 << 22;
 
 impl Index for Records {
     fn new(layout: &Layout, keys: &Keys, pager: &Pager) -> Self {
@@ -76,18 +73,12 @@ impl Index for Records {
     fn finish_recovery(&mut self) {
         self.directory.drop_stages(|_| true);
         self.recover_collections();
-        let most =
-            (self.mirror.pager().budget() / SORTING_SHARE / size_of::<Extent>()).min(MOST_SORTED);
-        let mut extents = Vec::with_capacity(most.min(self.directory.count_all()) + 1);
-        for entry in self.directory.entries() {
-            extents.extend(Some(entry.extent).filter(|extent| extent.len > 0));
-            if extents.len() > most {
-                self.space.mark_all(&mut extents);
-            }
-            let next_id = self.next_id.get_mut();
+        let next_id = self.next_id.get_mut();
+        let extents = self.directory.entries().map(|entry| {
             *next_id = entry.collection().map_or(0, |id| id + 1).max(*next_id);
-        }
-        self.space.mark_all(&mut extents);
+            entry.extent
+        });
+        self.space.mark_all(extents, true);
     }
 
     fn is_used(&self, block: BlockId) -> bool {

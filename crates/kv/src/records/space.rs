@@ -1,5 +1,6 @@
 //! Which blocks have room. Only the links are stored: the rest follows from the directory.
 
+use itertools::Itertools;
 use roaring::RoaringBitmap;
 use tacit_epoch::{LINK_BYTES, Layout};
 use tacit_oram::BlockId;
@@ -16,6 +17,9 @@ const RESERVED: u32 = 1 << 31;
 const MOST_WORDS: usize = 8;
 /// The most blocks that one commit reports as freed. The rest wait for the next.
 const MOST_FREED: usize = 1 << 16;
+/// Recovery sorts values by their blocks in this share of the pager's budget.
+const SORTING_SHARE: usize = 8;
+const MOST_SORTED: usize = 1 << 22;
 
 /// How a value of some length is stored.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -295,8 +299,18 @@ impl Space {
     pub(super) fn review_holes(&mut self, count: usize) {
         for _ in 0..count {
             let Some(block) = self.holes.next_unlisted() else { return };
-            self.fill(block).offer(self.block_size).inspect(|&room| self.holes.insert(block, room));
+            self.list_hole(block);
         }
+    }
+
+    /// Whether any block in use has room for a record of `bytes`. If so, [`Space::best_fit`] finds one.
+    pub(super) fn has_hole(&mut self, bytes: u32) -> bool {
+        self.holes.take_unlisted_for(bytes).into_iter().for_each(|it| self.list_hole(BlockId(it)));
+        self.best_fit(bytes).is_some()
+    }
+
+    fn list_hole(&mut self, block: BlockId) {
+        self.fill(block).offer(self.block_size).inspect(|&room| self.holes.insert(block, room));
     }
 
     /// Takes the list of freed blocks.
@@ -332,20 +346,27 @@ impl Space {
         }
     }
 
-    /// Marks the space of many values as taken. In order of their blocks, they share the work on pages.
-    pub(super) fn mark_all(&mut self, extents: &mut Vec<Extent>) {
+    /// The same for many values. In order of their blocks, they share the work on pages.
+    pub(super) fn mark_all(&mut self, extents: impl Iterator<Item = Extent>, taken: bool) {
+        let most = self.mirror.pager().budget() / SORTING_SHARE / size_of::<Extent>();
+        for batch in &extents.filter(|extent| extent.len > 0).chunks(most.clamp(1, MOST_SORTED)) {
+            self.mark_batch(batch.collect(), taken);
+        }
+    }
+
+    fn mark_batch(&mut self, mut extents: Vec<Extent>, taken: bool) {
         extents.sort_unstable_by_key(|extent| extent.block);
+        extents.iter().filter(|_| !taken).for_each(|&extent| self.cache.remove(extent));
         let block_size = self.block_size;
         for sharers in extents.chunk_by(|a, b| a.block == b.block) {
             if sharers.iter().all(|&extent| matches!(self.shape_of(extent), Shape::Shared(_))) {
                 self.update(sharers[0].block, |fill| {
-                    sharers.iter().for_each(|&extent| fill.mark_record(extent, true, block_size));
+                    sharers.iter().for_each(|&extent| fill.mark_record(extent, taken, block_size));
                 });
             } else {
-                sharers.iter().for_each(|&extent| self.mark(extent, true));
+                sharers.iter().for_each(|&extent| self.mark(extent, taken));
             }
         }
-        extents.clear();
     }
 
     /// Marks one block of a chain as taken, or as free.

@@ -97,7 +97,7 @@ impl WorkingSet {
         let block = match near.find(|block| self.blocks.get(*block).is_some() && fits(block)) {
             Some(block) => block,
             None => self.empty_block(space).or_else(|error| {
-                let is_fragmented = error == WriteError::Full && space.best_fit(bytes).is_some();
+                let is_fragmented = error == WriteError::Full && space.has_hole(bytes);
                 let elsewhere = if is_fragmented { WriteError::Fragmented } else { error };
                 self.blocks.ids().iter().copied().find(fits).ok_or(elsewhere)
             })?,

@@ -45,7 +45,7 @@ impl<'a> Options<'a> {
                 }
                 [pattern, rest @ ..] if is(word, "by") => {
                     if pattern.contains(&b'*') { check_rights("BY")? } else { options.keeps_order = true }
-                    (options.by, words) = (Some(pattern), rest);
+                    (options.by, words) = (Some(&pattern[..]), rest);
                 }
                 [pattern, rest @ ..] if is(word, "get") => {
                     check_rights("GET")?;

@@ -2,11 +2,11 @@
 //!
 //! Its handler makes one attempt, and answers a null if it finds nothing. The connection does the waiting.
 
-use std::cell::RefCell;
 use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use tacit_db::{Kind, StreamId};
 
 use super::{Context, counts};
@@ -25,13 +25,12 @@ pub(crate) struct Wait {
 pub(crate) type WaitFinder = fn(&[Bytes]) -> Option<Wait>;
 
 /// What one attempt is told, and leaves for the next.
-#[derive(Clone, Default)]
 pub(crate) struct Waiting {
     /// The key whose change has woken it. Its other keys may have other clients queued before it.
     pub woken_by: Option<Bytes>,
     /// The ids that XREAD reads after, once an attempt has found out what `$` means.
     pub after: Vec<StreamId>,
-    pub found_after: RefCell<Vec<StreamId>>,
+    pub found_after: Mutex<Vec<StreamId>>,
 }
 
 impl Context<'_, '_> {

@@ -9,7 +9,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tacit_db::{Result, Txn, Watch};
+use tacit_db::{Result, StreamId, Txn, Watch};
 use tacit_sites::{Guest, Probe};
 use tokio::time::{Instant, timeout_at};
 
@@ -82,7 +82,7 @@ impl Attempt {
 pub(crate) struct Waiter {
     call: Call,
     own: Vec<QueueId>,
-    waiting: Waiting,
+    after: Vec<StreamId>,
     queues: Arc<WaitQueues>,
     mailbox: Arc<Mailbox>,
     deadline: Option<Instant>,
@@ -117,8 +117,8 @@ impl Waiter {
         let yield_until = now + YIELD_TIME;
         let (queues, state) = (client.server.queues.clone(), State::Arriving);
         let site = client.remote.as_ref().map(|remote| remote.site.clone());
-        let (mailbox, (waiting, place, probe, next)) = (client.mailbox.clone(), Default::default());
-        let waiter = Waiter { call, own, waiting, queues, mailbox, deadline, yield_until, place, state, site, probe, next };
+        let (mailbox, (after, place, probe, next)) = (client.mailbox.clone(), Default::default());
+        let waiter = Waiter { call, own, after, queues, mailbox, deadline, yield_until, place, state, site, probe, next };
         let attempt = waiter.attempt((Mode::Yielding, None));
         (waiter, attempt)
     }
@@ -132,8 +132,8 @@ impl Waiter {
         let is_late = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
         let is_answer =
             attempt.found == Found::Answer || (attempt.found == Found::Nothing && is_late);
-        if self.waiting.after.is_empty() {
-            self.waiting.after = attempt.waiting.found_after.take();
+        if self.after.is_empty() {
+            self.after = attempt.waiting.found_after.into_inner();
         }
         self.mailbox.set_blocked(!is_answer);
         if attempt.found == Found::Nothing && !is_late && self.place.is_none() {
@@ -191,7 +191,7 @@ impl Waiter {
 
     fn attempt(&self, (mode, woken_in): Next) -> Attempt {
         let woken_by = woken_in.as_ref().map(|queue| queue.key.clone());
-        let waiting = Waiting { woken_by, ..self.waiting.clone() };
+        let waiting = Waiting { woken_by, after: self.after.clone(), found_after: Default::default() };
         let queues = woken_in.map_or_else(|| self.own.clone(), |queue| vec![queue]);
         Attempt { call: self.call.clone(), mode, queues, waiting, found: Found::Answer, watches: Vec::new() }
     }

@@ -105,7 +105,7 @@ impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
         }
     }
 
-    fn check(&mut self, spec: &Spec, request: &[Bytes]) -> Outcome<()> {
+    fn check(&mut self, spec: &'static Spec, request: &[Bytes]) -> Outcome<()> {
         if !spec.accepts(request.len()) {
             return Err(Failure::new("ERR Wrong number of args calling Redis command from script"));
         }

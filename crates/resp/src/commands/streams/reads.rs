@@ -103,7 +103,7 @@ impl<'a> Read<'a> {
         let positions = self.keys.iter().zip(self.ids).map(|(key, id)| self.position(cx, key, id));
         let positions = positions.collect::<Outcome<Vec<_>>>()?;
         if let Some(waiting) = cx.waiting.filter(|_| self.reader.is_none()) {
-            waiting.found_after.replace(positions.iter().flatten().copied().collect());
+            *waiting.found_after.lock() = positions.iter().flatten().copied().collect();
         }
         Ok(positions)
     }
