@@ -2,7 +2,7 @@
 
 use super::{compare_random, compare_script};
 
-const SCRIPT: &str = r#"
+pub const SCRIPT: &str = r#"
 HGET h a; HMGET h a b; HLEN h; HEXISTS h a; HSTRLEN h a; HKEYS h; HVALS h; HGETALL h; HDEL h a
 HSET h a 1; HSET h a 2 b 3 b 4; HSET h a 1 b; HMSET h c 5 d ""; HMSET h c 5 d; HSETNX h a 9
 HSETNX h e 6; HGET h b; HGET h d; HMGET h a none d a; HLEN h; HEXISTS h d; HEXISTS h z; HSTRLEN h a

@@ -2,7 +2,7 @@
 
 use super::{compare_random, compare_script};
 
-const SCRIPT: &str = r#"
+pub const SCRIPT: &str = r#"
 LLEN l; LPOP l; RPOP l; LPOP l 0; RPOP l 2; LINDEX l 0; LINDEX l x; LSET l 0 a; LSET l x a; LTRIM l 0 1
 LRANGE l 0 -1; LINSERT l BEFORE a b; LREM l 0 a; LPOS l a; LPOS l a COUNT 1; LPUSHX l a; RPUSHX l a
 LMOVE l m LEFT LEFT; RPOPLPUSH l m; LMPOP 2 l m LEFT; EXISTS l m

@@ -1,22 +1,41 @@
 //! The same commands get the same replies from Tacit and from a real redis-server.
 
+mod bits;
+mod blocking;
+mod databases;
+mod differences;
+mod dumps;
+mod functions;
+mod geo;
 mod hashes;
+mod hyperloglogs;
+mod keys;
+mod large_members;
 mod lists;
+mod notifications;
+mod pubsub;
+mod scenes;
 mod scripts;
 mod sets;
 mod sorted_sets;
+mod sorting;
+mod streams;
+mod tools;
 
 use std::io::ErrorKind;
+use std::mem::take;
 
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tacit_harness::{Client, Process, Tacit, redis_server};
 
-/// Inline commands, separated by `;` or a line break. See `agree` for the leading marks.
+use self::differences::{Differences, split_mark};
+
+/// Inline commands, separated by `;` or a line break. See `differences` for the leading marks.
 const SCRIPT: &str = r#"
 PING; ping a; PING a b; ECHO "a\x00\r\n\xff"; ECHO 'it\'s'; ECHO a"b c"; ECHO ""
-SELECT 0; SELECT 1; SELECT -1; SELECT x; SELECT 99999999999
+SELECT 0; SELECT 16; SELECT -1; SELECT x; SELECT 99999999999
 nosuch; NoSuch a "b\r\nc" "d\x00e"; client|id; "" a
 ^HELLO; HELLO 1; HELLO 4; HELLO x; HELLO 3 nosuch; HELLO 3 AUTH a; HELLO 3 AUTH nobody x
 AUTH x; AUTH default x; AUTH nobody x; AUTH a b c; ACL WHOAMI; ACL x; MULTI; AUTH default x; EXEC
@@ -136,7 +155,7 @@ impl Pair {
     fn start() -> Pair {
         let store = Tacit::new(env!("CARGO_BIN_EXE_tacit"));
         tacit_harness::run(store.command("init").args(["--capacity", "16MiB"]));
-        let redis = redis_server(&["--databases", "1", "--save", ""]);
+        let redis = redis_server(&[]);
         Pair { servers: [redis, store.serve(&[])], _store: store }
     }
 
@@ -152,90 +171,157 @@ impl Pair {
 
 /// Sends `commands` to both servers in pipelines of `depth`, and compares the replies.
 fn compare(clients: &mut [Client; 2], commands: &[impl AsRef<str>], depth: usize) {
-    let mut differences = Vec::new();
+    let mut differences = Differences::default();
+    collect(&mut differences, clients, commands, depth);
+    differences.assert_none();
+}
+
+/// As `compare`, but adds to `differences` and goes on.
+fn collect(
+    differences: &mut Differences,
+    clients: &mut [Client; 2],
+    commands: &[impl AsRef<str>],
+    depth: usize,
+) {
+    let mut queued = Vec::new();
     for pipeline in commands.chunks(depth) {
-        let lines = pipeline.iter().map(|line| line.as_ref().trim_start_matches(['^', '%', '~']));
-        let request: String = lines.flat_map(|line| [line, "\r\n"]).collect();
+        let request: String = pipeline.iter().map(|command| inline(command.as_ref())).collect();
         clients.iter_mut().for_each(|client| client.send_raw(request.as_bytes()));
         for command in pipeline.iter().map(AsRef::as_ref) {
-            let [redis, tacit] = clients.each_mut().map(|client| read(client).expect("a reply"));
-            if !agree(command, &redis, &tacit) {
-                differences
-                    .push(format!("{command:.200}\n redis {redis:.300}\n tacit {tacit:.300}"));
+            let replies = clients.each_mut().map(|client| {
+                read(client).unwrap_or_else(|error| panic!("no reply to {command:.200}: {error}"))
+            });
+            let (mark, line) = split_mark(command);
+            if replies[0] == r"+QUEUED\r\n" {
+                queued.push(line);
             }
+            // A difference in the reply to EXEC goes by the name of what it ran.
+            let ran = if ["EXEC", "DISCARD"].contains(&line) { take(&mut queued) } else { vec![] };
+            let name = if ran.is_empty() { line.to_owned() } else { ran.join("; ") };
+            differences.compare(&name, mark, &replies);
         }
     }
-    assert!(differences.is_empty(), "{}", differences[..differences.len().min(20)].join("\n"));
+}
+
+/// A command as it is sent.
+fn inline(command: &str) -> String {
+    format!("{}\r\n", split_mark(command).1)
 }
 
 /// Compares a script in both protocols, a command at a time and pipelined.
 fn compare_script(script: &str) {
-    let pair = Pair::start();
+    let (pair, mut differences) = (Pair::start(), Differences::default());
     for (protocol, depth) in [("2", 1), ("3", 1), ("2", 1000), ("3", 1000)] {
-        compare(&mut pair.connect(protocol), &commands(script), depth);
+        differences.begin(format!("RESP{protocol}, pipelines of {depth}"));
+        collect(&mut differences, &mut pair.connect(protocol), &commands(script), depth);
     }
+    differences.assert_none();
+}
+
+/// Compares a script in both protocols, and then with each command in a MULTI of its own.
+fn compare_also_in_multi(script: &str) {
+    let (pair, mut differences) = (Pair::start(), Differences::default());
+    let plain: Vec<_> = commands(script).into_iter().map(String::from).collect();
+    let (mut wrapped, mut is_in_transaction) = (Vec::new(), false);
+    for command in &plain {
+        let (mark, line) = split_mark(command);
+        is_in_transaction |= line == "MULTI" || line.starts_with("WATCH");
+        if is_in_transaction {
+            wrapped.push(command.clone());
+        } else {
+            wrapped.extend(["MULTI".to_owned(), line.to_owned(), format!("{mark}EXEC")]);
+        }
+        is_in_transaction &= !["EXEC", "DISCARD"].contains(&line);
+    }
+    for (protocol, depth, sequence, manner) in [
+        ("2", 1, &plain, "one at a time"),
+        ("3", 25, &plain, "pipelined"),
+        ("2", 75, &wrapped, "in MULTI"),
+        ("3", 75, &wrapped, "in MULTI"),
+    ] {
+        differences.begin(format!("RESP{protocol}, {manner}"));
+        collect(&mut differences, &mut pair.connect(protocol), sequence, depth);
+    }
+    differences.assert_none();
 }
 
 /// Compares sequences of templates, in which each word becomes one of its `choices`.
 ///
 /// Tacit runs the last two in interactive transactions, which must not change a reply.
 fn compare_random<'a>(templates: &'a str, choices: impl Fn(&'a str) -> Vec<&'a str>) {
-    let (pair, templates) = (Pair::start(), commands(templates));
+    let (pair, mut differences) = (Pair::start(), Differences::by_command_name());
     for seed in 0..6 {
-        println!("seed {seed}");
-        let random = &mut ChaCha8Rng::seed_from_u64(seed);
-        let command = |_| {
-            let words = templates.choose(random).expect("a template").split(' ');
-            let drawn = words.map(|word| *choices(word).choose(random).expect("a choice"));
-            drawn.collect::<Vec<_>>().join(" ")
-        };
-        let mut sequence: Vec<String> = (0..2000).map(command).collect();
+        let sequence = random_sequence(seed, 2000, templates, &choices);
         let clients = &mut pair.connect(["2", "3"][seed as usize % 2]);
         let depth = [1, 7, 500][seed as usize % 3];
+        differences.begin(format!("seed {seed}"));
         if seed < 4 {
-            compare(clients, &sequence, depth);
-            continue;
+            collect(&mut differences, clients, &sequence, depth);
+        } else {
+            collect_interactively(&mut differences, clients, sequence, depth);
         }
-        // An error would abort the transaction. In Redis it changes nothing, so those are left out.
-        sequence.retain(|command| {
-            !["WATCH", "MULTI", "EXEC", "DISCARD"].iter().any(|name| command.starts_with(name)) && {
-                let line = command.trim_start_matches(['^', '%', '~']);
-                clients[0].send_raw(format!("{line}\r\n").as_bytes());
-                !read(&mut clients[0]).expect("a reply").starts_with('-')
-            }
-        });
-        assert!(sequence.len() > 500 && clients[0].call(&["FLUSHALL"]) == b"+OK\r\n");
-        for steps in sequence.chunks(40) {
-            assert_eq!(clients[1].call(&["BEGIN"]), b"+OK\r\n");
-            compare(clients, steps, depth);
-            assert_eq!(clients[1].call(&["COMMIT"]), b"+OK\r\n");
+    }
+    differences.assert_none();
+}
+
+/// As `compare_random`, with fewer commands, and pipelines short enough for large arguments.
+fn compare_briefly<'a>(templates: &'a str, choices: impl Fn(&'a str) -> Vec<&'a str>) {
+    let (pair, mut differences) = (Pair::start(), Differences::by_command_name());
+    for (seed, len, depth) in [(0, 200, 1), (1, 600, 25), (2, 600, 25), (3, 200, 7)] {
+        let sequence = random_sequence(seed, len, templates, &choices);
+        let clients = &mut pair.connect(["2", "3"][seed as usize % 2]);
+        differences.begin(format!("seed {seed}"));
+        if seed < 3 {
+            collect(&mut differences, clients, &sequence, depth);
+        } else {
+            collect_interactively(&mut differences, clients, sequence, depth);
         }
+    }
+    differences.assert_none();
+}
+
+fn random_sequence<'a>(
+    seed: u64,
+    len: usize,
+    templates: &'a str,
+    choices: impl Fn(&'a str) -> Vec<&'a str>,
+) -> Vec<String> {
+    let (templates, random) = (commands(templates), &mut ChaCha8Rng::seed_from_u64(seed));
+    let command = |_| {
+        let words = templates.choose(random).expect("a template").split(' ');
+        let drawn = words.map(|word| *choices(word).choose(random).expect("a choice"));
+        drawn.collect::<Vec<_>>().join(" ")
+    };
+    (0..len).map(command).collect()
+}
+
+/// Has Tacit run a sequence between BEGIN and COMMIT, some commands at a time.
+fn collect_interactively(
+    differences: &mut Differences,
+    clients: &mut [Client; 2],
+    mut sequence: Vec<String>,
+    depth: usize,
+) {
+    let len = sequence.len();
+    // An error would abort the transaction. In Redis it changes nothing, so those are left out.
+    sequence.retain(|command| {
+        let line = inline(command);
+        !["WATCH", "MULTI", "EXEC", "DISCARD"].iter().any(|name| line.starts_with(name)) && {
+            clients[0].send_raw(line.as_bytes());
+            !read(&mut clients[0]).expect("a reply").starts_with('-')
+        }
+    });
+    assert!(sequence.len() > len / 4 && clients[0].call(&["FLUSHALL"]) == b"+OK\r\n");
+    for steps in sequence.chunks(40) {
+        assert_eq!(clients[1].call(&["BEGIN"]), b"+OK\r\n");
+        collect(differences, clients, steps, depth);
+        let committed = read_after(&mut clients[1], &["COMMIT"]);
+        differences.compare("COMMIT", "", &[r"+OK\r\n".to_owned(), committed]);
     }
 }
 
 fn read(client: &mut Client) -> std::io::Result<String> {
     Ok(client.read()?.escape_ascii().to_string())
-}
-
-/// Whether two replies are equal, or as near as the command's mark asks.
-fn agree(command: &str, redis: &str, tacit: &str) -> bool {
-    let replies = [redis, tacit];
-    match command.as_bytes()[0] {
-        // Each server describes itself, so only the type is the same.
-        b'^' => redis[..1] == tacit[..1],
-        // The order is not defined.
-        b'%' => {
-            let mut lines = replies.map(|reply| reply.split(r"\r\n").collect::<Vec<_>>());
-            lines.iter_mut().for_each(|lines| lines.sort_unstable());
-            lines[0] == lines[1]
-        }
-        // The time left of a long expiry, read at two moments.
-        b'~' => match replies.map(|reply| reply[1..reply.len() - 4].parse::<u64>()) {
-            [Ok(redis), Ok(tacit)] => redis.abs_diff(tacit) < redis / 10,
-            _ => false,
-        },
-        _ => redis == tacit,
-    }
 }
 
 #[test]
@@ -294,14 +380,16 @@ fn the_table_has_the_arities_flags_and_key_positions_of_redis() {
     let list = read_after(&mut clients[1], &["COMMAND", "LIST"]);
     let names: Vec<&str> = list.split(r"\r\n").skip(2).step_by(2).collect();
     assert!(names.len() > 60);
+    let mut differences = Differences::default();
     for name in names.into_iter().filter(|name| !NOT_IN_REDIS.contains(name)) {
-        let [redis, tacit] = clients.each_mut().map(|client| {
+        let replies = clients.each_mut().map(|client| {
             let info = read_after(client, &["COMMAND", "INFO", name]);
             // The second set is the ACL categories.
             info.split('~').take(2).collect::<String>()
         });
-        assert_eq!(tacit, redis);
+        differences.compare(name, "", &replies);
     }
+    differences.assert_none();
 }
 
 fn read_after(client: &mut Client, command: &[&str]) -> String {

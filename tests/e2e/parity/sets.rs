@@ -2,7 +2,7 @@
 
 use super::{compare_random, compare_script};
 
-const SCRIPT: &str = r#"
+pub const SCRIPT: &str = r#"
 SET word x; SADD s a b c a; SADD s c d ""; SADD t c "\x00\xff" e; SADD one x; SCARD s; SCARD none
 %SMEMBERS s; SMEMBERS none; SISMEMBER s a; SISMEMBER s x; SISMEMBER none a; SMISMEMBER s a x ""
 SMISMEMBER none a b; SREM s x d d; SREM none a; TYPE s; GET s; ZCARD s; SADD word a; SREM word a

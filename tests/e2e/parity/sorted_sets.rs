@@ -6,7 +6,7 @@ use rand_chacha::ChaCha8Rng;
 use super::{Pair, compare};
 use super::{compare_random, compare_script};
 
-const SCRIPT: &str = r#"
+pub const SCRIPT: &str = r#"
 SET word x; SADD s a b x; ZADD z 1 a 2 b 2 c 0.1 d -inf e +inf f; ZADD z 1 a 1; ZADD z NX XX 1 a
 ZADD z GT LT 1 a; ZADD z NX GT 1 a; ZADD z INCR 1 a 2 b; ZADD z NX CH; ZADD z x a; ZADD z nan a
 ZADD z 1e999 a; ZADD z 1e-999 a; ZADD z "" a; ZADD z " 1" a; ZADD word x a; ZADD word XX 1 a

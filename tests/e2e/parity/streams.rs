@@ -1,0 +1,111 @@
+//! Streams and their consumer groups. Blocked readers are in `blocking`.
+
+use super::{compare_also_in_multi, compare_briefly};
+
+pub const SCRIPT: &str = r#"
+XLEN x; XRANGE x - +; XREVRANGE x + -; XDEL x 1; XDEL x y; XTRIM x MAXLEN 0; XREAD STREAMS x 0
+XADD x NOMKSTREAM 1 f v; XADD x 0 f v; XADD x 0-0 f v; EXISTS x; XADD x 0-* f v; XADD x 1 f v f w
+XADD x 1-0 f v; XADD x 1-* "" "\x00\r\n"; XADD x 0-* f v; XADD x 2-5 a 1 b 2; XADD x 3-* f v; TYPE x
+XADD x y f v; XADD x 4-y f v; XADD x -1 f v; XADD x + f v; XADD x 4- f v; XADD x *-1 f v; XADD x 4 f v g
+XADD x 18446744073709551616 f v; XADD x MAXLEN 1 4; XADD x MAXLEN -1 4 f v; XADD x MAXLEN y 4 f v
+XADD x MINID y 4 f v; XADD x MAXLEN 1 MINID 1 4 f v; XADD x MAXLEN 1 LIMIT 1 4 f v; XADD x LIMIT 1 4 f v
+XADD x MAXLEN ~ 1 LIMIT -1 4 f v; XLEN x; #XADD auto * f v; #XADD auto * f v; XLEN auto; XADD auto 9 f v
+XADD top 9999999999999-18446744073709551615 f v; XADD top * f v
+XADD top 18446744073709551615-18446744073709551615 f v; XADD top * f v; XRANGE top - +
+
+XRANGE x - +; XRANGE x 1 1; XRANGE x 1-1 2; XRANGE x (1-0 (3-0; XRANGE x (1 (3; XRANGE x + -
+XRANGE x - + COUNT 2; XRANGE x - + count 0; XRANGE x - + COUNT -1; XRANGE none - + COUNT 0
+XRANGE x - + COUNT; XRANGE x - + COUNT y; XRANGE x y +; XRANGE x (- +; XRANGE x - (0-0; XRANGE x - + y 1
+XRANGE x (18446744073709551615-18446744073709551615 +; XREVRANGE x + -; XREVRANGE x 2 1 COUNT 2
+XREVRANGE x (3-0 (1-0; XREVRANGE x - +
+XREAD STREAMS x 0; XREAD COUNT 1 STREAMS x none top 1 0 0; XREAD STREAMS x $; XREAD STREAMS x 3
+XREAD count 0 streams x x 2 1-1; XREAD COUNT -1 STREAMS x 2; XREAD BLOCK 0 STREAMS x 2; XREAD STREAMS x >
+XREAD STREAMS x y 0; XREAD STREAMS x y; XREAD STREAMS x -; XREAD COUNT 1 x; XREAD COUNT y STREAMS x 0
+XREAD BLOCK -1 STREAMS x 0; XREAD BLOCK 0.5 STREAMS x 0; XREAD NOACK STREAMS x 0; XREAD COUNT 1 COUNT 1
+XREAD GROUP g c STREAMS x 0; XREAD BLOCK 1 STREAMS x $; COMMAND GETKEYS XREAD COUNT 1 STREAMS a b 0 0
+
+?XINFO STREAM x; XDEL x 1-1 1-1 9; XDEL x 1 y; ?XINFO STREAM x; XTRIM x MAXLEN 9; XTRIM x maxlen = 3
+XTRIM x MINID 2-5; XTRIM x MAXLEN; XTRIM x y 1; XTRIM x MAXLEN 1 y; XTRIM x MAXLEN 1 LIMIT 1
+XTRIM x LIMIT 1; XADD x MAXLEN 2 4 f v; XADD x NOMKSTREAM MINID = 4 5 f v; XRANGE x - +; EXPIRE x 1000
+XADD x MAXLEN 0 6 f v; EXISTS x; ~TTL x; XADD x 6 f v; ?XINFO STREAM x; ?XINFO STREAM x FULL
+XSETID none 1; XSETID x 9; XADD x 9 f v; XADD x 10 f v; XSETID x 9; XSETID x y; XSETID x 11 y 1
+XSETID x 11 ENTRIESADDED -1; XSETID x 11 ENTRIESADDED 0; XSETID x 11 MAXDELETEDID 12; XSETID x 11 y
+XSETID x 11 ENTRIESADDED 50 MAXDELETEDID 8; ?XINFO STREAM x; DEL x
+
+XGROUP CREATE x g 0; XGROUP CREATE x g y MKSTREAM; EXISTS x; XGROUP CREATE x g $ MKSTREAM; XLEN x
+XGROUP CREATE x g 0; XGROUP CREATE x h 0 y; XGROUP CREATE x h 0 ENTRIESREAD -2; XGROUP y; ^XGROUP HELP
+XADD x 1 f 1; XADD x 2 f 2; XADD x 3 f 3; XADD x 4 f 4; XADD x 5 f 5; XGROUP CREATE x late $
+XGROUP CREATE x half 2 ENTRIESREAD 2; XGROUP CREATE x guess 3; XINFO GROUPS x; XINFO CONSUMERS x g
+XREADGROUP GROUP g ann COUNT 2 STREAMS x >; XREADGROUP GROUP g bob COUNT 1 STREAMS x >; XINFO GROUPS x
+XREADGROUP GROUP g ann STREAMS x 0; XREADGROUP GROUP g ann COUNT 1 STREAMS x 1; XREADGROUP GROUP g ann STREAMS x 9
+XREADGROUP GROUP g eve NOACK COUNT 1 STREAMS x >; XREADGROUP GROUP late ann STREAMS x >
+XREADGROUP GROUP late ann BLOCK 1 STREAMS x >; XREADGROUP GROUP none c STREAMS x >
+XREADGROUP GROUP g c STREAMS x none > >; XREADGROUP GROUP g c STREAMS x $; XREADGROUP GROUP g c STREAMS x y
+XREADGROUP COUNT 1 NOACK STREAMS x >; XREADGROUP GROUP g c STREAMS x x >; ?XINFO CONSUMERS x g
+XPENDING x g; XPENDING x late; XPENDING x none; XPENDING none g; ?XPENDING x g - + 9; ?XPENDING x g (1 3 1
+?XPENDING x g - + 9 bob; XPENDING x g - + 9 none; XPENDING x g - + 0; XPENDING x g - + -1; XPENDING x g -
+XPENDING x g IDLE 900000 - + 9; ?XPENDING x g idle 0 - + 9 ann; XPENDING x g IDLE y - + 9
+XPENDING x g y + 9; XPENDING x g - + y; XPENDING x g IDLE 1 - +; ?XINFO STREAM x FULL
+?XINFO STREAM x FULL COUNT 1; ?XINFO STREAM x full count 0; XINFO STREAM x y; XINFO STREAM x FULL COUNT
+XINFO STREAM none; XINFO GROUPS none; XINFO CONSUMERS x none; XINFO CONSUMERS none g; XINFO y; ^XINFO HELP
+
+XCLAIM x g bob 900000 1; XCLAIM x g bob 0 1 9; XCLAIM x g bob 0 2 JUSTID; XCLAIM x g ann 0 5
+XCLAIM x g ann 0 5 9 FORCE; XCLAIM x g ann 0 1 IDLE 1000000 RETRYCOUNT 7; XCLAIM x g ann 0 2 TIME 1000
+?XPENDING x g IDLE 900000 - + 9; XCLAIM x g new 900000 1 2 3 justid; XCLAIM x g ann 0 9 LASTID 5
+XCLAIM x g ann y 1; XCLAIM x g ann 0 y; XCLAIM x g ann 0 1 IDLE y; XCLAIM x g ann 0 1 TIME y
+XCLAIM x g ann 0 1 RETRYCOUNT y; XCLAIM x none ann 0 1; XCLAIM none g ann 0 1; ?XPENDING x g - + 9
+XAUTOCLAIM x g eve 900000 0; XAUTOCLAIM x g eve 0 - COUNT 2; XAUTOCLAIM x g bob 0 (2-0 JUSTID
+XAUTOCLAIM x g c 0 0 COUNT 0; XAUTOCLAIM x g c y 0; XAUTOCLAIM x g c 0 y; XAUTOCLAIM x g c 0 0 y
+XAUTOCLAIM x none c 0 0; XDEL x 1 2 3; XREADGROUP GROUP g eve STREAMS x 0; XCLAIM x g ann 0 1
+XAUTOCLAIM x g ann 0 0 COUNT 1; XAUTOCLAIM x g ann 0 0; XPENDING x g; XINFO GROUPS x
+XACK x g 5 y; XACK x g 5 5 9; XACK x none 1; XACK none g 1; XPENDING x g
+
+XGROUP SETID x g 0; XREADGROUP GROUP g ann STREAMS x >; XGROUP SETID x g 4 ENTRIESREAD 4; XINFO GROUPS x
+XREADGROUP GROUP g bob STREAMS x >; ?XPENDING x g - + 9; XGROUP SETID x g $; XGROUP SETID x g y
+XGROUP SETID x none 0; XGROUP SETID none g 0; XGROUP SETID x g 0 y; XGROUP CREATECONSUMER x g zed
+XGROUP CREATECONSUMER x g zed; XGROUP CREATECONSUMER x none c; XGROUP DELCONSUMER x g ann
+XGROUP DELCONSUMER x g none; XGROUP DELCONSUMER x none c; XPENDING x g; XGROUP DESTROY x half
+XGROUP DESTROY x half; XGROUP DESTROY none g; RENAME x y; ?XINFO STREAM y FULL; SCAN 0 TYPE stream MATCH y COUNT 99
+
+SET s 1; XADD s 1 f v; XLEN s; XRANGE s - +; XDEL s 1; XTRIM s MAXLEN 0; XREAD STREAMS y s 0 0; XSETID s 1
+XGROUP CREATE s g 0 MKSTREAM; XREADGROUP GROUP g c STREAMS s >; XACK s g 1; XPENDING s g; XINFO STREAM s
+XCLAIM s g c 0 1; XAUTOCLAIM s g c 0 0; GET y; LLEN y
+WATCH y; XADD y 6 f v; MULTI; EXEC; WATCH y; XDEL y 99; XTRIM y MAXLEN 99; MULTI; EXEC
+WATCH y; XDEL y 6; MULTI; EXEC; MULTI; XREAD BLOCK 0 STREAMS y $; XADD y 7 f v; XLEN y; EXEC
+"#;
+
+/// Redis trims only whole nodes for `~`, and Tacit trims exactly. These are the same in both.
+const APPROXIMATE: &str = "
+XADD x MAXLEN ~ 5 1 f v; XADD x MINID ~ 1 LIMIT 10 2 f v; XTRIM x MAXLEN ~ 2; XTRIM x MINID ~ 1 LIMIT 0
+^XTRIM x MAXLEN ~ 1; XREVRANGE x + - COUNT 1; ^XTRIM x MAXLEN ~ 0; XLEN x";
+
+/// The ids of new entries are drawn from few times, so each stream is soon deleted.
+const TEMPLATES: &str = "XADD K A f V; XADD K A f V g V; XADD K 9-* f V; XADD K 9-* f V; XLEN K
+    XADD K MAXLEN 9 A f V; XRANGE K R R; XRANGE K - + COUNT N; XREVRANGE K R R COUNT N; XDEL K I I
+    XTRIM K MAXLEN 7; XTRIM K MINID I; XREAD COUNT N STREAMS K K I I; XGROUP CREATE K G I MKSTREAM
+    XGROUP CREATE K G 0; XGROUP SETID K G I; XGROUP DELCONSUMER K G C; XACK K G I I; XPENDING K G
+    XREADGROUP GROUP G C COUNT N STREAMS K >; XREADGROUP GROUP G C COUNT 2 STREAMS K >; DEL b
+    XREADGROUP GROUP G C STREAMS K I; ?XPENDING K G R R 9; XCLAIM K G C 0 I I; XINFO GROUPS K
+    XCLAIM K G C 0 I FORCE JUSTID; XAUTOCLAIM K G C 0 I COUNT 2; ?XINFO CONSUMERS K G
+    ?XINFO STREAM K; ?XINFO STREAM K FULL";
+
+#[test]
+fn every_command_option_and_error() {
+    compare_also_in_multi(&format!("{SCRIPT}\nFLUSHALL{APPROXIMATE}"));
+}
+
+#[test]
+fn random_sequences() {
+    let (half_block, long) = ("h".repeat(600), "v".repeat(5000));
+    compare_briefly(TEMPLATES, |word| match word {
+        "K" => vec!["a", "b"],
+        "A" => vec!["1-*", "2-*", "5-1", "9-*"],
+        "I" => vec!["0", "1", "2", "5-1", "9", "9-1", "9-2", "9-3", "9-5", "9-8", "9-13", "9-21"],
+        "R" => vec!["-", "-", "+", "+", "2", "9", "(9-1", "9-6"],
+        "V" => vec!["x", "7", r#""""#, &half_block, &long],
+        "G" => vec!["g", "g", "h"],
+        "C" => vec!["ann", "bob"],
+        "N" => vec!["1", "3", "100"],
+        _ => vec![word],
+    });
+}
