@@ -27,6 +27,7 @@ mod conformance;
 mod crash;
 mod disk;
 mod files;
+mod frameworks;
 mod full_disk;
 mod histories;
 mod import;
