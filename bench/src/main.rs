@@ -11,6 +11,7 @@ mod measure;
 mod page;
 mod peer;
 mod plots;
+mod queue;
 mod recovery;
 mod scaling;
 mod site;
@@ -43,6 +44,7 @@ struct Options {
 #[derive(Clone, Copy, ValueEnum)]
 enum Part {
     Commands,
+    Queue,
     Size,
     Recovery,
     Workloads,
@@ -80,6 +82,7 @@ impl Part {
         let folder = &site.folder;
         match self {
             Self::Commands => commands::run(site),
+            Self::Queue => queue::run(site),
             Self::Size => commands::size::run(site),
             Self::Recovery => recovery::run(folder),
             Self::Workloads => workloads(site),

@@ -18,7 +18,7 @@ const CAPACITY: u64 = 384 << 20;
 /// About how long each measurement runs.
 pub const SECONDS: u64 = 3;
 /// The peer at its best: it never stops to rewrite its file.
-const PEER: [&str; 6] =
+pub const PEER: [&str; 6] =
     ["--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", "0"];
 
 /// Makes and serves a store of `times` the usual size, with all its keys and every bucket written.
