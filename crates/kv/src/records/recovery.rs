@@ -6,7 +6,7 @@ use tacit_oram::BlockId;
 use tacit_pager::Pager;
 
 use super::change::Change;
-use super::{Directory, Extent, Growth, Mirror, Records, Space};
+use super::{Directory, Growth, Mirror, Records, Space};
 
 
 impl Index for Records {

@@ -92,14 +92,13 @@ impl WorkingSet {
         preferred: [Option<BlockId>; 2],
     ) -> Result<Claim, WriteError> {
         let bytes = (len + shared::RECORD_HEADER) as u32;
-        let fits = |&block: &BlockId| space.room(block) >= bytes;
         let mut near = preferred.into_iter().chain([self.recent]).flatten();
-        let block = match near.find(|block| self.blocks.get(*block).is_some() && fits(block)) {
+        let block = match near.find(|block| self.blocks.get(*block).is_some() && space.room(*block) >= bytes) {
             Some(block) => block,
             None => self.empty_block(space).or_else(|error| {
                 let is_fragmented = error == WriteError::Full && space.has_hole(bytes);
                 let elsewhere = if is_fragmented { WriteError::Fragmented } else { error };
-                self.blocks.ids().iter().copied().find(fits).ok_or(elsewhere)
+                self.blocks.ids().iter().copied().find(|&block| space.room(block) >= bytes).ok_or(elsewhere)
             })?,
         };
         let tag = space.free_tag(block).ok_or(WriteError::Replan)?;
