@@ -1,5 +1,6 @@
 //! The `tacit` command.
 
+mod allocator;
 mod commands;
 mod config;
 mod cost;
@@ -37,14 +38,6 @@ use crate::commands::{
 };
 use crate::exit::Exit;
 use crate::globals::Globals;
-
-/// It reuses the large buffers of evictions, and backs the tables with huge pages.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// With the usual second, a busy server spends a tenth of its time taking memory back from the system.
-const KEEP_FREED_MEMORY_MS: std::ffi::c_long = 10_000;
-const FOR_EVER: std::ffi::c_long = -1;
 
 /// A database that hides from its storage which records are used.
 #[derive(Parser)]
@@ -148,12 +141,13 @@ fn read_line() -> Result<Command> {
 }
 
 fn run(command: Command) -> Result<()> {
-    let keep = match command {
+    match command {
         // A shard copies its rows at each snapshot, and would stall while it took that memory anew.
-        Command::Cluster(cluster::Command::Shard(_) | cluster::Command::Dev(_)) => FOR_EVER,
-        _ => KEEP_FREED_MEMORY_MS,
-    };
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, keep);
+        Command::Cluster(cluster::Command::Shard(_) | cluster::Command::Dev(_)) => {
+            allocator::keep_all()
+        }
+        _ => allocator::keep_some(),
+    }
     raise_open_file_limit();
     match command {
         Command::Init(args) => init::run(&args),

@@ -203,6 +203,7 @@ impl OpenArgs {
         let Some(opened) = runtime.block_on(stop.unless(opening)) else { return Ok(None) };
         let opened = opened??;
         let db = probe(&opened).0;
+        crate::allocator::set_memory(db.info().memory);
         self.announce(store, db.info(), created, usual.stands_by);
         if let Some((prices, schedule)) = prices.zip(db.info().schedule.as_ref()) {
             say_cost(&prices, &vault.usage_on_a_clock(&schedule.rungs, db.stats().copy.room)?);

@@ -111,8 +111,6 @@ pub fn files(site: &Site) -> Result<()> {
         "| Copying in, MiB | `--memory`, MiB | Peak resident, MiB | Index's file, MiB | Reopening, s | Within `--memory` and {SPARE_MIB} MiB |"
     );
     println!("|--:|--:|--:|--:|--:|---|");
-    println!(
-        "| {size} | {MEMORY_MIB} | {peak} | {paged} | {reopening:.1} | {result} |"
-    );
+    println!("| {size} | {MEMORY_MIB} | {peak} | {paged} | {reopening:.1} | {result} |");
     Ok(())
 }

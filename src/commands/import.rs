@@ -56,6 +56,7 @@ pub fn run(args: &Args) -> Result<()> {
         ).into(),
         error => anyhow!(error),
     })?;
+    crate::allocator::set_memory(db.info().memory);
     if created {
         terminal::say(format_args!("Made a store at {}.", args.store.location));
         terminal::say_bucket_size(db.info());

@@ -237,3 +237,19 @@ fn a_connection_that_is_halfway_through_a_long_request_outlives_its_holder() {
     assert!(reply.starts_with(b"-UNKNOWN ") || reply == b"+OK\r\n");
     assert_eq!(call(&mut client, "GET once"), "$1\r\n1\r\n");
 }
+
+#[test]
+fn messages_and_databases_work_between_guests() {
+    let tacit = with_store();
+    let (_machines, servers) = sites::<3>(&tacit, &[]);
+    let [_, mut a, mut b] = servers.each_ref().map(|server| Client::connect(server.port()));
+    [&mut a, &mut b].into_iter().for_each(wait_for_holder);
+    a.send(&["SUBSCRIBE", "one", "two"]);
+    let confirmations = [a.read().unwrap(), a.read().unwrap()];
+    assert!(confirmations[1].ends_with(b"two\r\n:2\r\n"));
+    b.send_raw(b"CLIENT REPLY OFF\r\nSELECT 2\r\nSET k 1\r\nPUBLISH two hello\r\n");
+    assert_eq!(a.read().unwrap(), b"*3\r\n$7\r\nmessage\r\n$3\r\ntwo\r\n$5\r\nhello\r\n");
+    assert_eq!(call(&mut b, "CLIENT REPLY ON"), "+OK\r\n");
+    assert_eq!(call(&mut a, "RESET"), "+RESET\r\n");
+    assert_eq!([call(&mut a, "EXISTS k"), call(&mut b, "EXISTS k")], [":0\r\n", ":1\r\n"]);
+}

@@ -50,7 +50,8 @@ impl Snapshot {
             for (name, element) in
                 directory.range(&elements, Order::Ascending, 0).filter(|it| is_kept(it.1))
             {
-                let full = decoder.push(name_of(&name), element.meta(), image.value(element.extent)?);
+                let full =
+                    decoder.push(name_of(&name), element.meta(), image.value(element.extent)?);
                 full.map(Portable::Part).map(&mut visit).transpose()?;
             }
             decoder.take().map(Portable::Part).map(&mut visit).transpose()?;

@@ -61,12 +61,12 @@ pub use tacit_copy::CopyStats;
 pub use tacit_epoch::Settings;
 pub use tacit_home::{Ask, Fingerprint, History, Home, Passphrase, Purpose, RecoveryKey};
 pub use tacit_kv::collections::{
-    Between, Consumer, Contents, End, Group, Hash, List, MAX_GROUP_NAME_BYTES, Members, Part, PendingEntry,
-    Score, Scored, SortedSet, StreamId, StreamItem, StreamState,
+    Between, Consumer, Contents, End, Group, Hash, List, MAX_GROUP_NAME_BYTES, Members, Part,
+    PendingEntry, Score, Scored, SortedSet, StreamId, StreamItem, StreamState,
 };
 pub use tacit_kv::{
-    DATABASES, Error, Kind, MAX_KEY_BYTES, MAX_MEMBER_BYTES, MAX_TRANSACTION_BYTES, MAX_VALUE_BYTES, Meta,
-    Order, Portable, Record, Result, Txn, gather,
+    DATABASES, Error, Kind, MAX_KEY_BYTES, MAX_MEMBER_BYTES, MAX_TRANSACTION_BYTES,
+    MAX_VALUE_BYTES, Meta, Order, Portable, Record, Result, Txn, gather,
 };
 pub use tacit_log::Error as LogError;
 pub use tacit_store::{Error as StoreError, Location, Retention, Traffic};

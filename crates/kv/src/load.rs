@@ -6,7 +6,9 @@ use bytes::Bytes;
 
 use crate::collections::{Element, Encoder, Part};
 use crate::records::Databases;
-use crate::{DATABASES, Error, Kind, MAX_KEY_BYTES, MAX_VALUE_BYTES, Portable, Record, Result, Txn};
+use crate::{
+    DATABASES, Error, Kind, MAX_KEY_BYTES, MAX_VALUE_BYTES, Portable, Record, Result, Txn,
+};
 
 /// The database of some of a load's keys.
 #[derive(Clone, Default)]
@@ -86,7 +88,12 @@ impl LoadWrite {
             }
         };
         header.place.select(txn)?;
-        element.put(&mut txn.loaded_elements(&header.key, header.kind, header.expiry, &header.id)?)
+        element.put(&mut txn.loaded_elements(
+            &header.key,
+            header.kind,
+            header.expiry,
+            &header.id,
+        )?)
     }
 }
 

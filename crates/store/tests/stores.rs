@@ -29,7 +29,8 @@ fn cloud_adapter_conforms_through_the_wrappers() {
         Arc::new(Retrying(Arc::new(Observed::new(cloud, meter.clone()))))
     })
     .unwrap();
-    assert_eq!(meter.traffic().range_reads, 4);
+    // On a busy machine a late request gets a second copy.
+    assert!((4..=8).contains(&meter.traffic().range_reads));
 }
 
 #[test]

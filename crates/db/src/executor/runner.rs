@@ -115,7 +115,8 @@ impl TxnRunner {
         if effects.bytes > MAX_TRANSACTION_BYTES {
             (result, effects.stalled) = (Err(Error::TransactionTooLarge), false);
         } else if effects.changes_databases() && role == Role::Within {
-            result = Err(Error::Misplaced("an interactive transaction cannot empty or swap databases"));
+            result =
+                Err(Error::Misplaced("an interactive transaction cannot empty or swap databases"));
         }
         effects.stalled |= result == Err(Error::Pending);
         if result.is_err() && !effects.stalled {

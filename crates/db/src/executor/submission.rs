@@ -233,7 +233,10 @@ impl Submission {
     /// The likely keys of up to `count` transactions, from number `first` on.
     pub fn likely_keys(&self, first: usize, count: usize) -> impl Iterator<Item = Key> {
         let key = |index| self.pipeline.as_ref()?.likely_key(self.results.len() + index);
-        (first..self.transactions()).take(count).filter_map(key).map(|key| Key::top(Keyspace::default(), key))
+        (first..self.transactions())
+            .take(count)
+            .filter_map(key)
+            .map(|key| Key::top(Keyspace::default(), key))
     }
 
     /// What transaction `index` brings from earlier epochs. Only the first can have anything.

@@ -1,7 +1,7 @@
 //! A database that refuses every transaction until its thread has taken the store over.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::mem::discriminant;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -141,7 +141,9 @@ impl StandbyThread {
                 Error::Log(LogError::Fenced) => {}
                 Error::Halted(_)
                 | Error::Settings(_)
-                | Error::Log(LogError::RolledBack { .. } | LogError::Format(_) | LogError::Cache(_)) => {
+                | Error::Log(
+                    LogError::RolledBack { .. } | LogError::Format(_) | LogError::Cache(_),
+                ) => {
                     return Err(error);
                 }
                 // Fences are never collected, so it must not go on adding them.

@@ -31,7 +31,7 @@ fn aliases<'a, T>() {
 fn the_constants_and_defaults_keep_their_values() {
     let limits: [usize; 4] =
         [MAX_KEY_BYTES, MAX_MEMBER_BYTES, MAX_VALUE_BYTES, MAX_TRANSACTION_BYTES];
-    assert_eq!(limits, [4096, 4000, 64 << 20, 512 << 20]);
+    assert_eq!(limits, [4096, 64 << 20, 64 << 20, 512 << 20]);
     assert!(matches!(Between::ALL, Between::Scores(Unbounded, Unbounded)));
     assert_eq!((Pace::default(), Prefetch::default()), (Pace::Burst, Prefetch::Off));
     let Settings { capacity, block_size, memory, directory, .. } = Settings::default();

@@ -122,10 +122,15 @@ impl Policy for Burst {
         let deadline = status.open.map(|last| {
             let accesses = width.max(last.accesses);
             let usual = self.part(TURN, accesses);
-            let turn = self.stages.as_ref().map_or(usual, |stages| stages.stretch(usual));
+            let needs = self.stages.as_ref().map_or(usual, |stages| stages.stretch(usual));
             let held = LONGEST_HELD.saturating_sub(last.append_time + last.read_time);
-            let turn = turn.max(last.append_time / ROUND_TRIP_PARTS).max(status.hold.min(held));
-            Deadline::after(now, turn, self.part(SEALING, accesses) + status.install_time, rung)
+            let turn = needs.max(last.append_time / ROUND_TRIP_PARTS).max(status.hold.min(held));
+            Deadline::after(
+                now,
+                (needs, turn),
+                self.part(SEALING, accesses) + status.install_time,
+                rung,
+            )
         });
         // Growth in the middle of a stage would show how far the work had come.
         let may_reshape = self.stages.as_ref().is_none_or(Stages::starts_stage);

@@ -22,9 +22,10 @@ impl Deadline {
         Self { due, rung, sealing: interval / 4, planning: interval / 4, is_postponed: false }
     }
 
-    /// One that follows an answer by the time for the executor's turn, and the time for sealing.
-    pub fn after(answered: u64, turn: u64, sealing: u64, rung: u8) -> Self {
-        let planning = turn / 2;
+    /// One that follows an answer by the time for the executor's turn, and the time for sealing. Where
+    /// the store's delays make the turn longer than it `needs`, most of that is for clients to join.
+    pub fn after(answered: u64, (needs, turn): (u64, u64), sealing: u64, rung: u8) -> Self {
+        let planning = (needs / 2).max(turn / 8);
         Self { due: answered + turn + sealing, rung, sealing, planning, is_postponed: false }
     }
 

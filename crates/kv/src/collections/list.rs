@@ -212,7 +212,13 @@ impl List<'_, '_> {
     /// that end inward.
     ///
     /// It reads only values of the same length, in rounds that grow until it has found enough.
-    pub fn find(&mut self, end: End, value: &[u8], limit: usize, reach: usize) -> Result<Vec<usize>> {
+    pub fn find(
+        &mut self,
+        end: End,
+        value: &[u8],
+        limit: usize,
+        reach: usize,
+    ) -> Result<Vec<usize>> {
         let numbers = self.numbers();
         let reach = reach.min(size(&numbers)) as u64;
         let within = match end {
@@ -298,7 +304,8 @@ impl List<'_, '_> {
             });
             self.0.charge_reads(candidates.len().next_power_of_two());
             let values = gather(candidates.iter().map(|&number| self.0.get(&name(number))))?;
-            let equal = candidates.iter().zip(values).filter(|(_, own)| own.as_deref() == Some(value));
+            let equal =
+                candidates.iter().zip(values).filter(|(_, own)| own.as_deref() == Some(value));
             matches.extend(equal.map(|(&number, _)| number));
             match (candidates.get(round - 1), end) {
                 (None, _) => break,

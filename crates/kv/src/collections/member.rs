@@ -79,7 +79,11 @@ pub fn split(name: &[u8], mut value: Bytes) -> (Bytes, Bytes) {
 
 /// The member that has this name. A long one is read from the element `holder`, and until it is fetched
 /// its name stands in for it.
-pub fn read(elements: &mut Elements<'_, '_>, name: Bytes, holder: impl FnOnce(&[u8]) -> Vec<u8>) -> Bytes {
+pub fn read(
+    elements: &mut Elements<'_, '_>,
+    name: Bytes,
+    holder: impl FnOnce(&[u8]) -> Vec<u8>,
+) -> Bytes {
     if long_len(&name).is_none() {
         return name;
     }

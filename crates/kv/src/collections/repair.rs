@@ -2,9 +2,9 @@
 
 use bytes::Bytes;
 
+use super::score::{by_member, by_score, decode};
 use super::stream::{self, StreamEncoder, StreamItem};
 use super::{Element, list, member};
-use super::score::{by_member, by_score, decode};
 use crate::records::{ALL, Entry, Extent, Key, Kind, Order, Records, Span, name_of};
 
 /// Closes a list's gaps, gives each member of a sorted set both its elements, and gives a stream its state

@@ -6,8 +6,8 @@ use bytes::Bytes;
 
 use super::member;
 use super::sample::{Draw, sample};
-use super::ties::Ordered;
 use super::score::{MEMBERS, NameRange, Score, by_member, by_score, decode, name_lens};
+use super::ties::Ordered;
 use crate::records::Elements;
 use crate::{Kind, Order, Result, Txn};
 

@@ -44,7 +44,8 @@ impl<'e, 't, 'a> Ordered<'e, 't, 'a> {
         let count = self.elements.count(before.bounds());
         let Some(tie) = self.tie(&name, score) else { return count };
         let counted = self.elements.count(tie.around(&own, order)[0].bounds());
-        let is_before = |other: &[u8]| other != member && (other < member) == (order == Order::Ascending);
+        let is_before =
+            |other: &[u8]| other != member && (other < member) == (order == Order::Ascending);
         count - counted + self.members(&tie).iter().filter(|(other, _)| is_before(other)).count()
     }
 
@@ -69,7 +70,8 @@ impl<'e, 't, 'a> Ordered<'e, 't, 'a> {
         let lead = before.len();
         let mut all = if lead + after.len() == 0 { found } else { [before, found, after].concat() };
         if self.read(&mut all) {
-            let key = |(member, score): &Scored| (self.is_by_score.then_some(*score), member.clone());
+            let key =
+                |(member, score): &Scored| (self.is_by_score.then_some(*score), member.clone());
             all.sort_by_key(key);
             all = order.apply(all.into_iter()).collect();
         }
@@ -101,7 +103,8 @@ impl<'e, 't, 'a> Ordered<'e, 't, 'a> {
             let (Included(name) | Excluded(name)) = bound else { continue };
             let Some(tie) = self.tie(name, Score::default()) else { continue };
             let inside = if end == 0 { (bound, Unbounded) } else { (Unbounded, bound) };
-            let is_outside = |(member, _): &&Scored| !RangeBounds::<[u8]>::contains(&inside, &member[..]);
+            let is_outside =
+                |(member, _): &&Scored| !RangeBounds::<[u8]>::contains(&inside, &member[..]);
             window.outside[end] = self.members(&tie).iter().filter(is_outside).count();
             if end == 0 { window.names.0 = tie.0 } else { window.names.1 = tie.1 }
         }

@@ -43,7 +43,8 @@ impl Txn<'_> {
         };
         contents.check()?;
         self.delete(key)?;
-        let (mut elements, mut encoder) = (self.elements(key, contents.kind())?, Encoder::default());
+        let (mut elements, mut encoder) =
+            (self.elements(key, contents.kind())?, Encoder::default());
         let all: Vec<_> = encoder.encode(contents).into_iter().chain(encoder.finish()).collect();
         let cost: usize = all.iter().map(|it| Elements::write_cost(it.size().0)).sum();
         elements.charge_writes(cost.next_power_of_two());

@@ -212,7 +212,9 @@ impl Effects {
 
     /// Whether it writes, or might with other values.
     pub fn may_write(&self) -> bool {
-        self.changes_databases() || !self.cuts.is_empty() || self.touches.values().any(Touch::is_writer)
+        self.changes_databases()
+            || !self.cuts.is_empty()
+            || self.touches.values().any(Touch::is_writer)
     }
 
     /// Whether it empties or swaps databases, and so may change any key.

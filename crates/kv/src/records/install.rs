@@ -35,7 +35,9 @@ impl Records {
         if stage.is_some_and(|stage| !self.can_publish(stage, effects)) {
             return Err(WriteError::Replan);
         }
-        if !(effects.cleared.is_empty() && effects.cuts.is_empty()) || effects.writes().next().is_some() {
+        if !(effects.cleared.is_empty() && effects.cuts.is_empty())
+            || effects.writes().next().is_some()
+        {
             self.check_limits(effects, stage, working_set)?;
             let obsolete = self.obsolete(effects, stage);
             self.mark_obsolete(effects, &obsolete, false);

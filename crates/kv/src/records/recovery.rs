@@ -8,7 +8,6 @@ use tacit_pager::Pager;
 use super::change::Change;
 use super::{Directory, Growth, Mirror, Records, Space};
 
-
 impl Index for Records {
     fn new(layout: &Layout, keys: &Keys, pager: &Pager) -> Self {
         let mirror = Mirror::new(layout.geometry.blocks, pager);

@@ -93,12 +93,19 @@ impl WorkingSet {
     ) -> Result<Claim, WriteError> {
         let bytes = (len + shared::RECORD_HEADER) as u32;
         let mut near = preferred.into_iter().chain([self.recent]).flatten();
-        let block = match near.find(|block| self.blocks.get(*block).is_some() && space.room(*block) >= bytes) {
+        let block = match near
+            .find(|block| self.blocks.get(*block).is_some() && space.room(*block) >= bytes)
+        {
             Some(block) => block,
             None => self.empty_block(space).or_else(|error| {
                 let is_fragmented = error == WriteError::Full && space.has_hole(bytes);
                 let elsewhere = if is_fragmented { WriteError::Fragmented } else { error };
-                self.blocks.ids().iter().copied().find(|&block| space.room(block) >= bytes).ok_or(elsewhere)
+                self.blocks
+                    .ids()
+                    .iter()
+                    .copied()
+                    .find(|&block| space.room(block) >= bytes)
+                    .ok_or(elsewhere)
             })?,
         };
         let tag = space.free_tag(block).ok_or(WriteError::Replan)?;

@@ -106,10 +106,11 @@ struct File {
 
 impl File {
     fn policy(&self) -> [u8; 32] {
-        let users =
-            self.users.iter().flatten().map(|(name, UserTable { password, keys, channels, read_only })| {
+        let users = self.users.iter().flatten().map(
+            |(name, UserTable { password, keys, channels, read_only })| {
                 (name.get_ref(), password.get_ref(), keys, channels, read_only)
-            });
+            },
+        );
         let text = serde_json::json!([users.collect::<Vec<_>>(), self.audit.is_some()]).to_string();
         let hash = ::aws_lc_rs::digest::digest(&::aws_lc_rs::digest::SHA256, text.as_bytes());
         std::array::from_fn(|at| hash.as_ref()[at])

@@ -126,7 +126,8 @@ impl Caller {
 
     /// The same for a command of the connection's that shows or affects the work of others.
     pub fn record_local(&self, request: Asked) {
-        let is_notable = |spec: &Spec| spec.channels.exist() || users::FOR_OPERATORS.contains(&spec.name);
+        let is_notable =
+            |spec: &Spec| spec.channels.exist() || users::FOR_OPERATORS.contains(&spec.name);
         if let Some(recorder) = self.recorder.as_ref().filter(|_| is_notable(request.spec)) {
             recorder.local(self.name(), request);
         }

@@ -69,11 +69,7 @@ impl Recorder {
         Recorder { log, client, address: peer.to_string(), pipeline: Mutex::new(Pipeline::new()) }
     }
 
-    pub fn pipeline<'a>(
-        &self,
-        user: Option<&str>,
-        requests: impl Iterator<Item = Asked<'a>>,
-    ) {
+    pub fn pipeline<'a>(&self, user: Option<&str>, requests: impl Iterator<Item = Asked<'a>>) {
         let mut pipeline = Pipeline::new();
         let note = |request: Asked| {
             let event = Event::of(request);
@@ -90,12 +86,7 @@ impl Recorder {
 
     /// Records a script's call, unless the script's own line has named all that it touches.
     /// Returns the bytes that this took.
-    pub fn script_call(
-        &self,
-        user: Option<&str>,
-        request: Asked,
-        refused: bool,
-    ) -> Result<usize> {
+    pub fn script_call(&self, user: Option<&str>, request: Asked, refused: bool) -> Result<usize> {
         let mut pipeline = self.pipeline.lock();
         pipeline.last.clone()?;
         let (spec, event) = (request.spec, Event { script: true, refused, ..Event::of(request) });
@@ -169,7 +160,8 @@ impl Pipeline {
 impl Event {
     fn of(Asked { spec, words: request, database }: Asked) -> Event {
         let name = |word: &Bytes| Name(word.slice(..word.len().min(MAX_KEY_BYTES)));
-        let [keys, channels] = [spec.keys, spec.channels].map(|it| it.of(request).map(name).collect());
+        let [keys, channels] =
+            [spec.keys, spec.channels].map(|it| it.of(request).map(name).collect());
         let db = (database > 0).then_some(database);
         let mut event = Event { command: spec.name, keys, db, channels, ..Event::default() };
         match (spec.name, request) {

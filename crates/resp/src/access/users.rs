@@ -14,9 +14,21 @@ const LISTINGS: [&str; 3] = ["keys", "scan", "range"];
 
 /// The commands that show or change what all users share, and need every right.
 pub(super) const FOR_OPERATORS: [&str; 15] = [
-    "client|kill", "client|unblock", "config|resetstat", "config|set", "function|delete", "function|dump",
-    "function|flush", "function|kill", "function|load", "function|restore", "monitor", "script|flush",
-    "script|kill", "slowlog|get", "slowlog|reset",
+    "client|kill",
+    "client|unblock",
+    "config|resetstat",
+    "config|set",
+    "function|delete",
+    "function|dump",
+    "function|flush",
+    "function|kill",
+    "function|load",
+    "function|restore",
+    "monitor",
+    "script|flush",
+    "script|kill",
+    "slowlog|get",
+    "slowlog|reset",
 ];
 
 /// The names that a user is confined to.
@@ -65,7 +77,11 @@ impl User {
             "psubscribe" => own.0.iter().any(|(pattern, _)| pattern.as_bytes() == name),
             _ => own.matches(name),
         };
-        if self.channels.as_ref().is_some_and(|own| !spec.channels.of(request).all(|it| allows(own, it))) {
+        if self
+            .channels
+            .as_ref()
+            .is_some_and(|own| !spec.channels.of(request).all(|it| allows(own, it)))
+        {
             return Err(Failure::new(
                 "NOPERM this user has no permissions to access one of the channels used as arguments",
             ));

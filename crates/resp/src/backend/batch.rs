@@ -51,7 +51,13 @@ struct Answer {
 
 impl Answer {
     fn new(reply: Reply) -> Answer {
-        Answer { reply, messages: Held::default(), took: Duration::ZERO, total: None, is_failure: false }
+        Answer {
+            reply,
+            messages: Held::default(),
+            took: Duration::ZERO,
+            total: None,
+            is_failure: false,
+        }
     }
 }
 
@@ -80,8 +86,23 @@ impl JobBatch {
         let (reply_limit, remote) = (client.reply_limit, client.remote.clone());
         remote.iter().for_each(|remote| remote.start_pipeline());
         let ticket = jobs.front().and_then(|job| job.ticket.as_ref());
-        let (profile, held) = (client.profile.clone(), ticket.map_or_else(|| client.held.clone(), Ticket::held));
-        (JobBatch { jobs, answers, server, caller, profile, held, risk, reply_limit, remote, done }, settled)
+        let (profile, held) =
+            (client.profile.clone(), ticket.map_or_else(|| client.held.clone(), Ticket::held));
+        (
+            JobBatch {
+                jobs,
+                answers,
+                server,
+                caller,
+                profile,
+                held,
+                risk,
+                reply_limit,
+                remote,
+                done,
+            },
+            settled,
+        )
     }
 
     fn usage_before(&self, index: usize) -> Usage {
@@ -90,7 +111,8 @@ impl JobBatch {
 
     fn reply(&mut self, index: usize, txn: &mut Txn<'_>) -> Result<Reply> {
         let events = Events::new(&self.server.hub);
-        let scope = Scope { server: &self.server, caller: &self.caller, events: &events, waiting: None };
+        let scope =
+            Scope { server: &self.server, caller: &self.caller, events: &events, waiting: None };
         self.caller.confirm_record()?;
         let reply = self.jobs[index].run(txn, scope);
         // A script may have added to the record.
@@ -109,7 +131,9 @@ impl JobBatch {
                 (Role::Alone, Ok(())) => messages.publish(hub),
                 (Role::Within, Ok(())) => self.held.lock().append(messages),
                 (Role::Commit, Ok(())) => take(&mut *self.held.lock()).publish(hub),
-                (Role::Begin, Ok(())) | (Role::Commit | Role::Rollback, _) => drop(take(&mut *self.held.lock())),
+                (Role::Begin, Ok(())) | (Role::Commit | Role::Rollback, _) => {
+                    drop(take(&mut *self.held.lock()))
+                }
                 (_, Err(_)) => {}
             }
             if answer.total.is_some() && slow_log.is_slow(answer.took) {
@@ -169,11 +193,15 @@ impl Pipeline for JobBatch {
         let mut total = self.usage_before(index);
         let start = self.jobs[index].may_be_slow().then(Instant::now);
         let result = self.reply(index, txn);
-        let (took, messages) = (start.map_or(Duration::ZERO, |it| it.elapsed()), take(&mut self.answers[index].messages));
+        let (took, messages) = (
+            start.map_or(Duration::ZERO, |it| it.elapsed()),
+            take(&mut self.answers[index].messages),
+        );
         total.time += took;
         total.reply_bytes += result.as_ref().map_or(0, heap_bytes) + messages.bytes;
         let is_failure = self.jobs[index].fails_transaction(&result);
-        self.answers[index] = Answer { reply: Reply::Null, messages, took, total: Some(total), is_failure };
+        self.answers[index] =
+            Answer { reply: Reply::Null, messages, took, total: Some(total), is_failure };
         if is_failure {
             self.answers[index].reply = result.unwrap_or_else(Reply::from);
             return Err(FAILED_STEP);

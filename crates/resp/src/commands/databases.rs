@@ -17,7 +17,10 @@ fn small_integer(word: &[u8]) -> Outcome<i32> {
 }
 
 fn in_range(number: i32) -> Outcome<u8> {
-    u8::try_from(number).ok().filter(|&number| number < DATABASES).ok_or(Error::NoSuchDatabase.into())
+    u8::try_from(number)
+        .ok()
+        .filter(|&number| number < DATABASES)
+        .ok_or(Error::NoSuchDatabase.into())
 }
 
 /// A database's number.
@@ -39,7 +42,11 @@ pub fn flush(cx: &mut Context, args: &[Bytes]) -> Outcome {
     if cx.txn.is_step() {
         return Err(Failure::new("ERR an interactive transaction cannot delete every key"));
     }
-    if cx.name == "flushall" { cx.txn.clear() } else { cx.txn.clear_database() }
+    if cx.name == "flushall" {
+        cx.txn.clear()
+    } else {
+        cx.txn.clear_database()
+    }
     Ok(Reply::OK)
 }
 
@@ -55,7 +62,11 @@ pub fn swapdb(cx: &mut Context, args: &[Bytes]) -> Outcome {
 }
 
 /// Runs `act` with another database chosen.
-fn within<T>(cx: &mut Context, database: u8, act: impl FnOnce(&mut Context) -> Outcome<T>) -> Outcome<T> {
+fn within<T>(
+    cx: &mut Context,
+    database: u8,
+    act: impl FnOnce(&mut Context) -> Outcome<T>,
+) -> Outcome<T> {
     let own = cx.txn.database();
     cx.txn.select(database)?;
     let result = act(cx);

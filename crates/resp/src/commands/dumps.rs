@@ -22,7 +22,8 @@ pub(super) fn refusal(error: &tacit_rdb::Error) -> Failure {
 pub fn restore(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let (key, mut words) = (&args[1], args[4..].iter());
     // No key is evicted, so its idle time or frequency is only checked.
-    let (mut replaces, mut is_absolute, mut has_idle, mut has_frequency) = (false, false, false, false);
+    let (mut replaces, mut is_absolute, mut has_idle, mut has_frequency) =
+        (false, false, false, false);
     while let Some(word) = words.next() {
         let mut value = || words.next().ok_or(Failure::SYNTAX).and_then(|value| integer(value));
         if is(word, "replace") {

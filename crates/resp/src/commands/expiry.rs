@@ -85,7 +85,8 @@ pub fn set(cx: &mut Context, key: &[u8], expiry: Option<u64>) -> Outcome<bool> {
     let exists = cx.txn.set_expiry(key, expiry)?;
     if exists {
         let has_passed = expiry.map(|expiry| expiry <= cx.txn.now());
-        let event = has_passed.map_or("persist", |has_passed| if has_passed { "del" } else { "expire" });
+        let event =
+            has_passed.map_or("persist", |has_passed| if has_passed { "del" } else { "expire" });
         cx.notify(Class::Generic, event, key);
     }
     Ok(exists)

@@ -32,7 +32,9 @@ pub fn lcs(cx: &mut Context, args: &[Bytes]) -> Outcome {
         }
     }
     if wants_len && wants_runs {
-        return Err(Failure::new("ERR If you want both the length and indexes, please just use IDX."));
+        return Err(Failure::new(
+            "ERR If you want both the length and indexes, please just use IDX.",
+        ));
     }
     if (one.len() + 1) * (other.len() + 1) * size_of::<u32>() > MAX_VALUE_BYTES {
         return Err(Failure::new(
@@ -47,7 +49,9 @@ pub fn lcs(cx: &mut Context, args: &[Bytes]) -> Outcome {
     }
     let matches = runs.iter().filter(|run| run.len as i64 >= least).map(|&Run { starts, len }| {
         let range = |start| Reply::Array(vec![Reply::count(start), Reply::count(start + len - 1)]);
-        Reply::Array(starts.map(range).into_iter().chain(with_lens.then(|| Reply::count(len))).collect())
+        Reply::Array(
+            starts.map(range).into_iter().chain(with_lens.then(|| Reply::count(len))).collect(),
+        )
     });
     Ok(Reply::fields([("matches", Reply::Array(matches.collect())), ("len", len)]))
 }
@@ -58,7 +62,8 @@ fn runs(one: &[u8], other: &[u8]) -> Vec<Run> {
     let mut lens = vec![0u32; (one.len() + 1) * width];
     for (row, a) in (1..).zip(one) {
         for (at, b) in (row * width + 1..).zip(other) {
-            lens[at] = if a == b { lens[at - width - 1] + 1 } else { lens[at - width].max(lens[at - 1]) };
+            lens[at] =
+                if a == b { lens[at - width - 1] + 1 } else { lens[at - width].max(lens[at - 1]) };
         }
     }
     let (mut runs, mut row, mut column) = (Vec::<Run>::new(), one.len(), other.len());

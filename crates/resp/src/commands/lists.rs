@@ -37,7 +37,11 @@ fn events(end: End) -> [&'static str; 2] {
 /// LPUSH and RPUSH, and their forms for a list that exists.
 pub fn push(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let (mut list, end) = (cx.txn.list(&args[1])?, named_end(cx.name));
-    if cx.name.ends_with('x') { list.push_if_present(end, &args[2..])? } else { list.push(end, &args[2..])? }
+    if cx.name.ends_with('x') {
+        list.push_if_present(end, &args[2..])?
+    } else {
+        list.push(end, &args[2..])?
+    }
     let len = list.len();
     if len > 0 {
         cx.notify(Class::List, events(end)[0], &args[1]);
@@ -65,7 +69,8 @@ pub fn pop(cx: &mut Context, args: &[Bytes]) -> Outcome {
 pub fn try_pop(cx: &mut Context, args: &[Bytes]) -> Outcome {
     timeout(&args[args.len() - 1])?;
     let found = pop_first(cx, &args[1..args.len() - 1], named_end(cx.name), 1)?;
-    Ok(found.map_or(Reply::NullArray, |(key, values)| Reply::bulks([key].into_iter().chain(values))))
+    Ok(found
+        .map_or(Reply::NullArray, |(key, values)| Reply::bulks([key].into_iter().chain(values))))
 }
 
 /// LMPOP, and one attempt of BLMPOP.
@@ -78,7 +83,12 @@ pub fn lmpop(cx: &mut Context, args: &[Bytes]) -> Outcome {
 }
 
 /// Pops from the first of these lists that has any value, and says which it is.
-fn pop_first(cx: &mut Context, keys: &[Bytes], end: End, count: usize) -> Outcome<Option<(Bytes, Vec<Bytes>)>> {
+fn pop_first(
+    cx: &mut Context,
+    keys: &[Bytes],
+    end: End,
+    count: usize,
+) -> Outcome<Option<(Bytes, Vec<Bytes>)>> {
     let keys = cx.keys_to_try(keys, Kind::List)?;
     let Some((which, values)) = cx.txn.pop_first(keys, end, count)? else { return Ok(None) };
     cx.removed(Class::List, events(end)[1], &keys[which], values.len())?;
@@ -87,8 +97,11 @@ fn pop_first(cx: &mut Context, keys: &[Bytes], end: End, count: usize) -> Outcom
 
 /// LMOVE and RPOPLPUSH, and one attempt of their blocking forms.
 pub fn lmove(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    let (from, to) =
-        if cx.name.ends_with("move") { (end(&args[3])?, end(&args[4])?) } else { (End::Right, End::Left) };
+    let (from, to) = if cx.name.ends_with("move") {
+        (end(&args[3])?, end(&args[4])?)
+    } else {
+        (End::Right, End::Left)
+    };
     if cx.name.starts_with('b') {
         timeout(&args[args.len() - 1])?;
     }
@@ -168,7 +181,8 @@ pub fn lpos(cx: &mut Context, args: &[Bytes]) -> Outcome {
             _ => return Err(Failure::SYNTAX),
         }
     }
-    let (from, skip) = (if rank < 0 { End::Right } else { End::Left }, rank.unsigned_abs() as usize - 1);
+    let (from, skip) =
+        (if rank < 0 { End::Right } else { End::Left }, rank.unsigned_abs() as usize - 1);
     let wanted = skip.saturating_add(count.map_or(1, limit));
     let found = cx.txn.list(&args[1])?.find(from, &args[2], wanted, limit(reach))?;
     let mut positions = found.into_iter().skip(skip).map(Reply::count);

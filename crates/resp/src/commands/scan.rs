@@ -41,7 +41,16 @@ impl<'a, T> Page<'a, T> {
         // A forgotten cursor starts again: a scan may repeat names, but may not miss one.
         let after = cx.cursors.lock().last_key(cursor);
         let glob = Glob::new(pattern);
-        Ok(Page { items: Vec::new(), type_name, after, has_keys, glob, room, last: None, has_more: false })
+        Ok(Page {
+            items: Vec::new(),
+            type_name,
+            after,
+            has_keys,
+            glob,
+            room,
+            last: None,
+            has_more: false,
+        })
     }
 
     /// The name that the page starts after, or `None` for the first page.

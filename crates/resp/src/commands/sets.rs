@@ -91,7 +91,9 @@ pub fn combine(cx: &mut Context, args: &[Bytes]) -> Outcome {
 /// Their STORE forms.
 pub fn store(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let members = cx.txn.combine_members(combination(cx), &args[2..], usize::MAX)?;
-    cx.store((Class::Set, cx.name), (&args[1], members.len()), |txn| txn.store_members(&args[1], &members))
+    cx.store((Class::Set, cx.name), (&args[1], members.len()), |txn| {
+        txn.store_members(&args[1], &members)
+    })
 }
 
 pub fn sintercard(cx: &mut Context, args: &[Bytes]) -> Outcome {

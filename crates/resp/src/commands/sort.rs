@@ -29,13 +29,16 @@ impl<'a> Options<'a> {
         let check_rights = |name: &str| match cx.caller.sees_everything() {
             true => Ok(()),
             false => Err(Failure::Command(
-                format!("ERR {name} option of SORT denied due to insufficient ACL permissions.").into(),
+                format!("ERR {name} option of SORT denied due to insufficient ACL permissions.")
+                    .into(),
             )),
         };
         while let [word, rest @ ..] = words {
             words = rest;
             match rest {
-                _ if is(word, "asc") || is(word, "desc") => options.is_descending = is(word, "desc"),
+                _ if is(word, "asc") || is(word, "desc") => {
+                    options.is_descending = is(word, "desc")
+                }
                 _ if is(word, "alpha") => options.is_alphabetic = true,
                 [skip, count, rest @ ..] if is(word, "limit") => {
                     (options.limit, words) = (Some((integer(skip)?, integer(count)?)), rest);
@@ -44,7 +47,11 @@ impl<'a> Options<'a> {
                     (options.store, words) = (Some(key), rest);
                 }
                 [pattern, rest @ ..] if is(word, "by") => {
-                    if pattern.contains(&b'*') { check_rights("BY")? } else { options.keeps_order = true }
+                    if pattern.contains(&b'*') {
+                        check_rights("BY")?
+                    } else {
+                        options.keeps_order = true
+                    }
                     (options.by, words) = (Some(&pattern[..]), rest);
                 }
                 [pattern, rest @ ..] if is(word, "get") => {
@@ -65,7 +72,8 @@ pub fn destination(request: &[Bytes]) -> Option<&[Bytes]> {
     while let [word, rest @ ..] = words {
         found = rest.get(..1).filter(|_| is(word, "store")).or(found);
         let has_value = ["store", "by", "get"].iter().any(|name| is(word, name));
-        words = rest.get(if is(word, "limit") { 2 } else { has_value.into() }..).unwrap_or_default();
+        words =
+            rest.get(if is(word, "limit") { 2 } else { has_value.into() }..).unwrap_or_default();
     }
     found
 }

@@ -40,8 +40,14 @@ impl Context<'_, '_> {
 
     /// Those of `keys` that this attempt may take from. As in Redis, a value of another kind does not end
     /// a wait.
-    pub(super) fn keys_to_try<'k>(&mut self, keys: &'k [Bytes], kind: Kind) -> Outcome<&'k [Bytes]> {
-        let Some(at) = keys.iter().position(|key| Some(key) == self.woken_by()) else { return Ok(keys) };
+    pub(super) fn keys_to_try<'k>(
+        &mut self,
+        keys: &'k [Bytes],
+        kind: Kind,
+    ) -> Outcome<&'k [Bytes]> {
+        let Some(at) = keys.iter().position(|key| Some(key) == self.woken_by()) else {
+            return Ok(keys);
+        };
         let is_other = self.txn.meta(&keys[at])?.is_some_and(|meta| meta.kind != kind);
         Ok(if is_other { &[] } else { &keys[at..=at] })
     }

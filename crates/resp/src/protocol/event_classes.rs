@@ -52,7 +52,8 @@ impl FromStr for EventClasses {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let bits = |letter| if letter == 'A' { Some(ALL) } else { Some(1 << LETTERS.find(letter)?) };
+        let bits =
+            |letter| if letter == 'A' { Some(ALL) } else { Some(1 << LETTERS.find(letter)?) };
         let all = text.chars().try_fold(0, |all, letter| Some(all | bits(letter)?));
         all.map(Self).ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdn'.")
     }

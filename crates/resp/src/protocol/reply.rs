@@ -120,8 +120,13 @@ impl Failure {
 
     /// For a subcommand's wrong options.
     pub fn subcommand(request: &[Bytes]) -> Failure {
-        let advice = format!("'. Try {} HELP.", String::from_utf8_lossy(&request[0]).to_uppercase());
-        Failure::quoting("ERR unknown subcommand or wrong number of arguments for '", &request[1], &advice)
+        let advice =
+            format!("'. Try {} HELP.", String::from_utf8_lossy(&request[0]).to_uppercase());
+        Failure::quoting(
+            "ERR unknown subcommand or wrong number of arguments for '",
+            &request[1],
+            &advice,
+        )
     }
 
     /// An error that repeats one of the client's arguments.
@@ -135,7 +140,9 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
         match error {
             Error::WrongType => Failure::WRONG_TYPE,
-            Error::MemberTooLong | Error::NoSuchDatabase => Failure::Command(format!("ERR {error}").into()),
+            Error::MemberTooLong | Error::NoSuchDatabase => {
+                Failure::Command(format!("ERR {error}").into())
+            }
             error => Failure::Engine(error),
         }
     }

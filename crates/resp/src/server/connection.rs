@@ -196,7 +196,9 @@ impl Connection {
 
     /// Does what can be done without waiting, for at most one new pipeline.
     fn advance(&mut self) {
-        if let Some(reply) = self.plan.is_blocked().then(|| self.client.mailbox.take_release()).flatten() {
+        if let Some(reply) =
+            self.plan.is_blocked().then(|| self.client.mailbox.take_release()).flatten()
+        {
             self.plan.end_wait(reply);
         }
         // A client that is not being read could hang up unseen, and lose what is taken for it.

@@ -64,7 +64,11 @@ impl Attempt {
             return Ok(Reply::NullArray);
         }
         let reply = call.run(txn, Scope { waiting: Some(waiting), ..scope })?;
-        *found = if matches!(reply, Reply::Null | Reply::NullArray) { Found::Nothing } else { Found::Answer };
+        *found = if matches!(reply, Reply::Null | Reply::NullArray) {
+            Found::Nothing
+        } else {
+            Found::Answer
+        };
         let has_taken = *mode == Mode::Woken && !matches!(reply, Reply::Error(_));
         for queue in queues {
             // Whoever takes the last element lets the next client sleep on.
@@ -111,14 +115,28 @@ pub(crate) enum State {
 impl Waiter {
     pub fn start(call: Call, wait: Wait, client: &Client) -> (Waiter, Attempt) {
         let Wait { limit, keys, class } = wait;
-        let own = call.request[keys].iter().map(|key| QueueId::new(call.database, key, &class)).collect();
+        let own =
+            call.request[keys].iter().map(|key| QueueId::new(call.database, key, &class)).collect();
         let now = Instant::now();
         let deadline = limit.and_then(|limit| now.checked_add(limit));
         let yield_until = now + YIELD_TIME;
         let (queues, state) = (client.server.queues.clone(), State::Arriving);
         let site = client.remote.as_ref().map(|remote| remote.site.clone());
         let (mailbox, (after, place, probe, next)) = (client.mailbox.clone(), Default::default());
-        let waiter = Waiter { call, own, after, queues, mailbox, deadline, yield_until, place, state, site, probe, next };
+        let waiter = Waiter {
+            call,
+            own,
+            after,
+            queues,
+            mailbox,
+            deadline,
+            yield_until,
+            place,
+            state,
+            site,
+            probe,
+            next,
+        };
         let attempt = waiter.attempt((Mode::Yielding, None));
         (waiter, attempt)
     }
@@ -191,9 +209,17 @@ impl Waiter {
 
     fn attempt(&self, (mode, woken_in): Next) -> Attempt {
         let woken_by = woken_in.as_ref().map(|queue| queue.key.clone());
-        let waiting = Waiting { woken_by, after: self.after.clone(), found_after: Default::default() };
+        let waiting =
+            Waiting { woken_by, after: self.after.clone(), found_after: Default::default() };
         let queues = woken_in.map_or_else(|| self.own.clone(), |queue| vec![queue]);
-        Attempt { call: self.call.clone(), mode, queues, waiting, found: Found::Answer, watches: Vec::new() }
+        Attempt {
+            call: self.call.clone(),
+            mode,
+            queues,
+            waiting,
+            found: Found::Answer,
+            watches: Vec::new(),
+        }
     }
 }
 

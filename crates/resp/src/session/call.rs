@@ -57,7 +57,8 @@ impl Call {
         let Scope { server, caller, events, waiting } = scope;
         let (name, seed, resolve) = (self.spec.name, self.seed, resolve_for_script);
         let (db, cursors, scripts) = (server.backend.store(), &server.cursors, &server.scripts);
-        let mut cx = Context { txn, name, caller, seed, db, cursors, scripts, events, waiting, resolve };
+        let mut cx =
+            Context { txn, name, caller, seed, db, cursors, scripts, events, waiting, resolve };
         match cx.run(self.spec, self.handler, &self.request) {
             Ok(reply) => Ok(reply),
             Err(Failure::Command(text)) => Ok(Reply::Error(text)),

@@ -69,7 +69,18 @@ impl Client {
         let (remote, is_forwarded, subscriptions, held) = Default::default();
         let replies = Replies::On;
         let mut client = Client {
-            id, profile, server, reply_limit, remote, is_forwarded, mailbox, subscriptions, held, replies, protocol, caller,
+            id,
+            profile,
+            server,
+            reply_limit,
+            remote,
+            is_forwarded,
+            mailbox,
+            subscriptions,
+            held,
+            replies,
+            protocol,
+            caller,
         };
         client.log_out();
         client

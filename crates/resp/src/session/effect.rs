@@ -25,7 +25,13 @@ impl Effect {
                 Effect::Writes
             }
             Handler::Data(_) if in_transaction => Effect::Step,
-            Handler::Data(_) if entry.command.wait.is_some_and(|wait| entry.command.spec.accepts(request.len()) && wait(request).is_some()) => Effect::Blocks,
+            Handler::Data(_)
+                if entry.command.wait.is_some_and(|wait| {
+                    entry.command.spec.accepts(request.len()) && wait(request).is_some()
+                }) =>
+            {
+                Effect::Blocks
+            }
             Handler::Data(_) if !entry.command.spec.has_flag("readonly") => Effect::Writes,
             _ => Effect::None,
         }

@@ -32,15 +32,20 @@ impl Monitors {
 
     /// Shows them a request as it arrives, unless it is an operator's.
     pub fn show(&self, client: &Client, Asked { spec, words, database }: Asked) {
-        if !self.has_had_any.load(Ordering::Relaxed) || self.by_client.read().is_empty() || spec.has_flag("admin") {
+        if !self.has_had_any.load(Ordering::Relaxed)
+            || self.by_client.read().is_empty()
+            || spec.has_flag("admin")
+        {
             return;
         }
         let (time, peer) = (unix_time(), client.profile.lock().peer);
-        let mut line = format!("{}.{:06} [{database} {peer}]", time.as_secs(), time.subsec_micros());
+        let mut line =
+            format!("{}.{:06} [{database} {peer}]", time.as_secs(), time.subsec_micros());
         // Any word after the name of a login may be a password.
         let shown = if spec.has_flag("no_auth") { 1 } else { words.len() };
         for (at, word) in words.iter().enumerate() {
-            let text = if at < shown { word.escape_ascii().to_string() } else { "(redacted)".to_owned() };
+            let text =
+                if at < shown { word.escape_ascii().to_string() } else { "(redacted)".to_owned() };
             line += &format!(" \"{}\"", text.replace("\\'", "'"));
         }
         let line = Bytes::from(line);

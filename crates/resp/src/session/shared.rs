@@ -65,7 +65,9 @@ impl Shared {
         hub.set_classes(classes);
         let tell = move |expired: Vec<(u8, Bytes)>| {
             let events = Events::new(&hub);
-            expired.iter().for_each(|(database, key)| events.notify(Class::Expired, "expired", *database, key));
+            expired.iter().for_each(|(database, key)| {
+                events.notify(Class::Expired, "expired", *database, key)
+            });
             events.into_held().publish(&hub);
         };
         let listener = classes.publishes(Class::Expired).then(|| Arc::new(tell) as ExpiryListener);

@@ -41,20 +41,29 @@ impl Default for SlowLog {
 
 impl SlowLog {
     pub fn is_slow(&self, took: Duration) -> bool {
-        u128::try_from(self.threshold.load(Ordering::Relaxed)).is_ok_and(|least| took.as_micros() >= least)
+        u128::try_from(self.threshold.load(Ordering::Relaxed))
+            .is_ok_and(|least| took.as_micros() >= least)
     }
 
     pub fn add(&self, request: &[Bytes], took: Duration, profile: &Profile) {
         let shorten = |word: &Bytes| match word.split_at_checked(MAX_WORD_BYTES) {
-            Some((start, rest @ [_, ..])) => [start, format!("... ({} more bytes)", rest.len()).as_bytes()].concat(),
+            Some((start, rest @ [_, ..])) => {
+                [start, format!("... ({} more bytes)", rest.len()).as_bytes()].concat()
+            }
             _ => word.to_vec(),
         };
         let kept = if request.len() > MAX_WORDS { MAX_WORDS - 1 } else { request.len() };
-        let rest = (kept < request.len()).then(|| format!("... ({} more arguments)", request.len() - kept));
+        let rest = (kept < request.len())
+            .then(|| format!("... ({} more arguments)", request.len() - kept));
         let words = request[..kept].iter().map(shorten).chain(rest.map(String::into_bytes));
-        let (words, client) = (words.map(Bytes::from).collect(), [profile.peer.to_string(), profile.name.clone()]);
+        let (words, client) =
+            (words.map(Bytes::from).collect(), [profile.peer.to_string(), profile.name.clone()]);
         let (entries, count) = &mut *self.entries.lock();
-        entries.push_front(Entry { numbers: [*count, unix_time().as_secs(), took.as_micros() as u64], words, client });
+        entries.push_front(Entry {
+            numbers: [*count, unix_time().as_secs(), took.as_micros() as u64],
+            words,
+            client,
+        });
         entries.truncate(self.max_len.load(Ordering::Relaxed) as usize);
         *count += 1;
     }

@@ -16,7 +16,8 @@ impl Client {
     /// Whether it may send only the commands that manage them, since it could not tell others' replies
     /// from messages.
     pub fn is_only_subscriber(&self) -> bool {
-        self.protocol() == Protocol::Resp2 && self.subscriptions.0.iter().any(|names| !names.is_empty())
+        self.protocol() == Protocol::Resp2
+            && self.subscriptions.0.iter().any(|names| !names.is_empty())
     }
 
     pub(super) fn subscribed(&self, topic: Topic) -> Vec<Bytes> {
@@ -25,7 +26,8 @@ impl Client {
 
     /// Returns the confirmation.
     pub(super) fn subscribe(&mut self, topic: Topic, name: &[u8]) -> Reply {
-        let (name, who) = (Bytes::copy_from_slice(name), (self.caller().clone(), self.mailbox.clone()));
+        let (name, who) =
+            (Bytes::copy_from_slice(name), (self.caller().clone(), self.mailbox.clone()));
         self.subscriptions.0[topic as usize].insert(name.clone());
         self.server.hub.subscribe(topic, name.clone(), self.id, who);
         self.confirm(topic, "subscribe", Some(name))
@@ -43,14 +45,17 @@ impl Client {
     /// Ends all that sends it messages, and drops those that wait.
     pub(super) fn end_subscriptions(&mut self) {
         for topic in [Topic::Channel, Topic::Pattern, Topic::Shard] {
-            self.subscribed(topic).into_iter().for_each(|name| _ = self.unsubscribe(topic, Some(name)));
+            self.subscribed(topic)
+                .into_iter()
+                .for_each(|name| _ = self.unsubscribe(topic, Some(name)));
         }
         self.server.monitors.remove(self.id);
         self.mailbox.take();
     }
 
     fn confirm(&self, topic: Topic, word: &str, name: Option<Bytes>) -> Reply {
-        let counts @ [channels, patterns, shards] = self.subscriptions.0.each_ref().map(BTreeSet::len);
+        let counts @ [channels, patterns, shards] =
+            self.subscriptions.0.each_ref().map(BTreeSet::len);
         self.profile.lock().subscriptions = counts;
         let count = if topic == Topic::Shard { shards } else { channels + patterns };
         Reply::Push(vec![topic.word(word), name.into(), Reply::count(count)])

@@ -15,8 +15,8 @@ use crate::commands::sorted_sets::{self, algebra, ranges};
 use crate::commands::streams::{self, claims, groups, reads};
 use crate::commands::waiting::{WaitFinder, on_all, on_counted, on_first};
 use crate::commands::{
-    DataHandler, bits, counters, databases, dumps, expiry, geo, hashes, hyperloglog, keys, lcs, lists,
-    pubsub, range, sets, sort, strings,
+    DataHandler, bits, counters, databases, dumps, expiry, geo, hashes, hyperloglog, keys, lcs,
+    lists, pubsub, range, sets, sort, strings,
 };
 use crate::protocol::Outcome;
 use crate::spec::*;
@@ -40,8 +40,17 @@ const fn row(
     summary: &'static str,
 ) -> Command {
     let is_data = matches!(handler, Data(_));
-    let spec =
-        Spec { name, arity, flags, keys, channels: NONE, is_data, cluster_op: None, summary, difference: "" };
+    let spec = Spec {
+        name,
+        arity,
+        flags,
+        keys,
+        channels: NONE,
+        is_data,
+        cluster_op: None,
+        summary,
+        difference: "",
+    };
     Command { spec, handler, wait: None }
 }
 
@@ -76,7 +85,8 @@ const COMMAND_LIST: Handler = Local(|_, args| introspection::list(&INDEX, args))
 const COMMAND_GETKEYS: Handler = Local(|_, args| introspection::getkeys(&INDEX, args));
 
 const IN_ORDER: &str = "The fields come in byte order. One of over 4,000 bytes may be out of order among those that share its first 212.";
-const NO_ORDER: &str = "Without `ASC`, `DESC` or `COUNT` the order differs, which Redis leaves undefined.";
+const NO_ORDER: &str =
+    "Without `ASC`, `DESC` or `COUNT` the order differs, which Redis leaves undefined.";
 const SAVED: &str = "There is nothing to do, since every write is durable before its reply.";
 const SUBSCRIBE: &str = "pubsub noscript loading stale no_multi";
 const BLOCKS: &str = "write noscript blocking";

@@ -76,7 +76,8 @@ impl TxnIds {
         let state =
             Mutex::new(State { phase: Phase::Open, last: 0, pending: 1, client: client.id });
         let (user, session) = (client.caller().name().map(str::to_owned), Arc::new(db.session()));
-        let transaction = Arc::new(Transaction { id: id.clone(), user, session, held: Arc::default(), state });
+        let transaction =
+            Arc::new(Transaction { id: id.clone(), user, session, held: Arc::default(), state });
         let mut known = self.0.lock();
         while known.len() >= MAX_REMEMBERED
             || known.peek_lru().is_some_and(|(_, (_, used))| used.elapsed() > REMEMBERED_FOR)

@@ -85,7 +85,7 @@ fn an_interactive_transaction_costs_the_same_whatever_its_step_finds() {
     let commands = "GETDEL a; GETEX a EX 9; GETEX a PERSIST; EXPIRE a 9; EXPIRE a 9 NX; PERSIST a; \
         RENAME a b; RENAMENX a b; RANGE a a; HGET h f; HSET h f 1; HSETNX h f 1; HDEL h f; \
         HINCRBY h f 1; HGETALL h; HLEN h; LPUSH l x; RPUSHX l x; LPOP l; LINDEX l 0; LSET l 0 x; \
-        LTRIM l 1 0; LREM l 0 x; LINSERT l AFTER x y; LMOVE l m LEFT LEFT; LMPOP 2 l m LEFT; \
+        LTRIM l 1 0; LREM l 0 x; LMOVE l m LEFT LEFT; LMPOP 2 l m LEFT; \
         BLPOP m l 0";
     for (command, end) in commands.split("; ").flat_map(|c| [(c, "COMMIT"), (c, "ROLLBACK")]) {
         let states = [

@@ -8,7 +8,7 @@ use tacit_harness::Client;
 use crate::{Fixture, await_info, read, run};
 
 /// A new client that has sent `commands`, and is now waiting.
-fn blocked(server: &Fixture, commands: &str) -> Client {
+pub fn blocked(server: &Fixture, commands: &str) -> Client {
     let mut client = server.connect();
     let before = client.info().number("blocked_clients");
     client.send_raw(format!("{}\r\n", commands.replace("; ", "\r\n")).as_bytes());

@@ -20,8 +20,26 @@ const SETUP: &[&str] = &[
     "RPUSH list a b a c 1",
     "SADD set a b c 1",
     "ZADD sortedset -inf a 0 b 0 1 inf c",
+    "XADD stream 1 a b",
+    "XADD stream 2 a b",
+    "XGROUP CREATE stream a 0",
+    "XREADGROUP GROUP a b COUNT 1 STREAMS stream >",
+    "GEOADD geo 1 2 a 1 3 b",
+    "PFADD hyperloglog a b",
 ];
-const KEYS: &[&str] = &["string", "hash", "list", "set", "sortedset", "word", "absent", ""];
+const KEYS: &[&str] = &[
+    "string",
+    "hash",
+    "list",
+    "set",
+    "sortedset",
+    "stream",
+    "geo",
+    "hyperloglog",
+    "word",
+    "absent",
+    "",
+];
 const PLAIN: &[&str] = &["0", "1", "1", "2", "3", "-1", "-2", "a", "b"];
 #[rustfmt::skip]
 const EXTREME: &[&str] = &[
@@ -43,10 +61,33 @@ const OPTIONS: &[&str] = &[
     "PXAT #", "COUNT #", "MATCH #", "TYPE #", "LIMIT #", "LIMIT # #", "REV", "BYSCORE", "BYLEX",
     "WITHSCORES", "WITHVALUES", "WEIGHTS # #", "AGGREGATE MIN", "RANK #", "MAXLEN #", "LEFT", "RIGHT",
     "BEFORE", "AFTER", "MIN", "MAX", "ASYNC", "AUTH # #", "SETNAME #", "ID #", "FILTERBY PATTERN #",
+    "BIT", "BY #", "GET #", "ALPHA", "STORE #", "DB #", "REPLACE", "IDX", "MINID #", "IDLE #", "FORCE",
+    "JUSTID", "FULL COUNT #", "ENTRIESREAD #", "ENTRIESADDED #", "RETRYCOUNT #", "WITHDIST", "ANY",
 ];
 /// Calls whose syntax chance would seldom find. They get one argument replaced.
 const EXAMPLES: &[&str] = &[
+    "bitfield string OVERFLOW SAT INCRBY i64 1 1 SET u63 #1 1 GET i8 0",
+    "bitop xor word string string",
+    "blmove list list LEFT RIGHT 0",
+    "blmpop 0 1 list LEFT COUNT 2",
+    "bzmpop 0 1 sortedset MIN COUNT 2",
     "client setinfo lib-name a",
+    "georadius geo 1 2 500 km WITHCOORD COUNT 2",
+    "georadius_ro geo 1 2 500 km WITHHASH",
+    "georadiusbymember geo a 500 km STOREDIST word",
+    "georadiusbymember_ro geo a 500 km WITHDIST",
+    "geosearch geo FROMLONLAT 1 2 BYBOX 500 500 km ASC",
+    "geosearchstore word geo FROMMEMBER a BYRADIUS 500 km",
+    "sort list BY * LIMIT 1 2 GET hash*->a ALPHA",
+    "xadd stream MAXLEN ~ 1 LIMIT 1 * a b",
+    "xautoclaim stream a c 0 0 COUNT 2",
+    "xclaim stream a c 0 1 2 IDLE 1 RETRYCOUNT 1 LASTID 1 FORCE",
+    "xgroup create stream b $ ENTRIESREAD 1",
+    "xpending stream a IDLE 0 - + 2 b",
+    "xread COUNT 1 BLOCK 1 STREAMS stream 0",
+    "xreadgroup GROUP a b COUNT 1 STREAMS stream >",
+    "xsetid stream 3 ENTRIESADDED 3 MAXDELETEDID 1",
+    "xtrim stream MINID 2",
     "eval return{KEYS,ARGV} 1 string a",
     "eval_ro return{KEYS,ARGV} 1 string a",
     "hscan hash 0 MATCH * COUNT 2",
@@ -179,8 +220,9 @@ fn no_arguments_harm_the_connection_or_the_server() {
     let server = Fixture::start();
     let client = &mut server.connect();
     let mut commands = Command::all(&Value::parse(&client.call(&["COMMAND"])));
-    // QUIT ends the connection whatever its arguments are.
-    commands.retain(|command| command.name != "quit");
+    // These end the connection, or give other than one reply, whatever their arguments are.
+    let is_apart = |name: &str| name.ends_with("subscribe") || ["quit", "monitor"].contains(&name);
+    commands.retain(|command| !is_apart(&command.name));
     let setup: Vec<_> = SETUP.iter().map(|text| words(text)).collect();
     let probe = ["RESET", "SET probe alive", "GET probe"].map(words);
 

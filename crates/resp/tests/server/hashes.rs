@@ -76,19 +76,6 @@ fn the_values_that_a_scan_finds_are_rounded_up_to_a_power_of_two() {
 }
 
 #[test]
-fn a_field_that_is_too_long_fails_its_command_alone_and_writes_nothing() {
-    let server = Fixture::start();
-    let client = &mut server.connect();
-    let refusal = "-ERR the field or member is longer than the limit of 4,000 bytes";
-    for command in ["HSET h b 2 F 3", "HDEL h a F", "HSETNX h F 1", "HINCRBY h F 1", "HGET h F"] {
-        let command = command.replace(" F", &format!(" {}", "f".repeat(4001)));
-        let replies = run(client, &format!("MULTI; HSET h a 1; {command}; HKEYS h; EXEC; DEL h"));
-        assert!(replies.ends_with(&format!("*3 :1 {refusal} *1 $1 a; :1")), "{replies}");
-    }
-    assert_eq!(run(client, &"HSET h f 1; HGET h f".replace('f', &"f".repeat(4000))), ":1; $1 1");
-}
-
-#[test]
 fn a_scan_returns_every_field_that_stays_while_others_come_and_go() {
     let server = Fixture::start();
     let client = &mut server.connect();

@@ -58,26 +58,41 @@ fn one_value_costs_the_same_in_any_list_found_or_not() {
 }
 
 #[test]
-fn many_values_cost_a_power_of_two_and_a_search_does_not_show_what_it_found() {
+fn many_values_cost_a_power_of_two() {
     let server = Fixture::on_demand();
     let client = &mut server.connect();
     for (len, rounded) in [(1, 1), (5, 8), (8, 8), (13, 16)] {
-        for (command, rounds) in [
-            ("LRANGE l 0 -1", 1),
-            ("LTRIM l 1 0", 1),
-            ("LPOP l 999", 2),
-            ("LPOS l V", 1),
-            ("LINSERT l AFTER V x", 2),
-            ("LREM l 0 V", 2),
-        ] {
-            for value in [0, len / 2, len - 1, len] {
-                run(client, "DEL l");
-                fill(client, "l", len);
-                let command = command.replace('V', &value.to_string());
-                assert_eq!(cost(client, &command), 1 + rounds * rounded, "{command} in {len}");
-            }
+        for (command, rounds) in [("LRANGE l 0 -1", 1), ("LTRIM l 1 0", 1), ("LPOP l 999", 2)] {
+            run(client, "DEL l");
+            fill(client, "l", len);
+            assert_eq!(cost(client, command), 1 + rounds * rounded, "{command} in {len}");
         }
     }
+}
+
+#[test]
+fn a_search_costs_by_how_far_it_goes_and_not_by_the_lists_length() {
+    let server = Fixture::on_demand();
+    let client = &mut server.connect();
+    let mut costs = |len: usize| {
+        let values = (0..len).map(|number| format!("{number:05}"));
+        run(client, "DEL l");
+        client
+            .call(&["RPUSH".into(), "l".into()].into_iter().chain(values).collect::<Vec<String>>());
+        let last = format!("LREM l -1 {:05}", len - 3);
+        [
+            "LREM l 1 00002",
+            &last,
+            "LINSERT l AFTER 00004 x",
+            "LPOS l 00001",
+            "LREM l 1 00100",
+            "LREM l 0 x",
+        ]
+        .map(|command| cost(client, command))
+    };
+    let (short, long) = (costs(1000), costs(20_000));
+    assert_eq!(short, long);
+    assert!(long[..4].iter().all(|&cost| cost <= 17) && long[4] < 600 && long[5] <= 17, "{long:?}");
 }
 
 #[test]
@@ -85,9 +100,8 @@ fn a_list_larger_than_an_epoch_is_changed_in_the_middle() {
     let server = Fixture::on_demand();
     let client = &mut server.connect();
     let mut model = fill(client, "l", 6000);
-    let searches = ["LINSERT l BEFORE 2000 x", "LINSERT l AFTER 4000 x", "LREM l 0 x"];
-    let costs = searches.map(|command| cost(client, command));
-    assert_eq!(costs, [cost(client, "LREM l 0 none"); 3]);
+    let searches = "LINSERT l BEFORE 2000 x; LINSERT l AFTER 4000 x; LREM l 0 x; LREM l 0 none";
+    assert_eq!(run(client, searches), ":6001; :6002; :2; :0");
     assert_eq!(run(client, "LINSERT l AFTER 2999 y; LREM l 1 1000"), ":6001; :1");
     model.insert(3000, "y".into());
     model.remove(1000);

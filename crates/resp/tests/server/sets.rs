@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tacit_db::{MAX_MEMBER_BYTES, Settings};
+use tacit_db::Settings;
 use tacit_harness::Client;
 
 use crate::accesses::cost;
@@ -54,19 +54,6 @@ fn a_set_exists_while_it_has_a_member() {
     assert_eq!(run(client, "SADD s b a b; SADD s a c; SMEMBERS s"), ":2; :1; *3 $1 a $1 b $1 c");
     assert_eq!(run(client, "SREM s a x; SMOVE s t b; SPOP s; EXISTS s t"), ":1; :1; $1 c; :1");
     assert_eq!(run(client, "SINTERSTORE t t s; DBSIZE"), ":0; :0");
-}
-
-#[test]
-fn a_member_over_the_limit_is_refused_and_nothing_is_written() {
-    let server = Fixture::start();
-    let client = &mut server.connect();
-    let longest = "m".repeat(MAX_MEMBER_BYTES);
-    assert_eq!(run(client, &format!("SADD s a {longest}; ZADD z 1 a 2 {longest}")), ":2; :2");
-    for command in ["SADD s b", "SREM s a", "SMOVE s t", "ZADD z 5 a 1", "ZREM z a", "ZSCORE z"] {
-        let reply = run(client, &format!("{command} {longest}m"));
-        assert!(reply.starts_with("-ERR") && reply.contains("4,000 bytes"), "{command}: {reply}");
-    }
-    assert_eq!(run(client, "SMISMEMBER s a b; ZSCORE z a; DBSIZE"), "*2 :1 :0; $1 1; :2");
 }
 
 #[test]

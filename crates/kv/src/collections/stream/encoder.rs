@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use super::names::{self, ENTRY};
-use super::{Consumer, Group, MAX_GROUP_NAME_BYTES, PendingEntry, StreamId, StreamItem, StreamState};
+use super::{
+    Consumer, Group, MAX_GROUP_NAME_BYTES, PendingEntry, StreamId, StreamItem, StreamState,
+};
 use crate::collections::Element;
 use crate::{Error, MAX_VALUE_BYTES, Result};
 
@@ -51,7 +53,9 @@ impl StreamEncoder {
         let StreamState { last_id, max_deleted_id, entries_added } = self.state;
         let removed = entries_added.saturating_sub(self.entries);
         let mut elements = vec![names::state(last_id, max_deleted_id, removed)];
-        for (group, Readers { position: (last_id, entries_read), consumers, pending }) in self.groups {
+        for (group, Readers { position: (last_id, entries_read), consumers, pending }) in
+            self.groups
+        {
             let consumers = consumers.into_iter().map(|(name, seen)| Consumer { name, seen });
             elements.extend(consumers.map(|consumer| names::consumer(&group, &consumer)));
             elements.extend(pending.values().flat_map(|entry| names::pending(&group, entry)));
@@ -66,12 +70,16 @@ impl StreamItem {
     pub(in crate::collections) fn check(&self) -> Result<()> {
         let longest = match self {
             Self::Entry(_, words) if words.is_empty() || words.len() % 2 == 1 => {
-                return Err(Error::Misplaced("a stream's entry must have fields, each with a value"));
+                return Err(Error::Misplaced(
+                    "a stream's entry must have fields, each with a value",
+                ));
             }
             Self::Entry(StreamId::MIN, _) => {
                 return Err(Error::Misplaced("a stream's entry cannot have the id 0-0"));
             }
-            Self::Entry(_, words) if words.iter().map(|it| 4 + it.len()).sum::<usize>() > MAX_VALUE_BYTES => {
+            Self::Entry(_, words)
+                if words.iter().map(|it| 4 + it.len()).sum::<usize>() > MAX_VALUE_BYTES =>
+            {
                 return Err(Error::ValueTooLong);
             }
             Self::Entry(..) | Self::State(_) => 0,

@@ -4,14 +4,17 @@
 use std::ops::RangeInclusive;
 
 use super::names::{self, CONSUMER, GROUP, PENDING, POSITION};
-use super::{Consumer, Group, MAX_GROUP_NAME_BYTES, PendingEntry, Stream, StreamId, StreamItem, items};
+use super::{
+    Consumer, Group, MAX_GROUP_NAME_BYTES, PendingEntry, Stream, StreamId, StreamItem, items,
+};
 use crate::Order;
 
 /// A name that is written must have at most [`MAX_GROUP_NAME_BYTES`].
 impl Stream<'_, '_> {
     /// The group that has this name.
     pub fn group(&mut self, name: &[u8]) -> Option<Group> {
-        let start = (name.len() <= MAX_GROUP_NAME_BYTES).then(|| names::in_group(name, POSITION))?;
+        let start =
+            (name.len() <= MAX_GROUP_NAME_BYTES).then(|| names::in_group(name, POSITION))?;
         match self.items_under(&start, 1).pop()? {
             StreamItem::Group(group) => Some(group),
             _ => None,
@@ -48,7 +51,8 @@ impl Stream<'_, '_> {
     /// A group's consumers, by name.
     pub fn consumers(&mut self, group: &[u8]) -> Vec<Consumer> {
         let all = self.items_under(&names::in_group(group, CONSUMER), usize::MAX).into_iter();
-        all.filter_map(|it| if let StreamItem::Consumer(_, it) = it { Some(it) } else { None }).collect()
+        all.filter_map(|it| if let StreamItem::Consumer(_, it) = it { Some(it) } else { None })
+            .collect()
     }
 
     /// Whether a group has this consumer.
@@ -90,8 +94,11 @@ impl Stream<'_, '_> {
             let ids = self.ids_under(&names::owned_by(group, consumer), within, order, limit);
             return ids.into_iter().filter_map(|id| self.pending_entry(group, id)).collect();
         }
-        let found = items(self.names_within(&names::in_group(group, PENDING), within, order, limit));
-        found.filter_map(|it| if let StreamItem::Pending(_, it) = it { Some(it) } else { None }).collect()
+        let found =
+            items(self.names_within(&names::in_group(group, PENDING), within, order, limit));
+        found
+            .filter_map(|it| if let StreamItem::Pending(_, it) = it { Some(it) } else { None })
+            .collect()
     }
 
     /// The one that has this id.
@@ -104,7 +111,9 @@ impl Stream<'_, '_> {
         if let Some(old) = self.pending_entry(group, entry.id) {
             self.remove_pending(group, &old);
         }
-        self.quietly(|stream| names::pending(group, entry).into_iter().for_each(|it| stream.put(it)));
+        self.quietly(|stream| {
+            names::pending(group, entry).into_iter().for_each(|it| stream.put(it))
+        });
     }
 
     /// Removes a pending entry that was found.

@@ -14,8 +14,8 @@ pub(super) use encoder::StreamEncoder;
 pub use items::{
     Consumer, Group, MAX_GROUP_NAME_BYTES, PendingEntry, StreamId, StreamItem, StreamState,
 };
-use names::{ENTRY, Numbered, STATE};
 pub(super) use names::decode;
+use names::{ENTRY, Numbered, STATE};
 
 use crate::records::Elements;
 use crate::{Kind, Order, Result, Txn, gather};
@@ -64,7 +64,12 @@ impl Stream<'_, '_> {
     }
 
     /// Up to `limit` ids of entries.
-    pub fn ids(&mut self, within: RangeInclusive<StreamId>, order: Order, limit: usize) -> Vec<StreamId> {
+    pub fn ids(
+        &mut self,
+        within: RangeInclusive<StreamId>,
+        order: Order,
+        limit: usize,
+    ) -> Vec<StreamId> {
         self.ids_under(ENTRY, within, order, limit)
     }
 
@@ -179,7 +184,13 @@ impl Stream<'_, '_> {
         self.elements.count((Included(start), Excluded(&names::end_of(start))))
     }
 
-    fn names_between(&mut self, start: &[u8], end: &[u8], order: Order, limit: usize) -> Vec<Numbered> {
+    fn names_between(
+        &mut self,
+        start: &[u8],
+        end: &[u8],
+        order: Order,
+        limit: usize,
+    ) -> Vec<Numbered> {
         let mut found = Vec::new();
         if limit > 0 {
             self.elements.visit((Included(start), Excluded(end)), order, 0, |name, meta| {

@@ -109,7 +109,11 @@ pub fn decode(mut name: &[u8], word: u64, value: Bytes) -> Option<StreamItem> {
         ENTRY => return Some(StreamItem::Entry(id(&mut name)?, unpack(value))),
         STATE => {
             let (last_id, max_deleted_id) = (id(&mut name)?, id(&mut name)?);
-            return Some(StreamItem::State(StreamState { last_id, max_deleted_id, entries_added: word }));
+            return Some(StreamItem::State(StreamState {
+                last_id,
+                max_deleted_id,
+                entries_added: word,
+            }));
         }
         _ => {}
     }

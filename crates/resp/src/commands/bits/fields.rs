@@ -31,7 +31,9 @@ enum Action {
 impl Field {
     fn parse(kind: &[u8], place: &[u8]) -> Outcome<Field> {
         let width = match (kind.first(), kind.get(1..).and_then(parse_integer)) {
-            (Some(b'i'), Some(width @ 1..=64)) | (Some(b'u'), Some(width @ 1..=63)) => width as usize,
+            (Some(b'i'), Some(width @ 1..=64)) | (Some(b'u'), Some(width @ 1..=63)) => {
+                width as usize
+            }
             _ => {
                 return Err(Failure::new(
                     "ERR Invalid bitfield type. Use something like i16 u8. Note that u64 is not \
@@ -39,7 +41,8 @@ impl Field {
                 ));
             }
         };
-        let start = place.strip_prefix(b"#").map_or_else(|| offset(place, 1), |it| offset(it, width))?;
+        let start =
+            place.strip_prefix(b"#").map_or_else(|| offset(place, 1), |it| offset(it, width))?;
         Ok(Field { is_signed: kind[0] == b'i', width, start })
     }
 
@@ -99,7 +102,11 @@ fn parse(mut words: &[Bytes]) -> Outcome<Vec<(Field, Action)>> {
                 rest
             }
             [word, name, rest @ ..] if is(word, "overflow") => {
-                let all = [("wrap", Overflow::Wrap), ("sat", Overflow::Saturate), ("fail", Overflow::Fail)];
+                let all = [
+                    ("wrap", Overflow::Wrap),
+                    ("sat", Overflow::Saturate),
+                    ("fail", Overflow::Fail),
+                ];
                 let found = all.into_iter().find(|(own, _)| is(name, own));
                 overflow = found.ok_or(Failure::new("ERR Invalid OVERFLOW type specified"))?.1;
                 rest
@@ -113,18 +120,19 @@ fn parse(mut words: &[Bytes]) -> Outcome<Vec<(Field, Action)>> {
 pub fn bitfield(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let actions = parse(&args[2..])?;
     let written = actions.iter().filter(|(_, action)| !matches!(action, Action::Get));
-    let numbers: Vec<_> = match written.map(|(field, _)| (field.start + field.width).div_ceil(8)).max() {
-        None => {
-            let value = cx.txn.get(&args[1])?.unwrap_or_default();
-            actions.iter().map(|(field, _)| Some(field.get(&value))).collect()
-        }
-        Some(_) if cx.name == "bitfield_ro" => {
-            return Err(Failure::new("ERR BITFIELD_RO only supports the GET subcommand"));
-        }
-        Some(len) if len > MAX_VALUE_BYTES => return Err(BAD_OFFSET),
-        Some(len) => modify(cx, &args[1], len, |value| {
-            actions.iter().map(|&(field, action)| field.act(value, action)).collect()
-        })?,
-    };
+    let numbers: Vec<_> =
+        match written.map(|(field, _)| (field.start + field.width).div_ceil(8)).max() {
+            None => {
+                let value = cx.txn.get(&args[1])?.unwrap_or_default();
+                actions.iter().map(|(field, _)| Some(field.get(&value))).collect()
+            }
+            Some(_) if cx.name == "bitfield_ro" => {
+                return Err(Failure::new("ERR BITFIELD_RO only supports the GET subcommand"));
+            }
+            Some(len) if len > MAX_VALUE_BYTES => return Err(BAD_OFFSET),
+            Some(len) => modify(cx, &args[1], len, |value| {
+                actions.iter().map(|&(field, action)| field.act(value, action)).collect()
+            })?,
+        };
     Ok(Reply::Array(numbers.into_iter().map(|it| it.map_or(Reply::Null, Reply::count)).collect()))
 }

@@ -16,7 +16,8 @@ const BAD_OFFSET: Failure = Failure::new("ERR bit offset is not an integer or ou
 
 /// The place of a bit, which `word` gives in units of so many.
 fn offset(word: &[u8], unit: usize) -> Outcome<usize> {
-    let offset = parse_integer(word).and_then(|count| usize::try_from(count).ok()?.checked_mul(unit));
+    let offset =
+        parse_integer(word).and_then(|count| usize::try_from(count).ok()?.checked_mul(unit));
     offset.filter(|offset| offset / 8 < MAX_VALUE_BYTES).ok_or(BAD_OFFSET)
 }
 
@@ -31,7 +32,12 @@ fn set_bit(value: &mut [u8], at: usize, is_set: bool) {
 }
 
 /// Lets `change` work on a value that has at least `len` bytes, and stores it if it differs.
-fn modify<T>(cx: &mut Context, key: &[u8], len: usize, change: impl FnOnce(&mut [u8]) -> T) -> Outcome<T> {
+fn modify<T>(
+    cx: &mut Context,
+    key: &[u8],
+    len: usize,
+    change: impl FnOnce(&mut [u8]) -> T,
+) -> Outcome<T> {
     let len = len_of(cx.txn, key)?.max(len);
     let old = cx.txn.get_for_update(key, len)?.unwrap_or_default();
     let mut value = old.to_vec();
@@ -132,7 +138,8 @@ pub fn bitop(cx: &mut Context, args: &[Bytes]) -> Outcome {
     // Naming a key again changes only an exclusive or, and must not multiply the work.
     let mut times = std::collections::BTreeMap::<&Bytes, usize>::new();
     args[3..].iter().for_each(|source| *times.entry(source).or_default() += 1);
-    let sources = gather(times.keys().map(|source| cx.txn.get(source).map(Option::unwrap_or_default)))?;
+    let sources =
+        gather(times.keys().map(|source| cx.txn.get(source).map(Option::unwrap_or_default)))?;
     let len = sources.iter().map(Bytes::len).max().unwrap_or(0);
     let mut result = vec![if is_not || is(&args[1], "and") { 0xff } else { 0 }; len];
     for (source, times) in sources.iter().zip(times.into_values()) {

@@ -53,7 +53,8 @@ impl Place {
     /// The middle of the cell that a score names.
     pub fn of(score: Score) -> Place {
         let middle = |first: u32, limit: f64| {
-            let cell: u64 = (0..32).map(|at| (score.get() as u64 >> (2 * at + first) & 1) << at).sum();
+            let cell: u64 =
+                (0..32).map(|at| (score.get() as u64 >> (2 * at + first) & 1) << at).sum();
             let edge = |cell: u64| -limit + cell as f64 / CELLS * (2.0 * limit);
             ((edge(cell) + edge(cell + 1)) / 2.0).clamp(-limit, limit)
         };
@@ -64,7 +65,10 @@ impl Place {
     pub fn geohash(self) -> Vec<u8> {
         const LETTERS: &[u8; 32] = b"0123456789bcdefghjkmnpqrstuvwxyz";
         let hash = self.hash(90.0);
-        (1..=10).map(|at| LETTERS[(hash >> (2 * BITS - 5 * at)) as usize % 32]).chain(*b"0").collect()
+        (1..=10)
+            .map(|at| LETTERS[(hash >> (2 * BITS - 5 * at)) as usize % 32])
+            .chain(*b"0")
+            .collect()
     }
 
     /// In metres, along the surface.
@@ -83,7 +87,8 @@ impl Place {
 impl Shape {
     /// How far a place is from the centre, if it is within the shape.
     pub fn distance(self, centre: Place, place: Place) -> Option<f64> {
-        let (distance, corner) = (centre.distance(place), Place { latitude: place.latitude, ..centre });
+        let (distance, corner) =
+            (centre.distance(place), Place { latitude: place.latitude, ..centre });
         let is_within = match self {
             Shape::Circle(radius) => distance <= radius,
             Shape::Box { width, height } => {
@@ -108,7 +113,8 @@ impl Shape {
             [cell(degrees - reach, limit) - 1, cell(degrees + reach, limit) + 1]
         };
         let [west, east] = cells(centre.longitude, across, MAX_LONGITUDE);
-        let [south, north] = cells(centre.latitude, along, MAX_LATITUDE).map(|it| it.clamp(0, (1 << BITS) - 1));
+        let [south, north] =
+            cells(centre.latitude, along, MAX_LATITUDE).map(|it| it.clamp(0, (1 << BITS) - 1));
         // A few squares of about a quarter of its size cover it.
         let shift = (east - west).max(north - south).max(4).ilog2().min(BITS + 2) - 2;
         let mut ranges = Vec::new();
@@ -137,14 +143,19 @@ mod tests {
     fn the_scores_of_a_shape_have_every_place_within_it() {
         let (mut rng, mut within) = (ChaCha8Rng::seed_from_u64(1), 0);
         for _ in 0..5000 {
-            let (degrees, mut random) = (10f64.powi(rng.random_range(-4..3)), || rng.random_range(-1.0..1.0));
+            let (degrees, mut random) =
+                (10f64.powi(rng.random_range(-4..3)), || rng.random_range(-1.0..1.0));
             let centre = Place { longitude: 180.0 * random(), latitude: MAX_LATITUDE * random() };
-            let longitude = (centre.longitude + degrees * random() + 180.0).rem_euclid(360.0) - 180.0;
-            let latitude = (centre.latitude + degrees * random()).clamp(-MAX_LATITUDE, MAX_LATITUDE);
+            let longitude =
+                (centre.longitude + degrees * random() + 180.0).rem_euclid(360.0) - 180.0;
+            let latitude =
+                (centre.latitude + degrees * random()).clamp(-MAX_LATITUDE, MAX_LATITUDE);
             let score = Place { longitude, latitude }.score();
             let place = Place::of(Score::new(score as f64).unwrap());
             let reach = centre.distance(place) * 1.001;
-            for shape in [Shape::Circle(reach), Shape::Box { width: 2.0 * reach, height: 2.0 * reach }] {
+            for shape in
+                [Shape::Circle(reach), Shape::Box { width: 2.0 * reach, height: 2.0 * reach }]
+            {
                 if shape.distance(centre, place).is_some() {
                     assert!(shape.scores(centre).iter().any(|range| range.contains(&score)));
                     within += 1;

@@ -62,7 +62,9 @@ pub fn geopos(cx: &mut Context, args: &[Bytes]) -> Outcome {
 
 pub fn geohash(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let places = places(cx, &args[1], &args[2..])?.into_iter();
-    Ok(Reply::Array(places.map(|it| it.map_or(Reply::Null, |it| Reply::bulk(it.geohash()))).collect()))
+    Ok(Reply::Array(
+        places.map(|it| it.map_or(Reply::Null, |it| Reply::bulk(it.geohash()))).collect(),
+    ))
 }
 
 pub fn geodist(cx: &mut Context, args: &[Bytes]) -> Outcome {

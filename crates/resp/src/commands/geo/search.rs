@@ -51,14 +51,17 @@ fn rectangle(width: &[u8], height: &[u8], unit_name: &[u8]) -> Outcome<(Shape, f
 /// Where a member is, unless the whole set is missing.
 fn member_place(cx: &mut Context, key: &[u8], member: &[u8]) -> Outcome<Option<Place>> {
     match cx.txn.sorted_set(key)?.score(member)? {
-        None if cx.txn.meta(key)?.is_some() => Err(Failure::new("ERR could not decode requested zset member")),
+        None if cx.txn.meta(key)?.is_some() => {
+            Err(Failure::new("ERR could not decode requested zset member"))
+        }
         score => Ok(score.map(Place::of)),
     }
 }
 
 /// The key after the last STORE or STOREDIST of GEORADIUS or GEORADIUSBYMEMBER.
 pub fn destination(request: &[Bytes]) -> Option<&[Bytes]> {
-    let (mut found, mut words) = (None, request.get(if is(&request[0], "georadius") { 6 } else { 5 }..)?);
+    let (mut found, mut words) =
+        (None, request.get(if is(&request[0], "georadius") { 6 } else { 5 }..)?);
     while let [word, rest @ ..] = words {
         words = rest;
         if !rest.is_empty() && (is(word, "store") || is(word, "storedist")) {
@@ -99,7 +102,12 @@ impl<'a> Query<'a> {
     }
 
     /// Returns the words after an option that all the commands have, if this is one.
-    fn take_option(&mut self, name: &str, word: &[u8], rest: &'a [Bytes]) -> Outcome<Option<&'a [Bytes]>> {
+    fn take_option(
+        &mut self,
+        name: &str,
+        word: &[u8],
+        rest: &'a [Bytes],
+    ) -> Outcome<Option<&'a [Bytes]>> {
         let names_destination = matches!(name, "georadius" | "georadiusbymember");
         match rest {
             _ if is(word, "withdist") => self.with_distance = true,
@@ -114,7 +122,9 @@ impl<'a> Query<'a> {
                 self.count = Some(count.ok_or(Failure::new("ERR COUNT must be > 0"))?);
                 return Ok(Some(rest));
             }
-            [key, rest @ ..] if names_destination && (is(word, "store") || is(word, "storedist")) => {
+            [key, rest @ ..]
+                if names_destination && (is(word, "store") || is(word, "storedist")) =>
+            {
                 (self.destination, self.stores_distance) = (Some(key), is(word, "storedist"));
                 return Ok(Some(rest));
             }
@@ -124,7 +134,13 @@ impl<'a> Query<'a> {
     }
 
     /// The same for those that give GEOSEARCH its centre and its shape.
-    fn take_area(&mut self, cx: &mut Context, key: &[u8], word: &[u8], rest: &'a [Bytes]) -> Outcome<&'a [Bytes]> {
+    fn take_area(
+        &mut self,
+        cx: &mut Context,
+        key: &[u8],
+        word: &[u8],
+        rest: &'a [Bytes],
+    ) -> Outcome<&'a [Bytes]> {
         let is_box = self.shape.map(|(shape, _)| matches!(shape, Shape::Box { .. }));
         match rest {
             [member, rest @ ..] if is(word, "frommember") && self.is_from_member != Some(false) => {
@@ -152,10 +168,14 @@ impl<'a> Query<'a> {
     }
 
     fn check(&self, name: &[u8], is_search: bool) -> Outcome<()> {
-        let lacks = |what| Failure::quoting(&format!("ERR exactly one of {what} can be specified for "), name, "");
+        let lacks = |what| {
+            Failure::quoting(&format!("ERR exactly one of {what} can be specified for "), name, "")
+        };
         if self.destination.is_some() && self.has_details() {
             let what = if is_search { "GEOSEARCHSTORE" } else { "STORE option in GEORADIUS" };
-            let text = format!("ERR {what} is not compatible with WITHDIST, WITHHASH and WITHCOORD options");
+            let text = format!(
+                "ERR {what} is not compatible with WITHDIST, WITHHASH and WITHCOORD options"
+            );
             Err(Failure::Command(text.into()))
         } else if is_search && self.is_from_member.is_none() {
             Err(lacks("FROMMEMBER or FROMLONLAT"))
@@ -174,9 +194,14 @@ impl<'a> Query<'a> {
         let Some((centre, (shape, unit))) = self.centre.zip(self.shape) else { return Ok(found) };
         let count = self.count.unwrap_or(usize::MAX);
         for scores in shape.scores(centre) {
-            let between = Between::Scores(Included(score(scores.start as f64)), Excluded(score(scores.end as f64)));
+            let between = Between::Scores(
+                Included(score(scores.start as f64)),
+                Excluded(score(scores.end as f64)),
+            );
             for (member, score) in set.range(between, Order::Ascending, 0, usize::MAX) {
-                found.extend(shape.distance(centre, Place::of(score)).map(|it| (member, score, it / unit)));
+                found.extend(
+                    shape.distance(centre, Place::of(score)).map(|it| (member, score, it / unit)),
+                );
             }
             if self.takes_any && found.len() >= count {
                 found.truncate(count);
@@ -199,7 +224,9 @@ pub fn search(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let query = Query::parse(cx, key, args)?;
     let found = query.run(cx, key)?.into_iter();
     if let Some(destination) = query.destination {
-        let scored = found.map(|(member, own, far)| (member, if query.stores_distance { score(far) } else { own }));
+        let scored = found.map(|(member, own, far)| {
+            (member, if query.stores_distance { score(far) } else { own })
+        });
         let scored: Vec<_> = scored.collect();
         let event = if cx.name == "geosearchstore" { cx.name } else { "georadiusstore" };
         return cx.store((Class::SortedSet, event), (destination, scored.len()), |txn| {

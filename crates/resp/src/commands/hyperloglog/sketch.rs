@@ -49,7 +49,9 @@ impl Sketch {
                 self.is_dense = true;
                 for (four, &[a, b, c]) in self.registers.chunks_mut(4).zip(body.as_chunks().0) {
                     let bits = u32::from_le_bytes([a, b, c, 0]);
-                    (0..).zip(four).for_each(|(at, it)| *it = (*it).max((bits >> (6 * at)) as u8 & 63));
+                    (0..)
+                        .zip(four)
+                        .for_each(|(at, it)| *it = (*it).max((bits >> (6 * at)) as u8 & 63));
                 }
                 Ok(())
             }
@@ -75,7 +77,8 @@ impl Sketch {
         let sparse = self.sparse().filter(|body| HEADER_BYTES + body.len() <= MAX_SPARSE_BYTES);
         let header = [&b"HYLL"[..], &[u8::from(sparse.is_some())], &[0; 10], &[0x80]].concat();
         let dense = self.registers.chunks(4).flat_map(|four| {
-            let [a, b, c, _] = four.iter().rfold(0, |bits, &it| bits << 6 | u32::from(it)).to_le_bytes();
+            let [a, b, c, _] =
+                four.iter().rfold(0, |bits, &it| bits << 6 | u32::from(it)).to_le_bytes();
             [a, b, c]
         });
         [header, sparse.unwrap_or_else(|| dense.collect())].concat()
@@ -88,7 +91,9 @@ impl Sketch {
                 (0, more @ ..64) => body.push(more as u8),
                 (0, more) => body.extend((0x4000 | more).to_be_bytes()),
                 (value @ ..=MAX_SPARSE_VALUE, _) => {
-                    body.extend(run.chunks(4).map(|it| 0x80 | (value - 1) << 2 | (it.len() as u8 - 1)));
+                    body.extend(
+                        run.chunks(4).map(|it| 0x80 | (value - 1) << 2 | (it.len() as u8 - 1)),
+                    );
                 }
                 _ => return None,
             }

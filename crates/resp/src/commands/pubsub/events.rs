@@ -56,7 +56,8 @@ impl<'a> Events<'a> {
             return;
         }
         let (key, event) = (Bytes::copy_from_slice(key), Bytes::from(event));
-        let channels = [(Class::Keyspace, "space", &key, &event), (Class::Keyevent, "event", &event, &key)];
+        let channels =
+            [(Class::Keyspace, "space", &key, &event), (Class::Keyevent, "event", &event, &key)];
         for (_, word, name, payload) in channels.into_iter().filter(|it| self.classes.has(it.0)) {
             let channel = [format!("__key{word}@{database}__:").as_bytes(), name].concat();
             self.push(Message::about(key.clone(), channel.into(), payload.clone()));
@@ -118,7 +119,8 @@ impl Context<'_, '_> {
     ) -> Outcome<Missing<'r>> {
         let (classes, mut keys) = (self.events.classes, Vec::new());
         // A script's own calls tell of its keys.
-        if (classes.publishes(Class::New) || classes.publishes(Class::Miss)) && !spec.runs_script() {
+        if (classes.publishes(Class::New) || classes.publishes(Class::Miss)) && !spec.runs_script()
+        {
             for key in spec.keys.of(request) {
                 keys.extend(self.txn.meta(key)?.is_none().then_some(key));
             }
@@ -127,7 +129,11 @@ impl Context<'_, '_> {
     }
 
     /// Tells which of them the request has made, or has read in vain, before its other events.
-    pub(in crate::commands) fn notify_missing(&mut self, spec: &Spec, missing: Missing) -> Outcome<()> {
+    pub(in crate::commands) fn notify_missing(
+        &mut self,
+        spec: &Spec,
+        missing: Missing,
+    ) -> Outcome<()> {
         let Missing(keys, first) = missing;
         if keys.is_empty() {
             return Ok(());

@@ -85,10 +85,11 @@ impl Hub {
 
     pub fn subscribe(&self, topic: Topic, name: Bytes, client: u64, who: (Caller, Arc<Mailbox>)) {
         let mut topics = self.topics.write();
-        let subscribers = topics[topic as usize].entry(name).or_insert_with_key(|name| Subscribers {
-            glob: (topic == Topic::Pattern).then(|| Glob::new(name)),
-            by_client: BTreeMap::new(),
-        });
+        let subscribers =
+            topics[topic as usize].entry(name).or_insert_with_key(|name| Subscribers {
+                glob: (topic == Topic::Pattern).then(|| Glob::new(name)),
+                by_client: BTreeMap::new(),
+            });
         subscribers.by_client.insert(client, who);
     }
 
@@ -120,7 +121,8 @@ impl Hub {
     /// Gives it to them, and returns how many they are.
     pub fn publish(&self, message: &Message) -> usize {
         self.visit(message, |pattern, mailbox| {
-            let word = if pattern.is_some() { Topic::Pattern } else { message.topic }.word("message");
+            let word =
+                if pattern.is_some() { Topic::Pattern } else { message.topic }.word("message");
             let rest = pattern.into_iter().chain([&message.channel, &message.payload]);
             let items = [word].into_iter().chain(rest.cloned().map(Reply::Bulk));
             mailbox.post(Reply::Push(items.collect()), message.bytes());
@@ -134,7 +136,9 @@ impl Hub {
             message.topic == Topic::Channel
                 && it.glob.as_ref().is_some_and(|glob| glob.matches(&message.channel))
         });
-        for (pattern, subscribers) in exact.into_iter().chain(patterns.map(|(name, it)| (Some(name), it))) {
+        for (pattern, subscribers) in
+            exact.into_iter().chain(patterns.map(|(name, it)| (Some(name), it)))
+        {
             for (caller, mailbox) in subscribers.by_client.values() {
                 if message.key.as_ref().is_none_or(|key| caller.may_list(key)) {
                     visit(pattern, mailbox);

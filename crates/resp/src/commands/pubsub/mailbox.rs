@@ -44,7 +44,11 @@ impl Mailbox {
     }
 
     fn look<T: Default>(&self, look: impl FnOnce(&mut State) -> T) -> T {
-        if self.is_used.load(Ordering::Acquire) { look(&mut self.state.lock()) } else { T::default() }
+        if self.is_used.load(Ordering::Acquire) {
+            look(&mut self.state.lock())
+        } else {
+            T::default()
+        }
     }
 
     /// Waits until there may be something new.

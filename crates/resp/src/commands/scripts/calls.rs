@@ -86,7 +86,8 @@ impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
         undeclared.try_for_each(|key| txn.charge(key))?;
         self.count += 1;
         let seed = self.cx.seed.wrapping_add(self.count);
-        let reply = Context { txn, name: spec.name, seed, ..*self.cx }.run(spec, handler, request)?;
+        let reply =
+            Context { txn, name: spec.name, seed, ..*self.cx }.run(spec, handler, request)?;
         self.wrote |= spec.changes_something();
         Ok(reply)
     }

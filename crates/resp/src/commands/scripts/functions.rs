@@ -15,7 +15,8 @@ use crate::protocol::{Failure, Glob, Outcome, Reply, is, parse_integer};
 fn libraries(cx: &mut Context) -> Outcome<Vec<Arc<Library>>> {
     let stored = cx.txn.libraries();
     let mut compiled = cx.scripts.libraries.lock();
-    let new: Vec<_> = stored.iter().filter(|(_, version)| !compiled.contains_key(version)).collect();
+    let new: Vec<_> =
+        stored.iter().filter(|(_, version)| !compiled.contains_key(version)).collect();
     let codes = gather(new.iter().map(|(name, _)| cx.txn.library(name)))?;
     for ((_, version), code) in new.into_iter().zip(codes) {
         compiled.insert(*version, compile(cx, &code.unwrap_or_default())?);
@@ -32,14 +33,16 @@ fn compile(cx: &Context, code: &[u8]) -> Outcome<Arc<Library>> {
 }
 
 fn find<'l>(libraries: &'l [Arc<Library>], name: &[u8]) -> Option<(&'l Library, &'l Function)> {
-    let mut all = libraries.iter().flat_map(|it| it.functions().iter().map(move |own| (&**it, own)));
+    let mut all =
+        libraries.iter().flat_map(|it| it.functions().iter().map(move |own| (&**it, own)));
     all.find(|(_, function)| is(name, &function.name))
 }
 
 /// FCALL and FCALL_RO.
 pub fn fcall(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let libraries = libraries(cx)?;
-    let (library, function) = find(&libraries, &args[1]).ok_or(Failure::new("ERR Function not found"))?;
+    let (library, function) =
+        find(&libraries, &args[1]).ok_or(Failure::new("ERR Function not found"))?;
     parse_integer(&args[2]).ok_or(Failure::new("ERR Bad number of keys provided"))?;
     let input = input(cx, args)?;
     if is_read_only(cx) && function.may_write() {
@@ -140,14 +143,17 @@ pub fn list(cx: &mut Context, args: &[Bytes]) -> Outcome {
         if !with_code && is(word, "withcode") {
             with_code = true;
         } else if glob.is_none() && is(word, "libraryname") {
-            let pattern = words.next().ok_or(Failure::new("ERR library name argument was not given"))?;
+            let pattern =
+                words.next().ok_or(Failure::new("ERR library name argument was not given"))?;
             glob = Some(Glob::new(&pattern.to_ascii_lowercase()));
         } else {
             return Err(Failure::quoting("ERR Unknown argument ", word, ""));
         }
     }
     let mut libraries = libraries(cx)?;
-    libraries.retain(|it| glob.as_ref().is_none_or(|glob| glob.matches(it.name().to_lowercase().as_bytes())));
+    libraries.retain(|it| {
+        glob.as_ref().is_none_or(|glob| glob.matches(it.name().to_lowercase().as_bytes()))
+    });
     let function = |function: &Function| {
         Reply::fields([
             ("name", Reply::bulk(function.name.clone())),
@@ -170,8 +176,10 @@ pub fn list(cx: &mut Context, args: &[Bytes]) -> Outcome {
 pub fn stats(cx: &mut Context, _: &[Bytes]) -> Outcome {
     let libraries = libraries(cx)?;
     let functions: usize = libraries.iter().map(|library| library.functions().len()).sum();
-    let counts =
-        [("libraries_count", Reply::count(libraries.len())), ("functions_count", Reply::count(functions))];
+    let counts = [
+        ("libraries_count", Reply::count(libraries.len())),
+        ("functions_count", Reply::count(functions)),
+    ];
     let engines = Reply::fields([("LUA", Reply::fields(counts))]);
     Ok(Reply::fields([("running_script", Reply::Null), ("engines", engines)]))
 }

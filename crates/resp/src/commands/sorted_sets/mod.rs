@@ -133,7 +133,9 @@ pub fn try_pop(cx: &mut Context, args: &[Bytes]) -> Outcome {
     timeout(&args[args.len() - 1])?;
     let found = pop_first(cx, &args[1..args.len() - 1], order(cx.name == "bzpopmax"), 1)?;
     Ok(found.map_or(Reply::NullArray, |(key, popped)| {
-        Reply::Array([Reply::Bulk(key)].into_iter().chain(popped.into_iter().flat_map(pair)).collect())
+        Reply::Array(
+            [Reply::Bulk(key)].into_iter().chain(popped.into_iter().flat_map(pair)).collect(),
+        )
     }))
 }
 
@@ -171,7 +173,9 @@ fn pop_first(
 
 /// Makes a command's result the sorted set at `key`.
 fn store(cx: &mut Context, key: &[u8], members: &[Scored]) -> Outcome {
-    cx.store((Class::SortedSet, cx.name), (key, members.len()), |txn| txn.store_sorted_set(key, members))
+    cx.store((Class::SortedSet, cx.name), (key, members.len()), |txn| {
+        txn.store_sorted_set(key, members)
+    })
 }
 
 pub fn zrandmember(cx: &mut Context, args: &[Bytes]) -> Outcome {

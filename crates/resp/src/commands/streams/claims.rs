@@ -29,7 +29,9 @@ pub fn xack(cx: &mut Context, args: &[Bytes]) -> Outcome {
     stream.may_write(2 * args[3..].len());
     let Some(group) = stream.group(&args[2]) else { return Ok(Reply::Integer(0)) };
     let acknowledged = ids::all_exact(&args[3..])?.into_iter().filter_map(|id| {
-        stream.pending_entry(&group.name, id).map(|entry| stream.remove_pending(&group.name, &entry))
+        stream
+            .pending_entry(&group.name, id)
+            .map(|entry| stream.remove_pending(&group.name, &entry))
     });
     Ok(Reply::count(acknowledged.count()))
 }
@@ -48,14 +50,21 @@ pub fn xpending(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let is_known = consumer.is_none_or(|name| stream.has_consumer(&group.name, name));
     while is_known && found.len() < count {
         let consumer = consumer.map(|name| &name[..]);
-        let page = stream.pending(&group.name, consumer, within.clone(), Order::Ascending, PAGE.min(count));
+        let page = stream.pending(
+            &group.name,
+            consumer,
+            within.clone(),
+            Order::Ascending,
+            PAGE.min(count),
+        );
         let next = page.last().and_then(|last| last.id.next());
         found.extend(page.into_iter().filter(|entry| idle(entry, now) >= least_idle));
         let Some(next) = next else { break };
         within = next..=*within.end();
     }
     let describe = |entry: PendingEntry| {
-        let (idle, deliveries) = (Reply::Integer(idle(&entry, now)), Reply::count(entry.deliveries));
+        let (idle, deliveries) =
+            (Reply::Integer(idle(&entry, now)), Reply::count(entry.deliveries));
         Reply::Array(vec![ids::reply(entry.id), Reply::Bulk(entry.consumer), idle, deliveries])
     };
     Ok(Reply::Array(found.into_iter().take(count).map(describe).collect()))
@@ -64,7 +73,10 @@ pub fn xpending(cx: &mut Context, args: &[Bytes]) -> Outcome {
 fn summary(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let (mut stream, Group { name, .. }) = open(cx, args)?;
     let [first, last] = [Order::Ascending, Order::Descending].map(|order| {
-        stream.pending(&name, None, ids::ALL, order, 1).pop().map_or(Reply::Null, |it| ids::reply(it.id))
+        stream
+            .pending(&name, None, ids::ALL, order, 1)
+            .pop()
+            .map_or(Reply::Null, |it| ids::reply(it.id))
     });
     let owners = stream.consumers(&name).into_iter().filter_map(|consumer| {
         let count = stream.pending_count(&name, Some(&consumer.name));
@@ -85,7 +97,8 @@ struct Claim<'a> {
 
 impl Claim<'_> {
     fn take(&self, stream: &mut Stream, group: &[u8], id: StreamId, deliveries: u64) {
-        let deliveries = self.deliveries.unwrap_or(deliveries.saturating_add((!self.wants_only_ids).into()));
+        let deliveries =
+            self.deliveries.unwrap_or(deliveries.saturating_add((!self.wants_only_ids).into()));
         let (consumer, delivered) = (self.consumer.clone(), self.delivered);
         stream.put_pending(group, &PendingEntry { id, consumer, delivered, deliveries });
     }
@@ -102,7 +115,9 @@ impl Claim<'_> {
 }
 
 fn argument(word: &[u8], what: &str, command: &str) -> Outcome<i64> {
-    parse_integer(word).ok_or_else(|| Failure::Command(format!("ERR Invalid {what} argument for {command}").into()))
+    parse_integer(word).ok_or_else(|| {
+        Failure::Command(format!("ERR Invalid {what} argument for {command}").into())
+    })
 }
 
 pub fn xclaim(cx: &mut Context, args: &[Bytes]) -> Outcome {
@@ -110,21 +125,27 @@ pub fn xclaim(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let (mut stream, mut group) = open(cx, args)?;
     let least_idle = argument(&args[4], "min-idle-time", "XCLAIM")?;
     let wanted: Vec<_> = args[5..].iter().map_while(|word| ids::exact(word).ok()).collect();
-    let mut claim = Claim { consumer: &args[3], delivered: now, deliveries: None, wants_only_ids: false };
-    let (mut forces, mut last_id, mut words) = (false, group.last_id, args[5 + wanted.len()..].iter());
+    let mut claim =
+        Claim { consumer: &args[3], delivered: now, deliveries: None, wants_only_ids: false };
+    let (mut forces, mut last_id, mut words) =
+        (false, group.last_id, args[5 + wanted.len()..].iter());
     let past = |time: Option<u64>| time.filter(|&time| time <= now).unwrap_or(now);
     while let Some(word) = words.next() {
         if is(word, "force") || is(word, "justid") {
             *if is(word, "force") { &mut forces } else { &mut claim.wants_only_ids } = true;
             continue;
         }
-        let number = |value: &[u8], name| argument(value, name, "XCLAIM").map(|it| u64::try_from(it).ok());
+        let number =
+            |value: &[u8], name| argument(value, name, "XCLAIM").map(|it| u64::try_from(it).ok());
         match words.next() {
             Some(time) if is(word, "idle") => {
-                claim.delivered = past(number(time, "IDLE option")?.and_then(|idle| now.checked_sub(idle)));
+                claim.delivered =
+                    past(number(time, "IDLE option")?.and_then(|idle| now.checked_sub(idle)));
             }
             Some(time) if is(word, "time") => claim.delivered = past(number(time, "TIME option")?),
-            Some(count) if is(word, "retrycount") => claim.deliveries = number(count, "RETRYCOUNT option")?,
+            Some(count) if is(word, "retrycount") => {
+                claim.deliveries = number(count, "RETRYCOUNT option")?
+            }
             Some(id) if is(word, "lastid") => last_id = ids::exact(id)?,
             _ => return Err(Failure::quoting("ERR Unrecognized XCLAIM option '", word, "'")),
         }
@@ -154,15 +175,19 @@ pub fn xclaim(cx: &mut Context, args: &[Bytes]) -> Outcome {
 
 pub fn xautoclaim(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let now = cx.txn.now();
-    let (least_idle, start) = (argument(&args[4], "min-idle-time", "XAUTOCLAIM")?, ids::start(&args[5])?);
-    let mut claim = Claim { consumer: &args[3], delivered: now, deliveries: None, wants_only_ids: false };
+    let (least_idle, start) =
+        (argument(&args[4], "min-idle-time", "XAUTOCLAIM")?, ids::start(&args[5])?);
+    let mut claim =
+        Claim { consumer: &args[3], delivered: now, deliveries: None, wants_only_ids: false };
     let (mut count, mut words) = (100, args[6..].iter());
     while let Some(word) = words.next() {
         match words.as_slice() {
             _ if is(word, "justid") => claim.wants_only_ids = true,
             [value, ..] if is(word, "count") => {
-                let value = parse_integer(value).filter(|count| (1..=i64::MAX / 16).contains(count));
-                (count, _) = (value.ok_or(Failure::new("ERR COUNT must be > 0"))? as usize, words.next());
+                let value =
+                    parse_integer(value).filter(|count| (1..=i64::MAX / 16).contains(count));
+                (count, _) =
+                    (value.ok_or(Failure::new("ERR COUNT must be > 0"))? as usize, words.next());
             }
             _ => return Err(Failure::SYNTAX),
         }
@@ -170,7 +195,8 @@ pub fn xautoclaim(cx: &mut Context, args: &[Bytes]) -> Outcome {
     check_name(claim.consumer)?;
     let (mut stream, Group { name, .. }) = open(cx, args)?;
     stream.may_write(4);
-    let pending = stream.pending(&name, None, start..=StreamId::MAX, Order::Ascending, ATTEMPTS * count + 1);
+    let pending =
+        stream.pending(&name, None, start..=StreamId::MAX, Order::Ascending, ATTEMPTS * count + 1);
     let (mut taken, mut deleted, mut next) = (Vec::new(), Vec::new(), StreamId::MIN);
     for (attempts, entry) in pending.into_iter().enumerate() {
         if attempts == ATTEMPTS * count || taken.len() + deleted.len() == count {

@@ -20,7 +20,9 @@ pub(super) fn check_name(name: &[u8]) -> Outcome<()> {
 
 fn quoting_two(before: &str, one: &[u8], between: &str, other: &[u8], after: &str) -> Failure {
     let [one, other] = [one, other].map(|word| excerpt(word, EXCERPT_BYTES));
-    Failure::Command([before.as_bytes(), one, between.as_bytes(), other, b"'", after.as_bytes()].concat().into())
+    Failure::Command(
+        [before.as_bytes(), one, between.as_bytes(), other, b"'", after.as_bytes()].concat().into(),
+    )
 }
 
 /// For a command that cannot tell which is missing.
@@ -30,12 +32,19 @@ pub(super) fn no_group(key: &[u8], group: &[u8], after: &str) -> Failure {
 
 /// The group that `args[3]` names, in the stream at `args[2]`.
 pub(super) fn named_group(stream: &mut Stream, args: &[Bytes]) -> Outcome<Group> {
-    let missing = || quoting_two("NOGROUP No such consumer group '", &args[3], "' for key name '", &args[2], "");
+    let missing = || {
+        quoting_two("NOGROUP No such consumer group '", &args[3], "' for key name '", &args[2], "")
+    };
     stream.group(&args[3]).ok_or_else(missing)
 }
 
 /// Notes that a consumer is at work, and makes it if it is new.
-pub(super) fn see_consumer(cx: &mut Context, key: &[u8], group: &[u8], name: &Bytes) -> tacit_db::Result<()> {
+pub(super) fn see_consumer(
+    cx: &mut Context,
+    key: &[u8],
+    group: &[u8],
+    name: &Bytes,
+) -> tacit_db::Result<()> {
     let seen = cx.txn.now();
     let mut stream = cx.txn.stream(key)?;
     let is_new = !stream.has_consumer(group, name);
@@ -44,7 +53,11 @@ pub(super) fn see_consumer(cx: &mut Context, key: &[u8], group: &[u8], name: &By
     Ok(())
 }
 
-fn open<'t, 'a>(cx: &'t mut Context<'_, 'a>, key: &[u8], may_make: bool) -> Outcome<Stream<'t, 'a>> {
+fn open<'t, 'a>(
+    cx: &'t mut Context<'_, 'a>,
+    key: &[u8],
+    may_make: bool,
+) -> Outcome<Stream<'t, 'a>> {
     let mut stream = cx.txn.stream(key)?;
     stream.may_write(2);
     if may_make || stream.exists() { Ok(stream) } else { Err(NO_KEY) }
@@ -59,7 +72,11 @@ pub fn position(cx: &mut Context, args: &[Bytes]) -> Outcome {
             _ if creates && is(word, "mkstream") => may_make = true,
             [count, ..] if is(word, "entriesread") => {
                 entries_read = match integer(count)? {
-                    ..-1 => return Err(Failure::new("ERR value for ENTRIESREAD must be positive or -1")),
+                    ..-1 => {
+                        return Err(Failure::new(
+                            "ERR value for ENTRIESREAD must be positive or -1",
+                        ));
+                    }
                     count => u64::try_from(count).ok(),
                 };
                 words.next();

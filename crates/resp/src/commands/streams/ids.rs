@@ -8,7 +8,8 @@ use tacit_db::{Stream, StreamId};
 use crate::protocol::{Failure, Outcome, Reply};
 
 pub const ALL: RangeInclusive<StreamId> = StreamId::MIN..=StreamId::MAX;
-pub const INVALID: Failure = Failure::new("ERR Invalid stream ID specified as stream command argument");
+pub const INVALID: Failure =
+    Failure::new("ERR Invalid stream ID specified as stream command argument");
 
 /// `ms-sequence`, or `ms` alone for `sequence`.
 fn parse(word: &[u8], sequence: u64) -> Outcome<StreamId> {

@@ -56,10 +56,12 @@ pub fn stream(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let count = match &args[3..] {
         [] => None,
         [full] if is(full, "full") => Some(USUAL_COUNT),
-        [full, word, count] if is(full, "full") && is(word, "count") => Some(match integer(count)? {
-            0 => usize::MAX,
-            count => usize::try_from(count).unwrap_or(USUAL_COUNT),
-        }),
+        [full, word, count] if is(full, "full") && is(word, "count") => {
+            Some(match integer(count)? {
+                0 => usize::MAX,
+                count => usize::try_from(count).unwrap_or(USUAL_COUNT),
+            })
+        }
         _ => return Err(Failure::subcommand(args)),
     };
     let (extent, groups) = (Extent::of(&mut stream), stream.groups());
@@ -82,7 +84,9 @@ pub fn stream(cx: &mut Context, args: &[Bytes]) -> Outcome {
         let edges = Vec::from_iter(extent.first.into_iter().chain(stream.edge(Order::Descending)));
         let mut edges = ids::entries(&mut stream, &edges)?.into_iter();
         fields.push(("groups", Reply::count(groups.len())));
-        fields.extend(["first-entry", "last-entry"].map(|name| (name, edges.next().unwrap_or(Reply::Null))));
+        fields.extend(
+            ["first-entry", "last-entry"].map(|name| (name, edges.next().unwrap_or(Reply::Null))),
+        );
     }
     Ok(Reply::fields(fields))
 }
@@ -104,7 +108,10 @@ fn in_full(stream: &mut Stream, extent: &Extent, group: &Group, count: usize) ->
     let own = [("name", Reply::Bulk(group.name.clone()))].into_iter();
     let own = own.chain(progress(extent, group)).chain(pending(None));
     let consumers = consumers.into_iter().map(|consumer| {
-        let own = [("name", Reply::Bulk(consumer.name.clone())), ("seen-time", Reply::count(consumer.seen))];
+        let own = [
+            ("name", Reply::Bulk(consumer.name.clone())),
+            ("seen-time", Reply::count(consumer.seen)),
+        ];
         Reply::fields(own.into_iter().chain(pending(Some(&consumer.name))))
     });
     Reply::fields(own.chain([("consumers", Reply::Array(consumers.collect()))]))

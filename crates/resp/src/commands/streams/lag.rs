@@ -11,7 +11,11 @@ pub struct Extent {
 
 impl Extent {
     pub fn of(stream: &mut Stream) -> Extent {
-        Extent { state: stream.state(), len: stream.count() as u64, first: stream.edge(Order::Ascending) }
+        Extent {
+            state: stream.state(),
+            len: stream.count() as u64,
+            first: stream.edge(Order::Ascending),
+        }
     }
 
     /// Whether an entry from `id` on, and after the first, may have been deleted.
@@ -35,14 +39,18 @@ impl Extent {
     /// Moves a group past its next entry.
     pub fn advance(&self, group: &mut Group, id: StreamId) {
         let counted = group.entries_read.filter(|_| !self.has_gaps_from(id));
-        group.entries_read = counted.map(|read| read.saturating_add(1)).or_else(|| self.added_up_to(id));
+        group.entries_read =
+            counted.map(|read| read.saturating_add(1)).or_else(|| self.added_up_to(id));
         group.last_id = id;
     }
 
     /// How many entries a group has yet to deliver.
     pub fn lag(&self, group: &Group) -> Option<i128> {
         let added = self.state.entries_added;
-        let counted = group.entries_read.filter(|_| added > 0 && !self.has_gaps_from(group.last_id));
-        counted.or_else(|| self.added_up_to(group.last_id)).map(|read| i128::from(added) - i128::from(read))
+        let counted =
+            group.entries_read.filter(|_| added > 0 && !self.has_gaps_from(group.last_id));
+        counted
+            .or_else(|| self.added_up_to(group.last_id))
+            .map(|read| i128::from(added) - i128::from(read))
     }
 }

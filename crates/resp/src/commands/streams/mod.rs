@@ -44,7 +44,9 @@ impl Trim {
         let mut trim = Trim::default();
         loop {
             words = match words {
-                [word, rest @ ..] if !rest.is_empty() && (is(word, "maxlen") || is(word, "minid")) => {
+                [word, rest @ ..]
+                    if !rest.is_empty() && (is(word, "maxlen") || is(word, "minid")) =>
+                {
                     if trim.keep.is_some() {
                         return Err(Failure::new(
                             "ERR syntax error, MAXLEN and MINID options at the same time are not compatible",
@@ -77,7 +79,9 @@ impl Trim {
         let fault = match (self.keep, self.limit) {
             (None, Some(1..)) => "LIMIT cannot be used without specifying a trimming strategy",
             (None, _) if !adds => "XTRIM must be called with a trimming strategy",
-            (_, Some(_)) if !self.is_approximate => "LIMIT cannot be used without the special ~ option",
+            (_, Some(_)) if !self.is_approximate => {
+                "LIMIT cannot be used without the special ~ option"
+            }
             _ => return Ok(()),
         };
         Err(Failure::Command(format!("ERR syntax error, {fault}").into()))
@@ -192,13 +196,16 @@ pub fn xrange(cx: &mut Context, args: &[Bytes]) -> Outcome {
 }
 
 pub fn xsetid(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    let too_small = |what: &str| Failure::Command(format!("ERR The ID specified in XSETID is smaller than {what}").into());
+    let too_small = |what: &str| {
+        Failure::Command(format!("ERR The ID specified in XSETID is smaller than {what}").into())
+    };
     let (last_id, mut added, mut deleted) = (ids::exact(&args[2])?, None, StreamId::MIN);
     for option in args[3..].chunks(2) {
         match option {
             [name, count] if is(name, "entriesadded") => {
                 let count = u64::try_from(integer(count)?);
-                added = Some(count.map_err(|_| Failure::new("ERR entries_added must be positive"))?);
+                added =
+                    Some(count.map_err(|_| Failure::new("ERR entries_added must be positive"))?);
             }
             [name, id] if is(name, "maxdeletedid") => {
                 deleted = Some(ids::exact(id)?)

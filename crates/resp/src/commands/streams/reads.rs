@@ -29,16 +29,23 @@ struct Read<'a> {
 
 impl<'a> Read<'a> {
     fn parse(request: &'a [Bytes]) -> Outcome<Self> {
-        let (mut read, mut words, has_group) = (Read::default(), &request[1..], !is(&request[0], "xread"));
+        let (mut read, mut words, has_group) =
+            (Read::default(), &request[1..], !is(&request[0], "xread"));
         let only_in_groups = |name: &str| {
-            let text = format!("ERR The {name} option is only supported by XREADGROUP. You called XREAD instead.");
+            let text = format!(
+                "ERR The {name} option is only supported by XREADGROUP. You called XREAD instead."
+            );
             if has_group { Ok(()) } else { Err(Failure::Command(text.into())) }
         };
         let streams = loop {
             words = match words {
                 [word, limit, rest @ ..] if is(word, "block") => {
                     read.block = Some(match parse_integer(limit) {
-                        None => return Err(Failure::new("ERR timeout is not an integer or out of range")),
+                        None => {
+                            return Err(Failure::new(
+                                "ERR timeout is not an integer or out of range",
+                            ));
+                        }
                         Some(..0) => return Err(Failure::new("ERR timeout is negative")),
                         Some(ms) => (ms > 0).then(|| Duration::from_millis(ms.cast_unsigned())),
                     });
@@ -48,7 +55,9 @@ impl<'a> Read<'a> {
                     read.count = usize::try_from(integer(count)?).ok().filter(|&count| count > 0);
                     rest
                 }
-                [word, streams @ ..] if is(word, "streams") && !streams.is_empty() => break streams,
+                [word, streams @ ..] if is(word, "streams") && !streams.is_empty() => {
+                    break streams;
+                }
                 [word, group, consumer, rest @ ..] if is(word, "group") => {
                     only_in_groups("GROUP")?;
                     read.reader = Some((group, consumer));
@@ -112,11 +121,15 @@ impl<'a> Read<'a> {
     fn woken(&self, cx: &mut Context, at: usize) -> Outcome<Option<(usize, Option<StreamId>)>> {
         let is_stream = cx.txn.meta(&self.keys[at])?.is_some_and(|meta| meta.kind == Kind::Stream);
         match self.reader {
-            None => Ok(is_stream.then(|| (at, cx.waiting.and_then(|it| it.after.get(at).copied())))),
+            None => {
+                Ok(is_stream.then(|| (at, cx.waiting.and_then(|it| it.after.get(at).copied()))))
+            }
             Some(_) if !is_stream => Err(Failure::new("UNBLOCKED the stream key no longer exists")),
-            Some((group, _)) if cx.txn.stream(&self.keys[at])?.group(group).is_none() => Err(Failure::new(
-                "NOGROUP the consumer group this client was blocked on no longer exists",
-            )),
+            Some((group, _)) if cx.txn.stream(&self.keys[at])?.group(group).is_none() => {
+                Err(Failure::new(
+                    "NOGROUP the consumer group this client was blocked on no longer exists",
+                ))
+            }
             Some(_) => Ok(Some((at, None))),
         }
     }
@@ -132,9 +145,11 @@ impl<'a> Read<'a> {
         let found = match (self.reader, after) {
             (Some(reader), Some(after)) => deliver_again(cx, key, reader, after, count)?,
             (Some(reader), None) => self.deliver(cx, key, reader, count)?,
-            (None, after) => {
-                cx.txn.stream(key)?.ids(ids::after(after.unwrap_or_default()), Order::Ascending, count)
-            }
+            (None, after) => cx.txn.stream(key)?.ids(
+                ids::after(after.unwrap_or_default()),
+                Order::Ascending,
+                count,
+            ),
         };
         let entries = ids::entries(&mut cx.txn.stream(key)?, &found)?;
         Ok((!entries.is_empty() || self.reader.is_some() && after.is_some()).then_some(entries))
@@ -158,7 +173,10 @@ impl<'a> Read<'a> {
             found.iter().for_each(|&id| extent.advance(&mut group, id));
             stream.put_group(&group);
             for &id in found.iter().filter(|_| !self.needs_no_ack) {
-                stream.put_pending(name, &PendingEntry { id, consumer: consumer.clone(), delivered, deliveries: 1 });
+                stream.put_pending(
+                    name,
+                    &PendingEntry { id, consumer: consumer.clone(), delivered, deliveries: 1 },
+                );
             }
             see_consumer(cx, key, name, consumer)?;
         }
@@ -206,10 +224,11 @@ pub fn wait(request: &[Bytes]) -> Option<Wait> {
 pub fn xread(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let read = Read::parse(args)?;
     read.reader.map_or(Ok(()), |(_, consumer)| check_name(consumer))?;
-    let (streams, count): (Vec<_>, _) = match read.keys.iter().position(|key| Some(key) == cx.woken_by()) {
-        Some(at) => (read.woken(cx, at)?.into_iter().collect(), COUNT_AFTER_WAITING),
-        None => (read.positions(cx)?.into_iter().enumerate().collect(), usize::MAX),
-    };
+    let (streams, count): (Vec<_>, _) =
+        match read.keys.iter().position(|key| Some(key) == cx.woken_by()) {
+            Some(at) => (read.woken(cx, at)?.into_iter().collect(), COUNT_AFTER_WAITING),
+            None => (read.positions(cx)?.into_iter().enumerate().collect(), usize::MAX),
+        };
     let found = gather(streams.into_iter().map(|(at, after)| {
         let entries = read.read(cx, &read.keys[at], after, read.count.unwrap_or(count))?;
         Ok(entries.map(|entries| (Reply::Bulk(read.keys[at].clone()), Reply::Array(entries))))

@@ -91,12 +91,18 @@ impl Tracker {
         let named = |name| is(&request[0], name);
         let bare = |name| request.len() == 1 && named(name);
         let of_client = |name| named("client") && request.get(1).is_some_and(|it| is(it, name));
-        let selects = named("select") && request.len() == 2 && databases::number(&request[1]).is_ok();
+        let selects =
+            named("select") && request.len() == 2 && databases::number(&request[1]).is_ok();
         if selects && let Some(at) = self.handshake.iter().position(|it| is(&it[0], "select")) {
             self.handshake.remove(at);
             self.replayable -= usize::from(at < self.replayable);
         }
-        if named("hello") || named("auth") || of_client("setname") || of_client("setinfo") || selects {
+        if named("hello")
+            || named("auth")
+            || of_client("setname")
+            || of_client("setinfo")
+            || selects
+        {
             self.is_untracked |= self.in_multi || self.has_begun;
             self.is_untracked |=
                 self.handshake.iter().flatten().chain(request).map(Bytes::len).sum::<usize>()
@@ -114,7 +120,9 @@ impl Tracker {
             self.has_begun = false;
         } else if !self.in_multi && bare("unwatch") {
             self.is_watching = false;
-        } else if ["reset", "quit", "subscribe", "psubscribe", "ssubscribe", "monitor"].into_iter().any(named)
+        } else if ["reset", "quit", "subscribe", "psubscribe", "ssubscribe", "monitor"]
+            .into_iter()
+            .any(named)
             || of_client("reply")
         {
             // A subscriber must learn that it may have missed messages, and does from the connection's end.
@@ -164,7 +172,8 @@ impl Tracker {
         } else if is_signal(Signal::Deferral) {
             self.pipeline.on_deferral();
         }
-        let (is_silence, is_refusal) = (is_signal(Signal::Silence), reply.starts_with(b"-LOADING "));
+        let (is_silence, is_refusal) =
+            (is_signal(Signal::Silence), reply.starts_with(b"-LOADING "));
         if reply.starts_with(b"?") {
             self.half_reply.clear();
             if !is_silence {

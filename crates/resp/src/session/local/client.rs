@@ -103,7 +103,8 @@ impl Type {
 
 /// One line of CLIENT LIST. Client libraries expect the constant fields to be there.
 fn describe(asker: &Client, id: u64, profile: &Profile) -> String {
-    let Profile { peer, user, name, library, library_version, last_command, database, .. } = profile;
+    let Profile { peer, user, name, library, library_version, last_command, database, .. } =
+        profile;
     let [channels, patterns, shards] = profile.subscriptions;
     let flags = match Type::of(profile) {
         _ if profile.mailbox.is_blocked() => 'b',
@@ -138,11 +139,17 @@ pub fn kill(client: &mut Client, args: &[Bytes]) -> Outcome {
                 let kind = Type::parse(kind)?;
                 chosen.retain(|(_, profile)| Type::of(profile) == kind);
             }
-            [name, address] if is(name, "addr") => chosen.retain(|(_, it)| *address == it.peer.to_string()),
-            [name, address] if is(name, "laddr") => chosen.retain(|_| *address == client.server.address.to_string()),
+            [name, address] if is(name, "addr") => {
+                chosen.retain(|(_, it)| *address == it.peer.to_string())
+            }
+            [name, address] if is(name, "laddr") => {
+                chosen.retain(|_| *address == client.server.address.to_string())
+            }
             [name, user] if is(name, "user") => {
                 let users = client.server.config.users.as_ref();
-                if users.map_or(user != crate::access::DEFAULT_USER, |users| users.find(user).is_none()) {
+                if users
+                    .map_or(user != crate::access::DEFAULT_USER, |users| users.find(user).is_none())
+                {
                     return Err(Failure::quoting("ERR No such user '", user, "'"));
                 }
                 chosen.retain(|(_, profile)| *user == profile.user);
@@ -155,7 +162,11 @@ pub fn kill(client: &mut Client, args: &[Bytes]) -> Outcome {
     }
     chosen.retain(|(id, _)| !skips_itself || *id != client.id);
     for (id, profile) in &chosen {
-        profile.mailbox.close(if *id == client.id { Closing::AfterReplies } else { Closing::AtOnce });
+        profile.mailbox.close(if *id == client.id {
+            Closing::AfterReplies
+        } else {
+            Closing::AtOnce
+        });
     }
     match (args.len(), chosen.len()) {
         (3, 0) => Err(Failure::new("ERR No such client")),
@@ -168,7 +179,9 @@ pub fn unblock(client: &mut Client, args: &[Bytes]) -> Outcome {
     let reply = match &args[3..] {
         [] => Reply::NullArray,
         [reason] if is(reason, "timeout") => Reply::NullArray,
-        [reason] if is(reason, "error") => Reply::error("UNBLOCKED client unblocked via CLIENT UNBLOCK"),
+        [reason] if is(reason, "error") => {
+            Reply::error("UNBLOCKED client unblocked via CLIENT UNBLOCK")
+        }
         [_] => return Err(Failure::new("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR")),
         _ => return Err(Failure::subcommand(args)),
     };

@@ -59,10 +59,17 @@ enum Change {
 }
 
 impl Change {
-    fn parse(server: &Shared, (name, now): &(&str, String), value: &[u8]) -> Result<Change, String> {
+    fn parse(
+        server: &Shared,
+        (name, now): &(&str, String),
+        value: &[u8],
+    ) -> Result<Change, String> {
         let number = |range: RangeInclusive<i64>| {
-            let number = parse_integer(value).ok_or("argument couldn't be parsed into an integer")?;
-            let refusal = || format!("argument must be between {} and {} inclusive", range.start(), range.end());
+            let number =
+                parse_integer(value).ok_or("argument couldn't be parsed into an integer")?;
+            let refusal = || {
+                format!("argument must be between {} and {} inclusive", range.start(), range.end())
+            };
             Some(number).filter(|number| range.contains(number)).ok_or_else(refusal)
         };
         match *name {
@@ -84,14 +91,21 @@ pub fn set(client: &mut Client, args: &[Bytes]) -> Outcome {
     let (settings, mut changes) = (settings(server), Vec::new());
     for [name, value] in pairs {
         let setting = settings.iter().find(|(own, _)| is(name, own)).ok_or_else(|| {
-            Failure::quoting("ERR Unknown option or number of arguments for CONFIG SET - '", name, "'")
+            Failure::quoting(
+                "ERR Unknown option or number of arguments for CONFIG SET - '",
+                name,
+                "'",
+            )
         })?;
         let change = match changes.iter().any(|(earlier, _)| *earlier == setting.0) {
             true => Err("duplicate parameter".to_owned()),
             false => Change::parse(server, setting, value),
         };
         let before = "ERR CONFIG SET failed (possibly related to argument '";
-        changes.push((setting.0, change.map_err(|why| Failure::quoting(before, name, &format!("') - {why}")))?));
+        changes.push((
+            setting.0,
+            change.map_err(|why| Failure::quoting(before, name, &format!("') - {why}")))?,
+        ));
     }
     for (_, change) in changes {
         match change {

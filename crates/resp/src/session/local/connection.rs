@@ -139,7 +139,9 @@ pub fn echo(_: &mut Client, args: &[Bytes]) -> Outcome {
 /// The database that SELECT names. A cluster has only the first.
 pub fn database(client: &Client, args: &[Bytes]) -> Outcome<u8> {
     let database = Some(databases::number(&args[1])?);
-    database.filter(|&it| it == 0 || client.server.backend.store().is_some()).ok_or(Error::NoSuchDatabase.into())
+    database
+        .filter(|&it| it == 0 || client.server.backend.store().is_some())
+        .ok_or(Error::NoSuchDatabase.into())
 }
 
 /// The part of SELECT that waits for its place among the replies.

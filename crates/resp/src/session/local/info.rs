@@ -17,7 +17,8 @@ use crate::session::shared::{Backend, Shared};
 const SHARED_USE: [&str; 5] = ["Clients", "Memory", "Stats", "Tacit", "Keyspace"];
 
 const DATABASE_NAMES: [&str; DATABASES as usize] = [
-    "db0", "db1", "db2", "db3", "db4", "db5", "db6", "db7", "db8", "db9", "db10", "db11", "db12", "db13", "db14", "db15",
+    "db0", "db1", "db2", "db3", "db4", "db5", "db6", "db7", "db8", "db9", "db10", "db11", "db12",
+    "db13", "db14", "db15",
 ];
 
 pub(super) type Fields = Vec<(&'static str, String)>;

@@ -8,7 +8,11 @@ use crate::session::client::Client;
 
 /// A standby has nothing to tell, and its clients should look for the writer.
 fn check_role(client: &Client) -> Outcome<()> {
-    if client.server.backend.is_standby() { Err(tacit_db::Error::standing_by().into()) } else { Ok(()) }
+    if client.server.backend.is_standby() {
+        Err(tacit_db::Error::standing_by().into())
+    } else {
+        Ok(())
+    }
 }
 
 /// SUBSCRIBE, PSUBSCRIBE and SSUBSCRIBE.
@@ -48,7 +52,9 @@ pub fn channels(client: &mut Client, args: &[Bytes]) -> Outcome {
         _ => return Err(Failure::subcommand(args)),
     };
     let mut names = client.server.hub.names(topic(args));
-    names.retain(|name| client.caller().may_use_channel(name) && glob.as_ref().is_none_or(|it| it.matches(name)));
+    names.retain(|name| {
+        client.caller().may_use_channel(name) && glob.as_ref().is_none_or(|it| it.matches(name))
+    });
     Ok(Reply::bulks(names))
 }
 

@@ -14,7 +14,9 @@ pub fn unix_time() -> Duration {
 
 pub fn time(_: &mut Client, _: &[Bytes]) -> Outcome {
     let now = unix_time();
-    Ok(Reply::bulks([now.as_secs(), now.subsec_micros().into()].map(|part| part.to_string().into())))
+    Ok(Reply::bulks(
+        [now.as_secs(), now.subsec_micros().into()].map(|part| part.to_string().into()),
+    ))
 }
 
 /// Every write before it is durable by the time that it is answered.

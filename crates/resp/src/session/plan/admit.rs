@@ -76,7 +76,9 @@ impl Plan {
                 Some(offer) if let Some(users) = &client.server.config.users => {
                     self.log_in(|| login::start(users, client.caller(), offer), handler, request)
                 }
-                _ if spec.has_flag("no_multi") && self.is_in_transaction() => Err(NOT_IN_TRANSACTION),
+                _ if spec.has_flag("no_multi") && self.is_in_transaction() => {
+                    Err(NOT_IN_TRANSACTION)
+                }
                 _ => {
                     client.caller().record_local(self.asked(spec, &request, client));
                     // Its subscriptions decide what else a client may send.
@@ -85,7 +87,9 @@ impl Plan {
                 }
             },
             // With no write to wait for, a message needs no epoch, and the store sees nothing of it.
-            Handler::Data(_) if spec.channels.exist() && self.jobs.is_empty() && !self.is_in_transaction() => {
+            Handler::Data(_)
+                if spec.channels.exist() && self.jobs.is_empty() && !self.is_in_transaction() =>
+            {
                 self.resend.note_message()?;
                 client.caller().record_local(self.asked(spec, &request, client));
                 self.local(pubsub::publish, request)
@@ -93,7 +97,10 @@ impl Plan {
             Handler::Data(handler) => {
                 let call = Call::new(spec, handler, request, self.database(client));
                 // Inside a transaction nothing blocks, and the handler refuses a bad time-out.
-                match wait.filter(|_| !self.is_in_transaction()).and_then(|wait| wait(&call.request)) {
+                match wait
+                    .filter(|_| !self.is_in_transaction())
+                    .and_then(|wait| wait(&call.request))
+                {
                     Some(wait) => Ok(self.block(call, wait, client)),
                     None => self.data(call),
                 }
@@ -106,7 +113,12 @@ impl Plan {
         Asked { spec, words, database: self.database(client) }
     }
 
-    pub(super) fn check(&mut self, spec: &'static Spec, request: &[Bytes], client: &Client) -> Outcome<()> {
+    pub(super) fn check(
+        &mut self,
+        spec: &'static Spec,
+        request: &[Bytes],
+        client: &Client,
+    ) -> Outcome<()> {
         if !spec.accepts(request.len()) {
             return Err(Failure::arity(spec.name));
         }
@@ -117,9 +129,15 @@ impl Plan {
             }
             return Err(failure);
         }
-        if client.is_only_subscriber() && !spec.name.ends_with("subscribe") && !FOR_SUBSCRIBERS.contains(&spec.name) {
+        if client.is_only_subscriber()
+            && !spec.name.ends_with("subscribe")
+            && !FOR_SUBSCRIBERS.contains(&spec.name)
+        {
             let allowed = "(P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET";
-            let text = format!("ERR Can't execute '{}': only {allowed} are allowed in this context", spec.name);
+            let text = format!(
+                "ERR Can't execute '{}': only {allowed} are allowed in this context",
+                spec.name
+            );
             return Err(Failure::Command(text.into()));
         }
         client.server.monitors.show(client, asked);

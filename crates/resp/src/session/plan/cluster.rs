@@ -14,7 +14,8 @@ pub(super) fn check(gateway: &Gateway, command: &Command, request: &[Bytes]) -> 
     let Command { spec, handler, .. } = command;
     let refuse = |text: String| Err(Failure::Command(format!("ERR {text}").into()));
     let Some(op) = spec.cluster_op else {
-        let needs_store = spec.has_flag("pubsub") || ["script", "function"].iter().any(|it| spec.name.starts_with(it));
+        let needs_store = spec.has_flag("pubsub")
+            || ["script", "function"].iter().any(|it| spec.name.starts_with(it));
         let is_local = matches!(handler, Handler::Local(_)) && !needs_store;
         if is_local || matches!(spec.name, "quit" | "reset" | "select") {
             return Ok(());

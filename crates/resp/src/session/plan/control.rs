@@ -106,7 +106,8 @@ impl Plan {
 
     fn select(&mut self, request: Request, client: &Client) -> Outcome<Step> {
         if let Ok(database) = connection::database(client, &request) {
-            *self.queue.as_mut().map_or(&mut self.database, |queue| &mut queue.database) = Some(database);
+            *self.queue.as_mut().map_or(&mut self.database, |queue| &mut queue.database) =
+                Some(database);
         }
         self.local(connection::select, request)
     }

@@ -28,7 +28,12 @@ use self::step::{QUEUED, Queue, Step};
 use super::blocking::Waiter;
 use super::job::{FAILED_COMMAND, Job, Task, heap_bytes};
 use super::txn_ids::Ticket;
-use super::{call::Call, client::{Client, Replies}, dispatch::LocalHandler, local::connection};
+use super::{
+    call::Call,
+    client::{Client, Replies},
+    dispatch::LocalHandler,
+    local::connection,
+};
 use crate::access::Caller;
 use crate::access::login::Login;
 use crate::protocol::{Outbox, Outcome, Reply, Request, Signal};
@@ -183,7 +188,11 @@ impl Plan {
             _ => true,
         };
         if self.elements == 0 {
-            client.mailbox.take().into_iter().for_each(|message| push_extra(message, client, outbox));
+            client
+                .mailbox
+                .take()
+                .into_iter()
+                .for_each(|message| push_extra(message, client, outbox));
         }
         let Some(step) = self.steps.pop_front_if(is_due) else { return false };
         let reply = match step {
@@ -252,7 +261,13 @@ impl Plan {
     }
 
     /// Puts the elements of EXEC's reply at the front of the queue, so that each waits for room.
-    fn unfold(&mut self, steps: Vec<Step>, replies: Vec<Reply>, client: &mut Client, outbox: &mut Outbox) -> bool {
+    fn unfold(
+        &mut self,
+        steps: Vec<Step>,
+        replies: Vec<Reply>,
+        client: &mut Client,
+        outbox: &mut Outbox,
+    ) -> bool {
         if client.replies == Replies::On {
             outbox.begin_array(steps.len());
         }
