@@ -43,7 +43,7 @@ impl LocalCopy {
                     let fails =
                         |it: &&Ranges| folder.files.read_ranges(std::slice::from_ref(it)).is_err();
                     // Each round drops a file or the folder, even if the failure has passed.
-                    self.read_failed(&held.iter().find(fails).unwrap_or(&&held[0]).name, error);
+                    self.read_failed(&held.iter().find(fails).unwrap_or(&held[0]).name, error);
                 }
             }
         }

@@ -19,6 +19,8 @@ pub(crate) struct Spec {
     pub channels: Keys,
     /// Whether it runs in a transaction, and not on the connection.
     pub is_data: bool,
+    /// Whether it is refused inside MULTI and BEGIN.
+    pub is_alone: bool,
     /// What it does on a cluster, if that has it.
     pub cluster_op: Option<ClusterOp>,
     pub summary: &'static str,
@@ -39,6 +41,11 @@ impl Spec {
 
     pub fn runs_script(&self) -> bool {
         self.name.starts_with("eval") || self.name.starts_with("fcall")
+    }
+
+    /// Whether a data command is safe to repeat.
+    pub fn only_reads(&self) -> bool {
+        self.has_flag("readonly") || self.name.starts_with("function|") && !self.has_flag("write")
     }
 
     /// Whether it writes or publishes, so that it is not for those who may only read.

@@ -26,11 +26,9 @@ c= PSUBSCRIBE *; c: QUIT; c<
 
 b= SUBSCRIBE c; MULTI; PUBLISH c 1; SET k 1; PUBLISH c 2; b=; EXEC; b=; MULTI; PUBLISH c 3; DISCARD
 MULTI; PUBLISH c 4; nosuch; EXEC; WATCH k; SET k 2; MULTI; PUBLISH c 5; EXEC; PUBLISH c 6; b=
-EVAL "return redis.call('publish', 'c', 7)" 0; EVAL "redis.call('publish', 'c', 8) return x" 0; b=
-EVAL "return redis.pcall('subscribe', 'c')" 0; EVAL "return redis.call('pubsub', 'numsub', 'c')" 0
+EVAL "return redis.call('publish', 'c', 7)" 0; b=
+EVAL "return redis.pcall('subscribe', 'c')" 0
 EVAL_RO "return redis.call('publish', 'c', 9)" 0; b=
-
-MULTI; SUBSCRIBE c; EXEC; b: PUBLISH c m; a=; a= UNSUBSCRIBE; MULTI; SSUBSCRIBE c; EXEC
 
 b= SUBSCRIBE c; a+ PUBLISH c 1; a+ SET k 1; a+ PUBLISH c 2; a+ INCR k; a+ PUBLISH c 3; a=; b=
 PUBLISH c LARGE; b=

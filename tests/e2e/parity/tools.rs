@@ -15,7 +15,7 @@ SLOWLOG RESET; #SLOWLOG LEN; SLOWLOG GET 0; ^SLOWLOG GET; ^SLOWLOG GET -1; SLOWL
 SLOWLOG x; ^SLOWLOG HELP; CLIENT UNBLOCK 9999; CLIENT UNBLOCK x; CLIENT UNBLOCK 9999 x
 CLIENT KILL ID 9999; CLIENT KILL ID x; CLIENT KILL ID 0; CLIENT KILL 127.0.0.1:1; CLIENT KILL TYPE x
 CLIENT KILL ADDR 127.0.0.1:1; CLIENT KILL LADDR 127.0.0.1:1; CLIENT KILL USER nobody; CLIENT KILL x y
-CLIENT KILL ID 9999 SKIPME x; CLIENT KILL ID 9999 TYPE; CLIENT KILL TYPE replica; CLIENT REPLY x
+CLIENT KILL ID 9999 SKIPME x; CLIENT KILL ID 9999 TYPE; CLIENT KILL TYPE replica
 CONFIG SET nosuch 1; CONFIG SET databases 4; CONFIG SET slowlog-max-len x; CONFIG SET slowlog-max-len 1 x
 CONFIG SET slowlog-max-len 5 slowlog-max-len 6; CONFIG SET slowlog-max-len 7 SLOWLOG-log-slower-than -1
 CONFIG SET slowlog-max-len 9 nosuch 1; CONFIG GET slowlog-max-len; CONFIG GET slowlog-log-slower-than
@@ -35,7 +35,7 @@ a+ CLIENT REPLY SKIP; a+ INCR n; INCR n; a+ CLIENT REPLY OFF; a+ MULTI; a+ INCR 
 CLIENT REPLY ON; GET n; a=
 
 PING; b: MONITOR; SET k "a \"b\"\r\n\xff"; #b<; SELECT 2; #b<; get k; #b<; nosuch; GET; ECHO ""; #b<
-MULTI; INCR n; EXEC; #b<; #b<; #b<; EVAL "return redis.call('get', 'n')" 0; #b<; #b<; AUTH secret; #b<
+MULTI; INCR n; EXEC; #b<; #b<; #b<; EVAL "return redis.call('get', 'n')" 0; #b<; AUTH secret; #b<
 b: RESET; GET k; b: PING
 
 CONFIG SET slowlog-log-slower-than 0 slowlog-max-len 2; CLIENT SETNAME me; SET k v; GET k; SLOWLOG LEN

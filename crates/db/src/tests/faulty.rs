@@ -89,7 +89,7 @@ impl Policy for Leaky {
             match self.1 {
                 Fault::BurstStopsEarly if !status.has_work => *reads = 0,
                 Fault::WidthFollowsWork if last.work >= *reads => *reads *= 2,
-                Fault::NoDelay => *deadline = Deadline::after(now, 1, 0, deadline.rung),
+                Fault::NoDelay => *deadline = Deadline::after(now, (1, 1), 0, deadline.rung),
                 Fault::DelayFollowsWork => deadline.due += last.work as u64,
                 _ => {}
             }

@@ -78,7 +78,7 @@ impl Attempt {
                 watches.push((queue.clone(), watch));
             }
         }
-        Ok(reply)
+        Ok(if *found == Found::Nothing { Reply::NullArray } else { reply })
     }
 }
 

@@ -32,7 +32,7 @@ impl Effect {
             {
                 Effect::Blocks
             }
-            Handler::Data(_) if !entry.command.spec.has_flag("readonly") => Effect::Writes,
+            Handler::Data(_) if !entry.command.spec.only_reads() => Effect::Writes,
             _ => Effect::None,
         }
     }

@@ -105,7 +105,7 @@ impl Job {
         self.role == Role::Commit
             || self.role == Role::Alone
                 && !matches!(self.task, Task::Watch { .. })
-                && self.requests().any(|it| !it.spec.has_flag("readonly"))
+                && self.requests().any(|it| !it.spec.only_reads())
     }
 
     /// Whether it is a step, and this result of its own must fail the whole transaction.

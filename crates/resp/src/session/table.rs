@@ -47,6 +47,7 @@ const fn row(
         keys,
         channels: NONE,
         is_data,
+        is_alone: false,
         cluster_op: None,
         summary,
         difference: "",
@@ -58,6 +59,11 @@ impl Command {
     /// Says that a cluster has the command too.
     const fn relayed(self, op: ClusterOp) -> Command {
         Command { spec: Spec { cluster_op: Some(op), ..self.spec }, ..self }
+    }
+
+    /// Says that it is refused inside MULTI and BEGIN.
+    const fn alone(self) -> Command {
+        Command { spec: Spec { is_alone: true, ..self.spec }, ..self }
     }
 
     /// Says how it blocks.
@@ -88,7 +94,7 @@ const IN_ORDER: &str = "The fields come in byte order. One of over 4,000 bytes m
 const NO_ORDER: &str =
     "Without `ASC`, `DESC` or `COUNT` the order differs, which Redis leaves undefined.";
 const SAVED: &str = "There is nothing to do, since every write is durable before its reply.";
-const SUBSCRIBE: &str = "pubsub noscript loading stale no_multi";
+const SUBSCRIBE: &str = "pubsub noscript loading stale";
 const BLOCKS: &str = "write noscript blocking";
 const OPERATOR: &str = "admin noscript loading stale";
 const DRAW_LIMIT: &str = "A negative count may ask for up to 1,048,576 members.";
@@ -333,13 +339,13 @@ pub(super) static GROUPS: &[(&str, &[Command])] = &[
     row("publish",       3, NONE, Data(pubsub::publish),             "pubsub loading stale fast", "Sends a message to a channel's subscribers").on(ONE)
         .differs("A channel has up to 4 KiB. The message leaves [once the writes before it are durable](messages.md)."),
     row("spublish",      3, NONE, Data(pubsub::publish),             "pubsub loading stale fast", "Sends a message to a shard channel's subscribers").on(ONE),
-    row("subscribe",    -2, NONE, Local(local::pubsub::subscribe),   SUBSCRIBE, "Subscribes to channels").on(ALL)
+    row("subscribe",    -2, NONE, Local(local::pubsub::subscribe),   SUBSCRIBE, "Subscribes to channels").alone().on(ALL)
         .differs("It is refused inside MULTI and BEGIN, as the next five are."),
-    row("psubscribe",   -2, NONE, Local(local::pubsub::subscribe),   SUBSCRIBE, "Subscribes to the channels that match patterns").on(ALL),
-    row("ssubscribe",   -2, NONE, Local(local::pubsub::subscribe),   SUBSCRIBE, "Subscribes to shard channels").on(ALL),
-    row("unsubscribe",  -1, NONE, Local(local::pubsub::unsubscribe), SUBSCRIBE, "Ends subscriptions to channels"),
-    row("punsubscribe", -1, NONE, Local(local::pubsub::unsubscribe), SUBSCRIBE, "Ends subscriptions to patterns"),
-    row("sunsubscribe", -1, NONE, Local(local::pubsub::unsubscribe), SUBSCRIBE, "Ends subscriptions to shard channels"),
+    row("psubscribe",   -2, NONE, Local(local::pubsub::subscribe),   SUBSCRIBE, "Subscribes to the channels that match patterns").alone().on(ALL),
+    row("ssubscribe",   -2, NONE, Local(local::pubsub::subscribe),   SUBSCRIBE, "Subscribes to shard channels").alone().on(ALL),
+    row("unsubscribe",  -1, NONE, Local(local::pubsub::unsubscribe), SUBSCRIBE, "Ends subscriptions to channels").alone(),
+    row("punsubscribe", -1, NONE, Local(local::pubsub::unsubscribe), SUBSCRIBE, "Ends subscriptions to patterns").alone(),
+    row("sunsubscribe", -1, NONE, Local(local::pubsub::unsubscribe), SUBSCRIBE, "Ends subscriptions to shard channels").alone(),
     row("pubsub",               -2, NONE, Container,                      "", "Describes the subscriptions"),
     row("pubsub|channels",      -2, NONE, Local(local::pubsub::channels), "pubsub loading stale", "Lists the channels that have subscribers"),
     row("pubsub|shardchannels", -2, NONE, Local(local::pubsub::channels), "pubsub loading stale", "Lists the shard channels that have subscribers"),
@@ -391,10 +397,10 @@ pub(super) static GROUPS: &[(&str, &[Command])] = &[
     row("function|load",    -3, NONE,         Data(functions::load),      "write denyoom noscript", "Stores a library"),
     row("function|delete",   3, NONE,         Data(functions::delete),    "write noscript", "Deletes a library"),
     row("function|flush",   -2, NONE,         Data(functions::flush),     "write noscript", "Deletes every library"),
-    row("function|list",    -2, NONE,         Data(functions::list),      "readonly noscript", "Describes the libraries"),
-    row("function|dump",     2, NONE,         Data(functions::dump),      "readonly noscript", "Returns all libraries in the format of Redis"),
+    row("function|list",    -2, NONE,         Data(functions::list),      "noscript", "Describes the libraries"),
+    row("function|dump",     2, NONE,         Data(functions::dump),      "noscript", "Returns all libraries in the format of Redis"),
     row("function|restore", -3, NONE,         Data(functions::restore),   "write denyoom noscript", "Stores the libraries of a dump"),
-    row("function|stats",    2, NONE,         Data(functions::stats),     "readonly noscript allow_busy", "Counts the libraries and functions"),
+    row("function|stats",    2, NONE,         Data(functions::stats),     "noscript allow_busy", "Counts the libraries and functions"),
     row("function|kill",     2, NONE,         Local(server::kill_script), "noscript allow_busy", "Answers that no function is running"),
     row("function|help",     2, NONE,         HELP,                       "loading stale", "Lists the subcommands"),
 ]),
@@ -417,7 +423,7 @@ pub(super) static GROUPS: &[(&str, &[Command])] = &[
         .differs("A user with key patterns sees only that user's connections."),
     row("client|kill",    -3, NONE, Local(client::kill),        OPERATOR, "Closes connections"),
     row("client|unblock", -3, NONE, Local(client::unblock),     OPERATOR, "Ends another connection's blocking command"),
-    row("client|reply",    3, NONE, Local(client::reply),       "noscript loading stale no_multi", "Turns this connection's replies off or on")
+    row("client|reply",    3, NONE, Local(client::reply),       "noscript loading stale", "Turns this connection's replies off or on").alone()
         .differs("It is refused inside MULTI and BEGIN."),
     row("client|no-evict", 3, NONE, Local(client::no_evict),    OPERATOR, "Changes nothing, since no client is evicted"),
     row("client|help",     2, NONE, HELP,                       "loading stale", "Lists the subcommands"),
@@ -429,14 +435,14 @@ pub(super) static GROUPS: &[(&str, &[Command])] = &[
     row("swapdb",           3, NONE, Data(databases::swapdb),       "write fast", "Gives each of two databases the other's keys")
         .differs("It breaks every WATCH in the two, even of a key that neither has. It is refused inside BEGIN."),
     row("time",             1, NONE, Local(server::time),           "loading stale fast", "Returns the server's time"),
-    row("save",             1, NONE, Local(server::save),           "admin noscript", "Answers OK").differs(SAVED),
-    row("bgsave",          -1, NONE, Local(server::bgsave),         "admin noscript", "Answers that saving has started").differs(SAVED),
+    row("save",             1, NONE, Local(server::save),           "admin noscript no_async_loading no_multi", "Answers OK").alone().differs(SAVED),
+    row("bgsave",          -1, NONE, Local(server::bgsave),         "admin noscript no_async_loading", "Answers that saving has started").differs(SAVED),
     row("lastsave",         1, NONE, Local(server::lastsave),       "loading stale fast", "Returns the time, since all is saved"),
     row("memory",          -2, NONE, Container,                     "", "Describes what a key takes"),
     row("memory|usage",    -3, SECOND, Data(keys::memory_usage),    "readonly", "Returns the bytes that a key takes")
         .differs("They are those in the directory and in blocks. A collection is judged by its first 1,000 elements, whatever `SAMPLES` says."),
     row("memory|help",      2, NONE, HELP,                          "loading stale", "Lists the subcommands"),
-    row("monitor",          1, NONE, Local(server::monitor),        "admin noscript loading stale no_multi", "Shows every client's commands from now on")
+    row("monitor",          1, NONE, Local(server::monitor),        OPERATOR, "Shows every client's commands from now on").alone()
         .differs("It shows each as it arrives, even inside MULTI, and not the calls of scripts."),
     row("slowlog",         -2, NONE, Container,                     "", "Lists slow commands")
         .differs("It has the time that commands on data computed for, and not their waiting for the store. That of GET, SET, DEL and INCR counts as 0."),

@@ -60,7 +60,7 @@ fn any_error_rolls_the_transaction_back() {
         ("LPUSH to 30", "-WRONGTYPE"),
         ("INCBRY to 30", "-ERR"),
         ("GET", "-ERR"),
-        ("SELECT 1", "-ERR"),
+        ("SELECT 16", "-ERR"),
         ("BEGIN", "-ERR"),
         ("WATCH to", "-ERR"),
         ("FLUSHALL", "-ERR"),
@@ -68,7 +68,7 @@ fn any_error_rolls_the_transaction_back() {
         ("EVALSHA 00 0", "-NOSCRIPT"),
         ("EXEC", "-ERR"),
         ("MULTI; INCR to; EXEC", "+OK +QUEUED *1"),
-        ("MULTI; SELECT 1; EXEC", "+OK +QUEUED *1"),
+        ("MULTI; SELECT 16; EXEC", "+OK +QUEUED *1"),
         ("MULTI; COMMIT; EXEC", "+OK -ERR -EXECABORT"),
     ] {
         let commands = format!("BEGIN; DECRBY from 30; {mistake}; INCR to; COMMIT");
@@ -76,7 +76,7 @@ fn any_error_rolls_the_transaction_back() {
         assert_eq!(codes(client, &commands), replies, "{mistake}");
         assert_eq!(run(client, "GET from"), "$3 100", "{mistake}");
     }
-    assert_eq!(codes(client, "SELECT 1; BEGIN; SET a 1"), "-ERR +OK +OK");
+    assert_eq!(codes(client, "SELECT 16; BEGIN; SET a 1"), "-ERR +OK +OK");
     assert_eq!(codes(client, "COMMIT; ROLLBACK; COMMIT; EXISTS a"), "+OK -ERR -ERR :1");
     assert_eq!(
         codes(client, "MULTI; BEGIN; DEL a; ROLLBACK; EXEC"),

@@ -1,9 +1,8 @@
 //! BITFIELD: integers of any width at any place in a string.
 
 use bytes::Bytes;
-use tacit_db::MAX_VALUE_BYTES;
 
-use super::{BAD_OFFSET, bit, modify, offset, set_bit};
+use super::{bit, modify, offset, set_bit};
 use crate::commands::Context;
 use crate::protocol::{Failure, Outcome, Reply, integer, is, parse_integer};
 
@@ -120,19 +119,24 @@ fn parse(mut words: &[Bytes]) -> Outcome<Vec<(Field, Action)>> {
 pub fn bitfield(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let actions = parse(&args[2..])?;
     let written = actions.iter().filter(|(_, action)| !matches!(action, Action::Get));
-    let numbers: Vec<_> =
-        match written.map(|(field, _)| (field.start + field.width).div_ceil(8)).max() {
-            None => {
-                let value = cx.txn.get(&args[1])?.unwrap_or_default();
-                actions.iter().map(|(field, _)| Some(field.get(&value))).collect()
-            }
-            Some(_) if cx.name == "bitfield_ro" => {
-                return Err(Failure::new("ERR BITFIELD_RO only supports the GET subcommand"));
-            }
-            Some(len) if len > MAX_VALUE_BYTES => return Err(BAD_OFFSET),
-            Some(len) => modify(cx, &args[1], len, |value| {
-                actions.iter().map(|&(field, action)| field.act(value, action)).collect()
-            })?,
-        };
+    let numbers: Vec<_> = match written
+        .map(|(field, _)| (field.start + field.width).div_ceil(8))
+        .max()
+    {
+        None => {
+            let value = cx.txn.get(&args[1])?.unwrap_or_default();
+            actions.iter().map(|(field, _)| Some(field.get(&value))).collect()
+        }
+        Some(_) if cx.name == "bitfield_ro" => {
+            return Err(Failure::new("ERR BITFIELD_RO only supports the GET subcommand"));
+        }
+        Some(len) => modify(cx, &args[1], len, |value| {
+            let mut has_written = false;
+            let mut act = |&(field, action): &(Field, Action)| {
+                field.act(value, action).inspect(|_| has_written |= !matches!(action, Action::Get))
+            };
+            (actions.iter().map(&mut act).collect(), has_written)
+        })?,
+    };
     Ok(Reply::Array(numbers.into_iter().map(|it| it.map_or(Reply::Null, Reply::count)).collect()))
 }

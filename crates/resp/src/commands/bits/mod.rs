@@ -14,11 +14,11 @@ use crate::protocol::{Failure, Outcome, Reply, integer, is, parse_integer};
 
 const BAD_OFFSET: Failure = Failure::new("ERR bit offset is not an integer or out of range");
 
-/// The place of a bit, which `word` gives in units of so many.
+/// The place of a bit, which `word` gives in units of so many. It may be past the longest value.
 fn offset(word: &[u8], unit: usize) -> Outcome<usize> {
     let offset =
         parse_integer(word).and_then(|count| usize::try_from(count).ok()?.checked_mul(unit));
-    offset.filter(|offset| offset / 8 < MAX_VALUE_BYTES).ok_or(BAD_OFFSET)
+    offset.filter(|&offset| u32::try_from(offset).is_ok()).ok_or(BAD_OFFSET)
 }
 
 /// Bits past the end are zero.
@@ -31,21 +31,27 @@ fn set_bit(value: &mut [u8], at: usize, is_set: bool) {
     value[at / 8] = if is_set { value[at / 8] | mask } else { value[at / 8] & !mask };
 }
 
-/// Lets `change` work on a value that has at least `len` bytes, and stores it if it differs.
+/// Lets `change` work on a value that has at least `len` bytes, and stores it if it differs. Besides its
+/// result, `change` says whether it has written anything.
 fn modify<T>(
     cx: &mut Context,
     key: &[u8],
     len: usize,
-    change: impl FnOnce(&mut [u8]) -> T,
+    change: impl FnOnce(&mut [u8]) -> (T, bool),
 ) -> Outcome<T> {
+    if len > MAX_VALUE_BYTES {
+        return Err(BAD_OFFSET);
+    }
     let len = len_of(cx.txn, key)?.max(len);
     let old = cx.txn.get_for_update(key, len)?.unwrap_or_default();
     let mut value = old.to_vec();
     value.resize(len, 0);
-    let result = change(&mut value);
+    let (result, has_written) = change(&mut value);
     if value != old {
         update(cx.txn, key, value.into())?;
-        cx.notify(Class::String, "setbit", key);
+        if has_written {
+            cx.notify(Class::String, "setbit", key);
+        }
     }
     Ok(result)
 }
@@ -63,7 +69,7 @@ pub fn setbit(cx: &mut Context, args: &[Bytes]) -> Outcome {
     modify(cx, &args[1], at / 8 + 1, |value| {
         let old = bit(value, at);
         set_bit(value, at, new == 1);
-        old.into()
+        (old.into(), true)
     })
 }
 

@@ -55,12 +55,17 @@ pub fn fcall(cx: &mut Context, args: &[Bytes]) -> Outcome {
 }
 
 /// Fails if a new library, or one of its functions, has the name of one that stays.
-fn check_names(mut kept: Vec<Arc<Library>>, new: &[Arc<Library>], replaces: bool) -> Outcome<()> {
+fn check_names(
+    mut kept: Vec<Arc<Library>>,
+    new: &[Arc<Library>],
+    replaces: bool,
+    quote: &str,
+) -> Outcome<()> {
     kept.retain(|old| !(replaces && new.iter().any(|it| it.name() == old.name())));
     for library in new {
         let mut functions = library.functions().iter();
         let fault = if kept.iter().any(|old| old.name() == library.name()) {
-            format!("ERR Library '{}' already exists", library.name())
+            format!("ERR Library {quote}{}{quote} already exists", library.name())
         } else if let Some(taken) = functions.find(|it| find(&kept, it.name.as_bytes()).is_some()) {
             format!("ERR Function {} already exists", taken.name)
         } else {
@@ -82,7 +87,7 @@ pub fn load(cx: &mut Context, args: &[Bytes]) -> Outcome {
         return Err(Failure::quoting("ERR Unknown option given: ", option, ""));
     }
     let library = compile(cx, code)?;
-    check_names(libraries(cx)?, std::slice::from_ref(&library), !options.is_empty())?;
+    check_names(libraries(cx)?, std::slice::from_ref(&library), !options.is_empty(), "'")?;
     store(cx, &library)?;
     Ok(Reply::bulk(library.name().to_owned()))
 }
@@ -130,7 +135,7 @@ pub fn restore(cx: &mut Context, args: &[Bytes]) -> Outcome {
     };
     let codes = tacit_rdb::restore_libraries(&args[2]).map_err(|error| dumps::refusal(&error))?;
     let new = codes.iter().map(|code| compile(cx, code)).collect::<Outcome<Vec<_>>>()?;
-    check_names(if flushes { Vec::new() } else { libraries(cx)? }, &new, replaces)?;
+    check_names(if flushes { Vec::new() } else { libraries(cx)? }, &new, replaces, "")?;
     if flushes {
         delete_all(cx)?;
     }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use crate::protocol::{Failure, Glob, Outcome, Reply, is};
 use crate::session::dispatch::{Entry, Index};
-use crate::spec::Spec;
+use crate::spec::{ALL, ONE, Spec};
 
 /// Bounds the reply, which is far larger than the request.
 const MAX_NAMES: usize = 4096;
@@ -53,6 +53,12 @@ impl Entry {
 
     fn info(&self, index: &Index) -> Reply {
         let Spec { name, arity, flags, keys, .. } = self.command.spec;
+        // Clients of a Redis cluster route by a shard channel as by a key.
+        let keys = match name {
+            "spublish" => ONE,
+            "ssubscribe" | "sunsubscribe" => ALL,
+            _ => keys,
+        };
         Reply::Array(vec![
             Reply::bulk(name),
             Reply::count(arity),

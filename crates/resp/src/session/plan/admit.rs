@@ -76,9 +76,7 @@ impl Plan {
                 Some(offer) if let Some(users) = &client.server.config.users => {
                     self.log_in(|| login::start(users, client.caller(), offer), handler, request)
                 }
-                _ if spec.has_flag("no_multi") && self.is_in_transaction() => {
-                    Err(NOT_IN_TRANSACTION)
-                }
+                _ if spec.is_alone && self.is_in_transaction() => Err(NOT_IN_TRANSACTION),
                 _ => {
                     client.caller().record_local(self.asked(spec, &request, client));
                     // Its subscriptions decide what else a client may send.
