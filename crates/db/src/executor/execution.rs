@@ -15,6 +15,8 @@ use crate::{Error, Result};
 
 /// How often a transaction may look for other holes in a store with no empty block.
 const FRAGMENTED_TRIES: u32 = 2;
+/// So many of a pipeline's transactions are always planned, if they fit.
+const MIN_WINDOW: usize = 4;
 
 impl Scheduler {
     /// Runs the epoch's transactions: in the order that they were planned, but the large ones last.
@@ -79,6 +81,10 @@ impl Scheduler {
             if results.len() == index && (index == 0 || !submission.pauses_before(index)) {
                 results.extend(self.execute_one(submission, index, share, working_set));
             }
+        }
+        // Those behind one that must run again lose their accesses, so fewer are planned the next time.
+        if results.len() < shares.len() || submission.window.is_some() {
+            submission.window = Some(2 * results.len() + MIN_WINDOW);
         }
         results
     }

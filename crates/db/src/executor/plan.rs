@@ -271,7 +271,10 @@ pub struct Need {
 
 impl Need {
     pub fn of(key: &Key, touch: &Touch, stage: Option<&Stage>, space: &Space) -> Self {
-        let read = touch.old.filter(|_| touch.read && touch.value.is_none()).map(|old| old.extent);
+        let read = touch
+            .old
+            .filter(|_| touch.read && (touch.value.is_none() || touch.is_recent))
+            .map(|old| old.extent);
         let write = match &touch.write {
             Some(write) if stage.is_some_and(|stage| stage.holds(key, write)) => None,
             Some(Write::Value { value, .. }) => Some(value.len()),

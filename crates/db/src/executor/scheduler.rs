@@ -237,6 +237,7 @@ impl Scheduler {
         // A stage's blocks are not fetched, so nothing may read them in the epoch that publishes it.
         let count =
             if submission.is_large || role == Role::Commit { 1 } else { submission.transactions() };
+        let count = submission.window.map_or(count, |window| window.min(count));
         for index in 0..count {
             if submission.role(index) != role || index > 0 && submission.pauses_before(index) {
                 break;

@@ -120,6 +120,8 @@ pub struct Submission {
     pub large: Option<Box<LargeTxn>>,
     /// An epoch passed it over, so it goes first in the next.
     pub urgent: bool,
+    /// How many of its transactions an epoch may plan, once one has had to run again.
+    pub window: Option<usize>,
     /// When it arrived, and in how many milliseconds from then it must be settled.
     pub arrived: Option<u64>,
     pub time_limit: Option<u64>,

@@ -1,4 +1,4 @@
-//! The values that super blocks have brought in, by where they are stored.
+//! Copies of values, by where they are stored.
 //!
 //! A value never changes while it has its place, so freeing the place is all that outdates a copy.
 

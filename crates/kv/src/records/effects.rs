@@ -79,6 +79,8 @@ pub struct Touch {
     /// Whether the stored value was asked for, and the value if it was to be had.
     pub read: bool,
     pub value: Option<Bytes>,
+    /// Whether that is only a copy from the recent values, so that it must still be fetched.
+    pub is_recent: bool,
     /// Whether a write was asked for, even if it found nothing to change.
     pub may_write: bool,
     /// The length that the transaction said it may write.
@@ -136,6 +138,7 @@ pub struct Effects {
     /// How many elements it took from the ends of collections.
     pub popped: Vec<((u64, Order), usize)>,
     pub charges: Charges,
+    pub(super) uses_recent: bool,
     /// Whether it asked for a value, found or not.
     pub reads: bool,
     /// Whether something that it needed was not fetched.

@@ -54,6 +54,9 @@ impl Records {
             }
             self.write(effects, stage, working_set, claims);
         }
+        if effects.uses_recent {
+            self.keep_recent(effects);
+        }
         effects.watches.iter().for_each(|(key, watch)| self.tracker.watch(key, watch));
         Ok(())
     }

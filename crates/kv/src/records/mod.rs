@@ -23,6 +23,7 @@ mod mirror;
 mod orphans;
 mod page;
 mod pages;
+mod recent;
 mod recovery;
 mod runs;
 pub mod shared;

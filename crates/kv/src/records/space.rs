@@ -141,14 +141,16 @@ pub struct Space {
     pub freed: Vec<BlockId>,
     freed_besides: RoaringBitmap,
     pub used_bytes: u64,
-    /// It is here so that no place is ever freed without its copy.
+    /// The values that super blocks have brought in, and those that scripts have used lately. They are
+    /// here so that no place is ever freed without its copies.
     pub cache: Cache,
+    pub(super) recent: Cache,
 }
 
 impl Space {
     pub(super) fn new(layout: &Layout, mirror: &Mirror) -> Self {
         let (blocks, pager) = (layout.geometry.blocks, mirror.pager());
-        let (empty, reserved, freed, freed_besides, used_bytes, cache) = Default::default();
+        let (empty, reserved, freed, freed_besides, used_bytes, cache, recent) = Default::default();
         let mut space = Self {
             block_size: layout.geometry.block_size,
             blocks: 0,
@@ -163,6 +165,7 @@ impl Space {
             freed_besides,
             used_bytes,
             cache,
+            recent,
         };
         space.grow(blocks);
         space
@@ -327,7 +330,7 @@ impl Space {
     /// Marks a value's space as taken, or as free.
     pub fn mark(&mut self, extent: Extent, taken: bool) {
         if !taken {
-            self.cache.remove(extent);
+            self.forget(extent);
         }
         let block_size = self.block_size;
         match self.shape_of(extent) {
@@ -356,7 +359,7 @@ impl Space {
 
     fn mark_batch(&mut self, mut extents: Vec<Extent>, taken: bool) {
         extents.sort_unstable_by_key(|extent| extent.block);
-        extents.iter().filter(|_| !taken).for_each(|&extent| self.cache.remove(extent));
+        extents.iter().filter(|_| !taken).for_each(|&extent| self.forget(extent));
         let block_size = self.block_size;
         for sharers in extents.chunk_by(|a, b| a.block == b.block) {
             if sharers.iter().all(|&extent| matches!(self.shape_of(extent), Shape::Shared(_))) {
@@ -367,6 +370,11 @@ impl Space {
                 sharers.iter().for_each(|&extent| self.mark(extent, taken));
             }
         }
+    }
+
+    fn forget(&mut self, extent: Extent) {
+        self.cache.remove(extent);
+        self.recent.remove(extent);
     }
 
     /// Marks one block of a chain as taken, or as free.

@@ -282,6 +282,7 @@ impl Txn<'_> {
         }
         self.count_bytes(extent.len as usize)?;
         self.effects.charges.long_reads += self.extra_cost(extent.len as usize);
+        let uses_recent = self.effects.uses_recent;
         let (key, touch) = self.effects.touches.get_index_mut(index).expect("a touch stays");
         let cached = || self.records.tracker.value(key);
         let prefetched = || self.records.space.cache.get(extent).cloned();
@@ -296,6 +297,10 @@ impl Txn<'_> {
                 .or_else(|| values.read(self.records, key, extent))
                 .or_else(|| local(Some(values))),
         };
+        if touch.value.is_none() && uses_recent {
+            touch.value = self.records.space.recent.get(extent).cloned();
+            touch.is_recent = touch.value.is_some();
+        }
         Ok(())
     }
 

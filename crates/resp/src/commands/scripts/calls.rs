@@ -34,6 +34,7 @@ pub(super) struct Calls<'a, 'cx, 'txn> {
 
 impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
     pub fn new(cx: &'a mut Context<'cx, 'txn>, keys: &'a [Bytes], may_write: bool) -> Self {
+        cx.txn.use_recent_values();
         let (declared, database) = (keys.iter().collect(), cx.txn.database());
         let (count, audited_bytes, wrote, refusal) = Default::default();
         Calls { cx, keys, declared, may_write, database, count, audited_bytes, wrote, refusal }
@@ -42,11 +43,10 @@ impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
     /// The reply to EVAL, given how the script ended.
     pub fn conclude(mut self, result: Result<Value, Bytes>) -> Outcome {
         self.cx.txn.select(self.database)?;
+        if self.refusal == Some(Error::Pending) || self.cx.txn.has_foreseen() {
+            self.ask_for_declared_keys();
+        }
         match (self.refusal.take(), result) {
-            (Some(Error::Pending), _) => {
-                self.ask_for_declared_keys();
-                Err(Error::Pending.into())
-            }
             (Some(error), _) => Err(Failure::Engine(error)),
             (None, Ok(value)) => Ok(to_reply(value)),
             (None, Err(text)) if self.wrote => Err(discard_writes(&text)),

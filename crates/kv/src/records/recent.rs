@@ -1,0 +1,46 @@
+//! The small values that scripts have read or written lately.
+//!
+//! A script's later calls depend on what its earlier ones read, so a dry run that must guess those values
+//! plans the wrong work. With these it need not guess. They save no access: a dry run still plans to
+//! fetch each value that it reads.
+
+use bytes::Bytes;
+
+use super::{Effects, Records, Txn, Write};
+
+/// The memory for them, and the longest that is kept.
+const MAX_BYTES: usize = 4 << 20;
+const MAX_VALUE_BYTES: usize = 16 << 10;
+
+impl Txn<'_> {
+    /// Lets this run see them, and adds its own values to them if it commits.
+    #[doc(hidden)]
+    pub fn use_recent_values(&mut self) {
+        self.effects.uses_recent = true;
+    }
+
+    /// Whether it is a dry run that has seen any.
+    #[doc(hidden)]
+    pub fn has_foreseen(&self) -> bool {
+        self.is_planning() && self.effects.touches.values().any(|touch| touch.is_recent)
+    }
+}
+
+impl Records {
+    /// Keeps the values of a run that has been installed.
+    pub(super) fn keep_recent(&mut self, effects: &Effects) {
+        for (key, touch) in &effects.touches {
+            let value = match &touch.write {
+                Some(Write::Value { value, .. }) => Some(value),
+                Some(_) => None,
+                None => touch.value.as_ref(),
+            };
+            if let Some(value) = value.filter(|value| (1..=MAX_VALUE_BYTES).contains(&value.len()))
+                && let Some(entry) = self.directory.get(key)
+            {
+                self.space.recent.insert(entry.extent, Bytes::copy_from_slice(value), false);
+            }
+        }
+        self.space.recent.trim(MAX_BYTES);
+    }
+}
