@@ -18,6 +18,8 @@ pub struct Losses {
     pub files: Vec<DamagedFile>,
     /// The share of all keys that may be lost with their names.
     pub unnamed: f64,
+    /// Whether any SWAPDB is undone.
+    pub undoes_swaps: bool,
     /// The last record that could be read, if later ones are lost.
     pub ends_at: Option<u64>,
 }
@@ -25,7 +27,8 @@ pub struct Losses {
 impl Losses {
     /// Prints the list. If anything is lost, it fails with `verdict` and a summary.
     pub fn report(self, output: &Output, verdict: &str) -> Result<()> {
-        let Self { damage, keys: lost, files: damaged_files, unnamed, ends_at } = self;
+        let Self { damage, keys: lost, files: damaged_files, unnamed, undoes_swaps, ends_at } =
+            self;
         let mut lines: Vec<_> =
             lost.iter().map(describe_key).chain(damaged_files.iter().map(describe_file)).collect();
         if unnamed > 0.0 {
@@ -34,12 +37,18 @@ impl Losses {
                 unnamed * 100.0
             ));
         }
+        if undoes_swaps {
+            lines.push(
+                "if SWAPDB was ever used, it is undone: check which database is which".to_owned(),
+            );
+        }
         if let Some(record) = ends_at {
             lines.push(format!("whatever was written after record {record} of the log is lost"));
         }
         let json = json!({
             "damage": damage, "keys": lost.iter().map(key_json).collect::<Vec<_>>(),
             "files": damaged_files.iter().map(file_json).collect::<Vec<_>>(), "unnamed_share": unnamed, "log_ends_at": ends_at,
+            "swaps_undone": undoes_swaps,
         });
         let printed =
             output.print(lines.iter().map(|line| format!("{line}\n")).collect::<String>(), &json);

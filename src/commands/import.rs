@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use tacit_db::{ALLOWANCE, Db, Error, Info, Settings, Vault};
+use tacit_db::{ALLOWANCE, Db, Error, Info, Portable, Settings, Vault};
 use tacit_files::{Destination, Importer};
 
 use super::mount;
 use crate::exit::Exit;
-use crate::input::{Pass, Repeats, Rules, Source};
+use crate::input::{Libraries, Pass, Repeats, Rules, Source};
 use crate::options::{Create, Store};
 use crate::pace::{self, Pacing};
 use crate::portable::{Row, with_libraries};
@@ -41,7 +41,7 @@ pub fn run(args: &Args) -> Result<()> {
     let vault = args.pace.given(&vault)?.into_iter().fold(vault, Vault::with_temporary_pace);
     let spill = vault.repository.home.spill_without_store();
     let source = Source::open(&args.file, &args.rules, &spill)?;
-    let checked = check(&source, Repeats::new(&spill, source.unit()))?;
+    let (checked, libraries) = check(&source, Repeats::new(&spill, source.unit()))?;
     checked.notes.iter().for_each(terminal::warn);
 
     let mut usual = Settings::default();
@@ -65,6 +65,7 @@ pub fn run(args: &Args) -> Result<()> {
         args.create.warn_of_other_sizes(db.info());
     }
     terminal::warn_if_unpinned(db.info().pinned, db.info().last_written);
+    libraries.check_against(&db).context("nothing was imported")?;
     say_pace(db.info(), &checked);
 
     let expired = load(&source, &checked, &db).map_err(|error| explain(error, &checked, &db))?;
@@ -77,15 +78,19 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 /// Reads the whole file, and refuses it for a bad row or a repeat.
-fn check(source: &Source<'_>, mut repeats: Repeats) -> Result<Pass> {
+fn check(source: &Source<'_>, mut repeats: Repeats) -> Result<(Pass, Libraries)> {
+    let mut libraries = Libraries::default();
     let mut files = Importer::new(Destination::default());
     let pass = source.read_rows("Checking", |line, row| match row {
+        Row::Record(Portable::Library { name, code }) => {
+            libraries.add(&name, &code).with_context(|| format!("{} {line}", source.unit()))
+        }
         Row::Record(portable) => repeats.check(line, &portable),
         Row::Item(item) => files.add(line, item).map(drop).map_err(anyhow::Error::msg),
     });
     let pass = repeats
         .finish(pass)
-        .and_then(|pass| files.finish().map(|_| pass).map_err(anyhow::Error::msg));
+        .and_then(|pass| files.finish().map(|_| (pass, libraries)).map_err(anyhow::Error::msg));
     pass.with_context(|| format!("nothing was imported from {}", source.name))
 }
 

@@ -39,11 +39,12 @@ pub fn run(args: &Args) -> Result<()> {
     let repair = |image: &mut _, lost: Vec<_>| {
         tacit_files::repair(image, &lost, owner).map(|found| damaged_files = found)
     };
-    let (info, Salvage { damage, lost, unnamed, ends_at, .. }) =
+    let (info, Salvage { damage, lost, unnamed, undoes_swaps, ends_at, .. }) =
         to.salvage(snapshot, args.changes.rebuild(), repair, &terminal::watcher())?;
     damage.iter().for_each(terminal::warn);
     rebuild::announce(&args.new, &info, "all that survives", &args.changes);
 
-    let losses = Losses { damage, keys: lost, files: damaged_files, unnamed, ends_at };
+    let losses =
+        Losses { damage, keys: lost, files: damaged_files, unnamed, undoes_swaps, ends_at };
     losses.report(&args.output, "the new store is sound, but lacks")
 }

@@ -19,6 +19,7 @@ use anyhow::{Result, bail, ensure};
 use encoding_rs::Encoding;
 use tacit_db::{MAX_KEY_BYTES, MAX_VALUE_BYTES, Portable};
 
+pub use self::library::Libraries;
 use self::lines::Lines;
 pub use self::repeats::Repeats;
 pub use self::source::{Pass, Source};

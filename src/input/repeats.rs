@@ -1,4 +1,4 @@
-//! Refuses a file that gives a key, a library or an element twice, or a collection out of order.
+//! Refuses a file that gives a key or an element twice, or a collection out of order.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
@@ -32,7 +32,6 @@ pub struct Repeats {
     /// The part that could come next.
     next: Option<Heading>,
     stream: StreamSoFar,
-    libraries: HashSet<Bytes>,
 }
 
 /// What the last stream has had.
@@ -64,7 +63,7 @@ impl StreamSoFar {
 
 impl Repeats {
     pub fn new(spill: &Spill, unit: &'static str) -> Self {
-        let (hasher, names, next, stream, libraries) = Default::default();
+        let (hasher, names, next, stream) = Default::default();
         Self {
             unit,
             database: 0,
@@ -74,7 +73,6 @@ impl Repeats {
             names,
             next,
             stream,
-            libraries,
         }
     }
 
@@ -104,9 +102,6 @@ impl Repeats {
             Portable::Database(database) => {
                 self.database = *database;
                 return Ok(());
-            }
-            Portable::Library { name, .. } if !self.libraries.insert(name.clone()) => {
-                bail!("{unit} {line}: the library {} is there twice. Keep one", quoted(name))
             }
             _ => return Ok(()),
         };

@@ -122,6 +122,19 @@ fn repeats_are_found_within_a_database_and_within_a_stream() {
 }
 
 #[test]
+fn a_function_whose_name_is_taken_is_refused() {
+    let (tacit, wards) = (with_store(), EXPORT.lines().next().unwrap());
+    let rooms = wards.replace("wards", "rooms").replace("first", "FIRST");
+    let both = file(&tacit, "both.jsonl", format!("{wards}\n{rooms}"));
+    fails(&mut import(&tacit, both), r#"line 2: the libraries "wards" and "rooms" both have"#);
+    for _ in 0..2 {
+        succeeds(&mut import(&tacit, file(&tacit, "wards.jsonl", wards)));
+    }
+    let rooms = file(&tacit, "rooms.jsonl", rooms);
+    fails(&mut import(&tacit, rooms), r#""rooms" and "wards" both have the function "first""#);
+}
+
+#[test]
 fn a_dump_says_that_it_leaves_out_a_disk() {
     let tacit = with_store();
     assert_eq!(export_dump(&tacit).1, "Exported 0 records.\n");

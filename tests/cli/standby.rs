@@ -138,5 +138,6 @@ fn a_standby_whose_index_has_nowhere_to_go_exits() {
     std::fs::write(&file, (0..12_000).map(line).collect::<String>()).unwrap();
     succeeds(tacit.command("import").arg(&file).args(["--create", "--memory=32MiB"]));
     let cache = format!("--cache={}/cache", file.display());
-    crate::fails(crate::serve(&tacit).args(["--standby", &cache]), "cannot keep the index");
+    let standby = &mut crate::serve(&tacit);
+    crate::fails_after_opening(standby.args(["--standby", &cache]), 1, "cannot keep the index");
 }

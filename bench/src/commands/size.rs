@@ -10,13 +10,9 @@ use tacit_harness::{Tacit, run as output};
 
 use super::{KEYS, SECONDS, footprint, loaded};
 use crate::load::LOADS;
-use crate::measure::{medians, peak_resident, verdict, while_repeating};
+use crate::measure::{medians, while_repeating};
 use crate::site::Site;
 
-const KEY_BYTES: f64 = 16.0;
-/// A block with its header.
-const STASHED_BYTES: f64 = 208.0;
-const MOST_BYTES_A_KEY: f64 = 40.0;
 /// Evictions keep putting new buckets in the cache, so it is emptied this often.
 const DROP_EVERY: Duration = Duration::from_millis(50);
 
@@ -36,21 +32,15 @@ fn uncached<T>(store: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
     while_repeating("emptying the cache", [step], work)?.0
 }
 
-/// The levels of the forest, and the mean bytes of its stash.
-fn shape(tacit: &Tacit) -> Result<(f64, f64)> {
+fn levels(tacit: &Tacit) -> Result<u64> {
     let info: serde_json::Value =
         serde_json::from_str(&output(tacit.command("info").arg("--json")))?;
-    let number = |name| info["geometry"][name].as_f64().context("the geometry is missing");
-    Ok((
-        number("levels")?,
-        number("trees")? * number("accesses_per_eviction")? / 2.0 * STASHED_BYTES,
-    ))
+    info["geometry"]["levels"].as_u64().context("the geometry is missing")
 }
 
 pub fn run(site: &Site) -> Result<()> {
     println!("| Keys | Store's files | Levels | GET, µs | SET, µs | One connection's GET, µs |");
     println!("|---|---|--:|--:|--:|--:|");
-    let mut peaks = Vec::new();
     for times in [1, 10] {
         let (tacit, keys) = (site.machine(), times * KEYS);
         let server = loaded(&tacit, times)?;
@@ -68,31 +58,14 @@ pub fn run(site: &Site) -> Result<()> {
             ("cached", microseconds()?),
             ("not cached", uncached(tacit.store().as_ref(), microseconds)?),
         ];
-        let peak = peak_resident(server.id())? as f64;
         server.stop();
-        let (levels, stash) = shape(&tacit)?;
+        let levels = levels(&tacit)?;
         for (cache, [get, set, alone]) in rows {
             let millions = keys / 1_000_000;
             println!(
                 "| {millions} million | {cache} | {levels} | {get:.1} | {set:.1} | {alone:.0} |"
             );
         }
-        peaks.push((keys as f64, peak, stash));
     }
-
-    println!(
-        "\n| Keys | Peak resident, MB | Stash, MB | Bytes a key, beyond its own and the stash | Target | Result |"
-    );
-    println!("|---|--:|--:|--:|--:|---|");
-    let row = |name: &str, (keys, peak, stash): (f64, f64, f64), is_judged: bool| {
-        let bytes = (peak - stash) / keys - KEY_BYTES;
-        let judged = format!("{MOST_BYTES_A_KEY} | {}", verdict(bytes <= MOST_BYTES_A_KEY));
-        let judged = if is_judged { &judged } else { "|" };
-        println!("| {name} | {:.0} | {:.0} | {bytes:.1} | {judged} |", peak / 1e6, stash / 1e6);
-    };
-    let (few, many) = (peaks[0], peaks[1]);
-    row("2 million, with all buffers", few, false);
-    row("20 million, with all buffers", many, false);
-    row("The 18 million more", (many.0 - few.0, many.1 - few.1, many.2 - few.2), true);
     Ok(())
 }

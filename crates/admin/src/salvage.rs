@@ -20,6 +20,8 @@ pub struct Salvage {
     pub lost: Vec<Lost>,
     /// The share of all keys, elements and pages, from 0 to 1, that may be lost with their names.
     pub unnamed: f64,
+    /// Whether databases that had been swapped would now have their first numbers again.
+    pub undoes_swaps: bool,
     /// The last record that could be read, if the writes after it are lost.
     pub ends_at: Option<u64>,
 }
@@ -47,12 +49,24 @@ impl Repository {
             let built = self.build(&image, (layout, changes.new_key), watcher)?;
             Result::Ok((image, lost, built))
         })?;
+        let undoes_swaps = tacit_pager::guard(|| {
+            Result::Ok(image.state.index.directory.may_have_lost_swaps(image.gaps.shards))
+        })?;
         let (gaps, unnamed) = (image.gaps, f64::from(u64::BITS).recip());
         let mut damage = gaps.damage;
         damage.sort_unstable();
         damage.dedup();
         let unnamed = unnamed * f64::from(gaps.shards.count_ones());
-        Ok((built, Salvage { damage, lost, unnamed, ends_at: gaps.ends_early.then_some(tail) }))
+        Ok((
+            built,
+            Salvage {
+                damage,
+                lost,
+                unnamed,
+                undoes_swaps,
+                ends_at: gaps.ends_early.then_some(tail),
+            },
+        ))
     }
 }
 

@@ -10,6 +10,9 @@ use crate::read::{Input, Parts, ValueReader};
 use crate::write::{CollectionWriter, Output};
 use crate::{Error, Result};
 
+/// About the memory that a transaction takes to store one element, besides the element's bytes.
+const STORING_BYTES: u64 = 512;
+
 /// The payload of a value, which Redis 7.0 and later restore.
 pub fn dump(whole: &Whole) -> Bytes {
     let mut out = Vec::new();
@@ -31,6 +34,7 @@ pub fn dump(whole: &Whole) -> Bytes {
 pub fn restore(payload: &[u8]) -> Result<Whole> {
     let (mut input, mut value) = open_value(payload)?;
     input.allow(MAX_TRANSACTION_BYTES as u64);
+    input.overhead = STORING_BYTES;
     value.read(&mut input, u64::MAX)?.ok_or(Error::Damaged("a collection is empty"))
 }
 

@@ -40,7 +40,8 @@ impl Unlogged {
     pub fn were_seen(&self, effects: &Effects) -> bool {
         self.has_all
             || !self.hashes.is_empty()
-                && (!effects.spans.is_empty()
+                && (effects.waits_for_log
+                    || !effects.spans.is_empty()
                     || effects.looked_at().any(|key| self.hashes.contains(&hash(key))))
     }
 }

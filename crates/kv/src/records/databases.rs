@@ -3,6 +3,7 @@
 //! A database's keys are in a keyspace, which is a namespace of the directory. One key of the system says
 //! which database has which, so swapping two databases moves no key.
 
+use super::directory::Directory;
 use super::effects::Write;
 use super::entry::{Entry, Inline, Kind};
 use super::key::{Key, is_system, keyspace_of, name_of};
@@ -79,6 +80,14 @@ impl Databases {
         if is_system(key) && name_of(key) == ORDER {
             self.0 ^= entry().map_or(0, |entry| entry.meta().word);
         }
+    }
+}
+
+impl Directory {
+    /// Whether the order of the databases may have gone with these shards, which has undone any swap.
+    pub fn may_have_lost_swaps(&self, lost_shards: u64) -> bool {
+        let key = Key::system(ORDER);
+        lost_shards >> self.shard_of(&key) & 1 == 1 && self.get(&key).is_none()
     }
 }
 

@@ -123,6 +123,8 @@ pub struct Effects {
     pub touches: IndexMap<Key, Touch, foldhash::fast::RandomState>,
     /// The spans whose keys it depends on, present or not.
     pub spans: Vec<Span>,
+    /// Whether its result must wait until every earlier write is durable, whatever it has read.
+    pub waits_for_log: bool,
     /// The database that it has chosen, and the order of all if that is not the directory's.
     pub(super) database: u8,
     pub(crate) databases: Option<Databases>,

@@ -1,5 +1,7 @@
 //! The libraries of Lua functions, which are kept by name and belong to no database.
 
+use std::collections::BTreeMap;
+
 use aws_lc_rs::digest::{SHA256, digest};
 use bytes::{Buf, Bytes};
 
@@ -19,16 +21,25 @@ fn key(tag: u8, name: &[u8]) -> Key {
     Key::system(&[&[tag], name].concat())
 }
 
+fn hash(bytes: &[u8]) -> u64 {
+    digest(&SHA256, bytes).as_ref().get_u64()
+}
+
 impl Txn<'_> {
     /// Each library's name, and a number that changes with its code. This never waits for a read.
     #[doc(hidden)]
     pub fn libraries(&mut self) -> Vec<(Bytes, u64)> {
-        let mut found = Vec::new();
-        self.walk(Span::system(VERSION), Order::Ascending, 0, |key, meta| {
-            found.push((Bytes::copy_from_slice(&name_of(key)[1..]), meta.word));
-            true
+        let [codes, versions] = [CODE, VERSION].map(|tag| {
+            let mut found = BTreeMap::new();
+            self.walk(Span::system(tag), Order::Ascending, 0, |key, meta| {
+                found.insert(Bytes::copy_from_slice(&name_of(key)[1..]), meta.word);
+                true
+            });
+            found
         });
-        found
+        // A salvage may have lost either key. The name stands in for a version until the next change.
+        let version = |name: &Bytes| versions.get(name).copied().unwrap_or_else(|| hash(name));
+        codes.keys().map(|name| (name.clone(), version(name))).collect()
     }
 
     /// A library's code.
@@ -52,7 +63,7 @@ impl Txn<'_> {
             self.remove(version);
             return Ok(());
         };
-        let inline = Inline { kind: Kind::String, word: digest(&SHA256, &code).as_ref().get_u64() };
+        let inline = Inline { kind: Kind::String, word: hash(&code) };
         self.write(version, Write::Inline { inline, expiry: None });
         self.set_value(stored, code, None)
     }

@@ -88,6 +88,12 @@ impl Txn<'_> {
         Ok(())
     }
 
+    /// Keeps its result back until every earlier write is durable, even if it reads none of them.
+    #[doc(hidden)]
+    pub fn wait_for_log(&mut self) {
+        self.effects.waits_for_log = true;
+    }
+
     /// Whether this is a step of an interactive transaction.
     #[doc(hidden)]
     pub fn is_step(&self) -> bool {

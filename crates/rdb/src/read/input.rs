@@ -20,11 +20,13 @@ pub struct Input<R> {
     pub source: R,
     allowed: u64,
     spent: u64,
+    /// The memory that a string takes besides its bytes.
+    pub overhead: u64,
 }
 
 impl<R: Read> Input<R> {
     pub fn new(source: R) -> Self {
-        Self { source, allowed: MOST_BYTES, spent: 0 }
+        Self { source, allowed: MOST_BYTES, spent: 0, overhead: size_of::<Bytes>() as u64 }
     }
 
     /// Lets what is read from now on take this much memory.
@@ -39,7 +41,7 @@ impl<R: Read> Input<R> {
 
     /// Counts a string of this length.
     pub fn spend(&mut self, len: u64) -> Result<()> {
-        self.spent = self.spent.saturating_add(len).saturating_add(size_of::<Bytes>() as u64);
+        self.spent = self.spent.saturating_add(len).saturating_add(self.overhead);
         if self.spent > self.allowed {
             let most = self.allowed >> 20;
             return Err(Error::Limit(format!("more than {most} MiB of it must be read at once")));

@@ -55,6 +55,14 @@ fn a_small_payload_cannot_stand_for_a_vast_stream() {
 }
 
 #[test]
+fn a_payload_of_more_elements_than_a_transaction_has_memory_for_is_refused() {
+    // A list, and its length in four bytes.
+    let list = |len: u32| [&[1, 0x80], &len.to_be_bytes()[..], &vec![0; len as usize]].concat();
+    assert!(restore(&sealed(&list(1000), 10)).is_ok());
+    assert!(matches!(restore(&sealed(&list(1_100_000), 10)), Err(Error::Limit(_))));
+}
+
+#[test]
 fn a_snapshot_skips_an_empty_collection_with_its_expiry() {
     let body = b"REDIS0009\xfc\x01\0\0\0\0\0\0\0\x02\x01e\0\0\x01k\x01v\xff\0\0\0\0\0\0\0\0";
     let keys = read(body).unwrap().keys;

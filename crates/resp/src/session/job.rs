@@ -108,6 +108,12 @@ impl Job {
                 && self.requests().any(|it| !it.spec.only_reads())
     }
 
+    /// Whether it publishes a message outside any transaction.
+    pub fn is_message(&self) -> bool {
+        self.role == Role::Alone
+            && matches!(&self.task, Task::Single(call) if call.spec.channels.exist())
+    }
+
     /// Whether it is a step, and this result of its own must fail the whole transaction.
     pub fn fails_transaction(&self, result: &Result<Reply>) -> bool {
         let is_error = |reply: &Reply| matches!(reply, Reply::Error(_));

@@ -99,6 +99,7 @@ fn a_lost_piece_costs_its_own_share_of_the_keys() {
     let machine = Machine::new();
     let sound = machine.filled_as(&WIDE);
     let (_, before) = (current_buckets(&sound), sound.held());
+    let mut with_the_order = 0;
     for name in sound.names("piece") {
         let store = machine.copy_of("store", &sound);
         store.flip(&name, 0.5);
@@ -112,7 +113,9 @@ fn a_lost_piece_costs_its_own_share_of_the_keys() {
         let missing = missing(&before, &after);
         assert!(salvage.unnamed == 0.25 && salvage.lost.iter().all(|lost| missing.contains(lost)));
         assert!(missing.len() < before.len() * 2 / 5, "{}", missing.len());
+        with_the_order += usize::from(salvage.undoes_swaps);
     }
+    assert_eq!(with_the_order, 1);
 }
 
 #[test]

@@ -20,6 +20,7 @@ use crate::protocol::{Outcome, Reply};
 pub fn publish(cx: &mut Context, args: &[Bytes]) -> Outcome {
     let message = Message::published(args);
     let receivers = cx.events.hub.receivers(&message);
+    cx.txn.wait_for_log();
     cx.events.push(message);
     cx.events.check_size(0)?;
     Ok(Reply::count(receivers))

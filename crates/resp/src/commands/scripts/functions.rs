@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use tacit_db::gather;
+use tacit_db::{Error, gather};
 use tacit_lua::{Function, Library};
 
 use super::calls::Calls;
@@ -11,21 +11,41 @@ use super::{READ_ONLY, input, is_read_only};
 use crate::commands::{Context, dumps};
 use crate::protocol::{Failure, Glob, Outcome, Reply, is, parse_integer};
 
-/// Every library, by name. Only one that this server has not compiled yet is read.
-fn libraries(cx: &mut Context) -> Outcome<Vec<Arc<Library>>> {
+/// The libraries that can be used, by name, and why another cannot. Only one that this server has not
+/// compiled yet is read.
+fn usable(cx: &mut Context) -> Outcome<(Vec<Arc<Library>>, Option<Failure>)> {
     let stored = cx.txn.libraries();
-    let mut compiled = cx.scripts.libraries.lock();
+    let (mut compiled, mut fault) = (cx.scripts.libraries.lock(), None);
     let new: Vec<_> =
         stored.iter().filter(|(_, version)| !compiled.contains_key(version)).collect();
-    let codes = gather(new.iter().map(|(name, _)| cx.txn.library(name)))?;
-    for ((_, version), code) in new.into_iter().zip(codes) {
-        compiled.insert(*version, compile(cx, &code.unwrap_or_default())?);
+    let codes = gather(new.iter().map(|(name, _)| match cx.txn.library(name) {
+        Err(Error::Lost) => Ok(None),
+        read => read,
+    }))?;
+    for ((name, version), code) in new.into_iter().zip(codes) {
+        let lost = || {
+            Failure::quoting(
+                "ERR the library '",
+                name,
+                "' was lost. Load it with REPLACE, or delete it",
+            )
+        };
+        match code.ok_or_else(lost).and_then(|code| compile(cx, &code)) {
+            Ok(library) => drop(compiled.insert(*version, library)),
+            Err(failure) => fault = Some(failure),
+        }
     }
     // Some of the others are those of a transaction that has not committed yet.
     if compiled.len() > 2 * stored.len() + 16 {
         compiled.retain(|version, _| stored.iter().any(|(_, own)| own == version));
     }
-    Ok(stored.iter().filter_map(|(_, version)| compiled.get(version).cloned()).collect())
+    Ok((stored.iter().filter_map(|(_, version)| compiled.get(version).cloned()).collect(), fault))
+}
+
+/// Every library, by name.
+fn libraries(cx: &mut Context) -> Outcome<Vec<Arc<Library>>> {
+    let (libraries, fault) = usable(cx)?;
+    fault.map_or(Ok(libraries), Err)
 }
 
 fn compile(cx: &Context, code: &[u8]) -> Outcome<Arc<Library>> {
@@ -40,9 +60,9 @@ fn find<'l>(libraries: &'l [Arc<Library>], name: &[u8]) -> Option<(&'l Library, 
 
 /// FCALL and FCALL_RO.
 pub fn fcall(cx: &mut Context, args: &[Bytes]) -> Outcome {
-    let libraries = libraries(cx)?;
-    let (library, function) =
-        find(&libraries, &args[1]).ok_or(Failure::new("ERR Function not found"))?;
+    let (libraries, fault) = usable(cx)?;
+    let (library, function) = find(&libraries, &args[1])
+        .ok_or(fault.unwrap_or(Failure::new("ERR Function not found")))?;
     parse_integer(&args[2]).ok_or(Failure::new("ERR Bad number of keys provided"))?;
     let input = input(cx, args)?;
     if is_read_only(cx) && function.may_write() {
@@ -87,7 +107,7 @@ pub fn load(cx: &mut Context, args: &[Bytes]) -> Outcome {
         return Err(Failure::quoting("ERR Unknown option given: ", option, ""));
     }
     let library = compile(cx, code)?;
-    check_names(libraries(cx)?, std::slice::from_ref(&library), !options.is_empty(), "'")?;
+    check_names(usable(cx)?.0, std::slice::from_ref(&library), !options.is_empty(), "'")?;
     store(cx, &library)?;
     Ok(Reply::bulk(library.name().to_owned()))
 }
@@ -135,7 +155,7 @@ pub fn restore(cx: &mut Context, args: &[Bytes]) -> Outcome {
     };
     let codes = tacit_rdb::restore_libraries(&args[2]).map_err(|error| dumps::refusal(&error))?;
     let new = codes.iter().map(|code| compile(cx, code)).collect::<Outcome<Vec<_>>>()?;
-    check_names(if flushes { Vec::new() } else { libraries(cx)? }, &new, replaces, "")?;
+    check_names(if flushes { Vec::new() } else { usable(cx)?.0 }, &new, replaces, "")?;
     if flushes {
         delete_all(cx)?;
     }

@@ -86,7 +86,10 @@ impl Plan {
             },
             // With no write to wait for, a message needs no epoch, and the store sees nothing of it.
             Handler::Data(_)
-                if spec.channels.exist() && self.jobs.is_empty() && !self.is_in_transaction() =>
+                if spec.channels.exist()
+                    && self.jobs.is_empty()
+                    && !self.is_in_transaction()
+                    && !self.resend.is_in_doubt() =>
             {
                 self.resend.note_message()?;
                 client.caller().record_local(self.asked(spec, &request, client));

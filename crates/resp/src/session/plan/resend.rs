@@ -32,6 +32,8 @@ pub(crate) struct Resend {
     has_written: bool,
     /// Whether the part that is being parsed has published a message.
     has_published: bool,
+    /// Whether a write of this connection got `UNKNOWN`, and no message has waited for the log since.
+    is_in_doubt: bool,
     /// The retryable error that it got, and when.
     refusal: Option<(Error, Instant)>,
     /// Whether the last part was long, and whether more had arrived when it was answered.
@@ -59,6 +61,11 @@ impl Resend {
         self.has_written
     }
 
+    /// Whether a message must wait for the log, though nothing is before it in its pipeline.
+    pub fn is_in_doubt(&self) -> bool {
+        self.is_in_doubt
+    }
+
     /// What the rest of the pipeline gets in place of running, if it must not run.
     pub fn refusal(&self) -> Option<Error> {
         self.refusal.as_ref().map(|(error, _)| error.clone())
@@ -74,6 +81,11 @@ impl Resend {
 
     /// Passes a job's result on.
     pub fn settle(&mut self, job: &Job, result: Result<Reply>) -> Result<Reply> {
+        match &result {
+            Err(Error::Unknown(_)) => self.is_in_doubt = true,
+            Ok(Reply::Integer(_)) if job.is_message() => self.is_in_doubt = false,
+            _ => {}
+        }
         match &result {
             Err(Error::Unavailable(cause)) if self.has_written => {
                 return Err(Error::Unknown(cause.clone()));
@@ -121,6 +133,18 @@ mod tests {
             let expected = if goes_on { Error::Unknown("x".into()) } else { refused() };
             assert_eq!(settle(&mut resend, Err(refused())), Some(expected));
         }
+    }
+
+    #[test]
+    fn a_write_stays_in_doubt_beyond_its_pipeline() {
+        let mut resend = Resend::default();
+        settle(&mut resend, Err(refused()));
+        assert!(!resend.is_in_doubt());
+        settle(&mut resend, Err(Error::Unknown("x".into())));
+        resend.answered(false);
+        resend.parsed(1, 30);
+        settle(&mut resend, Ok(Reply::OK));
+        assert!(resend.is_in_doubt());
     }
 
     #[test]
