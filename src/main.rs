@@ -3,15 +3,20 @@
 mod allocator;
 mod commands;
 mod config;
+mod control;
 mod cost;
+mod disk;
 mod evidence;
 mod exit;
+mod files;
+mod fstab;
 #[cfg(test)]
 mod fuzz;
 mod globals;
 mod input;
 mod losses;
 mod metrics;
+mod mounting;
 mod options;
 mod pace;
 mod passphrase;
@@ -20,11 +25,13 @@ mod prefetch;
 mod prices;
 mod redis_port;
 mod report;
+mod schedule;
 mod served;
 mod shared;
 mod stop;
 mod store_wait;
 mod terminal;
+mod which_backup;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -34,7 +41,8 @@ use clap::{CommandFactory, Parser};
 
 use crate::commands::{
     audit, backup, bench, check, cluster, export, grow, hash_password, head, import, info, init,
-    key, manuals, mount, nbd, plan, rebuild, repair, salvage, serve, store, stores, worker,
+    key, manuals, mount, nbd, plan, rebuild, repair, salvage, serve, snapshot, store, stores,
+    worker,
 };
 use crate::exit::Exit;
 use crate::globals::Globals;
@@ -53,17 +61,20 @@ struct Line {
 enum Command {
     /// Make a new store and its key.
     Init(init::Args),
-    /// Serve a store to Redis clients.
+    /// Serve a store to Redis clients, and with --mount or --disk-socket its files and its disk too.
     Serve(serve::Args),
     /// Show a store's files in a directory, for any program to use.
     Mount(mount::Args),
     /// Serve a disk in a store as a network block device.
     Nbd(nbd::Args),
+    /// Take, list or delete snapshots of the files, or go back to one. A server may be running.
+    #[command(subcommand)]
+    Snapshot(snapshot::Command),
     /// Show a store's settings and how full it is.
     Info(info::Args),
     /// Print a fingerprint of a store's history, or check another site's against it.
     Head(head::Args),
-    /// Load a CSV, TSV or JSON Lines file, or Redis's data: all of it, or none.
+    /// Load a CSV, TSV or JSON Lines file, Redis's data or a folder: all of it, or none.
     Import(import::Args),
     /// Write the records, the files and the disk as JSON Lines, or the records as a dump for Redis.
     Export(export::Args),
@@ -120,6 +131,9 @@ Keys and pins are kept under TACIT_HOME, by default `tacit` in the platform's da
 such as TACIT_LISTEN gives the flag of that name, and the config file gives what neither does.";
 
 fn main() -> ExitCode {
+    if let Some(code) = fstab::run_if_invoked(Line::command) {
+        return code;
+    }
     match forbid_core_dumps()
         .and_then(|()| read_line())
         .and_then(|it| tacit_pager::guard(|| run(it)))
@@ -154,6 +168,7 @@ fn run(command: Command) -> Result<()> {
         Command::Serve(args) => serve::run(&args),
         Command::Mount(args) => mount::run(&args),
         Command::Nbd(args) => nbd::run(&args),
+        Command::Snapshot(command) => snapshot::run(&command),
         Command::Info(args) => info::run(&args),
         Command::Head(args) => head::run(&args),
         Command::Import(args) => import::run(&args),

@@ -13,7 +13,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::exit::usage;
 use crate::options::is_beyond_loopback;
-use crate::shared::{HolderConfig, Stopped};
+use crate::shared::HolderConfig;
 use crate::stop::Stop;
 use crate::terminal::{self, say};
 
@@ -78,19 +78,20 @@ impl RedisPort {
         self.0.run(backend, shutdown).await
     }
 
-    /// The same as one site of a shared store.
-    pub async fn share(
+    /// How to treat clients while this site holds a shared store.
+    pub fn holder_config(&self, transaction_idle: Option<Duration>) -> Result<HolderConfig> {
+        let (address, config) = (self.0.local_addr()?, self.0.config().clone());
+        Ok(HolderConfig { address, config, transaction_idle })
+    }
+
+    /// [`RedisPort::serve`] as one site of a shared store.
+    pub async fn serve_at(
         self,
         site: Site,
-        transaction_idle: Option<Duration>,
-        stop: Stop,
-    ) -> Result<()> {
-        let (address, config) = (self.0.local_addr()?, self.0.config().clone());
-        let serve = async |stopped: Stopped<'_>| {
-            self.announce()?;
-            Ok(self.0.run_at(site.clone(), stopped).await?)
-        };
-        HolderConfig { address, config, transaction_idle }.run(&site, stop, serve).await
+        shutdown: impl Future<Output = ()>,
+    ) -> std::io::Result<()> {
+        self.announce()?;
+        self.0.run_at(site, shutdown).await
     }
 
     fn announce(&self) -> std::io::Result<()> {

@@ -20,7 +20,7 @@ use crate::options::{Create, Store, parse_time};
 use crate::prices::{Prices, Pricing};
 use crate::stop::Stop;
 use crate::terminal::{self, say};
-use crate::{metrics, pace, prefetch, report};
+use crate::{control, metrics, pace, prefetch, report};
 
 type Probe<T> = fn(&T) -> (Db, bool);
 
@@ -82,7 +82,7 @@ impl Defaults {
     }
 
     /// The settings of a new store, but for the sizes that were given.
-    fn settings(&self, create: &Create) -> Settings {
+    pub fn settings(&self, create: &Create) -> Settings {
         let settings = create.sizes.or(&self.settings);
         let capacity = settings.capacity.unwrap_or(Settings::FIRST_CAPACITY);
         // Each checkpoint writes all of this room. In a larger store the usual room is as small.
@@ -141,6 +141,13 @@ impl OpenArgs {
         let usual = Defaults { stands_by: true, ..usual.clone() };
         let site = self.open_as(store, &usual, runtime, stop, (open, probe))?;
         if let Some(site) = &site {
+            ensure!(
+                !runtime.block_on(control::has_unshared_server(&site.db().info().key_path)),
+                Exit::InUse.because(
+                    "a server on this machine has the store without --shared, so this one could serve \
+                     nothing. Start both with --shared, or use one process: `tacit serve --mount DIR`"
+                )
+            );
             let what = match site.db().info().pace {
                 Pace::Burst => ", and its bursts of frames in the same way",
                 Pace::OnDemand => ", when that asks, and roughly how much",

@@ -98,6 +98,11 @@ fn write_all(snapshot: Snapshot, format: Format, out: impl Write) -> Result<(Str
                 anyhow::Ok(())
             })?;
             bar.finish_and_clear();
+            if tacit_files::has_snapshots(&image) {
+                terminal::warn(
+                    "an export has the files as they are now. Only a backup has their snapshots",
+                );
+            }
             let lacks_values = tacit_files::export(&image, |item| {
                 files.count(&item);
                 portable::write_item(&mut out, &item).map_err(output_error)

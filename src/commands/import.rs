@@ -7,9 +7,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tacit_db::{ALLOWANCE, Db, Error, Info, Portable, Settings, Vault};
 use tacit_files::{Destination, Importer};
 
-use super::mount;
+use super::import_folder;
 use crate::exit::Exit;
 use crate::input::{Libraries, Pass, Repeats, Rules, Source};
+use crate::mounting;
 use crate::options::{Create, Store};
 use crate::pace::{self, Pacing};
 use crate::portable::{Row, with_libraries};
@@ -17,14 +18,16 @@ use crate::terminal::{self, count, size};
 
 /// An import that its pace will keep going for this many seconds says so first.
 const LONG_SECONDS: f64 = 10.0;
+pub const HAS_FILES: &str = "the store has files already, or snapshots of some. Import into a new store, \
+                             or delete them through a mount and with `tacit snapshot delete`";
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     store: Store,
-    /// A CSV, TSV or JSON Lines file, an export, a dump of Redis, - for standard input, or a Redis
-    /// server as redis://HOST:PORT. With --create, an export that has files or a disk gets blocks of
-    /// 4KiB, as a mount does.
+    /// A CSV, TSV or JSON Lines file, an export, a dump of Redis, a folder, - for standard input, or
+    /// a Redis server as redis://HOST:PORT. With --create, files and a disk get blocks of 4KiB, as for a
+    /// mount.
     file: PathBuf,
     #[command(flatten)]
     rules: Rules,
@@ -39,6 +42,9 @@ pub fn run(args: &Args) -> Result<()> {
     args.pace.check()?;
     let vault = args.store.vault()?;
     let vault = args.pace.given(&vault)?.into_iter().fold(vault, Vault::with_temporary_pace);
+    if args.file.is_dir() && args.rules.is_empty() {
+        return import_folder::run(&vault, &args.file, &args.create);
+    }
     let spill = vault.repository.home.spill_without_store();
     let source = Source::open(&args.file, &args.rules, &spill)?;
     let (checked, libraries) = check(&source, Repeats::new(&spill, source.unit()))?;
@@ -46,25 +52,10 @@ pub fn run(args: &Args) -> Result<()> {
 
     let mut usual = Settings::default();
     if !checked.files.is_empty() {
-        usual.block_size = mount::BLOCK_SIZE;
+        usual.block_size = mounting::BLOCK_SIZE;
     }
     let created = args.create.apply(&vault, &usual)?;
-    let db = vault.open_beside_no_other().map_err(|error| match error {
-        Error::Log(tacit_log::Error::Locked | tacit_log::Error::Contended) => Exit::InUse.because(
-            "nothing was imported: a server is already serving this store. Stop it, import, and start it again. To \
-             load while it runs, send it the records as commands, as `redis-cli --pipe` does",
-        ).into(),
-        error => anyhow!(error),
-    })?;
-    crate::allocator::set_memory(db.info().memory);
-    if created {
-        terminal::say(format_args!("Made a store at {}.", args.store.location));
-        terminal::say_bucket_size(db.info());
-        terminal::say_where_the_key_is(&db.info().key_path);
-    } else {
-        args.create.warn_of_other_sizes(db.info());
-    }
-    terminal::warn_if_unpinned(db.info().pinned, db.info().last_written);
+    let db = open(&vault, &args.create, created)?;
     libraries.check_against(&db).context("nothing was imported")?;
     say_pace(db.info(), &checked);
 
@@ -77,10 +68,31 @@ pub fn run(args: &Args) -> Result<()> {
     db.close().context("the import is complete, but the store did not close cleanly")
 }
 
+/// Becomes the writer of a store that may just have been `created`.
+pub fn open(vault: &Vault, create: &Create, created: bool) -> Result<Db> {
+    let db = vault.open_beside_no_other().map_err(|error| match error {
+        Error::Log(tacit_log::Error::Locked | tacit_log::Error::Contended) => Exit::InUse.because(
+            "nothing was imported: a server is already serving this store. Stop it, import, and start it again. While \
+             it runs, send it records as commands, as `redis-cli --pipe` does, and copy files to its mount",
+        ).into(),
+        error => anyhow!(error),
+    })?;
+    crate::allocator::set_memory(db.info().memory);
+    if created {
+        terminal::say(format_args!("Made a store at {}.", vault.repository.location));
+        terminal::say_bucket_size(db.info());
+        terminal::say_where_the_key_is(&db.info().key_path);
+    } else {
+        create.warn_of_other_sizes(db.info());
+    }
+    terminal::warn_if_unpinned(db.info().pinned, db.info().last_written);
+    Ok(db)
+}
+
 /// Reads the whole file, and refuses it for a bad row or a repeat.
 fn check(source: &Source<'_>, mut repeats: Repeats) -> Result<(Pass, Libraries)> {
     let mut libraries = Libraries::default();
-    let mut files = Importer::new(Destination::default());
+    let mut files = Importer::new(Destination::empty(mounting::BLOCK_SIZE));
     let pass = source.read_rows("Checking", |line, row| match row {
         Row::Record(Portable::Library { name, code }) => {
             libraries.add(&name, &code).with_context(|| format!("{} {line}", source.unit()))
@@ -131,13 +143,10 @@ fn accesses(info: &Info, checked: &Pass) -> u64 {
 /// Where the files and the disk go. Neither is ever merged with another, nor replaces one.
 fn destination(checked: &Pass, db: &Db) -> Result<Destination> {
     if checked.files.is_empty() {
-        return Ok(Destination::default());
+        return Ok(Destination::empty(mounting::BLOCK_SIZE));
     }
     let destination = Destination::of(db)?;
-    ensure!(
-        !(destination.has_files && checked.files.names > 1),
-        "the store has files already. Import into a new store, or delete them through a mount"
-    );
+    ensure!(!(destination.has_files && checked.files.names > 1), HAS_FILES);
     ensure!(
         !(destination.has_volume && checked.files.has_disk),
         "the store has a disk already. Import into a new store, or trim all of that disk"

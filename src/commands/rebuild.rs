@@ -7,6 +7,7 @@ use tacit_home::KeyFiles;
 use crate::options::{Changes, vault_at};
 use crate::report;
 use crate::terminal::{self, count, say};
+use crate::which_backup::WhichBackup;
 
 #[derive(clap::Args)]
 pub struct Restore {
@@ -16,9 +17,10 @@ pub struct Restore {
     /// An empty place for the new store.
     #[arg(value_name = "STORE")]
     new: Location,
-    /// Which backup, by the number that `tacit info DEST` shows [default: the latest].
-    #[arg(long, value_name = "NUMBER")]
-    backup: Option<u64>,
+    /// Which backup: by the number that `tacit info DEST` shows, or the last that was taken by a day or a
+    /// time in UTC, such as 2026-03-14 or 2026-03-14T18:00 [default: the latest].
+    #[arg(long, value_name = "NUMBER|DATE")]
+    backup: Option<WhichBackup>,
     #[command(flatten)]
     changes: Changes,
 }
@@ -47,10 +49,11 @@ pub fn places(from: &Location, to: &Location) -> Result<(Vault, Vault)> {
 
 pub fn restore(args: &Restore) -> Result<()> {
     let (from, to) = places(&args.backups, &args.new)?;
+    let number = args.backup.map(|which| which.number_in(&from)).transpose()?;
     if from.repository.is_of_cluster()? {
-        return super::cluster::backups::restore(&from, &to, args.backup, &args.changes);
+        return super::cluster::backups::restore(&from, &to, number, &args.changes);
     }
-    let (id, snapshot) = from.snapshot_of_backup(args.backup)?;
+    let (id, snapshot) = from.snapshot_of_backup(number)?;
     say(format_args!("Restoring backup {} of {}.", id.record, report::time(id.time)));
     build(snapshot, &to, &args.changes)
 }

@@ -9,6 +9,7 @@ use crate::losses::Losses;
 use crate::options::Changes;
 use crate::report::Output;
 use crate::terminal;
+use crate::which_backup::WhichBackup;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,9 +19,9 @@ pub struct Args {
     /// An empty place for the new store.
     #[arg(value_name = "NEW")]
     new: Location,
-    /// In a place of backups, which one [default: the latest].
-    #[arg(long, value_name = "NUMBER")]
-    backup: Option<u64>,
+    /// In a place of backups, which one, as for `restore` [default: the latest].
+    #[arg(long, value_name = "NUMBER|DATE")]
+    backup: Option<WhichBackup>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -30,7 +31,8 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let (from, to) = rebuild::places(&args.old, &args.new)?;
     let (_lock, snapshot) = if args.backup.is_some() || from.repository.holds_backups()? {
-        (None, from.snapshot_of_backup(args.backup)?.1)
+        let number = args.backup.map(|which| which.number_in(&from)).transpose()?;
+        (None, from.snapshot_of_backup(number)?.1)
     } else {
         (Some(from.repository.exclude_servers()?), from.repository.snapshot_of_damaged()?.into())
     };

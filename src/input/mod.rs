@@ -47,15 +47,20 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// Whether none is given.
+    pub fn is_empty(&self) -> bool {
+        let Self { key_column, encoding, header_line, keep_case, no_quotes } = self;
+        key_column.is_none()
+            && encoding.is_none()
+            && header_line.is_none()
+            && !keep_case
+            && !no_quotes
+    }
+
     /// Refuses any rule, since Redis's data is not text.
     fn check_none(&self) -> Result<()> {
-        let Self { key_column, encoding, header_line, keep_case, no_quotes } = self;
         ensure!(
-            key_column.is_none()
-                && encoding.is_none()
-                && header_line.is_none()
-                && !keep_case
-                && !no_quotes,
+            self.is_empty(),
             "it is Redis's data, which has its own keys. Leave out --key-column and the other flags \
              for text"
         );

@@ -169,7 +169,10 @@ fn open_file(path: &Path) -> Result<File> {
         "it is the directory of an append-only file. {}",
         dump::FOR_APPEND_ONLY
     );
-    ensure!(!kind.is_dir(), "it is a directory. The store comes first, and then the file");
+    ensure!(
+        !kind.is_dir(),
+        "it is a directory, which takes no flag for tables. The store comes first, and then the file"
+    );
     if kind.is_file() { Ok(file) } else { spool(file) }
 }
 

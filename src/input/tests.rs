@@ -346,7 +346,7 @@ fn fuzzed_files_give_what_an_export_can_carry_or_a_one_line_error() {
         [CLEAN.as_bytes(), &wide, br#"{"part":7,"note":[1,{"a":null}]}"#, exported, files];
     tacit_harness::fuzz(&samples, 20_000, |bytes| {
         for rules in [by("part"), Rules::default()] {
-            let mut files = tacit_files::Importer::new(Default::default());
+            let mut files = tacit_files::Importer::new(tacit_files::Destination::empty(4096));
             let read = read(bytes, Path::new("-"), &rules, |_, taken| {
                 let mut line = Vec::new();
                 match &taken {

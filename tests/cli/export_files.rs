@@ -56,7 +56,7 @@ async fn each_kind_of_line_comes_back_the_same_at_any_block_size() {
         assert_eq!(fs.read(hard.ino, 0, 4).await.unwrap(), b"one\0");
         assert_eq!(fs.read(hard.ino, 1 << 20, 1).await, Err(tacit_files::Error::Lost));
         assert_eq!(fs.xattr(hard.ino, b"user.b").await.unwrap(), &b"\xff"[..]);
-        let new = NewFile { mode: 0o100_644, uid: 0, gid: 0, device: 0 };
+        let new = NewFile { mode: 0o100_644, uid: 0, gid: 0, ..NewFile::default() };
         assert_eq!(fs.make(ROOT, b"new", new, Bytes::new()).await.unwrap().ino, 6);
         let volume = Volume::open(db.clone(), None).await.unwrap();
         assert_eq!(volume.read((3 << 20) - 1, 3).await.unwrap(), b"\0\xff\0");
@@ -69,7 +69,8 @@ async fn each_kind_of_line_comes_back_the_same_at_any_block_size() {
 async fn written_files_move_to_another_block_size_and_back() {
     let source = machine();
     succeeds(source.command("init").args(["--capacity=16MiB", "--block-size=4KiB"]));
-    let (db, new) = (open(&source), NewFile { mode: 0o100_640, uid: 5, gid: 6, device: 0 });
+    let (db, new) =
+        (open(&source), NewFile { mode: 0o100_640, uid: 5, gid: 6, ..NewFile::default() });
     let fs = FileSystem::open(db.clone(), 0, 0).await.unwrap();
     let bytes: Vec<u8> = (0..2_500_000u32).map(|n| (n % 251) as u8).collect();
     for name in ["large", "unnamed"] {

@@ -2,6 +2,7 @@
 
 pub mod disk;
 mod fio;
+pub mod office;
 pub mod sequential;
 pub mod systems;
 pub mod tree;

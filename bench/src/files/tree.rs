@@ -12,14 +12,14 @@ use crate::measure::{medians, time, verdict};
 use crate::site::Site;
 
 const FOLDERS: usize = 100;
-const FILES_IN_EACH: usize = 50;
+pub const FILES_IN_EACH: usize = 50;
 const LARGEST_FILE: usize = 8192;
 const TARGET: f64 = 10.0;
 
-/// Makes `tree.tar` in a folder, and returns the bytes in its files.
-fn pack(folder: &Path) -> Result<usize> {
+/// Makes `tree` in a folder, with so many subfolders, and returns the bytes in its files.
+pub fn plant(folder: &Path, folders: usize) -> Result<usize> {
     let (mut random, mut bytes) = (StdRng::seed_from_u64(1), 0);
-    for number in 0..FOLDERS {
+    for number in 0..folders {
         let path = folder.join(format!("tree/folder-{number}"));
         std::fs::create_dir_all(&path)?;
         for number in 0..FILES_IN_EACH {
@@ -29,7 +29,6 @@ fn pack(folder: &Path) -> Result<usize> {
             bytes += contents.len();
         }
     }
-    tacit_harness::run(command("tar").args(["-cf", "tree.tar", "tree"]).current_dir(folder));
     Ok(bytes)
 }
 
@@ -48,7 +47,10 @@ fn unpack_and_read(mount: impl Fn() -> Mounted, tar: &Path, bytes: usize) -> Res
 
 pub fn run(site: &Site) -> Result<()> {
     let (tacit, gocryptfs) = (site.store("256MiB"), site.gocryptfs()?);
-    let (bytes, tar) = (pack(tacit.folder())?, tacit.folder().join("tree.tar"));
+    let (bytes, tar) = (plant(tacit.folder(), FOLDERS)?, tacit.folder().join("tree.tar"));
+    tacit_harness::run(
+        command("tar").args(["-cf", "tree.tar", "tree"]).current_dir(tacit.folder()),
+    );
     write_every_bucket(&tacit)?;
     let [unpack, read, peer_unpack, peer_read] = medians(site.rounds, || {
         let [unpack, read] = unpack_and_read(|| tacit.mount(&[]), &tar, bytes)?;

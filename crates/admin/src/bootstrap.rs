@@ -3,6 +3,7 @@
 //! Its first record is a fixed text that opens under no key. So the store is nothing without its
 //! manifest, and a place with that record alone and no header is a rebuild that was cut short.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -25,13 +26,23 @@ pub fn check(store: &dyn Store, location: &str) -> Result<()> {
 
 /// Takes such a place, and clears it.
 pub fn begin(store: &dyn Store, location: &str) -> Result<()> {
+    begin_keeping(store, location, |_| false).map(drop)
+}
+
+/// The same, but the objects that are `wanted` stay. Returns their names.
+pub fn begin_keeping(
+    store: &dyn Store,
+    location: &str,
+    wanted: impl Fn(&str) -> bool,
+) -> Result<HashSet<String>> {
     check(store, location)?;
     let mut left = list_pairs(store, MANIFESTS, |at, start| pair_name(MANIFESTS, (at, start)))?;
     left.extend(list_objects(store)?.into_iter().map(|(name, _)| name));
+    let kept = left.extract_if(.., |name| wanted(name)).collect();
     store.delete(&left)?;
     match store.append(1, Bytes::from_static(REBUILT_RECORD)) {
-        Err(tacit_store::Error::Exists(_)) if is_unfinished(store) => Ok(()),
-        appended => Ok(appended?),
+        Err(tacit_store::Error::Exists(_)) if is_unfinished(store) => Ok(kept),
+        appended => Ok(appended.map(|()| kept)?),
     }
 }
 

@@ -9,6 +9,7 @@ mod backup_store;
 pub mod bootstrap;
 mod check;
 mod export;
+mod fill;
 mod image;
 mod key_file;
 mod keys;
@@ -27,6 +28,7 @@ use parking_lot::Mutex;
 
 pub use backup::{Backup, Copier};
 pub use backup_store::{BackupId, BackupManifest, Backups};
+pub use fill::{Needs, Sink};
 pub use image::Image;
 pub use key_file::RebuiltKey;
 pub use losses::{FileIndex, Loss, Lost};

@@ -5,11 +5,12 @@
 
 use std::sync::Arc;
 use tacit_epoch::{Index, Layout, PieceSnapshot, Pieces, Settings, Summary, system_rng};
-use tacit_kv::{Error, Result};
+use tacit_kv::{Error, Result, Set};
 
-use rand::RngExt;
-use tacit_log::{MasterKey, ObjectId, Salt, StoreId, encode, header, list_objects};
+use rand::{CryptoRng, RngExt};
+use tacit_log::{Keys, MasterKey, ObjectId, Salt, StoreId, encode, header, list_objects};
 use tacit_oram::Forest;
+use tacit_pager::Pager;
 
 use crate::key_file::RebuiltKey;
 use crate::repack::Packed;
@@ -63,13 +64,16 @@ impl Repository {
     pub(crate) fn plan_rebuild(&self, from: &Snapshot, changes: Rebuild) -> Result<Layout> {
         let layout = changes.apply(&from.state.layout)?;
         crate::repack::check_room(&from.state.index, &layout)?;
+        self.check_place(&layout).map(|()| layout)
+    }
+
+    pub(crate) fn check_place(&self, layout: &Layout) -> Result<()> {
         let room = self.prepare()?;
         bootstrap::check(&*self.store, &self.location.to_string())?;
         if let Some(room) = room.filter(|&room| room < layout.footprint()) {
             return Err(Layout::no_room(layout.footprint(), room).into());
         }
-        header::probe(&*self.store, Salt::fresh(&mut system_rng()?))?;
-        Ok(layout)
+        Ok(header::probe(&*self.store, Salt::fresh(&mut system_rng()?))?)
     }
 
     pub(crate) fn build(
@@ -78,44 +82,62 @@ impl Repository {
         (layout, new_key): (Layout, bool),
         watcher: Watcher<'_>,
     ) -> Result<(StoreId, Layout)> {
-        let (mut rng, store, name) = (system_rng()?, &*self.store, self.location.to_string());
-        let (id, start) = (StoreId(rng.random()), bootstrap::pin().record);
-        let master = new_key.then(|| MasterKey::generate(&mut rng));
+        let mut rng = system_rng()?;
+        let (id, master) = (StoreId(rng.random()), new_key.then(|| MasterKey::generate(&mut rng)));
         let rebuilt_key = RebuiltKey::new(&image.home, &image.state.keys, id, master)?;
         let keys = Arc::new(rebuilt_key.keys());
         let packed = Packed::new(image, &layout, &keys, watcher)?;
-        let mut forest =
-            Forest::new(layout.geometry.clone(), Arc::clone(&keys), &image.state.pager);
-        let leaves = forest.bulk_load(packed.records.space.used_blocks(), start, &mut rng);
+        self.write_objects((&packed, &image.state.pager), (&layout, &keys), &mut rng, watcher)?;
+        // The key is durable before anything that needs it.
+        rebuilt_key.save(&self.home)?;
+        self.write_header(&layout, &keys).map(|()| (id, layout))
+    }
+
+    /// Writes all but the header. Labels and the leaves' salts come from `placing`. A leaf that is there
+    /// already stays, so that generator must never give the same twice for other contents.
+    pub(crate) fn write_objects(
+        &self,
+        (packed, pager): (&Packed<'_>, &Pager),
+        (layout, keys): (&Layout, &Arc<Keys>),
+        placing: &mut impl CryptoRng,
+        watcher: Watcher<'_>,
+    ) -> Result<()> {
+        let (mut rng, store, name) = (system_rng()?, &*self.store, self.location.to_string());
+        let start = bootstrap::pin().record;
+        let mut forest = Forest::new(layout.geometry.clone(), Arc::clone(keys), pager);
+        let leaves = forest.bulk_load(packed.records.space.used_blocks(), start, placing);
         let leaves = leaves.map_err(tacit_epoch::Error::from)?;
 
-        bootstrap::begin(store, &name)?;
+        let wanted: Set<_> = leaves.iter().map(|leaf| leaf.name()).collect();
+        let kept = bootstrap::begin_keeping(store, &name, |name| wanted.contains(name))?;
+        let missing: Vec<_> = leaves.iter().filter(|leaf| !kept.contains(leaf.name())).collect();
         let write = |at: usize, ()| {
-            let (name, object) = leaves[at].seal(|block, into| packed.fill(block, into))?;
+            let (name, object) = missing[at].seal(|block, into| packed.fill(block, into))?;
             Ok(store.create_once(&name, object)?)
         };
-        pipeline(&leaves, &layout, (Step::Writing, watcher), |_| Ok(()), write)?;
-        let mut pieces = Pieces::new(&layout);
+        pipeline(&missing, layout, (Step::Writing, watcher), |_| Ok(()), write)?;
+        let mut pieces = Pieces::new(layout);
         for _ in 0..layout.pieces {
             let object = ObjectId { fence: 0, snapshot: start.number, salt: Salt::fresh(&mut rng) };
-            let note = pieces.next(&layout, object, start);
-            let piece = PieceSnapshot::new(note, &layout, &forest, packed.records.snapshot(&note));
+            let note = pieces.next(layout, object, start);
+            let piece = PieceSnapshot::new(note, layout, &forest, packed.records.snapshot(&note));
             store.create_once(&note.name(), piece.seal()?.object)?;
             pieces.notes.push(note);
         }
         let summary = encode(&Summary { layout: layout.clone(), head: forest.head(), pieces });
-        bootstrap::write_manifest(store, Arc::clone(&keys), summary, Salt::fresh(&mut rng))?;
+        bootstrap::write_manifest(store, Arc::clone(keys), summary, Salt::fresh(&mut rng))?;
         if list_objects(store)?.len() != leaves.len() + usize::from(layout.pieces) {
             return Err(Error::Refused(format!(
                 "another command is writing to {name}. Run this one again, alone"
             )));
         }
+        Ok(())
+    }
 
-        // The key is durable before anything that needs it.
-        rebuilt_key.save(&self.home)?;
+    /// Makes the place a store.
+    pub(crate) fn write_header(&self, layout: &Layout, keys: &Keys) -> Result<()> {
         self.home.forget(&self.location.canonical())?;
-        header::write(store, &keys, &encode(&layout), &name)?;
-        self.home.remember(&self.location.canonical(), id)?;
-        Ok((id, layout))
+        header::write(&*self.store, keys, &encode(layout), &self.location.to_string())?;
+        Ok(self.home.remember(&self.location.canonical(), keys.id())?)
     }
 }

@@ -126,6 +126,11 @@ impl Image {
         self.given.insert(Key::file(key), value);
     }
 
+    /// Deletes one.
+    pub fn delete_file_key(&mut self, key: &[u8]) {
+        self.state.index.put_unlogged(&Key::file(key), None);
+    }
+
     /// Gives one a number.
     pub fn set_file_number(&mut self, key: &[u8], word: u64) {
         self.state.index.put_unlogged(&Key::file(key), Some(Entry::number(word)));

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use tacit_admin::{Image, Salvage};
+use tacit_admin::{Image, Needs, Salvage, Sink};
 
 use crate::{
     Backup, BackupId, Bytes, Error, Info, Passphrase, Portable, Rebuild, RecoveryKey, Result,
-    Stats, Vault, Watcher,
+    Settings, Stats, Vault, Watcher,
 };
 
 /// One committed epoch of a store, which no writer collects while this lasts.
@@ -117,7 +117,22 @@ impl Vault {
         Ok(Info::new(&self.repository.home, id, &layout, true))
     }
 
-    /// The same from a store that is damaged.
+    /// Makes this place a new store with the files that `fill` gives, as large as they need.
+    ///
+    /// If it is interrupted, the place holds no store. Run again with the same files, it goes on.
+    #[doc(hidden)]
+    pub fn create_filled<E: From<Error>>(
+        &self,
+        (settings, needs): (&Settings, Needs),
+        fill: impl FnOnce(Sink<'_>) -> std::result::Result<(), E>,
+        watcher: Watcher<'_>,
+    ) -> std::result::Result<Info, E> {
+        let layout = needs.layout(settings)?;
+        let id = self.repository.create_filled(&layout, fill, watcher)?;
+        Ok(Info::new(&self.repository.home, id, &layout, true))
+    }
+
+    /// [`Vault::rebuild`] from a store that is damaged.
     #[doc(hidden)]
     pub fn salvage(
         &self,

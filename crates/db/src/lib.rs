@@ -89,6 +89,7 @@ pub use {
     offload::{Worker, Workers},
     open::TIME_LIMIT,
     session::{Session, Timer},
+    tacit_admin::Needs,
     tacit_admin::{FileIndex, Image, Loss, Lost, Repair, Salvage, rollback_warning},
     tacit_audit::Usage,
     tacit_epoch::{ALLOWANCE, Fill, Ladder, Rung, Schedule, Stages},
@@ -96,7 +97,7 @@ pub use {
     tacit_kv::Whole,
     tacit_kv::collections::{Aggregate, Combination, Draw, Stream, scan_position},
     tacit_kv::load::FileWrite,
-    tacit_kv::records::{FileKeys, Watch},
+    tacit_kv::records::{FileKeys, FileMeta, Watch},
     tacit_store::Billed,
 };
 

@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use bytes::Bytes;
 pub use rustix::fs::FileType as Kind;
 
 const NANOS: i128 = 1_000_000_000;
@@ -86,6 +87,15 @@ impl Inode {
     /// What it is.
     pub fn kind(&self) -> Kind {
         Kind::from_raw_mode(self.mode as _)
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> crate::Result<Self> {
+        let malformed = |_| tacit_db::Error::Abandoned("an inode is malformed".to_owned());
+        Ok(borsh::from_slice(bytes).map_err(malformed)?)
+    }
+
+    pub(crate) fn encode(&self) -> Bytes {
+        crate::sites::encode(self).into()
     }
 
     pub(crate) fn touch(&mut self, now: Time) {

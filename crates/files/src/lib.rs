@@ -20,7 +20,10 @@
 //! # }
 //! ```
 
+mod acl;
+mod engine;
 mod error;
+mod executor;
 mod fs;
 mod inode;
 mod keys;
@@ -30,20 +33,29 @@ mod patch;
 mod portable;
 mod salvage;
 mod sites;
+mod snapshots;
 mod step;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod usage;
 mod volume;
+mod writeback;
 
+pub use acl::ACCESS_ACL;
 pub use error::{Error, Result};
-pub use fs::{Entry, FileSystem, Handle, Listed, NewFile, Rename, SetXattr, Usage};
+pub use fs::{Entry, FileSystem, Handle, Listed, NewFile, Rename, SetXattr};
 pub use inode::{Changes, Inode, Kind, Time};
-pub use portable::{Contents, Description, Destination, Importer, Item, export};
+pub use portable::{Contents, Description, Destination, Folder, Importer, Item, Totals, Upload};
+pub use portable::{export, has_snapshots};
 pub use rustix::io::Errno;
 pub use salvage::{DamagedFile, make_up_inodes, repair};
 pub use sites::{Freshness, Host, Lock, LockMode, LockOwner, Locks};
+pub use snapshots::Snapshot;
+pub use snapshots::view::is_in_snapshot;
 pub use tree::{Opened, Tree};
+pub use usage::Usage;
 pub use volume::Volume;
 
 /// The number of the top directory.

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use crate::executor::Executor;
 use crate::keys::{self, Between, Part, VOLUME, key};
 use crate::patch::Patch;
-use crate::step::{Executor, Step};
+use crate::step::Step;
 use crate::{Error, Result, lost};
 
 const SMALLEST_PAGE: u64 = 4096;
@@ -49,7 +50,7 @@ pub fn usual_size(block: u64) -> u64 {
 
 impl Pages {
     pub async fn open(executor: &Executor) -> Result<Self> {
-        let info = executor.db.info();
+        let info = executor.engine.db.info();
         let block = u64::from(info.block_size);
         let usual = usual_size(block);
         let stored = executor.run(move |step| {
@@ -114,7 +115,7 @@ impl Pages {
                     )?;
                     from = from.max(next.end);
                 }
-                Ok((*index, step.value(&keys::page(ino, *index))?))
+                Ok((*index, step.keys.get(&keys::page(ino, *index))?))
             })
             .collect::<Result<Vec<_>>>()
         });
@@ -135,9 +136,9 @@ impl Pages {
     }
 
     /// A page of which a part is about to be replaced. If its value is lost, the rest stays so.
-    fn for_update(self, step: &mut Step<'_, '_>, ino: u64, index: u64) -> Result<Vec<u8>> {
+    fn for_update(self, step: &mut Step<'_>, ino: u64, index: u64) -> Result<Vec<u8>> {
         let key = keys::page(ino, index);
-        match step.value(&key) {
+        match step.keys.get(&key) {
             Err(Error::Lost) => {
                 let len = step.keys.len(&key)?.unwrap_or(0);
                 lost::add(step, ino, self.bytes(index, &(0..len))).map(|()| vec![0; len])
@@ -150,7 +151,7 @@ impl Pages {
     /// it stays.
     pub fn write(
         self,
-        step: &mut Step<'_, '_>,
+        step: &mut Step<'_>,
         ino: u64,
         patches: &[(u64, Arc<Patch>)],
     ) -> Result<u64> {
@@ -178,7 +179,7 @@ impl Pages {
 
     /// Turns a range into zeros, and returns how many pages that frees. Only those at its two ends
     /// cost anything.
-    pub fn zero(self, step: &mut Step<'_, '_>, ino: u64, range: Range<u64>) -> Result<u64> {
+    pub fn zero(self, step: &mut Step<'_>, ino: u64, range: Range<u64>) -> Result<u64> {
         let whole = range.start.div_ceil(self.size)..range.end / self.size;
         let head = range.start..range.end.min(whole.start * self.size);
         let tail = head.end.max(whole.end * self.size)..range.end;
@@ -198,7 +199,25 @@ impl Pages {
         if whole.is_empty() {
             return Ok(0);
         }
-        let between = Between(keys::page(ino, whole.start), keys::page(ino, whole.end));
-        Ok(step.keys.cut(between.bounds())? as u64)
+        Ok(step.keys.cut(&self.within(ino, &range))? as u64)
+    }
+
+    /// The keys of the pages that lie wholly in a range.
+    pub fn within(self, ino: u64, range: &Range<u64>) -> Between {
+        let (first, end) = (range.start.div_ceil(self.size), range.end / self.size);
+        Between(keys::page(ino, first), keys::page(ino, end))
+    }
+
+    /// Stores zeros where a part of a page takes no room yet, and returns whether the page is new.
+    pub fn allocate(self, step: &mut Step<'_>, ino: u64, piece: &Piece) -> Result<u64> {
+        let missing = step.keys.len(&keys::page(ino, piece.index))?.unwrap_or(0)..piece.in_page.end;
+        if missing.is_empty()
+            || lost::find(step, ino, &self.bytes(piece.index, &missing))?.is_some()
+        {
+            return Ok(0);
+        }
+        let mut patch = Patch::default();
+        patch.write(missing.start, &vec![0; missing.len()]);
+        self.write(step, ino, &[(piece.index, Arc::new(patch))])
     }
 }

@@ -8,7 +8,8 @@ use rangemap::RangeSet;
 use tacit_db::{FileIndex, Image};
 
 use crate::fs::{CAPABILITY, Target};
-use crate::keys::{self, Part, VOLUME, key};
+use crate::keys::{self, Between, Part, VOLUME, key};
+use crate::snapshots::{SNAPSHOTS_NAME, past};
 use crate::{Inode, Kind, MAX_SIZE, ROOT};
 
 /// What a file or the volume has lost.
@@ -103,6 +104,30 @@ fn path(all: &BTreeMap<u64, Found>, ino: u64) -> Vec<u8> {
     [b"/", &names.into_iter().rev().collect::<Vec<_>>().join(&b'/')[..]].concat()
 }
 
+/// What says that snapshots have lost something.
+fn damaged_snapshots() -> DamagedFile {
+    let path = Some([b"/", SNAPSHOTS_NAME].concat());
+    DamagedFile { path, has_holes: true, ..DamagedFile::default() }
+}
+
+/// Has what snapshots have lost fail to be read. If it is not known what that is, they would show later
+/// versions in its place, and so they are deleted. Returns whether they have lost anything.
+fn repair_snapshots(image: &mut Image, lost: &[Bytes]) -> bool {
+    let mut doubted = Vec::new();
+    for part in [Part::Snapshot, Part::SnapshotName, Part::Reverting, Part::Past] {
+        if image.has_unnamed_losses() {
+            let all = Between::part(VOLUME, part, b"");
+            image.files().visit_within(all.bounds(), |key, _, _, _| doubted.push(key.to_vec()));
+        }
+    }
+    doubted.iter().for_each(|key| image.delete_file_key(key));
+    let named: Vec<_> = lost.iter().filter(|key| keys::is(key, Part::Past)).collect();
+    if !image.has_unnamed_losses() {
+        named.iter().for_each(|key| image.set_file_number(key, past::LOST));
+    }
+    !doubted.is_empty() || !named.is_empty()
+}
+
 /// For a repair in place, after which the `lost` keys stay and fail to be read. Returns new values for
 /// those that are inodes, which go to `owner`, and what each file has lost.
 pub fn make_up_inodes(
@@ -139,6 +164,7 @@ pub fn make_up_inodes(
                 .push(DamagedFile { path: (ino != VOLUME).then(|| path(&all, ino)), ..damaged });
         }
     }
+    damaged_files.extend(lost.iter().any(|key| keys::is(key, Part::Past)).then(damaged_snapshots));
     damaged_files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
     (made_up, damaged_files)
 }
@@ -262,6 +288,7 @@ pub fn repair(
         .into_iter()
         .map(|(ino, damaged)| DamagedFile { path: Some(path(&all, ino)), ..damaged })
         .collect();
+    damaged_files.extend(repair_snapshots(image, lost).then(damaged_snapshots));
     damaged_files.extend(volume.filter(|volume| *volume != DamagedFile::default()));
     damaged_files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
     Ok(damaged_files)

@@ -1,47 +1,98 @@
-//! Running transactions without blocking, and planning each in a single dry run.
-
-use std::ops::Range;
-use std::sync::Arc;
+//! What a transaction on files sees: keys, and the inodes among them.
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 use rustix::io::Errno;
-use tacit_db::{Db, FileKeys, Pipeline, Txn};
-use tokio::sync::oneshot;
+pub use tacit_db::FileMeta as Meta;
 
-use crate::keys::{Part, key};
+use crate::keys::{Between, Part, key};
+use crate::snapshots::view;
 use crate::{Error, Inode, Result};
 
-/// One run of a transaction.
+/// What is shown keys in order, until it returns false.
+pub type Visitor<'a> = &'a mut dyn FnMut(&[u8], Meta) -> bool;
+
+/// Keys in order, each with a value or a number: the store's, or those with buffered calls on top.
 ///
-/// A value that is not fetched yet reads as zeros, and the run goes on. So the dry run shows every
-/// write as well as every read, and the transaction takes one epoch. Such a run never counts.
-pub struct Step<'t, 'a> {
-    pub keys: FileKeys<'t, 'a>,
-    is_pending: bool,
+/// Each key that is named costs an access. Visiting costs nothing.
+pub trait Keys {
+    /// This never waits for a read.
+    fn meta(&mut self, key: &[u8]) -> Result<Option<Meta>>;
+
+    /// A value that is not fetched yet reads as zeros, and the run goes on. So a dry run shows every
+    /// write as well as every read, and the transaction takes one epoch. Such a run never counts.
+    fn get(&mut self, key: &[u8]) -> Result<Option<Bytes>>;
+
+    /// Whether this run has gone on with something made up.
+    fn is_pending(&self) -> bool;
+
+    fn set(&mut self, key: &[u8], value: Bytes) -> Result<()>;
+
+    fn set_number(&mut self, key: &[u8], word: u64) -> Result<()>;
+
+    fn delete(&mut self, key: &[u8]) -> Result<()>;
+
+    fn visit(&mut self, between: &Between, visit: Visitor<'_>) -> Result<()>;
+
+    /// Deletes a range, and returns how many keys it had. The transaction must write none of them,
+    /// and may still see them.
+    fn cut(&mut self, between: &Between) -> Result<usize>;
+
+    /// Takes note that an inode is new, and so has no keys.
+    fn note_new(&mut self, _ino: u64) {}
+
+    fn len(&mut self, key: &[u8]) -> Result<Option<usize>> {
+        Ok(self.meta(key)?.map(|meta| meta.len))
+    }
+
+    fn number(&mut self, key: &[u8]) -> Result<Option<u64>> {
+        Ok(self.meta(key)?.map(|meta| meta.word))
+    }
+
+    /// The first keys of a range.
+    fn list(&mut self, between: &Between, most: usize) -> Result<Vec<(Vec<u8>, Meta)>> {
+        let mut found = Vec::new();
+        self.visit(between, &mut |key, meta| {
+            found.push((key.to_vec(), meta));
+            found.len() < most
+        })?;
+        Ok(found)
+    }
+
+    /// [`Keys::meta`] for no access.
+    fn peek(&mut self, key: &[u8]) -> Result<Option<Meta>> {
+        Ok(self.list(&Between::only(key), 1)?.pop().map(|(_, meta)| meta))
+    }
+}
+
+/// One run of a transaction.
+pub struct Step<'k> {
+    pub keys: &'k mut dyn Keys,
     inodes: Vec<(u64, Inode)>,
 }
 
-impl Step<'_, '_> {
-    pub fn value(&mut self, key: &[u8]) -> Result<Option<Bytes>> {
-        match self.keys.get(key) {
-            Err(tacit_db::Error::Pending) => {
-                self.is_pending = true;
-                Ok(self.keys.len(key)?.map(|len| vec![0; len].into()))
-            }
-            Err(tacit_db::Error::Lost) => Err(Error::Lost),
-            value => Ok(value?),
-        }
+/// A transaction's result, and the inodes that it read or wrote.
+pub struct Done<T> {
+    pub result: T,
+    pub inodes: Vec<(u64, Inode)>,
+}
+
+impl<'k> Step<'k> {
+    pub fn run<T>(
+        keys: &'k mut dyn Keys,
+        code: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<Done<T>> {
+        let mut step = Self { keys, inodes: Vec::new() };
+        code(&mut step).map(|result| Done { result, inodes: step.inodes })
     }
 
     /// Checks a condition that depends on a value.
     pub fn require(&self, condition: bool, otherwise: impl Into<Error>) -> Result<()> {
-        if condition || self.is_pending { Ok(()) } else { Err(otherwise.into()) }
+        if condition || self.keys.is_pending() { Ok(()) } else { Err(otherwise.into()) }
     }
 
     pub fn inode(&mut self, ino: u64) -> Result<Inode> {
-        let bytes = self.value(&key(ino, Part::Inode, b""))?.ok_or(Errno::NOENT)?;
-        let inode = borsh::from_slice(&bytes).map_err(|_| damaged())?;
+        let bytes = self.keys.get(&key(ino, Part::Inode, b""))?.ok_or(Errno::NOENT)?;
+        let inode = view::inode(ino, Inode::decode(&bytes)?);
         self.inodes.push((ino, inode));
         Ok(inode)
     }
@@ -49,8 +100,7 @@ impl Step<'_, '_> {
     pub fn put_inode(&mut self, ino: u64, mut inode: Inode) -> Result<Inode> {
         inode.version += 1;
         self.inodes.push((ino, inode));
-        let bytes = borsh::to_vec(&inode).map_err(|_| damaged())?;
-        self.keys.set(&key(ino, Part::Inode, b""), bytes.into())?;
+        self.keys.set(&key(ino, Part::Inode, b""), inode.encode())?;
         Ok(inode)
     }
 
@@ -58,109 +108,5 @@ impl Step<'_, '_> {
         let mut inode = self.inode(ino)?;
         change(&mut inode);
         self.put_inode(ino, inode)
-    }
-}
-
-fn damaged() -> tacit_db::Error {
-    tacit_db::Error::Abandoned("an inode is malformed".to_owned())
-}
-
-/// A durable result, and the inodes that its transaction read or wrote.
-pub struct Done<T> {
-    pub result: T,
-    pub inodes: Vec<(u64, Inode)>,
-}
-
-type Code<T> = dyn Fn(usize, &mut Step<'_, '_>) -> Result<T> + Send + Sync;
-
-struct Steps<T> {
-    code: Arc<Code<T>>,
-    numbers: Range<usize>,
-    last: Vec<Option<Result<Done<T>>>>,
-    done: oneshot::Sender<Vec<Result<Done<T>>>>,
-}
-
-impl<T: Send> Pipeline for Steps<T> {
-    fn transactions(&self) -> usize {
-        self.numbers.len()
-    }
-
-    fn waits_for_store(&self) -> bool {
-        true
-    }
-
-    fn run(&mut self, index: usize, txn: &mut Txn<'_>) -> tacit_db::Result<()> {
-        let mut step = Step { keys: txn.file_keys()?, is_pending: false, inodes: Vec::new() };
-        let result = (self.code)(self.numbers.start + index, &mut step);
-        if step.is_pending {
-            return Err(tacit_db::Error::Pending);
-        }
-        match self.last[index].insert(result.map(|result| Done { result, inodes: step.inodes })) {
-            Ok(_) => Ok(()),
-            Err(Error::Store(error)) => Err(error.clone()),
-            Err(_) => Err(tacit_db::Error::Abandoned(String::new())),
-        }
-    }
-
-    fn settle(self: Box<Self>, results: Vec<tacit_db::Result<()>>) {
-        let outcome = |pair| match pair {
-            (Ok(()), Some(last)) | (Err(tacit_db::Error::Abandoned(_)), Some(last @ Err(_))) => {
-                last
-            }
-            (result, _) => Err(tacit_db::Result::err(result).unwrap_or_else(closed).into()),
-        };
-        self.done.send(results.into_iter().zip(self.last).map(outcome).collect()).ok();
-    }
-}
-
-fn closed() -> tacit_db::Error {
-    tacit_db::Error::Unavailable("the database is closed".into())
-}
-
-/// A database, and the last failure that was logged.
-pub struct Executor {
-    pub db: Db,
-    last_failure: Mutex<Option<Error>>,
-}
-
-impl Executor {
-    pub fn new(db: Db) -> Self {
-        Self { db, last_failure: Mutex::default() }
-    }
-
-    /// Runs `count` transactions in order, as many to an epoch as fit. After an epoch in which one
-    /// fails, the rest are left out.
-    pub async fn run_each<T: Send + 'static>(
-        &self,
-        count: usize,
-        code: impl Fn(usize, &mut Step<'_, '_>) -> Result<T> + Send + Sync + 'static,
-    ) -> Vec<Result<Done<T>>> {
-        let (code, session): (Arc<Code<T>>, _) = (Arc::new(code), self.db.session());
-        let mut results = Vec::with_capacity(count);
-        while results.len() < count && results.iter().all(Result::is_ok) {
-            let (numbers, (done, settled)) = (results.len()..count, oneshot::channel());
-            let last = numbers.clone().map(|_| None).collect();
-            session.submit(Box::new(Steps { code: Arc::clone(&code), numbers, last, done }));
-            results.extend(settled.await.unwrap_or_else(|_| vec![Err(closed().into())]));
-        }
-        self.log_failure(results.iter().find_map(|result| result.as_ref().err()));
-        results
-    }
-
-    pub async fn run<T: Send + 'static>(
-        &self,
-        code: impl Fn(&mut Step<'_, '_>) -> Result<T> + Send + Sync + 'static,
-    ) -> Result<Done<T>> {
-        let mut results = self.run_each(1, move |_, step| code(step)).await;
-        results.pop().unwrap_or_else(|| Err(closed().into()))
-    }
-
-    /// A program learns only EIO, so the log has the cause: once for each run of failures.
-    fn log_failure(&self, error: Option<&Error>) {
-        let error = error.filter(|error| error.errno() == Errno::IO);
-        let last = std::mem::replace(&mut *self.last_failure.lock(), error.cloned());
-        if let Some(error) = error.filter(|error| last.as_ref() != Some(error)) {
-            tracing::error!("a request failed with an I/O error: {error}");
-        }
     }
 }

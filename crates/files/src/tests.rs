@@ -1,5 +1,9 @@
 #![allow(clippy::unwrap_used, reason = "a helper's panic fails its test, as it should")]
 
+mod model;
+mod snapshots;
+mod writeback;
+
 use rand::{Rng, RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tacit_db::{Db, Home, Location, Pace, Settings, Vault};
@@ -7,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::*;
 
-const FILE: NewFile = NewFile { mode: 0o100_644, uid: 0, gid: 0, device: 0 };
+const FILE: NewFile = NewFile { mode: 0o100_644, uid: 0, gid: 0, device: 0, umask: 0 };
 const DIRECTORY: NewFile = NewFile { mode: 0o40_755, ..FILE };
 
 struct Site {
@@ -180,7 +184,7 @@ async fn a_call_pays_once_for_each_value_that_it_reads_or_writes() {
         site.cost(write(0)).await,
         site.cost(write(3)).await,
         site.cost(fs.link(ino, ROOT, b"third")).await,
-        site.cost(fs.rename((ROOT, b"third"), (ROOT, b"second"), Rename::Replace)).await,
+        site.cost(fs.rename((ROOT, b"third"), (ROOT, b"second"), Rename::Replace, None)).await,
         site.cost(fs.change(ino, Changes::default(), Some(2))).await,
         site.cost(fs.remove(ROOT, b"first", false)).await,
     ];
@@ -334,19 +338,19 @@ async fn renames_keep_links_and_parents_right() {
         (a.links, b.links, moved.parent)
     };
     let refusals = [
-        fs.rename((ROOT, b"a"), (ROOT, b"b"), Rename::Replace).await,
-        fs.rename((a, b"file"), (b, b"empty"), Rename::Replace).await,
-        fs.rename((a, b"moved"), (b, b"empty"), Rename::Refuse).await,
-        fs.rename((a, b"moved"), (b, b"absent"), Rename::Exchange).await,
+        fs.rename((ROOT, b"a"), (ROOT, b"b"), Rename::Replace, None).await,
+        fs.rename((a, b"file"), (b, b"empty"), Rename::Replace, None).await,
+        fs.rename((a, b"moved"), (b, b"empty"), Rename::Refuse, None).await,
+        fs.rename((a, b"moved"), (b, b"absent"), Rename::Exchange, None).await,
     ];
     assert_eq!(
         refusals.map(errno),
         [Errno::NOTEMPTY, Errno::ISDIR, Errno::EXIST, Errno::NOENT].map(Some)
     );
     assert_eq!(state().await, (3, 3, a));
-    fs.rename((a, b"moved"), (b, b"empty"), Rename::Replace).await.unwrap();
+    fs.rename((a, b"moved"), (b, b"empty"), Rename::Replace, None).await.unwrap();
     assert_eq!(state().await, (2, 3, b));
-    fs.rename((a, b"file"), (b, b"empty"), Rename::Exchange).await.unwrap();
+    fs.rename((a, b"file"), (b, b"empty"), Rename::Exchange, None).await.unwrap();
     assert_eq!(state().await, (3, 2, a));
 }
 
@@ -562,13 +566,13 @@ async fn lost_bytes_cannot_be_read_until_they_are_replaced() {
     let (site, mut random) =
         (Site::new(2 << 20, 4096, None).on_demand(), ChaCha8Rng::seed_from_u64(2));
     let volume = Volume::open(site.db.clone(), Some(SIZE as u64)).await.unwrap();
-    let executor = step::Executor::new(site.db.clone());
+    let executor = executor::Executor::new(site.db.clone());
     for _ in 0..10 {
         let mut model = vec![Some(0); SIZE];
         volume.zero(0, SIZE as u64).await.unwrap();
         for (start, end) in [(100, 9000), (12_288, 16_384), (16_384, 30_000)] {
             let key = lost::key(keys::VOLUME, end as u64);
-            executor.run(move |step| Ok(step.keys.set_number(&key, start as u64)?)).await.unwrap();
+            executor.run(move |step| step.keys.set_number(&key, start as u64)).await.unwrap();
             model[start..end].fill(None);
         }
         for _ in 0..8 {

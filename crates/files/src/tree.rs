@@ -8,7 +8,8 @@ use tacit_sites::Site;
 
 use crate::sites::{Client, Locks, RemoteFile, dialer, encode};
 use crate::{
-    Changes, Entry, FileSystem, Handle, Inode, Listed, NewFile, Rename, Result, SetXattr, Usage,
+    Changes, Entry, FileSystem, Handle, Inode, Listed, NewFile, Rename, Result, SetXattr, Snapshot,
+    Usage,
 };
 
 /// The files as a mount has them. Its calls are those of [`FileSystem`]. Clones share it.
@@ -64,23 +65,30 @@ calls! {
     LookUp: look_up(dir: u64, name: Name) -> Entry = |fs| fs.look_up(dir, &name).await;
     Make: make(dir: u64, name: Name, new: NewFile, contents: Vec<u8>) -> Entry =
         |fs| fs.make(dir, &name, new, contents.into()).await;
+    MakeUnnamed: make_unnamed(dir: u64, new: NewFile) -> Entry = |fs| fs.make_unnamed(dir, new).await;
     Link: link(ino: u64, dir: u64, name: Name) -> Entry = |fs| fs.link(ino, dir, &name).await;
-    Remove: remove(dir: u64, name: Name, is_directory: bool) -> () =
+    Remove: remove(dir: u64, name: Name, is_directory: bool) -> Option<u64> =
         |fs| fs.remove(dir, &name, is_directory).await;
-    Rename: rename(from: (u64, Name), to: (u64, Name), how: Rename) -> () =
-        |fs| fs.rename((from.0, &from.1), (to.0, &to.1), how).await;
+    Rename: rename(from: (u64, Name), to: (u64, Name), how: Rename, whiteout: Option<(u32, u32)>) -> Option<u64> =
+        |fs| fs.rename((from.0, &from.1), (to.0, &to.1), how, whiteout).await;
     List: list(dir: u64, last: Option<Name>) -> Vec<Listed> = |fs| fs.list(dir, last.as_deref()).await;
     Attributes: attributes(ino: u64) -> Inode = |fs| fs.attributes(ino).await;
     Change: change(ino: u64, changes: Changes, size: Option<u64>) -> Inode =
         |fs| fs.change(ino, changes, size).await;
     Read: read(ino: u64, start: u64, len: usize) -> Vec<u8> = |fs| fs.read(ino, start, len).await;
     Punch: punch(ino: u64, start: u64, len: u64) -> () = |fs| fs.punch(ino, start, len).await;
+    Allocate: allocate(ino: u64, start: u64, len: u64, keeps_size: bool) -> () =
+        |fs| fs.allocate(ino, start, len, keeps_size).await;
     Seek: seek(ino: u64, start: u64, wants_hole: bool) -> u64 = |fs| fs.seek(ino, start, wants_hole).await;
     Xattr: xattr(ino: u64, name: Name) -> Vec<u8> = |fs| fs.xattr(ino, &name).await.map(Vec::from);
     Xattrs: xattrs(ino: u64) -> Vec<Name> = |fs| fs.xattrs(ino).await;
     SetXattr: set_xattr(ino: u64, name: Name, value: Option<Vec<u8>>, how: SetXattr) -> () =
         |fs| fs.set_xattr(ino, &name, value.map(Into::into), how).await;
     Usage: usage() -> Usage = |fs| Ok(fs.usage());
+    CreateSnapshot: create_snapshot(name: String) -> () = |fs| fs.create_snapshot(&name).await;
+    Snapshots: snapshots() -> Vec<Snapshot> = |fs| fs.snapshots().await;
+    DeleteSnapshot: delete_snapshot(name: String) -> () = |fs| fs.delete_snapshot(&name).await;
+    Revert: revert_to_snapshot(name: String) -> () = |fs| fs.revert_to_snapshot(&name).await;
 }
 
 impl Call {
@@ -90,6 +98,7 @@ impl Call {
             Self::Attributes(ino)
             | Self::Change(ino, ..)
             | Self::Read(ino, ..)
+            | Self::Allocate(ino, ..)
             | Self::Punch(ino, ..) => Some(ino),
             Self::Seek(ino, ..)
             | Self::Xattr(ino, _)
@@ -100,7 +109,7 @@ impl Call {
     }
 
     pub fn gives_entry(&self) -> bool {
-        matches!(self, Self::LookUp(..) | Self::Make(..) | Self::Link(..))
+        matches!(self, Self::LookUp(..) | Self::Make(..) | Self::MakeUnnamed(..) | Self::Link(..))
     }
 
     pub fn may_change(&self) -> bool {
@@ -113,6 +122,11 @@ impl Call {
                 | Self::Change(..)
                 | Self::Punch(..)
                 | Self::SetXattr(..)
+                | Self::MakeUnnamed(..)
+                | Self::Allocate(..)
+                | Self::CreateSnapshot(..)
+                | Self::DeleteSnapshot(..)
+                | Self::Revert(..)
         )
     }
 }
@@ -127,7 +141,6 @@ impl Tree {
     /// The files of a shared store, with close-to-open consistency. A new file system's top
     /// directory gets this owner and group.
     pub async fn shared(site: Site, uid: u32, gid: u32) -> Result<Self> {
-        site.be_patient();
         Ok(Self(Backend::Shared(Client::join(dialer(site), (uid, gid)).await?)))
     }
 
@@ -157,11 +170,26 @@ impl Tree {
         }
     }
 
-    /// See [`FileSystem::on_loss`]. A shared store's files are not cached past a close.
-    pub fn on_loss(&self, tell: impl Fn(u64) + Send + Sync + 'static) {
+    /// See [`FileSystem::on_stale`]. A shared store's files are not cached past a close.
+    pub fn on_stale(&self, tell: impl Fn(u64, Option<&[u8]>) + Send + Sync + 'static) {
         if let Backend::Own(fs) = &self.0 {
-            fs.on_loss(tell);
+            fs.on_stale(tell);
         }
+    }
+
+    /// See [`FileSystem::is_writeback`].
+    pub fn is_writeback(&self) -> bool {
+        matches!(&self.0, Backend::Own(fs) if fs.is_writeback())
+    }
+
+    /// See [`FileSystem::sync_names`].
+    pub async fn sync_names(&self) -> Result<()> {
+        if let Backend::Own(fs) = &self.0 { fs.sync_names().await } else { Ok(()) }
+    }
+
+    /// See [`FileSystem::acquire`].
+    pub async fn acquire(&self, ino: u64) -> Result<()> {
+        if let Backend::Own(fs) = &self.0 { fs.acquire(ino).await } else { Ok(()) }
     }
 
     /// See [`FileSystem::forget`]. A shared store's files are in use only while they are open.

@@ -7,9 +7,9 @@ use rustix::io::Errno;
 use tacit_db::Db;
 
 use crate::error::require;
+use crate::executor::Executor;
 use crate::keys::{Part, VOLUME, key};
 use crate::pages::{Pages, Patches};
-use crate::step::Executor;
 use crate::{Error, MAX_SIZE, Result};
 
 /// A run of bytes of one size, zeros at first. It buffers nothing: a write that returns is durable.
@@ -31,12 +31,15 @@ impl Volume {
             match (step.keys.number(&key)?, size) {
                 (Some(old), None) => Ok(old),
                 (Some(old), Some(new)) if new < old => Err(Error::Size(format!(
-                    "the volume has {old} bytes, and never shrinks. Leave --size out"
+                    "the volume has {old} bytes, and never shrinks. Leave its size out"
                 ))),
                 (_, Some(new @ 1..=MAX_SIZE)) => {
                     Ok(step.keys.set_number(&key, new).map(|()| new)?)
                 }
-                _ => Err(Error::Size("a new volume needs a --size, below 8 EiB".to_owned())),
+                _ => Err(Error::Size(
+                    "a new volume needs a --size, or in `serve` a --disk-size, below 8 EiB"
+                        .to_owned(),
+                )),
             }
         });
         let size = settled.await?.result;

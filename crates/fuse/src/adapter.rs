@@ -11,19 +11,20 @@ use std::time::SystemTime;
 use fuser::{
     BsdFileFlags, FallocateFlags, FileHandle, Filesystem, FopenFlags, INodeNo, InitFlags,
     KernelConfig, LockOwner, OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyCreate, ReplyData,
-    ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyLock, ReplyLseek, ReplyOpen, ReplyStatfs,
-    ReplyWrite, ReplyXattr, Request, RequestId, TimeOrNow, WriteFlags, XattrFlags,
+    ReplyDirectory, ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyLock, ReplyLseek, ReplyOpen,
+    ReplyStatfs, ReplyWrite, ReplyXattr, Request, RequestId, TimeOrNow, WriteFlags, XattrFlags,
 };
 use rustix::fs::OFlags;
 use tacit_files::{
-    Changes, Entry, Errno, Inode, Kind, Lock, MAX_NAME_BYTES, NewFile, Rename, Result, SetXattr,
-    Time, Usage,
+    ACCESS_ACL, Changes, Entry, Errno, Inode, Kind, Lock, MAX_NAME_BYTES, NewFile, Rename, Result,
+    SetXattr, Time, Usage,
 };
 
 use crate::convert::{self, data, done, errno, sized};
 use crate::killed::Caller;
 use crate::locks::{Asked, type_of};
-use crate::state::{GENERATION, State};
+use crate::state::State;
+use crate::user::User;
 
 const MAX_WRITE: u32 = 1 << 20;
 /// The read-ahead and write-back requests that may be in flight.
@@ -64,7 +65,7 @@ impl Adapter {
         self.0.start_for(Caller::changing(request), |state| async move {
             let removed = state.fs.remove(dir.0, name.clone(), is_directory).await;
             state.invalidate_if_unsure(&removed, &[(dir, Some(&name))]);
-            done(reply, removed);
+            state.removed(reply, removed);
         });
     }
 
@@ -97,20 +98,30 @@ impl Adapter {
         how: SetXattr,
         reply: ReplyEmpty,
     ) {
-        // Nothing would enforce an access control list.
-        if name.as_bytes().starts_with(b"system.") {
+        // Nothing would enforce another kind of access control list.
+        let name = name.as_bytes().to_vec();
+        if name.starts_with(b"system.") && !name.starts_with(b"system.posix_acl_") {
             return reply.error(fuser::Errno::EOPNOTSUPP);
         }
-        let (name, value) = (name.as_bytes().to_vec(), value.map(<[u8]>::to_vec));
+        let (value, user) = (value.map(<[u8]>::to_vec), User::of(request));
         self.0.start_for(Caller::changing(request), |state| async move {
-            done(reply, state.fs.set_xattr(ino.0, name, value, how).await)
+            let set = async {
+                if name == ACCESS_ACL && value.is_some() {
+                    user.drop_foreign_setgid(&state.fs, ino.0).await?;
+                }
+                state.fs.set_xattr(ino.0, name, value, how).await
+            };
+            let set = set.await;
+            state.invalidate_if_unsure(&set, &[(ino, None)]);
+            done(reply, set);
         });
     }
 }
 
-/// The kernel has applied the umask.
-fn new_file(kind: Kind, mode: u32, Owner { uid, gid }: Owner) -> NewFile {
-    NewFile { mode: u64::from(kind.as_raw_mode()) as u32 | mode & 0o7777, uid, gid, device: 0 }
+/// The kernel leaves the umask to the file system, since a default access control list overrides it.
+fn new_file(kind: Kind, (mode, umask): (u32, u32), Owner { uid, gid }: Owner) -> NewFile {
+    let mode = u64::from(kind.as_raw_mode()) as u32 | mode & 0o7777;
+    NewFile { mode, uid, gid, device: 0, umask }
 }
 
 impl Filesystem for Adapter {
@@ -119,6 +130,9 @@ impl Filesystem for Adapter {
         config.set_max_write(MAX_WRITE).ok();
         config.set_max_background(BACKGROUND).ok();
         let mut wanted = InitFlags::FUSE_PARALLEL_DIROPS | InitFlags::FUSE_CACHE_SYMLINKS;
+        wanted |= InitFlags::FUSE_POSIX_ACL | InitFlags::FUSE_DONT_MASK;
+        // The kernel keeps no name of a shared store, so a listing could spare it no lookup.
+        wanted.set(InitFlags::FUSE_DO_READDIRPLUS, !self.0.fs.is_shared());
         if config.capabilities().contains(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP) {
             wanted |= InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP | InitFlags::FUSE_ASYNC_DIO;
             self.0.may_bypass_cache.store(true, Ordering::Relaxed);
@@ -155,7 +169,7 @@ impl Filesystem for Adapter {
 
     fn forget(&self, _: &Request, ino: INodeNo, count: u64) {
         let _inside = self.0.runtime.enter();
-        self.0.fs.forget(ino.0, count);
+        self.0.forget(ino.0, count);
         self.0.locks.iter().for_each(|locks| locks.forget(ino.0, count));
     }
 
@@ -207,12 +221,13 @@ impl Filesystem for Adapter {
         dir: INodeNo,
         name: &OsStr,
         mode: u32,
-        _: u32,
+        umask: u32,
         device: u32,
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        let new = NewFile { device, ..new_file(Kind::from_raw_mode(mode as _), mode, owner) };
+        let new =
+            NewFile { device, ..new_file(Kind::from_raw_mode(mode as _), (mode, umask), owner) };
         self.make(request, dir, name, new, b"", reply);
     }
 
@@ -222,11 +237,11 @@ impl Filesystem for Adapter {
         dir: INodeNo,
         name: &OsStr,
         mode: u32,
-        _: u32,
+        umask: u32,
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        self.make(request, dir, name, new_file(Kind::Directory, mode, owner), b"", reply);
+        self.make(request, dir, name, new_file(Kind::Directory, (mode, umask), owner), b"", reply);
     }
 
     fn symlink(
@@ -238,7 +253,7 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        let new = new_file(Kind::Symlink, 0o777, owner);
+        let new = new_file(Kind::Symlink, (0o777, 0), owner);
         self.make(request, dir, name, new, target.as_os_str().as_bytes(), reply);
     }
 
@@ -248,30 +263,43 @@ impl Filesystem for Adapter {
         dir: INodeNo,
         name: &OsStr,
         mode: u32,
-        _: u32,
+        umask: u32,
         flags: i32,
         _: bool,
         owner: Owner,
         reply: ReplyCreate,
     ) {
-        let (name, new) = (name.as_bytes().to_vec(), new_file(Kind::RegularFile, mode, owner));
+        let (name, new) =
+            (name.as_bytes().to_vec(), new_file(Kind::RegularFile, (mode, umask), owner));
         let is_exclusive = OFlags::from_bits_retain(flags as _).contains(OFlags::EXCL);
         self.0.start_for(Caller::changing(request), |state| async move {
             let made = state.fs.make(dir.0, name.clone(), new, Vec::new()).await;
             state.invalidate_if_unsure(&made, &[(dir, Some(&name))]);
             state.note_name(&name, &made);
-            match made.and_then(|entry| Ok((entry, state.open(entry.ino, OpenFlags(flags))?))) {
-                Ok((entry, (file, flags))) => {
-                    let attributes = convert::attributes(entry, state.fs.page_size());
-                    let ttls = state.ttls(&entry.inode);
-                    reply.created_with_ttls(&ttls.0, &ttls.1, &attributes, GENERATION, file, flags);
-                }
+            match made {
                 // Another site came first. The kernel looks the name up again, and opens that file.
                 Err(error) if error.errno() == Errno::EXIST && !is_exclusive => {
                     reply.error(fuser::Errno::ESTALE)
                 }
-                Err(error) => reply.error(errno(error)),
+                made => state.created(reply, made, OpenFlags(flags)),
             }
+        });
+    }
+
+    fn tmpfile(
+        &self,
+        request: &Request,
+        dir: INodeNo,
+        mode: u32,
+        umask: u32,
+        flags: i32,
+        _: bool,
+        owner: Owner,
+        reply: ReplyCreate,
+    ) {
+        let new = new_file(Kind::RegularFile, (mode, umask), owner);
+        self.0.start_for(Caller::changing(request), |state| async move {
+            state.created(reply, state.fs.make_unnamed(dir.0, new).await, OpenFlags(flags));
         });
     }
 
@@ -300,9 +328,12 @@ impl Filesystem for Adapter {
         to: INodeNo,
         new: &OsStr,
         flags: RenameFlags,
-        _: Option<Owner>,
+        whiteout: Option<Owner>,
         reply: ReplyEmpty,
     ) {
+        #[cfg(target_os = "linux")]
+        let flags = flags - RenameFlags::RENAME_WHITEOUT;
+        let whiteout = whiteout.map(|Owner { uid, gid }| (uid, gid));
         let how = match flags {
             _ if flags.is_empty() => Rename::Replace,
             #[cfg(target_os = "linux")]
@@ -313,9 +344,10 @@ impl Filesystem for Adapter {
         };
         let [old, new] = [old, new].map(|name| name.as_bytes().to_vec());
         self.0.start_for(Caller::changing(request), |state| async move {
-            let renamed = state.fs.rename((from.0, old.clone()), (to.0, new.clone()), how).await;
+            let ends = ((from.0, old.clone()), (to.0, new.clone()));
+            let renamed = state.fs.rename(ends.0, ends.1, how, whiteout).await;
             state.invalidate_if_unsure(&renamed, &[(from, Some(&old)), (to, Some(&new))]);
-            done(reply, renamed);
+            state.removed(reply, renamed);
         });
     }
 
@@ -358,7 +390,9 @@ impl Filesystem for Adapter {
             (bytes.len() as u32, bytes.to_vec(), OFlags::from_bits_retain(flags.0 as _));
         self.0.start_for(Caller::changing(request), |state| async move {
             let written = async {
-                let file = &state.files.get(file)?.handle;
+                let open = state.files.get(file)?;
+                open.split_pages.lock().note_write(start);
+                let file = &open.handle;
                 file.write(start, bytes, flags.contains(OFlags::APPEND)).await?;
                 if flags.intersects(OFlags::SYNC) { file.sync().await } else { Ok(()) }
             };
@@ -416,6 +450,7 @@ impl Filesystem for Adapter {
             }
             // A mapping's pages arrive after the close, and a later fsync must find them under way.
             if let Some(file) = closed.filter(|file| file.may_write()) {
+                state.drop_split_pages(&file);
                 file.handle.sync_for_close().await.ok();
             }
             reply.ok();
@@ -490,15 +525,26 @@ impl Filesystem for Adapter {
         mode: i32,
         reply: ReplyEmpty,
     ) {
-        // Room cannot be set aside without writing to it.
-        let punch = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
-        if mode != punch.bits() {
-            return reply.error(fuser::Errno::from_i32(Errno::OPNOTSUPP.raw_os_error()));
-        }
+        let has = move |flag| FallocateFlags::from_bits_retain(mode).contains(flag);
+        let (keeps_size, punches, zeroes) = (
+            has(FallocateFlags::FALLOC_FL_KEEP_SIZE),
+            has(FallocateFlags::FALLOC_FL_PUNCH_HOLE),
+            has(FallocateFlags::FALLOC_FL_ZERO_RANGE),
+        );
+        // The kernel passes no other mode on.
         self.0.start_for(Caller::changing(request), |state| async move {
-            let punched = state.fs.punch(ino.0, start, len).await;
-            state.invalidate_if_unsure(&punched, &[(ino, None)]);
-            done(reply, punched);
+            let mut changed = Ok(());
+            if punches || zeroes {
+                changed = state.fs.punch(ino.0, start, len).await;
+            }
+            if !punches && changed.is_ok() {
+                changed = state.fs.allocate(ino.0, start, len, keeps_size).await;
+            }
+            // A part may have been done.
+            if changed.is_err() || state.killed.has_changes() {
+                state.invalidate(&[(ino, None)]);
+            }
+            done(reply, changed);
         });
     }
 
@@ -553,6 +599,26 @@ impl Filesystem for Adapter {
         });
     }
 
+    fn readdirplus(
+        &self,
+        request: &Request,
+        dir: INodeNo,
+        open: FileHandle,
+        offset: u64,
+        mut reply: ReplyDirectoryPlus,
+    ) {
+        self.0.start_for(Caller::of(request), |state| async move {
+            let filled = async {
+                let listing = state.directories.get(open)?;
+                listing.lock().await.fill(&state, dir.0, offset as usize, &mut reply).await
+            };
+            match filled.await {
+                Ok(()) => reply.ok(),
+                Err(error) => reply.error(errno(error)),
+            }
+        });
+    }
+
     fn releasedir(
         &self,
         _: &Request,
@@ -561,13 +627,19 @@ impl Filesystem for Adapter {
         _: OpenFlags,
         reply: ReplyEmpty,
     ) {
-        self.0.directories.remove(open);
-        reply.ok();
+        let closed = self.0.directories.remove(open);
+        self.0.start(|state| async move {
+            if let Some(listing) = closed {
+                listing.lock().await.release(&state.fs);
+            }
+            reply.ok();
+        });
     }
 
-    /// Every change to a directory is durable already.
-    fn fsyncdir(&self, _: &Request, _: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
-        reply.ok();
+    fn fsyncdir(&self, request: &Request, _: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
+        self.0.start_for(Caller::of(request), |state| async move {
+            done(reply, state.fs.sync_names().await)
+        });
     }
 
     fn statfs(&self, request: &Request, _: INodeNo, reply: ReplyStatfs) {

@@ -5,12 +5,16 @@
 
 mod adapter;
 mod convert;
+mod generations;
 mod handles;
 mod killed;
+mod listing;
 mod locks;
 mod options;
 mod point;
+mod split_pages;
 mod state;
+mod user;
 
 use std::io;
 use std::os::fd::AsFd;

@@ -17,6 +17,8 @@ pub struct Options {
     flags: Vec<MountOption>,
     users: SessionACL,
     name: Option<String>,
+    /// Whether calls return before they are durable.
+    pub writeback: bool,
 }
 
 impl Options {
@@ -31,15 +33,18 @@ impl Options {
         }
         match option {
             // A mount is always so.
-            "" | "defaults" | "default_permissions" | "noatime" | "dirsync" => {}
+            "" | "defaults" | "default_permissions" | "noatime" | "acl" => {}
+            // Without write-back it is so too, and the later counts.
+            "dirsync" => self.writeback = false,
+            "writeback" => self.writeback = true,
             "allow_other" => self.users = SessionACL::All,
             "allow_root" => self.users = SessionACL::RootAndOwner,
             "auto_unmount" => self.flags.push(MountOption::AutoUnmount),
             _ if let Some(name) = option.strip_prefix("fsname=") => self.name = Some(name.into()),
             _ => {
                 return Err(format!(
-                    "there is no mount option {option:?}. There are ro, rw, allow_other, allow_root, \
-                     auto_unmount, fsname=NAME, sync, async, and suid, dev and exec with or without no"
+                    "there is no mount option {option:?}. There are ro, rw, writeback, allow_other, \
+                     allow_root, auto_unmount, fsname=NAME, sync, async, and suid, dev and exec with or without no"
                 ));
             }
         }
@@ -55,7 +60,9 @@ impl Options {
         let mut config = Config::default();
         config.mount_options = vec![
             MountOption::FSName(self.name.clone().unwrap_or("tacit".into())),
-            MountOption::Subtype("tacit".into()),
+            // `MountOption::Subtype` does not reach the kernel when root mounts.
+            #[cfg(target_os = "linux")]
+            MountOption::CUSTOM("subtype=tacit".into()),
             MountOption::DefaultPermissions,
             MountOption::NoAtime,
         ];

@@ -1,7 +1,8 @@
 //! What the requests of a mount share, and the replies that depend on it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -9,25 +10,26 @@ use std::task::{Context, Waker};
 use std::time::Duration;
 
 use fuser::{
-    FileHandle, FopenFlags, Generation, INodeNo, Notifier, OpenAccMode, OpenFlags, ReplyAttr,
-    ReplyEntry,
+    FileHandle, FopenFlags, INodeNo, Notifier, OpenAccMode, OpenFlags, ReplyAttr, ReplyCreate,
+    ReplyEmpty, ReplyEntry,
 };
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
-use tacit_files::{Entry, Errno, Freshness, Inode, Kind, Opened, Result, Tree};
+use tacit_files::{Entry, Errno, Freshness, Inode, Kind, Opened, Result, Tree, is_in_snapshot};
 use tokio::runtime::Handle;
 
 use crate::convert::{self, errno};
-use crate::handles::{Handles, Listing};
+use crate::generations::Generations;
+use crate::handles::Handles;
 use crate::killed::{Caller, Killed};
+use crate::listing::Listing;
 use crate::locks::MountLocks;
+use crate::split_pages::SplitPages;
 
 /// How long the kernel may believe a name or an attribute.
 const TTL: Duration = Duration::from_secs(3600);
 /// On a shared store it believes no name. So each open looks the file up, and learns its size anew.
 const SHARED_ATTRIBUTE_TTL: Duration = Duration::from_secs(1);
-/// An inode's number is not used again while the file system is mounted.
-pub const GENERATION: Generation = Generation(0);
 #[cfg(target_os = "linux")]
 const DIRECT: OFlags = OFlags::DIRECT;
 #[cfg(not(target_os = "linux"))]
@@ -39,6 +41,7 @@ pub struct OpenFile {
     pub mode: OpenAccMode,
     /// That of the last lock after which its cache was dropped.
     pub freshness: Mutex<Option<Freshness>>,
+    pub split_pages: Mutex<SplitPages>,
 }
 
 impl OpenFile {
@@ -57,6 +60,9 @@ pub struct State {
     /// `None` if the kernel keeps them.
     pub locks: Option<MountLocks>,
     pub killed: Killed,
+    pub generations: Generations,
+    /// How often the kernel will forget each inode without having been given a use of it.
+    unearned: Mutex<HashMap<u64, u64>>,
     admits_only_root: bool,
     pub runtime: Handle,
 }
@@ -73,16 +79,34 @@ impl State {
             may_bypass_cache,
             locks,
             killed: Killed::default(),
+            generations: Generations::default(),
+            unearned: Mutex::default(),
             admits_only_root,
             runtime,
         });
         let weak = Arc::downgrade(&state);
-        state.fs.on_loss(move |ino| {
-            if let Some(state) = weak.upgrade() {
-                state.runtime.clone().spawn_blocking(move || state.write_back_pages(ino));
+        state.fs.on_stale(move |ino, name| {
+            if let Some(kernel) = weak.upgrade().and_then(|state| state.notifier.get().cloned()) {
+                invalidate(&kernel, INodeNo(ino), name);
             }
         });
         state
+    }
+
+    /// Notes that the kernel will forget an inode that was only named to it.
+    pub fn expect_forget(&self, ino: u64) {
+        *self.unearned.lock().entry(ino).or_default() += 1;
+    }
+
+    pub fn forget(&self, ino: u64, count: u64) {
+        let mut unearned = self.unearned.lock();
+        let expected = unearned.remove(&ino).unwrap_or(0);
+        unearned.extend((expected > count).then(|| (ino, expected - count)));
+        drop(unearned);
+        if count > expected {
+            self.generations.note_forgotten(ino);
+            self.fs.forget(ino, count - expected);
+        }
     }
 
     /// Starts a request here, and hands it to the runtime only if it has to wait.
@@ -142,10 +166,44 @@ impl State {
             Ok(entry) => {
                 let (ttls, attributes) =
                     (self.ttls(&entry.inode), convert::attributes(entry, self.fs.page_size()));
-                reply.entry_with_ttls(&ttls.0, &ttls.1, &attributes, GENERATION);
+                reply.entry_with_ttls(
+                    &ttls.0,
+                    &ttls.1,
+                    &attributes,
+                    self.generations.of_named(entry.ino),
+                );
             }
             Err(error) => reply.error(errno(error)),
         }
+    }
+
+    pub fn created(&self, reply: ReplyCreate, made: Result<Entry>, flags: OpenFlags) {
+        let open = |entry: Entry| {
+            let opened = self.open(entry.ino, flags).inspect_err(|_| self.fs.forget(entry.ino, 1));
+            Ok((entry, opened?))
+        };
+        match made.and_then(open) {
+            Ok((entry, (file, flags))) => {
+                let (ttls, attributes) =
+                    (self.ttls(&entry.inode), convert::attributes(entry, self.fs.page_size()));
+                reply.created_with_ttls(
+                    &ttls.0,
+                    &ttls.1,
+                    &attributes,
+                    self.generations.of_named(entry.ino),
+                    file,
+                    flags,
+                );
+            }
+            Err(error) => reply.error(errno(error)),
+        }
+    }
+
+    /// Answers a call that may have removed a directory.
+    pub fn removed(&self, reply: ReplyEmpty, directory: Result<Option<u64>>) {
+        let noted =
+            directory.map(|it| it.into_iter().for_each(|it| self.generations.note_removed(it)));
+        convert::done(reply, noted);
     }
 
     pub fn attributes(&self, reply: ReplyAttr, INodeNo(ino): INodeNo, result: Result<Inode>) {
@@ -160,6 +218,9 @@ impl State {
 
     pub fn open(&self, ino: u64, flags: OpenFlags) -> Result<(FileHandle, FopenFlags)> {
         let (handle, mode) = (self.fs.open_file(ino)?, flags.acc_mode());
+        if mode != OpenAccMode::O_RDONLY && is_in_snapshot(ino) {
+            return Err(Errno::ROFS.into());
+        }
         let (flags, mut how) = (OFlags::from_bits_retain(flags.0 as _), FopenFlags::empty());
         how.set(FopenFlags::FOPEN_KEEP_CACHE, handle.keeps_cache());
         // The kernel cuts a cached write at a page's end, where another site's append could come in.
@@ -172,7 +233,17 @@ impl State {
             FopenFlags::FOPEN_DIRECT_IO,
             may_bypass && (appends_beside_others || writes_directly),
         );
-        Ok((self.files.add(OpenFile { handle, ino, mode, freshness: Mutex::default() }), how))
+        let (freshness, split_pages) = Default::default();
+        Ok((self.files.add(OpenFile { handle, ino, mode, freshness, split_pages }), how))
+    }
+
+    /// Has the kernel drop the pages that it would otherwise read back one at a time.
+    pub fn drop_split_pages(&self, file: &OpenFile) {
+        let split = file.split_pages.lock().span().zip(self.notifier.get().cloned());
+        if let (Some((Range { start, end }, kernel)), ino) = (split, INodeNo(file.ino)) {
+            let (start, len) = (start.cast_signed(), (end - start).cast_signed());
+            self.runtime.spawn_blocking(move || kernel.inval_inode(ino, start, len).ok());
+        }
     }
 
     /// Invalidates after a call of which the kernel does not know whether it happened.
@@ -195,13 +266,18 @@ impl State {
             let subjects: Vec<_> =
                 subjects.iter().map(|(ino, name)| (*ino, name.map(<[u8]>::to_vec))).collect();
             tokio::task::spawn_blocking(move || {
-                for (ino, name) in subjects {
-                    match name {
-                        Some(name) => notifier.inval_entry(ino, OsStr::from_bytes(&name)).ok(),
-                        None => notifier.inval_inode(ino, 0, 0).ok(),
-                    };
-                }
+                subjects
+                    .iter()
+                    .for_each(|(ino, name)| invalidate(&notifier, *ino, name.as_deref()));
             });
         }
     }
+}
+
+/// It blocks. The kernel refuses what it does not know, which is as good.
+fn invalidate(kernel: &Notifier, ino: INodeNo, name: Option<&[u8]>) {
+    match name {
+        Some(name) => kernel.inval_entry(ino, OsStr::from_bytes(name)).ok(),
+        None => kernel.inval_inode(ino, 0, 0).ok(),
+    };
 }

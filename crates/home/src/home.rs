@@ -339,6 +339,15 @@ impl Home {
         write_in_home(&self.memory_of(location), format!("{id}\n{location}\n").as_bytes())
     }
 
+    /// The store that `location` is remembered to hold.
+    #[doc(hidden)]
+    pub fn recall(&self, location: &str) -> Result<Option<StoreId>> {
+        let (text, mut id) = (read_if_present(&self.memory_of(location))?, [0; 16]);
+        let read =
+            text.and_then(|text| hex::decode_to_slice(text.get(..2 * id.len())?, &mut id).ok());
+        Ok(read.map(|()| StoreId(id)))
+    }
+
     /// Forgets what `location` held, before a new store takes its place.
     #[doc(hidden)]
     pub fn forget(&self, location: &str) -> Result<()> {

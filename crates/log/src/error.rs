@@ -61,7 +61,8 @@ pub enum Error {
     /// A process on this machine holds the store.
     #[error(
         "another tacit process on this machine is already serving this store. Stop it first, or \
-         work through it: with a Redis client, its mount or its socket"
+         work through it: with a Redis client, its mount or its socket. `tacit serve --mount` serves \
+         Redis clients and files together"
     )]
     Locked,
     /// There is no store at the location.
@@ -140,7 +141,7 @@ pub enum Error {
     NoBackup(String),
     /// A rebuild into the place was cut short.
     #[error(
-        "{0} holds a restore, rebuild or salvage that has not finished. Run that command again, or \
+        "{0} holds a restore, rebuild, salvage or import that has not finished. Run that command again, or \
          choose another place"
     )]
     Unfinished(String),

@@ -19,6 +19,11 @@ pub struct Leaf {
 }
 
 impl Leaf {
+    /// Its object's name, which holds its salt.
+    pub fn name(&self) -> &str {
+        &self.file.name
+    }
+
     /// Seals it. `fill` gives a block's contents. Never write two results under the one name.
     pub fn seal<E>(
         &self,

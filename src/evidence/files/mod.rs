@@ -118,7 +118,7 @@ fn read_at(pace: Pace, folder: &Path, sizes: &[usize]) -> Result<([Round; ROUNDS
 }
 
 async fn write(fs: &FileSystem, file: usize, size: usize) -> Result<()> {
-    let new = NewFile { mode: 0o100_600, uid: 0, gid: 0, device: 0 };
+    let new = NewFile { mode: 0o100_600, uid: 0, gid: 0, ..NewFile::default() };
     let ino = fs.make(ROOT, file.to_string().as_bytes(), new, Bytes::new()).await?.ino;
     Ok(fs.write(&fs.open_file(ino)?, 0, &contents(file, size)).await?)
 }

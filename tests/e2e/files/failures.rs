@@ -26,22 +26,35 @@ fn contents(number: usize) -> Vec<u8> {
 }
 
 /// Writes under another name, syncs, and renames.
-fn save(folder: &Path, number: usize) -> std::io::Result<()> {
+fn save(folder: &Path, number: usize, syncs_name: bool) -> std::io::Result<()> {
     let draft = folder.join(format!("draft{number}"));
     let mut file = File::create_new(&draft)?;
     contents(number).chunks(7001).try_for_each(|part| file.write_all(part))?;
     file.sync_all()?;
-    fs::rename(draft, folder.join(number.to_string()))
+    fs::rename(draft, folder.join(number.to_string()))?;
+    if syncs_name { File::open(folder)?.sync_all() } else { Ok(()) }
 }
 
 fn after_a_kill_every_synced_file_is_whole(site: Site) {
-    let (mut mount, next, mut saved) = (small(&site, &[]), AtomicUsize::new(0), Vec::new());
+    kill_while_saving(&site, "rw");
+}
+
+#[test]
+fn with_writeback_too_a_kill_leaves_every_synced_file_whole() {
+    kill_while_saving(&Site::directory(), "writeback");
+}
+
+fn kill_while_saving(site: &Site, options: &str) {
+    let (mut mount, next, mut saved) =
+        (small(site, &["-o", options]), AtomicUsize::new(0), Vec::new());
     for round in 1..=4 {
         let folder = mount.path().to_owned();
         thread::scope(|scope| {
             let work = || {
                 let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::SeqCst));
-                numbers.take_while(|&number| save(&folder, number).is_ok()).collect::<Vec<_>>()
+                numbers
+                    .take_while(|&number| save(&folder, number, options == "writeback").is_ok())
+                    .collect::<Vec<_>>()
             };
             let writers = [(); 4].map(|()| scope.spawn(work));
             eventually("writes", || (next.load(Ordering::SeqCst) > 25 * round).then_some(()));
@@ -49,7 +62,7 @@ fn after_a_kill_every_synced_file_is_whole(site: Site) {
             saved.extend(writers.into_iter().flat_map(|writer| writer.join().expect("a writer")));
         });
         // The dead mount is still there, as it would be for a user.
-        std::mem::forget(std::mem::replace(&mut mount, site.tacit.mount(&[])));
+        std::mem::forget(std::mem::replace(&mut mount, site.tacit.mount(&["-o", options])));
         assert!(saved.iter().all(|number| folder.join(number.to_string()).exists()));
         for entry in fs::read_dir(&folder).expect("a listing").map(|entry| entry.expect("a name")) {
             let (name, found) = (entry.file_name().into_string(), fs::read(entry.path()));

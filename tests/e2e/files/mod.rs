@@ -1,13 +1,17 @@
 //! `tacit mount`, used through the kernel by real programs.
 
 mod attack;
+mod expected;
 mod failures;
+mod import;
 mod locks;
 mod mapping;
 mod mounting;
+mod one_process;
 mod programs;
 mod shared;
 mod slowness;
+mod snapshots;
 mod suites;
 
 use tacit_harness::Mounted;

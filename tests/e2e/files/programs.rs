@@ -112,7 +112,9 @@ fn a_large_directory_is_listed_whole_while_it_is_emptied() {
 #[test]
 fn the_audit_passes_on_the_trace_of_a_mount_that_prefetches() {
     let fixed = ["--pace", "fixed", "--rate", "4000", "--interval", "10ms"];
-    for pace in [&["--prefetch"][..], &["--pace=on-demand"], &fixed] {
+    for pace in
+        [&["--prefetch"][..], &["--prefetch", "-o", "writeback"], &["--pace=on-demand"], &fixed]
+    {
         let site = Site::directory();
         let trace = site.tacit.folder().join("trace").display().to_string();
         let sizes = ["--create", "--capacity", "16MiB", "--block-size", "4096", "--trace", &trace];

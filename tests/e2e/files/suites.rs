@@ -28,17 +28,27 @@ invalidate = 2
 fsync = 1
 fdatasync = 1
 punch_hole = 2
+posix_fallocate = 1
 sendfile = 1
 copy_file_range = 1
 ";
 
 #[test]
-fn pjdfstest() {
+fn pjdfstest_by_default() {
+    pjdfstest("suid,dev,allow_other");
+}
+
+#[test]
+fn pjdfstest_with_writeback() {
+    pjdfstest("suid,dev,allow_other,writeback");
+}
+
+fn pjdfstest(options: &str) {
     let site = Site::directory();
     let folder = site.tacit.folder();
     fs::set_permissions(folder, Permissions::from_mode(0o755)).expect("a folder");
     fs::write(folder.join("pjdfstest.toml"), PJDFSTEST).expect("a file");
-    let mount = small(&site, &["--block-size", "4096", "-o", "suid,dev,allow_other"]);
+    let mount = small(&site, &["--block-size", "4096", "-o", options]);
     // The same run on ext4 says which cases can pass here.
     let passed = mount.sh(r#"
         passed() { pjdfstest -c ../pjdfstest.toml -p "$1" > ../log || { cat ../log >&2; false; }; awk '$NF == "ok" { print $1 }' ../log | sort; }
@@ -56,11 +66,20 @@ fn pjdfstest() {
 
 #[test]
 fn fsx() {
-    for (seed, block_size) in [(1, "16384"), (2, "192")] {
+    for (seed, block_size, options) in
+        [(1, "16384", "rw"), (2, "192", "rw"), (3, "4096", "writeback"), (4, "192", "writeback")]
+    {
         let site = Site::directory();
         fs::write(site.tacit.folder().join("fsx.toml"), FSX).expect("a file");
-        let mount =
-            site.tacit.mount(&["--create", "--capacity", "8MiB", "--block-size", block_size]);
+        let mount = site.tacit.mount(&[
+            "--create",
+            "--capacity",
+            "8MiB",
+            "--block-size",
+            block_size,
+            "-o",
+            options,
+        ]);
         let sum = mount
             .sh(&format!("fsx -f ../fsx.toml -P .. -N 2000 -S {seed} file >&2; sha256sum file"));
         mount.unmount();

@@ -167,14 +167,20 @@ impl Plan {
 
     /// Adds the access that finds a block for a record of `bytes`, in place of `old` if it can.
     pub fn place(&mut self, share: &mut Share, space: &mut Space, bytes: u32, old: Option<Extent>) {
-        let in_place = old.filter(|&old| {
-            matches!(space.shape_of(old), Shape::Shared(had) if space.free_bytes(old.block) + had >= bytes)
+        let growth = old.and_then(|old| match space.shape_of(old) {
+            Shape::Shared(had) => Some((old.block, bytes.saturating_sub(had))),
+            _ => None,
         });
-        let block = in_place.map(|old| old.block).or_else(|| space.best_fit(bytes));
+        let in_place = growth.filter(|&(block, growth)| space.free_bytes(block) >= growth);
+        // Another write may take the free bytes first, and this one then needs a slot after all.
+        let may_move = self.is_padded
+            && in_place.is_some_and(|(block, growth)| growth > 0 && space.is_reserved(block));
+        let block = in_place.map(|(block, _)| block).or_else(|| space.best_fit(bytes));
         let block = block
             .filter(|&block| !self.is_padded || self.must_read(space) || self.spares_a_read(block));
         block.inspect(|&block| space.reserve(block));
-        self.blind += usize::from(block.is_none());
+        self.blind +=
+            usize::from(block.is_none() || may_move && block.is_some_and(|it| self.has(it)));
         share.hints.push(block);
         self.access(share, block);
     }
@@ -218,7 +224,7 @@ impl Plan {
         cost: Cost,
         space: &mut Space,
     ) -> Share {
-        let mut share = Share::default();
+        let (mut share, kept) = (Share::default(), effects.kept());
         self.reserved_reads = cost.reads;
         for (key, touch) in &effects.touches {
             let need = Need::of(key, touch, stage, space);
@@ -237,7 +243,8 @@ impl Plan {
             self.reserved_reads = self.reserved_reads.saturating_sub(self.fetched.len() - fetched);
             match need.write {
                 Some(Shape::Shared(bytes)) => {
-                    self.place(&mut share, space, bytes, touch.old.map(|old| old.extent));
+                    let freed = touch.old.map(|old| old.extent).filter(|old| !kept.contains(old));
+                    self.place(&mut share, space, bytes, freed);
                 }
                 Some(Shape::Chain(blocks)) => self.blind += blocks,
                 Some(Shape::Empty) if need.read.is_none() => {

@@ -3,12 +3,13 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 use rustix::io::Errno;
-use tacit_db::Order;
+use tokio::time::Instant;
 
 use super::FileSystem;
+use crate::acl::{ACCESS_ACL, Acl, DEFAULT_ACL};
 use crate::error::require;
 use crate::keys::{self, Between, Part, key};
-use crate::{Changes, Inode, MAX_SIZE, Result, Time};
+use crate::{Changes, Inode, Kind, MAX_SIZE, Result, Time};
 
 /// The kernel asks for it before every write.
 pub const CAPABILITY: &[u8] = b"security.capability";
@@ -40,39 +41,41 @@ impl FileSystem {
         Ok(nodes.get(ino)?.current(self.page_size()))
     }
 
-    /// Changes attributes, and perhaps the size. While a file has buffered writes, changes that
-    /// leave its size alone are buffered with them.
+    /// Changes attributes, and perhaps the size. While a file has buffered writes, or is new, changes
+    /// that leave its size alone are buffered.
     pub async fn change(&self, ino: u64, changes: Changes, size: Option<u64>) -> Result<Inode> {
         require(size.is_none_or(|size| size <= MAX_SIZE), Errno::FBIG)?;
-        let is_buffered = size.is_none() && {
+        let is_buffered = size.is_none() && !self.is_writeback() && {
             let mut nodes = self.0.nodes.lock();
-            let is_open = !nodes.is_closed;
-            let earlier = nodes.get(ino)?.changes.as_mut().filter(|_| is_open);
-            earlier.map(|earlier| *earlier = changes.after(*earlier)).is_some()
+            let is_open = !nodes.is_closed && !nodes.is_reverting;
+            nodes.buffer(ino, |node| {
+                let is_new = node.is_new_until.is_some_and(|until| Instant::now() < until);
+                let earlier = node.changes.or(is_new.then(Changes::default)).filter(|_| is_open);
+                earlier.map(|earlier| node.changes = Some(changes.after(earlier))).is_some()
+            })?
         };
         if !is_buffered {
-            let (_guard, pages) = (self.flush_and_lock(ino).await?, self.0.pages);
-            self.run(move |step| {
-                let freed = size.map_or(Ok(0), |size| pages.zero(step, ino, size..u64::MAX))?;
-                step.update(ino, |inode| {
-                    if let Some(size) = size {
-                        (inode.size, inode.pages) = (size, inode.pages.saturating_sub(freed));
-                        inode.touch(changes.at);
-                    }
-                    changes.apply(inode);
-                })
-            })
-            .await?;
+            let _guard = self.flush_and_lock(ino).await?;
+            let truncate = move |inode: &mut Inode, size| {
+                inode.size = size;
+                inode.touch(changes.at);
+                changes.apply(inode);
+            };
+            match size {
+                Some(size) => self.zero(ino, size..u64::MAX, truncate).await?,
+                None => drop(self.run(move |step| step.update(ino, |it| changes.apply(it))).await?),
+            }
         }
         self.attributes(ino).await
     }
 
     /// An extended attribute's value. For a file that has none, this costs no access.
     pub async fn xattr(&self, ino: u64, name: &[u8]) -> Result<Bytes> {
-        let Inode { xattrs, has_capability, .. } = self.attributes(ino).await?;
+        let Inode { xattrs, has_capability, mode, .. } = self.attributes(ino).await?;
         require(if name == CAPABILITY { has_capability } else { xattrs > 0 }, Errno::NODATA)?;
         let key = key(ino, Part::Xattr, name);
-        self.run(move |step| Ok(step.value(&key)?.ok_or(Errno::NODATA)?)).await
+        let value = self.run(move |step| Ok(step.keys.get(&key)?.ok_or(Errno::NODATA)?)).await?;
+        if name == ACCESS_ACL { Ok(Acl::parse(&value)?.encode(mode)) } else { Ok(value) }
     }
 
     /// The names of a file's extended attributes.
@@ -81,17 +84,13 @@ impl FileSystem {
             return Ok(Vec::new());
         }
         self.run(move |step| {
-            let (mut names, between) = (Vec::new(), Between::part(ino, Part::Xattr, b""));
-            step.keys.visit(between.bounds(), Order::Ascending, |key, _| {
-                names.push(keys::rest(key).to_vec());
-                true
-            });
-            Ok(names)
+            let all = step.keys.list(&Between::part(ino, Part::Xattr, b""), usize::MAX)?;
+            Ok(all.iter().map(|(key, _)| keys::rest(key).to_vec()).collect())
         })
         .await
     }
 
-    /// Sets an extended attribute, or with no value removes it.
+    /// Sets an extended attribute, or with no value removes it. An access control list sets the mode too.
     pub async fn set_xattr(
         &self,
         ino: u64,
@@ -100,7 +99,21 @@ impl FileSystem {
         how: SetXattr,
     ) -> Result<()> {
         let (key, now) = (key(ino, Part::Xattr, name), Time::now());
-        let is_capability = name == CAPABILITY;
+        let (is_capability, is_acl) =
+            (name == CAPABILITY, [ACCESS_ACL, DEFAULT_ACL].contains(&name));
+        let how = if is_acl { SetXattr::Either } else { how };
+        let acl = value.as_deref().filter(|_| is_acl).map(Acl::parse).transpose()?;
+        if name == DEFAULT_ACL && acl.is_some() {
+            require(self.attributes(ino).await?.kind() == Kind::Directory, Errno::ACCESS)?;
+        }
+        let acl = acl.filter(|_| name == ACCESS_ACL);
+        let value = value.filter(|_| acl.as_ref().is_none_or(Acl::is_extended));
+        let permissions = acl.as_ref().map(Acl::permissions);
+        // An earlier `chmod` must not land on top of it.
+        let _guard = match permissions {
+            Some(_) => Some(self.flush_and_lock(ino).await?),
+            None => None,
+        };
         self.keep_reserved_room(value.as_ref().map_or(0, |value| value.len() as u64)).await?;
         self.run(move |step| {
             let existed = step.keys.len(&key)?.is_some();
@@ -108,11 +121,12 @@ impl FileSystem {
             require(existed || how != SetXattr::Replace, Errno::NODATA)?;
             match &value {
                 Some(value) => step.keys.set(&key, value.clone())?,
-                None => drop(step.keys.delete(&key)?),
+                None => step.keys.delete(&key)?,
             }
             let added = i32::from(value.is_some()) - i32::from(existed);
             step.update(ino, |inode| {
                 (inode.xattrs, inode.changed) = (inode.xattrs.saturating_add_signed(added), now);
+                inode.mode = permissions.map_or(inode.mode, |bits| inode.mode & !0o777 | bits);
                 if is_capability {
                     inode.has_capability = value.is_some();
                 }

@@ -53,7 +53,7 @@ impl FileSystem {
         }
     }
 
-    fn round_pages(&self) -> usize {
+    pub(super) fn round_pages(&self) -> usize {
         self.0.most_dirty / ROUND_SHARE
     }
 
@@ -128,7 +128,10 @@ impl FileSystem {
     async fn send(&self, ino: u64, round: Round, changes: Changes) -> Result<()> {
         let (pages, stamp, sent) = (self.0.pages, self.0.nodes.lock().stamp(), Arc::clone(&round));
         let end = move |(index, patch): &(u64, Arc<Patch>)| index * pages.size + patch.end() as u64;
-        let count = round.len().div_ceil(pages.per_step).max(1);
+        // A rename may have stored the changes.
+        let is_stored =
+            self.0.nodes.lock().fresh(ino).is_some_and(|node| !node.is_ahead(pages.size));
+        let count = round.len().div_ceil(pages.per_step).max(usize::from(!is_stored));
         let steps = self.0.executor.run_each(count, move |number, step| {
             let (before, rest) = sent.split_at(number * pages.per_step);
             let (own, mut inode) = (&rest[..rest.len().min(pages.per_step)], step.inode(ino)?);
@@ -156,7 +159,7 @@ impl FileSystem {
                 tracing::warn!("buffered writes to a file were dropped, because the store is full");
                 node.patches.clear();
                 (node.losses, node.has_unreported_loss) = (node.losses + 1, true);
-                self.0.on_loss.get().inspect(|tell| tell(ino));
+                drop(self.invalidate(vec![(ino, None)]));
             }
             if node.patches.is_empty()
                 && node.changes == Some(changes)

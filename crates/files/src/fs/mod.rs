@@ -4,37 +4,55 @@
 //! and says through [`FileSystem::forget`] when an inode is no longer in use.
 
 mod attributes;
+mod create;
 mod data;
 mod flush;
 mod names;
 mod nodes;
 mod orphans;
+mod rename;
+mod snapshots;
+mod space;
 
-use std::ops::Bound::Unbounded;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use parking_lot::Mutex;
-use tacit_db::{Db, Order};
+use tacit_db::Db;
 
 pub use self::attributes::{CAPABILITY, SetXattr};
+pub use self::create::NewFile;
 pub use self::data::Handle;
+pub use self::names::Listed;
 pub(crate) use self::names::Target;
-pub use self::names::{Listed, NewFile, Rename};
 use self::nodes::Nodes;
+pub use self::rename::Rename;
+use crate::executor::Executor;
 use crate::keys::{self, Between, Part, VOLUME, key};
 use crate::pages::Pages;
-use crate::step::{Done, Executor, Step};
-use crate::{Inode, ROOT, Result, Time};
+use crate::step::{Done, Keys, Step};
+use crate::stored::Stored;
+use crate::writeback::Writeback;
+use crate::{Inode, ROOT, Result, Time, Usage, portable};
 
 /// At most this many bytes of written pages wait in memory.
 const MOST_BUFFERED: u64 = 32 << 20;
-/// About what a small file takes of the directory's budget: an entry, an inode and a page.
-const FILE_DIRECTORY_BYTES: u64 = 128;
-/// What a page takes of it, at most.
-const PAGE_DIRECTORY_BYTES: u64 = 48;
+
+/// What is told that an inode, or a name in it, is no longer what a call has said.
+type Invalidate = Arc<dyn Fn(u64, Option<&[u8]>) + Send + Sync>;
+
+/// How a file system is used.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// By one kernel, whose calls are durable when they return.
+    Direct,
+    /// By one kernel, whose calls are stored later.
+    Writeback,
+    /// By the mounts of a shared store.
+    Shared,
+}
 
 /// A file system. Clones share it. It must be the only one on its database.
 #[derive(Clone)]
@@ -42,6 +60,7 @@ pub struct FileSystem(Arc<Shared>);
 
 struct Shared {
     executor: Executor,
+    mode: Mode,
     pages: Pages,
     /// The most pages that may be buffered.
     most_dirty: usize,
@@ -51,7 +70,9 @@ struct Shared {
     freed: tokio::sync::watch::Sender<()>,
     /// Held for reading while an orphan is deleted.
     reaping: Arc<tokio::sync::RwLock<()>>,
-    on_loss: OnceLock<Box<dyn Fn(u64) + Send + Sync>>,
+    /// Held while a snapshot is taken, deleted or reverted to.
+    snapshotting: tokio::sync::Mutex<()>,
+    invalidate: OnceLock<Invalidate>,
 }
 
 /// An inode that a name led to. It stays in use until it is forgotten once for each such result.
@@ -63,75 +84,68 @@ pub struct Entry {
     pub inode: Inode,
 }
 
-/// How full a file system is.
-#[derive(Clone, Copy, Debug, BorshSerialize, BorshDeserialize)]
-pub struct Usage {
-    /// The store's capacity in bytes, or the most that it can grow to by itself on its disk.
-    pub bytes: u64,
-    /// What is left of that.
-    pub free_bytes: u64,
-    /// About how many small files the key directory has room for.
-    pub files: u64,
-    /// What is left of that.
-    pub free_files: u64,
-}
-
 impl FileSystem {
     /// Opens the file system, or makes one whose top directory has this owner and group.
     pub async fn open(db: Db, uid: u32, gid: u32) -> Result<Self> {
-        Self::open_as(db, (uid, gid), false).await.map(|(fs, _)| fs)
+        Self::open_as(db, (uid, gid), Mode::Direct).await.map(|(fs, _)| fs)
     }
 
-    /// The same, with the mounts that are registered. Unless it `is_shared`, it strikes them off, since its
+    /// The same, but only a sync waits for the store. Other calls follow in order, within about a second.
+    pub async fn open_with_writeback(db: Db, uid: u32, gid: u32) -> Result<Self> {
+        Self::open_as(db, (uid, gid), Mode::Writeback).await.map(|(fs, _)| fs)
+    }
+
+    /// The same, with the mounts that are registered. Unless it is shared, it strikes them off, since its
     /// kernel will grant locks that they do not know of.
     pub(crate) async fn open_as(
         db: Db,
         (uid, gid): (u32, u32),
-        is_shared: bool,
+        mode: Mode,
     ) -> Result<(Self, Vec<(u64, u64)>)> {
-        let (executor, now) = (Executor::new(db), Time::now());
+        let (mut executor, now) = (Executor::new(db), Time::now());
         let pages = Pages::open(&executor).await?;
-        let opened = executor.run(move |step| {
-            let root = match step.keys.len(&key(ROOT, Part::Inode, b""))? {
-                Some(_) => step.inode(ROOT)?,
-                None => {
-                    let new = NewFile { mode: 0o40_755, uid, gid, device: 0 };
-                    step.put_inode(ROOT, new.inode(ROOT, now))?
-                }
-            };
-            let retired = step.keys.number(&key(VOLUME, Part::Retired, b""))?;
+        let opened = executor.engine.run(move |stored: &mut Stored<'_, '_>| {
+            let root =
+                Step::run(stored, |step| match step.keys.len(&key(ROOT, Part::Inode, b""))? {
+                    Some(_) => step.inode(ROOT),
+                    None => {
+                        let new = NewFile { mode: 0o40_755, uid, gid, ..NewFile::default() };
+                        step.put_inode(ROOT, new.inode(ROOT, now))
+                    }
+                })?;
             // A full store must have room for it later.
-            if retired.is_none() {
-                step.keys.set_number(&key(VOLUME, Part::Retired, b""), ROOT)?;
+            if stored.number(&key(VOLUME, Part::Retired, b""))?.is_none() {
+                stored.set_number(&key(VOLUME, Part::Retired, b""), ROOT)?;
             }
-            let mut last = retired.unwrap_or(ROOT);
-            step.keys.visit((Unbounded, Unbounded), Order::Descending, |key, _| {
-                last = last.max(keys::number(key));
-                false
-            });
-            let (mut mounts, between) = (Vec::new(), Between::part(VOLUME, Part::Mount, b""));
-            step.keys.visit(between.bounds(), Order::Ascending, |key, registration| {
-                mounts.push((keys::number(keys::rest(key)), registration));
-                true
-            });
-            if !is_shared && !mounts.is_empty() {
-                step.keys.cut(between.bounds())?;
+            portable::discard_unfinished(&mut stored.raw)?;
+            let between = Between::part(VOLUME, Part::Mount, b"");
+            let mounts = stored.list(&between, usize::MAX)?.into_iter();
+            let mounts: Vec<_> =
+                mounts.map(|(key, it)| (keys::number(keys::rest(&key)), it.word)).collect();
+            if mode != Mode::Shared && !mounts.is_empty() {
+                stored.cut(&between)?;
             }
-            Ok((root, last, mounts))
+            Ok((root.result, stored.raw.last_ino()?, mounts))
         });
-        let (root, last, mounts) = opened.await?.result;
-        let buffered = MOST_BUFFERED.min(executor.db.info().memory / 8);
+        let (root, last, mounts) = opened.await?;
+        let buffered = MOST_BUFFERED.min(executor.engine.db.info().memory / 8);
+        let most_dirty = (buffered / pages.size).max(4) as usize;
+        executor.writeback = (mode == Mode::Writeback)
+            .then(|| Writeback::start(Arc::clone(&executor.engine), pages.size, most_dirty));
         let fs = Self(Arc::new(Shared {
-            most_dirty: (buffered / pages.size).max(4) as usize,
+            most_dirty,
+            mode,
             next_ino: AtomicU64::new(last + 1),
             nodes: Mutex::new(Nodes::new(root)),
             freed: tokio::sync::watch::Sender::new(()),
             reaping: Arc::default(),
-            on_loss: OnceLock::new(),
+            snapshotting: tokio::sync::Mutex::default(),
+            invalidate: OnceLock::new(),
             executor,
             pages,
         }));
-        fs.reap_left_over().await?;
+        fs.finish_work_on_snapshots().await?;
+        fs.reap_left_over(|_, _| true).await?;
         tokio::spawn(Self::flush_periodically(Arc::downgrade(&fs.0)));
         Ok((fs, mounts))
     }
@@ -140,19 +154,35 @@ impl FileSystem {
     pub(crate) async fn register_mount(&self, id: u64, registration: Option<u64>) -> Result<()> {
         let key = key(VOLUME, Part::Mount, &id.to_be_bytes());
         self.run(move |step| match registration {
-            Some(registration) => Ok(step.keys.set_number(&key, registration)?),
-            None => Ok(step.keys.delete(&key).map(drop)?),
+            Some(registration) => step.keys.set_number(&key, registration),
+            None => step.keys.delete(&key),
         })
         .await
     }
 
-    /// Has `tell` called with each inode whose buffered writes are dropped. It must not block.
-    pub fn on_loss(&self, tell: impl Fn(u64) + Send + Sync + 'static) {
-        self.0.on_loss.get_or_init(|| Box::new(tell));
+    /// Has `tell` called with each inode, and each name in one, of which a cache may be wrong: after
+    /// buffered writes are dropped, or snapshots change. It may block.
+    pub fn on_stale(&self, tell: impl Fn(u64, Option<&[u8]>) + Send + Sync + 'static) {
+        self.0.invalidate.get_or_init(|| Arc::new(tell));
+    }
+
+    /// It starts at once, whether or not it is awaited.
+    fn invalidate(&self, stale: Vec<(u64, Option<Vec<u8>>)>) -> tokio::task::JoinHandle<()> {
+        let tell = self.0.invalidate.get().cloned();
+        tokio::task::spawn_blocking(move || {
+            if let Some(tell) = tell {
+                stale.iter().for_each(|(ino, name)| tell(*ino, name.as_deref()));
+            }
+        })
+    }
+
+    /// Whether calls return before they are durable.
+    pub fn is_writeback(&self) -> bool {
+        self.0.mode == Mode::Writeback
     }
 
     pub(crate) fn set_store_wait(&self, limit: Duration) {
-        self.0.executor.db.set_store_wait(limit);
+        self.0.executor.engine.db.set_store_wait(limit);
     }
 
     /// The length of a page. Writing whole pages needs no read.
@@ -162,27 +192,20 @@ impl FileSystem {
 
     /// How full it is, with buffered writes counted in. This costs no access.
     pub fn usage(&self) -> Usage {
-        let (info, stats) = (self.0.executor.db.info(), self.0.executor.db.stats());
-        let dirty = self.0.nodes.lock().dirty_pages as u64 * self.page_size();
-        let bytes = info.grows_to.unwrap_or(0).min(stats.capacity_limit).max(stats.capacity);
-        let directory = stats.directory_budget.saturating_mul(bytes / stats.capacity.max(1));
-        let free_directory = directory.saturating_sub(stats.directory_bytes);
-        let free_pages = free_directory / PAGE_DIRECTORY_BYTES;
-        let free_bytes = bytes.saturating_sub(stats.used_bytes);
-        Usage {
-            bytes,
-            free_bytes: free_bytes
-                .min(free_pages.saturating_mul(self.page_size()))
-                .saturating_sub(dirty),
-            files: directory / FILE_DIRECTORY_BYTES,
-            free_files: free_directory / FILE_DIRECTORY_BYTES,
-        }
+        let dirty = self.0.nodes.lock().dirty_pages;
+        let waiting = self.0.executor.writeback.as_ref().map_or(0, |writeback| writeback.weight());
+        Usage::of(&self.0.executor.engine.db, self.page_size(), dirty + waiting)
+    }
+
+    /// Makes durable the calls on names that have returned. Without write-back they are already.
+    pub async fn sync_names(&self) -> Result<()> {
+        self.0.executor.drain().await
     }
 
     /// Refuses further writes, and makes the buffered ones durable.
     pub async fn close(&self) -> Result<()> {
         self.0.nodes.lock().is_closed = true;
-        let flushed = self.flush_all().await;
+        let flushed = self.flush_all().await.and(self.sync_names().await);
         self.reaped().await;
         flushed
     }
@@ -190,10 +213,26 @@ impl FileSystem {
     /// Runs one transaction, and learns what it saw of the inodes that are in use.
     async fn run<T: Send + 'static>(
         &self,
-        code: impl Fn(&mut Step<'_, '_>) -> Result<T> + Send + Sync + 'static,
+        code: impl Fn(&mut Step<'_>) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
+        self.learn_from(self.0.executor.run(code)).await
+    }
+
+    /// The same for one that may visit any number of keys, if it `is_large`.
+    async fn run_sized<T: Send + 'static>(
+        &self,
+        is_large: bool,
+        code: impl Fn(&mut Step<'_>) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        match is_large {
+            true => self.learn_from(self.0.executor.run_directly(code)).await,
+            false => self.run(code).await,
+        }
+    }
+
+    async fn learn_from<T>(&self, transaction: impl Future<Output = Result<Done<T>>>) -> Result<T> {
         let stamp = self.0.nodes.lock().stamp();
-        let done = self.0.executor.run(code).await;
+        let done = transaction.await;
         self.0.nodes.lock().learn(&done, stamp);
         done.map(|Done { result, .. }| result)
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use rustix::io::Errno;
+use tokio::time::Instant;
 
 use crate::pages::Patches;
 use crate::step::Done;
@@ -18,6 +19,8 @@ pub struct Node {
     /// A patch stays until it is durable. There are none unless there are `changes` too.
     pub patches: Patches,
     pub changes: Option<Changes>,
+    /// Until this time, changes to a new file's attributes may wait for its next write or rename.
+    pub is_new_until: Option<Instant>,
     /// How often buffered writes were dropped, because the store was full.
     pub losses: u64,
     /// Whether no sync has reported the last time. The node stays until one has.
@@ -27,6 +30,11 @@ pub struct Node {
 }
 
 impl Node {
+    /// Whether a flush would change anything.
+    pub fn is_ahead(&self, page_size: u64) -> bool {
+        !self.patches.is_empty() || self.current(page_size) != self.stored
+    }
+
     /// The inode as it will be once it is flushed.
     pub fn current(&self, page_size: u64) -> Inode {
         let mut inode = self.stored;
@@ -56,6 +64,10 @@ pub struct Nodes {
     pub dirty: BTreeSet<u64>,
     pub dirty_pages: usize,
     pub is_closed: bool,
+    /// Each open file that is not in a snapshot has a clone.
+    pub open_files: Arc<()>,
+    /// Meanwhile no file is opened, and nothing is buffered.
+    pub is_reverting: bool,
 }
 
 impl Nodes {
@@ -73,6 +85,16 @@ impl Nodes {
         Ok(self.nodes.get_mut(&ino).ok_or(Errno::STALE)?)
     }
 
+    pub fn is_in_use(&self, ino: u64) -> bool {
+        self.nodes.contains_key(&ino)
+    }
+
+    /// Has every inode read again, and returns those in use.
+    pub fn doubt_all(&mut self) -> Vec<u64> {
+        self.stamp.unknown_outcomes += 1;
+        self.nodes.keys().copied().collect()
+    }
+
     /// The node, unless its inode must be read again.
     pub fn fresh(&self, ino: u64) -> Option<&Node> {
         self.nodes.get(&ino).filter(|node| node.read_at == Some(self.stamp.unknown_outcomes))
@@ -88,6 +110,7 @@ impl Nodes {
             read_at,
             patches,
             changes,
+            is_new_until: None,
             losses,
             has_unreported_loss,
             flush_lock,

@@ -121,6 +121,11 @@ impl Reader<'_> {
     }
 }
 
+/// Whether a store has snapshots, which an export leaves out.
+pub fn has_snapshots(image: &Image) -> bool {
+    !list(image, VOLUME, Part::Snapshot).is_empty()
+}
+
 /// Visits the tree, depth first and by name, and then the volume. Files with no name are left out.
 /// Returns whether an extended attribute or a link's target is missing, because it is lost.
 pub fn export<E: From<Error>>(
@@ -128,6 +133,10 @@ pub fn export<E: From<Error>>(
     mut visit: impl FnMut(Item) -> std::result::Result<(), E>,
 ) -> std::result::Result<bool, E> {
     let number = |part| list(image, VOLUME, part).first().map(|found| found.number);
+    if number(Part::Reverting).is_some() {
+        let cause = "a revert to a snapshot is not finished. Mounting the store finishes it";
+        return Err(Error::Refused(cause.to_owned()).into());
+    }
     let page_size =
         number(Part::PageSize).unwrap_or_else(|| usual_size(image.files().block_size()));
     let mut reader = Reader { image, page_size, has_losses: false };

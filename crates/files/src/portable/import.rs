@@ -1,16 +1,18 @@
 //! Checking the items of an export, and turning them into the keys of a bulk load.
 
 use std::collections::{HashMap, HashSet};
-use std::ops::Bound::Unbounded;
 
 use bytes::Bytes;
-use tacit_db::{Db, FileKeys, FileWrite, Order};
+use tacit_db::{Db, FileWrite};
 
 use super::{Contents, Description, Item};
+use crate::engine::transact;
 use crate::fs::{CAPABILITY, Target};
 use crate::keys::{self, Between, Part, VOLUME, key};
 use crate::pages::usual_size;
-use crate::sites::encode;
+use crate::snapshots::marker;
+use crate::step::Keys;
+use crate::stored::Raw;
 use crate::{Inode, Kind, MAX_NAME_BYTES, MAX_SIZE, ROOT, lost};
 
 /// Linux's limits.
@@ -24,50 +26,50 @@ type Checked<T = ()> = Result<T, String>;
 /// What a store has already.
 #[derive(Clone, Copy)]
 pub struct Destination {
-    /// Whether its top directory has any name or extended attribute.
+    /// Whether its top directory has any name or extended attribute, or the tree a snapshot.
     pub has_files: bool,
     /// Whether anything has been written to its volume.
     pub has_volume: bool,
     volume_size: Option<u64>,
     page_size: u64,
-    last_ino: u64,
-}
-
-/// A store that has nothing.
-impl Default for Destination {
-    fn default() -> Self {
-        let (has_files, has_volume, volume_size) = Default::default();
-        Self { has_files, has_volume, volume_size, page_size: usual_size(4096), last_ino: ROOT }
-    }
-}
-
-fn first_number(keys: &mut FileKeys<'_, '_>, ino: u64, part: Part) -> Option<u64> {
-    let mut found = None;
-    keys.visit(Between::part(ino, part, b"").bounds(), Order::Ascending, |_, number| {
-        found = Some(number);
-        false
-    });
-    found
+    pub(super) last_ino: u64,
 }
 
 impl Destination {
-    /// Looks at a store that nothing else is using. It blocks.
+    /// A new store with blocks of this size.
+    pub fn empty(block_size: u32) -> Self {
+        let ((has_files, has_volume, volume_size), last_ino) = (Default::default(), ROOT);
+        let page_size = usual_size(block_size.into());
+        Self { has_files, has_volume, volume_size, page_size, last_ino }
+    }
+
+    /// Looks at a store that nothing else is using, and deletes what an import of a folder has left
+    /// unfinished there. It blocks.
     pub fn of(db: &Db) -> tacit_db::Result<Self> {
-        let usual = usual_size(db.info().block_size.into());
-        db.transact(move |txn| {
-            let (keys, mut last_ino) = (&mut txn.file_keys()?, ROOT);
-            keys.visit((Unbounded, Unbounded), Order::Descending, |key, _| {
-                last_ino = last_ino.max(keys::number(key));
-                false
-            });
-            let mut first = |ino, part| first_number(keys, ino, part);
-            Ok(Self {
-                has_files: first(ROOT, Part::Entry).or(first(ROOT, Part::Xattr)).is_some(),
-                has_volume: first(VOLUME, Part::Page).or(first(VOLUME, Part::Lost)).is_some(),
-                volume_size: first(VOLUME, Part::VolumeSize),
-                page_size: first(VOLUME, Part::PageSize).unwrap_or(usual),
-                last_ino: last_ino.max(first(VOLUME, Part::Retired).unwrap_or(ROOT)),
-            })
+        transact(db, |stored| super::discard_unfinished(&mut stored.raw))?;
+        Self::before_upload(db)
+    }
+
+    /// The same store as it was before such an import.
+    pub(super) fn before_upload(db: &Db) -> tacit_db::Result<Self> {
+        let empty = Self::empty(db.info().block_size);
+        transact(db, move |stored| empty.as_in(&mut stored.raw))
+    }
+
+    fn as_in(self, raw: &mut Raw<'_, '_>) -> crate::Result<Self> {
+        let unfinished = marker(raw, Part::Importing)?.and_then(|first| first.checked_sub(1));
+        let last_ino = unfinished.map_or_else(|| raw.last_ino(), Ok)?;
+        let mut first = |ino, part| {
+            let found = raw.list(&Between::part(ino, part, b""), 1)?.pop();
+            crate::Result::Ok(found.map(|(_, meta)| meta.word))
+        };
+        let (names, xattrs) = (first(ROOT, Part::Entry)?, first(ROOT, Part::Xattr)?);
+        Ok(Self {
+            has_files: names.or(xattrs).or(first(VOLUME, Part::Snapshot)?).is_some(),
+            has_volume: first(VOLUME, Part::Page)?.or(first(VOLUME, Part::Lost)?).is_some(),
+            volume_size: first(VOLUME, Part::VolumeSize)?,
+            page_size: first(VOLUME, Part::PageSize)?.unwrap_or(self.page_size),
+            last_ino,
         })
     }
 }
@@ -151,7 +153,7 @@ impl Importer {
                     "line {line}: the directory has {said} names, and {found} follow. {LINE_IS_MISSING}"
                 ));
             }
-            self.writes.push(FileWrite::Value(key(ino, Part::Inode, b""), encode(&inode).into()));
+            self.writes.push(FileWrite::Value(key(ino, Part::Inode, b""), inode.encode()));
         }
         Ok(self.writes)
     }

@@ -2,14 +2,19 @@
 //! depends on a store's page size, or on the numbers of its inodes.
 
 mod export;
+mod folder;
 mod import;
+mod upload;
 
 use std::ops::Range;
 
 use bytes::Bytes;
 
-pub use self::export::export;
+pub use self::export::{export, has_snapshots};
+pub use self::folder::{Folder, Totals};
 pub use self::import::{Destination, Importer};
+pub use self::upload::Upload;
+pub(crate) use self::upload::discard_unfinished;
 use crate::Time;
 
 /// One piece of a tree or a volume. A directory comes before what is in it.

@@ -19,6 +19,7 @@ use super::open_file::InodeRef;
 use super::receipts::{Receipt, Receipts};
 use super::table::MountId;
 use super::{Change, Message, Notice, Outcome, Serial, Welcome, encode, framed, outcome};
+use crate::fs::Mode;
 use crate::tree::Call;
 use crate::{Entry, Error, FileSystem, Result};
 
@@ -149,7 +150,8 @@ impl Host {
             move |number, outcome: Outcome| answers.send(Notice::Answer(number, outcome)).ok();
         let Message::Hello(hello) = messages.next().await?? else { return None };
         let open_fs = async || {
-            let (fs, registered) = FileSystem::open_as(self.db.clone(), hello.owner, true).await?;
+            let (fs, registered) =
+                FileSystem::open_as(self.db.clone(), hello.owner, Mode::Shared).await?;
             Result::Ok(LockServer::new(fs, registered))
         };
         let joined = async {

@@ -101,7 +101,7 @@ impl Mount {
     }
 
     async fn make(&self, name: &str) -> Result<u64> {
-        let new = NewFile { mode: 0o100_644, uid: 0, gid: 0, device: 0 };
+        let new = NewFile { mode: 0o100_644, uid: 0, gid: 0, device: 0, umask: 0 };
         self.client
             .ask(Call::Make(ROOT, name.into(), new, Vec::new()))
             .await

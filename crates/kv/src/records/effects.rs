@@ -215,6 +215,15 @@ impl Effects {
         self.touches.iter().filter_map(|(key, touch)| Some((key, touch, touch.write.as_ref()?)))
     }
 
+    /// The stored values that keep their places, under whatever key.
+    pub fn kept(&self) -> Set<Extent> {
+        let kept = self.writes().filter_map(|(.., write)| match write {
+            Write::Stored { entry, .. } => Some(entry.extent),
+            _ => None,
+        });
+        kept.collect()
+    }
+
     /// Whether it writes, or might with other values.
     pub fn may_write(&self) -> bool {
         self.changes_databases()

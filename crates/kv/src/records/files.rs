@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::effects::Write;
-use super::entry::{Inline, Kind};
+use super::entry::{Inline, Kind, Meta};
 use super::key::{Bounds, Key, Order, Span, name_of};
 use super::txn::{Txn, check_key};
 use crate::{Error, Result};
@@ -15,6 +15,21 @@ const MAX_BOUND_BYTES: usize = 40;
 ///
 /// Each key that is named costs what a record does. Walking and counting cost nothing.
 pub struct FileKeys<'t, 'a>(&'t mut Txn<'a>);
+
+/// What the directory knows of such a key.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct FileMeta {
+    /// Its number, or zero if it has a value.
+    pub word: u64,
+    /// The length of its value, or zero if it has a number.
+    pub len: usize,
+}
+
+impl FileMeta {
+    fn of(Meta { word, len, .. }: Meta) -> Self {
+        Self { word, len }
+    }
+}
 
 impl<'a> Txn<'a> {
     /// Opens the keys of files and volumes, for the `tacit-files` crate.
@@ -35,16 +50,10 @@ impl FileKeys<'_, '_> {
         Ok(index)
     }
 
-    /// A value's length, which never waits for a read.
-    pub fn len(&mut self, key: &[u8]) -> Result<Option<usize>> {
+    /// A key's number and the length of its value. This never waits for a read.
+    pub fn meta(&mut self, key: &[u8]) -> Result<Option<FileMeta>> {
         let index = self.name(key)?;
-        Ok(self.0.current(index).meta().map(|meta| meta.len))
-    }
-
-    /// A key's number, which never waits for a read.
-    pub fn number(&mut self, key: &[u8]) -> Result<Option<u64>> {
-        let index = self.name(key)?;
-        Ok(self.0.current(index).meta().map(|meta| meta.word))
+        Ok(self.0.current(index).meta().map(FileMeta::of))
     }
 
     /// A key's value.
@@ -72,14 +81,23 @@ impl FileKeys<'_, '_> {
         Ok(self.0.remove(index))
     }
 
-    /// Visits the keys within bounds, with their numbers, until `visit` returns false.
+    /// Gives what one key holds to another, without moving its bytes. Returns whether it existed.
+    ///
+    /// No cut of the same transaction may have either key.
+    pub fn rename(&mut self, from: &[u8], to: &[u8]) -> Result<bool> {
+        let (from, to) = (self.name(from)?, self.name(to)?);
+        self.0.shift(from, to)
+    }
+
+    /// Visits the keys within bounds until `visit` returns false.
     pub fn visit(
         &mut self,
         bounds: Bounds<'_>,
         order: Order,
-        mut visit: impl FnMut(&[u8], u64) -> bool,
+        mut visit: impl FnMut(&[u8], FileMeta) -> bool,
     ) {
-        self.0.walk(Span::files(bounds), order, 0, |key, meta| visit(name_of(key), meta.word));
+        let span = Span::files(bounds);
+        self.0.walk(span, order, 0, |key, meta| visit(name_of(key), FileMeta::of(meta)));
     }
 
     /// Deletes the keys within bounds for one access, and returns how many there are.

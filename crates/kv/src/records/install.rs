@@ -11,7 +11,6 @@ use super::entry::{Entry, Extent};
 use super::pages::Scope;
 use super::working_set::Claim;
 use super::{ALL, Effects, Key, Order, Records, Shape, Span, Stage, WorkingSet, Write, WriteError};
-use crate::Set;
 
 /// The space that a write set has claimed, in the order of its writes.
 #[derive(Default)]
@@ -108,11 +107,7 @@ impl Records {
 
     /// The other stored values that nothing will name afterwards.
     fn obsolete(&self, effects: &Effects, stage: Option<&Stage>) -> SmallVec<[Extent; 2]> {
-        let kept = effects.writes().filter_map(|(.., write)| match write {
-            Write::Stored { entry, .. } => Some(entry.extent),
-            _ => None,
-        });
-        let kept: Set<Extent> = kept.collect();
+        let kept = effects.kept();
         let old = effects.writes().filter_map(|(_, touch, _)| Some(touch.old?.extent));
         let mut obsolete: SmallVec<_> = old.filter(|extent| !kept.contains(extent)).collect();
         if let Some(stage) = stage {

@@ -47,7 +47,7 @@ pub use directory::Directory;
 pub use effects::{Charges, Effects, Touch, Write};
 pub use elements::Elements;
 pub use entry::{Entry, Extent, Inline, Kind, Meta};
-pub use files::FileKeys;
+pub use files::{FileKeys, FileMeta};
 pub use key::{
     ALL, Bounds, KEY_UNIT, Key, Order, Span, collection_of, is_element, is_file, key_cost, name_of,
 };

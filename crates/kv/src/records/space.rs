@@ -292,6 +292,10 @@ impl Space {
         self.reserved.push(block);
     }
 
+    pub fn is_reserved(&self, block: BlockId) -> bool {
+        self.fill(block).used & RESERVED != 0
+    }
+
     pub fn release_reserved(&mut self) {
         while let Some(block) = self.reserved.pop() {
             self.update(block, |fill| fill.used &= !RESERVED);

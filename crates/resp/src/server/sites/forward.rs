@@ -21,7 +21,8 @@ use crate::access::config::Config;
 use crate::server::connection::{LINGER, linger};
 use crate::server::input::READ_BYTES;
 
-const NO_HOLDER: &str = "no site that holds the store can be reached";
+const NO_HOLDER: &str = "no site that holds the store can be reached: the store is away, or its \
+                         server was started without --shared";
 const HOLDER_GONE: &str = "the site that held the store is gone";
 const HOLDER_LATE: &str =
     "the site that holds the store did not answer before the client's time-out";
