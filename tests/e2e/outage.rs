@@ -29,7 +29,8 @@ fn ride_out(site: &Site, begin: impl Fn(), end: impl Fn()) {
         let mut client = Client::connect(server.port());
         let reply = client.call(&["SET", "absent", "refused"]);
         assert!(reply.starts_with(b"-LOADING "), "{}", reply.escape_ascii());
-        assert_eq!(client.info().number("tacit_outage"), 1);
+        // The counters are published just after the replies of the same step.
+        eventually("INFO to show it", || (client.info().number("tacit_outage") == 1).then_some(()));
 
         end();
         wait_for_service(&server);
