@@ -58,9 +58,9 @@ pub fn keys(site: &Site) -> Result<()> {
         let sizes = sizes
             .into_iter()
             .flat_map(|(flag, bytes)| [flag.to_owned(), format!("{}MiB", bytes / MIB)]);
-        output(tacit.command("init").args(sizes).args(["--pace", "on-demand"]));
+        output(tacit.command("init").args(sizes));
         eprintln!("Importing {keys} keys with {memory} MiB");
-        output(tacit.command("import").arg(&file).args(["--pace", "burst"]));
+        output(tacit.command("import").arg(&file).args(["--pace", "on-demand"]));
         let reopen = || {
             let (seconds, (server, reply)) = time(|| {
                 let server = tacit.serve(&[]);

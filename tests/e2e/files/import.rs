@@ -70,6 +70,8 @@ fn into_a_new_store_it_sends_each_object_once_though_it_is_killed() {
     let stored: u64 = du.split('\t').next().and_then(|it| it.parse().ok()).expect("a size");
     let second = relay.bytes() - before;
     assert!(second < stored - (15 << 20), "{second} of {stored}");
+    // That counts both tries and both directions, so nothing much was read back either.
+    assert!(5 * relay.bytes() < 6 * stored, "{} for {stored}", relay.bytes());
     assert_imported(&site, &shown);
 }
 
