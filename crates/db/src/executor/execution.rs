@@ -22,6 +22,7 @@ impl Scheduler {
     /// Runs the epoch's transactions: in the order that they were planned, but the large ones last.
     /// Any that ran on these blocks before have `spent` so many accesses.
     pub fn execute(&mut self, blocks: EpochBlocks, spent: usize) -> EpochBlocks {
+        self.runner.records.keep_fetched(self.guessed.drain(..), &blocks);
         let mut working_set = WorkingSet::new(blocks);
         working_set.credit(spent, 0);
         let mut tasks = std::mem::take(&mut self.running);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tacit_epoch::{Cost, Cover, MIN_SHARE};
-use tacit_kv::records::{Extent, Pass, Stage, StageId};
+use tacit_kv::records::{Extent, Key, Pass, Stage, StageId};
 
 use super::cost::{self, Paid};
 use super::joining::Hole;
@@ -47,6 +47,8 @@ pub struct Scheduler {
     /// What brings in the positions of the blocks that are planned.
     pub lookahead: Option<tacit_oram::Lookahead>,
     pub(super) running: Vec<Task>,
+    /// The keys that are fetched for scripts whose dry runs lacked their values.
+    pub(super) guessed: Vec<Key>,
     /// The bulk loads that are open.
     pub(super) loads: Map<SessionId, Stage>,
     stages: u32,
@@ -61,11 +63,12 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn new(runner: TxnRunner) -> Self {
-        let (running, loads) = Default::default();
+        let (running, guessed, loads) = Default::default();
         Self {
             runner,
             lookahead: None,
             running,
+            guessed,
             loads,
             stages: 0,
             priority: None,
@@ -278,6 +281,7 @@ impl Scheduler {
         let (TxnRunner { effects, records, .. }, before) = (&mut self.runner, plan.places());
         let reads = plan.reads.len();
         let share = plan.add(effects, submission.stage_of(index), cost, &mut records.space);
+        self.guessed.extend(effects.guessed().cloned());
         // That counts towards the time for planning.
         self.lookahead
             .iter()

@@ -5,8 +5,9 @@
 //! fetch each value that it reads.
 
 use bytes::Bytes;
+use tacit_oram::EpochBlocks;
 
-use super::{Effects, Records, Txn, Write};
+use super::{Effects, Key, Records, Txn, Write};
 
 /// The memory for them, and the longest that is kept.
 const MAX_BYTES: usize = 4 << 20;
@@ -26,7 +27,29 @@ impl Txn<'_> {
     }
 }
 
+impl Effects {
+    /// The keys whose values a script's dry run had to guess.
+    pub fn guessed(&self) -> impl Iterator<Item = &Key> {
+        let touches = self.uses_recent.then_some(&self.touches).into_iter().flatten();
+        touches.filter(|(_, touch)| touch.read && touch.value.is_none()).map(|(key, _)| key)
+    }
+}
+
 impl Records {
+    /// Keeps those of these keys' values that have been fetched. A script that then cannot run, since one
+    /// before it in its pipeline must run again, gets a step further in its next dry run.
+    pub fn keep_fetched(&mut self, keys: impl Iterator<Item = Key>, blocks: &EpochBlocks) {
+        for key in keys {
+            if let Some(entry) = self.directory.get(&key)
+                && (1..=MAX_VALUE_BYTES).contains(&(entry.extent.len as usize))
+                && let Some(value) = self.read(entry.extent, blocks)
+            {
+                self.space.recent.insert(entry.extent, value, false);
+                self.space.recent.trim(MAX_BYTES);
+            }
+        }
+    }
+
     /// Keeps the values of a run that has been installed.
     pub(super) fn keep_recent(&mut self, effects: &Effects) {
         for (key, touch) in &effects.touches {

@@ -132,7 +132,11 @@ impl Job {
 
     /// Whether its work may be out of all proportion to its accesses.
     pub fn may_be_slow(&self) -> bool {
-        !matches!(&self.task, Task::Single(call) if call.spec.is_brief())
+        match &self.task {
+            Task::Boundary | Task::Abort(_) => false,
+            Task::Single(call) => !call.spec.is_brief(),
+            Task::Exec { .. } | Task::Watch { .. } | Task::Attempt(_) => true,
+        }
     }
 
     /// Keeps an EXEC from going ahead unguarded after its WATCH has failed.
@@ -165,5 +169,16 @@ pub(crate) fn heap_bytes(reply: &Reply) -> usize {
             pairs.iter().map(|(name, value)| element(name) + element(value)).sum()
         }
         _ => 0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Otherwise it could not join a batch that is under way, and would take a round trip more.
+    #[test]
+    fn a_commit_is_not_slow_work() {
+        assert!(!Job { role: Role::Commit, task: Task::Boundary, ticket: None }.may_be_slow());
     }
 }

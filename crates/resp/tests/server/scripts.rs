@@ -222,3 +222,19 @@ fn a_blocking_command_answers_at_once() {
         end";
     assert_eq!(eval(client, drain, "queue"), "$2 ab");
 }
+
+#[test]
+fn pipelined_scripts_that_each_pop_a_name_and_read_it_share_epochs() {
+    const JOBS: u64 = 60;
+    let server = Fixture::on_demand();
+    let client = &mut server.connect();
+    for job in 0..JOBS {
+        run(client, &format!("RPUSH queue job{job}; SET job{job} {}", job + 100));
+    }
+    let take = ["EVAL", "return redis.call('get', redis.call('lpop', KEYS[1]))", "1", "queue"];
+    let before = client.info().number("tacit_log_records");
+    client.send_raw(&Client::encode(&take).repeat(JOBS as usize));
+    (0..JOBS).for_each(|job| assert_eq!(read(client), format!("$3 {}", job + 100)));
+    let records = client.info().number("tacit_log_records") - before;
+    assert!(records < JOBS, "{records}");
+}
