@@ -28,7 +28,8 @@ fn work_through_an_outage(mount: &Mounted, away: impl FnOnce()) {
                 fs::rename(path.join("new"), path.join(round.to_string())).expect("a rename");
             }
         });
-        let mut log = File::options().append(true).create(true).open(path.join("log")).unwrap();
+        let mut log =
+            File::options().append(true).create(true).open(path.join("log")).expect("a file");
         let is_over = &AtomicBool::new(false);
         let appended = thread::scope(|scope| {
             let append = scope.spawn(move || {
