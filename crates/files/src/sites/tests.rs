@@ -304,7 +304,7 @@ async fn changes_that_are_sent_again_take_effect_once() {
     let north = holder.mount().await;
     let ino = north.make("log").await.unwrap();
     let file = north.client.open(ino);
-    north.client.ask::<()>(Call::Remove(ROOT, "log".into(), false)).await.unwrap();
+    north.client.ask::<Option<u64>>(Call::Remove(ROOT, "log".into(), false)).await.unwrap();
     for round in 0..12u8 {
         let changes = async {
             file.write(None, vec![round]).await.unwrap();
