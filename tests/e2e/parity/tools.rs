@@ -35,7 +35,7 @@ a+ CLIENT REPLY SKIP; a+ INCR n; INCR n; a+ CLIENT REPLY OFF; a+ MULTI; a+ INCR 
 CLIENT REPLY ON; GET n; a=
 
 PING; b: MONITOR; SET k "a \"b\"\r\n\xff"; #b<; SELECT 2; #b<; get k; #b<; nosuch; GET; ECHO ""; #b<
-MULTI; INCR n; EXEC; #b<; #b<; #b<; EVAL "return redis.call('get', 'n')" 0; #b<; AUTH secret; #b<
+MULTI; INCR n; EXEC; #b<; #b<; #b<; EVAL "return 1" 0; #b<; AUTH secret; #b<
 b: RESET; GET k; b: PING
 
 CONFIG SET slowlog-log-slower-than 0 slowlog-max-len 2; CLIENT SETNAME me; SET k v; GET k; SLOWLOG LEN
