@@ -49,7 +49,9 @@ impl Monitors {
             line += &format!(" \"{}\"", text.replace("\\'", "'"));
         }
         let line = Bytes::from(line);
-        for mailbox in self.by_client.read().values() {
+        // RESET ends a client's own monitoring, so its reply is the next thing that the client gets.
+        let sees_it = |(id, _): &(&u64, _)| **id != client.id || spec.name != "reset";
+        for (_, mailbox) in self.by_client.read().iter().filter(sees_it) {
             mailbox.post(Reply::Line(line.clone()), size_of::<Reply>() + line.len());
         }
     }
