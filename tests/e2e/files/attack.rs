@@ -56,8 +56,12 @@ fn by_default_at_most_a_quarter_are() {
     assert!(identified(&Site::directory(), &[]) <= 10.0);
 }
 
+/// With a whole local copy the store would see nothing of `cat`, so this site keeps none.
 fn far_away() -> (Site, Relay) {
-    Site::minio_behind(|port| Relay::delaying(port, Duration::from_millis(20)))
+    let (mut site, relay) =
+        Site::minio_behind(|port| Relay::delaying(port, Duration::from_millis(20)));
+    site.tacit = site.tacit.with_variables([("TACIT_CACHE_SIZE", "0")]);
+    (site, relay)
 }
 
 #[test]
