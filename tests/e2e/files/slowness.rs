@@ -14,6 +14,9 @@ use tacit_harness::{Link, Mounted, Process, Relay, Signal, command, eventually, 
 use super::small;
 use crate::site::Site;
 
+/// For a holder whose reads must wait. A whole local copy would answer them until its lease ends.
+const SHARED_WITH_NO_COPY: [&str; 2] = ["--shared", "--cache-size=0"];
+
 fn wait_for_outage(mount: &Mounted) {
     eventually("the outage", || mount.process.log().contains("refusing commands").then_some(()));
 }
@@ -122,7 +125,7 @@ fn slow_guest_and_its_holder_wait_for_a_store_that_both_lose() {
 #[test]
 fn slow_holder_that_is_replaced_while_it_waits_asks_the_next() {
     let (site, relay) = Site::daemon();
-    let mount = small(&site, &["--shared"]);
+    let mount = small(&site, &SHARED_WITH_NO_COPY);
     mount.sh("echo old > file");
     let near = site.tacit.on_another_machine().admitted_by(site.tacit.folder(), site.server_port());
     let next = near.serve(&["--shared"]);
@@ -158,7 +161,7 @@ fn slow_shared_mounts_keep_to_their_limit() {
 #[test]
 fn slow_shared_mounts_can_be_stopped_and_their_programs_killed() {
     let (site, own_relay) = Site::daemon();
-    let holder = small(&site, &["--shared"]);
+    let holder = small(&site, &SHARED_WITH_NO_COPY);
     let (guest, relay, _its_holder) = guest_behind_a_relay(&[]);
     for (mut mount, relay) in [(holder, own_relay), (guest, relay)] {
         mount.sh("touch one two");
