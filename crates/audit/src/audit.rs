@@ -41,6 +41,8 @@ struct Store {
 pub struct Audit {
     line: u64,
     is_opening: bool,
+    /// Just after an opening's listing, the last name that it asked for because the listing lacked it.
+    unlisted: Option<String>,
     store: Option<Store>,
     /// `None` while a server opens the store, and after it has departed from the simulator.
     server: Option<Server>,
@@ -82,7 +84,7 @@ impl Audit {
         let checked = match event {
             Event::Open(VERSION) => {
                 self.end_server();
-                self.is_opening = true;
+                (self.is_opening, self.unlisted) = (true, None);
                 self.timing.answer(0, true);
                 Ok(())
             }
@@ -232,10 +234,19 @@ impl Audit {
         self.timing.request(at, matches!(request, Request::Get(_) | Request::Create(..)));
         let (Some(server), Some(store)) = (&mut self.server, &mut self.store) else {
             let is_bucket = |name: &String| name.starts_with("bucket/");
-            let touches_buckets = match &request {
-                Request::Get(names) | Request::Delete(names) => names.iter().any(is_bucket),
-                Request::Create(name, _) => is_bucket(name),
-                other => matches!(other, Request::Ranges(_)),
+            let touches_buckets = match (&request, self.unlisted.take()) {
+                (Request::List(folder), _) if folder == "piece" => {
+                    self.unlisted = Some(String::new());
+                    false
+                }
+                // The store chooses these by what it lists, and they go in the order of their names.
+                (Request::Get(names), Some(last)) if names.len() == 1 && names[0] > last => {
+                    self.unlisted = Some(names[0].clone());
+                    false
+                }
+                (Request::Get(names) | Request::Delete(names), _) => names.iter().any(is_bucket),
+                (Request::Create(name, _), _) => is_bucket(name),
+                (other, _) => matches!(other, Request::Ranges(_)),
             };
             return if self.is_opening && touches_buckets {
                 Err(unexpected(&request))
