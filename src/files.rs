@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use rustix::process::{getegid, geteuid};
 use tacit_db::Db;
-use tacit_files::{Errno, FileSystem, Snapshot, Tree};
+use tacit_files::{Errno, FileSystem, Snapshot, Tree, WriteBack};
 use tacit_sites::Site;
 use tokio::sync::OnceCell;
 
@@ -16,8 +16,7 @@ use crate::terminal;
 const STANDBY_LOOKS_EVERY: Duration = Duration::from_millis(100);
 
 enum Source {
-    /// With whether calls are written back.
-    Own(Db, bool),
+    Own(Db, WriteBack),
     Shared(Site),
 }
 
@@ -28,7 +27,7 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn own(db: &Db, writeback: bool) -> Self {
+    pub fn own(db: &Db, writeback: WriteBack) -> Self {
         Self { source: Source::Own(db.clone(), writeback), tree: OnceCell::new() }
     }
 
@@ -50,9 +49,8 @@ impl Files {
     pub async fn tree(&self) -> tacit_files::Result<&Tree> {
         let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
         let open = async || match &self.source {
-            Source::Own(db, false) => FileSystem::open(db.clone(), uid, gid).await.map(Tree::from),
-            Source::Own(db, true) => {
-                FileSystem::open_with_writeback(db.clone(), uid, gid).await.map(Tree::from)
+            Source::Own(db, writeback) => {
+                FileSystem::open_with(db.clone(), (uid, gid), *writeback).await.map(Tree::from)
             }
             Source::Shared(site) => Tree::shared(site.clone(), uid, gid).await,
         };

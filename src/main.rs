@@ -21,6 +21,8 @@ mod options;
 mod pace;
 mod passphrase;
 mod portable;
+#[cfg(target_os = "linux")]
+mod postgres;
 mod prefetch;
 mod prices;
 mod redis_port;
@@ -63,6 +65,9 @@ enum Command {
     Init(init::Args),
     /// Serve a store to Redis clients, and with --mount or --disk-socket its files and its disk too.
     Serve(serve::Args),
+    /// Run this machine's PostgreSQL with all its data in a store.
+    #[cfg(target_os = "linux")]
+    Postgres(commands::postgres::Args),
     /// Show a store's files in a directory, for any program to use.
     Mount(mount::Args),
     /// Serve a disk in a store as a network block device.
@@ -134,6 +139,10 @@ fn main() -> ExitCode {
     if let Some(code) = fstab::run_if_invoked(Line::command) {
         return code;
     }
+    #[cfg(target_os = "linux")]
+    if let Some(code) = postgres::launcher::run_if_invoked() {
+        return code;
+    }
     match forbid_core_dumps()
         .and_then(|()| read_line())
         .and_then(|it| tacit_pager::guard(|| run(it)))
@@ -166,6 +175,8 @@ fn run(command: Command) -> Result<()> {
     match command {
         Command::Init(args) => init::run(&args),
         Command::Serve(args) => serve::run(&args),
+        #[cfg(target_os = "linux")]
+        Command::Postgres(args) => commands::postgres::run(&args),
         Command::Mount(args) => mount::run(&args),
         Command::Nbd(args) => nbd::run(&args),
         Command::Snapshot(command) => snapshot::run(&command),

@@ -6,6 +6,7 @@ use std::pin::pin;
 use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 use tacit_db::{Location, Settings};
+use tacit_files::WriteBack;
 use tacit_fuse::{Mount, MountPoint, Options};
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
@@ -58,8 +59,8 @@ impl Mounting {
         })
     }
 
-    pub fn is_writeback(&self) -> bool {
-        self.options.writeback
+    pub fn writeback(&self) -> WriteBack {
+        if self.options.writeback { WriteBack::Timed } else { WriteBack::Off }
     }
 
     /// Mounts, calls `ready`, and serves until it is `stopped` or unmounted. Mounting and unmounting wait

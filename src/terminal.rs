@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use tacit_db::{Info, Stats, Step};
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -37,7 +37,12 @@ pub fn start_logging(format: LogFormat) {
     };
     // The cloud client's retries end in an error of Tacit's own, or in nothing.
     // The FUSE library's warnings are of requests that need no answer, and may name files.
-    let quiet = [("object_store", Level::ERROR), ("fuser", Level::ERROR)];
+    // It also reports each answer that comes after the kernel has dropped its request, as at an unmount.
+    let quiet = [
+        ("object_store", LevelFilter::ERROR),
+        ("fuser", LevelFilter::ERROR),
+        ("fuser::reply", LevelFilter::OFF),
+    ];
     tracing_subscriber::registry()
         .with(lines)
         .with(Targets::new().with_default(Level::INFO).with_targets(quiet))

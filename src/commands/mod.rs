@@ -18,6 +18,8 @@ pub mod manuals;
 pub mod mount;
 pub mod nbd;
 pub mod plan;
+#[cfg(target_os = "linux")]
+pub mod postgres;
 pub mod rebuild;
 pub mod repair;
 pub mod salvage;

@@ -56,7 +56,7 @@ pub fn run(args: &Args) -> Result<()> {
         let served = runtime.block_on(async {
             let stopped =
                 served::with_reports(|| db.clone(), served::until_stopped(&db, &mut stop))?;
-            let files = Files::own(&db, mounting.is_writeback());
+            let files = Files::own(&db, mounting.writeback());
             files.beside(schedule, mounting.serve(&files, wait, || (), stopped)).await
         });
         served::close(&db, served)

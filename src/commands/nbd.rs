@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use tacit_db::Settings;
+use tacit_files::WriteBack;
 
 use crate::disk::{Disk, parse_disk_size};
 use crate::exit::usage;
@@ -58,7 +59,7 @@ pub fn run(args: &Args) -> Result<()> {
     let served = runtime.block_on(async {
         let stopped = served::with_reports(|| db.clone(), served::until_stopped(&db, &mut stop))?;
         let serve = disk.serve((&db, args.size), &args.wait, || (), stopped);
-        Files::own(&db, false).beside(&Schedule::default(), serve).await
+        Files::own(&db, WriteBack::Off).beside(&Schedule::default(), serve).await
     });
     served::close(&db, served)
 }

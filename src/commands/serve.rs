@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tacit_db::{Db, Settings};
+use tacit_files::WriteBack;
 use tacit_resp::{Config, EventClasses};
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
@@ -109,7 +110,7 @@ pub fn run(args: &Args) -> Result<()> {
         if let Some(limit) = args.transaction_idle {
             db.set_idle_limit(limit);
         }
-        let files = Files::own(&db, mounting.as_ref().is_some_and(Mounting::is_writeback));
+        let files = Files::own(&db, mounting.as_ref().map_or(WriteBack::Off, Mounting::writeback));
         let (others, stopped) =
             ((mounting, disk.map(|it| (it, &db))), served::until_stopped(&db, &mut stop));
         let redis = |shutdown| port.serve(db.clone(), shutdown);

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow};
 use serde_json::json;
 use tacit_db::{Error, Vault};
-use tacit_files::Snapshot;
+use tacit_files::{Snapshot, WriteBack};
 use tokio::runtime::Runtime;
 
 use crate::control::{self, Reply, Request};
@@ -98,6 +98,6 @@ fn perform_alone(vault: &Vault, runtime: &Runtime, request: Request) -> Result<R
         error => anyhow!(error),
     })?;
     terminal::warn_if_unpinned(db.info().pinned, db.info().last_written);
-    let reply = runtime.block_on(Files::own(&db, false).perform(request));
+    let reply = runtime.block_on(Files::own(&db, WriteBack::Off).perform(request));
     db.close().context("the store did not close cleanly").map(|()| reply)
 }

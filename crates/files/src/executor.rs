@@ -8,11 +8,11 @@ use tokio::sync::{RwLock, RwLockWriteGuard};
 use crate::Result;
 use crate::engine::{Engine, only};
 use crate::step::{Done, Step};
-use crate::writeback::Writeback;
+use crate::writeback::Buffer;
 
 pub struct Executor {
     pub engine: Arc<Engine>,
-    pub writeback: Option<Arc<Writeback>>,
+    pub writeback: Option<Arc<Buffer>>,
     /// Whether the tree is sound, which it is not in the middle of a revert. Each call holds it for reading.
     is_sound: RwLock<bool>,
 }

@@ -57,6 +57,7 @@ pub use snapshots::view::is_in_snapshot;
 pub use tree::{Opened, Tree};
 pub use usage::Usage;
 pub use volume::Volume;
+pub use writeback::WriteBack;
 
 /// The number of the top directory.
 pub const ROOT: u64 = 1;

@@ -3,6 +3,8 @@
 use fuser::{Errno, FileAttr, FileType, INodeNo, ReplyData, ReplyEmpty, ReplyXattr, TimeOrNow};
 use tacit_files::{Entry, Error, Kind, Result, Time};
 
+use crate::Owner;
+
 pub fn errno(error: Error) -> Errno {
     Errno::from_i32(error.errno().raw_os_error())
 }
@@ -19,7 +21,7 @@ pub fn kind(kind: Kind) -> FileType {
     }
 }
 
-pub fn attributes(Entry { ino, inode }: Entry, page_size: u64) -> FileAttr {
+pub fn attributes(Entry { ino, inode }: Entry, page_size: u64, owner: Owner) -> FileAttr {
     FileAttr {
         ino: INodeNo(ino),
         size: inode.size,
@@ -33,8 +35,8 @@ pub fn attributes(Entry { ino, inode }: Entry, page_size: u64) -> FileAttr {
         kind: kind(inode.kind()),
         perm: (inode.mode & 0o7777) as u16,
         nlink: inode.links,
-        uid: inode.uid,
-        gid: inode.gid,
+        uid: owner.uid.unwrap_or(inode.uid),
+        gid: owner.gid.unwrap_or(inode.gid),
         rdev: inode.device,
         blksize: page_size.next_power_of_two() as u32,
         flags: 0,

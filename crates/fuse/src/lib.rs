@@ -26,8 +26,8 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use self::adapter::Adapter;
-pub use self::options::Options;
-pub use self::point::MountPoint;
+pub use self::options::{Options, Owner};
+pub use self::point::{MountPoint, check_access};
 use self::state::State;
 
 /// A mounted file system.
@@ -47,7 +47,7 @@ impl Mount {
         options: &Options,
         runtime: Handle,
     ) -> io::Result<Self> {
-        let state = State::new(fs, options.admits_only_root(), runtime);
+        let state = State::new(fs, options, runtime);
         let mut session =
             Session::new(Adapter(Arc::clone(&state)), point.path(), &options.config())?;
         state.notifier.get_or_init(|| session.notifier());
@@ -58,6 +58,16 @@ impl Mount {
         let (unmounter, (end, ended)) = (session.unmount_callable(), oneshot::channel());
         std::thread::Builder::new().name("fuse".into()).spawn(move || end.send(session.run()))?;
         Ok(Self { device: point.device()?, point, state, unmounter, ended })
+    }
+
+    /// Takes the mount out of the directory, and returns its top folder. It is served for as long as a
+    /// process has that or a file in it. The descriptor asks the file system nothing, even when it closes.
+    #[cfg(target_os = "linux")]
+    pub fn detach(self) -> io::Result<std::os::fd::OwnedFd> {
+        use rustix::fs::{Mode, OFlags, open};
+        let top = open(self.point.path(), OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        point::detach(self.point.path())?;
+        Ok(top?)
     }
 
     /// Waits until somebody else has unmounted it. Once this has returned, only drop the mount.

@@ -8,7 +8,6 @@ use fuser::{FileAttr, Generation, INodeNo, ReplyDirectoryPlus};
 use futures::future::join_all;
 use tacit_files::{Entry, FileSystem, Inode, Listed, Result, Tree};
 
-use crate::convert;
 use crate::state::State;
 
 /// The inodes that are fetched together. A reply takes a few dozen.
@@ -87,7 +86,7 @@ impl Listing {
             };
             let mut shown = inode.unwrap_or_default();
             shown.mode = inode.map_or(*mode, |inode| inode.mode);
-            let attributes = convert::attributes(Entry { ino: *ino, inode: shown }, fs.page_size());
+            let attributes = state.shown(Entry { ino: *ino, inode: shown });
             // With an impossible size the kernel shows the name, and forgets the inode at once.
             let is_bare = inode.is_none() && place >= OWN_NAMES;
             let attributes =

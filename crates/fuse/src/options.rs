@@ -11,6 +11,19 @@ const FLAGS: [[(&str, MountOption); 2]; 5] = [
     [("sync", MountOption::Sync), ("async", MountOption::Async)],
 ];
 
+/// The user and the group that every file is shown to have, in place of its own.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Owner {
+    /// The user's number.
+    pub uid: Option<u32>,
+    /// The group's number.
+    pub gid: Option<u32>,
+}
+
+fn id(number: &str) -> Result<Option<u32>, String> {
+    number.parse().map(Some).map_err(|_| "uid and gid take a number, such as uid=1000".into())
+}
+
 /// How to mount. Of two options that disagree, the later counts.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -19,6 +32,8 @@ pub struct Options {
     name: Option<String>,
     /// Whether calls return before they are durable.
     pub writeback: bool,
+    /// Whose the files seem to be.
+    pub owner: Owner,
 }
 
 impl Options {
@@ -41,10 +56,12 @@ impl Options {
             "allow_root" => self.users = SessionACL::RootAndOwner,
             "auto_unmount" => self.flags.push(MountOption::AutoUnmount),
             _ if let Some(name) = option.strip_prefix("fsname=") => self.name = Some(name.into()),
+            _ if let Some(number) = option.strip_prefix("uid=") => self.owner.uid = id(number)?,
+            _ if let Some(number) = option.strip_prefix("gid=") => self.owner.gid = id(number)?,
             _ => {
                 return Err(format!(
                     "there is no mount option {option:?}. There are ro, rw, writeback, allow_other, \
-                     allow_root, auto_unmount, fsname=NAME, sync, async, and suid, dev and exec with or without no"
+                     allow_root, auto_unmount, fsname=NAME, uid=N, gid=N, sync, async, and suid, dev and exec with or without no"
                 ));
             }
         }

@@ -18,8 +18,8 @@ impl MountPoint {
     /// Checks a directory. If a process that died is still mounted there, it is unmounted.
     pub fn new(path: &Path) -> io::Result<Self> {
         let is_dead = |error: io::Error| Errno::from_io_error(&error) == Some(Errno::NOTCONN);
-        if std::fs::File::open(path).is_err_and(is_dead) && !detach(path) {
-            Command::new("fusermount3").args(["-u", "-z", "--"]).arg(path).output()?;
+        if std::fs::File::open(path).is_err_and(is_dead) {
+            detach(path)?;
         }
         let point = Self(path.canonicalize()?);
         if point.is_fuse_mount()? {
@@ -62,13 +62,23 @@ impl MountPoint {
     }
 }
 
-/// Root needs no helper program.
-#[cfg(target_os = "linux")]
-fn detach(path: &Path) -> bool {
-    rustix::mount::unmount(path, rustix::mount::UnmountFlags::DETACH).is_ok()
+/// Unmounts, even if files are open.
+pub(crate) fn detach(path: &Path) -> io::Result<()> {
+    // Root needs no helper program.
+    #[cfg(target_os = "linux")]
+    if rustix::mount::unmount(path, rustix::mount::UnmountFlags::DETACH).is_ok() {
+        return Ok(());
+    }
+    let output = Command::new("fusermount3").args(["-u", "-z", "--"]).arg(path).output()?;
+    let cause = || io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned());
+    output.status.success().then_some(()).ok_or_else(cause)
 }
 
-#[cfg(not(target_os = "linux"))]
-fn detach(_: &Path) -> bool {
-    false
+/// Fails if this user has no way to mount.
+pub fn check_access() -> io::Result<()> {
+    std::fs::File::options().read(true).write(true).open("/dev/fuse")?;
+    if !rustix::process::geteuid().is_root() {
+        Command::new("fusermount3").arg("--version").output()?;
+    }
+    Ok(())
 }

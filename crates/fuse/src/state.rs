@@ -10,8 +10,8 @@ use std::task::{Context, Waker};
 use std::time::Duration;
 
 use fuser::{
-    FileHandle, FopenFlags, INodeNo, Notifier, OpenAccMode, OpenFlags, ReplyAttr, ReplyCreate,
-    ReplyEmpty, ReplyEntry,
+    FileAttr, FileHandle, FopenFlags, Generation, INodeNo, Notifier, OpenAccMode, OpenFlags,
+    ReplyAttr, ReplyCreate, ReplyEmpty, ReplyEntry,
 };
 use parking_lot::Mutex;
 use rustix::fs::OFlags;
@@ -25,6 +25,7 @@ use crate::killed::{Caller, Killed};
 use crate::listing::Listing;
 use crate::locks::MountLocks;
 use crate::split_pages::SplitPages;
+use crate::{Options, Owner};
 
 /// How long the kernel may believe a name or an attribute.
 const TTL: Duration = Duration::from_secs(3600);
@@ -64,11 +65,12 @@ pub struct State {
     /// How often the kernel will forget each inode without having been given a use of it.
     unearned: Mutex<HashMap<u64, u64>>,
     admits_only_root: bool,
+    owner: Owner,
     pub runtime: Handle,
 }
 
 impl State {
-    pub fn new(fs: Tree, admits_only_root: bool, runtime: Handle) -> Arc<Self> {
+    pub fn new(fs: Tree, options: &Options, runtime: Handle) -> Arc<Self> {
         let (files, directories, notifier) = (Handles::new(), Handles::new(), OnceLock::new());
         let (may_bypass_cache, locks) = (AtomicBool::new(false), fs.locks().map(MountLocks::new));
         let state = Arc::new(Self {
@@ -81,7 +83,8 @@ impl State {
             killed: Killed::default(),
             generations: Generations::default(),
             unearned: Mutex::default(),
-            admits_only_root,
+            admits_only_root: options.admits_only_root(),
+            owner: options.owner,
             runtime,
         });
         let weak = Arc::downgrade(&state);
@@ -161,17 +164,21 @@ impl State {
         }
     }
 
+    /// The attributes that the kernel is given.
+    pub fn shown(&self, entry: Entry) -> FileAttr {
+        convert::attributes(entry, self.fs.page_size(), self.owner)
+    }
+
+    /// What goes with them when the kernel learns a name.
+    fn naming(&self, entry: &Entry) -> ((Duration, Duration), Generation) {
+        (self.ttls(&entry.inode), self.generations.of_named(entry.ino))
+    }
+
     pub fn entry(&self, reply: ReplyEntry, result: Result<Entry>) {
         match result {
             Ok(entry) => {
-                let (ttls, attributes) =
-                    (self.ttls(&entry.inode), convert::attributes(entry, self.fs.page_size()));
-                reply.entry_with_ttls(
-                    &ttls.0,
-                    &ttls.1,
-                    &attributes,
-                    self.generations.of_named(entry.ino),
-                );
+                let ((attribute_ttl, name_ttl), generation) = self.naming(&entry);
+                reply.entry_with_ttls(&attribute_ttl, &name_ttl, &self.shown(entry), generation);
             }
             Err(error) => reply.error(errno(error)),
         }
@@ -184,16 +191,9 @@ impl State {
         };
         match made.and_then(open) {
             Ok((entry, (file, flags))) => {
-                let (ttls, attributes) =
-                    (self.ttls(&entry.inode), convert::attributes(entry, self.fs.page_size()));
-                reply.created_with_ttls(
-                    &ttls.0,
-                    &ttls.1,
-                    &attributes,
-                    self.generations.of_named(entry.ino),
-                    file,
-                    flags,
-                );
+                let ((attribute_ttl, name_ttl), generation) = self.naming(&entry);
+                let shown = self.shown(entry);
+                reply.created_with_ttls(&attribute_ttl, &name_ttl, &shown, generation, file, flags);
             }
             Err(error) => reply.error(errno(error)),
         }
@@ -208,10 +208,7 @@ impl State {
 
     pub fn attributes(&self, reply: ReplyAttr, INodeNo(ino): INodeNo, result: Result<Inode>) {
         match result {
-            Ok(inode) => {
-                let attributes = convert::attributes(Entry { ino, inode }, self.fs.page_size());
-                reply.attr(&self.ttls(&inode).0, &attributes);
-            }
+            Ok(inode) => reply.attr(&self.ttls(&inode).0, &self.shown(Entry { ino, inode })),
             Err(error) => reply.error(errno(error)),
         }
     }

@@ -14,7 +14,7 @@ use crate::acl::{ACCESS_ACL, Acl, DEFAULT_ACL};
 use crate::error::require;
 use crate::keys::{self, LINKABLE, Part, key};
 use crate::step::Step;
-use crate::{Inode, Kind, Result, Time};
+use crate::{Inode, Kind, Result, Time, WriteBack};
 
 const SETGID: u32 = 0o2000;
 /// Programs that copy files set a new one's owner, mode and times within this time, one call for each.
@@ -120,7 +120,7 @@ impl FileSystem {
         });
         let made = made.await?;
         // Another site's sync knows only of its own writes.
-        if self.0.mode == Mode::Direct && target.kind() == Kind::RegularFile {
+        if self.0.mode == Mode::Own(WriteBack::Off) && target.kind() == Kind::RegularFile {
             self.0.nodes.lock().get(ino)?.is_new_until = Some(Instant::now() + NEW_FOR);
         }
         Ok(made)

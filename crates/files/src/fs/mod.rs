@@ -34,7 +34,7 @@ use crate::keys::{self, Between, Part, VOLUME, key};
 use crate::pages::Pages;
 use crate::step::{Done, Keys, Step};
 use crate::stored::Stored;
-use crate::writeback::Writeback;
+use crate::writeback::{Buffer, WriteBack};
 use crate::{Inode, ROOT, Result, Time, Usage, portable};
 
 /// At most this many bytes of written pages wait in memory.
@@ -46,10 +46,8 @@ type Invalidate = Arc<dyn Fn(u64, Option<&[u8]>) + Send + Sync>;
 /// How a file system is used.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
-    /// By one kernel, whose calls are durable when they return.
-    Direct,
-    /// By one kernel, whose calls are stored later.
-    Writeback,
+    /// By one kernel.
+    Own(WriteBack),
     /// By the mounts of a shared store.
     Shared,
 }
@@ -87,12 +85,12 @@ pub struct Entry {
 impl FileSystem {
     /// Opens the file system, or makes one whose top directory has this owner and group.
     pub async fn open(db: Db, uid: u32, gid: u32) -> Result<Self> {
-        Self::open_as(db, (uid, gid), Mode::Direct).await.map(|(fs, _)| fs)
+        Self::open_with(db, (uid, gid), WriteBack::Off).await
     }
 
-    /// The same, but only a sync waits for the store. Other calls follow in order, within about a second.
-    pub async fn open_with_writeback(db: Db, uid: u32, gid: u32) -> Result<Self> {
-        Self::open_as(db, (uid, gid), Mode::Writeback).await.map(|(fs, _)| fs)
+    /// The same, with a choice of when calls are stored.
+    pub async fn open_with(db: Db, owner: (u32, u32), writeback: WriteBack) -> Result<Self> {
+        Self::open_as(db, owner, Mode::Own(writeback)).await.map(|(fs, _)| fs)
     }
 
     /// The same, with the mounts that are registered. Unless it is shared, it strikes them off, since its
@@ -130,8 +128,10 @@ impl FileSystem {
         let (root, last, mounts) = opened.await?;
         let buffered = MOST_BUFFERED.min(executor.engine.db.info().memory / 8);
         let most_dirty = (buffered / pages.size).max(4) as usize;
-        executor.writeback = (mode == Mode::Writeback)
-            .then(|| Writeback::start(Arc::clone(&executor.engine), pages.size, most_dirty));
+        if let Mode::Own(when @ (WriteBack::Timed | WriteBack::UntilSync)) = mode {
+            let engine = Arc::clone(&executor.engine);
+            executor.writeback = Some(Buffer::start(engine, pages.size, most_dirty, when));
+        }
         let fs = Self(Arc::new(Shared {
             most_dirty,
             mode,
@@ -178,7 +178,7 @@ impl FileSystem {
 
     /// Whether calls return before they are durable.
     pub fn is_writeback(&self) -> bool {
-        self.0.mode == Mode::Writeback
+        self.0.executor.writeback.is_some()
     }
 
     pub(crate) fn set_store_wait(&self, limit: Duration) {

@@ -167,7 +167,9 @@ pub fn small_site() -> Site {
 impl Site {
     pub async fn open(&self, writeback: bool) -> FileSystem {
         match writeback {
-            true => FileSystem::open_with_writeback(self.db.clone(), 0, 0).await.unwrap(),
+            true => FileSystem::open_with(self.db.clone(), (0, 0), crate::WriteBack::Timed)
+                .await
+                .unwrap(),
             false => self.fs().await,
         }
     }

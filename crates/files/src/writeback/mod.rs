@@ -23,13 +23,24 @@ use crate::snapshots::view::is_in_snapshot;
 use crate::step::{Done, Keys, Step};
 use crate::{Error, Result, Usage};
 
-/// A batch takes calls for this long, unless it is full or somebody waits for it.
+/// With [`WriteBack::Timed`], a batch takes calls for this long, unless it is full or somebody waits for it.
 const DELAY: Duration = Duration::from_millis(500);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// A batch is at most this share of the buffer, so that calls go on while it is stored.
 const BATCH_SHARE: usize = 4;
 /// The entries that are remembered of the store: a few megabytes.
 const MOST_REMEMBERED: usize = 32_768;
+
+/// When calls are stored.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WriteBack {
+    /// Each call on names or attributes before it returns, and writes at a sync or a close.
+    Off,
+    /// In order, at a sync or within about a second.
+    Timed,
+    /// In order, at a sync or once a quarter of the buffer is full.
+    UntilSync,
+}
 
 type Code<T> = Arc<dyn Fn(usize, &mut Step<'_>) -> Result<T> + Send + Sync>;
 
@@ -63,7 +74,7 @@ struct Progress {
     failure: Option<Error>,
 }
 
-pub struct Writeback {
+pub struct Buffer {
     engine: Arc<Engine>,
     page_size: u64,
     /// The pages' worth of keys that may wait.
@@ -75,7 +86,7 @@ pub struct Writeback {
 }
 
 /// Keeps the batches that are stored from now on in memory.
-struct Reading<'a>(&'a Writeback, u64);
+struct Reading<'a>(&'a Buffer, u64);
 
 impl Drop for Reading<'_> {
     fn drop(&mut self) {
@@ -129,12 +140,19 @@ enum Attempt<T> {
     StoreIsFull,
 }
 
-impl Writeback {
+impl Buffer {
     /// It needs a runtime.
-    pub fn start(engine: Arc<Engine>, page_size: u64, most_weight: usize) -> Arc<Self> {
+    pub fn start(
+        engine: Arc<Engine>,
+        page_size: u64,
+        most_weight: usize,
+        when: WriteBack,
+    ) -> Arc<Self> {
         let (state, progress, wake) = Default::default();
         let writeback = Arc::new(Self { engine, page_size, most_weight, state, progress, wake });
-        tokio::spawn(Self::store_batches(Arc::downgrade(&writeback), Arc::clone(&writeback.wake)));
+        let delay = if when == WriteBack::Timed { DELAY } else { Duration::MAX };
+        let wake = Arc::clone(&writeback.wake);
+        tokio::spawn(Self::store_batches(Arc::downgrade(&writeback), wake, delay));
         writeback
     }
 
@@ -284,7 +302,7 @@ impl Writeback {
         Some(next.is_sealed || next.number <= state.awaited)
     }
 
-    async fn store_batches(writeback: Weak<Self>, wake: Arc<Notify>) {
+    async fn store_batches(writeback: Weak<Self>, wake: Arc<Notify>, delay: Duration) {
         let until = async |passes: fn(Option<bool>) -> bool| {
             while !passes(writeback.upgrade()?.next_batch()) {
                 wake.notified().await;
@@ -292,7 +310,7 @@ impl Writeback {
             Some(())
         };
         while until(|next| next.is_some()).await.is_some() {
-            timeout(DELAY, until(|next| next == Some(true))).await.ok();
+            timeout(delay, until(|next| next == Some(true))).await.ok();
             let Some(writeback) = writeback.upgrade() else { return };
             if writeback.store_next().await.is_err() {
                 drop(writeback);
@@ -328,7 +346,7 @@ impl Writeback {
     }
 }
 
-impl Drop for Writeback {
+impl Drop for Buffer {
     fn drop(&mut self) {
         self.wake.notify_one();
     }
