@@ -1,4 +1,4 @@
-# This file has not been built or tested. docs/install.md says how it is meant to be used.
+# This file has not been built or tested. docs/reference/install.md says how it is meant to be used.
 
 FROM rust:1.95-bookworm AS build
 WORKDIR /source

@@ -1,4 +1,4 @@
-//! Measures Tacit beside its peers, puts the figures in `docs/performance.md`, and redraws its plots.
+//! Measures Tacit beside its peers, puts the figures in `docs/internals/performance.md`, and redraws its plots.
 
 mod burst;
 mod cluster;
@@ -29,7 +29,7 @@ use self::site::Site;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Measures Tacit beside its peers, puts the figures in docs/performance.md, and redraws its plots.
+/// Measures Tacit beside its peers, puts the figures in docs/internals/performance.md, and redraws its plots.
 #[derive(Parser)]
 struct Options {
     /// What to measure [default: all]
@@ -145,7 +145,8 @@ fn main() -> Result<()> {
         }
         return parts.iter().try_for_each(|part| part.run(&site));
     }
-    let (docs, mut failed) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs"), Vec::new());
+    let (docs, mut failed) =
+        (Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/internals"), Vec::new());
     let program = std::env::current_exe()?;
     // In a process of its own, no part inherits the memory or the threads of another.
     for name in parts.iter().map(|part| part.name()) {

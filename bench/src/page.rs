@@ -1,4 +1,4 @@
-//! `docs/performance.md`, in which each part's figures stand between two comments.
+//! `docs/internals/performance.md`, in which each part's figures stand between two comments.
 
 use std::fs;
 use std::ops::Range;
@@ -56,7 +56,7 @@ mod tests {
 
     #[test]
     fn the_page_has_figures_of_every_part() {
-        let page = include_str!("../../docs/performance.md");
+        let page = include_str!("../../docs/internals/performance.md");
         for part in crate::Part::value_variants().iter().map(|part| part.name()) {
             assert!(table(page, &part).unwrap().is_some(), "{part}");
         }

@@ -1,4 +1,4 @@
-//! The bar charts in `docs/plots`, each drawn from a table of the page.
+//! The bar charts in `docs/internals/plots`, each drawn from a table of the page.
 
 use std::path::Path;
 
@@ -112,7 +112,7 @@ mod tests {
 
     #[test]
     fn each_committed_plot_is_that_of_the_pages_figures() {
-        let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs");
+        let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/internals");
         let page = std::fs::read_to_string(docs.join("performance.md")).unwrap();
         for plot in &PLOTS {
             let table = page::table(&page, plot.part).unwrap().unwrap();

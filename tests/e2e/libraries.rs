@@ -61,14 +61,14 @@ fn the_key_directory_example_prints_what_the_manual_shows() {
     let gateway = site.tacit.dev(&["--create"]);
     let port = gateway.port().to_string();
     let printed = run(python().arg(path("docs/examples/transparency.py")).env("TACIT_PORT", port));
-    let page = fs::read_to_string(path("docs/cluster.md")).expect("a file");
+    let page = fs::read_to_string(path("docs/reference/cluster.md")).expect("a file");
     assert!(page.contains(&format!("transparency.py\n{printed}```")), "the page lacks {printed:?}");
 }
 
 #[test]
 fn the_python_example_runs_as_the_manual_shows_it() {
     let printed = against_a_server(python().arg(path(EXAMPLE)), "python");
-    let [page, source] = ["docs/transactions.md", EXAMPLE]
+    let [page, source] = ["docs/reference/transactions.md", EXAMPLE]
         .map(|file| fs::read_to_string(path(file)).expect("a file"));
     assert!(page.contains(&format!("```python\n{source}```")), "the page differs from {EXAMPLE}");
     assert!(page.contains(&format!("booking.py\n{printed}```")), "the page lacks {printed:?}");

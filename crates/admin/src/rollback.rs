@@ -17,6 +17,6 @@ pub fn rollback_warning(last_written: Option<u64>) -> String {
     format!(
         "this machine cannot rule out a rollback: its pin may be behind, and no live server \
          vouches for the store. {when}. If you expect later writes, stop and see \"Rollback\" in \
-         docs/security.md"
+         docs/internals/security.md"
     )
 }

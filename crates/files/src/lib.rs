@@ -1,7 +1,7 @@
 //! A [`FileSystem`] and a [`Volume`], made of a database's transactions.
 //!
 //! Both keep their bytes in pages of one size, and a page that was never written takes no room.
-//! Calls from many tasks share epochs. `docs/format.md` has the keys and their values.
+//! Calls from many tasks share epochs. `docs/reference/format.md` has the keys and their values.
 //!
 //! ```
 //! use tacit_db::{Home, Location, Settings, Vault};

@@ -46,7 +46,7 @@ pub use striping::{Connect, Striped};
 pub use takeover::{Recovery, Takeover, check_end, list_objects, reread, take_over};
 pub use vouch::VouchRequest;
 
-/// Encodes a value in the layout that `docs/format.md` describes.
+/// Encodes a value in the layout that `docs/reference/format.md` describes.
 pub fn encode(value: &impl borsh::BorshSerialize) -> Vec<u8> {
     borsh::to_vec(value).expect("writing to memory cannot fail")
 }

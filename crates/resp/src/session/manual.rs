@@ -1,4 +1,4 @@
-//! Writes the tables of `docs/commands.md` from the table of commands.
+//! Writes the tables of `docs/reference/commands.md` from the table of commands.
 
 use std::fs;
 use std::path::Path;
@@ -49,7 +49,7 @@ fn section(group: &str, rows: &[Command]) -> String {
 
 #[test]
 fn the_page_matches_the_table() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/commands.md");
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/reference/commands.md");
     let page = fs::read_to_string(&path).unwrap().replace("\r\n", "\n");
     let (before, rest) = page.split_once(START).expect("the start of the generated part");
     let (_, after) = rest.split_once(END).expect("the end of the generated part");
@@ -58,6 +58,9 @@ fn the_page_matches_the_table() {
     if std::env::var_os("TACIT_WRITE_DOCS").is_some() {
         fs::write(&path, fresh).unwrap();
     } else {
-        assert!(page == fresh, "docs/commands.md is stale. Run again with TACIT_WRITE_DOCS=1");
+        assert!(
+            page == fresh,
+            "docs/reference/commands.md is stale. Run again with TACIT_WRITE_DOCS=1"
+        );
     }
 }
