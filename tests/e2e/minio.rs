@@ -16,7 +16,7 @@ pub fn allow_unsigned(port: u16) {
 
 /// The policy in the manual, for unsigned requests.
 pub fn manuals_policy() -> serde_json::Value {
-    let manual = include_str!("../../docs/reference/operations.md");
+    let manual = include_str!("../../docs/guide/s3.md");
     let policy =
         manual.split("```json").nth(1).and_then(|rest| rest.split("```").next()).expect("a policy");
     let policy = policy.replace("BUCKET", BUCKET).replace("PREFIX", crate::site::PREFIX);
