@@ -9,6 +9,8 @@ mod disk;
 mod evidence;
 mod exit;
 mod files;
+#[cfg(test)]
+mod flags_page;
 mod fstab;
 #[cfg(test)]
 mod fuzz;
