@@ -1,4 +1,4 @@
-//! The table of exit statuses in `docs/reference/operations.md`.
+//! The table of exit statuses in `docs/reference/errors.md`.
 //!
 //! `backup.rs` has the statuses of backups and rebuilds, and `serve.rs` that of a takeover.
 
