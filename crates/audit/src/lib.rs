@@ -2,7 +2,7 @@
 //!
 //! A trace is what a store saw, as [`Line`]s. [`simulate`] makes one from public parameters alone,
 //! and an [`Audit`] compares a real one with that. The simulator calls none of the engine's code: its
-//! sizes come from `docs/reference/format.md`, and its schedule from `docs/reference/pace.md`.
+//! sizes come from `docs/reference/format.md`, and its schedule from `docs/internals/scheduling.md`.
 
 mod audit;
 mod bursts;
