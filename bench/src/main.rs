@@ -1,4 +1,5 @@
-//! Measures Tacit beside its peers, puts the figures in `docs/internals/performance.md`, and redraws its plots.
+//! Measures Tacit beside its peers, puts the figures in `docs/internals/performance.md`, and
+//! redraws its plots.
 
 mod burst;
 mod cluster;

@@ -1,4 +1,5 @@
-//! The stages of the burst pace, as `docs/internals/scheduling.md` gives them, and the choices that a trace shows.
+//! The stages of the burst pace, as `docs/internals/scheduling.md` gives them, and the choices that
+//! a trace shows.
 
 use serde::{Deserialize, Serialize};
 

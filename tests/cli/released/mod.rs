@@ -1,7 +1,8 @@
 //! What scripts may rely on from the first release: flags, exit statuses and machine-read output.
 //!
 //! A test describes this build in lines, and a file in `tests/released` has the lines of the release.
-//! More lines pass, and a missing one fails. `docs/internals/testing.md` says how a release adds its own.
+//! More lines pass, and a missing one fails. `docs/internals/testing.md` says how a release adds
+//! its own.
 
 mod flags;
 mod output;

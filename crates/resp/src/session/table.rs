@@ -1,6 +1,7 @@
 //! The one table of commands. To add a command, write its handler and give it a row here.
 //!
-//! It drives dispatch, rights, COMMAND, the access charged for each key, and `docs/reference/commands.md`.
+//! It drives dispatch, rights, COMMAND, the access charged for each key, and
+//! `docs/reference/commands.md`.
 
 use std::sync::LazyLock;
 
