@@ -12,6 +12,7 @@ mod measure;
 mod page;
 mod peer;
 mod plots;
+mod postgres;
 mod queue;
 mod recovery;
 mod scaling;
@@ -56,6 +57,9 @@ enum Part {
     Office,
     OfficeFar,
     Disk,
+    Postgres,
+    PostgresFar,
+    PostgresTimers,
     IndexKeys,
     IndexFiles,
     Locality,
@@ -96,6 +100,9 @@ impl Part {
             Self::Office => files::office::near(site),
             Self::OfficeFar => files::office::far(site),
             Self::Disk => files::disk::run(site),
+            Self::Postgres => postgres::near(site),
+            Self::PostgresFar => postgres::far::measure(site),
+            Self::PostgresTimers => postgres::timers::measure(site),
             Self::IndexKeys => index::keys(site),
             Self::IndexFiles => index::files(site),
             Self::Locality => super_blocks::locality(folder),

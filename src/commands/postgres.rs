@@ -10,7 +10,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use tacit_db::{Db, Settings};
+use tacit_db::Db;
 use tacit_files::{ROOT, Tree, WriteBack};
 use tacit_fuse::{Mount, MountPoint};
 use tokio::runtime::{Builder, Handle};
@@ -18,6 +18,7 @@ use tokio::task::spawn_blocking;
 
 use crate::exit::{Exit, usage};
 use crate::files::Files;
+use crate::mounting;
 use crate::options::{Store, is_beyond_loopback};
 use crate::postgres::account::Account;
 use crate::postgres::data::{DataDirectory, FOLDER};
@@ -31,8 +32,6 @@ use crate::served::{self, Defaults, OpenArgs};
 use crate::stop::Stop;
 use crate::terminal::say;
 
-/// PostgreSQL's page, of a table or of the WAL.
-const BLOCK_SIZE: u32 = 8 << 10;
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 /// How often to try a port that is in use. After a crash, the last PostgreSQL may take a moment to end.
 const PORT_TRIES: u32 = 40;
@@ -86,8 +85,8 @@ pub fn run(args: &Args) -> Result<()> {
     let server = Server::new(args)?;
     let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let mut stop = runtime.block_on(async { Stop::listen() })?;
-    let settings = Settings { block_size: BLOCK_SIZE, ..Settings::default() };
-    let usual = Defaults { stands_by: args.standby, ..Defaults::for_kernel_client(settings) };
+    // A block is half of PostgreSQL's page. Most commits change only one half, and padding costs less.
+    let usual = Defaults { stands_by: args.standby, ..mounting::defaults() };
     let Some(db) = args.opening.open(&args.store, &usual, &runtime, &mut stop)? else {
         return Ok(());
     };
@@ -95,7 +94,7 @@ pub fn run(args: &Args) -> Result<()> {
         say("Standing by: PostgreSQL starts once the store has no other live server.");
     }
     // With no timer, what a query that only reads leaves behind waits for the next commit.
-    let files = Files::own(&db, WriteBack::UntilSync);
+    let files = Files::own(&db, WriteBack::ForDatabase);
     let served = runtime.block_on(files.beside(&args.schedule, server.serve(&db, &files, stop)));
     let served = served::close(&db, served);
     runtime.shutdown_background();

@@ -71,7 +71,7 @@ impl Launch {
             self.create(&top).context("cannot make the database")?;
         }
         let data = top.join(FOLDER);
-        fs::write(data.join(OWN_SETTINGS), settings::DEFAULTS)?;
+        fs::write(data.join(OWN_SETTINGS), settings::DEFAULTS.to_owned() + self.compression()?)?;
         ensure!(
             !settings::trusts_clients(&String::from_utf8_lossy(&fs::read(
                 data.join("pg_hba.conf")
@@ -88,6 +88,14 @@ impl Launch {
         let mut program = installation::command(self.bin.join(name));
         program.stdin(Stdio::null()).stdout(Stdio::null());
         program
+    }
+
+    fn compression(&self) -> Result<&'static str> {
+        let [best, usual] = settings::COMPRESSION;
+        // It checks its arguments first, and with an empty configuration needs no data directory.
+        let mut probe = self.program("postgres");
+        probe.args(["-D", "/", "--config_file=/dev/null", "-c", best, "-C", "wal_compression"]);
+        Ok(if probe.stderr(Stdio::null()).status()?.success() { best } else { usual })
     }
 
     fn create(&self, top: &Path) -> Result<()> {
@@ -118,7 +126,8 @@ impl Launch {
     fn set_password(&self, data: &Path, password: &str) -> Result<()> {
         let mut single = self.program("postgres");
         single.args(["--single", "-D"]).arg(data).args(&self.arguments);
-        single.args(["--exit_on_error=on", "--password_encryption=scram-sha-256"]);
+        // The server that starts next syncs, and so stores this too. A crash loses only the latest calls.
+        single.args(["--fsync=off", "--exit_on_error=on", "--password_encryption=scram-sha-256"]);
         // Its messages reach the terminal if it fails, and must not quote the statement.
         single.args(["--log_min_messages=fatal", "--log_min_error_statement=panic"]);
         single.args(["--log_statement=none", "--log_min_duration_statement=-1"]);

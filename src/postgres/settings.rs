@@ -13,8 +13,6 @@ wal_recycle = off
 # A bulk load is then stored once, and no timer writes WAL of its own.
 wal_level = minimal
 max_wal_senders = 0
-# A commit takes one round trip while its WAL fits the open batch.
-wal_compression = on
 # Any fsync makes all earlier writes durable, so recovery need not sync each file.
 recovery_init_sync_method = syncfs
 
@@ -23,6 +21,10 @@ log_filename = '%a.log'
 log_rotation_size = 0
 log_truncate_on_rotation = on
 ";
+
+/// A commit takes one round trip while its WAL fits the open batch. The first is the smaller and the
+/// faster, but a build may lack it.
+pub const COMPRESSION: [&str; 2] = ["wal_compression=zstd", "wal_compression=pglz"];
 
 /// The data directory's first `pg_hba.conf`.
 pub const CLIENT_AUTHENTICATION: &str = "\

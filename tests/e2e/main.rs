@@ -37,6 +37,7 @@ mod minio;
 mod outage;
 mod pace;
 mod parity;
+mod postgres;
 mod refusals;
 mod retention;
 mod scaling;

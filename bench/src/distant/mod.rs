@@ -16,7 +16,7 @@ const COPY_SIZE: &str = "TACIT_CACHE_SIZE";
 
 /// How much of its store a server keeps on its own disk.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum LocalCopy {
+pub enum LocalCopy {
     None,
     Whole,
 }
@@ -28,7 +28,7 @@ impl LocalCopy {
         if is_off { &[Self::None] } else { &[Self::None, Self::Whole] }
     }
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::None => "No copy",
             Self::Whole => "Whole copy",
@@ -40,7 +40,7 @@ impl LocalCopy {
         first.on_another_machine().with_variables((self == Self::None).then_some((COPY_SIZE, "0")))
     }
 
-    fn wait_for(self, server: &mut Process) -> Result<()> {
+    pub fn wait_for(self, server: &mut Process) -> Result<()> {
         if self == Self::Whole {
             server.wait_for_line("the local copy is whole").context("the server stopped")?;
         }

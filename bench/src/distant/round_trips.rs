@@ -1,10 +1,8 @@
 //! What a lone client's commands take, back to back, in round trips and in requests to the store.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use tacit_harness::{Client, Relay, Tacit};
 
 use super::{LocalCopy, ROUND_TRIP, make_store, print_header};
@@ -26,23 +24,11 @@ const WORKS: [(&str, &[&str]); 4] = [
     ),
 ];
 
-/// All the requests that have reached the store, from the metrics at this address.
-fn requests(address: &str) -> Result<f64> {
-    let (mut stream, mut metrics) = (TcpStream::connect(address)?, String::new());
-    stream.write_all(b"GET /metrics HTTP/1.1\r\nhost: bench\r\n\r\n")?;
-    stream.read_to_string(&mut metrics)?;
-    let lines = metrics.lines().filter(|line| line.starts_with("tacit_billed_requests_total"));
-    let counts = lines.map(|line| line.rsplit(' ').next()?.parse::<f64>().ok());
-    counts.sum::<Option<f64>>().filter(|&sum| sum > 0.0).context("the metrics have no requests")
-}
-
 /// For each work, its median round trips and its mean requests beyond an idle server's.
 fn measure_all(far: &Tacit, copy: LocalCopy) -> Result<Vec<[f64; 2]>> {
     let mut server = far.serve(&["--metrics=127.0.0.1:0"]);
     copy.wait_for(&mut server)?;
-    let log = server.log();
-    let address = log.lines().find_map(|line| line.strip_prefix("Metrics and health on "));
-    let address = address.context("the server has no metrics")?;
+    let requests = || server.metric("tacit_billed_requests_total");
     let (mut client, mut keys) = (Client::connect(server.port()), (0..1000).cycle());
     let mut run = |commands: &[&str]| {
         commands.iter().try_for_each(|command| {
@@ -57,14 +43,14 @@ fn measure_all(far: &Tacit, copy: LocalCopy) -> Result<Vec<[f64; 2]>> {
     for (_, commands) in WORKS {
         run(commands)?;
         std::thread::sleep(REST);
-        let rested = requests(address)?;
+        let rested = requests();
         std::thread::sleep(REST);
-        let before = requests(address)?;
+        let before = requests();
         let timed = (0..REPEATS).map(|_| time(|| run(commands)));
         let times =
             timed.map(|(seconds, ran)| ran.map(|()| seconds)).collect::<Result<Vec<_>>>()?;
         let idle = (before - rested) * times.iter().sum::<f64>() / REST.as_secs_f64();
-        let asked = (requests(address)? - before - idle).max(0.0);
+        let asked = (requests() - before - idle).max(0.0);
         figures.push([median(&times) / ROUND_TRIP.as_secs_f64(), asked / REPEATS as f64]);
     }
     server.stop();

@@ -26,6 +26,8 @@ pub struct Pages {
     pub size: u64,
     /// How many go into one transaction: few enough that it is not spread over epochs.
     pub per_step: usize,
+    /// Whether a write leaves out the pages that it is known not to change.
+    pub skips_unchanged: bool,
 }
 
 /// The part of a range that lies in one page.
@@ -64,7 +66,8 @@ impl Pages {
         let size = stored.await?.result;
         let most = if info.ladder.is_some() { MOST_IN_A_BURST } else { MOST_ACCESSES };
         let accesses = (u64::from(info.accesses_per_eviction) / 2).min(most);
-        Ok(Self { size, per_step: (accesses / size.div_ceil(block)).max(1) as usize })
+        let per_step = (accesses / size.div_ceil(block)).max(1) as usize;
+        Ok(Self { size, per_step, skips_unchanged: false })
     }
 
     pub fn pieces(self, start: u64, len: usize) -> impl Iterator<Item = Piece> {
@@ -167,8 +170,14 @@ impl Pages {
                 patch.apply(0, &mut page);
                 page.into()
             };
-            step.keys.set(&key, value)?;
-            added += u64::from(stored.is_none());
+            let is_unchanged = || match stored {
+                Some(_) => step.keys.holds(&key, &value),
+                None => value.iter().all(|&byte| byte == 0),
+            };
+            if !(self.skips_unchanged && is_unchanged()) {
+                step.keys.set(&key, value)?;
+                added += u64::from(stored.is_none());
+            }
             patch
                 .ranges()
                 .iter()

@@ -37,6 +37,11 @@ pub trait Keys {
     /// and may still see them.
     fn cut(&mut self, between: &Between) -> Result<usize>;
 
+    /// Whether a key is known to hold this value. It reads nothing.
+    fn holds(&self, _key: &[u8], _value: &[u8]) -> bool {
+        false
+    }
+
     /// Takes note that an inode is new, and so has no keys.
     fn note_new(&mut self, _ino: u64) {}
 

@@ -10,6 +10,7 @@ mod cluster;
 mod fuzz;
 pub mod minio;
 mod mount;
+pub mod postgres;
 mod process;
 mod redis;
 mod relay;

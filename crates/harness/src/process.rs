@@ -1,7 +1,8 @@
 //! Child processes that do not outlive their test.
 
 use std::ffi::OsStr;
-use std::net::{Ipv4Addr, TcpListener};
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
@@ -10,8 +11,8 @@ use tempfile::{NamedTempFile, TempDir};
 use crate::eventually;
 
 /// How the variables start that could point a child at a real account or a real store.
-const FOREIGN_PREFIXES: [&str; 7] =
-    ["AWS_", "AZURE_", "AZURITE_", "GOOGLE_", "MINIO_", "REDISCLI_", "TACIT_"];
+const FOREIGN_PREFIXES: [&str; 8] =
+    ["AWS_", "AZURE_", "AZURITE_", "GOOGLE_", "MINIO_", "PG", "REDISCLI_", "TACIT_"];
 /// How many ports a server is offered, since another process may take a free one first.
 const PORT_TRIES: usize = 3;
 
@@ -120,6 +121,19 @@ impl Process {
     pub fn workers_port(&mut self) -> u16 {
         let port = self.wait_for_line("Listening for workers on 127.0.0.1:");
         port.and_then(|port| port.parse().ok()).expect("a port for workers")
+    }
+
+    /// The sum of the metrics that start with `name`, of a server that was given `--metrics`.
+    #[track_caller]
+    pub fn metric(&self, name: &str) -> f64 {
+        let (log, mut page) = (self.log(), String::new());
+        let address = log.lines().find_map(|line| line.strip_prefix("Metrics and health on "));
+        let mut stream = TcpStream::connect(address.expect("metrics")).expect("a connection");
+        stream.write_all(b"GET /metrics HTTP/1.1\r\nhost: test\r\n\r\n").expect("a request");
+        stream.read_to_string(&mut page).expect("an answer");
+        let lines = page.lines().filter(|line| line.starts_with(name));
+        let values = lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok());
+        values.reduce(|sum, value| sum + value).expect("such a metric")
     }
 
     /// The process id.

@@ -115,7 +115,8 @@ impl Scheduler {
         match installed {
             Ok(()) => {
                 if let Some(large) = submission.large.as_mut().filter(|_| index == 0) {
-                    large.stage = None;
+                    let had_stage = large.stage.take().is_some();
+                    self.has_published |= had_stage && self.runner.effects.may_write();
                 }
                 self.runner.is_dirty |=
                     submission.mode != Mode::Apply || self.runner.effects.may_write();

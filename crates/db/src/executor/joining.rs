@@ -79,13 +79,7 @@ impl Scheduler {
         {
             return None;
         }
-        for (.., write) in effects.writes() {
-            if let Write::Value { value, .. } = write
-                && let Shape::Shared(bytes) = space.shape(value.len())
-            {
-                self.hole.bytes = self.hole.bytes.max(Some(bytes));
-            }
-        }
+        self.hole.bytes = self.hole.bytes.max(hole_wanted(effects, space));
         let mut share = self.add(submission, 0, cost, plan);
         share.hints.iter_mut().for_each(|hint| *hint = hint.or(self.hole.block));
         if is_commit {
@@ -93,6 +87,21 @@ impl Scheduler {
         }
         Some(share)
     }
+}
+
+/// The largest small record that a run writes, unless it writes whole blocks too. Those need the slot
+/// that a hole would take, as when a file's pages go with its inode.
+fn hole_wanted(effects: &Effects, space: &Space) -> Option<u32> {
+    let mut largest = None;
+    for (.., write) in effects.writes() {
+        let Write::Value { value, .. } = write else { continue };
+        match space.shape(value.len()) {
+            Shape::Shared(bytes) => largest = largest.max(Some(bytes)),
+            Shape::Chain(_) => return None,
+            Shape::Empty => {}
+        }
+    }
+    largest
 }
 
 /// Whether a run's one write replaces a small record that has a block to itself.

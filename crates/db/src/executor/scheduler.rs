@@ -59,6 +59,8 @@ pub struct Scheduler {
     pub(super) hole: Hole,
     /// The microseconds that work which may be slow has taken in the last epoch.
     pub(super) ran_for: u64,
+    /// Whether that epoch has published a large transaction.
+    pub(super) has_published: bool,
 }
 
 impl Scheduler {
@@ -75,6 +77,7 @@ impl Scheduler {
             now: 0,
             hole: Hole::default(),
             ran_for: 0,
+            has_published: false,
         }
     }
 
@@ -123,6 +126,9 @@ impl Scheduler {
         self.advance(now);
         let TxnRunner { transactions, waiting, .. } = &mut self.runner;
         let mut submissions = std::mem::take(waiting);
+        // Its client waits for the next record too. Without this, a client whose every transaction is a
+        // little too large would never fill enough of a stage to get a width that it fits.
+        plan.is_crowded |= std::mem::take(&mut self.has_published);
         let (heavy, light, fair, committing) = Default::default();
         let mut draft = Draft { plan, is_time_up, fair, heavy, light, committing };
         let started = submissions.iter().filter(|it| it.is_large && it.large.is_some());

@@ -21,6 +21,9 @@ const PERIOD: Duration = Duration::from_secs(2);
 /// A flush sends this share of the buffer at a time, so that a writer can refill it meanwhile.
 const ROUND_SHARE: usize = 4;
 
+/// A database's file gets a new time of modification only this often, if nothing else of its inode changes.
+const COARSE_NANOS: i128 = 1_000_000_000;
+
 type Round = Arc<[(u64, Arc<Patch>)]>;
 
 impl FileSystem {
@@ -137,8 +140,14 @@ impl FileSystem {
             let (own, mut inode) = (&rest[..rest.len().min(pages.per_step)], step.inode(ino)?);
             // If the one before found no room, this one must not leave a hole.
             step.require(inode.size >= before.last().map_or(0, end), tacit_db::Error::Full)?;
+            let before = inode;
             inode.pages += pages.write(step, ino, own)?;
             inode.size = inode.size.max(own.last().map_or(0, end));
+            let is_recent =
+                (0..COARSE_NANOS).contains(&changes.at.0.saturating_sub(inode.modified.0));
+            if pages.skips_unchanged && is_recent && inode == before {
+                return Ok(());
+            }
             changes.apply(&mut inode);
             step.put_inode(ino, inode).map(drop)
         });

@@ -101,7 +101,8 @@ impl FileSystem {
         mode: Mode,
     ) -> Result<(Self, Vec<(u64, u64)>)> {
         let (mut executor, now) = (Executor::new(db), Time::now());
-        let pages = Pages::open(&executor).await?;
+        let skips_unchanged = mode == Mode::Own(WriteBack::ForDatabase);
+        let pages = Pages { skips_unchanged, ..Pages::open(&executor).await? };
         let opened = executor.engine.run(move |stored: &mut Stored<'_, '_>| {
             let root =
                 Step::run(stored, |step| match step.keys.len(&key(ROOT, Part::Inode, b""))? {
@@ -128,7 +129,7 @@ impl FileSystem {
         let (root, last, mounts) = opened.await?;
         let buffered = MOST_BUFFERED.min(executor.engine.db.info().memory / 8);
         let most_dirty = (buffered / pages.size).max(4) as usize;
-        if let Mode::Own(when @ (WriteBack::Timed | WriteBack::UntilSync)) = mode {
+        if let Mode::Own(when @ (WriteBack::Timed | WriteBack::ForDatabase)) = mode {
             let engine = Arc::clone(&executor.engine);
             executor.writeback = Some(Buffer::start(engine, pages.size, most_dirty, when));
         }

@@ -165,13 +165,8 @@ pub fn small_site() -> Site {
 }
 
 impl Site {
-    pub async fn open(&self, writeback: bool) -> FileSystem {
-        match writeback {
-            true => FileSystem::open_with(self.db.clone(), (0, 0), crate::WriteBack::Timed)
-                .await
-                .unwrap(),
-            false => self.fs().await,
-        }
+    pub async fn open(&self, writeback: WriteBack) -> FileSystem {
+        FileSystem::open_with(self.db.clone(), (0, 0), writeback).await.unwrap()
     }
 
     /// Does `work`, and crashes once it has logged so many records. Returns whether it ended first.

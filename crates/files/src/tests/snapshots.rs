@@ -2,6 +2,7 @@
 
 use super::model::*;
 use super::*;
+use crate::WriteBack::{ForDatabase, Off, Timed};
 
 async fn shown(fs: &FileSystem, name: &str) -> State {
     state(fs, &[".snapshots", name]).await
@@ -26,7 +27,7 @@ async fn remove_all(fs: &FileSystem) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn each_shows_its_moment_through_calls_reverts_deletions_and_restarts_and_leaves_nothing() {
-    for (seed, writeback) in [(1, false), (2, true), (3, false), (4, true)] {
+    for (seed, writeback) in (1..).zip([Off, Timed, Off, ForDatabase]) {
         let (mut site, random) = (small_site(), &mut ChaCha8Rng::seed_from_u64(seed));
         let (mut fs, mut taken) = (site.open(writeback).await, Vec::<(String, State)>::new());
         let empty = site.db.stats().file_keys;
@@ -77,7 +78,7 @@ async fn a_revert_or_a_deletion_that_crashes_after_any_record_is_whole_or_not_at
     for reverts in [true, false] {
         for records in 1.. {
             let mut site = small_site();
-            let fs = site.open(true).await;
+            let fs = site.open(Timed).await;
             for (at, call) in calls.iter().enumerate() {
                 if at == 15 || at == 30 {
                     fs.create_snapshot(&at.to_string()).await.unwrap();

@@ -5,9 +5,9 @@ use super::*;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn with_writeback_every_call_gives_what_it_does_without() {
-    for seed in 0..3 {
+    for (seed, when) in (0..4).zip([WriteBack::Timed, WriteBack::ForDatabase].repeat(2)) {
         let (calls, mut site) = (calls(seed, 150), small_site());
-        let ((results, states), mut fs) = (expected(&calls).await, site.open(true).await);
+        let ((results, states), mut fs) = (expected(&calls).await, site.open(when).await);
         for (at, call) in calls.iter().enumerate() {
             assert_eq!(perform(&fs, call).await, results[at], "seed {seed}, {at}: {call:?}");
             // So calls meet keys that are buffered, remembered, and only in the store.
@@ -16,7 +16,7 @@ async fn with_writeback_every_call_gives_what_it_does_without() {
             }
             if at % 28 == 27 {
                 site.restart();
-                fs = site.open(true).await;
+                fs = site.open(when).await;
             } else if at % 5 == 0 {
                 assert!(state(&fs, &[]).await == states[at + 1], "seed {seed}, {at}: {call:?}");
             }
@@ -31,7 +31,7 @@ async fn with_writeback_every_call_gives_what_it_does_without() {
 async fn a_crash_after_any_record_leaves_the_tree_after_a_call_no_earlier_than_is_promised() {
     let calls = calls(11, 20);
     let states = expected(&calls).await.1;
-    for writeback in [false, true] {
+    for writeback in [WriteBack::Off, WriteBack::Timed] {
         for records in 1.. {
             let mut site = small_site();
             let (fs, mut durable, mut begun) = (site.open(writeback).await, 0, 0);
@@ -39,7 +39,7 @@ async fn a_crash_after_any_record_leaves_the_tree_after_a_call_no_earlier_than_i
                 for call in &calls {
                     begun += 1;
                     perform(&fs, call).await;
-                    if !writeback || begun % 3 == 0 {
+                    if writeback == WriteBack::Off || begun % 3 == 0 {
                         fs.sync_names().await.unwrap();
                         durable = begun;
                     }
@@ -47,7 +47,7 @@ async fn a_crash_after_any_record_leaves_the_tree_after_a_call_no_earlier_than_i
             };
             let has_ended = site.crash_after(records, work).await;
             let found = state(&site.fs().await, &[]).await;
-            assert!(states[durable..=begun].contains(&found), "{writeback}, {records} records");
+            assert!(states[durable..=begun].contains(&found), "{writeback:?}, {records} records");
             if has_ended {
                 assert!(records > 5);
                 break;
@@ -59,7 +59,7 @@ async fn a_crash_after_any_record_leaves_the_tree_after_a_call_no_earlier_than_i
 #[tokio::test(flavor = "multi_thread")]
 async fn with_writeback_new_files_wait_for_nothing_and_are_stored_unasked() {
     let mut site = small_site();
-    let fs = site.open(true).await;
+    let fs = site.open(WriteBack::Timed).await;
     perform(&fs, &Call::Make(vec!["d"], DIRECTORY.mode)).await;
     let (dir, before) = (fs.look_up(ROOT, b"d").await.unwrap().ino, site.db.stats().log_records);
     for number in 0..200 {
@@ -79,7 +79,7 @@ async fn with_writeback_new_files_wait_for_nothing_and_are_stored_unasked() {
 #[tokio::test(flavor = "multi_thread")]
 async fn with_writeback_a_full_store_fails_the_call_itself_and_can_be_emptied() {
     let mut site = Site::new(1 << 20, 4096, None);
-    let fs = site.open(true).await;
+    let fs = site.open(WriteBack::Timed).await;
     let ((ino, file), mut size) = (create(&fs, ROOT, "large").await.unwrap(), 0);
     let refused = loop {
         match fs.write(&file, size, &[7; 4096]).await {
@@ -90,7 +90,7 @@ async fn with_writeback_a_full_store_fails_the_call_itself_and_can_be_emptied() 
     assert_eq!(errno(refused), Some(Errno::NOSPC));
     fs.sync_names().await.unwrap();
     site.restart();
-    let fs = site.open(true).await;
+    let fs = site.open(WriteBack::Timed).await;
     assert!(contents(&fs, "large").await == vec![7; size as usize] && size > 900 << 10);
     fs.change(ino, Changes::default(), Some(0)).await.unwrap();
     create(&fs, ROOT, "next").await.unwrap();
@@ -109,4 +109,27 @@ async fn a_new_files_attributes_go_with_its_rename() {
     assert_eq!(site.cost(fs.close()).await, 0, "nothing is left to store");
     site.restart();
     assert_eq!(state(&site.fs().await, &[]).await["/file"].0, 0o100_600);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn for_a_database_only_the_pages_that_change_are_stored() {
+    let mut site = small_site();
+    let fs = site.open(WriteBack::ForDatabase).await;
+    let (ino, log) = create(&fs, ROOT, "log").await.unwrap();
+    let mut bytes = vec![0; 16 * 4096];
+    let mut cost_of = async |change: std::ops::Range<usize>, byte: u8| {
+        bytes[change].fill(byte);
+        let write = async { fs.write(&log, 0, &bytes).await.and(fs.sync(&log).await) };
+        site.cost(write).await
+    };
+    cost_of(0..0, 0).await;
+    assert_eq!(fs.attributes(ino).await.unwrap().pages, 0);
+    assert!(cost_of(0..8 * 4096, 1).await >= 8);
+    // The inode goes too if its time is a second old.
+    assert!((1..=2).contains(&cost_of(5000..5001, 2).await));
+    assert!((1..=2).contains(&cost_of(0..4096, 0).await), "zeros must replace a stored page");
+    site.restart();
+    let fs = site.fs().await;
+    assert!(contents(&fs, "log").await == bytes);
+    assert_eq!(fs.look_up(ROOT, b"log").await.unwrap().inode.pages, 8);
 }

@@ -110,14 +110,24 @@ impl Layer {
         }
     }
 
-    /// Lays what `upper` knows of the inodes that pass a test over this, with each slot as `keep` makes it.
-    pub fn merge(&mut self, upper: Self, passes: fn(u64) -> bool, keep: fn(&[u8], Slot) -> Slot) {
+    /// Lays what `upper` knows of the inodes that pass a test over this.
+    pub fn merge(&mut self, upper: Self, passes: fn(u64) -> bool) {
         for range in upper.known.into_iter().filter(|it| passes(keys::number(&it.start))) {
             self.clear(Between(range.start, range.end));
         }
-        for (key, slot) in upper.slots.into_iter().filter(|it| passes(keys::number(&it.0))) {
-            let slot = keep(&key, slot);
-            self.slots.insert(key, slot);
+        self.slots.extend(upper.slots.into_iter().filter(|it| passes(keys::number(&it.0))));
+    }
+
+    /// The keys of which it knows more than their [`Meta`].
+    pub fn keys_with_values(&self) -> impl Iterator<Item = &Vec<u8>> {
+        let has_value = |slot: &Slot| matches!(slot, Slot::Value(_) | Slot::Lost(_));
+        self.slots.iter().filter(move |(_, slot)| has_value(slot)).map(|(key, _)| key)
+    }
+
+    /// Keeps only a key's [`Meta`].
+    pub fn drop_value(&mut self, key: &[u8]) {
+        if let Some(slot) = self.slots.get_mut(key) {
+            *slot = Slot::Unread(slot.meta());
         }
     }
 

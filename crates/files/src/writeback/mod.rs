@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
-use self::layer::{Layer, Slot};
+use self::layer::Layer;
 use self::overlay::Overlay;
 use crate::engine::Engine;
 use crate::keys::{self, Part, VOLUME};
@@ -30,16 +30,19 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 const BATCH_SHARE: usize = 4;
 /// The entries that are remembered of the store: a few megabytes.
 const MOST_REMEMBERED: usize = 32_768;
+/// The pages whose bytes are remembered too, for a database that writes the end of its log again.
+const RECENT_PAGES: usize = 256;
 
 /// When calls are stored.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WriteBack {
     /// Each call on names or attributes before it returns, and writes at a sync or a close.
     Off,
     /// In order, at a sync or within about a second.
     Timed,
-    /// In order, at a sync or once a quarter of the buffer is full.
-    UntilSync,
+    /// In order, at a sync or once a quarter of the buffer is full. A page that would not change is left
+    /// out, so zeros set no room aside, and a file's times may lag by a second. That suits a program that syncs all that it needs.
+    ForDatabase,
 }
 
 type Code<T> = Arc<dyn Fn(usize, &mut Step<'_>) -> Result<T> + Send + Sync>;
@@ -64,6 +67,9 @@ struct State {
     reads: BTreeMap<u64, usize>,
     /// The store's keys, but for what the batches change.
     base: Layer,
+    /// The pages that have their bytes there, oldest first, and how many may.
+    recent: VecDeque<Vec<u8>>,
+    most_recent: usize,
 }
 
 /// How storing goes.
@@ -111,15 +117,16 @@ impl State {
         (self.batches.iter().rev().map(|batch| &*batch.layer).collect(), &self.base)
     }
 
-    /// Of values, only inodes are kept. The kernel has the pages.
+    /// Of values, only inodes and the latest pages are kept. The kernel has the other pages.
     fn remember(&mut self, layer: Layer) {
         if self.base.size() > MOST_REMEMBERED {
             self.base = Layer::default();
         }
-        self.base.merge(layer, is_remembered, |key, slot| match keys::is(key, Part::Inode) {
-            true => slot,
-            false => Slot::Unread(slot.meta()),
-        });
+        let values = layer.keys_with_values().filter(|key| !keys::is(key, Part::Inode));
+        self.recent.extend(values.cloned());
+        self.base.merge(layer, is_remembered);
+        let old = self.recent.len().saturating_sub(self.most_recent);
+        self.recent.drain(..old).for_each(|key| self.base.drop_value(&key));
     }
 
     fn retire(&mut self) {
@@ -148,9 +155,13 @@ impl Buffer {
         most_weight: usize,
         when: WriteBack,
     ) -> Arc<Self> {
-        let (state, progress, wake) = Default::default();
+        let (delay, most_recent) = match when {
+            WriteBack::ForDatabase => (Duration::MAX, RECENT_PAGES),
+            _ => (DELAY, 0),
+        };
+        let state = Mutex::new(State { most_recent, ..State::default() });
+        let (progress, wake) = Default::default();
         let writeback = Arc::new(Self { engine, page_size, most_weight, state, progress, wake });
-        let delay = if when == WriteBack::Timed { DELAY } else { Duration::MAX };
         let wake = Arc::clone(&writeback.wake);
         tokio::spawn(Self::store_batches(Arc::downgrade(&writeback), wake, delay));
         writeback
@@ -235,7 +246,7 @@ impl Buffer {
         let mut batch = open.unwrap_or(Batch { number, layer, weight: 0, is_sealed: false });
         // Most calls change an inode that the batch has already.
         batch.weight += weight - batch.layer.overlap(&written).min(weight);
-        Arc::make_mut(&mut batch.layer).merge(written, |_| true, |_, slot| slot);
+        Arc::make_mut(&mut batch.layer).merge(written, |_| true);
         batch.is_sealed = batch.weight >= self.most_weight / BATCH_SHARE;
         if is_new || batch.is_sealed {
             self.wake.notify_one();

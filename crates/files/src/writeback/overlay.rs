@@ -161,6 +161,10 @@ impl Keys for Overlay<'_> {
         Ok(count)
     }
 
+    fn holds(&self, key: &[u8], value: &[u8]) -> bool {
+        matches!(self.slot(key), Some(Some(Slot::Value(held))) if held == value)
+    }
+
     fn note_new(&mut self, ino: u64) {
         self.written.clear(Between::all(ino));
     }
