@@ -13,6 +13,7 @@ use crate::measure::{medians, verdict};
 use crate::site::Site;
 
 const SECONDS: u32 = 10;
+const SCALE: u32 = 10;
 const METRICS: &str = "--metrics=127.0.0.1:0";
 /// The share of the plain disk's rate that Tacit should reach.
 const TARGET: f64 = 0.5;
@@ -44,7 +45,8 @@ fn rest(server: &Process) {
 pub fn near(site: &Site) -> Result<()> {
     let (tacit, plain) = (site.machine(), postgres::plain(&site.folder, &[]));
     let server = tacit.postgres(&["--create", METRICS]);
-    [&plain, &server].map(|it| fill(it.port(), 10));
+    fill(plain.port(), SCALE);
+    fill(server.port(), SCALE);
     println!("| pgbench on a directory | Plain disk | Tacit | Ratio | Target | Result |");
     println!("|---|--:|--:|--:|--:|---|");
     for (name, clients) in [("1 client", 1), ("8 clients", 8)] {

@@ -12,7 +12,7 @@ const USER: &str = "tacit-test";
 const PASSWORD: &str = "tacit-test-password";
 const REGION: &str = "us-east-1";
 
-/// Starts a server that keeps its files in `folder`, and makes its bucket.
+/// Starts a server that keeps its files in `folder`, and makes its bucket if that is new.
 pub fn start_in(folder: &Path) -> Process {
     let server = Process::on_free_port("API: http://127.0.0.1:", |port| {
         let mut minio = command("minio");
@@ -26,6 +26,9 @@ pub fn start_in(folder: &Path) -> Process {
         ]);
         minio
     });
+    if folder.join("data").join(BUCKET).exists() {
+        return server;
+    }
     let mut create = put(server.port(), BUCKET);
     eventually("MinIO to make a bucket", || {
         Process::spawn(&mut create).wait().success().then_some(())

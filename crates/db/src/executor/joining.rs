@@ -1,9 +1,10 @@
 //! Letting a write into a padded batch that has been read already, in the slots of its padding.
 //!
-//! It is then durable with the next record. Waiting for a batch of its own would take one more.
+//! It is then durable with the next record. Waiting for a batch of its own would take one more. A
+//! large write saves two in this way: one by staging its first values here, and one by being published here.
 
 use itertools::Itertools;
-use tacit_epoch::MIN_SHARE;
+use tacit_epoch::{Cover, MIN_SHARE};
 use tacit_kv::records::{Effects, Shape, Space, Write};
 use tacit_oram::{BlockId, EpochBlocks};
 
@@ -34,31 +35,46 @@ impl Scheduler {
     /// Plans the waiting writes that need nothing but these blocks and their spare slots, of which
     /// earlier transactions have `spent` so many accesses. Returns the places that they take.
     pub fn join(&mut self, blocks: &EpochBlocks, spent: usize, now: u64) -> usize {
+        let is_full = blocks.ids().len() == blocks.slots();
         let may_join = |it: &mut Submission| {
-            it.transactions() == 1
+            let may_fit = match &it.large {
+                // All that is left of it is to be published, which takes no slot.
+                Some(large) => it.is_large && large.is_staged(),
+                None => !(it.is_large || is_full),
+            };
+            may_fit
+                && it.transactions() == 1
                 && it.mode == Mode::Apply
-                && it.large.is_none()
-                && !(it.is_large || it.may_be_slow() || it.has_begun())
+                && !(it.may_be_slow() || it.has_begun())
                 && matches!(it.role(0), Role::Alone | Role::Commit)
         };
-        if blocks.ids().len() == blocks.slots() || !self.runner.waiting.iter_mut().any(may_join) {
+        if !self.runner.waiting.iter_mut().any(may_join) {
             return 0;
         }
         self.advance(now);
         let mut plan = Plan::rest_of(blocks, (blocks.slots() + MIN_SHARE).saturating_sub(spent));
+        let mut may_spread = self.runner.cover == Cover::Bursts
+            && self.runner.waiting.iter().all(|it| it.large.is_none());
         for mut submission in std::mem::take(&mut self.runner.waiting) {
-            let has_room = plan.left().slots > 0 && may_join(&mut submission);
-            match has_room.then(|| self.plan_joining(&mut submission, &mut plan)).flatten() {
-                Some(share) => {
-                    self.running.push(Task { submission, work: Work::Whole(vec![share]) })
-                }
+            let has_room = plan.left().slots > 0 || submission.is_large;
+            let work = (has_room && may_join(&mut submission))
+                .then(|| self.plan_joining(&mut submission, &mut plan, may_spread));
+            may_spread &= !submission.is_large;
+            match work.flatten() {
+                Some(work) => self.running.push(Task { submission, work }),
                 None => self.runner.waiting.push(submission),
             }
         }
         plan.places() - blocks.ids().len()
     }
 
-    fn plan_joining(&mut self, submission: &mut Submission, plan: &mut Plan) -> Option<Share> {
+    /// With `may_spread`, a write that is too large for such a batch starts to stage its values here.
+    fn plan_joining(
+        &mut self,
+        submission: &mut Submission,
+        plan: &mut Plan,
+        may_spread: bool,
+    ) -> Option<Work> {
         let (session, is_commit) = (submission.session, submission.role(0) == Role::Commit);
         // A commit goes after those that it depends on, and those that came before it.
         let is_first = || self.runner.waiting.iter().all(|other| other.role(0) != Role::Commit);
@@ -73,11 +89,15 @@ impl Scheduler {
         plan.frees_a_block =
             space.empty_blocks() > plan.blind as u64 && frees_a_block(effects, space);
         let cost = self.cost(submission, 0, plan);
-        if !(effects.writes().next().is_some() && has_no_delete && cost.fits(plan.left()))
+        if !(effects.writes().next().is_some() && has_no_delete)
             || effects.stalled
             || self.must_yield(submission, 0)
         {
             return None;
+        } else if !cost.fits(plan.left()) {
+            let spreads = may_spread && !is_commit && !effects.reads && cost.slots > plan.slots();
+            plan.frees_a_block = false;
+            return spreads.then(|| self.plan_first_part(submission, plan)).flatten();
         }
         self.hole.bytes = self.hole.bytes.max(hole_wanted(effects, space));
         let mut share = self.add(submission, 0, cost, plan);
@@ -85,7 +105,7 @@ impl Scheduler {
         if is_commit {
             self.runner.transactions.paid(session);
         }
-        Some(share)
+        Some(Work::Whole(vec![share]))
     }
 }
 

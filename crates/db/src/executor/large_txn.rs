@@ -81,6 +81,19 @@ impl LargeTxn {
             || self.compaction.as_ref().is_some_and(Compaction::has_moves)
     }
 
+    /// Whether all its writes are in its stage.
+    pub fn is_staged(&self) -> bool {
+        self.stage.is_some()
+            && self.paid == Paid::Everything
+            && !self.is_busy()
+            && !self.is_compacting()
+    }
+
+    /// Whether its next part may have to fetch blocks.
+    pub fn may_read(&self) -> bool {
+        !self.fetches.is_empty() || self.is_compacting()
+    }
+
     /// Whether its last run only started a compaction, so that its writes are not queued yet.
     pub fn is_compacting(&self) -> bool {
         self.compaction.is_some()

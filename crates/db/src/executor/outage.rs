@@ -83,7 +83,12 @@ impl Executor {
         }
         let cause = self.failure.as_ref().map_or_else(|| SILENCE.to_owned(), Failure::describe);
         if self.outage.is_none() {
-            tracing::error!("refusing commands, because {cause}");
+            match self.store_wait.is_zero() {
+                true => tracing::error!("refusing commands, because {cause}"),
+                false => tracing::error!(
+                    "waiting for the store, and refusing commands that cannot wait, because {cause}"
+                ),
+            }
         }
         // Large transactions wait on for slow background work, or they could never finish.
         let is_only_slow = self.is_stalled && self.failure.is_none();

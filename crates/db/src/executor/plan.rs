@@ -64,6 +64,11 @@ impl Plan {
         Self { all, whole: all, is_padded: true, fetched, ..Self::default() }
     }
 
+    /// All the slots of its batch.
+    pub fn slots(&self) -> usize {
+        self.all.slots
+    }
+
     /// The slots that are taken.
     pub fn places(&self) -> usize {
         self.all.slots.min(self.fetched.len() + self.blind)

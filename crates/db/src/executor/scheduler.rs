@@ -129,8 +129,7 @@ impl Scheduler {
         // Its client waits for the next record too. Without this, a client whose every transaction is a
         // little too large would never fill enough of a stage to get a width that it fits.
         plan.is_crowded |= std::mem::take(&mut self.has_published);
-        let (heavy, light, fair, committing) = Default::default();
-        let mut draft = Draft { plan, is_time_up, fair, heavy, light, committing };
+        let mut draft = Draft::new(plan, is_time_up);
         let started = submissions.iter().filter(|it| it.is_large && it.large.is_some());
         started.for_each(|submission| draft.count_large(submission));
         // Commits go in the order of their stamps. Of the rest the smallest go first, so that what
@@ -191,6 +190,19 @@ impl Scheduler {
         Some(work)
     }
 
+    /// Starts the only large transaction, in what is left of a batch that has been read.
+    pub(super) fn plan_first_part(
+        &mut self,
+        submission: &mut Submission,
+        plan: &mut Plan,
+    ) -> Option<Work> {
+        let fair = plan.left().accesses;
+        self.plan_work(
+            submission,
+            &mut Draft { fair, is_joining: true, ..Draft::new(plan, &|| false) },
+        )
+    }
+
     fn plan_work(&mut self, submission: &mut Submission, draft: &mut Draft) -> Option<Work> {
         let left = draft.plan.left();
         if left.accesses == 0 || left.slots == 0 || draft.must_wait(submission) {
@@ -230,10 +242,12 @@ impl Scheduler {
                 return Some(Work::Refusal(error));
             }
         }
-        let Draft { plan, fair, .. } = draft;
+        let (Draft { plan, fair, is_joining, .. }, large) = (draft, submission.large.as_mut()?);
         // Moving a record takes two reads.
-        let least = Cost { accesses: MIN_SHARE, reads: 2, slots: 2 };
-        let large = submission.large.as_mut().filter(|_| least.fits(plan.left()))?;
+        let reads = if *is_joining && !large.may_read() { 0 } else { 2 };
+        if !(Cost { accesses: MIN_SHARE, reads, slots: 2 }).fits(plan.left()) {
+            return None;
+        }
         let quota = (*fair).clamp(MIN_SHARE, plan.left().accesses);
         Some(Work::Part(large.plan(plan, &mut self.runner.records, quota)))
     }
@@ -406,9 +420,16 @@ struct Draft<'a> {
     light: usize,
     /// The sessions whose commits are planned so far.
     committing: Set<SessionId>,
+    /// Whether the batch has been read already.
+    is_joining: bool,
 }
 
-impl Draft<'_> {
+impl<'a> Draft<'a> {
+    fn new(plan: &'a mut Plan, is_time_up: &'a dyn Fn() -> bool) -> Self {
+        let (heavy, light, fair, committing) = Default::default();
+        Self { plan, is_time_up, fair, heavy, light, committing, is_joining: false }
+    }
+
     fn count_large(&mut self, submission: &Submission) {
         *if submission.is_light { &mut self.light } else { &mut self.heavy } += 1;
     }

@@ -307,3 +307,19 @@ fn a_lone_client_overwrites_in_every_batch_of_a_store_that_is_nearly_full() {
     idle(&mut server, until + SECOND);
     assert_eq!(server.empty_blocks(), 24);
 }
+
+#[test]
+fn a_client_whose_writes_are_a_little_too_large_loses_few_batches() {
+    let records = |count: usize| {
+        let mut server = open(&DISK, &Pace::Burst);
+        talk(&mut server, &vec![alone(set(1, 6 * 128)); count].concat());
+        let view = server.view();
+        let records = view.iter().filter(|(_, request)| matches!(request, Request::Append(..)));
+        (records.count(), rungs(&server).concat())
+    };
+    // Each starts in the open batch, and is published in the next.
+    assert_eq!(records(3), records(1));
+    // Soon the width has risen, and each fits one batch.
+    let (many, rungs) = records(200);
+    assert!(many < 300 && rungs[..2] == [0, 1], "{many} {rungs:?}");
+}

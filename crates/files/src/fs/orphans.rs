@@ -1,10 +1,13 @@
 //! Files with no name. Each is deleted once neither a program nor a snapshot needs it, or else at the
 //! next start.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use futures::future::try_join_all;
+use tokio::time::timeout;
 
 use super::{FileSystem, Target};
 use crate::keys::{self, Between, Part, VOLUME, key};
@@ -16,6 +19,7 @@ use crate::{Kind, Result};
 /// The keys that one transaction looks through, so that it holds up no epoch for long.
 const KEYS_AT_ONCE: usize = 200_000;
 const REAPED_AT_ONCE: usize = 4096;
+const SYNC_AGAIN_AFTER: Duration = Duration::from_millis(100);
 
 impl FileSystem {
     /// Ends `count` uses of an inode. It needs a runtime.
@@ -48,21 +52,27 @@ impl FileSystem {
     fn start_reaping(&self, ino: u64) {
         let (fs, reaping) = (self.clone(), Arc::clone(&self.0.reaping).try_read_owned());
         tokio::spawn(async move {
-            fs.reap(ino).await.ok();
+            fs.reap(ino, false).await.ok();
             drop(reaping);
         });
     }
 
     /// Waits for the deletions that are under way.
     pub(crate) async fn reaped(&self) {
-        self.sync_names().await.ok();
-        drop(self.0.reaping.write().await);
+        let mut all_ended = pin!(self.0.reaping.write());
+        // One that starts meanwhile may wait for calls that nobody else will sync.
+        loop {
+            self.sync_names().await.ok();
+            if timeout(SYNC_AGAIN_AFTER, &mut all_ended).await.is_ok() {
+                return;
+            }
+        }
     }
 
-    async fn reap(&self, ino: u64) -> Result<()> {
+    async fn reap(&self, ino: u64, is_awaited: bool) -> Result<()> {
         // The store must have the calls that took its name, and that wrote to it.
         if let Some(writeback) = &self.0.executor.writeback {
-            writeback.settle(false).await.ok();
+            writeback.settle(is_awaited).await.ok();
         }
         let last = self.0.next_ino.load(Ordering::Relaxed) - 1;
         let reap = move |Stored { raw, .. }: &mut Stored<'_, '_>| {
@@ -100,7 +110,7 @@ impl FileSystem {
         self.0.executor.engine.scan(find, |found| orphans.extend(found)).await?;
         orphans.retain(|&(ino, word)| passes(ino, word));
         for some in orphans.chunks(REAPED_AT_ONCE) {
-            try_join_all(some.iter().map(|&(ino, _)| self.reap(ino))).await?;
+            try_join_all(some.iter().map(|&(ino, _)| self.reap(ino, true))).await?;
         }
         Ok(())
     }
