@@ -25,8 +25,6 @@ const VARIABLE: &str = "TACIT_LAUNCH";
 /// Where a data directory is made. It gets its real name once it is whole.
 const UNFINISHED: &str = ".postgres-unfinished";
 const OWN_SETTINGS: &str = "tacit.conf";
-/// A commit has a few milliseconds to reach the open batch, so Tacit's threads must run before queries.
-const NICENESS: i32 = 4;
 /// The first version in which checksums are the default.
 const CHECKSUMS_SINCE: u32 = 18;
 
@@ -66,7 +64,6 @@ impl Launch {
         self.account.assume().with_context(|| format!("cannot become the user {user}"))?;
         // PostgreSQL then ends all its processes at once. A change of user would clear this.
         set_parent_process_death_signal(Some(Signal::QUIT))?;
-        rustix::process::nice(NICENESS).ok();
         // Every process of PostgreSQL inherits the descriptor, so the path holds in each.
         let descriptor = rustix::io::dup(io::stdin())?;
         let top = PathBuf::from(format!("/proc/self/fd/{}", descriptor.as_raw_fd()));
