@@ -128,7 +128,7 @@ fn explain(error: &tacit_files::Error, request: &Request) -> String {
         Errno::EXIST => format!("there is a snapshot named {name:?} already"),
         Errno::NOENT => format!("there is no snapshot named {name:?}. `tacit snapshot list` shows them"),
         Errno::BUSY => "nothing was reverted, because a program has a file open. Close it, on every machine \
-                        that mounts the store. `fuser -vm DIR` shows which"
+                        that mounts the store, or stop `tacit postgres`. `fuser -vm DIR` shows which program uses a mount"
             .to_owned(),
         Errno::NOSPC => {
             "the store has no room for that. Run `tacit grow` or delete a snapshot, and run this again".to_owned()

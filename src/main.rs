@@ -168,9 +168,10 @@ fn read_line() -> Result<Command> {
 fn run(command: Command) -> Result<()> {
     match command {
         // A shard copies its rows at each snapshot, and would stall while it took that memory anew.
-        Command::Cluster(cluster::Command::Shard(_) | cluster::Command::Dev(_)) => {
-            allocator::keep_all()
-        }
+        // Valgrind takes memory that went back to the system to be as secret as it was.
+        Command::Cluster(
+            cluster::Command::Shard(_) | cluster::Command::Dev(_) | cluster::Command::Selftest(_),
+        ) => allocator::keep_all(),
         _ => allocator::keep_some(),
     }
     raise_open_file_limit();

@@ -62,6 +62,7 @@ pub fn run(args: &Args) -> Result<()> {
     let (held, held_bytes) = snapshot.in_local_copy();
     let (written, cache) = (info.buckets - unwritten, vault.repository.home.cache().display());
     let copy = match held {
+        _ if written == 0 => "none, since no bucket is written yet".to_owned(),
         0 => "none".to_owned(),
         _ => format!("{held} of {written} written buckets, {} in {cache}", size(held_bytes)),
     };

@@ -22,7 +22,7 @@ pub fn run(args: &Args) -> Result<()> {
         Vault::new(args.store.location.clone(), globals::home_asking(args.ask_passphrase)?)?;
     let info = vault.init(&args.sizes.or(&Default::default()))?;
     let (location, capacity) = (&args.store.location, report::capacity(&info));
-    terminal::say(format_args!("Made a store at {location}: {capacity}. "));
+    terminal::say(format_args!("Made a store at {location}: {capacity}."));
     terminal::say_bucket_size(&info);
     terminal::say_where_the_key_is(&info.key_path);
     Ok(())

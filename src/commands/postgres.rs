@@ -6,10 +6,9 @@ use std::net::{SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::process::ExitStatus;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tacit_db::Db;
 use tacit_files::{ROOT, Tree, WriteBack};
 use tacit_fuse::{Mount, MountPoint};
@@ -180,9 +179,20 @@ impl<'a> Server<'a> {
         let output = processes.end().await;
         // This stores the last lines of the log. Every commit is stored already.
         let closed = tree.close().await;
-        match ended? {
-            Some(status) if !status.success() => Err(failure(status, is_ready, &output)),
-            _ => closed.context("the store is away. Every acknowledged commit is in it"),
+        let log = format!("`tacit mount STORE DIR -o uid=$(id -u)` shows its log in {FOLDER}/log");
+        let ended = ended?;
+        closed.context("PostgreSQL has stopped. Every acknowledged commit is in the store")?;
+        match ended.filter(|status| !status.success()) {
+            None => Ok(()),
+            Some(status) if is_ready => {
+                bail!(
+                    "PostgreSQL ended with {status}. Every acknowledged commit is in the store. {log}"
+                )
+            }
+            Some(_) => {
+                let cause = DataDirectory(tree).cause_of_failed_start().await.unwrap_or(output);
+                bail!("PostgreSQL did not start. {log}. It said:\n{cause}")
+            }
         }
     }
 
@@ -196,7 +206,7 @@ impl<'a> Server<'a> {
         let (bin, major, creates) =
             (installation.bin.clone(), installation.major, version.is_none());
         let sets_password = creates || self.args.reset_password || data.needs_password().await?;
-        data.unlock().await?;
+        data.forget_last_server().await?;
         let verb = if creates { "Making a database with" } else { "Starting" };
         say(format_args!(
             "{verb} PostgreSQL {major} from {}, as {}.",
@@ -255,15 +265,5 @@ impl<'a> Server<'a> {
         writeln!(io::stdout(), "postgresql://{user}@{}/postgres", self.address).ok();
         say(format_args!("Ready for PostgreSQL clients on {}", self.address));
         Ok(())
-    }
-}
-
-fn failure(status: ExitStatus, was_ready: bool, output: &str) -> anyhow::Error {
-    let log = format!("`tacit mount STORE DIR -o uid=$(id -u)` shows its log in {FOLDER}/log");
-    match was_ready {
-        true => anyhow!(
-            "PostgreSQL ended with {status}. Every acknowledged commit is in the store. {log}"
-        ),
-        false => anyhow!("PostgreSQL did not start. {log}. It printed:\n{output}"),
     }
 }

@@ -72,16 +72,18 @@ impl Launch {
         }
         let data = top.join(FOLDER);
         fs::write(data.join(OWN_SETTINGS), settings::DEFAULTS.to_owned() + self.compression()?)?;
+        let rules = data.join("pg_hba.conf");
         ensure!(
-            !settings::trusts_clients(&String::from_utf8_lossy(&fs::read(
-                data.join("pg_hba.conf")
-            )?)),
-            "pg_hba.conf has the method trust, which admits clients with no password. Remove that line"
+            !settings::may_trust_clients(&String::from_utf8_lossy(&fs::read(&rules)?)),
+            "pg_hba.conf has the method trust or an include, which could admit clients with no password. \
+             Remove that line"
         );
         if let Some(password) = &self.password {
             self.set_password(&data, password).context("cannot set the password")?;
         }
-        Err(self.program("postgres").arg("-D").arg(data).args(&self.arguments).exec().into())
+        let mut postgres = self.program("postgres");
+        postgres.arg("-D").arg(data).arg(format!("--hba_file={}", rules.display()));
+        Err(postgres.args(&self.arguments).exec().into())
     }
 
     fn program(&self, name: &str) -> Command {

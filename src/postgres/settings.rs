@@ -39,7 +39,7 @@ const IN_STORE: &str = "all of PostgreSQL's files stay in the store";
 const LISTEN: &str = "--listen says where clients connect";
 
 /// Each setting that Tacit keeps to itself, the value that it gives, and why.
-const FIXED: [(&str, Option<&str>, &str); 13] = [
+const FIXED: [(&str, Option<&str>, &str); 12] = [
     ("fsync", Some("on"), DURABLE),
     ("full_page_writes", Some("on"), DURABLE),
     ("synchronous_commit", Some("on"), DURABLE),
@@ -49,7 +49,6 @@ const FIXED: [(&str, Option<&str>, &str); 13] = [
     ("data_directory", None, IN_STORE),
     ("config_file", None, IN_STORE),
     ("hba_file", None, IN_STORE),
-    ("ident_file", None, IN_STORE),
     ("unix_socket_directories", Some(""), LISTEN),
     ("listen_addresses", None, LISTEN),
     ("port", None, LISTEN),
@@ -96,11 +95,14 @@ pub fn arguments(given: &[Setting], address: SocketAddr) -> Vec<String> {
     given.chain(fixed).chain(listen).flat_map(|it| ["-c".to_owned(), it]).collect()
 }
 
-/// Whether a line of a `pg_hba.conf` admits clients with no proof of who they are.
-pub fn trusts_clients(file: &str) -> bool {
-    let rules = file.lines().filter_map(|line| line.split('#').next());
-    // The method follows the type, the database and the user.
-    rules.flat_map(|rule| rule.split_whitespace().skip(3)).any(|it| it.trim_matches('"') == "trust")
+/// Whether a `pg_hba.conf` admits clients with no proof of who they are, or has rules elsewhere.
+pub fn may_trust_clients(file: &str) -> bool {
+    let file = file.replace("\r\n", "\n").replace("\\\n", "").replace('"', "");
+    file.lines().filter_map(|line| line.split('#').next()).any(|rule| {
+        // The method follows the type, the database and the user.
+        rule.trim_start().starts_with("include")
+            || rule.split_whitespace().skip(3).any(|it| it == "trust")
+    })
 }
 
 #[cfg(test)]
@@ -125,9 +127,11 @@ mod tests {
     }
 
     #[test]
-    fn only_the_method_trust_counts() {
-        assert!(trusts_clients("# none\r\nhost all all 127.0.0.1 255.0.0.0 trust # tests\r\n"));
-        assert!(!trusts_clients("host trust trust all scram-sha-256 # not trust"));
-        assert!(!trusts_clients(CLIENT_AUTHENTICATION));
+    fn the_method_trust_is_found_however_it_is_written() {
+        assert!(may_trust_clients("# none\r\nhost all all 127.0.0.1 255.0.0.0 trust # tests\r\n"));
+        assert!(may_trust_clients("host all all all \\\n \"trust\""));
+        assert!(may_trust_clients(" include_dir more"));
+        assert!(!may_trust_clients("host trust trust all scram-sha-256 # not trust"));
+        assert!(!may_trust_clients(CLIENT_AUTHENTICATION));
     }
 }

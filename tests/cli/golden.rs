@@ -15,8 +15,11 @@ use super::{assert_has, contents, files_in, machine, set, succeeds, with_store};
 
 pub fn golden(name: &str) -> PathBuf {
     // Version 2 has only what version 1 could not hold.
-    let version =
-        if matches!(name, "paced" | "cluster-backup" | "cluster-restored") { "v2" } else { "v1" };
+    let version = if matches!(name, "paced" | "features" | "cluster-backup" | "cluster-restored") {
+        "v2"
+    } else {
+        "v1"
+    };
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(version).join(name)
 }
 
@@ -97,6 +100,52 @@ fn a_store_with_a_pace_opens_whole_and_runs_at_it() {
     assert_eq!(contents(&tacit), [("chart:17".into(), "no known allergies".into())].into());
     let pace = "`stepped --rate 200 --read-batches 2 --write-batch-size 1 --window 1m`";
     assert_has(&tacit.serve(&[]).log(), &format!("The store remembers its pace, {pace}"));
+}
+
+#[test]
+fn streams_databases_functions_and_long_members_open_whole() {
+    let tacit = copy_of("features");
+    succeeds(&mut tacit.command("check"));
+    let server = tacit.serve(&[]);
+    let mut client = Client::connect(server.port());
+    let mut reply = |words: &[&str]| String::from_utf8(client.call(words)).unwrap();
+    let numbers =
+        |last, joint| (1..=last).map(|it: u32| it.to_string()).collect::<Vec<_>>().join(joint);
+    assert_has(&reply(&["XRANGE", "events", "1-1", "1-1"]), "first");
+    assert_has(&reply(&["XPENDING", "events", "workers", "-", "+", "9"]), "1-1\r\n$3\r\none");
+    let unread = reply(&["XREADGROUP", "GROUP", "workers", "two", "STREAMS", "events", ">"]);
+    assert!(unread.contains(&numbers(200, ",")) && !unread.contains("first"));
+    assert_has(&reply(&["SMEMBERS", "long"]), &numbers(2000, "-"));
+    assert_eq!(reply(&["FCALL", "answer", "0"]), ":42\r\n");
+    for (database, keys) in [("0", ":2\r\n"), ("4", ":0\r\n"), ("3", ":1\r\n")] {
+        reply(&["SELECT", database]);
+        assert_eq!(reply(&["DBSIZE"]), keys);
+    }
+    assert_has(&reply(&["GET", "other"]), "in database 3");
+}
+
+#[tokio::test]
+async fn snapshots_open_whole() {
+    let tacit = copy_of("features");
+    let fs = FileSystem::open(open(&tacit), 0, 0).await.unwrap();
+    let read = async |path: &str| {
+        let mut ino = ROOT;
+        for name in path.split('/') {
+            ino = fs.look_up(ino, name.as_bytes()).await.ok()?.ino;
+        }
+        String::from_utf8(fs.read(ino, 0, 100).await.unwrap()).ok()
+    };
+    for (folder, changed, deleted) in [
+        (".snapshots/earlier/", "first\n", Some("only\n")),
+        (".snapshots/later/", "second\n", None),
+        ("", "third\n", None),
+    ] {
+        for (name, text) in
+            [("changed", Some(changed)), ("deleted", deleted), ("kept", Some("same\n"))]
+        {
+            assert_eq!(read(&format!("{folder}{name}")).await.as_deref(), text, "{folder}{name}");
+        }
+    }
 }
 
 /// The last release refuses version 2 with its status 8, wherever its reading starts.

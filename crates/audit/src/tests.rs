@@ -90,6 +90,20 @@ fn no_request_can_be_changed_or_left_out() {
 }
 
 #[test]
+fn an_opening_may_read_unlisted_buckets_only_in_the_order_of_their_names() {
+    let failures_after = |names: [&str; 2]| {
+        let mut lines = trace(50, 1);
+        let gets = names.map(|name| Request::Get(vec![format!("bucket/{name}")]));
+        let requests = [Request::List("piece".into())].into_iter().chain(gets);
+        let at = lines[0].at;
+        lines.splice(1..1, requests.map(|it| Line { at, event: Event::Request(it) }));
+        failures(lines)
+    };
+    assert_eq!(failures_after(["1", "2"]), []);
+    assert_eq!(failures_after(["2", "1"]), [Check::Shape]);
+}
+
+#[test]
 fn a_smaller_batch_or_a_repeated_slot_fails() {
     let mut lines = trace(50, 1);
     let mut batches = lines.iter_mut().rev().filter_map(|line| match &mut line.event {

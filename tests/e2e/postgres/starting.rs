@@ -59,6 +59,12 @@ fn a_random_password_is_shown_once_and_settings_pass_through() {
 
     let mount = tacit.mount(&["-o", "uid=7"]);
     assert_eq!(mount.sh("stat -c %u postgres/log"), "7\n");
+    mount.sh("rmdir postgres/pg_twophase");
+    mount.unmount();
+    // This error is only in the log.
+    assert_refused(&mut tacit.postgres_command(&[]), 1, "directory \"pg_twophase\"");
+
+    let mount = tacit.mount(&[]);
     mount.sh("echo 'host all all all trust' >> postgres/pg_hba.conf");
     mount.unmount();
     assert_refused(&mut tacit.postgres_command(&[]), 1, "has the method trust");

@@ -165,7 +165,7 @@ impl FileSystem {
             }
             let is_lost = result.as_ref().is_err_and(|error| error.errno() != Errno::IO);
             if is_lost {
-                tracing::warn!("buffered writes to a file were dropped, because the store is full");
+                tracing::warn!("buffered writes to a file were dropped, because the store is full. Run `tacit grow`");
                 node.patches.clear();
                 (node.losses, node.has_unreported_loss) = (node.losses + 1, true);
                 drop(self.invalidate(vec![(ino, None)]));
