@@ -19,7 +19,13 @@ line](cli.md) explains how sizes are written, and which commands work beside a r
 ";
 
 fn sentence(text: impl ToString) -> String {
-    format!("{}.", text.to_string().replace('\n', " ").trim_end_matches('.'))
+    // The form of an address must not become a link.
+    let as_code = |word: &str| match word.trim_end_matches([',', '.']) {
+        address if address.contains("://") => word.replace(address, &format!("`{address}`")),
+        _ => word.to_owned(),
+    };
+    let words: Vec<_> = text.to_string().split_whitespace().map(as_code).collect();
+    format!("{}.", words.join(" ").trim_end_matches('.'))
 }
 
 fn row(arg: &Arg) -> String {

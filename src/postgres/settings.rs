@@ -13,6 +13,8 @@ wal_recycle = off
 # A bulk load is then stored once, and no timer writes WAL of its own.
 wal_level = minimal
 max_wal_senders = 0
+# A query that tidies a page writes WAL. That should go with the next commit, and not start a burst.
+wal_writer_delay = 10s
 # Any fsync makes all earlier writes durable, so recovery need not sync each file.
 recovery_init_sync_method = syncfs
 

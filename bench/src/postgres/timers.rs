@@ -11,13 +11,16 @@ use crate::site::Site;
 
 /// Two of PostgreSQL's periods between checkpoints, and a little.
 const WATCHED_SECONDS: u32 = 630;
+const SETTLING: Duration = Duration::from_secs(360);
+const NEW: &str = "Nothing, in a new database";
 const TABLE: &str = "CREATE TABLE t (n int PRIMARY KEY, s text); \
                      INSERT INTO t SELECT n, md5(n::text) FROM generate_series(1, 20000) n";
 const SPILL: &str =
     "SELECT count(*) FROM (SELECT * FROM generate_series(1, 1000000) n ORDER BY -n) t";
 
 /// A name, a write that comes just before, and the statement.
-const CASES: [(&str, Option<&str>, &str); 8] = [
+const CASES: [(&str, Option<&str>, &str); 9] = [
+    (NEW, None, ""),
     ("Nothing", None, ""),
     ("A `SELECT`", None, "SELECT * FROM t WHERE n = 7"),
     ("A `SELECT` that fails, and so is logged", None, "SELECT s::int FROM t"),
@@ -36,18 +39,21 @@ const CASES: [(&str, Option<&str>, &str); 8] = [
     ("An `UPDATE` of all 20,000 rows", None, "UPDATE t SET s = 'changed'"),
 ];
 
-/// A server with no work left for any timer.
-fn settled(tacit: &Tacit, write: Option<&str>) -> Result<Process> {
+fn start(tacit: &Tacit) -> Result<Process> {
     let mut server = tacit.postgres(&["--create", "--cache-size=1GiB", METRICS]);
     server.wait_for_line("the local copy is whole").context("the server stopped")?;
-    for statement in [TABLE, "VACUUM (ANALYZE, FREEZE)", "CHECKPOINT"].into_iter().chain(write) {
+    for statement in [TABLE, "ANALYZE", "VACUUM FREEZE", "CHECKPOINT"] {
         sql(server.port(), statement);
-    }
-    if write.is_some() {
-        sql(server.port(), "CHECKPOINT");
     }
     rest(&server);
     Ok(server)
+}
+
+/// Waits until no timer has work left from the server's start, and then makes a write.
+fn settle(server: &Process, write: Option<&str>) {
+    std::thread::sleep(SETTLING);
+    write.into_iter().chain(["CHECKPOINT"]).for_each(|it| drop(sql(server.port(), it)));
+    rest(server);
 }
 
 /// The second at which each burst starts, and its accesses.
@@ -72,9 +78,14 @@ pub fn measure(site: &Site) -> Result<()> {
     let machines = CASES.map(|_| site.machine());
     let seen = std::thread::scope(|scope| {
         let mut watchers = Vec::new();
-        for (tacit, (_, write, statement)) in machines.iter().zip(CASES) {
-            let server = settled(tacit, write)?;
-            watchers.push(scope.spawn(move || bursts(&server, statement)));
+        for (tacit, (name, write, statement)) in machines.iter().zip(CASES) {
+            let server = start(tacit)?;
+            watchers.push(scope.spawn(move || {
+                if name != NEW {
+                    settle(&server, write);
+                }
+                bursts(&server, statement)
+            }));
         }
         let join =
             |it: std::thread::ScopedJoinHandle<'_, _>| it.join().map_err(|_| anyhow!("it failed"));

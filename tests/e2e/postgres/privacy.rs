@@ -8,7 +8,7 @@ use tacit_harness::{Process, command, eventually};
 use crate::site::Site;
 
 const SECRET: &str = "a-rare-diagnosis";
-/// Longer than a mount's write-back waits, and than the WAL writer does.
+/// Longer than a mount's write-back waits, and than the WAL writer does here.
 const QUIET: Duration = Duration::from_secs(2);
 
 fn accesses_once_quiet(server: &Process) -> f64 {
@@ -23,7 +23,8 @@ fn accesses_once_quiet(server: &Process) -> f64 {
 fn with_a_whole_copy_reads_show_nothing_and_no_disk_has_anything_in_the_clear() {
     let tacit = Site::directory().tacit;
     let args = ["--create", "--cache-size=1GiB", "--metrics=127.0.0.1:0", "-c", "autovacuum=off"];
-    let mut server = tacit.postgres(&[&args[..], &["-c", "shared_buffers=1MB"]].concat());
+    let mut server = tacit
+        .postgres(&[&args[..], &["-cshared_buffers=1MB", "-cwal_writer_delay=200ms"]].concat());
     server.wait_for_line("the local copy is whole").expect("a copy");
     let port = server.port();
     sql(
