@@ -67,7 +67,7 @@ pub struct Sizes {
     /// Room for values, in bytes of blocks [default: it starts small and doubles as it fills; for nbd, the disk's size].
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     capacity: Option<u64>,
-    /// What one access moves: a multiple of 64, from 128 bytes to 1MiB [default: 1024; 4KiB for mount, nbd and postgres].
+    /// What one access moves: a multiple of 64, from 128 bytes to 1MiB [default: 1024; 4KiB for mount and nbd].
     #[arg(long, value_name = "SIZE", value_parser = parse_block_size)]
     block_size: Option<u32>,
     /// Memory for the stash, buffers and the index. More of the index goes to the cache folder [default: 256MiB].
