@@ -124,9 +124,10 @@ fn a_damaged_record_never_gives_a_wrong_value() {
     let sound = machine.filled_as(&WIDE);
     let before = sound.held();
     let db = sound.vault.open().unwrap();
-    let written =
-        (0..40).map(|number| (db.set(&[number], vec![number]).unwrap(), db.stats().log_records).1);
-    let written: Vec<_> = written.collect();
+    // A burst goes on after a reply, so only the count before a write bounds its record.
+    let began =
+        (0..40).map(|number| (db.stats().log_records, db.set(&[number], vec![number]).unwrap()).0);
+    let began: Vec<_> = began.collect();
     db.close().unwrap();
     let (whole, mut kinds) = (sound.held(), [0; 2]);
     sound.names("pack").iter().for_each(|name| sound.delete(name));
@@ -147,13 +148,11 @@ fn a_damaged_record_never_gives_a_wrong_value() {
             continue;
         };
         assert_eq!(end, number - 1);
-        if end >= written[0] {
+        if end >= began[1] {
             kinds[1] += 1;
-            let is_later = |key: &Bytes| key.len() == 1 && written[usize::from(key[0])] > end + 2;
-            assert!(
-                !after.keys().any(is_later)
-                    && missing(&whole, &after).len() < 40 + before.len() / 4
-            );
+            let is_later = |key: &Bytes| key.len() == 1 && began[usize::from(key[0])] > end;
+            assert!(!after.keys().any(is_later));
+            assert!(missing(&whole, &after).len() < 40 + before.len() / 4);
         }
     }
     assert!(kinds.iter().all(|&count| count > 0), "{kinds:?}");
