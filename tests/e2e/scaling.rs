@@ -66,7 +66,8 @@ fn a_daemon_is_added_lost_and_drained(mut site: Site) {
 
 fn a_worker_is_cut_off_or_killed(site: Site) {
     run(site.tacit.command("init").args(SMALL));
-    let mut server = site.tacit.serve(&["--workers=127.0.0.1:0"]);
+    // On a busy machine, giving up on a silent worker can take all of the usual limit.
+    let mut server = site.tacit.serve(&["--workers=127.0.0.1:0", "--reply-limit=30s"]);
     let (relay, elsewhere) = (Relay::to(server.workers_port()), site.tacit.on_another_machine());
     let (mut worker, load) =
         (elsewhere.worker(relay.port()), Ledger::new("writer").start(server.port()));

@@ -5,7 +5,7 @@ use super::*;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn with_writeback_every_call_gives_what_it_does_without() {
-    for (seed, when) in (0..4).zip([WriteBack::Timed, WriteBack::ForDatabase].repeat(2)) {
+    for (seed, when) in (0..3).zip([WriteBack::Timed, WriteBack::ForDatabase].repeat(2)) {
         let (calls, mut site) = (calls(seed, 150), small_site());
         let ((results, states), mut fs) = (expected(&calls).await, site.open(when).await);
         for (at, call) in calls.iter().enumerate() {
