@@ -52,6 +52,8 @@ pub struct Stages {
     /// The accesses of the burst, up to the end of that stage, and its stages in a row on that rung.
     accesses: u64,
     run: u64,
+    /// Whether that stage is wider than the one before.
+    has_risen: bool,
 }
 
 impl Stages {
@@ -93,8 +95,9 @@ impl Stages {
 
     fn start_stage(&mut self, rung: u8, last: Option<u8>) {
         let (Ladder { top, longest, largest, .. }, width) = (self.ladder, self.ladder.width(rung));
-        let batches =
-            if Some(rung) > last { 0 } else { self.accesses.min(largest).div_ceil(width) };
+        let is_short = Some(rung) > last || Some(rung) < last && !self.has_risen;
+        let batches = if is_short { 0 } else { self.accesses.min(largest).div_ceil(width) };
+        self.has_risen = Some(rung) > last;
         self.left = batches.min(if rung < top { longest.into() } else { u64::MAX }).max(8);
         self.accesses = self.accesses.saturating_add(self.left * width);
         self.run = if Some(rung) == last { self.run + 1 } else { 1 };

@@ -45,7 +45,7 @@ mod wire;
 pub use tacit_batch::clear::{Action, Response};
 pub use tacit_batch::{MAX_VALUE_BYTES, Rights};
 pub use tacit_home::Home;
-pub use tacit_oblivious::uses_avx2;
+pub use tacit_oblivious::instructions;
 pub use tacit_store::Location;
 
 pub use config::{Config, Folder, Role};

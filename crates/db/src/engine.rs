@@ -258,6 +258,7 @@ impl Engine {
             executor.halt(&result);
             self.end(result);
         }
+        while !self.is_inline && self.to_executor.queue.1.is_empty() && executor.look_ahead() {}
         executor.proposes_at().map_or(next_tick, |at| at.min(next_tick))
     }
 

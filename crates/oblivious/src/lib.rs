@@ -30,9 +30,12 @@ mod rows;
 #[cfg(test)]
 mod tests;
 mod vector;
+#[cfg_attr(not(target_arch = "x86_64"), path = "not_x86.rs")]
+mod x86;
 
 pub use choice::Choice;
 pub use machine::{classify, declassify};
 pub use route::Route;
 pub use rows::{LANE_BYTES, Lane, Rows};
-pub use vector::{mix, uses_avx2};
+pub use vector::{Instructions, mix};
+pub use x86::instructions;

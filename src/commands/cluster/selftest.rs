@@ -33,7 +33,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
     let checked = args.threads.run(async { Ok(selftest::run(folder.path()).await?) })?;
-    let code = if tacit_cluster::uses_avx2() { "AVX2" } else { "portable" };
+    let code = tacit_cluster::instructions();
     say(format_args!("All {checked} replies were right, with the {code} code."));
     Ok(())
 }

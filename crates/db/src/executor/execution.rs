@@ -75,7 +75,7 @@ impl Scheduler {
         for (index, share) in shares.iter().enumerate() {
             if index % LOOK_AHEAD == 0 && index + 1 < shares.len() {
                 let likely = LOOK_AHEAD.min(shares.len() - index);
-                self.runner.records.directory.warm(submission.likely_keys(index, likely));
+                self.runner.records.warm(submission.likely_keys(index, likely));
             }
             working_set.credit(share.accesses, share.spare);
             // Nothing may overtake a transaction that has to run again.

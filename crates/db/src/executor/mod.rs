@@ -15,6 +15,7 @@ mod joining;
 mod large_txn;
 mod lease;
 mod local_reads;
+mod look_ahead;
 mod outage;
 mod plan;
 mod priority;
@@ -71,6 +72,9 @@ pub struct Executor {
     was_full: bool,
     spent: usize,
     planned_for: u64,
+    /// The places that it took, and how far the keys of the work that waits have been looked up since.
+    places: usize,
+    looked_ahead: look_ahead::LookAhead,
     /// The submissions that it left waiting, and those that have been settled since.
     expected: usize,
     /// What the driver was last told.
@@ -107,6 +111,8 @@ impl Executor {
             executed: None,
             was_full: false,
             spent: 0,
+            places: 0,
+            looked_ahead: look_ahead::LookAhead::default(),
             expected: 0,
             planned_for: 0,
             demand: Demand::default(),

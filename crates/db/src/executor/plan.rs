@@ -3,6 +3,8 @@
 //! Where the store sees how many accesses are asked for, a transaction makes all that it costs, needed
 //! or not. In a padded batch it takes only what it needs. This is the one file that tells the two apart.
 
+use std::cell::LazyCell;
+
 use smallvec::SmallVec;
 use tacit_epoch::{Cost, Cover, EpochBudget};
 use tacit_kv::records::{Effects, Extent, Key, Popped, Shape, Space, Stage, Touch, Write};
@@ -183,7 +185,9 @@ impl Plan {
         let block = in_place.map(|(block, _)| block).or_else(|| space.best_fit(bytes));
         let block = block
             .filter(|&block| !self.is_padded || self.must_read(space) || self.spares_a_read(block));
-        block.inspect(|&block| space.reserve(block));
+        // A record that does not grow needs none of its block's free bytes.
+        let needs_room = in_place.is_none_or(|(_, growth)| growth > 0);
+        block.filter(|_| needs_room).inspect(|&block| space.reserve(block));
         self.blind +=
             usize::from(block.is_none() || may_move && block.is_some_and(|it| self.has(it)));
         share.hints.push(block);
@@ -229,7 +233,7 @@ impl Plan {
         cost: Cost,
         space: &mut Space,
     ) -> Share {
-        let (mut share, kept) = (Share::default(), effects.kept());
+        let (mut share, kept) = (Share::default(), LazyCell::new(|| effects.kept()));
         self.reserved_reads = cost.reads;
         for (key, touch) in &effects.touches {
             let need = Need::of(key, touch, stage, space);

@@ -271,7 +271,7 @@ impl Scheduler {
                     break;
                 }
                 let likely = LOOK_AHEAD.min(fair.saturating_sub(spent) + 1);
-                self.runner.records.directory.warm(submission.likely_keys(index, likely));
+                self.runner.records.warm(submission.likely_keys(index, likely));
             }
             self.dry_run(submission, index, plan);
             let cost = self.cost(submission, index, plan);

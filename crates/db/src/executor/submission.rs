@@ -141,7 +141,9 @@ pub struct Submission {
     pub has_had_epoch: bool,
     pub on_settle: Option<OnSettle>,
     results: Vec<Result<()>>,
-    /// The first of them that rests on a commit which may yet fail.
+    /// How many of the pipeline's transactions have had their keys looked up while they waited.
+    looked_ahead: usize,
+    /// The first result that rests on a commit which may yet fail.
     doubted: Option<usize>,
     /// `None` once it is settled.
     pipeline: Option<Box<dyn Pipeline>>,
@@ -239,6 +241,13 @@ impl Submission {
             .take(count)
             .filter_map(key)
             .map(|key| Key::top(Keyspace::default(), key))
+    }
+
+    /// Those of up to `count` transactions whose keys this has not given yet, unless there is none.
+    pub fn new_likely_keys(&mut self, count: usize) -> Option<impl Iterator<Item = Key>> {
+        let first = self.looked_ahead.saturating_sub(self.results.len());
+        self.looked_ahead = self.results.len() + self.transactions().min(first + count);
+        (first < self.transactions()).then(|| self.likely_keys(first, count))
     }
 
     /// What transaction `index` brings from earlier epochs. Only the first can have anything.

@@ -94,6 +94,7 @@ impl Executor {
         self.scheduler.lookahead.iter().for_each(|it| it.prepare(touched()));
         let ended = clock();
         (self.planned_for, self.spent) = (ended.micros - began.micros, plan.spent);
+        (self.places, self.looked_ahead) = (plan.places(), Default::default());
         self.expected = self.scheduler.runner.waiting.len();
         self.was_full = self.scheduler.has_waiting() || plan.prefers_blind;
         if deadline.is_none() {

@@ -83,6 +83,8 @@ pub struct Stages {
     /// The highest rung so far. Below it a late batch may force the width up, so the turn may not
     /// stretch there, or a stage could end in five ways.
     highest: u8,
+    /// Whether this stage is wider than the last.
+    has_risen: bool,
     /// The places of all earlier stages, and how many stages in a row have had this width.
     before: u64,
     run: u64,
@@ -109,6 +111,7 @@ impl Stages {
             too_wide: 0,
             stretches,
             highest,
+            has_risen: false,
             before,
             run,
             blind_until: 0,
@@ -182,14 +185,15 @@ impl Stages {
         Some(self.next_stage(rung))
     }
 
-    /// A wider stage is short, so that heavy work soon has its width. Any other is as large as all
-    /// before it, so that the end of the burst shows the work only to within a factor of two.
+    /// A stage of another width is short, so that work soon has the width that it needs. Any other is as
+    /// large as all before it, so that the end of the burst shows the work only to within a factor of two.
+    /// So is one that undoes a rise, or a width that swings would make every stage short.
     fn next_stage(self, rung: u8) -> Self {
         let Ladder { top, longest, largest, .. } = self.ladder;
         let before = self.before + self.length * self.width() as u64;
         let as_large = before.min(largest).div_ceil(self.ladder.width(rung) as u64);
         let length = match rung {
-            _ if rung > self.rung => SHORTEST,
+            _ if rung > self.rung || rung < self.rung && !self.has_risen => SHORTEST,
             _ if rung == top => as_large,
             _ => as_large.min(longest.into()),
         };
@@ -201,6 +205,7 @@ impl Stages {
             length,
             stretches,
             highest,
+            has_risen: rung > self.rung,
             before,
             run,
             blind_until,

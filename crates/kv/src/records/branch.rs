@@ -1,5 +1,8 @@
 //! An inner node of the directory's tree.
 
+use std::hint::{black_box, select_unpredictable};
+use std::ops::Range;
+
 use bytes::{Buf, BufMut};
 use tacit_pager::Stored;
 
@@ -37,6 +40,24 @@ impl Branch {
     /// The child where a key belongs.
     pub fn search(&self, key: &[u8]) -> usize {
         self.names.get(1..).map_or(0, |names| names.partition_point(|name| **name <= *key))
+    }
+
+    /// The same for many keys, each in its own branch. The searches go in step, so that their waits for
+    /// memory overlap.
+    pub fn search_all(searches: &[(&Self, &[u8])]) -> Vec<usize> {
+        let mut left: Vec<_> = searches.iter().map(|(branch, _)| 0..branch.names.len()).collect();
+        let middle = |range: &Range<usize>| (range.len() > 1).then(|| range.start + range.len() / 2);
+        loop {
+            let probes = searches.iter().zip(&left);
+            let lengths = probes.filter_map(|((branch, _), it)| Some(branch.names[middle(it)?].len()));
+            if black_box(lengths.max()).is_none() {
+                return left.into_iter().map(|range| range.start).collect();
+            }
+            for ((branch, key), range) in searches.iter().zip(&mut left) {
+                let Some(at) = middle(range) else { continue };
+                *range = select_unpredictable(*branch.names[at] <= **key, at..range.end, range.start..at);
+            }
+        }
     }
 
     pub fn summary(&self) -> Summary {

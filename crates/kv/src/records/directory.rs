@@ -185,9 +185,9 @@ impl Directory {
         self.live.neighbours(key)
     }
 
-    /// Makes the lookups of these keys faster.
-    pub fn warm(&self, keys: impl Iterator<Item = Key>) {
-        self.live.warm(keys);
+    /// Makes the lookups of these keys faster, and returns about the places of their values.
+    pub(super) fn warm(&self, keys: impl Iterator<Item = Key>) -> Vec<Extent> {
+        self.live.warm(keys, |item| Some(item.entry()?.extent))
     }
 
     /// The live keys, in order.

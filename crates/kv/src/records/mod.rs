@@ -161,6 +161,12 @@ impl Records {
         }
     }
 
+    /// Makes the next transactions on these keys faster.
+    pub fn warm(&self, keys: impl Iterator<Item = Key>) {
+        let extents = self.directory.warm(keys).into_iter();
+        self.space.warm(extents.filter(|it| it.len > 0).map(|it| it.block));
+    }
+
     /// Whether the next record must hold any changes.
     pub fn has_changes(&self) -> bool {
         !self.changes.is_empty()
@@ -179,6 +185,7 @@ impl Records {
         space.release_reserved();
         space.review_holes(reviewed);
         let mut unused = space.take_freed();
+        space.warm(blocks.ids().iter().copied());
         for (block, bytes) in blocks.iter_mut() {
             let fill = space.fill(block);
             if fill.is_shared() {

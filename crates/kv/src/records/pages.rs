@@ -72,22 +72,25 @@ impl Pages {
         })
     }
 
-    /// Finds the keys' pages, and brings their items into the processor's cache.
+    /// Finds the keys' pages, brings their items into the processor's cache, and gives what `take`
+    /// makes of those. A few may be other keys' items.
     ///
-    /// A lookup waits for memory four times in a row. Taking each step for many keys at once lets
+    /// A lookup waits for memory many times in a row. Taking each step for many keys at once lets
     /// those waits overlap.
-    pub fn warm(&self, keys: impl Iterator<Item = Key>) {
+    pub fn warm<T>(&self, keys: impl Iterator<Item = Key>, take: impl Fn(Item<'_>) -> Option<T>) -> Vec<T> {
         let mut arena = self.arena();
-        let find = |key: Key| {
+        let with_hash = |key: Key| {
             let hash = hash(&key);
-            Some((arena.recall(hash).or_else(|| arena.search(&key, hash))?, hash))
+            (key, hash)
         };
-        let found: Vec<_> = keys.filter_map(find).collect();
-        let page = |&(number, hash)| Some((&**arena.page(number)?, hash));
-        let pages: Vec<(&Page, u64)> = found.iter().filter_map(page).collect();
+        let keys: Vec<_> = keys.map(with_hash).collect();
+        let numbers = arena.search_all(&keys);
+        let page = |(number, &(_, hash))| Some((&**arena.page(number)?, hash));
+        let pages: Vec<(&Page, u64)> = numbers.into_iter().zip(&keys).filter_map(page).collect();
         Page::warm_ptrs(pages.iter().map(|&(page, _)| page));
-        let items = pages.iter().filter_map(|&(page, hash)| page.likely(hash));
-        Item::warm(&items.collect::<Vec<_>>());
+        let items: Vec<_> = pages.iter().filter_map(|&(page, hash)| page.likely(hash)).collect();
+        Item::warm(&items);
+        items.into_iter().filter_map(take).collect()
     }
 
     /// How many items are below each end of a span.

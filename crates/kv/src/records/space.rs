@@ -233,6 +233,11 @@ impl Space {
         self.fills.read(block.0, Fill::read)
     }
 
+    /// Brings the fills of these blocks into the processor's cache.
+    pub(super) fn warm(&self, blocks: impl Iterator<Item = BlockId>) {
+        self.fills.warm(blocks.map(|block| block.0));
+    }
+
     pub fn is_shared(&self, block: BlockId) -> bool {
         self.fill(block).is_shared()
     }

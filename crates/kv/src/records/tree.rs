@@ -39,7 +39,28 @@ impl Arena {
         self.descend(|branch| branch.search(key)).inspect(|&number| self.remember(hash, number))
     }
 
-    /// The same, and the key's index there if it has an item.
+    /// The same for many keys with their hashes, a level at a time. Each starts at any hint.
+    pub fn search_all(&mut self, keys: &[(Key, u64)]) -> Vec<u32> {
+        let start = |&(_, hash): &_| self.recall(hash).filter(|&it| self.page(it).is_some());
+        let mut numbers: Vec<_> = keys.iter().map(|key| start(key).unwrap_or(ROOT)).collect();
+        loop {
+            let search = |(at, (key, _)): (usize, _)| {
+                let branch = self.branch(numbers[at]).filter(|it| !it.children.is_empty())?;
+                Some((at, (branch, key)))
+            };
+            let named = keys.iter().map(|(key, hash)| (&**key, hash));
+            let (unfinished, searches): (Vec<_>, Vec<_>) = named.enumerate().filter_map(search).unzip();
+            if unfinished.is_empty() {
+                return numbers;
+            }
+            for (at, index) in unfinished.into_iter().zip(Branch::search_all(&searches)) {
+                numbers[at] = self.child(numbers[at], index);
+                self.remember(keys[at].1, numbers[at]);
+            }
+        }
+    }
+
+    /// The page where a key belongs, and the key's index there if it has an item.
     pub fn locate(&mut self, key: &[u8]) -> Option<(u32, Option<usize>)> {
         let hash = hash(key);
         let look = |number| Some((number, self.page(number)?.find(key, hash)?));
