@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use lru::LruCache;
 use parking_lot::Mutex;
 use tacit_lua::{Library, Limits, Sandbox, Script, sha1_hex};
 
@@ -38,32 +39,31 @@ impl Scripts {
     }
 }
 
-#[derive(Default)]
 pub(crate) struct Cache {
-    /// By SHA-1, each with the number of its last use.
-    scripts: HashMap<Vec<u8>, (Arc<Script>, u64)>,
+    /// By SHA-1.
+    scripts: LruCache<Vec<u8>, Arc<Script>>,
     bytes: usize,
-    uses: u64,
+}
+
+impl Default for Cache {
+    fn default() -> Cache {
+        Cache { scripts: LruCache::unbounded(), bytes: 0 }
+    }
 }
 
 impl Cache {
     pub fn get(&mut self, sha: &[u8]) -> Option<Arc<Script>> {
-        let (script, last_use) = self.scripts.get_mut(sha)?;
-        self.uses += 1;
-        *last_use = self.uses;
-        Some(script.clone())
+        self.scripts.get(sha).cloned()
     }
 
     pub fn insert(&mut self, script: Arc<Script>) {
-        self.uses += 1;
         self.bytes += script.footprint();
-        let replaced = self.scripts.insert(script.sha().into(), (script, self.uses));
-        self.bytes -= replaced.map_or(0, |(script, _)| script.footprint());
+        let replaced = self.scripts.put(script.sha().as_bytes().to_vec(), script);
+        self.bytes -= replaced.map_or(0, |script| script.footprint());
         while (self.scripts.len() > MAX_SCRIPTS || self.bytes > MAX_BYTES)
-            && let Some((oldest, _)) = self.scripts.values().min_by_key(|(_, used)| used).cloned()
+            && let Some((_, oldest)) = self.scripts.pop_lru()
         {
             self.bytes -= oldest.footprint();
-            self.scripts.remove(oldest.sha().as_bytes());
         }
     }
 }
