@@ -158,7 +158,7 @@ impl Ticket {
         if std::mem::replace(&mut self.has_result, true) {
             return;
         }
-        let Transaction { state, session, .. } = &*self.transaction;
+        let Transaction { state, session, held, .. } = &*self.transaction;
         let phase = &mut state.lock().phase;
         *phase = match (&*phase, self.role, error) {
             (_, Role::Commit, None) => Phase::Committed,
@@ -172,6 +172,7 @@ impl Ticket {
             (_, _, Some(error)) => Phase::Failed(error.clone()),
         };
         session.cancel();
+        std::mem::take(&mut *held.lock());
     }
 
     /// Gives the client's result in place of its job's.
