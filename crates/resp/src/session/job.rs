@@ -164,6 +164,7 @@ pub(crate) fn heap_bytes(reply: &Reply) -> usize {
     let element = |reply| size_of::<Reply>() + heap_bytes(reply);
     match reply {
         Reply::Bulk(bytes) | Reply::Line(bytes) | Reply::Error(bytes) => bytes.len(),
+        Reply::Text(text) | Reply::Decimal(text) => text.len(),
         Reply::Array(items) | Reply::Set(items) => items.iter().map(element).sum(),
         Reply::Map(pairs) | Reply::Pairs(pairs) | Reply::Table(pairs) => {
             pairs.iter().map(|(name, value)| element(name) + element(value)).sum()
