@@ -45,6 +45,15 @@ pub(crate) fn timeout(text: &[u8]) -> Outcome<Option<Duration>> {
     }
 }
 
+/// The same, given in whole milliseconds.
+pub(crate) fn timeout_ms(text: &[u8]) -> Outcome<Option<Duration>> {
+    match parse_integer(text) {
+        None => Err(Failure::new("ERR timeout is not an integer or out of range")),
+        Some(..0) => Err(Failure::new("ERR timeout is negative")),
+        Some(ms) => Ok((ms > 0).then(|| Duration::from_millis(ms.cast_unsigned()))),
+    }
+}
+
 /// A score or a weight. One that a `double` cannot hold is refused, not rounded to zero or infinity.
 pub(crate) fn parse_double(text: &[u8]) -> Option<f64> {
     let text = str::from_utf8(text).ok()?;

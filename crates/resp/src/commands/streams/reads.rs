@@ -10,7 +10,7 @@ use super::ids;
 use super::lag::Extent;
 use crate::commands::Context;
 use crate::commands::waiting::Wait;
-use crate::protocol::{Failure, Outcome, Reply, integer, is, parse_integer};
+use crate::protocol::{Failure, Outcome, Reply, integer, is, timeout_ms};
 
 /// How many entries a client gets that has waited and has given no COUNT.
 const COUNT_AFTER_WAITING: usize = 1000;
@@ -40,15 +40,7 @@ impl<'a> Read<'a> {
         let streams = loop {
             words = match words {
                 [word, limit, rest @ ..] if is(word, "block") => {
-                    read.block = Some(match parse_integer(limit) {
-                        None => {
-                            return Err(Failure::new(
-                                "ERR timeout is not an integer or out of range",
-                            ));
-                        }
-                        Some(..0) => return Err(Failure::new("ERR timeout is negative")),
-                        Some(ms) => (ms > 0).then(|| Duration::from_millis(ms.cast_unsigned())),
-                    });
+                    read.block = Some(timeout_ms(limit)?);
                     rest
                 }
                 [word, count, rest @ ..] if is(word, "count") => {

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
-use crate::protocol::{Failure, Outcome, Reply, integer, is, parse_integer};
+use crate::protocol::{Failure, Outcome, Reply, integer, is, parse_integer, timeout_ms};
 use crate::session::client::Client;
 
 #[expect(clippy::disallowed_methods, reason = "it is only shown to clients")]
@@ -40,11 +40,8 @@ pub fn lastsave(_: &mut Client, _: &[Bytes]) -> Outcome {
 /// There are no replicas to wait for.
 pub fn wait(_: &mut Client, args: &[Bytes]) -> Outcome {
     integer(&args[1])?;
-    match parse_integer(&args[2]) {
-        None => Err(Failure::new("ERR timeout is not an integer or out of range")),
-        Some(..0) => Err(Failure::new("ERR timeout is negative")),
-        Some(_) => Ok(Reply::Integer(0)),
-    }
+    timeout_ms(&args[2])?;
+    Ok(Reply::Integer(0))
 }
 
 /// SCRIPT KILL and FUNCTION KILL.
