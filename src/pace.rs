@@ -183,26 +183,29 @@ pub fn say_origin(info: &Info, stands_by: bool) {
 /// The pace, and what the store learns at it.
 pub fn disclosure(info: &Info) -> String {
     const ALWAYS: &str =
-        "its own geometry and growth, this pace, and when this server starts, stops or crashes";
+        "the store's layout and growth, this pace, and when this server starts, stops or crashes";
     match &info.schedule {
         None if info.pace == Pace::OnDemand => format!(
-            "On-demand pace. The store never learns names or contents. It learns\n{ALWAYS},\n\
-             and how many accesses there are, and when. That shows the size of a large value or a file, which\n\
-             can identify it, and can tell one kind of command from another. --pace burst hides most of that."
+            "On-demand pace: the store gets only the accesses that the work needs.\n\
+             Whoever runs the store never learns names or contents. They do see how many accesses there are,\n\
+             and when. That shows the size of a large value or a file, which can identify it, and can tell\n\
+             one kind of command from another. --pace burst hides most of that.\n\
+             They also see {ALWAYS}."
         ),
         None => format!(
-            "Burst pace. The store never learns names or contents. It learns\n{ALWAYS},\n\
-             when each burst starts, and one choice of four at the end of each stage of a burst. So it learns\n\
-             nothing more of short work, and of longer work its size class (about a power of two), its\n\
-             duration and its rough rate. --pace fixed hides the bursts too."
+            "Burst pace: work goes to the store in bursts, padded with dummy requests.\n\
+             Whoever runs the store never learns names or contents. They do see when each burst starts.\n\
+             All short work looks alike. Longer work shows its size to about a power of two, how long it\n\
+             lasts and its rough rate. --pace fixed hides the bursts too.\n\
+             They also see {ALWAYS}."
         ),
         Some(schedule) if schedule.is_fixed() => format!(
-            "Fixed pace: {}.\nThe store learns {ALWAYS},\nand nothing else of the workload.",
+            "Fixed pace: {}.\nWhoever runs the store learns nothing of the work.\nThey see only {ALWAYS}.",
             describe(&schedule.rungs[0])
         ),
         Some(schedule @ Schedule { rungs, window }) => format!(
-            "Stepped pace, with one of these picked every {}:\n{}The choices can leak at most {:.0} \
-             bits per day. The store also learns\n{ALWAYS},\nand nothing else of the workload.",
+            "Stepped pace, with one of these picked every {}:\n{}Whoever runs the store sees which is \
+             picked: at most {:.0} bits per day, and nothing else of the work.\nThey also see {ALWAYS}.",
             humantime::format_duration(Duration::from_micros(*window)),
             rungs.iter().map(|rung| format!("  {}\n", describe(rung))).collect::<String>(),
             schedule.bits_per_day().ceil(),

@@ -53,7 +53,7 @@ fn a_store_that_was_never_given_a_pace_runs_in_bursts() {
         let server = tacit.serve(&[]);
         assert_eq!(running(&server).0, "burst");
         assert_has(&server.log(), "Burst pace");
-        assert_has(&server.log(), "one choice of four");
+        assert_has(&server.log(), "when each burst starts");
         assert!(!server.log().contains("remembers"));
         assert_eq!(remembered(&tacit), "burst (the default)");
         assert_eq!(json(&mut tacit.command("info")).1["pace"]["remembered"], false);
