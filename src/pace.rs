@@ -7,7 +7,7 @@ use tacit_db::{Batches, Info, Pace, Rung, Schedule, Vault};
 
 use crate::exit::usage;
 use crate::options::parse_duration;
-use crate::terminal::{say, warn};
+use crate::terminal::{count, say, warn};
 
 const DEFAULT_WINDOW: Duration = Duration::from_secs(300);
 
@@ -215,10 +215,12 @@ pub fn disclosure(info: &Info) -> String {
 
 pub fn describe(rung: &Rung) -> String {
     let Rung { read_batches, read_batch, write_batch, interval } = *rung;
+    let reads = count(read_batch.into(), "read");
+    let blind = count(write_batch.into(), "blind write");
     let writes = match read_batches {
-        1 => format!(" and {write_batch} blind writes"),
-        _ => format!(", and {write_batch} blind writes with one batch in {read_batches},"),
+        1 => format!(" and {blind}"),
+        _ => format!(", and {blind} with one batch in {read_batches},"),
     };
     let (rate, interval) = (rung.rate(), Duration::from_micros(interval));
-    format!("{rate:.0} accesses a second, as {read_batch} reads{writes} every {interval:?}")
+    format!("{rate:.0} accesses a second, as {reads}{writes} every {interval:?}")
 }

@@ -319,8 +319,9 @@ impl Audit {
         let Timing { requests: timed, late, latest, put_off, .. } = self.timing;
         let lateness = format!(
             "{late} of {timed} requests left late, and the latest by {}. The store put off \
-             {put_off} deadlines",
-            milliseconds(latest)
+             {put_off} {}",
+            milliseconds(latest),
+            if put_off == 1 { "deadline" } else { "deadlines" }
         );
         if !self.extras.are_explained() {
             let extras = format!(
