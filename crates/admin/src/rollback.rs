@@ -15,8 +15,8 @@ pub fn rollback_warning(last_written: Option<u64>) -> String {
         },
     );
     format!(
-        "this machine cannot rule out a rollback: its pin may be behind, and no live server \
-         vouches for the store. {when}. If you expect later writes, stop and see \"Rollback\" in \
-         docs/internals/security.md"
+        "this machine cannot rule out a rollback: it may not know of the store's latest writes, and \
+         no running server confirms that the store shows them. {when}. If you expect later writes, \
+         stop, and compare with the machine that made them"
     )
 }
