@@ -63,8 +63,12 @@ pub fn run(args: &Args) -> Result<()> {
     } else {
         String::new()
     };
+    let rest = match bytes {
+        0 => "which so far holds all of its data".to_owned(),
+        _ => format!("and {} of {unit}, {} of them new", size(bytes), size(new_bytes)),
+    };
     args.output.print(
-        format_args!("Backup {}, taken {time}, {verdict}: the log, and {} of {unit}, {} of them new.{pruning}\n", id.record, size(bytes), size(new_bytes)),
+        format_args!("Backup {}, taken {time}, {verdict}: the store's log, {rest}.{pruning}\n", id.record),
         &json!({ "backup": id.record, "time": time, "bytes": bytes, "new_bytes": new_bytes, "deleted": deleted, "pinned": pinned }),
     )?;
     pruned
