@@ -83,9 +83,9 @@ pub fn rebuild(args: &Rebuild) -> Result<()> {
 }
 
 fn build(snapshot: Snapshot, to: &Vault, changes: &Changes) -> Result<()> {
-    let keys = count(snapshot.stats().keys, "key");
+    let records = count(snapshot.stats().keys, "record");
     let contents =
-        if snapshot.stats().file_keys > 0 { format!("{keys}, and the files") } else { keys };
+        if snapshot.stats().file_keys > 0 { format!("{records}, and the files") } else { records };
     let info = to.rebuild(snapshot, changes.rebuild(), &terminal::watcher())?;
     announce(&to.repository.location, &info, &contents, changes);
     Ok(())
@@ -106,5 +106,5 @@ pub fn announce_key(path: &std::path::Path, changes: &Changes) {
     } else {
         "The recovery key is as before"
     };
-    say(format_args!("Its key is in {}. {passphrase}. {key}.", path.display()));
+    say(format_args!("Its key file is {}. {passphrase}. {key}.", path.display()));
 }
