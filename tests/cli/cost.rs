@@ -49,18 +49,15 @@ fn the_totals_outlast_a_restart_and_are_priced() {
 #[test]
 fn the_polls_of_an_idle_server_show_while_it_runs_and_after_a_kill() {
     let tacit = with_store();
-    let (mut server, ask) = metrics::with_metrics(&tacit, &[]);
-    let reads = || {
-        let name = "tacit_billed_requests_total{provider=\"directory\",kind=\"read\"} ";
-        let metrics = ask("GET /metrics");
-        metrics.lines().find_map(|it| it.strip_prefix(name)?.parse::<f64>().ok())
-    };
-    let at_first = eventually("the metric", reads);
+    let mut server = tacit.serve(&["--metrics=127.0.0.1:0"]);
+    let name = "tacit_billed_requests_total{provider=\"directory\",kind=\"read\"} ";
+    let reads = || server.metric(name);
+    let at_first = reads();
     let file = Path::new(json(&mut tacit.command("info")).1["key_file"].as_str().unwrap())
         .with_file_name("spending");
     eventually("a save", || file.metadata().ok().filter(|it| it.len() > 0));
     let running = count(&cost(&tacit, &[]), "reads");
-    assert!(running > at_first && Some(running) <= reads(), "{running} after {at_first}");
+    assert!(running > at_first && running <= reads(), "{running} after {at_first}");
     server.kill();
     assert!(count(&cost(&tacit, &[]), "reads") >= running);
 }

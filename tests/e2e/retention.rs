@@ -1,8 +1,5 @@
 //! Buckets that hold on to what is deleted, under the manual's policy, and keys from a profile.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-
 use tacit_harness::{Process, eventually, run};
 
 use crate::minio;
@@ -22,26 +19,20 @@ fn serve() -> (Site, Process) {
     (site, server)
 }
 
-fn wait_for_metric(server: &Process, line: &str) {
-    let log = server.log();
-    let address = log.lines().find_map(|it| it.strip_prefix("Metrics and health on "));
-    eventually(line, || {
-        let (mut stream, mut answer) = (TcpStream::connect(address?).ok()?, String::new());
-        stream.write_all(b"GET /metrics HTTP/1.1\r\nhost: x\r\n\r\n").ok()?;
-        stream.read_to_string(&mut answer).ok()?;
-        answer.lines().any(|it| it == line).then_some(())
-    });
+fn wait_for_flag(server: &Process, name: &str, is_set: bool) {
+    let what = format!("{name} {}", u8::from(is_set));
+    eventually(&what, || ((server.metric(name) > 0.0) == is_set).then_some(()));
 }
 
 #[test]
 fn versioning_is_noticed_by_a_running_server_and_by_init() {
     let (site, server) = serve();
     site.wait_for_collection(&server);
-    wait_for_metric(&server, "tacit_store_keeps_versions 0");
+    wait_for_flag(&server, "tacit_store_keeps_versions", false);
     assert!(!server.log().contains(VERSIONS));
 
     minio::set_versioning(site.server_port(), "Enabled");
-    wait_for_metric(&server, "tacit_store_keeps_versions 1");
+    wait_for_flag(&server, "tacit_store_keeps_versions", true);
     site.wait_for_collection(&server);
     assert_eq!(server.log().matches(VERSIONS).count(), 1, "{}", server.log());
     let mut init = site.tacit.bare("init");
@@ -49,17 +40,17 @@ fn versioning_is_noticed_by_a_running_server_and_by_init() {
     assert!(init.status.success() && String::from_utf8_lossy(&init.stderr).contains(VERSIONS));
 
     minio::set_versioning(site.server_port(), "Suspended");
-    wait_for_metric(&server, "tacit_store_keeps_versions 0");
+    wait_for_flag(&server, "tacit_store_keeps_versions", false);
     server.stop();
 }
 
 #[test]
 fn denied_deletes_are_noticed_and_collection_goes_on_once_they_are_allowed() {
     let ((site, server), mut policy) = (serve(), minio::manuals_policy());
-    wait_for_metric(&server, "tacit_store_denies_deletes 0");
+    wait_for_flag(&server, "tacit_store_denies_deletes", false);
     policy["Statement"][0]["Action"] = serde_json::json!(["s3:GetObject", "s3:PutObject"]);
     minio::set_policy(site.server_port(), &policy);
-    wait_for_metric(&server, "tacit_store_denies_deletes 1");
+    wait_for_flag(&server, "tacit_store_denies_deletes", true);
     eventually("a warning", || server.log().contains(DELETES).then_some(()));
     let mut init = site.tacit.bare("init");
     let init = init.arg(format!("{}/another", site.tacit.store())).args(SMALL).output().unwrap();
@@ -67,7 +58,7 @@ fn denied_deletes_are_noticed_and_collection_goes_on_once_they_are_allowed() {
     assert!(String::from_utf8_lossy(&init.stderr).contains("s3:DeleteObject"));
 
     minio::set_policy(site.server_port(), &minio::manuals_policy());
-    wait_for_metric(&server, "tacit_store_denies_deletes 0");
+    wait_for_flag(&server, "tacit_store_denies_deletes", false);
     site.wait_for_collection(&server);
     server.stop();
     run(&mut site.tacit.command("check"));
