@@ -146,8 +146,7 @@ pub fn make_up_inodes(
         if inodes.contains(&ino) {
             let mut inode = Inode { size, ..default_inode(ino, found, page, owner) };
             found.count_into(&mut inode, 0);
-            let bytes = borsh::to_vec(&inode).unwrap_or_default();
-            made_up.push((key(ino, Part::Inode, b"").into(), bytes.into()));
+            made_up.push((key(ino, Part::Inode, b"").into(), inode.encode()));
         }
         let mut bytes = found.lost_before.clone();
         bytes.extend(
@@ -244,7 +243,7 @@ pub fn repair(
     // The top directory comes last, once all that it adopts is known.
     for (&ino, found) in all.iter_mut().rev() {
         let old = image.file_value(&key(ino, Part::Inode, b""))?;
-        let old: Option<Inode> = old.and_then(|bytes| borsh::from_slice(&bytes).ok());
+        let old: Option<Inode> = old.and_then(|bytes| Inode::decode(&bytes).ok());
         let mut inode = old.unwrap_or_else(|| default_inode(ino, found, page_size, owner));
         let damaged = DamagedFile {
             path: None,
@@ -274,10 +273,7 @@ pub fn repair(
         }
         found.count_into(&mut inode, if ino == ROOT { adopted } else { 0 });
         if old != Some(inode) {
-            image.set_file_value(
-                &key(ino, Part::Inode, b""),
-                borsh::to_vec(&inode).unwrap_or_default().into(),
-            );
+            image.set_file_value(&key(ino, Part::Inode, b""), inode.encode());
         }
         damaged_files.extend(
             (damaged != DamagedFile::default() && !found.is_orphan).then_some((ino, damaged)),

@@ -70,8 +70,8 @@ impl Reader<'_> {
     }
 
     fn describe(&mut self, ino: u64) -> Result<(Description, Inode)> {
-        let inode: Inode =
-            borsh::from_slice(&self.value(&key(ino, Part::Inode, b""))?).map_err(|_| unsound())?;
+        let inode =
+            Inode::decode(&self.value(&key(ino, Part::Inode, b""))?).map_err(|_| unsound())?;
         let Inode { mode, uid, gid, device, accessed, modified, changed, .. } = inode;
         let times = [accessed, modified, changed];
         let mut file = Description { mode, uid, gid, device, times, ..Description::default() };
