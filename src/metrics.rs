@@ -61,7 +61,7 @@ fn gauges(db: &Db, stats: &Stats) -> [(&'static str, &'static str, u64); 19] {
         ("keys", "Keys", stats.keys),
         ("capacity_bytes", "Room for values", stats.capacity),
         ("stored_bytes", "About how much the store holds", stats.stored_bytes),
-        ("used_bytes", "What values take of it", stats.used_bytes),
+        ("used_bytes", "What values take of their room", stats.used_bytes),
         ("directory_capacity_bytes", "Room for keys", stats.directory_budget),
         ("directory_used_bytes", "What keys take of it", stats.directory_bytes),
         (
