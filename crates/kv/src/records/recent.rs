@@ -7,7 +7,7 @@
 use bytes::Bytes;
 use tacit_oram::EpochBlocks;
 
-use super::{Effects, Key, Records, Txn, Write};
+use super::{Effects, Extent, Key, Records, Txn, Write};
 
 /// The memory for them, and the longest that is kept.
 const MAX_BYTES: usize = 4 << 20;
@@ -40,13 +40,7 @@ impl Records {
     /// before it in its pipeline must run again, gets a step further in its next dry run.
     pub fn keep_fetched(&mut self, keys: impl Iterator<Item = Key>, blocks: &EpochBlocks) {
         for key in keys {
-            if let Some(entry) = self.directory.get(&key)
-                && (1..=MAX_VALUE_BYTES).contains(&(entry.extent.len as usize))
-                && let Some(value) = self.read(entry.extent, blocks)
-            {
-                self.space.recent.insert(entry.extent, value, false);
-                self.space.recent.trim(MAX_BYTES);
-            }
+            self.keep_if_small(&key, |records, extent| records.read(extent, blocks));
         }
     }
 
@@ -58,12 +52,20 @@ impl Records {
                 Some(_) => None,
                 None => touch.value.as_ref(),
             };
-            if let Some(value) = value.filter(|value| (1..=MAX_VALUE_BYTES).contains(&value.len()))
-                && let Some(entry) = self.directory.get(key)
-            {
-                self.space.recent.insert(entry.extent, Bytes::copy_from_slice(value), false);
+            if let Some(value) = value {
+                self.keep_if_small(key, |_, _| Some(Bytes::copy_from_slice(value)));
             }
         }
-        self.space.recent.trim(MAX_BYTES);
+    }
+
+    /// Keeps a key's stored value, if that is small and `value` gives it.
+    fn keep_if_small(&mut self, key: &[u8], value: impl FnOnce(&Self, Extent) -> Option<Bytes>) {
+        if let Some(entry) = self.directory.get(key)
+            && (1..=MAX_VALUE_BYTES).contains(&(entry.extent.len as usize))
+            && let Some(value) = value(&*self, entry.extent)
+        {
+            self.space.recent.insert(entry.extent, value, false);
+            self.space.recent.trim(MAX_BYTES);
+        }
     }
 }
