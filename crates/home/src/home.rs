@@ -1,16 +1,13 @@
-//! The trusted local folder: keys, pins, and which store each location held.
+//! The trusted local folder, and each store's keys, pins and notes in it.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use aws_lc_rs::digest;
 use tacit_log::{
-    Error, Keys, Mark, MasterKey, Pin, Pinner, Replay, Result, Salt, StoreId, encode, header,
-    liveness,
+    Error, Keys, MasterKey, Pin, Pinner, Replay, Result, Salt, StoreId, header, liveness,
 };
 use tacit_store::{Location, Store, owner};
 
@@ -32,50 +29,6 @@ pub struct Home {
 impl std::fmt::Debug for Home {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Home").field(&self.path).finish()
-    }
-}
-
-/// Keeps other processes on this machine from writing to a store, until it is dropped.
-pub struct WriterLock {
-    home: Home,
-    id: StoreId,
-    /// The fence of this folder's last writer before it.
-    before: Option<Mark>,
-    _file: FileLock,
-}
-
-/// The note with the fence of this folder's last writer, once that has ended. A copy of the folder that
-/// was made while it ran has the same pin, but not the note.
-const ENDED: &str = "ended";
-/// The note with the last writer's fence and lock. Whoever gets that lock knows that the writer has
-/// ended, even if it was killed.
-const LOCKED: &str = "locked";
-
-impl WriterLock {
-    /// Whether the writer with this fence had this very lock and got as far as to note it, so that it has ended.
-    pub fn follows(&self, fence: Mark) -> bool {
-        self.home.was_locked_by(self.id, fence).unwrap_or(false)
-    }
-
-    /// Notes that this process has added the fence that is pinned.
-    pub fn note_fence(&self) {
-        let Self { home, id, .. } = self;
-        // Without it, the next command only warns of a rollback.
-        home.claim_pin(*id).ok();
-        if let Some(note) = home.last_fence(*id).and_then(|fence| home.locked_by(*id, fence)) {
-            // Without it, the next command after a crash only waits for an answer to its probe.
-            home.save_note(*id, LOCKED, &note).ok();
-        }
-    }
-}
-
-impl Drop for WriterLock {
-    fn drop(&mut self) {
-        if let Some(fence) = self.home.last_fence(self.id).filter(|it| Some(*it) != self.before) {
-            // Without it, the next command only waits for an answer to its probe.
-            self.home.save_note(self.id, ENDED, &encode(&fence)).ok();
-            self.home.claim_pin(self.id).ok();
-        }
     }
 }
 
@@ -171,44 +124,9 @@ impl Home {
         Ok(history)
     }
 
-    fn last_fence(&self, id: StoreId) -> Option<Mark> {
-        Some(self.pin(id).load().ok()??.fence)
-    }
-
-    /// Whether the writer with this fence is known to have stopped, or there has never been one.
-    pub(crate) fn has_ended(&self, id: StoreId, fence: Mark) -> Result<bool> {
-        Ok(fence.number == 0 || self.note(id, ENDED)? == Some(encode(&fence)))
-    }
-
-    fn was_locked_by(&self, id: StoreId, fence: Mark) -> Result<bool> {
-        Ok(self.note(id, LOCKED)?.is_some_and(|note| Some(note) == self.locked_by(id, fence)))
-    }
-
     /// Makes the folder, for whoever runs this. All that comes inside it gets the folder's owner.
     fn make(&self) -> Result<()> {
         make_folders(&self.path, false).map_err(|error| Error::local("create", &self.path, &error))
-    }
-
-    /// Probes the writer with this fence, unless it ran here and has ended, and fails if it answers.
-    /// The caller must have the lock.
-    #[doc(hidden)]
-    pub fn check_ended(
-        &self,
-        store: &dyn Store,
-        id: StoreId,
-        fence: Mark,
-        salt: Salt,
-    ) -> Result<()> {
-        let has_ended = self.has_ended(id, fence)? || self.was_locked_by(id, fence)?;
-        let is_alive = !has_ended && liveness::is_answered(store, fence.number, salt)?;
-        if is_alive { Err(Error::Contended) } else { Ok(()) }
-    }
-
-    /// The same for the store's last writer.
-    #[doc(hidden)]
-    pub fn check_no_writer(&self, store: &dyn Store, keys: &Arc<Keys>, salt: Salt) -> Result<()> {
-        let fence = History::read(store, keys, &self.pins(keys.id())?)?.fence();
-        self.check_ended(store, keys.id(), fence, salt)
     }
 
     /// Saves the key of a new store, and a pin on its empty log.
@@ -292,21 +210,6 @@ impl Home {
         write_in_home(&self.file(id, name), bytes)
     }
 
-    /// Claims the right to write to a store from this machine.
-    #[doc(hidden)]
-    pub fn lock(&self, id: StoreId) -> Result<WriterLock> {
-        let _file = self.try_lock(id, "lock", Error::Locked)?;
-        Ok(WriterLock { home: self.clone(), id, before: self.last_fence(id), _file })
-    }
-
-    /// What the note `LOCKED` holds if the writer with this fence had this very lock, under the running
-    /// kernel. No copy of the folder or of the machine has the same.
-    fn locked_by(&self, id: StoreId, fence: Mark) -> Option<Vec<u8>> {
-        let boot = fs::read("/proc/sys/kernel/random/boot_id").ok()?;
-        let lock = self.file(id, "lock").metadata().ok()?;
-        Some(encode(&(boot, lock.dev(), lock.ino(), fence)))
-    }
-
     /// Locks one of a store's files, or fails with `busy`.
     #[doc(hidden)]
     pub fn try_lock(&self, id: StoreId, name: &str, busy: Error) -> Result<FileLock> {
@@ -326,48 +229,5 @@ impl Home {
             TryLockError::WouldBlock => busy,
             TryLockError::Error(error) => Error::local("lock", &path, &error),
         })
-    }
-
-    fn memory_of(&self, location: &str) -> PathBuf {
-        let hash = digest::digest(&digest::SHA256, location.as_bytes());
-        self.path.join("locations").join(hex::encode(&hash.as_ref()[..16]))
-    }
-
-    /// Remembers that `location` holds store `id`.
-    #[doc(hidden)]
-    pub fn remember(&self, location: &str, id: StoreId) -> Result<()> {
-        write_in_home(&self.memory_of(location), format!("{id}\n{location}\n").as_bytes())
-    }
-
-    /// The store that `location` is remembered to hold.
-    #[doc(hidden)]
-    pub fn recall(&self, location: &str) -> Result<Option<StoreId>> {
-        let (text, mut id) = (read_if_present(&self.memory_of(location))?, [0; 16]);
-        let read =
-            text.and_then(|text| hex::decode_to_slice(text.get(..2 * id.len())?, &mut id).ok());
-        Ok(read.map(|()| StoreId(id)))
-    }
-
-    /// Forgets what `location` held, before a new store takes its place.
-    #[doc(hidden)]
-    pub fn forget(&self, location: &str) -> Result<()> {
-        let memory = self.memory_of(location);
-        match fs::remove_file(&memory) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => removed.map_err(|error| Error::local("delete", &memory, &error)),
-        }
-    }
-
-    /// Checks that `location` holds what it held before, and returns whether it was known.
-    fn recognise(&self, location: &str, found: Option<StoreId>) -> Result<bool> {
-        let memory = self.memory_of(location);
-        let Some(text) = read_if_present(&memory)? else { return Ok(false) };
-        let text = String::from_utf8_lossy(&text);
-        let (location, id) = (location.to_owned(), text.lines().next().unwrap_or("").to_owned());
-        match found {
-            None => Err(Error::Vanished { location, id }),
-            Some(found) if found.to_string() == id => Ok(true),
-            Some(_) => Err(Error::Replaced { location, id, memory }),
-        }
     }
 }
