@@ -58,7 +58,8 @@ impl Snapshot {
         self.epoch.check(watcher)
     }
 
-    /// Visits every string and the parts of every collection, in key order.
+    /// Visits the libraries of functions, and then each database's strings and parts of collections in
+    /// key order.
     ///
     /// First it copies every bucket to an unnamed file in the trusted folder. So the store sees the
     /// same requests whatever it holds, and however slowly the records are taken.

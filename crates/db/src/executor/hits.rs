@@ -47,7 +47,7 @@ impl TxnRunner {
     /// The blocks of the values that the last run read, if it needs nothing but the cache.
     fn blocks_saved(&self) -> Option<usize> {
         let Self { effects, records: Records { space, directory, .. }, .. } = self;
-        // Only an epoch deletes what has expired, which a range or a watch must find done.
+        // A hit does not delete what has expired, which a range or a watch must find done.
         let needs_no_expiry = effects.spans.is_empty() || directory.totals().expiring == 0;
         let is_free = !effects.stalled
             && needs_no_expiry

@@ -192,7 +192,7 @@ impl Txn<'_> {
     }
 }
 
-/// The same by the number of a touch, for keys of either namespace.
+/// The same by the number of a touch, for keys of any namespace.
 impl Txn<'_> {
     /// Counts going over a collection once more, at about four times the work of a count.
     pub(crate) fn revisit(&mut self, elements: usize) {
