@@ -90,6 +90,14 @@ fn each_answer_is_the_right_kind_of_error() {
 }
 
 #[test]
+fn a_missing_bucket_is_named_with_its_endpoint() {
+    let store = answering(error("404 Not Found", "NoSuchBucket"), &[]).0.unwrap();
+    let said = store.get("store").unwrap_err().to_string();
+    assert!(said.contains("for http://127.0.0.1:"), "{said}");
+    assert!(said.contains("/named/prefix/store)"), "{said}");
+}
+
+#[test]
 fn ranges_that_have_arrived_are_not_sent_again_even_when_their_batch_is() {
     // Whether the last range fails, and the ranges that were asked for.
     let state = Arc::new(Mutex::new((true, Vec::new())));

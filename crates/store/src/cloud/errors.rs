@@ -30,6 +30,15 @@ fn provider_message(text: &str) -> Option<&str> {
     Some(text.split_once("<Message>")?.1.split_once("</Message>")?.0)
 }
 
+/// The address of the request that failed, without a user or a query. `object_store` gives it only
+/// as text, and not at all if it holds a credential.
+fn requested_address(text: &str) -> Option<String> {
+    let mut words = text.split("Error performing ").filter_map(|rest| rest.split(' ').nth(1));
+    let uri = words.find(|word| word.starts_with("http"))?.parse::<http::Uri>().ok()?;
+    let host = uri.authority()?.as_str().rsplit('@').next()?;
+    Some(format!("{}://{host}{}", uri.scheme_str()?, uri.path()))
+}
+
 /// Lets an error that needs no translation pass through `object_store`.
 pub fn carry(error: Error) -> Cloud {
     Cloud::Generic { store: "Tacit", source: Box::new(error) }
@@ -91,7 +100,12 @@ pub fn translate(name: &str, error: &Cloud) -> Error {
     match error {
         // Only the provider's own code tells a missing bucket from a missing object.
         _ if text.contains("NoSuchBucket") || text.contains("ContainerNotFound") => {
-            Error::Refused("the bucket or container does not exist. Create it first".to_owned())
+            let asked = requested_address(&text).map(|it| format!(" (the request was for {it})"));
+            Error::Refused(format!(
+                "the bucket or container does not exist{}. Check its name and the endpoint, or \
+                 create it first",
+                asked.unwrap_or_default()
+            ))
         }
         _ if text.contains("URL scheme is not allowed") => Error::Refused(
             "the endpoint has no TLS. Use https, or set AWS_ALLOW_HTTP=true (GOOGLE_ALLOW_HTTP, AZURE_ALLOW_HTTP)".to_owned(),
