@@ -98,6 +98,13 @@ fn a_missing_bucket_is_named_with_its_endpoint() {
 }
 
 #[test]
+fn an_error_has_none_of_the_control_characters_in_an_answer() {
+    let store = answering(error("403 Forbidden", "Denied\u{1b}[2J"), &[]).0.unwrap();
+    let said = store.get("store").unwrap_err().to_string();
+    assert!(said.contains("Denied") && !said.contains(char::is_control), "{said:?}");
+}
+
+#[test]
 fn ranges_that_have_arrived_are_not_sent_again_even_when_their_batch_is() {
     // Whether the last range fails, and the ranges that were asked for.
     let state = Arc::new(Mutex::new((true, Vec::new())));

@@ -15,14 +15,14 @@ const BAD_CREDENTIALS: [&str; 7] = [
     "TokenRefreshRequired",
 ];
 
-/// An error with its root cause, on one line.
+/// An error with its root cause, on one line. It quotes the store, which must not steer a terminal.
 pub fn describe(error: &Cloud) -> String {
     let mut text = error.to_string();
     let causes = std::iter::successors(Some(error as &dyn std::error::Error), |e| e.source());
     if let Some(root) = causes.last().map(ToString::to_string).filter(|root| !text.contains(root)) {
         text = format!("{text}: {root}");
     }
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
+    text.replace(char::is_control, " ").split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// The sentence in a provider's XML error.
