@@ -44,9 +44,7 @@ impl Owner {
         settings.shape()?;
         home.check_outside(&location)?;
         let (store, name, mut rng) = (connect(&location)?, location.to_string(), rand::rng());
-        if header::read(&*store)?.is_some() {
-            return Err(tacit_log::Error::AlreadyStore(name).into());
-        }
+        header::check_none(&*store, &name)?;
         prepare(&location)?;
         header::check_empty(&*store, &name).map_err(|error| match error {
             tacit_log::Error::NotEmpty { .. } => Error::Refused(format!(
