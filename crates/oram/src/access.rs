@@ -6,7 +6,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use rand::CryptoRng;
 use tacit_log::Durable;
 
-use crate::bucket::{dummy_entry, entry_header};
+use crate::bucket::{dummy_entry, entry_header, id_and_label};
 use crate::geometry::{ENTRY_HEADER, ID_AND_LABEL};
 use crate::position::{Label, Place, Position};
 use crate::reads::NOTHING;
@@ -151,8 +151,7 @@ impl Forest {
         let len = batch.slots * entry_bytes;
         let mut entries = Vec::with_capacity(len);
         for (block, data) in batch.iter_mut() {
-            entries.extend_from_slice(&block.0.to_le_bytes());
-            entries.extend_from_slice(&Label::fresh(rng).0.to_le_bytes());
+            entries.extend_from_slice(&id_and_label(block, Label::fresh(rng)));
             entries.extend_from_slice(&[0; ENTRY_HEADER - ID_AND_LABEL]);
             entries.extend_from_slice(data);
         }

@@ -50,6 +50,14 @@ pub(crate) fn entry_header(entry: &[u8]) -> (BlockId, Label) {
     (BlockId(u32::from_le_bytes(block)), Label(u64::from_le_bytes(label)))
 }
 
+/// The reverse of [`entry_header`].
+pub(crate) fn id_and_label(block: BlockId, label: Label) -> [u8; ID_AND_LABEL] {
+    let mut bytes = [0; ID_AND_LABEL];
+    bytes[..4].copy_from_slice(&block.0.to_le_bytes());
+    bytes[4..].copy_from_slice(&label.0.to_le_bytes());
+    bytes
+}
+
 /// An entry that holds no block.
 pub(crate) fn dummy_entry(len: usize) -> Vec<u8> {
     let mut entry = vec![0; len];

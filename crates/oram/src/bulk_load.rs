@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rand::CryptoRng;
 use tacit_log::{Mark, ObjectId, Salt};
 
-use crate::bucket::{Bucket, BucketFile, Version, permutation};
+use crate::bucket::{Bucket, BucketFile, Version, id_and_label, permutation};
 use crate::geometry::{ENTRY_HEADER, ID_AND_LABEL};
 use crate::position::{Label, Place, Position};
 use crate::{BlockId, Error, Forest, NewBucket, Result};
@@ -37,8 +37,7 @@ impl Leaf {
             let bytes = &mut object[file.range(slot)];
             let real = (turn >= file.level.dummy.into()).then(|| blocks.next()).flatten();
             let (block, label) = real.copied().unwrap_or((BlockId::NONE, Label(0)));
-            bytes[..4].copy_from_slice(&block.0.to_le_bytes());
-            bytes[4..ID_AND_LABEL].copy_from_slice(&label.0.to_le_bytes());
+            bytes[..ID_AND_LABEL].copy_from_slice(&id_and_label(block, label));
             if real.is_some() {
                 fill(block, &mut bytes[ENTRY_HEADER..file.slot_bytes - tacit_log::TAG_BYTES])?;
             }

@@ -3,7 +3,7 @@
 
 use rand::CryptoRng;
 
-use crate::bucket::dummy_entry;
+use crate::bucket::{dummy_entry, id_and_label};
 use crate::geometry::ID_AND_LABEL;
 use crate::position::{Label, Place};
 use crate::reads::NOTHING;
@@ -24,8 +24,7 @@ pub fn relabel(forest: &mut Forest, block: BlockId, label: u64) {
         Place::Stash => forest.stashed(block, position.label).unwrap_or_default().to_vec(),
         Place::Nowhere => dummy_entry(forest.geometry.entry_bytes()),
     };
-    entry[..4].copy_from_slice(&block.0.to_le_bytes());
-    entry[4..ID_AND_LABEL].copy_from_slice(&label.to_le_bytes());
+    entry[..ID_AND_LABEL].copy_from_slice(&id_and_label(block, Label(label)));
     forest.stash(&entry);
 }
 

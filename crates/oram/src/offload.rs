@@ -7,9 +7,10 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 use tacit_log::{Error, Keys, Mark, decode, encode};
 
-use crate::bucket::{SlotSet, Version, dummy_entry, entry_header};
+use crate::bucket::{SlotSet, Version, dummy_entry, entry_header, id_and_label};
 use crate::derive::tail_bound;
 use crate::geometry::ID_AND_LABEL;
+use crate::position::Label;
 use crate::reads::Slots;
 use crate::{BlockId, BucketFile, Evicted, Eviction, Geometry, Opened, Reads, Result};
 
@@ -128,10 +129,10 @@ impl Evicted {
     pub fn answer(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         for written in &self.written {
-            let blocks = written.blocks.iter().map(|&(block, label, _)| (block, label.0));
-            let padded = blocks.chain(std::iter::repeat((BlockId::NONE, 0)));
+            let blocks = written.blocks.iter().map(|&(block, label, _)| (block, label));
+            let padded = blocks.chain(std::iter::repeat((BlockId::NONE, Label(0))));
             for (block, label) in padded.take(written.bucket.file.level.real.into()) {
-                bytes.extend(block.0.to_le_bytes().into_iter().chain(label.to_le_bytes()));
+                bytes.extend(id_and_label(block, label));
             }
         }
         bytes
