@@ -9,7 +9,7 @@ use crate::trace::{numbers, stem};
 use crate::{BatchSize, Counts, Cue, Request, Shape, Start};
 
 /// A run of records ends at this many or these bytes, and gets a pack if it has at least the last.
-const PACK: (usize, u64, usize) = (1024, 2 << 20, 32);
+pub const PACK: (usize, u64, usize) = (1024, 2 << 20, 32);
 /// Above any counter of a real store.
 const MAX_COUNT: u64 = 1 << 60;
 

@@ -2,10 +2,8 @@
 
 use crate::bursts::least_delay;
 use crate::shape::SHARDS;
+use crate::simulator::PACK;
 use crate::{BatchSize, Counts, Shape};
-
-/// A pack has at most this many records, ends at this many bytes, and is written if it has this many.
-const PACK: (f64, f64, f64) = (1024.0, (2 << 20) as f64, 32.0);
 
 /// What a server asks of a store that keeps an object for each record, in a second.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -84,8 +82,8 @@ impl Shape {
             + accesses * per_access
             + reads * (size(none, one, 0, &[]) - empty)
             + evictions * (size(none, none, 1, &slots) - empty);
-        let in_a_pack = (PACK.1 * records / log).min(PACK.0);
-        let packs = if log > 0.0 && in_a_pack >= PACK.2 { records / in_a_pack } else { 0.0 };
+        let in_a_pack = (PACK.1 as f64 * records / log).min(PACK.0 as f64);
+        let packs = if log > 0.0 && in_a_pack >= PACK.2 as f64 { records / in_a_pack } else { 0.0 };
         let copies = if packs > 0.0 { 2.0 } else { 1.0 };
 
         let width = |shift: u8| u64::from(self.base) << shift;
