@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tacit_batch::clear::{self, Action, Builder};
 use tacit_batch::{Head, Router, width};
-use tacit_log::{Appender, Chain, Mark, Salt};
+use tacit_log::{Appender, Chain, Mark};
 use tacit_oblivious::{Lane, Rows};
 
 use super::Owner;
@@ -14,7 +14,7 @@ use crate::error::require;
 use crate::layout::{ClusterLog, connect, prepare, shard_location};
 use crate::memory::require_room;
 use crate::position::Endings;
-use crate::shard::{ReplacedShard, ShardStorage, ShardWriter};
+use crate::shard::{ReplacedShard, ShardStorage, ShardWriter, fresh_salt};
 use crate::{Error, Layout, Result, Settings};
 
 /// The sizes to change.
@@ -72,7 +72,7 @@ impl Owner {
     }
 
     pub(crate) fn close(&self, chain: &mut Chain) -> Result<Mark> {
-        Ok(self.log().append(&chain.seal_fence(Salt::fresh(&mut rand::rng())))?.mark())
+        Ok(self.log().append(&chain.seal_fence(fresh_salt()))?.mark())
     }
 
     fn publish(
@@ -82,7 +82,7 @@ impl Owner {
         replaced: &[ReplacedShard],
     ) -> Result<()> {
         let endings: Endings = replaced.iter().map(|shard| shard.fences().to_vec()).collect();
-        let record = chain.seal(Salt::fresh(&mut rand::rng()), &(layout, endings));
+        let record = chain.seal(fresh_salt(), &(layout, endings));
         Ok(self.log().append(&record).map(drop)?)
     }
 

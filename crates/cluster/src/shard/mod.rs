@@ -11,7 +11,7 @@ mod writer;
 
 use std::sync::Arc;
 
-use tacit_log::{Salt, header};
+use tacit_log::header;
 use tacit_net::Endpoint;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
@@ -107,7 +107,7 @@ fn open(config: &Config, index: usize, key: &NodeKey) -> Result<(ShardWriter, Cl
     );
     require_room(layout.shape().shard_bytes())?;
     let storage = ShardStorage::new(&location, key, layout, index)?;
-    header::probe(&*storage.store, Salt::fresh(&mut rand::rng()))?;
+    header::probe(&*storage.store, fresh_salt())?;
     let writer = ShardWriter::take_over(storage)?;
     let log = ClusterLog::read(&*store, key)?;
     let is_current = log.open_layout()? == layout;
