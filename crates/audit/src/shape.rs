@@ -14,7 +14,7 @@ const COUNT: u64 = 4;
 pub(crate) const FENCE_BYTES: u64 = PREFIX + 1 + 32 + TAG;
 /// A commit's room for changes to the directory, for each access.
 const ALLOWANCE: u64 = 100;
-/// On a clock, it has that room for this many more.
+/// At a padded pace, it has that room for this many more.
 const EXTRA_ALLOWANCES: u64 = 64;
 
 /// Keys and blocks are dealt into this many shards, and a piece holds a run of them.

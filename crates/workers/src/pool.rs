@@ -107,7 +107,7 @@ impl Streams {
             requests.send(Ok(bytes)).await.ok()?;
             let answer = tokio::time::timeout(patience, answers.message()).await;
             let Ok(Ok(Some(answer))) = answer else {
-                tracing::warn!("a worker did not finish its errand, so this server does it");
+                tracing::warn!("a worker did not finish its request, so this server does it");
                 return None;
             };
             self.bytes.fetch_add(answer.len() as u64, Relaxed);

@@ -76,7 +76,7 @@ pub async fn calibrate(value_size: usize, folder: &Path) -> Result<Costs> {
     Ok(costs)
 }
 
-/// The costs that need no network, and the time of a pass over the one row of `place`.
+/// The costs that need no network, and the time of a pass over the one row of `storage`.
 fn computing(storage: ShardStorage, frames: usize) -> Result<(Costs, f64)> {
     let (small, value_size) = (storage.layout.shape(), storage.layout.settings.value_size);
     let (width, shape) = (small.width, Shape::new(TABLE_BYTES / small.row_bytes(), value_size, 1));
