@@ -33,7 +33,7 @@ pub const LOADS: [Load; 3] = [
     },
     Load {
         name: "50 connections, no pipeline",
-        target: (2, 5),
+        target: (1, 2),
         connections: 50,
         pipeline: 1,
         pilot: 1_000,
@@ -41,13 +41,17 @@ pub const LOADS: [Load; 3] = [
     },
     Load {
         name: "1 connection",
-        target: (1, 6),
+        target: (1, 3),
         connections: 1,
         pipeline: 1,
         pilot: 50,
         value_bytes: VALUE_BYTES,
     },
 ];
+
+/// The first of them, with its target on demand.
+pub const ON_DEMAND: Load =
+    Load { name: "50 connections, pipeline 64, on demand", target: (1, 2), ..LOADS[0] };
 
 /// Enough to fill every batch of a fixed pace, although a reply takes two intervals. Its peer is
 /// Tacit on demand.

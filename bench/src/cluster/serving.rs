@@ -75,9 +75,9 @@ pub fn run(site: &Site) -> Result<()> {
     );
     println!("|---|--:|--:|--:|--:|---|---|");
     for (name, rate, latency) in [("GET", get, get_latency), ("SET", set, set_latency)] {
-        let result = verdict(rate >= 5.0 * map && latency < 1.0);
+        let result = verdict(rate >= 8.0 * map && latency < 1.0);
         println!(
-            "| {name}, 100,000 in flight | {rate:.0} | {:.0} | {map:.0} | {:.1} | 5, under 1 s | {result} |",
+            "| {name}, 100,000 in flight | {rate:.0} | {:.0} | {map:.0} | {:.1} | 8, under 1 s | {result} |",
             latency * 1e3,
             rate / map
         );

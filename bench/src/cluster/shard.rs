@@ -48,9 +48,9 @@ pub fn run(site: &Site) -> Result<()> {
     println!(
         "| Gets a second, one core | Tacit | rostl's map | Ratio | Target | Result |\n|---|--:|--:|--:|--:|---|"
     );
-    let (ratio, result) = (own / other, verdict(own >= 10.0 * other));
+    let (ratio, result) = (own / other, verdict(own >= 20.0 * other));
     println!(
-        "| 2^20 rows, batches of 65,536 | {own:.0} | {other:.0} | {ratio:.1} | 10 | {result} |"
+        "| 2^20 rows, batches of 65,536 | {own:.0} | {other:.0} | {ratio:.1} | 20 | {result} |"
     );
 
     println!(

@@ -8,8 +8,8 @@ pub mod size;
 use anyhow::{Result, ensure};
 use tacit_harness::{Client, Process, Tacit, redis_server_in, run as output};
 
-use self::report::Run;
-use crate::load::{self, LOADS};
+use self::report::{Rates, Run};
+use crate::load::{self, LOADS, Load, ON_DEMAND};
 use crate::measure::{median_of_each, peak_resident};
 use crate::site::Site;
 
@@ -30,16 +30,16 @@ pub fn loaded(tacit: &Tacit, times: u64) -> Result<Process> {
     Ok(server)
 }
 
-/// Loads a store and the peer, and measures both under each load.
-fn compare(tacit: &Tacit, peer: &Process, rounds: usize) -> Result<Run> {
-    load::fill(peer.port(), KEYS)?;
-    let server = loaded(tacit, 1)?;
-    let mut client = Client::connect(server.port());
-
-    let before = client.info();
-    let mut rates = LOADS.map(|_| Vec::new());
+/// For each load, the median rates of the peer's SET, and of Tacit's GET and SET.
+fn measure(
+    loads: &'static [Load],
+    server: &Process,
+    peer: &Process,
+    rounds: usize,
+) -> Result<Vec<Rates>> {
+    let mut rates = vec![Vec::new(); loads.len()];
     for round in 1..=rounds {
-        for (load, rates) in LOADS.iter().zip(&mut rates) {
+        for (load, rates) in loads.iter().zip(&mut rates) {
             let (name, rate) = (load.name, |port, test| load.rate(port, test, KEYS, SECONDS));
             let peer = rate(peer.port(), "set")?;
             let (get, set) = (rate(server.port(), "get")?, rate(server.port(), "set")?);
@@ -47,6 +47,17 @@ fn compare(tacit: &Tacit, peer: &Process, rounds: usize) -> Result<Run> {
             rates.push([peer, get, set]);
         }
     }
+    Ok(loads.iter().zip(rates.iter().map(|rounds| median_of_each(rounds))).collect())
+}
+
+/// Loads a store and the peer, and measures both under each load.
+fn compare(tacit: &Tacit, peer: &Process, rounds: usize) -> Result<Run> {
+    load::fill(peer.port(), KEYS)?;
+    let server = loaded(tacit, 1)?;
+    let mut client = Client::connect(server.port());
+
+    let before = client.info();
+    let mut rates = measure(&LOADS, &server, peer, rounds)?;
     let after = client.info();
 
     // Any new key would mean that the GETs asked for other names than were loaded.
@@ -54,7 +65,11 @@ fn compare(tacit: &Tacit, peer: &Process, rounds: usize) -> Result<Run> {
     ensure!(count == format!(":{KEYS}\r\n").as_bytes(), "DBSIZE is {}", count.escape_ascii());
     let resident = peak_resident(server.id())?;
     server.stop();
-    Ok(Run { rates: rates.map(|rounds| median_of_each(&rounds)), before, after, resident })
+
+    let server = tacit.serve(&["--pace", "on-demand"]);
+    rates.extend(measure(&[ON_DEMAND], &server, peer, rounds)?);
+    server.stop();
+    Ok(Run { rates, before, after, resident })
 }
 
 pub fn run(site: &Site) -> Result<()> {

@@ -13,7 +13,7 @@ const SHARES: [f64; 5] = [0.54, 0.63, 0.72, 0.81, 0.9];
 const BATCH: f64 = 3600.0;
 /// A pace counts as kept if no more than this share of its batches left late.
 const MOST_LATE: f64 = 0.1;
-const TARGET: f64 = 0.7;
+const TARGET: f64 = 0.8;
 
 /// The requests a second of a server with these arguments, or zero if it does not keep its pace.
 fn measure(tacit: &Tacit, args: &[&str], test: &str) -> Result<f64> {

@@ -3,13 +3,15 @@
 use tacit_harness::Info;
 
 use super::CAPACITY;
-use crate::load::{LOADS, Load};
+use crate::load::Load;
 use crate::measure::verdict;
 
-/// What one run measured at the default pace.
+/// A load, with the rates of the peer's SET and of Tacit's GET and SET.
+pub type Rates = (&'static Load, [f64; 3]);
+
+/// What one run measured. All but the last load ran at the default pace.
 pub struct Run {
-    /// For each load, the median rates of the peer's SET, and of Tacit's GET and SET.
-    pub rates: [[f64; 3]; LOADS.len()],
+    pub rates: Vec<Rates>,
     /// Tacit's counters before the first round and after the last.
     pub before: Info,
     pub after: Info,
@@ -27,8 +29,8 @@ impl Run {
     pub fn print(&self, stored: u64) {
         println!("| Load | Command | Tacit | Redis SET | Ratio | Target | Result |");
         println!("|---|---|--:|--:|--:|---|---|");
-        for (load, [peer, get, set]) in LOADS.into_iter().zip(self.rates) {
-            let Load { name, target: (over, under), .. } = load;
+        for &(load, [peer, get, set]) in &self.rates {
+            let Load { name, target: (over, under), .. } = *load;
             for (command, rate) in [("GET", get), ("SET", set)] {
                 let ratio = rate / peer;
                 let result = verdict(ratio >= f64::from(over) / f64::from(under));
@@ -39,7 +41,7 @@ impl Run {
         println!("\n| Cost | Measured | Target | Result |\n|---|--:|---|---|");
         for (name, value, limit) in [
             ("Range reads per access", self.per_access("tacit_range_reads"), 3.0),
-            ("Slots moved per access", self.per_access("tacit_slots_moved"), 25.0),
+            ("Slots moved per access", self.per_access("tacit_slots_moved"), 16.0),
             ("Peak stored, times the capacity", stored as f64 / CAPACITY as f64, 2.6),
             ("Peak resident, MB", self.resident as f64 / 1e6, 400.0),
         ] {

@@ -13,7 +13,7 @@ const WRITE: &str = "--rw=write --bs=1M --size=1G --end_fsync=1";
 const READ: &str = "--rw=read --bs=1M --size=1G";
 /// The bare disk is tried in each of these ways, and the best counts.
 const BARE: [&str; 2] = ["--ioengine=psync", "--ioengine=libaio --direct=1 --iodepth=16"];
-const TARGET: f64 = 13.0;
+const TARGET: f64 = 6.0;
 
 /// Mounting anew drops the kernel's cache of the mount, and the server's own.
 pub fn write_and_read(mount: impl Fn() -> Mounted) -> Result<[f64; 2]> {

@@ -29,6 +29,12 @@ pub(crate) struct Level {
 }
 
 impl Level {
+    /// One of this radix and stride, for a pass that has no direction.
+    #[cfg(target_arch = "x86_64")]
+    pub fn new((radix, stride): (usize, usize)) -> Self {
+        Self { radix, stride, descending: false, turn: 0 }
+    }
+
     pub fn descends(self, block: usize) -> bool {
         self.descending != ((block * self.radix * self.stride) & self.turn != 0)
     }

@@ -121,9 +121,9 @@ fn the_portable_code_moves_rows_as_the_chosen_code_does() {
     let mut rng = ChaCha8Rng::seed_from_u64(4);
     let network = Network { kind: Kind::Sorter, len: 333, descending: false };
     let mut switches: Vec<u8> = (0..network.switches()).map(|_| rng.random()).collect();
-    for backward in [false, true] {
-        let pass = MoveRows { width: 3, backward };
-        let (mut chosen, mut portable) = (numbered(3, 333), numbered(3, 333));
+    for (width, backward) in (1..=8).flat_map(|width| [(width, false), (width, true)]) {
+        let pass = MoveRows { width, backward };
+        let (mut chosen, mut portable) = (numbered(width, 333), numbered(width, 333));
         network.walk(&pass, &mut chosen.lanes, &mut switches);
         network.walk(&Portable(pass), &mut portable.lanes, &mut switches);
         assert_eq!(numbers(&chosen), numbers(&portable));

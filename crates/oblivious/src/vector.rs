@@ -92,7 +92,13 @@ impl MoveRows {
     }
 
     #[inline(always)]
-    fn cross_all<V: Vector>(width: usize, backward: bool, level: Level, rows: &mut [Lane], switches: &mut [u8]) {
+    fn cross_all<V: Vector>(
+        width: usize,
+        backward: bool,
+        level: Level,
+        rows: &mut [Lane],
+        switches: &mut [u8],
+    ) {
         let rows = cast_slice_mut::<_, V>(rows);
         for (block, switches) in blocks(level, width, rows, switches) {
             if level.radix == 2 {
@@ -106,7 +112,12 @@ impl MoveRows {
             }
             let [a, b, c, d] = quarters(block, level.stride * width);
             for (i, switch) in switches.iter().enumerate() {
-                let on = [V::mask(switch, 0), V::mask(switch, 1), V::mask(switch, 2), V::mask(switch, 3)];
+                let on = [
+                    V::mask(switch, 0),
+                    V::mask(switch, 1),
+                    V::mask(switch, 2),
+                    V::mask(switch, 3),
+                ];
                 let row = i * width..(i + 1) * width;
                 let (a, b) = (&mut a[row.clone()], &mut b[row.clone()]);
                 let (c, d) = (&mut c[row.clone()], &mut d[row]);

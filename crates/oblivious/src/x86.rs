@@ -5,7 +5,8 @@
 
 use std::arch::asm;
 use std::arch::x86_64::{
-    __m256i, __m512i, _mm256_and_si256, _mm256_set1_epi64x, _mm256_xor_si256, _mm512_set1_epi32, _mm512_sllv_epi32, _mm512_ternarylogic_epi64,
+    __m256i, __m512i, _mm256_and_si256, _mm256_set1_epi64x, _mm256_xor_si256, _mm512_set1_epi32,
+    _mm512_sllv_epi32, _mm512_ternarylogic_epi64,
 };
 use std::mem::transmute;
 use std::sync::LazyLock;
@@ -47,7 +48,9 @@ impl Vector for Avx2 {
     #[inline(always)]
     fn select(self, yes: Self, no: Self) -> Self {
         // SAFETY: this type is used only where AVX2 is present.
-        Self(unsafe { _mm256_xor_si256(no.0, _mm256_and_si256(self.0, _mm256_xor_si256(yes.0, no.0))) })
+        Self(unsafe {
+            _mm256_xor_si256(no.0, _mm256_and_si256(self.0, _mm256_xor_si256(yes.0, no.0)))
+        })
     }
 }
 
@@ -109,15 +112,21 @@ pub fn mix(a: &mut [Lane], b: &mut [Lane], into_a: Choice, into_b: Choice) -> Op
 }
 
 #[target_feature(enable = "avx2")]
-fn level_with_avx2(pass: MoveRows, level: Level, rows: &mut [Lane], switches: &mut [u8]) {
-    pass.level_with::<Avx2>(level, rows, switches);
+fn level_with_avx2(pass: MoveRows, shape: (usize, usize), rows: &mut [Lane], switches: &mut [u8]) {
+    pass.level_with::<Avx2>(Level::new(shape), rows, switches);
 }
 
-/// `.ci/constant-time` looks for this name.
+/// `.ci/constant-time` reads its machine code. A `Level` would come by address, and the check could not
+/// tell reading that from reading a row.
 #[inline(never)]
 #[target_feature(enable = "avx512bw")]
-fn level_with_avx512(pass: MoveRows, level: Level, rows: &mut [Lane], switches: &mut [u8]) {
-    pass.level_with::<Avx512>(level, rows, switches);
+fn level_with_avx512(
+    pass: MoveRows,
+    shape: (usize, usize),
+    rows: &mut [Lane],
+    switches: &mut [u8],
+) {
+    pass.level_with::<Avx512>(Level::new(shape), rows, switches);
 }
 
 pub fn level(pass: MoveRows, level: Level, rows: &mut [Lane], switches: &mut [u8]) -> Option<()> {
@@ -127,6 +136,6 @@ pub fn level(pass: MoveRows, level: Level, rows: &mut [Lane], switches: &mut [u8
         _ => level_with_avx2,
     };
     // SAFETY: `instructions` has found the feature.
-    unsafe { with(pass, level, rows, switches) };
+    unsafe { with(pass, (level.radix, level.stride), rows, switches) };
     Some(())
 }

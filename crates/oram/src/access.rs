@@ -105,6 +105,7 @@ impl Forest {
     pub fn reads(&self, intent: &Intent, _: Durable) -> Reads {
         let geometry = &self.geometry;
         let mut all = Vec::with_capacity(intent.slots.len());
+        self.positions.warm(intent.blocks());
         let paths = intent.accesses.iter().zip(intent.slots.chunks(geometry.levels.len()));
         for (access, (&Access { block, leaf }, slots)) in (0..).zip(paths) {
             let place = (block != BlockId::NONE).then(|| self.positions.get(block).place);
@@ -125,8 +126,7 @@ impl Forest {
     /// Takes the intent's blocks from the slots that were read or from the stash.
     pub fn fetch(&self, intent: &Intent, opened: &Opened) -> Result<EpochBlocks> {
         let mut batch = EpochBlocks::new(intent.accesses(), self.geometry.block_size as usize);
-        let named = intent.accesses.iter().map(|access| access.block);
-        self.positions.warm(named.filter(|&block| block != BlockId::NONE));
+        self.positions.warm(intent.blocks());
         for (access, &Access { block, .. }) in intent.accesses.iter().enumerate() {
             if block == BlockId::NONE {
                 continue;

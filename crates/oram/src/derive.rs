@@ -23,10 +23,11 @@ struct Leaning {
 }
 
 impl Leaning {
-    /// With blocks of a page or so, the bytes that are moved alone decide the speed. Larger ones leave
-    /// no memory for a larger stash.
+    /// Small blocks get the stash of trees with two leaves, whose roots are small. With blocks of a page
+    /// or so, the bytes that are moved alone decide the speed. Larger ones leave little memory for a stash.
     fn of(block_size: u32) -> Self {
         match block_size {
+            ..4096 => Self { stash_share: 0.073, bucket_bytes: 8.0 * MIB, storage_cost: 10.0 },
             4096..=8192 => Self { stash_share: 0.06, bucket_bytes: 16.0 * MIB, storage_cost: 6.0 },
             _ => Self { stash_share: 0.035, bucket_bytes: 8.0 * MIB, storage_cost: 10.0 },
         }

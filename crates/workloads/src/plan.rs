@@ -13,7 +13,7 @@ pub const LATENCY_TARGET: f64 = 10.0;
 /// At the default pace it must reach this share of its own peak on demand.
 pub const BURST_SHARE_TARGET: f64 = 0.8;
 /// At a fixed pace it must reach this share of its own peak on demand.
-pub const FIXED_SHARE_TARGET: f64 = 0.7;
+pub const FIXED_SHARE_TARGET: f64 = 0.8;
 /// NoPriv counts as a baseline only if it reaches this share of durable Redis's rate.
 pub const BASELINE_TARGET: f64 = 0.5;
 
@@ -71,9 +71,10 @@ impl Workload {
     /// NoPriv's peak may be at most this many times Tacit's.
     pub(crate) fn throughput_target(self) -> Option<f64> {
         match self {
-            Self::Tpcc | Self::Smallbank => Some(4.0),
-            Self::Freehealth => Some(3.0),
-            Self::YcsbA | Self::YcsbB | Self::YcsbC | Self::YcsbE => None,
+            Self::Tpcc => Some(3.0),
+            Self::Smallbank | Self::Freehealth => Some(2.2),
+            Self::YcsbE => Some(6.0),
+            Self::YcsbA | Self::YcsbB | Self::YcsbC => None,
         }
     }
 }

@@ -90,13 +90,18 @@ impl Burst {
     fn fill(&mut self, last: LastBatch, status: &Status) -> Fill {
         self.round_trip = self.round_trip.min(last.append_time);
         let time: u64 = [TURN, SEALING, MOVING].map(|it| self.part(it, last.accesses)).iter().sum();
+        let strain = self.strain(last, status);
+        let (quickest, at_store) = (self.quickest_batch, last.append_time + last.read_time);
+        let delay = |accesses| self.part(TURN, accesses) + self.part(SEALING, accesses);
         Fill {
+            time: delay(last.accesses) + at_store,
+            time_if_halved: delay(last.accesses / 2) + quickest.midpoint(at_store),
             used: last.used.map(|_| last.work),
             rushed: last.used.map_or(Some(0), |used| last.is_rushed.then_some(used.slots)),
             is_wide_enough: time > WIDE_ENOUGH * self.round_trip.max(LEAST_ROUND_TRIP),
             has_work: status.has_work || status.has_open_work,
             least_width: status.least_width,
-            strain: self.strain(last, status),
+            strain,
         }
     }
 }

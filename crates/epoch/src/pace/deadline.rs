@@ -2,6 +2,9 @@
 
 /// The pace is behind once this many of the last 32 batches were late, and until none was.
 const BEHIND: u32 = 8;
+/// The microseconds of a burst's turn in which a client that was answered can come back, besides an
+/// eighth of it.
+const FOR_CLIENTS: u64 = 120;
 
 /// When a record leaves, and when each step before it comes.
 #[derive(Clone, Copy)]
@@ -25,7 +28,7 @@ impl Deadline {
     /// One that follows an answer by the time for the executor's turn, and the time for sealing. Where
     /// the store's delays make the turn longer than it `needs`, most of that is for clients to join.
     pub fn after(answered: u64, (needs, turn): (u64, u64), sealing: u64, rung: u8) -> Self {
-        let planning = (needs / 2).max(turn / 8);
+        let planning = needs.saturating_sub(FOR_CLIENTS + needs / 8).max(turn / 8);
         Self { due: answered + turn + sealing, rung, sealing, planning, is_postponed: false }
     }
 

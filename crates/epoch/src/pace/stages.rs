@@ -5,6 +5,7 @@
 /// The batches of the first stage, and the fewest of any.
 const SHORTEST: u64 = 8;
 /// The width doubles after a stage with this many eighths of its places used, and halves below that many.
+/// The second is raised by the factor by which a batch of half the width would be quicker.
 const MOSTLY_FULL: u64 = 6;
 const MOSTLY_EMPTY: u64 = 3;
 /// How often the executor's turn may be made half as long again.
@@ -39,6 +40,10 @@ pub struct Fill {
     pub used: Option<usize>,
     /// The places that work took, if it would have taken more with more time.
     pub rushed: Option<usize>,
+    /// About how long it took, going by its public delay and the store's own.
+    pub time: u64,
+    /// How long one of half its width would take.
+    pub time_if_halved: u64,
     /// Whether wider batches would gain little on this store.
     pub is_wide_enough: bool,
     /// Whether more work waits, or a transaction is open.
@@ -72,6 +77,9 @@ pub struct Stages {
     /// The places that work could have taken of those, and did.
     offered: u64,
     used: u64,
+    /// How long they took, and how long they would have at half the width. Neither is ever zero.
+    time: u64,
+    time_if_halved: u64,
     /// How many of them were rushed, and the places that this left empty.
     rushed: u64,
     missed: u64,
@@ -105,6 +113,8 @@ impl Stages {
             passed,
             offered,
             used,
+            time: 1,
+            time_if_halved: 1,
             rushed,
             missed,
             strained: 0,
@@ -141,11 +151,13 @@ impl Stages {
     /// Moves past a batch. Returns `None` if the burst stops with it.
     #[must_use]
     pub fn after(mut self, fill: Fill) -> Option<Self> {
-        let Fill { used, rushed, is_wide_enough, has_work, least_width, strain } = fill;
+        let Fill { used, rushed, is_wide_enough, has_work, least_width, strain, .. } = fill;
         let width = self.width();
         self.passed += 1;
         self.offered += used.map_or(0, |_| width as u64);
         self.used += used.unwrap_or(0).min(width) as u64;
+        self.time += fill.time;
+        self.time_if_halved += fill.time_if_halved;
         self.rushed += u64::from(rushed.is_some());
         self.missed += rushed.map_or(0, |taken| width.saturating_sub(taken)) as u64;
         self.strained += u64::from(strain >= Strain::Full);
@@ -166,7 +178,9 @@ impl Stages {
         if is_full && is_strained && !is_blind {
             self.blind_until = places + places.min(self.ladder.largest);
         }
-        let is_empty = 8 * self.used < MOSTLY_EMPTY * self.offered;
+        let weighed = |places: u64, time: u64| u128::from(places) * u128::from(time);
+        let is_empty = weighed(8 * self.used, self.time_if_halved)
+            < weighed(MOSTLY_EMPTY * self.offered, self.time);
         let may_widen = self.rung < self.highest
             || self.rung < self.ladder.top && !is_wide_enough && self.stretches == 0;
         if is_full && !is_strained && may_widen || least_width > width {
@@ -259,6 +273,33 @@ mod tests {
             (0..8).try_fold(wide, |stages, _| stages.after(fill)).unwrap().width()
         };
         assert_eq!([1, 16, 17, 32, 33].map(after), [16, 16, 32, 32, 64]);
+    }
+
+    #[test]
+    fn the_width_halves_sooner_the_more_time_that_saves() {
+        let after = |(used, time_if_halved)| {
+            let wide = Stages::new(LADDER).next_stage(4);
+            let fill = Fill {
+                used: Some(used),
+                time: 1000,
+                time_if_halved,
+                has_work: true,
+                ..Fill::default()
+            };
+            (0..8).try_fold(wide, |stages, _| stages.after(fill)).unwrap().width()
+        };
+        let cases = [(23, 1000), (24, 1000), (39, 600), (41, 600), (47, 500), (49, 500)];
+        assert_eq!(cases.map(after), [32, 64, 32, 64, 32, 64]);
+    }
+
+    #[test]
+    fn the_width_falls_in_short_stages_but_a_swing_has_a_long_one() {
+        let mut stages = Stages { before: 2048, ..Stages::new(LADDER) }.next_stage(4);
+        let lengths = [4, 3, 2, 3, 2, 1, 1].map(|rung| {
+            stages = stages.clone().next_stage(rung);
+            stages.length
+        });
+        assert_eq!(lengths, [32, 8, 8, 8, 16, 8, 16]);
     }
 
     #[test]

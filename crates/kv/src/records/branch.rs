@@ -7,6 +7,7 @@ use bytes::{Buf, BufMut};
 use tacit_pager::Stored;
 
 use super::key::Key;
+use super::page::Few;
 
 #[derive(Clone, Copy)]
 pub enum Place {
@@ -44,18 +45,24 @@ impl Branch {
 
     /// The same for many keys, each in its own branch. The searches go in step, so that their waits for
     /// memory overlap.
-    pub fn search_all(searches: &[(&Self, &[u8])]) -> Vec<usize> {
-        let mut left: Vec<_> = searches.iter().map(|(branch, _)| 0..branch.names.len()).collect();
-        let middle = |range: &Range<usize>| (range.len() > 1).then(|| range.start + range.len() / 2);
+    pub fn search_all(searches: Few<(&Self, &[u8])>) -> Few<usize> {
+        let mut left: Few<_> = searches.iter().map(|(branch, _)| 0..branch.names.len()).collect();
+        let middle =
+            |range: &Range<usize>| (range.len() > 1).then(|| range.start + range.len() / 2);
         loop {
             let probes = searches.iter().zip(&left);
-            let lengths = probes.filter_map(|((branch, _), it)| Some(branch.names[middle(it)?].len()));
+            let lengths =
+                probes.filter_map(|((branch, _), it)| Some(branch.names[middle(it)?].len()));
             if black_box(lengths.max()).is_none() {
                 return left.into_iter().map(|range| range.start).collect();
             }
             for ((branch, key), range) in searches.iter().zip(&mut left) {
                 let Some(at) = middle(range) else { continue };
-                *range = select_unpredictable(*branch.names[at] <= **key, at..range.end, range.start..at);
+                *range = select_unpredictable(
+                    *branch.names[at] <= **key,
+                    at..range.end,
+                    range.start..at,
+                );
             }
         }
     }

@@ -186,8 +186,8 @@ impl Directory {
     }
 
     /// Makes the lookups of these keys faster, and returns about the places of their values.
-    pub(super) fn warm(&self, keys: impl Iterator<Item = Key>) -> Vec<Extent> {
-        self.live.warm(keys, |item| Some(item.entry()?.extent))
+    pub(super) fn warm(&self, keys: impl Iterator<Item = Key>) -> impl Iterator<Item = Extent> {
+        self.live.warm(keys, |item| Some(item.entry()?.extent)).into_iter()
     }
 
     /// The live keys, in order.

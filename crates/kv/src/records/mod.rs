@@ -163,7 +163,7 @@ impl Records {
 
     /// Makes the next transactions on these keys faster.
     pub fn warm(&self, keys: impl Iterator<Item = Key>) {
-        let extents = self.directory.warm(keys).into_iter();
+        let extents = self.directory.warm(keys);
         self.space.warm(extents.filter(|it| it.len > 0).map(|it| it.block));
     }
 

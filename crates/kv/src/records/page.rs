@@ -5,6 +5,7 @@ use std::hint::black_box;
 use std::ops::Range;
 
 use bytes::{Buf, BufMut};
+use smallvec::SmallVec;
 
 use super::item::Item;
 
@@ -14,6 +15,9 @@ const CACHE_LINE: usize = 64;
 /// A pointer in the pager's file, and room for all else that a page has there.
 const PTR_BYTES: usize = 3;
 const SPARE: usize = 32;
+
+/// Something for each of the keys that are looked up together. It seldom needs the heap.
+pub type Few<T> = SmallVec<[T; 64]>;
 
 /// Where an item starts in its page, and enough about it that most need not be looked at.
 #[derive(Clone, Copy)]
@@ -73,7 +77,7 @@ impl Page {
 
     /// Brings the pointers of pages into the processor's cache.
     pub fn warm_ptrs<'a>(pages: impl Iterator<Item = &'a Self>) {
-        let all: Vec<&[ItemPtr]> = pages.map(|page| &page.ptrs[..]).collect();
+        let all: Few<&[ItemPtr]> = pages.map(|page| &page.ptrs[..]).collect();
         let mut seen = 0;
         for ptrs in all {
             let lines = ptrs.iter().step_by(CACHE_LINE / size_of::<ItemPtr>()).chain(ptrs.last());

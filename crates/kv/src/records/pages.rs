@@ -12,7 +12,7 @@ use super::arena::{Arena, Body, ROOT};
 use super::branch::Summary;
 use super::item::Item;
 use super::key::{Key, Order, Span};
-use super::page::{Page, hash};
+use super::page::{Few, Page, hash};
 
 /// The items that a removal looks at.
 #[derive(Clone, Copy)]
@@ -77,18 +77,22 @@ impl Pages {
     ///
     /// A lookup waits for memory many times in a row. Taking each step for many keys at once lets
     /// those waits overlap.
-    pub fn warm<T>(&self, keys: impl Iterator<Item = Key>, take: impl Fn(Item<'_>) -> Option<T>) -> Vec<T> {
+    pub fn warm<T>(
+        &self,
+        keys: impl Iterator<Item = Key>,
+        take: impl Fn(Item<'_>) -> Option<T>,
+    ) -> Few<T> {
         let mut arena = self.arena();
         let with_hash = |key: Key| {
             let hash = hash(&key);
             (key, hash)
         };
-        let keys: Vec<_> = keys.map(with_hash).collect();
+        let keys: Few<_> = keys.map(with_hash).collect();
         let numbers = arena.search_all(&keys);
         let page = |(number, &(_, hash))| Some((&**arena.page(number)?, hash));
-        let pages: Vec<(&Page, u64)> = numbers.into_iter().zip(&keys).filter_map(page).collect();
+        let pages: Few<(&Page, u64)> = numbers.into_iter().zip(&keys).filter_map(page).collect();
         Page::warm_ptrs(pages.iter().map(|&(page, _)| page));
-        let items: Vec<_> = pages.iter().filter_map(|&(page, hash)| page.likely(hash)).collect();
+        let items: Few<_> = pages.iter().filter_map(|&(page, hash)| page.likely(hash)).collect();
         Item::warm(&items);
         items.into_iter().filter_map(take).collect()
     }

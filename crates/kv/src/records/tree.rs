@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::arena::{Arena, Body, ROOT};
 use super::branch::{Branch, Child, Place};
 use super::key::Key;
-use super::page::{Page, hash};
+use super::page::{Few, Page, hash};
 
 /// About what a child takes of a page of its parent.
 const CHILD_BYTES: usize = 64;
@@ -40,20 +40,20 @@ impl Arena {
     }
 
     /// The same for many keys with their hashes, a level at a time. Each starts at any hint.
-    pub fn search_all(&mut self, keys: &[(Key, u64)]) -> Vec<u32> {
+    pub fn search_all(&mut self, keys: &[(Key, u64)]) -> Few<u32> {
         let start = |&(_, hash): &_| self.recall(hash).filter(|&it| self.page(it).is_some());
-        let mut numbers: Vec<_> = keys.iter().map(|key| start(key).unwrap_or(ROOT)).collect();
+        let mut numbers: Few<_> = keys.iter().map(|key| start(key).unwrap_or(ROOT)).collect();
         loop {
-            let search = |(at, (key, _)): (usize, _)| {
+            let search = |at: usize| {
                 let branch = self.branch(numbers[at]).filter(|it| !it.children.is_empty())?;
-                Some((at, (branch, key)))
+                Some((at, (branch, &*keys[at].0)))
             };
-            let named = keys.iter().map(|(key, hash)| (&**key, hash));
-            let (unfinished, searches): (Vec<_>, Vec<_>) = named.enumerate().filter_map(search).unzip();
+            let (unfinished, searches): (Few<_>, Few<_>) =
+                (0..keys.len()).filter_map(search).unzip();
             if unfinished.is_empty() {
                 return numbers;
             }
-            for (at, index) in unfinished.into_iter().zip(Branch::search_all(&searches)) {
+            for (at, index) in unfinished.into_iter().zip(Branch::search_all(searches)) {
                 numbers[at] = self.child(numbers[at], index);
                 self.remember(keys[at].1, numbers[at]);
             }

@@ -86,7 +86,7 @@ impl Display for Baseline {
 impl Verdict {
     fn cells(&self) -> [String; 3] {
         let met = self.met.map_or("-", |met| if met { "pass" } else { "FAIL" });
-        [figure(self.ratio, 2), figure(self.target, 0), met.into()]
+        [figure(self.ratio, 2), figure(self.target, 1), met.into()]
     }
 }
 
@@ -220,7 +220,7 @@ impl Display for Report {
             table(
                 f,
                 "At fixed paces. One with over 10% of its batches late meets no target.",
-                "Rate|Interval, ms|Late|Commits|Aborts|Ratio|Median, ms|Ratio|Beats Obladi|Of on demand|At least 0.7",
+                "Rate|Interval, ms|Late|Commits|Aborts|Ratio|Median, ms|Ratio|Beats Obladi|Of on demand|At least 0.8",
                 all().flat_map(Comparison::fixed_rows),
             )?;
         }
