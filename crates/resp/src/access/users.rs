@@ -94,7 +94,8 @@ impl User {
         if spec.cluster_op == Some(ClusterOp::Grant) {
             return has_all_rights;
         } else if FOR_OPERATORS.contains(&spec.name) {
-            return has_all_rights && (self.channels.is_none() || spec.name != "monitor");
+            let shows_messages = matches!(spec.name, "monitor" | "slowlog|get");
+            return has_all_rights && (self.channels.is_none() || !shows_messages);
         }
         // Any other data command with no key works on all of them, as FLUSHALL and DBSIZE do.
         let is_confined = spec.keys.exist()

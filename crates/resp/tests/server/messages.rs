@@ -91,6 +91,17 @@ fn rights_cover_channels_and_the_keys_in_notifications() {
 }
 
 #[test]
+fn what_shows_the_commands_of_others_needs_every_channel() {
+    let users = format!("{USERS}[users.pager]\npassword = 'secret'\nchannels = ['pages']");
+    let server = Fixture::configured(&users);
+    let pager = &mut server.log_in("pager");
+    for command in ["MONITOR", "SLOWLOG GET"] {
+        assert!(run(pager, command).starts_with("-NOPERM"), "{command}");
+    }
+    assert_eq!(run(pager, "SLOWLOG RESET"), "+OK");
+}
+
+#[test]
 fn a_subscriber_that_reads_nothing_is_closed_and_holds_up_nobody() {
     let server = Fixture::start();
     let (_subscriber, client) =
