@@ -6,7 +6,16 @@ use bytes::Bytes;
 use tacit_db::{Kind, Txn, scan_position};
 
 use super::Context;
-use crate::protocol::{Failure, Glob, Outcome, Reply, integer, is};
+use crate::protocol::{Failure, Glob, Outcome, Reply, WHOLE_PATTERN_BYTES, integer, is};
+
+/// Members can be far longer than keys, so one call has only this many steps to match them, and
+/// some more for each of their bytes.
+const MATCH_STEPS: usize = 1 << 24;
+const MATCH_STEPS_PER_BYTE: usize = 4;
+const LONG_PATTERN: Failure = Failure::new("ERR the pattern is longer than the limit of 8 KiB");
+const SLOW_PATTERN: Failure = Failure::new(
+    "ERR the pattern takes too long to match. Shorten what follows its stars, or lower COUNT",
+);
 
 /// One call's stretch of names, and an item for each of those that match.
 pub struct Page<'a, T> {
@@ -17,6 +26,9 @@ pub struct Page<'a, T> {
     /// Whether its names are keys, and not members that may be too long to keep.
     has_keys: bool,
     glob: Glob,
+    /// The steps that are left for matching, and whether they have run out.
+    steps: usize,
+    is_too_slow: bool,
     /// How many more names it looks at.
     room: i64,
     /// The name that used up the room, and whether another came after it.
@@ -38,6 +50,9 @@ impl<'a, T> Page<'a, T> {
                 return Err(Failure::SYNTAX);
             }
         }
+        if !has_keys && pattern.len() > WHOLE_PATTERN_BYTES {
+            return Err(LONG_PATTERN);
+        }
         // A forgotten cursor starts again: a scan may repeat names, but may not miss one.
         let after = cx.cursors.lock().last_key(cursor);
         let glob = Glob::new(pattern);
@@ -47,6 +62,9 @@ impl<'a, T> Page<'a, T> {
             after,
             has_keys,
             glob,
+            // A refusal of SCAN would tell of keys that the user may not list.
+            steps: if has_keys { usize::MAX } else { MATCH_STEPS },
+            is_too_slow: false,
             room,
             last: None,
             has_more: false,
@@ -64,7 +82,12 @@ impl<'a, T> Page<'a, T> {
             self.has_more = true;
             return false;
         }
-        if self.glob.matches(name) {
+        self.steps = self.steps.saturating_add(MATCH_STEPS_PER_BYTE * name.len());
+        let Some(is_match) = self.glob.matches_within(name, &mut self.steps) else {
+            self.is_too_slow = true;
+            return false;
+        };
+        if is_match {
             self.items.extend(item());
         }
         self.room -= 1;
@@ -108,5 +131,8 @@ pub fn collection<T>(
     };
     let mut page = Page::parse(cx, cursor, options, false)?;
     let found = fill(cx.txn, &mut page)?;
+    if page.is_too_slow {
+        return Err(SLOW_PATTERN);
+    }
     Ok(reply(page.next_cursor(cx), found))
 }

@@ -2,7 +2,11 @@
 
 use tacit_db::MAX_KEY_BYTES;
 
-/// A compiled pattern for texts no longer than a key. Matching takes at most quadratic time.
+/// A pattern of up to this many bytes is compiled whole, and so suits a text of any length.
+pub(crate) const WHOLE_PATTERN_BYTES: usize = 2 * MAX_KEY_BYTES;
+
+/// A compiled pattern. One of over [`WHOLE_PATTERN_BYTES`] is right only for texts no longer than
+/// a key. Matching takes at most quadratic time.
 pub(crate) struct Glob {
     tokens: Vec<Token>,
     matches_empty: bool,
@@ -18,8 +22,11 @@ struct ByteSet([u64; 4]);
 
 impl ByteSet {
     fn with(mut self, from: u8, to: u8) -> ByteSet {
-        for byte in from.min(to)..=from.max(to) {
-            self.0[usize::from(byte / 64)] |= 1 << (byte % 64);
+        let (start, end) = (usize::from(from.min(to)), usize::from(from.max(to)) + 1);
+        for (index, word) in self.0.iter_mut().enumerate() {
+            let below =
+                |byte: usize| ((1u128 << byte.saturating_sub(64 * index).min(64)) - 1) as u64;
+            *word |= below(end) & !below(start);
         }
         self
     }
@@ -66,15 +73,22 @@ impl Glob {
     }
 
     pub fn matches(&self, text: &[u8]) -> bool {
+        let mut steps = usize::MAX;
+        self.matches_within(text, &mut steps) == Some(true)
+    }
+
+    /// The same, unless it runs out of `steps`.
+    pub fn matches_within(&self, text: &[u8], steps: &mut usize) -> Option<bool> {
         if text.is_empty() {
-            return self.matches_empty;
+            return Some(self.matches_empty);
         }
         let (mut token, mut position) = (0, 0);
         // Only the latest star ever needs to take more: it can absorb what an earlier one would.
         let mut retry = None;
         while let Some(&byte) = text.get(position) {
+            *steps = steps.checked_sub(1)?;
             match self.tokens.get(token) {
-                Some(Token::Star) if token + 1 == self.tokens.len() => return true,
+                Some(Token::Star) if token + 1 == self.tokens.len() => return Some(true),
                 Some(Token::Star) => {
                     token += 1;
                     retry = Some((token, position + 1));
@@ -84,13 +98,13 @@ impl Glob {
                     position += 1;
                 }
                 _ => {
-                    let Some(place) = retry else { return false };
+                    let Some(place) = retry else { return Some(false) };
                     (token, position) = place;
                     retry = Some((token, position + 1));
                 }
             }
         }
-        matches!(self.tokens[token..], [] | [Token::Star])
+        Some(matches!(self.tokens[token..], [] | [Token::Star]))
     }
 }
 
@@ -124,6 +138,7 @@ mod tests {
             ("h[ae]llo", "hallo", "hillo"),
             ("h[^e]llo", "hallo", "hello"),
             ("[c-a]", "b", "d"),
+            ("[0-A][0-A]", "?@", "?B"),
             (r"[\]]", "]", r"\"),
             (r"\*", "*", "a"),
             (r"a\", r"a\", "a"),

@@ -38,3 +38,16 @@ fn long_members_are_in_blocks_and_in_order_and_free_their_room() {
     client.call(&["DEL", "z", "s", "h"]);
     assert_eq!(server.db.stats().used_bytes, 0);
 }
+
+#[test]
+fn a_scan_refuses_a_pattern_that_is_too_long_or_too_slow() {
+    let server = Fixture::start();
+    let client = &mut server.connect();
+    client.call(&["SADD", "s", &"a".repeat(20_000)]);
+    let mut scan = |pattern: &str| {
+        String::from_utf8_lossy(&client.call(&["SSCAN", "s", "0", "MATCH", pattern])).into_owned()
+    };
+    assert!(scan(&format!("{}*", "a".repeat(8191))).contains("$20000"));
+    assert!(scan(&format!("{}*", "a".repeat(8192))).contains("limit of 8 KiB"));
+    assert!(scan(&format!("*{}b", "a".repeat(4000))).contains("too long to match"));
+}
