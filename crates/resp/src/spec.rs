@@ -79,6 +79,21 @@ pub(crate) struct Asked<'a> {
     pub database: u8,
 }
 
+impl Asked<'_> {
+    /// The database that MOVE or COPY writes to, if that is another.
+    pub fn destination(&self) -> Option<u8> {
+        let word = match (self.spec.name, self.words) {
+            ("move", [_, _, word]) => word,
+            ("copy", [_, _, _, options @ ..]) => {
+                &options.windows(2).rfind(|pair| pair[0].eq_ignore_ascii_case(b"db"))?[1]
+            }
+            _ => return None,
+        };
+        let number: u8 = str::from_utf8(word).ok()?.parse().ok()?;
+        (number != self.database).then_some(number)
+    }
+}
+
 /// Finds the keys that have no fixed place, in a request of any length but zero.
 pub(crate) type KeyFinder = fn(&[Bytes]) -> Option<&[Bytes]>;
 

@@ -42,6 +42,10 @@ struct Event {
     keys: Vec<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
     db: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    to_db: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    swapped: Option<[u8; 2]>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     channels: Vec<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -92,7 +96,7 @@ impl Recorder {
         let (spec, event) = (request.spec, Event { script: true, refused, ..Event::of(request) });
         let is_declared = |key: &Name| pipeline.declared.contains(&(event.db, key.0.clone()));
         let is_covered = !spec.is_data || (spec.keys.exist() && event.keys.iter().all(is_declared));
-        if is_covered && !refused {
+        if is_covered && event.to_db.is_none() && !refused {
             return Ok(0);
         }
         let text = serde_json::to_vec(&event).expect("an event has only text for names");
@@ -158,12 +162,13 @@ impl Pipeline {
 }
 
 impl Event {
-    fn of(Asked { spec, words: request, database }: Asked) -> Event {
+    fn of(asked: Asked) -> Event {
+        let Asked { spec, words: request, database } = asked;
         let name = |word: &Bytes| Name(word.slice(..word.len().min(MAX_KEY_BYTES)));
         let [keys, channels] =
             [spec.keys, spec.channels].map(|it| it.of(request).map(name).collect());
-        let db = (database > 0).then_some(database);
-        let mut event = Event { command: spec.name, keys, db, channels, ..Event::default() };
+        let (db, to_db) = ((database > 0).then_some(database), asked.destination());
+        let mut event = Event { command: spec.name, keys, db, to_db, channels, ..Event::default() };
         match (spec.name, request) {
             ("keys", [_, pattern]) => event.pattern = Some(name(pattern)),
             ("scan", [_, _, options @ ..]) => {
@@ -172,6 +177,10 @@ impl Event {
                 event.pattern = Some(last.map_or(Name("*".into()), |option| name(&option[1])));
             }
             ("range", [_, min, max, ..]) => event.bounds = Some([name(min), name(max)]),
+            ("swapdb", [_, one, other]) => {
+                let number = |word: &Bytes| str::from_utf8(word).ok()?.parse::<u8>().ok();
+                event.swapped = number(one).zip(number(other)).map(<[u8; 2]>::from);
+            }
             _ => {}
         }
         event

@@ -77,6 +77,23 @@ fn it_has_the_bounds_of_a_range_and_every_key_that_a_script_reaches() {
 }
 
 #[test]
+fn it_names_the_other_database_that_a_command_reaches() {
+    let server = Fixture::configured(AUDIT);
+    let script = r#"EVAL "redis.call('move', KEYS[1], '3')" 1 a"#;
+    run(&mut server.connect(), &format!("MOVE a 1; COPY a b DB 2 REPLACE; SWAPDB 0 1; {script}"));
+    assert_eq!(
+        events(&server),
+        json!([
+            {"user": "default", "command": "move", "keys": ["a"], "to_db": 1},
+            {"user": "default", "command": "copy", "keys": ["a", "b"], "to_db": 2},
+            {"user": "default", "command": "swapdb", "swapped": [0, 1]},
+            {"user": "default", "command": "eval", "keys": ["a"]},
+            {"user": "default", "command": "move", "keys": ["a"], "to_db": 3, "script": true},
+        ])
+    );
+}
+
+#[test]
 fn a_key_cannot_forge_a_line_or_pass_for_another() {
     let server = Fixture::configured(AUDIT);
     let keys: [&[u8]; 5] =
