@@ -156,3 +156,14 @@ fn a_pipeline_shares_an_epoch_across_local_commands() {
     // An intent and a commit, and perhaps a record for an eviction or a checkpoint.
     assert!(client.info().number("tacit_log_records") - before <= 4);
 }
+
+#[test]
+fn a_script_pays_again_for_a_declared_name_in_another_database() {
+    let server = Fixture::on_demand();
+    let client = &mut server.connect();
+    let calls =
+        "redis.call('select', '1') redis.call('get', KEYS[1]) redis.call('set', KEYS[1], 'v')";
+    for found in ["a miss", "a hit"] {
+        assert_eq!(cost(client, &format!("EVAL \"{calls}\" 1 k")), 4, "{found}");
+    }
+}

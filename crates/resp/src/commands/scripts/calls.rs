@@ -20,7 +20,7 @@ const TOO_MUCH_TO_AUDIT: &str = "ERR the script was stopped and had no effect, b
 pub(super) struct Calls<'a, 'cx, 'txn> {
     cx: &'a mut Context<'cx, 'txn>,
     keys: &'a [Bytes],
-    /// The same keys, which are paid for.
+    /// The same keys, which are paid for in their own database.
     declared: HashSet<&'a Bytes>,
     may_write: bool,
     /// That of the keys, which is chosen again when the script ends.
@@ -82,7 +82,10 @@ impl<'a, 'cx, 'txn> Calls<'a, 'cx, 'txn> {
         let (spec, handler) = (self.cx.resolve)(request).map_err(unknown)?;
         self.check(spec, request)?;
         let (handler, txn) = (handler.ok_or(NOT_ALLOWED)?, &mut *self.cx.txn);
-        let mut undeclared = spec.keys.of(request).filter(|key| !self.declared.contains(key));
+        let asked = Asked { spec, words: request, database: txn.database() };
+        let is_elsewhere = asked.database != self.database || asked.destination().is_some();
+        let mut undeclared =
+            spec.keys.of(request).filter(|key| is_elsewhere || !self.declared.contains(key));
         undeclared.try_for_each(|key| txn.charge(key))?;
         self.count += 1;
         let seed = self.cx.seed.wrapping_add(self.count);
