@@ -182,4 +182,10 @@ mod tests {
     fn a_commit_is_not_slow_work() {
         assert!(!Job { role: Role::Commit, task: Task::Boundary, ticket: None }.may_be_slow());
     }
+
+    #[test]
+    fn verbatim_strings_and_decimals_count_in_the_size_of_a_reply() {
+        assert_eq!(heap_bytes(&Reply::Text("a".repeat(100))), 100);
+        assert_eq!(heap_bytes(&Reply::Decimal("1.5".into())), 3);
+    }
 }
