@@ -9,6 +9,7 @@ use tacit_db::{FileIndex, Image};
 
 use crate::fs::{CAPABILITY, Target};
 use crate::keys::{self, Between, Part, VOLUME, key};
+use crate::portable::MARKERS;
 use crate::snapshots::{SNAPSHOTS_NAME, past};
 use crate::{Inode, Kind, MAX_SIZE, ROOT};
 
@@ -213,12 +214,28 @@ fn mark_lost(image: &mut Image, ino: u64, found: &Found, (size, page): (u64, u64
     }
 }
 
+/// Deletes what an import of a folder has left unfinished, since a later try would skip what that has
+/// lost. Returns the `lost` keys that were not part of it.
+fn discard_import(image: &mut Image, lost: &[Bytes]) -> Vec<Bytes> {
+    let (marker, mut first) = (Between::only(&key(VOLUME, Part::Importing, b"")), None);
+    image.files().visit_within(marker.bounds(), |_, word, _, _| first = Some(word));
+    let imported = first.filter(|&first| first > ROOT).map(Between::from_inode);
+    let mut discarded = Vec::from(MARKERS.map(|part| key(VOLUME, part, b"")));
+    if let Some(all) = &imported {
+        image.files().visit_within(all.bounds(), |key, _, _, _| discarded.push(key.to_vec()));
+    }
+    discarded.iter().for_each(|key| image.delete_file_key(key));
+    let others = lost.iter().filter(|key| imported.as_ref().is_none_or(|all| !all.contains(key)));
+    others.cloned().collect()
+}
+
 /// Repairs the files in `image`, whose `lost` keys are gone. What lost its owner goes to `owner`.
 pub fn repair(
     image: &mut Image,
     lost: &[Bytes],
     owner: (u32, u32),
 ) -> tacit_db::Result<Vec<DamagedFile>> {
+    let lost = &discard_import(image, lost);
     let (mut all, page_size) = scan(image.files(), lost);
     let volume = all
         .remove(&VOLUME)

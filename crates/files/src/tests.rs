@@ -560,6 +560,33 @@ async fn a_salvage_names_each_hurt_file_and_leaves_a_tree_that_works() {
     }
 }
 
+#[test]
+fn a_salvage_drops_an_import_that_was_not_finished() {
+    use tacit_db::FileWrite;
+
+    use crate::keys::{Part, VOLUME, key, page};
+
+    let site = Site::new(2 << 20, 4096, None);
+    let mut load = site.db.load();
+    for (part, word) in [(Part::Importing, 1000), (Part::ImportCount, 1)] {
+        load.add_file_write(FileWrite::Number(key(VOLUME, part, b""), word)).unwrap();
+    }
+    load.add_file_write(FileWrite::Value(page(1000, 0), vec![1; 100].into())).unwrap();
+    load.commit().unwrap();
+    site.db.close().unwrap();
+
+    let folder = site._folder.path();
+    let new =
+        Vault::new(Location::Directory(folder.join("new")), Home::at(folder.join("keys"))).unwrap();
+    let (damaged, mut named) = (site.vault.repository.snapshot_of_damaged().unwrap(), Vec::new());
+    let repairing = |image: &mut _, lost: Vec<_>| repair(image, &lost, (7, 7)).map(|it| named = it);
+    new.salvage(damaged.into(), Default::default(), repairing, &|_, _, _| ()).unwrap();
+    assert!(named.is_empty());
+    let db = new.open().unwrap();
+    let upload = Upload::start(&db).unwrap();
+    assert!(!upload.is_resumed() && !upload.destination.has_files);
+}
+
 #[tokio::test]
 async fn lost_bytes_cannot_be_read_until_they_are_replaced() {
     const SIZE: usize = 40_000;

@@ -14,7 +14,7 @@ pub use self::export::{export, has_snapshots};
 pub use self::folder::{Folder, Totals};
 pub use self::import::{Destination, Importer};
 pub use self::upload::Upload;
-pub(crate) use self::upload::discard_unfinished;
+pub(crate) use self::upload::{MARKERS, discard_unfinished};
 use crate::Time;
 
 /// One piece of a tree or a volume. A directory comes before what is in it.

@@ -16,7 +16,7 @@ use crate::snapshots::marker;
 use crate::step::Keys;
 use crate::stored::Raw;
 
-const MARKERS: [Part; 3] = [Part::Importing, Part::ImportCount, Part::ImportDigest];
+pub const MARKERS: [Part; 3] = [Part::Importing, Part::ImportCount, Part::ImportDigest];
 /// An interruption loses about this much work.
 const PART_BYTES: usize = 8 << 20;
 /// What a key counts for, besides its value.
