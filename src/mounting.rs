@@ -96,13 +96,14 @@ impl Mounting {
     }
 }
 
-/// A mount that covered its own store or key would wait for itself.
+/// A mount that covered its own store, key or cache folder would wait for itself.
 fn mount_point(directory: &Path, store: &Location) -> Result<MountPoint> {
     let point = MountPoint::new(directory)?;
     let inside = Location::Directory(point.path().to_owned());
-    let home = tacit_db::Home::from_env()?;
+    let home = crate::globals::home()?;
     let covers_store = matches!(store, Location::Directory(store) if inside.contains(store));
     ensure!(!covers_store && !store.contains(point.path()), "the store is there");
     ensure!(home.check_outside(&inside).is_ok(), "TACIT_HOME is there");
+    ensure!(!inside.contains(home.cache()), "the cache folder is there");
     Ok(point)
 }

@@ -68,7 +68,7 @@ fn a_hang_up_is_a_clean_stop_except_under_nohup() {
 fn a_directory_or_an_option_that_cannot_work_makes_no_store() {
     let site = Site::directory();
     let (folder, store) = (site.tacit.folder(), Path::new(site.tacit.store()));
-    for path in [&folder.join("empty"), store, site.tacit.home()] {
+    for path in [&folder.join("empty"), &folder.join("cache"), store, site.tacit.home()] {
         fs::create_dir_all(path).expect("a folder");
     }
     for (path, option, cause) in [
@@ -76,6 +76,7 @@ fn a_directory_or_an_option_that_cannot_work_makes_no_store() {
         (folder, "rw", "not empty"),
         (store, "rw", "the store is there"),
         (site.tacit.home(), "rw", "TACIT_HOME is there"),
+        (&folder.join("cache"), "rw", "the cache folder is there"),
         (&folder.join("empty"), "allow_others", "no mount option \"allow_others\""),
     ] {
         let output =
