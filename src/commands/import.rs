@@ -57,7 +57,8 @@ pub fn run(args: &Args) -> Result<()> {
     let created = args.create.apply(&vault, &usual)?;
     let db = open(&vault, &args.create, created)?;
     libraries.check_against(&db).context("nothing was imported")?;
-    say_pace(db.info(), &checked);
+    say_pace(db.info(), "file");
+    say_duration(db.info(), &checked);
 
     let expired = load(&source, &checked, &db).map_err(|error| explain(error, &checked, &db))?;
     if expired > 0 {
@@ -106,20 +107,25 @@ fn check(source: &Source<'_>, mut repeats: Repeats) -> Result<(Pass, Libraries)>
     pass.with_context(|| format!("nothing was imported from {}", source.name))
 }
 
-/// Says what is unusual in the pace: that it is not the store's own, or that it is slow.
-fn say_pace(info: &Info, checked: &Pass) {
+/// Says so if the pace is not the store's own. The `source` is a file or a folder.
+pub fn say_pace(info: &Info, source: &str) {
     let own = info.remembered_pace.clone().unwrap_or_default();
     let (now, usual) = (pace::spelling(&info.pace), pace::spelling(&own));
     if info.pace.shows_more_than(&own) {
         terminal::warn(format_args!(
-            "importing at the pace `{now}`, which shows the store more of this file's size than \
-             its own pace would. The store keeps its own, `{usual}`"
+            "importing at the pace `{now}`, which shows the store more of this {source}'s size \
+             than its own pace would. The store keeps its own, `{usual}`"
         ));
     } else if info.pace != own {
         terminal::say(format_args!(
             "Importing at the pace `{now}`. The store keeps its own, `{usual}`."
         ));
     }
+}
+
+/// Says how long it will take, if the pace is slow.
+fn say_duration(info: &Info, checked: &Pass) {
+    let now = pace::spelling(&info.pace);
     let Some(rung) = info.schedule.as_ref().and_then(|it| it.rungs.first()) else { return };
     let seconds = accesses(info, checked) as f64 / rung.rate();
     if seconds >= LONG_SECONDS {

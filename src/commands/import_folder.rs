@@ -63,6 +63,7 @@ fn into_new_store(vault: &Vault, folder: &Folder, settings: &Settings) -> Result
 fn into_store(vault: &Vault, folder: &Folder, create: &Create) -> Result<Totals> {
     let db = import::open(vault, create, false)?;
     let totals = folder.measure(db.info().block_size).context("nothing was imported")?;
+    import::say_pace(db.info(), "folder");
     let upload = || {
         let mut upload = Upload::start(&db)?;
         if upload.destination.has_files {
