@@ -163,9 +163,14 @@ impl FileSystem {
                     node.patches.remove(index);
                 }
             }
-            let is_lost = result.as_ref().is_err_and(|error| error.errno() != Errno::IO);
-            if is_lost {
-                tracing::warn!("buffered writes to a file were dropped, because the store is full. Run `tacit grow`");
+            let refusal = result.as_ref().err().filter(|error| error.errno() != Errno::IO);
+            let is_lost = refusal.is_some();
+            if let Some(error) = refusal {
+                if error.errno() == Errno::NOSPC {
+                    tracing::warn!("buffered writes to a file were dropped, because the store is full. Run `tacit grow`");
+                } else {
+                    tracing::warn!("buffered writes to a file were dropped: {error}");
+                }
                 node.patches.clear();
                 (node.losses, node.has_unreported_loss) = (node.losses + 1, true);
                 drop(self.invalidate(vec![(ino, None)]));
