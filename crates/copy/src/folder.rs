@@ -1,11 +1,12 @@
 //! The files of a copy.
 
 use std::fs::{File, TryLockError};
+use std::io::ErrorKind;
 use std::sync::Arc;
 
 use tacit_home::{FileLock, Home};
 use tacit_log::{BUCKETS, Error, ObjectId, PIECES, Result, StoreId};
-use tacit_store::{DirectoryStore, Store};
+use tacit_store::{DirectoryStore, Store, owner};
 
 /// The name of a copy's folder in the store's cache folder, and of its lock.
 const NAME: &str = "copy";
@@ -30,7 +31,14 @@ impl Folder {
     pub fn open(home: &Home, id: StoreId) -> Result<Self> {
         let folder = home.make_cache(id)?;
         let failed = |error| Error::local("lock", &folder, &error);
-        let lock = FileLock::take(File::create(folder.join(LOCK)).map_err(failed)?);
+        let path = folder.join(LOCK);
+        let file = match File::create_new(&path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                File::options().append(true).open(&path)
+            }
+            new => new.and_then(|file| owner::inherit(&file, &folder).map(|()| file)),
+        };
+        let lock = FileLock::take(file.map_err(failed)?);
         let lock = lock.map_err(|error| match error {
             TryLockError::Error(error) => failed(error),
             TryLockError::WouldBlock => {
