@@ -286,7 +286,14 @@ impl Backend for Arc<Standby> {
     fn send(&self, message: Message) {
         let mut waiting = self.promoted.get().is_none().then(|| self.waiting.lock());
         match (self.promoted.get(), &mut waiting, message) {
-            (None, Some(waiting), setting @ (Message::IdleLimit(_) | Message::OnExpiry(_))) => {
+            (
+                None,
+                Some(waiting),
+                setting @ (Message::IdleLimit(_)
+                | Message::OnExpiry(_)
+                | Message::StoreWait(_)
+                | Message::SharedStoreWait(_)),
+            ) => {
                 waiting.settings.retain(|earlier| discriminant(earlier) != discriminant(&setting));
                 waiting.settings.push(setting);
             }
@@ -327,5 +334,23 @@ impl Backend for Arc<Standby> {
         let ended = waiting.ended.clone().unwrap_or(Ok(()));
         drop(waiting);
         self.promoted.get().map_or(ended, |promoted| promoted.wait())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_wait_for_the_store_is_kept_for_a_takeover() {
+        let standby = Arc::<Standby>::default();
+        standby.send(Message::StoreWait(Duration::ZERO));
+        standby.send(Message::SharedStoreWait(Duration::ZERO));
+        standby.send(Message::StoreWait(Duration::MAX));
+        let waiting = standby.waiting.lock();
+        assert!(matches!(
+            waiting.settings[..],
+            [Message::SharedStoreWait(Duration::ZERO), Message::StoreWait(Duration::MAX)]
+        ));
     }
 }
