@@ -13,6 +13,11 @@ use crate::executor::Message;
 const EVERY: Duration = Duration::from_secs(1);
 const IDLE_SHARE: u32 = 100;
 
+/// Whether to ask for [`Layout::has_rare_pieces`]. A later spread may have only the first store again.
+pub fn has_rare_pieces(stores: &Striped, spread: u16, has_workers: bool) -> bool {
+    has_workers || stores.locations(spread).is_ok_and(|others| !others.is_empty())
+}
+
 /// Measures a store's room on a timer, and sees nothing of the workload.
 pub struct RoomWatch {
     stores: Arc<Striped>,
@@ -31,7 +36,7 @@ impl RoomWatch {
         let Some(room) = self.stores.room_in(spread).ok()? else {
             return Some(Size { blocks: u32::MAX, directory: u64::MAX });
         };
-        let has_rare_pieces = has_workers || spread > 0;
+        let has_rare_pieces = has_rare_pieces(&self.stores, spread, has_workers);
         let fits =
             |layout: &Layout| Layout { has_rare_pieces, ..layout.clone() }.footprint() <= room;
         let more_keys = |layout: &Layout| {

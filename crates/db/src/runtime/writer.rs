@@ -17,7 +17,7 @@ use tacit_log::{Appender, Keys, Pin, Pinner, ReconfigRequest, Salt, Striped};
 use tacit_store::{Meter, Store};
 
 use super::no_thread;
-use super::room::RoomWatch;
+use super::room::{RoomWatch, has_rare_pieces};
 use super::threads::{self, Threads};
 use crate::engine::Engine;
 use crate::offload::Offload;
@@ -92,15 +92,13 @@ fn take_reconfig_requests(engine: &Engine, store: &Striped) {
         }
         let has_workers = engine.offload.as_ref().is_some_and(|it| it.workers.count() > 0);
         let spread = engine.stats.lock().spread;
-        let has_others = store.locations(spread).is_ok_and(|others| !others.is_empty());
         let request = ReconfigRequest::take(store).ok().flatten().and_then(|request| {
             let warn = |error: &_| tracing::warn!("a reconfiguration request is refused: {error}");
             request.inspect_err(warn).ok()
         });
-        let has_rare_pieces = has_workers || has_others;
         engine.tell_driver(Input::Reconfigure(Reconfig {
             request,
-            has_rare_pieces,
+            has_rare_pieces: has_rare_pieces(store, spread, has_workers),
             ..Reconfig::default()
         }));
     }
