@@ -105,6 +105,20 @@ fn an_error_has_none_of_the_control_characters_in_an_answer() {
 }
 
 #[test]
+fn a_long_answer_is_cut_and_keeps_its_status() {
+    let store = answering(error("403 Forbidden", &"long ".repeat(2000)), &[]).0.unwrap();
+    let said = store.get(&"a".repeat(500)).unwrap_err().to_string();
+    assert!(said.len() < 1000 && said.contains("status code: 403"), "{said}");
+}
+
+#[test]
+fn a_name_is_not_taken_for_the_code_of_an_error() {
+    let answer = error("404 Not Found", "NoSuchKey</Code><Code>prefix/NoSuchBucket/InvalidRange");
+    let name = "NoSuchBucket/InvalidRange";
+    assert_eq!(answering(answer, &[]).0.unwrap().get(name), Err(Error::NotFound(name.into())));
+}
+
+#[test]
 fn ranges_that_have_arrived_are_not_sent_again_even_when_their_batch_is() {
     // Whether the last range fails, and the ranges that were asked for.
     let state = Arc::new(Mutex::new((true, Vec::new())));

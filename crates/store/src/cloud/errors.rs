@@ -15,6 +15,11 @@ const BAD_CREDENTIALS: [&str; 7] = [
     "TokenRefreshRequired",
 ];
 
+/// What comes before the HTTP status in an error's text.
+const STATUS: &str = "status code: ";
+/// The characters that an error keeps before its status, and from there on.
+const KEPT_CHARS: usize = 400;
+
 /// An error with its root cause, on one line. It quotes the store, which must not steer a terminal.
 pub fn describe(error: &Cloud) -> String {
     let mut text = error.to_string();
@@ -23,6 +28,12 @@ pub fn describe(error: &Cloud) -> String {
         text = format!("{text}: {root}");
     }
     text.replace(char::is_control, " ").split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Cuts a text that quotes the store. Its status stays, since that tells throttling from other failures.
+fn shortened(text: &str) -> String {
+    let (request, answer) = text.split_at(text.find(STATUS).unwrap_or(text.len()));
+    request.chars().take(KEPT_CHARS).chain(answer.chars().take(KEPT_CHARS)).collect()
 }
 
 /// The sentence in a provider's XML error.
@@ -51,11 +62,15 @@ fn carried(error: &Cloud) -> Option<&Error> {
 
 /// The HTTP status of the answer, which `object_store` gives only as text.
 pub fn status(error: &Cloud) -> Option<u16> {
-    describe(error).split_once("status code: ")?.1.get(..3)?.parse().ok()
+    describe(error).split_once(STATUS)?.1.get(..3)?.parse().ok()
 }
 
+/// Whether the answer has one of these codes. Addresses and names do not count: a prefix can be any word.
 fn mentions(error: &Cloud, codes: &[&str]) -> bool {
     let text = describe(error);
+    let answer = text.split_once(STATUS).map_or(text.as_str(), |(_, answer)| answer);
+    let words = answer.split([' ', '<', '>', '"']).filter(|word| !word.contains('/'));
+    let text = words.collect::<Vec<_>>().join(" ");
     codes.iter().any(|code| text.contains(code))
 }
 
@@ -87,7 +102,7 @@ pub fn delete_denial(error: &Cloud) -> Option<Error> {
         Error::Refused(format!(
             "the bucket denies deletes, which Tacit needs to free space. Allow them under the \
              store's prefix (s3:DeleteObject on S3): {}",
-            provider_message(&text).unwrap_or(&text)
+            shortened(provider_message(&text).unwrap_or(&text))
         ))
     })
 }
@@ -99,31 +114,32 @@ pub fn translate(name: &str, error: &Cloud) -> Error {
     let text = describe(error);
     match error {
         // Only the provider's own code tells a missing bucket from a missing object.
-        _ if text.contains("NoSuchBucket") || text.contains("ContainerNotFound") => {
-            let asked = requested_address(&text).map(|it| format!(" (the request was for {it})"));
+        _ if mentions(error, &["NoSuchBucket", "ContainerNotFound"]) => {
+            let asked = requested_address(&text);
+            let asked = asked.map(|it| format!(" (the request was for {})", shortened(&it)));
             Error::Refused(format!(
                 "the bucket or container does not exist{}. Check its name and the endpoint, or \
                  create it first",
                 asked.unwrap_or_default()
             ))
         }
-        _ if text.contains("URL scheme is not allowed") => Error::Refused(
+        _ if mentions(error, &["URL scheme is not allowed"]) => Error::Refused(
             "the endpoint has no TLS. Use https, or set AWS_ALLOW_HTTP=true (GOOGLE_ALLOW_HTTP, AZURE_ALLOW_HTTP)".to_owned(),
         ),
         // S3 answers 409 while another write of the name is under way, which may yet fail.
-        _ if text.contains("ConditionalRequestConflict") || text.contains("OperationAborted") => {
-            Error::Failed(text)
+        _ if mentions(error, &["ConditionalRequestConflict", "OperationAborted"]) => {
+            Error::Failed(shortened(&text))
         }
-        _ if text.contains("InvalidRange") || text.contains("Range Not Satisfiable") => {
+        _ if mentions(error, &["InvalidRange", "Range Not Satisfiable"]) => {
             Error::Damaged(format!("{name} is shorter than it was written"))
         }
         Cloud::NotFound { .. } => Error::NotFound(name.to_owned()),
         Cloud::AlreadyExists { .. } | Cloud::Precondition { .. } => Error::Exists(name.to_owned()),
         _ if is_refusal(error) => {
-            let text = provider_message(&text).unwrap_or(&text);
+            let text = shortened(provider_message(&text).unwrap_or(&text));
             Error::Refused(format!("the store refused the credentials: {text}"))
         }
-        Cloud::NotImplemented { .. } | Cloud::NotSupported { .. } => Error::Refused(text),
-        _ => Error::Failed(text),
+        Cloud::NotImplemented { .. } | Cloud::NotSupported { .. } => Error::Refused(shortened(&text)),
+        _ => Error::Failed(shortened(&text)),
     }
 }
