@@ -98,10 +98,13 @@ impl<I: Index> Recovered<I> {
             .map(|(name, id)| Garbage { name, life: id.snapshot..number })
             .collect();
         // A local copy may have it, and then puts it back.
-        match missing.iter().find(|name| store.get(name).is_err()) {
-            Some(name) => Err(Error::Damaged(format!("{name} is missing"))),
-            None => Ok(Self(state, takeover, orphans)),
+        for name in &missing {
+            store.get(name).map_err(|error| match error {
+                tacit_store::Error::NotFound(_) => Error::Damaged(format!("{name} is missing")),
+                error => Error::from(error),
+            })?;
         }
+        Ok(Self(state, takeover, orphans))
     }
 
     /// A manifest at the new fence comes before the orphans go, since the one that stands may name a
