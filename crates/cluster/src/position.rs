@@ -41,7 +41,7 @@ impl Position {
         Error::Lost(format!(
             "its store was rolled back or forked: record {} of a shard's log was acknowledged, and \
              the log now {found}. Put the current store back. To accept the loss instead, see \
-             \"Rollback\" in docs/reference/cluster.md",
+             \"Rollback\" on the manual's page about the cluster",
             self.pin.record.number
         ))
     }

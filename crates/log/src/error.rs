@@ -49,7 +49,7 @@ pub enum Error {
     #[error(
         "the history that this machine is shown does not include that fingerprint: it {0}. Check \
          that it was copied right, and is from this store. If so, the store was rolled back or \
-         forked: stop serving at both sites, and see \"Rollback\" in docs/internals/security.md"
+         forked: stop serving at both sites, and see \"Rollback\" on the manual's page about security"
     )]
     Forked(String),
     /// Another writer has taken the log over.
