@@ -198,11 +198,16 @@ impl Layout {
         self.directory_budget + u64::from(self.geometry.blocks) * block_bytes
     }
 
+    /// The accesses in which every tree has one eviction.
+    fn round(&self) -> u64 {
+        u64::from(self.geometry.trees()) * u64::from(self.geometry.period)
+    }
+
     /// The accesses in which a whole checkpoint is written. The log must reach back one round of
     /// evictions anyway, so a faster cycle would gain little.
     fn cycle(&self) -> u64 {
-        let round = u64::from(self.geometry.trees()) * u64::from(self.geometry.period);
-        round.max(self.checkpoint_bytes() / (CHECKPOINT_SLOTS * self.geometry.slot_bytes() as u64))
+        self.round()
+            .max(self.checkpoint_bytes() / (CHECKPOINT_SLOTS * self.geometry.slot_bytes() as u64))
     }
 
     /// Neither room nor period ever shrinks, so keys that fitted and a pace that worked still do.
@@ -288,8 +293,7 @@ impl Layout {
     pub fn footprint(&self) -> u64 {
         let geometry = &self.geometry;
         let (pieces, period) = (u64::from(self.pieces), self.piece_period());
-        let round = u64::from(geometry.trees()) * u64::from(geometry.period);
-        let logged = round.max((pieces + 1) * period) + period + u64::from(geometry.lag);
+        let logged = self.round().max((pieces + 1) * period) + period + u64::from(geometry.lag);
         geometry.stored_bytes()
             + self.spare_paths() * geometry.path_bytes()
             + self.stored_pieces_bytes()
@@ -313,8 +317,7 @@ impl Layout {
     pub fn stored_bytes(&self, forest: &Forest) -> u64 {
         let (geometry, pieces) = (&self.geometry, u64::from(self.pieces));
         let written = geometry.buckets().saturating_sub(forest.unwritten_buckets());
-        let round = u64::from(geometry.trees()) * u64::from(geometry.period);
-        let logged = round.max(pieces * self.piece_period()) + self.piece_period() / 2;
+        let logged = self.round().max(pieces * self.piece_period()) + self.piece_period() / 2;
         geometry.stored_bytes() / geometry.buckets() * written
             + self.checkpoint_bytes() / pieces * pieces.min(forest.accesses() / self.piece_period())
             + logged.min(forest.accesses()) * (geometry.entry_bytes() as u64 + LOG_OVERHEAD)
