@@ -58,6 +58,12 @@ pub use owner::{Backup, Checked, ClusterBackups, Import, Owner, Resize};
 pub use pace::{Delay, Pace};
 pub use rights::{check_client_name, parse_rights};
 
+/// The pause before a node that failed is tried again.
+const RETRY_PAUSE: std::time::Duration = std::time::Duration::from_millis(100);
+/// Why a call to a node failed.
+const SILENT: &str = "it did not answer in time";
+const MALFORMED: &str = "its answer is malformed";
+
 /// Runs long or blocking work off the runtime's threads. If it panics, so does the caller.
 async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {

@@ -14,11 +14,10 @@ use super::inbox::{Inbox, LastEpoch};
 use super::sessions::{Event, Waiting};
 use super::shards::ShardClients;
 use crate::wire::bytes_of;
-use crate::{Config, Error, Result, off_runtime};
+use crate::{Config, Error, RETRY_PAUSE, Result, off_runtime};
 
 /// An idle balancer greets its shards this often, to notice a dead one and to unlock a new one.
 const IDLE: Duration = Duration::from_secs(1);
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 struct Balancer {
     clients: ShardClients,

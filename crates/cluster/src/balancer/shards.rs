@@ -17,10 +17,7 @@ use crate::keys::Routing;
 use crate::position::Position;
 use crate::wire::shard_client::ShardClient;
 use crate::wire::{Batch, Hello, large_messages};
-use crate::{Config, NodeKey, Role};
-
-const SILENT: &str = "it did not answer in time";
-const MALFORMED: &str = "its answer is malformed";
+use crate::{Config, MALFORMED, NodeKey, Role, SILENT};
 
 struct Connection {
     client: ShardClient<Channel>,

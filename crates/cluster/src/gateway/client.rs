@@ -1,7 +1,6 @@
 //! The task that keeps a gateway's one session with a balancer.
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures::FutureExt;
@@ -19,11 +18,7 @@ use super::outbox::{Outbox, Packed};
 use crate::position::{Position, PositionFile};
 use crate::wire::balancer_client::BalancerClient as Stub;
 use crate::wire::{Answer, Bundle, large_messages};
-use crate::{Config, Error, Role, off_runtime};
-
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
-const SILENT: &str = "it did not answer in time";
-const MALFORMED: &str = "its answer is malformed";
+use crate::{Config, Error, MALFORMED, RETRY_PAUSE, Role, SILENT, off_runtime};
 
 pub struct BalancerClient {
     pub config: Config,
