@@ -57,7 +57,9 @@ fn what_root_makes_in_another_users_folders_is_that_users() {
         inside.chain([folder.to_owned()]).collect()
     }
     let tacit = with_elements();
-    let both = || [all(tacit.home()), all(Path::new(tacit.store()))].concat();
+    let cache = tacit.folder().join("cache");
+    fs::create_dir_all(&cache).unwrap();
+    let paths = || [all(tacit.home()), all(Path::new(tacit.store())), all(&cache)].concat();
     // Anybody else can make only files of their own.
     let owner = if rustix::process::geteuid().is_root() {
         NOBODY
@@ -65,13 +67,13 @@ fn what_root_makes_in_another_users_folders_is_that_users() {
         rustix::process::geteuid().as_raw()
     };
     fs::remove_dir_all(tacit.home().join("locations")).unwrap();
-    both().iter().for_each(|path| chown(path, Some(owner), None).unwrap());
+    paths().iter().for_each(|path| chown(path, Some(owner), None).unwrap());
     for command in ["info", "head", "check", "key rotate"] {
         succeeds(&mut tacit.command(command));
     }
     succeeds(tacit.command("backup").arg(tacit.folder().join("backups")));
-    tacit.serve(&[]).stop();
+    tacit.serve(&["--cache-size", "64MiB"]).stop();
     let strays: Vec<_> =
-        both().into_iter().filter(|path| path.metadata().unwrap().uid() != owner).collect();
+        paths().into_iter().filter(|path| path.metadata().unwrap().uid() != owner).collect();
     assert!(strays.is_empty(), "{strays:?}");
 }
