@@ -193,3 +193,13 @@ fn a_collection_that_does_not_fit_changes_nothing() {
         succeeds(&mut restore_lines(&tacit, &[&list(1500)]));
     }
 }
+
+#[test]
+fn a_folder_is_not_imported_at_a_pace_that_shows_more_without_a_warning() {
+    let tacit = with_elements();
+    let folder = tacit.folder().join("tree");
+    std::fs::create_dir(&folder).unwrap();
+    std::fs::write(folder.join("name"), "text").unwrap();
+    let printed = succeeds(tacit.command("import").arg(&folder).args(["--pace", "on-demand"]));
+    assert_has(&printed.err, "shows the store more of this folder's size");
+}
