@@ -7,8 +7,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tacit_db::{ALLOWANCE, Db, Error, Info, Portable, Settings, Vault};
 use tacit_files::{Destination, Importer};
 
+use super::import_destination::{HAS_FILES, open, say_pace};
 use super::import_folder;
-use crate::exit::Exit;
 use crate::input::{Libraries, Pass, Repeats, Rules, Source};
 use crate::mounting;
 use crate::options::{Create, Store};
@@ -18,8 +18,6 @@ use crate::terminal::{self, count, size};
 
 /// An import that its pace will keep going for this many seconds says so first.
 const LONG_SECONDS: f64 = 10.0;
-pub const HAS_FILES: &str = "the store has files already, or snapshots of some. Import into a new store, \
-                             or delete them through a mount and with `tacit snapshot delete`";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -69,27 +67,6 @@ pub fn run(args: &Args) -> Result<()> {
     db.close().context("the import is complete, but the store did not close cleanly")
 }
 
-/// Becomes the writer of a store that may just have been `created`.
-pub fn open(vault: &Vault, create: &Create, created: bool) -> Result<Db> {
-    let db = vault.open_beside_no_other().map_err(|error| match error {
-        Error::Log(tacit_log::Error::Locked | tacit_log::Error::Contended) => Exit::InUse.because(
-            "nothing was imported: a server is already serving this store. Stop it, import, and start it again. While \
-             it runs, send it records as commands, as `redis-cli --pipe` does, and copy files to its mount",
-        ).into(),
-        error => anyhow!(error),
-    })?;
-    crate::allocator::set_memory(db.info().memory);
-    if created {
-        terminal::say(format_args!("Made a store at {}.", vault.repository.location));
-        terminal::say_bucket_size(db.info());
-        terminal::say_where_the_key_is(&db.info().key_path);
-    } else {
-        create.warn_of_other_sizes(db.info());
-    }
-    terminal::warn_if_unpinned(db.info().pinned, db.info().last_written);
-    Ok(db)
-}
-
 /// Reads the whole file, and refuses it for a bad row or a repeat.
 fn check(source: &Source<'_>, mut repeats: Repeats) -> Result<(Pass, Libraries)> {
     let mut libraries = Libraries::default();
@@ -105,22 +82,6 @@ fn check(source: &Source<'_>, mut repeats: Repeats) -> Result<(Pass, Libraries)>
         .finish(pass)
         .and_then(|pass| files.finish().map(|_| (pass, libraries)).map_err(anyhow::Error::msg));
     pass.with_context(|| format!("nothing was imported from {}", source.name))
-}
-
-/// Says so if the pace is not the store's own. The `source` is a file or a folder.
-pub fn say_pace(info: &Info, source: &str) {
-    let own = info.remembered_pace.clone().unwrap_or_default();
-    let (now, usual) = (pace::spelling(&info.pace), pace::spelling(&own));
-    if info.pace.shows_more_than(&own) {
-        terminal::warn(format_args!(
-            "importing at the pace `{now}`, which shows the store more of this {source}'s size \
-             than its own pace would. The store keeps its own, `{usual}`"
-        ));
-    } else if info.pace != own {
-        terminal::say(format_args!(
-            "Importing at the pace `{now}`. The store keeps its own, `{usual}`."
-        ));
-    }
 }
 
 /// Says how long it will take, if the pace is slow.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use tacit_db::{Error, FileWrite, Location, Settings, Vault};
 use tacit_files::{Destination, Folder, Importer, Item, Totals, Upload};
 
-use super::import::{self, HAS_FILES};
+use super::import_destination::{self, HAS_FILES};
 use crate::options::Create;
 use crate::terminal::{self, count, say, size};
 use crate::{mounting, report};
@@ -61,9 +61,9 @@ fn into_new_store(vault: &Vault, folder: &Folder, settings: &Settings) -> Result
 }
 
 fn into_store(vault: &Vault, folder: &Folder, create: &Create) -> Result<Totals> {
-    let db = import::open(vault, create, false)?;
+    let db = import_destination::open(vault, create, false)?;
     let totals = folder.measure(db.info().block_size).context("nothing was imported")?;
-    import::say_pace(db.info(), "folder");
+    import_destination::say_pace(db.info(), "folder");
     let upload = || {
         let mut upload = Upload::start(&db)?;
         if upload.destination.has_files {

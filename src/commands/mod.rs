@@ -10,6 +10,7 @@ pub mod grow;
 pub mod hash_password;
 pub mod head;
 pub mod import;
+mod import_destination;
 pub mod import_folder;
 pub mod info;
 pub mod init;

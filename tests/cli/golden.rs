@@ -15,11 +15,8 @@ use super::{assert_has, contents, files_in, machine, set, succeeds, with_store};
 
 pub fn golden(name: &str) -> PathBuf {
     // Version 2 has only what version 1 could not hold.
-    let version = if matches!(name, "paced" | "features" | "cluster-backup" | "cluster-restored") {
-        "v2"
-    } else {
-        "v1"
-    };
+    let later = ["paced", "features", "repaired", "cluster-backup", "cluster-restored"];
+    let version = if later.contains(&name) { "v2" } else { "v1" };
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(version).join(name)
 }
 
@@ -122,6 +119,25 @@ fn streams_databases_functions_and_long_members_open_whole() {
         assert_eq!(reply(&["DBSIZE"]), keys);
     }
     assert_has(&reply(&["GET", "other"]), "in database 3");
+}
+
+#[test]
+fn a_repaired_store_keeps_its_values_and_the_marks_of_the_lost() {
+    let tacit = copy_of("repaired");
+    succeeds(&mut tacit.command("check"));
+    let losses = fs::read(golden("repaired").join("losses.json")).unwrap();
+    let losses: serde_json::Value = serde_json::from_slice(&losses).unwrap();
+    let lost = losses["keys"].as_array().unwrap();
+    assert!((1..40).contains(&lost.len()));
+    let server = tacit.serve(&[]);
+    let mut client = Client::connect(server.port());
+    for key in (1..=40).map(|number: u32| number.to_string()) {
+        let reply = String::from_utf8(client.call(&["GET", &key])).unwrap();
+        match lost.iter().any(|it| it["key"] == *key) {
+            true => assert_has(&reply, "-ERR the value was lost"),
+            false => assert_eq!(reply, format!("$90\r\n{key:0>90}\r\n")),
+        }
+    }
 }
 
 #[tokio::test]

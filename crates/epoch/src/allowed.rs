@@ -19,12 +19,12 @@ pub fn eviction_snapshot(layout: &Layout) -> u64 {
 
 /// For turning a path's old buckets into new ones.
 pub fn rewrite(layout: &Layout) -> u64 {
-    path_slots(layout) * (400 + layout.geometry.slot_bytes() as u64) / 1000
+    layout.geometry.path_slots() * (400 + layout.geometry.slot_bytes() as u64) / 1000
 }
 
 /// For noting where an eviction has put its blocks.
 pub fn install(layout: &Layout) -> u64 {
-    path_slots(layout) / 16
+    layout.geometry.path_slots() / 16
 }
 
 /// For copying a piece's positions.
@@ -36,9 +36,4 @@ pub fn piece_snapshot(layout: &Layout) -> u64 {
 /// For bringing the keys of a full piece up to date, and sealing it.
 pub fn piece(layout: &Layout) -> u64 {
     layout.piece_room * u64::from(layout.pieces + 1).min(8) / 1000 + piece_snapshot(layout)
-}
-
-/// The slots that an eviction reads, and writes again.
-pub fn path_slots(layout: &Layout) -> u64 {
-    layout.geometry.levels.iter().map(|level| level.slots() as u64).sum()
 }

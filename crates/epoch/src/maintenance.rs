@@ -148,7 +148,7 @@ impl MaintenanceScheduler {
         let period = u64::from(storage.layout.geometry.period);
         match self.load.per_eviction(now) {
             Some(time) => Upkeep::Measured(time * accesses as u64 / period),
-            None => Upkeep::Slots(allowed::path_slots(&storage.layout).div_ceil(period)),
+            None => Upkeep::Slots(storage.layout.geometry.path_slots().div_ceil(period)),
         }
     }
 

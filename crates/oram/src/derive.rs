@@ -152,8 +152,9 @@ impl Geometry {
         Some(Self { levels, ..self.clone() })
     }
 
-    fn path_slots(&self) -> f64 {
-        self.levels.iter().map(|level| level.slots() as f64).sum()
+    /// The slots that an eviction reads, and writes again.
+    pub fn path_slots(&self) -> u64 {
+        self.levels.iter().map(|level| level.slots() as u64).sum()
     }
 
     /// The most blocks that the stash holds, but for a chance of 2^-SECURITY.
@@ -165,7 +166,7 @@ impl Geometry {
     /// The bytes of the stash, the evictions' buffers and one epoch's.
     pub fn memory(&self) -> u64 {
         let epoch = f64::from(self.lag) / 2.0 * (self.levels.len() + 3) as f64;
-        let evictions = self.path_slots() * f64::from(self.evictors);
+        let evictions = self.path_slots() as f64 * f64::from(self.evictors);
         let slots = self.stash_bound() as f64 + epoch + evictions;
         (slots * (self.slot_bytes() + 48) as f64) as u64
     }
@@ -179,7 +180,8 @@ impl Geometry {
         let stored = self.stored_bytes() as f64 / (f64::from(self.blocks) * slot);
         let widest = self.levels.iter().map(|level| level.slots()).max().unwrap_or(0) as f64;
         let oversize = (widest * slot / bucket_bytes).log2().max(0.0);
-        let cost = 2.0 * self.path_slots() / a + requests + storage_cost * stored + 8.0 * oversize;
+        let cost =
+            2.0 * self.path_slots() as f64 / a + requests + storage_cost * stored + 8.0 * oversize;
         // Evictions that overlap hide each other's waits for the store.
         cost * (1.0 + 0.3 / f64::from(self.evictors))
     }

@@ -94,8 +94,7 @@ impl TxnRunner {
     /// The role of a submission's next transaction, unless the results so far should leave first.
     fn next_role(&self, submission: &Submission) -> Option<Role> {
         let is_due = submission.time_limit.is_some() && self.has_run_on(submission);
-        let stops = submission.transactions() == 0
-            || submission.pauses_before(0)
+        let stops = submission.is_at_a_stop()
             || submission.has_final_result()
             || is_due && submission.has_results();
         (!stops).then(|| submission.role(0))

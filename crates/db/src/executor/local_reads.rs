@@ -93,7 +93,7 @@ impl TxnRunner {
                 return self.admit(submission);
             }
             submission.push_result(result);
-            if submission.transactions() == 0 || submission.pauses_before(0) {
+            if submission.is_at_a_stop() {
                 return self.finished.push(submission);
             } else if is_time_up() {
                 return self.reading.push_back(submission);

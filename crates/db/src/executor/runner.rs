@@ -201,7 +201,7 @@ impl TxnRunner {
         }
         while let Some(result) = self.answer_hit(&mut submission) {
             submission.push_result(result);
-            if submission.transactions() == 0 || submission.pauses_before(0) {
+            if submission.is_at_a_stop() {
                 return self.finished.push(submission);
             }
         }
@@ -235,10 +235,7 @@ impl TxnRunner {
         if !submission.is_interactive {
             let may_run_on = self.cover != Cover::None && results.iter().all(Result::is_ok);
             submission.push_results(results);
-            let runs_on = may_run_on
-                && submission.transactions() > 0
-                && !submission.pauses_before(0)
-                && !self.has_run_on(&submission);
+            let runs_on = may_run_on && !submission.is_at_a_stop() && !self.has_run_on(&submission);
             return if runs_on { self.enqueue(submission) } else { self.finished.push(submission) };
         }
         results.into_iter().for_each(|result| self.take_result(&mut submission, result));

@@ -184,6 +184,11 @@ impl Submission {
         at > 0 && self.pipeline.as_ref().is_some_and(|pipeline| pipeline.pauses_before(at))
     }
 
+    /// Whether it goes back to its client now: it has no more transactions, or pauses before the next.
+    pub fn is_at_a_stop(&self) -> bool {
+        self.transactions() == 0 || self.pauses_before(0)
+    }
+
     /// Whether its next transaction may be slow, and nothing has been done for it that would be wasted.
     pub fn can_be_put_off(&self) -> bool {
         self.may_be_slow() && self.large.is_none()

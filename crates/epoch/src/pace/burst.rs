@@ -139,7 +139,8 @@ impl Policy for Burst {
         });
         // Growth in the middle of a stage would show how far the work had come.
         let may_reshape = self.stages.as_ref().is_none_or(Stages::starts_stage);
-        Some(NextBatch::Padded { reads: width, writes: 0, largest: width, deadline, may_reshape })
+        let (reads, room) = (width, self.stages.as_ref().map_or(0, Stages::room));
+        Some(NextBatch::Padded { reads, writes: 0, room, largest: width, deadline, may_reshape })
     }
 
     fn cover(&self) -> Cover {

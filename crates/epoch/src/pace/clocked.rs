@@ -140,7 +140,8 @@ impl Policy for Clocked {
         let (rung, deadline) = (self.current(), Deadline::new(due, interval, self.rung));
         let (reads, writes) = if status.is_stopping { (0, 0) } else { rung.batch(self.place) };
         let (largest, deadline) = (rung.most() as usize, Some(deadline));
-        Some(NextBatch::Padded { reads, writes, largest, deadline, may_reshape: true })
+        let room = reads + writes;
+        Some(NextBatch::Padded { reads, writes, room, largest, deadline, may_reshape: true })
     }
 
     fn cover(&self) -> Cover {

@@ -5,6 +5,8 @@ const BEHIND: u32 = 8;
 /// The microseconds of a burst's turn in which a client that was answered can come back, besides an
 /// eighth of it.
 const FOR_CLIENTS: u64 = 120;
+/// Those that are left for handing the plan over, besides a sixteenth.
+const FOR_HANDING_OVER: u64 = 30;
 
 /// When a record leaves, and when each step before it comes.
 #[derive(Clone, Copy)]
@@ -16,20 +18,31 @@ pub struct Deadline {
     /// The time that is left for sealing it, and before that for planning.
     sealing: u64,
     planning: u64,
+    /// The part of the second that is kept for handing the plan over.
+    margin: u64,
     is_postponed: bool,
 }
 
 impl Deadline {
     /// One on a clock. Planning and sealing each have a quarter of the interval.
     pub fn new(due: u64, interval: u64, rung: u8) -> Self {
-        Self { due, rung, sealing: interval / 4, planning: interval / 4, is_postponed: false }
+        let (sealing, planning, margin) = (interval / 4, interval / 4, interval / 16);
+        Self { due, rung, sealing, planning, margin, is_postponed: false }
     }
 
     /// One that follows an answer by the time for the executor's turn, and the time for sealing. Where
     /// the store's delays make the turn longer than it `needs`, most of that is for clients to join.
     pub fn after(answered: u64, (needs, turn): (u64, u64), sealing: u64, rung: u8) -> Self {
         let planning = needs.saturating_sub(FOR_CLIENTS + needs / 8).max(turn / 8);
-        Self { due: answered + turn + sealing, rung, sealing, planning, is_postponed: false }
+        let margin = (FOR_HANDING_OVER + turn / 16).min(planning / 4);
+        Self {
+            due: answered + turn + sealing,
+            rung,
+            sealing,
+            planning,
+            margin,
+            is_postponed: false,
+        }
     }
 
     /// When the executor starts to plan, unless enough work is waiting before.
@@ -39,7 +52,7 @@ impl Deadline {
 
     /// When it should have sent its proposal.
     pub fn plan_by(&self) -> u64 {
-        self.seal_at() - self.planning / 4
+        self.seal_at() - self.margin
     }
 
     /// When the record is sealed without the proposal, if that has not come.

@@ -149,6 +149,8 @@ pub enum NextBatch {
         reads: usize,
         /// The further blocks that its commit writes.
         writes: usize,
+        /// The most of all those places that work may take.
+        room: usize,
         /// The accesses of a batch that is sure to come again, and so can commit a late proposal.
         largest: usize,
         /// When it leaves. The driver postpones that if the store is late. With none it waits for the
@@ -167,10 +169,10 @@ impl NextBatch {
                 let cost = |accesses| Cost { accesses, reads: usize::MAX, slots: usize::MAX };
                 EpochBudget { all: cost(accesses), whole: cost(whole) }
             }
-            Self::Padded { reads, writes, largest, .. } => {
-                let cost = |slots| padded_cost(reads, slots);
-                EpochBudget { all: cost(reads + writes), whole: cost(largest) }
-            }
+            Self::Padded { reads, room, largest, .. } => EpochBudget {
+                all: padded_cost(reads.min(room), room),
+                whole: padded_cost(reads, largest),
+            },
         }
     }
 }

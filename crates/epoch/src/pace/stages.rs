@@ -138,6 +138,26 @@ impl Stages {
         self.ladder.width(self.rung)
     }
 
+    /// The places that work may take of it. The last batch of a mostly empty stage offers only half, since
+    /// the width may fall only if a narrower batch could commit that work.
+    pub fn room(&self) -> usize {
+        let is_last = self.passed + 1 == self.length;
+        let is_falling = self.rung > 0 && self.stretches == 0 && self.may_fall() && self.is_empty();
+        self.width() >> u32::from(is_last && is_falling)
+    }
+
+    /// Whether the burst may stop or halve at the end of this stage.
+    fn may_fall(&self) -> bool {
+        self.run.is_multiple_of(rounding(self.run))
+    }
+
+    /// Whether half the width would have served this stage's work better.
+    fn is_empty(&self) -> bool {
+        let weighed = |places: u64, time: u64| u128::from(places) * u128::from(time);
+        weighed(8 * self.used, self.time_if_halved)
+            < weighed(MOSTLY_EMPTY * self.offered, self.time)
+    }
+
     /// The time that its executor has, given the usual time.
     pub fn stretch(&self, turn: u64) -> u64 {
         (turn * 3u64.pow(self.stretches)) >> self.stretches
@@ -167,7 +187,7 @@ impl Stages {
         }
         let (places, mut rung) = (self.before + self.length * width as u64, self.rung);
         let is_blind = places < self.blind_until;
-        let may_fall = self.run.is_multiple_of(rounding(self.run));
+        let may_fall = self.may_fall();
         if may_fall && !is_blind && !has_work && used.unwrap_or(0) == 0 {
             return None;
         }
@@ -178,9 +198,6 @@ impl Stages {
         if is_full && is_strained && !is_blind {
             self.blind_until = places + places.min(self.ladder.largest);
         }
-        let weighed = |places: u64, time: u64| u128::from(places) * u128::from(time);
-        let is_empty = weighed(8 * self.used, self.time_if_halved)
-            < weighed(MOSTLY_EMPTY * self.offered, self.time);
         let may_widen = self.rung < self.highest
             || self.rung < self.ladder.top && !is_wide_enough && self.stretches == 0;
         if is_full && !is_strained && may_widen || least_width > width {
@@ -193,7 +210,7 @@ impl Stages {
             self.stretches = MOST_STRETCHES.min(self.stretches + 1);
         } else if may_fall && self.stretches > 0 {
             self.stretches -= u32::from(8 * self.rushed <= self.length);
-        } else if may_fall && is_empty && 2 * least_width <= width {
+        } else if may_fall && self.is_empty() && 2 * least_width <= width {
             rung = rung.saturating_sub(1);
         }
         Some(self.next_stage(rung))
@@ -273,6 +290,18 @@ mod tests {
             (0..8).try_fold(wide, |stages, _| stages.after(fill)).unwrap().width()
         };
         assert_eq!([1, 16, 17, 32, 33].map(after), [16, 16, 32, 32, 64]);
+    }
+
+    #[test]
+    fn work_that_comes_in_waves_cannot_keep_a_mostly_empty_stage_wide() {
+        let (mut stages, mut rooms) = (Stages::new(LADDER).next_stage(4), Vec::new());
+        for wave in [0, 0, 0, 60, 0, 0, 0, 60] {
+            rooms.push(stages.room());
+            let used = stages.room().min(wave);
+            let fill = Fill { used: Some(used), least_width: used, ..Fill::default() };
+            stages = stages.after(Fill { has_work: true, ..fill }).unwrap();
+        }
+        assert_eq!((rooms, stages.width()), (vec![64, 64, 64, 64, 64, 64, 64, 32], 32));
     }
 
     #[test]

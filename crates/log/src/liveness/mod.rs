@@ -176,8 +176,7 @@ impl Probe {
     fn look(&self, store: &dyn Store, is_late: bool) -> Result<Option<Sign>> {
         let is_passed = is_late && ProbeId::awaited(store, self.id.fence)? > self.id
             || self.contents.is_none()
-            || (is_late || self.id.number == 0)
-                && store.find(&self.id.name(PROBES))? != self.contents;
+            || is_late && store.find(&self.id.name(PROBES))? != self.contents;
         let answer = store.find(&self.id.answer_name())?;
         Ok(answer.map(Sign::Answer).or(is_passed.then_some(Sign::Passed)))
     }
