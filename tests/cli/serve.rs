@@ -13,7 +13,7 @@ fn it_says_where_the_key_is_and_what_the_store_learns() {
     let log = server.log();
     assert!(log.ends_with(&format!("Ready for Redis clients on 127.0.0.1:{}\n", server.port())));
     assert_has(&log, trusted(&tacit, "key").to_str().unwrap());
-    for part in ["loses the data", "accesses", "large value", "geometry", "stops or crashes"] {
+    for part in ["loses the data", "accesses", "large value", "layout", "stops or crashes"] {
         assert_has(&log, part);
     }
 

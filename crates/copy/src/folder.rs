@@ -1,7 +1,6 @@
 //! The files of a copy.
 
-use std::fs::{File, TryLockError};
-use std::io::ErrorKind;
+use std::fs::TryLockError;
 use std::sync::Arc;
 
 use tacit_home::{FileLock, Home};
@@ -31,21 +30,16 @@ impl Folder {
     pub fn open(home: &Home, id: StoreId) -> Result<Self> {
         let folder = home.make_cache(id)?;
         let failed = |error| Error::local("lock", &folder, &error);
-        let path = folder.join(LOCK);
-        let file = match File::create_new(&path) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                File::options().append(true).open(&path)
-            }
-            new => new.and_then(|file| owner::inherit(&file, &folder).map(|()| file)),
-        };
-        let lock = FileLock::take(file.map_err(failed)?);
+        let lock = FileLock::take(owner::open_lock(&folder, LOCK).map_err(failed)?);
         let lock = lock.map_err(|error| match error {
             TryLockError::Error(error) => failed(error),
             TryLockError::WouldBlock => {
                 failed(std::io::Error::other("another process is using it"))
             }
         })?;
-        let files = DirectoryStore::without_spares(&folder.join(NAME));
+        let root = folder.join(NAME);
+        owner::make_folder(&root, 0o700).map_err(|error| Error::local("create", &root, &error))?;
+        let files = DirectoryStore::without_spares(&root);
         files.prepare()?;
         files.clear_partial()?;
         Ok(Self { files: Arc::new(files), _lock: Some(lock) })

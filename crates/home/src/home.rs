@@ -1,7 +1,7 @@
 //! The trusted local folder, and each store's keys, pins and notes in it.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::fs::{self, TryLockError};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -215,16 +215,8 @@ impl Home {
     pub fn try_lock(&self, id: StoreId, name: &str, busy: Error) -> Result<FileLock> {
         let (path, folder) = (self.file(id, name), self.file(id, ""));
         self.make()?;
-        let create = || {
-            make_folders(&folder, true)?;
-            match File::create_new(&path) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                    File::options().append(true).open(&path)
-                }
-                new => new.and_then(|file| owner::inherit(&file, &folder).map(|()| file)),
-            }
-        };
-        let file = create().map_err(|error| Error::local("create", &path, &error))?;
+        let file = make_folders(&folder, true).and_then(|()| owner::open_lock(&folder, name));
+        let file = file.map_err(|error| Error::local("create", &path, &error))?;
         FileLock::take(file).map_err(|error| match error {
             TryLockError::WouldBlock => busy,
             TryLockError::Error(error) => Error::local("lock", &path, &error),

@@ -25,6 +25,17 @@ pub fn inherit(file: &File, folder: &Path) -> io::Result<()> {
     }
 }
 
+/// Opens a file that is there only to be locked. A new one [`inherit`]s its owner.
+pub fn open_lock(folder: &Path, name: &str) -> io::Result<File> {
+    let path = folder.join(name);
+    match File::create_new(&path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            File::options().append(true).open(&path)
+        }
+        new => new.and_then(|file| inherit(&file, folder).map(|()| file)),
+    }
+}
+
 /// Makes a folder that [`inherit`]s its owner, and returns whether it is new.
 pub fn make_folder(path: &Path, mode: u32) -> io::Result<bool> {
     match DirBuilder::new().mode(mode).create(path) {

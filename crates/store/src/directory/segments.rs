@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 
 use super::files::Files;
 use super::frame;
-use crate::{Error, Result};
+use crate::{Error, Result, owner};
 
 const FOLDER: &str = "log";
 const LEASE_PREFIX: &str = "lease-";
@@ -144,9 +144,11 @@ impl Segments {
     }
 
     fn start_leased(&self, segment: u64, number: u64, record: &[u8]) -> Result<Open> {
+        let folder = self.files.path(FOLDER);
         let lease = tempfile::Builder::new()
             .prefix(LEASE_PREFIX)
-            .tempfile_in(self.files.path(FOLDER))
+            .tempfile_in(&folder)
+            .and_then(|lease| owner::inherit(lease.as_file(), &folder).map(|()| lease))
             .map_err(|error| self.files.error("write", FOLDER, &error))?;
         let file = self.start(segment, number, record)?;
         let lease = lease.into_temp_path().keep();
