@@ -8,8 +8,8 @@ use crate::{assert_has, contents, fails, machine, set, succeeds, with_elements};
 fn a_store_with_no_capacity_takes_a_value_larger_than_itself() {
     let tacit = machine();
     let trace = tacit.folder().join("trace");
-    let mut server =
-        tacit.serve(&["--create", "--block-size=4KiB", "--trace", trace.to_str().unwrap()]);
+    let flags = ["--create", "--block-size=4KiB", "--reply-limit=2m", "--trace"];
+    let mut server = tacit.serve(&[&flags[..], &[trace.to_str().unwrap()]].concat());
     assert_has(&server.log(), "It doubles by itself");
     let (mut client, value) = (Client::connect(server.port()), "v".repeat(64 << 20));
     assert_eq!(client.info().number("tacit_capacity"), 64 << 20);

@@ -64,7 +64,7 @@ fn no_crash_loses_an_acknowledged_write() {
     let mut sim = Sim::open_tapped(&disk, 1, tap).unwrap();
     let (mut rng, mut model) = (rng(3), Model::default());
     let (mut crashes, mut second_crashes) = (0, 0);
-    for round in 0..22 {
+    for round in 0..27 {
         let random = std::iter::repeat_with(|| Script::random(&mut rng, 14, 1000, 400));
         // The longest keys and scripts would make the run many times longer.
         let mut scripts: Vec<Script> =

@@ -54,7 +54,10 @@ fn the_index_keeps_to_its_budget_and_has_no_file_while_it_fits() {
     for opens in [filled, |disk: &Disk| Sim::open(disk, 2)] {
         let mut sim = opens(&tight);
         assert!(sim.one(Op::Dump).unwrap() == dump);
-        assert!(sim.engine.driver.lock().storage().pager.resident_bytes() < BUDGET * 5 / 4);
+        // What an eviction notes stays in memory until the next batch.
+        assert_eq!(sim.one(get(1)).unwrap(), value(1));
+        let resident = sim.engine.driver.lock().storage().pager.resident_bytes();
+        assert!(resident < BUDGET * 5 / 4, "{resident}");
         let bytes = file.lock().clone().unwrap().bytes.lock().clone();
         assert!(bytes.len() > 10 * BUDGET && !bytes.windows(6).any(|it| it == b"key123"));
     }

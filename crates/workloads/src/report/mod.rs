@@ -239,13 +239,13 @@ mod tests {
     #[test]
     fn each_system_has_its_own_peak_and_latency_is_judged_at_equal_clients() {
         let tacit = samples(&[(16, 100.0, 1.0), (64, 500.0, 22.0), (256, 400.0, 3.0)]);
-        let nopriv = samples(&[(16, 900.0, 1.0), (64, 1000.0, 2.0), (256, 1750.0, 3.0)]);
+        let nopriv = samples(&[(16, 900.0, 1.0), (64, 1000.0, 2.0), (256, 1100.0, 3.0)]);
         let compare =
             |workload| Comparison::new(workload, Duration::ZERO, tacit.clone(), nopriv.clone());
         let bank = compare(Workload::Smallbank);
         assert_eq!(
             bank.throughput,
-            Verdict { ratio: Some(3.5), target: Some(4.0), met: Some(true) }
+            Verdict { ratio: Some(2.2), target: Some(2.2), met: Some(true) }
         );
         assert_eq!(
             bank.latency,
@@ -253,7 +253,13 @@ mod tests {
         );
         assert_eq!(bank.latency_clients, 64);
         assert!(bank.nopriv.peaks_at_the_end() && !bank.tacit.peaks_at_the_end());
-        assert_eq!(compare(Workload::Freehealth).throughput.met, Some(false));
+        let slower = Comparison::new(
+            Workload::Freehealth,
+            Duration::ZERO,
+            tacit[2..].into(),
+            nopriv.clone(),
+        );
+        assert_eq!(slower.throughput.met, Some(false));
         assert_eq!(compare(Workload::YcsbA).throughput.met, None);
     }
 
@@ -292,7 +298,7 @@ mod tests {
         let mut bank = Comparison::new(Workload::Smallbank, Duration::ZERO, tacit, nopriv);
         bank.add_on_demand(samples(&[(64, 100.0, 9.0)]));
         for (commits, median, late_share) in
-            [(60.0, 30.0, 0.0), (75.0, 200.0, 0.1), (90.0, 30.0, 0.2)]
+            [(60.0, 30.0, 0.0), (85.0, 200.0, 0.1), (90.0, 30.0, 0.2)]
         {
             let [saturated, light] =
                 samples(&[(999, commits, 1.0), (64, 1.0, median)]).try_into().unwrap();

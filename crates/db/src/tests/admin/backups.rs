@@ -91,14 +91,15 @@ fn any_flipped_bit_or_missing_object_of_a_backup_is_refused_and_makes_no_store()
 #[test]
 fn backups_share_buckets_mend_them_and_are_each_whole() {
     let machine = Machine::new();
-    let (store, backups) = (machine.filled(), machine.empty("backups"));
+    let (store, backups) = (machine.filled_as(&WIDE), machine.empty("backups"));
     let take = |keep| (store.vault.backup(&backups.vault, keep, QUIET).unwrap(), store.held());
     let first = take(None);
     backups.flip(&backups.names("bucket")[0], 0.5);
     let db = store.vault.open().unwrap();
     db.set(b"one more", "value").and_then(|()| db.close()).unwrap();
     let second = take(None);
-    assert!(second.0.new_bytes < second.0.bytes / 2 && first.0.new_bytes == first.0.bytes);
+    assert_eq!(first.0.new_bytes, first.0.bytes);
+    assert!(second.0.new_bytes < second.0.bytes / 2, "{:?}", second.0);
     store.write(8);
     let third = take(Some(2));
     assert_eq!(backups.vault.backups().unwrap(), [second.0.id, third.0.id]);

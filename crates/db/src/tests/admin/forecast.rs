@@ -49,7 +49,7 @@ fn assert_counts(usage: Usage, seconds: f64, counts: [u64; 6]) {
         usage.bytes_written,
     ];
     let ratios: [f64; 6] = std::array::from_fn(|at| forecast[at] * seconds / counts[at] as f64);
-    println!("{ratios:.3?}");
+    println!("{ratios:.3?} of {counts:?}");
     assert!(ratios.iter().all(|ratio| (0.9..=1.1).contains(ratio)), "{ratios:.3?}");
 }
 
@@ -71,11 +71,14 @@ fn read(db: &Db, keys: u8) {
 fn a_forecast_on_demand_is_within_a_tenth() {
     let machine = Machine::new();
     let db = warm(&machine).vault.with_pace(Pace::OnDemand).open().unwrap();
-    let period = u64::from(tacit_epoch::Layout::new(&SIZES).unwrap().geometry.period);
+    let shape = tacit_epoch::Layout::new(&SIZES).unwrap().shape();
+    // A piece of the checkpoint takes several requests, so no part of one is counted.
+    let (period, accesses) =
+        (u64::from(shape.period), 3000_u64.next_multiple_of(shape.piece_period));
     for together in [1, 20] {
         let load = Workload { accesses: 1.0, together: together.into(), ..IDLE };
         let before = db.stats();
-        for _ in 0..3000 / u32::from(together) {
+        for _ in 0..accesses / u64::from(together) {
             read(&db, together);
             // At one access a second, an eviction has ended long before the next.
             let is_idle = |it: &Stats| it.evictions == it.accesses / period;
