@@ -109,13 +109,9 @@ impl Audit {
             }
             Event::Cue(cue) => self.cue(cue, at),
             Event::Request(request) => self.request(request, at),
-            Event::Failed => {
-                self.extras.failures += 1;
-                self.timing.request_ended(at);
-                Ok(())
-            }
-            Event::Answer | Event::Fetched => {
-                self.extras.failures -= i64::from(self.server.is_some());
+            Event::Answer | Event::Fetched | Event::Failed => {
+                self.extras.failures +=
+                    if event == Event::Failed { 1 } else { -i64::from(self.server.is_some()) };
                 let paced = self.server.as_ref().and_then(|server| server.paced.as_ref());
                 let is_slow = paced
                     .is_some_and(|(table, _)| at > table.due + table.interval().unwrap_or(0) / 2);

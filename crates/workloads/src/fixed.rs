@@ -15,8 +15,8 @@ use crate::system::System;
 pub const PACES: [(f64, Duration); 4] = [
     (0.25, Duration::from_millis(5)),
     (0.45, Duration::from_millis(10)),
-    (0.58, Duration::from_millis(35)),
-    (0.72, Duration::from_millis(35)),
+    (0.65, Duration::from_millis(35)),
+    (0.85, Duration::from_millis(35)),
 ];
 /// A pace counts as kept if no more than this share of its batches left late.
 const MOST_LATE: f64 = 0.1;

@@ -5,9 +5,11 @@
 /// The batches of the first stage, and the fewest of any.
 const SHORTEST: u64 = 8;
 /// The width doubles after a stage with this many eighths of its places used, and halves below that many.
-/// The second is raised by the factor by which a batch of half the width would be quicker.
 const MOSTLY_FULL: u64 = 6;
 const MOSTLY_EMPTY: u64 = 3;
+/// It halves below this many if that saves a quarter of a batch's time. The store's delays decide which
+/// applies, so there are only two. With a sliding scale, it could search for the exact rate of the work.
+const PARTLY_EMPTY: u64 = 5;
 /// How often the executor's turn may be made half as long again.
 const MOST_STRETCHES: u32 = 3;
 /// The end of a run of stages of one width is rounded up by an eighth, and by no more stages than this.
@@ -153,9 +155,8 @@ impl Stages {
 
     /// Whether half the width would have served this stage's work better.
     fn is_empty(&self) -> bool {
-        let weighed = |places: u64, time: u64| u128::from(places) * u128::from(time);
-        weighed(8 * self.used, self.time_if_halved)
-            < weighed(MOSTLY_EMPTY * self.offered, self.time)
+        let saves_time = 4 * self.time_if_halved <= 3 * self.time;
+        8 * self.used < if saves_time { PARTLY_EMPTY } else { MOSTLY_EMPTY } * self.offered
     }
 
     /// The time that its executor has, given the usual time.
@@ -305,7 +306,7 @@ mod tests {
     }
 
     #[test]
-    fn the_width_halves_sooner_the_more_time_that_saves() {
+    fn the_stores_delays_choose_between_only_two_points_at_which_the_width_halves() {
         let after = |(used, time_if_halved)| {
             let wide = Stages::new(LADDER).next_stage(4);
             let fill = Fill {
@@ -317,8 +318,10 @@ mod tests {
             };
             (0..8).try_fold(wide, |stages, _| stages.after(fill)).unwrap().width()
         };
-        let cases = [(23, 1000), (24, 1000), (39, 600), (41, 600), (47, 500), (49, 500)];
-        assert_eq!(cases.map(after), [32, 64, 32, 64, 32, 64]);
+        for time_if_halved in (500..=1000).step_by(20) {
+            let least_kept = (0..64).find(|&used| after((used, time_if_halved)) == 64);
+            assert_eq!(least_kept, Some(if time_if_halved < 750 { 40 } else { 24 }));
+        }
     }
 
     #[test]
