@@ -190,7 +190,7 @@ impl Gateway {
                 count += 1;
                 require!(count <= most, "there are more than the limit of {most} calls");
                 require!(
-                    !matches!(action, Action::Set(value) if value.len() > size),
+                    value_len(action) <= size,
                     "the value is longer than this cluster's limit of {size} bytes"
                 );
             }
@@ -257,4 +257,11 @@ impl Gateway {
         };
         answered.unwrap_or_else(|_| Err(Error::Unknown("the gateway has stopped".into())))
     }
+}
+
+/// Inlined, this lets the compiler compare a `Get`'s unused bytes with the limit, and then ignore the
+/// result. Valgrind would report that in the constant-time check.
+#[inline(never)]
+fn value_len(action: Action<'_>) -> usize {
+    if let Action::Set(value) = action { value.len() } else { 0 }
 }
