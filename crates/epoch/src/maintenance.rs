@@ -201,7 +201,7 @@ impl MaintenanceScheduler {
             self.start_piece(storage, index, is_flushing);
         }
         let collects = match self.timetable {
-            Some(_) => std::mem::take(&mut self.is_collection_due) && !is_last,
+            Some(_) => !is_last && std::mem::take(&mut self.is_collection_due),
             None => !storage.next_collection.is_empty() && !self.is_collecting,
         };
         if collects {

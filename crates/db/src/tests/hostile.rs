@@ -34,7 +34,7 @@ pub struct Mischief {
 }
 
 pub struct Hostile {
-    store: Arc<MemoryStore>,
+    pub store: Arc<MemoryStore>,
     pin: Arc<Mutex<Pin>>,
     pub mischief: Mutex<Mischief>,
 }

@@ -326,7 +326,10 @@ impl Server {
         if now >= self.probes_at && self.answers_probes {
             self.probes_at = now + SECOND;
             let last = self.engine.stats.lock().log_records;
-            if self.link.records(last + 1, 1).is_ok_and(|next| next.is_empty()) {
+            // A store that hid a later fence from a probe would fork the two writers, which is declared.
+            let is_last =
+                |store: &dyn Store| store.records(last + 1, 1).is_ok_and(|it| it.is_empty());
+            if is_last(&*self.link) && is_last(&*self.link.store) {
                 self.engine.found_last(last, now / 1000);
             }
         }
