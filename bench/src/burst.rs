@@ -30,7 +30,7 @@ fn compare(site: &Site, measure: impl Fn(&str) -> Result<[f64; 2]>) -> Result<[[
 
 /// The GETs and the SETs a second.
 fn rates(tacit: &Tacit, pace: &str, load: &Load, keys: u64) -> Result<[f64; 2]> {
-    let server = tacit.serve(&[pace]);
+    let server = tacit.serve(&[pace, "--cache-size=0"]);
     let rate = |test| load.rate(server.port(), test, keys, SECONDS);
     let rates = [rate("get")?, rate("set")?];
     server.stop();
