@@ -430,7 +430,12 @@ impl Server {
         let mischief = self.link.mischief.lock();
         let is_forged = mischief.forgeries_at_write.unwrap_or(mischief.forgeries) > forgeries;
         drop(mischief);
-        self.fooled += u64::from(reads_buckets && done.is_ok() && is_forged);
+        // So may a job that repeats its request, as it does after a bad seal in the local copy.
+        let is_repeated = match &self.trace.lock()[lines..] {
+            [first, rest @ ..] => rest.iter().any(|line| line.event == first.event),
+            [] => false,
+        };
+        self.fooled += u64::from(reads_buckets && done.is_ok() && is_forged && !is_repeated);
         let is_answer =
             |line: &mut Line| done.is_ok() && matches!(line.event, Event::Answer | Event::Fetched);
         let asked_the_store = self.trace.lock().len() > lines;
