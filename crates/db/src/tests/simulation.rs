@@ -31,7 +31,7 @@ use tacit_epoch::Reconfig;
 const ROUNDS: usize = 6;
 const CLIENTS: usize = 5;
 /// Seeds that once failed.
-const REGRESSIONS: [u64; 8] = [102, 138, 159, 210, 3982, 5102, 14633, 29414];
+const REGRESSIONS: [u64; 10] = [102, 138, 159, 210, 3982, 5102, 14633, 29414, 73839, 74278];
 
 /// How often each kind of trouble came about.
 #[derive(Debug, Default, PartialEq)]

@@ -138,7 +138,7 @@ impl Policy for Burst {
             )
         });
         // Growth in the middle of a stage would show how far the work had come.
-        let may_reshape = self.stages.as_ref().is_none_or(Stages::starts_stage);
+        let may_reshape = self.stages.as_ref().map_or(!is_over, Stages::starts_stage);
         let (reads, room) = (width, self.stages.as_ref().map_or(0, Stages::room));
         Some(NextBatch::Padded { reads, writes: 0, room, largest: width, deadline, may_reshape })
     }
