@@ -119,8 +119,9 @@ fn the_audit_passes_on_the_trace_of_a_mount_that_prefetches() {
         let trace = site.tacit.folder().join("trace").display().to_string();
         let sizes = ["--create", "--capacity", "16MiB", "--block-size", "4096", "--trace", &trace];
         let mut mount = site.tacit.mount(&[&sizes, pace].concat());
+        // A prefetch takes only padding, and a read of four blocks leaves the narrowest batch none.
         mount.sh("head -c 2M /dev/urandom > large; sync large
-            for n in {1..4}; do dd if=large of=copy iflag=direct bs=16k status=none; done
+            for n in {1..3}; do dd if=large of=copy iflag=direct bs=4k status=none; done
             for n in {1..20}; do echo $n >> hot; done
             cmp large copy && rm large");
         mount.process.signal(Signal::TERM);
