@@ -119,10 +119,7 @@ impl Repository {
         // The end is found first, since a slow place might never catch up with a busy server.
         let (objects, highest) = (list_objects(&*store)?, Manifest::highest(&*store, keys)?);
         let mut replay = Replay::above(&*store, Arc::clone(keys), &highest)?;
-        while replay.read()?.is_some() {
-            replay.forget_packs();
-            lease.renew()?;
-        }
+        replay.skip_to_end(|| lease.renew())?;
         replay.chain().check_all(&identity.pins)?;
         let (tail, time) = (replay.chain().tail(), Clock::now().unix);
         let pinned = freshness.verifies(replay.chain().fence(), tail);

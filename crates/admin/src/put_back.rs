@@ -130,10 +130,7 @@ pub(crate) fn for_recovery(
         if avoids_packs {
             replay.avoid_packs();
         }
-        while replay.read()?.is_some() {
-            replay.forget_packs();
-        }
-        tacit_log::Result::Ok(())
+        replay.skip_to_end(|| Ok(()))
     };
     if let Err(tacit_log::Error::Damaged(what)) = end(false)
         && end(true).is_ok()

@@ -20,6 +20,7 @@ use tacit_log::Appender;
 
 use crate::executor::{Executor, LocalReads, Message};
 use crate::offload::Offload;
+use crate::prefetch::{Prefetch, Prefetcher};
 use crate::{Error, Result, Stats};
 
 /// A thread's queue, and the signal that wakes it.
@@ -93,12 +94,14 @@ impl Engine {
         (mut driver, mut records): (Driver, Records),
         (log, copy): (Appender, Option<Arc<LocalCopy>>),
         policy: Option<Box<dyn Policy>>,
+        (prefetch, memory): (Prefetch, u64),
         time_limit: Duration,
         clock: impl Fn() -> Clock,
     ) -> Result<Self> {
         let cover = policy.as_ref().map_or(Cover::None, |policy| policy.cover());
         let is_inline = cover == Cover::None;
-        let has_lease = Some(copy.is_some()).filter(|&it| it != driver.storage().layout.has_lease);
+        let needs_lease = copy.is_some() || prefetch != Prefetch::Off;
+        let has_lease = Some(needs_lease).filter(|&it| it != driver.storage().layout.has_lease);
         driver.handle(Input::Reconfigure(Reconfig { has_lease, ..Reconfig::default() }), 0);
         let mode = if is_inline && has_lease.is_none() { Mode::Recovering } else { Mode::Flushing };
         driver.run_standalone(mode, &mut records, &log, &clock, |_| ())?;
@@ -108,6 +111,7 @@ impl Engine {
         }
         copy.iter().for_each(|copy| copy.reshape(&driver.storage().layout));
         let mut executor = Executor::new(records, time_limit, cover);
+        executor.scheduler.runner.prefetcher = Prefetcher::new(prefetch, memory);
         executor.scheduler.lookahead = Some(driver.storage().forest.lookahead());
         let stats = Stats::default().with_executor(&executor).with_driver(&driver);
         let driver = Arc::new(Mutex::new(driver));

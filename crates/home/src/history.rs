@@ -55,9 +55,7 @@ impl History {
     pub(crate) fn read(store: &dyn Store, keys: &Arc<Keys>, pins: &[Pin]) -> Result<Self> {
         reread(store, || {
             let (mut replay, _) = Replay::start(store, Arc::clone(keys))?;
-            while replay.read()?.is_some() {
-                replay.forget_packs();
-            }
+            replay.skip_to_end(|| Ok(()))?;
             let (chain, settled) = (replay.chain(), replay.settled());
             chain.check_all(pins)?;
             let (fences, tail) = (chain.fences().to_vec(), chain.tail());

@@ -91,6 +91,15 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
+    /// Verifies the rest of the log, and keeps none of it. `progress` is called after each record.
+    pub fn skip_to_end(&mut self, mut progress: impl FnMut() -> Result<()>) -> Result<()> {
+        while self.read()?.is_some() {
+            self.forget_packs();
+            progress()?;
+        }
+        Ok(())
+    }
+
     /// Reads the next record, and returns it as it is stored too.
     pub fn read_sealed(&mut self) -> Result<Option<(Bytes, Entry)>> {
         self.read_next().map_err(|error| copied::explain(error, self.store))

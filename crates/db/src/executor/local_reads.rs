@@ -8,6 +8,7 @@ use tacit_epoch::Clock;
 use tacit_kv::records::{LocalBlocks, Pass, WorkingSet};
 use tacit_oram::{BlockId, EpochBlocks};
 
+use super::plan::Need;
 use super::runner::TxnRunner;
 use super::submission::{Mode, Role, Submission};
 use crate::Result;
@@ -58,6 +59,13 @@ impl TxnRunner {
     /// Whether the last run is one that the store need not see at all.
     pub(super) fn is_invisible(&self) -> bool {
         self.reads_locally() && !self.effects.stalled && !self.effects.may_write()
+    }
+
+    /// The same for a dry run, which may plan a value that the local copy has failed to give.
+    pub(super) fn is_planned_invisible(&self) -> bool {
+        let needs_read =
+            |(key, touch)| Need::of(key, touch, None, &self.records.space).read.is_some();
+        self.is_invisible() && !self.effects.touches.iter().any(needs_read)
     }
 
     /// Queues a submission whose next transaction needs values, or an epoch.

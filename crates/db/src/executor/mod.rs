@@ -38,7 +38,6 @@ pub use plan::{Plan, Share};
 pub use runner::{TxnRunner, Verdict};
 pub use submission::{Mode, Pipeline, Role, Submission};
 
-use crate::prefetch::{Prefetch, Prefetcher};
 use crate::{Error, Result};
 use outage::Failure;
 use scheduler::Scheduler;
@@ -137,11 +136,6 @@ impl Executor {
 
     pub fn records(&mut self) -> &mut Records {
         &mut self.scheduler.runner.records
-    }
-
-    /// Turns super blocks on or off, before the first transaction.
-    pub fn set_prefetch(&mut self, mode: Prefetch, memory: u64) {
-        self.scheduler.runner.prefetcher = Prefetcher::new(mode, memory);
     }
 
     /// Looks whether reads can do without epochs. Call it before the messages that woke the executor.

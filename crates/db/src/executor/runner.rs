@@ -217,7 +217,7 @@ impl TxnRunner {
     /// In bursts each key that the last run named takes a place, whether it is found or not. Padding
     /// takes those beyond the `places` that the transaction had.
     pub(super) fn owe_places(&mut self, places: usize) {
-        if self.cover == Cover::Bursts && !self.is_invisible() {
+        if self.cover == Cover::Bursts && !self.is_planned_invisible() {
             let named = self.effects.touches.values().filter(|touch| touch.named).count();
             self.transactions
                 .owe(named.max(self.effects.charges.keys).max(1).saturating_sub(places));

@@ -8,7 +8,7 @@ use tacit_kv::records::{Extent, Key, Pass, Stage, StageId};
 use super::cost::{self, Paid};
 use super::joining::Hole;
 use super::large_txn::LargeTxn;
-use super::plan::{Need, Plan, Share};
+use super::plan::{Plan, Share};
 use super::priority::{AFTER_RESTARTS, Priority};
 use super::runner::TxnRunner;
 use super::submission::{Mode, Role, Submission};
@@ -355,9 +355,7 @@ impl Scheduler {
         let is_plain = submission.mode == Mode::Apply
             && submission.role(index) != Role::Commit
             && submission.large_of(index).is_none();
-        // A dry run may plan a value that it can do without, and that the local copy has failed to give.
-        let needs_read = |(key, touch)| Need::of(key, touch, None, &records.space).read.is_some();
-        if is_plain && self.runner.is_invisible() && !effects.touches.iter().any(needs_read) {
+        if is_plain && self.runner.is_planned_invisible() {
             return 0;
         }
         let paid = submission.large_of(index).map_or(Paid::Nothing, |large| large.paid);

@@ -185,8 +185,9 @@ impl Writer {
         let bursts = ladder.map(|ladder| Box::new(Burst::new(ladder, *block_size, patience)) as _);
         let policy = bursts.or(schedule.clone().map(|it| Box::new(Clocked::new(it)) as _));
         let (recovered, log) = ((driver, records), (log, self.copy.clone()));
-        let mut engine = Engine::new(recovered, log, policy, self.time_limit, Clock::now)?;
-        engine.executor.get_mut().set_prefetch(self.info.prefetch, self.info.memory);
+        let prefetch = (self.info.prefetch, self.info.memory);
+        let mut engine =
+            Engine::new(recovered, log, policy, prefetch, self.time_limit, Clock::now)?;
         engine.offload.clone_from(&self.offload);
         let (engine, control) = (Arc::new(engine), Arc::clone(&self.control));
         self.liveness.engine.get_or_init(|| Arc::downgrade(&engine));

@@ -189,6 +189,20 @@ fn a_lone_client_has_a_read_or_a_write_in_every_batch_and_small_values_share_blo
 }
 
 #[test]
+fn a_lone_client_has_a_commit_in_every_batch_if_it_reads_nothing() {
+    let mut server = open(&DISK, &Pace::Burst);
+    let (before, mut steps) = (server.stats().log_records, 0..);
+    let results = server.drive(1, SECOND, |_| match steps.next().unwrap() % 3 {
+        0 => vec![(Role::Begin, Script(vec![]))],
+        1 => vec![(Role::Within, set(KEYS, 9).into())],
+        _ => vec![(Role::Commit, Script(vec![]))],
+    });
+    assert!(results.iter().all(Result::is_ok));
+    let (commits, records) = (results.len() as u64 / 3, server.stats().log_records - before);
+    assert!(commits > 300 && commits + 3 >= records, "{commits} in {records}");
+}
+
+#[test]
 fn one_pipeline_of_writes_reaches_the_widest_batches_and_fills_them() {
     let mut server = open(&Disk::new(16_384, 256 << 10), &Pace::Burst);
     let before = server.stats().accesses;

@@ -25,9 +25,9 @@ pub struct Mischief {
     /// The requests and pins until the machine loses power.
     pub life: u32,
     pub stragglers: Vec<Straggler>,
-    /// How many answers have been forged, and how many had been at the first write since this was taken.
+    /// How many answers have been forged.
     pub forgeries: u64,
-    pub forgeries_at_write: Option<u64>,
+    pub job: JobAnswers,
     /// Rises while bytes are on the link.
     pub moved: u64,
     last_answer: Vec<u8>,
@@ -41,6 +41,15 @@ pub struct Hostile {
 
 fn lost() -> Error {
     Error::Failed("lost".to_owned())
+}
+
+/// What a job was told before its first write. An eviction that reads back its own write may reject one
+/// answer, and accept the next.
+#[derive(Clone, Copy, Default)]
+pub struct JobAnswers {
+    pub is_any_forged: bool,
+    pub is_last_forged: bool,
+    pub has_written: bool,
 }
 
 impl Hostile {
@@ -57,7 +66,7 @@ impl Hostile {
             life,
             stragglers,
             forgeries,
-            forgeries_at_write: None,
+            job: JobAnswers::default(),
             moved: 0,
             last_answer,
         };
@@ -70,7 +79,7 @@ impl Hostile {
 
     fn write(&self, write: impl Fn(&MemoryStore) -> Result<()> + Send + 'static) -> Result<()> {
         let mischief = &mut *self.mischief.lock();
-        mischief.forgeries_at_write.get_or_insert(mischief.forgeries);
+        mischief.job.has_written = true;
         mischief.life = mischief.life.checked_sub(1).ok_or_else(lost)?;
         if mischief.life > 0 && !mischief.rng.random_bool(mischief.unreliable) {
             return write(&self.store);
@@ -110,7 +119,11 @@ impl Hostile {
                 }),
                 _ => return Err(Error::NotFound("an object".to_owned())),
             }
-            mischief.forgeries += u64::from(bytes != honest);
+        }
+        let (is_forged, job) = (bytes != honest, &mut mischief.job);
+        mischief.forgeries += u64::from(is_forged);
+        if !job.has_written {
+            (job.is_any_forged, job.is_last_forged) = (job.is_any_forged || is_forged, is_forged);
         }
         mischief.last_answer = honest;
         Ok(bytes)

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use rand::RngExt;
 use rand::seq::SliceRandom;
+use tacit_epoch::Reconfig;
 
 use super::server::{SECOND, Server};
 use super::sim::{Disk, Sim, rng};
@@ -172,6 +173,9 @@ fn on_a_clock_a_group_comes_in_the_padding_and_the_store_sees_no_difference() {
     while sim.stats().unwritten_buckets > 0 {
         sim.run(&vec![get(1).into(); 100]);
     }
+    // A server that first has a lease starts with a new layout. So must the other, to be compared.
+    sim.reconfigure(Reconfig { has_rare_pieces: true, ..Reconfig::default() });
+    sim.drain();
     let run = |mode| {
         let disk = sim.disk.copy().with_prefetch(mode, 64 << 10);
         let mut server = Server::open(&disk, &pace, 5);

@@ -22,7 +22,7 @@ use tacit_store::{Meter, Observed, Store};
 
 use super::client::NOW;
 use super::faulty::Planted;
-use super::hostile::Hostile;
+use super::hostile::{Hostile, JobAnswers};
 use super::sim::{Disk, Follower, Ticket, rng, submission, take_over};
 use super::slow_link::SlowLink;
 use super::workload::{Answer, Script};
@@ -307,6 +307,11 @@ impl Server {
         self.run_threads();
     }
 
+    /// Whether it has told the log that the next writer must wait.
+    pub fn has_lease(&self) -> bool {
+        self.engine.driver.lock().storage().layout.has_lease
+    }
+
     /// Lets the time of a lease pass.
     pub fn outlive_lease(&mut self) {
         let end = self.now() + 1000 * LEASE_MS;
@@ -404,8 +409,8 @@ impl Server {
     }
 
     fn dispatch(&mut self, job: Job) {
-        let (forgeries, lines) = (self.link.mischief.lock().forgeries, self.trace.lock().len());
-        self.link.mischief.lock().forgeries_at_write = None;
+        let lines = self.trace.lock().len();
+        self.link.mischief.lock().job = JobAnswers::default();
         let is_local = matches!(job, Job::SealPiece(..));
         let delay = if is_local { 0 } else { self.delays.random_range(self.store_delay.clone()) };
         // A path that was never written is not read, so the store cannot delay its rewrite.
@@ -426,16 +431,14 @@ impl Server {
             *answered += on_link;
         }
         let reads_buckets = matches!(job, Job::Read(_) | Job::Evict(_) | Job::Rewrite(..));
-        // An eviction that reads back its own write may reject one answer, and accept the next.
-        let mischief = self.link.mischief.lock();
-        let is_forged = mischief.forgeries_at_write.unwrap_or(mischief.forgeries) > forgeries;
-        drop(mischief);
-        // So may a job that repeats its request, as it does after a bad seal in the local copy.
+        // A job asks again after a bad seal, in case the local copy gave it. Then its last try counts.
         let is_repeated = match &self.trace.lock()[lines..] {
             [first, rest @ ..] => rest.iter().any(|line| line.event == first.event),
             [] => false,
         };
-        self.fooled += u64::from(reads_buckets && done.is_ok() && is_forged && !is_repeated);
+        let JobAnswers { is_any_forged, is_last_forged, .. } = self.link.mischief.lock().job;
+        let is_forged = if is_repeated { is_last_forged } else { is_any_forged };
+        self.fooled += u64::from(reads_buckets && done.is_ok() && is_forged);
         let is_answer =
             |line: &mut Line| done.is_ok() && matches!(line.event, Event::Answer | Event::Fetched);
         let asked_the_store = self.trace.lock().len() > lines;

@@ -47,9 +47,7 @@ pub fn take_over(
     };
     let policy = policy.map(super::faulty::leaky);
     copy.iter().for_each(|copy| copy.reshape(&driver.storage().layout));
-    let mut engine = Engine::new((driver, records), (log, copy), policy, TIME_LIMIT, || clock)?;
-    engine.executor.get_mut().set_prefetch(disk.prefetch.0, disk.prefetch.1);
-    Ok(engine)
+    Engine::new((driver, records), (log, copy), policy, disk.prefetch, TIME_LIMIT, || clock)
 }
 
 /// What survives a crash: the store and the pin.

@@ -31,7 +31,7 @@ use tacit_epoch::Reconfig;
 const ROUNDS: usize = 6;
 const CLIENTS: usize = 5;
 /// Seeds that once failed.
-const REGRESSIONS: [u64; 10] = [102, 138, 159, 210, 3982, 5102, 14633, 29414, 73839, 74278];
+const REGRESSIONS: [u64; 11] = [102, 138, 159, 210, 3982, 5102, 14633, 29414, 73839, 74278, 95541];
 
 /// How often each kind of trouble came about.
 #[derive(Debug, Default, PartialEq)]
@@ -200,10 +200,9 @@ impl World<'_> {
         self.tally.takeovers += 1;
         self.disk.cache = self.disk.copy().cache;
         self.start();
-        if self.disk.cache.is_some() {
-            // The new one acknowledges nothing meanwhile.
-            self.servers.iter_mut().rev().skip(1).flatten().for_each(Server::outlive_lease);
-        }
+        // The new one acknowledges nothing meanwhile.
+        let replaced = self.servers.iter_mut().rev().skip(1).flatten();
+        replaced.filter(|server| server.has_lease()).for_each(Server::outlive_lease);
     }
 
     /// Gives a server a reconfiguration request or a worker.

@@ -25,6 +25,21 @@ const _: () = assert!(tacit_epoch::SPARE_ALLOWANCE == 1 + size_of::<u64>());
 // The longest key cannot be spread over epochs.
 const _: () = assert!(tacit_epoch::MIN_SHARE == crate::MAX_KEY_BYTES / KEY_UNIT);
 
+/// The first byte of each change.
+pub mod code {
+    pub const PUT: u8 = 1;
+    pub const STAGE: u8 = 2;
+    pub const PUBLISH: u8 = 3;
+    pub const CLEAR: u8 = 4;
+    pub const EXPIRE: u8 = 5;
+    pub const LINK: u8 = 6;
+    pub const UNMARK: u8 = 7;
+    pub const SWEEP: u8 = 8;
+    pub const CUT: u8 = 9;
+    pub const LOSE: u8 = 10;
+    pub const EMPTY: u8 = 11;
+}
+
 /// Names a write set that is staged over several epochs. Unique within one writer's run.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StageId(pub u32);
@@ -71,20 +86,20 @@ impl<'a> Change<'a> {
             out.extend_from_slice(second);
         };
         match self {
-            Self::Put(item) => put(1, item.bytes(), &[]),
-            Self::Stage(stage, item) => put(2, &stage.0.to_le_bytes(), item.bytes()),
-            Self::Publish(stage) => put(3, &stage.0.to_le_bytes(), &[]),
-            Self::Clear => put(4, &[], &[]),
-            Self::Empty(keyspaces) => put(11, &keyspaces.0.to_le_bytes(), &[]),
-            Self::Expire(now) => put(5, &now.to_le_bytes(), &[]),
-            Self::Link(from, to) => put(6, &from.0.to_le_bytes(), &to.0.to_le_bytes()),
-            Self::Unmark => put(7, &[], &[]),
-            Self::Sweep => put(8, &[], &[]),
+            Self::Put(item) => put(code::PUT, item.bytes(), &[]),
+            Self::Stage(stage, item) => put(code::STAGE, &stage.0.to_le_bytes(), item.bytes()),
+            Self::Publish(stage) => put(code::PUBLISH, &stage.0.to_le_bytes(), &[]),
+            Self::Clear => put(code::CLEAR, &[], &[]),
+            Self::Empty(keyspaces) => put(code::EMPTY, &keyspaces.0.to_le_bytes(), &[]),
+            Self::Expire(now) => put(code::EXPIRE, &now.to_le_bytes(), &[]),
+            Self::Link(from, to) => put(code::LINK, &from.0.to_le_bytes(), &to.0.to_le_bytes()),
+            Self::Unmark => put(code::UNMARK, &[], &[]),
+            Self::Sweep => put(code::SWEEP, &[], &[]),
             Self::Cut(start, end) => {
-                put(9, &[start.len() as u8, end.len() as u8], &[start, end].concat())
+                put(code::CUT, &[start.len() as u8, end.len() as u8], &[start, end].concat())
             }
             Self::Lose(places) => {
-                put(10, &(places.len() as u32).to_le_bytes(), places.as_flattened())
+                put(code::LOSE, &(places.len() as u32).to_le_bytes(), places.as_flattened())
             }
         }
     }
@@ -96,25 +111,25 @@ impl<'a> Change<'a> {
             Item::parse(bytes).inspect(|item| bytes.advance(item.bytes().len()))
         };
         Some(match bytes.try_get_u8().ok()? {
-            1 => Self::Put(item(bytes)?),
-            2 => Self::Stage(StageId(number(bytes)?), item(bytes)?),
-            3 => Self::Publish(StageId(number(bytes)?)),
-            4 => Self::Clear,
-            5 => Self::Expire(bytes.try_get_u64_le().ok()?),
-            6 => Self::Link(BlockId(number(bytes)?), BlockId(number(bytes)?)),
-            7 => Self::Unmark,
-            8 => Self::Sweep,
-            9 => {
+            code::PUT => Self::Put(item(bytes)?),
+            code::STAGE => Self::Stage(StageId(number(bytes)?), item(bytes)?),
+            code::PUBLISH => Self::Publish(StageId(number(bytes)?)),
+            code::CLEAR => Self::Clear,
+            code::EXPIRE => Self::Expire(bytes.try_get_u64_le().ok()?),
+            code::LINK => Self::Link(BlockId(number(bytes)?), BlockId(number(bytes)?)),
+            code::UNMARK => Self::Unmark,
+            code::SWEEP => Self::Sweep,
+            code::CUT => {
                 let [start, end] = [bytes.try_get_u8().ok()?, bytes.try_get_u8().ok()?];
                 let [start, end] =
                     [bytes.split_off(..start.into())?, bytes.split_off(..end.into())?];
                 (start <= end).then_some(Self::Cut(start, end))?
             }
-            10 => {
+            code::LOSE => {
                 let len = (number(bytes)? as usize).checked_mul(size_of::<Place>())?;
                 Self::Lose(bytes.split_off(..len)?.as_chunks().0)
             }
-            11 => Self::Empty(Keyspaces(bytes.try_get_u16_le().ok()?)),
+            code::EMPTY => Self::Empty(Keyspaces(bytes.try_get_u16_le().ok()?)),
             _ => return None,
         })
     }

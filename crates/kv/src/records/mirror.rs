@@ -18,14 +18,13 @@ use tacit_oram::BlockId;
 use tacit_pager::{Pager, Part, Table, Tape};
 
 use super::Records;
+use super::change::code::LINK;
 use super::change::{Change, LINK_CHANGE, StageId};
 use super::item::Item;
 use super::runs::{Row, merge};
 
 /// So many pages of a journal are sorted at once.
 const SORTED_PAGES: usize = 256;
-/// The code of a link, which no row has.
-const LINK: u8 = 6;
 const STEP_BYTES: usize = size_of::<u64>();
 
 #[derive(Default)]

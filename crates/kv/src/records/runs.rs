@@ -8,11 +8,10 @@ use bytes::Buf;
 use tacit_pager::{Pager, Tape, TapeReader};
 
 use super::change::StageId;
+use super::change::code::{PUT, STAGE};
 use super::item::Item;
 
-/// The codes of the changes that a piece holds, and a bit for an item that is gone.
-const LIVE: u8 = 1;
-const STAGED: u8 = 2;
+/// Set in the code of an item that is gone.
 const GONE: u8 = 128;
 
 /// An item, live or in a stage. Unless it is gone, its bytes are the change that a piece has for it.
@@ -27,14 +26,14 @@ impl<'a> Row<'a> {
     /// The row that `bytes` are known to start with, and its length.
     pub fn at(mut bytes: &'a [u8]) -> (Self, usize) {
         let (len, code) = (bytes.len(), bytes.get_u8());
-        let stage = (code & !GONE == STAGED).then(|| StageId(bytes.get_u32_le()));
+        let stage = (code & !GONE == STAGE).then(|| StageId(bytes.get_u32_le()));
         let row = Self { stage, item: Item::at(bytes), is_gone: code & GONE != 0 };
         (row, len - bytes.len() + row.item.bytes().len())
     }
 
     /// Appends it to a tape, after `prefix`.
     pub fn push(self, prefix: &[u8], tape: &mut Tape, pager: &Pager) {
-        let code = self.stage.map_or(LIVE, |_| STAGED) | (u8::from(self.is_gone) * GONE);
+        let code = self.stage.map_or(PUT, |_| STAGE) | (u8::from(self.is_gone) * GONE);
         let stage = self.stage.map(|stage| stage.0.to_le_bytes());
         tape.push(
             pager,

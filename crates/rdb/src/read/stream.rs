@@ -180,5 +180,5 @@ fn raw_id(input: &mut Input<impl Read>) -> Result<StreamId> {
 }
 
 fn id_of(mut bytes: &[u8]) -> StreamId {
-    StreamId { ms: bytes.get_u64(), sequence: bytes.get_u64() }
+    StreamId::from_number(bytes.get_u128())
 }

@@ -161,5 +161,5 @@ fn put_id(out: &mut Vec<u8>, id: StreamId) {
 }
 
 fn raw(id: StreamId) -> [u8; 16] {
-    (u128::from(id.ms) << 64 | u128::from(id.sequence)).to_be_bytes()
+    id.number().to_be_bytes()
 }

@@ -195,3 +195,34 @@ impl Drop for Ticket {
         self.transaction.state.lock().pending -= 1;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tacit_db::{Home, Location, Settings, Vault};
+
+    use super::*;
+
+    #[test]
+    fn one_that_fails_keeps_no_messages_while_it_is_remembered() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Location::Directory(folder.path().join("store"));
+        let vault = Vault::new(store, Home::at(folder.path().join("home"))).unwrap();
+        vault.init(&Settings { capacity: Some(8 << 20), ..Settings::default() }).unwrap();
+        let db = vault.open().unwrap();
+        let held_after = |end: fn(&mut Ticket)| {
+            let state = State { phase: Phase::Open, last: 1, pending: 1, client: 1 }.into();
+            let (id, user, held) = Default::default();
+            let session = Arc::new(db.session());
+            let transaction = Arc::new(Transaction { id, user, session, held, state });
+            let mut ticket = Ticket { transaction, role: Role::Within, has_result: false };
+            ticket.held().lock().bytes = 9;
+            end(&mut ticket);
+            ticket.held().lock().bytes
+        };
+        assert_eq!(held_after(|it| it.record(None)), 9);
+        assert_eq!(held_after(|it| it.record(Some(&Error::TransactionTooLarge))), 0);
+        let roll_back =
+            |it: &mut Ticket| it.transaction.abort(&mut it.transaction.state.lock(), "");
+        assert_eq!(held_after(roll_back), 0);
+    }
+}

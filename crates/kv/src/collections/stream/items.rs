@@ -30,11 +30,13 @@ impl StreamId {
         self.number().checked_sub(1).map(Self::from_number)
     }
 
-    pub(super) fn number(self) -> u128 {
+    /// Both parts as one number, in the same order.
+    pub fn number(self) -> u128 {
         u128::from(self.ms) << 64 | u128::from(self.sequence)
     }
 
-    pub(super) fn from_number(number: u128) -> Self {
+    /// The reverse of [`StreamId::number`].
+    pub fn from_number(number: u128) -> Self {
         Self { ms: (number >> 64) as u64, sequence: number as u64 }
     }
 }
