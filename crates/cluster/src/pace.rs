@@ -63,7 +63,7 @@ impl Delay {
     pub fn new(frames: usize, row_bytes: usize, round_trip: Duration) -> Self {
         let bytes = (frames * row_bytes) as u64;
         Self {
-            gathering: Duration::from_nanos(2_000_000 + 1000 * frames as u64) + round_trip / 8,
+            gathering: Duration::from_nanos(2_000_000 + 250 * frames as u64) + round_trip / 8,
             packing: Duration::from_nanos(500_000 + bytes / 2),
         }
     }
