@@ -140,6 +140,17 @@ fn a_replaced_server_gives_no_hit_once_its_lease_is_over() {
 }
 
 #[test]
+fn the_log_tells_the_next_writer_to_wait_only_while_prefetch_is_on() {
+    let mut sim = loaded(Prefetch::Off, 64, SMALL);
+    sim.drain();
+    let leases = [Prefetch::Adaptive, Prefetch::Off].map(|mode| {
+        let disk = sim.disk.clone().with_prefetch(mode, 64 << 10);
+        Server::open(&disk, &Pace::OnDemand, 5).has_lease()
+    });
+    assert_eq!(leases, [true, false]);
+}
+
+#[test]
 fn a_hit_waits_until_what_it_read_is_durable() {
     let mut sim = loaded(Prefetch::Static, 64, SMALL);
     sim.drain();
