@@ -27,7 +27,8 @@ fn workers_come_and_go_and_no_command_fails() {
     assert!(work(&mut client) > 0);
     let [mut first, mut second] = [(); 2].map(|()| elsewhere.worker(server.workers_port()));
     eventually("both", || (client.info().number("tacit_workers") == 2).then_some(()));
-    eventually("their help", || (work(&mut client) == 0).then_some(()));
+    work(&mut client);
+    assert_eq!(work(&mut client), 0);
 
     first.signal(Signal::STOP);
     work(&mut client);
